@@ -1,0 +1,1 @@
+"""The logic of the built-in callbacks, shared by all generations."""

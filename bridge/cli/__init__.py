@@ -1,0 +1,54 @@
+"""The command line. Importing it does not import torch, so `--help` answers at once."""
+
+import argparse
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+import bridge
+from bridge.cli import run
+from bridge.errors import BridgeError
+from bridge.notices import printing_notices
+
+_COMMANDS = {"run": run}
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 done, 1 a failed run, 2 a mistake in the call or the config."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    command = _COMMANDS[_parser().parse_args(words[:1]).command]
+    try:
+        with printing_notices():
+            command.main(words[1:])
+    except BridgeError as error:
+        error.where = error.where or _users_line(error)
+        print(f"bridge: error: {error}", file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt as interrupt:
+        print(f"bridge: interrupted. {interrupt}".strip(), file=sys.stderr)
+        return _INTERRUPTED
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="bridge", description=bridge.__doc__, epilog="`bridge COMMAND --help` tells more."
+    )
+    parser.add_argument("--version", action="version", version=f"bridge {bridge.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, command in _COMMANDS.items():
+        commands.add_parser(name, help=command.SUMMARY)
+    return parser
+
+
+def _users_line(error: BaseException) -> str | None:
+    """The last line of the user's own code on the way to an error."""
+    libraries = [Path(bridge.__file__).parent, Path(sys.prefix), Path(sys.base_prefix)]
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        path = Path(frame.filename).absolute()
+        is_library = "site-packages" in path.parts or any(map(path.is_relative_to, libraries))
+        if path.is_file() and not is_library:
+            return f"{frame.filename}:{frame.lineno}"
+    return None

@@ -1,0 +1,88 @@
+"""`bridge run`: a script or module, with `import catalyst` served by bridge."""
+
+import argparse
+import importlib.util
+import os
+import runpy
+import sys
+from pathlib import Path
+from typing import Any
+
+from bridge.cli.options import TRAINER_PREFIX, Parser, take_trainer_option, take_value
+from bridge.compat import hook, releases
+from bridge.errors import BridgeError
+from bridge.runtime.options import trainer_options
+
+SUMMARY = "run a script or module that imports catalyst"
+
+
+def main(words: list[str]) -> None:
+    options, trainer, arguments = _parse(words)
+    if options.catalyst is None:
+        raise BridgeError(
+            "which Catalyst was this written for? The releases train differently",
+            fix="name it before the script, such as `--catalyst 22.04`",
+        )
+    hook.install(releases.find(options.catalyst))
+    with trainer_options(trainer):
+        if options.module:
+            _run_module(options.module, arguments)
+        else:
+            _run_script(Path(options.script), arguments)
+
+
+def _parse(words: list[str]) -> tuple[argparse.Namespace, dict[str, Any], list[str]]:
+    """Our options, the Trainer's, and the words after the script, which are all its own."""
+    parser = Parser(
+        "run",
+        usage="[OPTION...] (SCRIPT | -m MODULE) [ARG...]",
+        description=f"{SUMMARY.capitalize()}. Options go before the script.",
+    )
+    target = parser.add_mutually_exclusive_group(required=True)
+    target.add_argument("script", nargs="?", metavar="SCRIPT", help="a Python file")
+    target.add_argument("-m", dest="module", metavar="MODULE", help="a module, as for `python -m`")
+    ours: list[str] = []
+    trainer: dict[str, Any] = {}
+    rest = list(words)
+    while rest:
+        word = rest.pop(0)
+        if word.startswith(TRAINER_PREFIX):
+            trainer |= take_trainer_option(word, rest)
+        else:
+            ours += take_value(word, rest) if word in ("--catalyst", "-m") else [word]
+            if word.startswith("-m") or not word.startswith("-"):
+                break
+    return parser.parse_args(ours), trainer, rest
+
+
+def _run_script(script: Path, arguments: list[str]) -> None:
+    if not script.exists():
+        raise BridgeError("there is no such script", where=script)
+    if script.suffix in (".yml", ".yaml", ".json"):
+        raise BridgeError("this is a config, not a script", where=script, fix="use `bridge fit`")
+    _begin_as_python_would(script.resolve().parent, [str(script), *arguments])
+    runpy.run_path(os.path.abspath(script), run_name="__main__")
+
+
+def _run_module(module: str, arguments: list[str]) -> None:
+    _begin_as_python_would(Path.cwd(), [module, *arguments])
+    top_level = module.partition(".")[0]
+    if not top_level or importlib.util.find_spec(top_level) is None or not _exists(module):
+        raise BridgeError(f"there is no module `{module}`", fix="run from the project's folder")
+    runpy.run_module(module, run_name="__main__", alter_sys=True)
+
+
+def _exists(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise  # an import inside the user's package
+        return False
+
+
+def _begin_as_python_would(folder: Path, argv: list[str]) -> None:
+    sys.argv = argv
+    # Python put the working folder, or that of the console script, first for our sake.
+    ours = 0 if getattr(sys.flags, "safe_path", False) else 1
+    sys.path[:ours] = [str(folder)]

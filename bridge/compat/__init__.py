@@ -1,0 +1,1 @@
+"""Standing in for Catalyst: the releases, their names and the import hook."""

@@ -1,0 +1,142 @@
+"""The import hook that serves `catalyst` and `bridge.compat.vNN` from the name tables."""
+
+import functools
+import importlib
+import importlib.abc
+import importlib.machinery
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+from bridge.compat import releases
+from bridge.compat.names import LeftOut, Origin, table_of
+from bridge.compat.placeholders import placeholder
+from bridge.errors import BridgeError
+
+
+@functools.cache
+def resolve(generation: int, origin: Origin) -> Any:
+    """The object that serves one of Catalyst's definitions."""
+    entry = table_of(generation).serve(origin)
+    if isinstance(entry, LeftOut):
+        return placeholder(str(origin), entry.advice)
+    return getattr(importlib.import_module(entry.module), entry.attribute)
+
+
+class _ServedModule(ModuleType):
+    """A Catalyst module whose names are looked up when they are first asked for."""
+
+    __finder: "_Finder"
+    __path: str
+    __names: dict[str, Origin]
+
+    def _serve(self, finder: "_Finder") -> None:
+        path = finder.catalyst_path(self.__name__)
+        vars(self).update(
+            _ServedModule__finder=finder,
+            _ServedModule__path=path,
+            _ServedModule__names=finder.table.names(path),
+        )
+
+    def __getattr__(self, name: str) -> Any:
+        if "_ServedModule__finder" not in vars(self):
+            raise AttributeError(name)
+        if name == "__all__":
+            return [name for name in self.__exported() if not name.startswith("_")]
+        vars(self)[name] = value = self.__find(name)
+        return value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the submodule `accuracy` must not hide the function `accuracy`.
+        is_submodule = getattr(value, "__name__", None) == f"{self.__name__}.{name}"
+        if not (is_submodule and name in self.__names):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*self.__exported(), *(key for key in vars(self) if key.startswith("__"))})
+
+    def __find(self, name: str) -> Any:
+        finder = self.__finder
+        if name == "__version__" and name in self.__names:
+            return releases.current(finder.generation).name
+        if origin := self.__names.get(name):
+            if origin.name:
+                return resolve(finder.generation, origin)
+            return importlib.import_module(finder.served_path(origin.module))
+        if finder.table.has_module(f"{self.__path}.{name}"):
+            return importlib.import_module(f"{self.__name__}.{name}")
+        if not name.startswith("__"):
+            for library in self.__libraries():
+                if hasattr(library, name):
+                    return getattr(library, name)
+        raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+
+    def __libraries(self) -> list[ModuleType]:
+        return [importlib.import_module(name) for name in self.__finder.table.starred(self.__path)]
+
+    def __exported(self) -> list[str]:
+        foreign = (getattr(library, "__all__", dir(library)) for library in self.__libraries())
+        return [*(name for names in foreign for name in names), *self.__names]
+
+
+class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Serves one generation's modules under the package name `root`."""
+
+    def __init__(self, root: str, generation: int) -> None:
+        self.root = root
+        self.generation = generation
+        self.table = table_of(generation)
+
+    def catalyst_path(self, served_path: str) -> str:
+        return "catalyst" + served_path.removeprefix(self.root)
+
+    def served_path(self, catalyst_path: str) -> str:
+        return self.root + catalyst_path.removeprefix("catalyst")
+
+    def owns(self, name: str) -> bool:
+        return name == self.root or name.startswith(f"{self.root}.")
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if not self.owns(name) or not self.table.has_module(self.catalyst_path(name)):
+            return None
+        is_package = self.table.is_package(self.catalyst_path(name))
+        return importlib.machinery.ModuleSpec(name, self, is_package=is_package)
+
+    def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
+        return _ServedModule(spec.name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert isinstance(module, _ServedModule)
+        module._serve(self)
+
+
+def install(release: releases.Release) -> None:
+    """Make `import catalyst` give this release, in place of one installed earlier."""
+    imported = sys.modules.get("catalyst")
+    if imported is not None and not isinstance(imported, _ServedModule):
+        raise BridgeError(
+            "the real `catalyst` package is already imported",
+            fix="call bridge.install() before the first `import catalyst`",
+        )
+    earlier = [it for it in sys.meta_path if isinstance(it, _Finder) and it.root == "catalyst"]
+    if earlier and releases.installed() == release:
+        return
+    for finder in earlier:
+        sys.meta_path.remove(finder)
+        for name in [name for name in sys.modules if finder.owns(name)]:
+            del sys.modules[name]
+    releases.select(release)
+    sys.meta_path.insert(0, _Finder("catalyst", release.generation))
+
+
+def serve_in_place(name: str, generation: int) -> None:
+    """Turn the module `name`, which is being imported, into a generation's top-level package."""
+    finder = _Finder(name, generation)
+    sys.meta_path.insert(0, finder)
+    module = sys.modules[name]
+    vars(module)["__path__"] = []
+    module.__class__ = _ServedModule
+    finder.exec_module(module)

@@ -1,0 +1,1 @@
+"""Reading configs, and building what they describe."""

@@ -1,0 +1,1 @@
+"""Losses, layers, optimizers and schedulers, shared by all generations."""

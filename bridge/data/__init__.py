@@ -1,0 +1,1 @@
+"""Samplers, datasets and loader wrappers, shared by all generations."""

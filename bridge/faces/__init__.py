@@ -1,0 +1,1 @@
+"""One package per generation of Catalyst. Private: reach them by `import catalyst`."""

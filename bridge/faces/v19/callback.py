@@ -1,0 +1,46 @@
+"""The base of every 19.x callback."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bridge.faces.v19.state import RunnerState
+
+
+class CallbackOrder(IntEnum):
+    """Callbacks run from the lowest order to the highest; any integer will do."""
+
+    Unknown = -100
+    Internal = 0
+    Criterion = 20
+    Optimizer = 40
+    Scheduler = 60
+    Metric = 80
+    External = 100
+    Other = 200
+
+
+class Callback:
+    """Receives the run's state at each event."""
+
+    def __init__(self, order: int) -> None:
+        self.order = order
+
+    def on_stage_start(self, state: RunnerState) -> None: ...
+    def on_epoch_start(self, state: RunnerState) -> None: ...
+    def on_loader_start(self, state: RunnerState) -> None: ...
+    def on_batch_start(self, state: RunnerState) -> None: ...
+    def on_batch_end(self, state: RunnerState) -> None: ...
+    def on_loader_end(self, state: RunnerState) -> None: ...
+    def on_epoch_end(self, state: RunnerState) -> None: ...
+    def on_stage_end(self, state: RunnerState) -> None: ...
+    def on_exception(self, state: RunnerState) -> None: ...
+
+
+class LoggerCallback(Callback):
+    """Runs before all other callbacks at a start, and after them at an end or an exception."""
+
+    def __init__(self, order: int | None = None) -> None:
+        super().__init__(CallbackOrder.Internal if order is None else order)

@@ -1,0 +1,1 @@
+"""Metric formulas, shared by all generations."""

@@ -1,0 +1,1 @@
+"""One stage of a Catalyst run as a LightningModule. Knows no release."""

@@ -1,0 +1,1 @@
+"""Helpers behind `catalyst.utils`, shared by all generations."""

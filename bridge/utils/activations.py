@@ -1,0 +1,17 @@
+"""Activations by the name of their `torch.nn` class."""
+
+from collections.abc import Callable
+
+from torch import Tensor, nn
+
+from bridge.errors import UsageError, suggest
+
+
+def get_activation_fn(activation: str | None = None) -> Callable[[Tensor], Tensor]:
+    """`"Sigmoid"` gives `nn.Sigmoid()`; `None` and `"none"` give the identity."""
+    if activation is None or activation.lower() == "none":
+        return nn.Identity()
+    if not hasattr(nn, activation):
+        known = nn.modules.activation.__all__
+        raise UsageError(f"`{activation}` is not in torch.nn", fix=suggest(activation, known))
+    return getattr(nn, activation)()

@@ -1,0 +1,29 @@
+"""Momentum, whether an optimizer calls it `momentum` or the first of its `betas`."""
+
+from typing import Any
+
+from torch.optim import Optimizer
+
+
+def _momentum_of(group: dict[str, Any]) -> float | None:
+    betas = group.get("betas")
+    return group.get("momentum") if betas is None else betas[0]
+
+
+def get_optimizer_momentum(optimizer: Optimizer) -> float | None:
+    """The momentum of the first parameter group; None for an optimizer that has none."""
+    return _momentum_of(optimizer.param_groups[0])
+
+
+def get_optimizer_momentum_list(optimizer: Optimizer) -> list[float | None]:
+    """The momentum of each parameter group."""
+    return [_momentum_of(group) for group in optimizer.param_groups]
+
+
+def set_optimizer_momentum(optimizer: Optimizer, value: float, index: int = 0) -> None:
+    """Set the momentum of one parameter group, if the optimizer has any."""
+    group = optimizer.param_groups[index]
+    if group.get("betas") is not None:
+        group["betas"] = (value, *group["betas"][1:])
+    elif group.get("momentum") is not None:
+        group["momentum"] = value

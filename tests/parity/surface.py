@@ -1,0 +1,136 @@
+"""Records which names each module of the real Catalyst releases had, for the import hook.
+
+  python tests/parity/surface.py 19 19.11.1 19.11      writes bridge/compat/surface/v19.json
+
+The sources are parsed, never run, so names behind optional dependencies count too. Where
+releases disagree about what a name is, the one listed first wins.
+"""
+
+import ast
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+ORACLE_HOME = Path(os.environ.get("ORACLE_HOME", Path(tempfile.gettempdir(), "catalyst-oracle")))
+INCIDENTAL = {"logger", "LOG", "LOGGER", "T"}
+
+
+def statements(body):
+    """Top-level statements, those under `if` and `try` included."""
+    for node in body:
+        if isinstance(node, ast.If):
+            if "__name__" not in ast.unparse(node.test):
+                yield from statements(node.body + node.orelse)
+        elif isinstance(node, ast.Try):
+            yield from statements(node.body + node.orelse)
+        else:
+            yield node
+
+
+class Release:
+    """One release's modules. A name maps to (origin module, name there); "" is the module."""
+
+    def __init__(self, version):
+        home = ORACLE_HOME / version
+        if not home.exists():
+            subprocess.run([HERE / "oracle" / "catalyst", version, "-c", "pass"], check=True)
+        self.files = {
+            ".".join(path.relative_to(home).with_suffix("").parts).removesuffix(".__init__"): path
+            for path in sorted((home / "catalyst").rglob("*.py"))
+            if "tests" not in path.relative_to(home).parts
+        }
+        self.names, self.listed = {}, {}
+        # Import cycles leave a first reading incomplete.
+        for _ in range(4):
+            for module in self.files:
+                self.read(module)
+
+    def read(self, module):
+        names = self.names.setdefault(module, {})
+        for node in statements(ast.parse(self.files[module].read_bytes()).body):
+            if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
+                names[node.name] = (module, node.name)
+            elif isinstance(node, ast.ImportFrom):
+                names.update(self.imported(module, node))
+            elif isinstance(node, ast.Import):
+                for alias in node.names:
+                    if alias.asname and alias.name in self.files:
+                        names[alias.asname] = (alias.name, "")
+            elif isinstance(node, (ast.Assign, ast.AnnAssign)):
+                self.assign(module, node)
+
+    def assign(self, module, node):
+        for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+            name = getattr(target, "id", "__")
+            if name == "__all__":
+                items = getattr(node.value, "elts", [])
+                self.listed[module] = [getattr(it, "id", None) or it.value for it in items]
+            elif name == "__version__" or not (name.startswith("__") or name in INCIDENTAL):
+                self.names[module][name] = (module, name)
+
+    def imported(self, module, node):
+        is_package = self.files[module].name == "__init__.py"
+        source = node.module or ""
+        if node.level:
+            parents = module.split(".")[: (int(is_package) - node.level) or None]
+            source = ".".join([*parents, *filter(None, [source])])
+        found = {}
+        if is_package and source.startswith(f"{module}."):
+            child = source.removeprefix(f"{module}.").split(".")[0]
+            if child not in self.names[module]:
+                found[child] = (f"{module}.{child}", "")
+        for alias in node.names:
+            if alias.name == "*":
+                found |= self.starred(source)
+            elif origin := self.origin(source, alias.name, is_package):
+                found[alias.asname or alias.name] = origin
+        return found
+
+    def origin(self, source, name, is_package):
+        if name in self.names.get(source, {}):
+            return self.names[source][name]
+        if f"{source}.{name}" in self.files:
+            return f"{source}.{name}", ""
+        stars = [star for star in self.names.get(source, {}) if star.startswith("*")]
+        if stars and hasattr(__import__(stars[0][1:], fromlist=["*"]), name):
+            return stars[0][1:], name
+        return (source, name) if is_package and source.startswith("torch") else None
+
+    def starred(self, source):
+        if source not in self.files:
+            return {f"*{source}": (source, "*")}
+        names = self.names.get(source, {})
+        wanted = self.listed.get(source) or [name for name in names if not name.startswith("_")]
+        return {name: names[name] for name in wanted if name in names}
+
+
+def surface_of(versions):
+    """{module: {origin: "name alias=name module_alias= *"}}, over all the releases."""
+    merged = {}
+    for version in reversed(versions):
+        for module, names in Release(version).names.items():
+            merged.setdefault(module, {}).update(names)
+    for module in list(merged):  # folders without an __init__.py
+        while module := module.rpartition(".")[0]:
+            merged.setdefault(module, {})
+    surface = {}
+    for module, names in sorted(merged.items()):
+        origins = surface[module] = {}
+        for name, (origin, original) in sorted(names.items()):
+            if (origin, original) != (f"{module}.{name}", ""):
+                word = original if original in (name, "*") else f"{name}={original}"
+                origins[origin] = f"{origins.get(origin, '')} {word}".strip()
+    return surface
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    generation, *releases = sys.argv[1:]
+    rows = [f"{json.dumps(key)}: {json.dumps(row)}" for key, row in surface_of(releases).items()]
+    target = HERE.parents[1] / "bridge" / "compat" / "surface" / f"v{generation}.json"
+    target.write_text("{\n" + ",\n".join(rows) + "\n}\n")
