@@ -1,0 +1,5 @@
+"""Criteria, modules, optimizers, schedulers and models."""
+
+NAMES = {
+    "bridge.contrib.schedulers": "BaseScheduler BatchScheduler OneCycleLRWithWarmup",
+}
