@@ -1,0 +1,64 @@
+"""Choosing a device and moving nested batches to it."""
+
+import itertools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+Device = str | torch.device
+
+
+def get_device() -> torch.device:
+    """CUDA if there is any, else the CPU."""
+    return torch.device("cuda") if torch.cuda.is_available() else torch.device("cpu")
+
+
+def get_available_gpus() -> list[Any]:
+    """The entries of `CUDA_VISIBLE_DEVICES` as text, or without it the indices of all GPUs."""
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if listed is None:
+        return list(range(torch.cuda.device_count()))
+    entries = filter(None, listed.split(","))
+    return list(itertools.takewhile(lambda entry: entry.strip() != "-1", entries))
+
+
+def map_leaves(value: Any, convert: Callable[[Any], Any]) -> Any:
+    """Convert what a batch holds. Tuples come back as lists, and structured arrays as dicts."""
+    if isinstance(value, np.ndarray | np.void) and value.dtype.fields is not None:
+        value = {field: value[field] for field in value.dtype.fields}
+    if isinstance(value, dict):
+        return {key: map_leaves(item, convert) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_leaves(item, convert) for item in value]
+    return convert(value)
+
+
+def move_tensor(tensor: torch.Tensor, device: Device) -> torch.Tensor:
+    """Copy without waiting, except to the CPU, where the copy could be read before it is done."""
+    to_cpu = device is not None and str(device).startswith("cpu")
+    return tensor.to(device, non_blocking=not to_cpu)
+
+
+def any2device(value: Any, device: Device) -> Any:
+    """Move the tensors, arrays and modules in nested containers. Arrays keep their dtype."""
+
+    def move(leaf: Any) -> Any:
+        if isinstance(leaf, torch.Tensor):
+            return move_tensor(leaf, device)
+        if isinstance(leaf, np.ndarray):
+            return torch.tensor(leaf, device=device)
+        return leaf.to(device) if isinstance(leaf, torch.nn.Module) else leaf
+
+    return map_leaves(value, move)
+
+
+def prepare_cudnn(deterministic: bool | None = None, benchmark: bool | None = None) -> None:
+    """Set cuDNN's flags. One not given is read from `CUDNN_<FLAG>`, and is on by default."""
+    if not torch.cuda.is_available():
+        return
+    for flag, value in {"deterministic": deterministic, "benchmark": benchmark}.items():
+        by_default = os.environ.get(f"CUDNN_{flag.upper()}", "True") == "True"
+        setattr(torch.backends.cudnn, flag, by_default if value is None else value)

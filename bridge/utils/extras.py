@@ -1,0 +1,38 @@
+"""Optional libraries, imported where they are used."""
+
+import importlib
+from typing import Any
+
+from bridge.errors import BridgeError
+
+EXTRA_OF_LIBRARY = {
+    "cv2": "cv",
+    "imageio": "cv",
+    "PIL": "cv",
+    "skimage": "cv",
+    "matplotlib": "ml",
+    "pandas": "ml",
+    "scipy": "ml",
+    "sklearn": "ml",
+    "onnx": "onnx",
+    "onnxruntime": "onnx",
+}
+
+
+class MissingExtraError(BridgeError, ModuleNotFoundError):
+    """An optional library that is not installed."""
+
+
+def require(module: str, needed_by: str = "this feature") -> Any:
+    """Import `module`, or say what to install for `needed_by`."""
+    library = module.partition(".")[0]
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if error.name != library:  # installed but broken: its own traceback says more
+            raise
+        extra = EXTRA_OF_LIBRARY.get(library)
+        package = f"'catalyst-lightning-bridge[{extra}]'" if extra else library
+        raise MissingExtraError(
+            f"{needed_by} needs `{library}`, which is not installed", fix=f"pip install {package}"
+        ) from None
