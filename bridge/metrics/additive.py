@@ -1,0 +1,151 @@
+"""Metrics whose loader value is the weighted mean of their batch values."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from bridge.errors import UsageError, suggest
+from bridge.metrics.base import ICallbackBatchMetric, IMetric
+
+
+def as_float(value: Any) -> float:
+    """Read one number back from its device, without touching its graph."""
+    return float(value.item() if isinstance(value, (Tensor, np.ndarray)) else value)
+
+
+def square_root(value: Any) -> Any:
+    return value.sqrt() if isinstance(value, Tensor) else np.sqrt(value)
+
+
+class AdditiveMetric(IMetric):
+    """The weighted mean and deviation of a stream of values; both are NaN before the first.
+
+    The state is a weight, a mean and a sum of squared deviations (`m_s`), which merge exactly.
+    A total divided at the end, as torchmetrics keeps, rounds otherwise, and the last bit decides
+    which of two equally accurate epochs is the best.
+    """
+
+    def __init__(self, compute_on_call: bool = True, mode: str = "numpy") -> None:
+        super().__init__(compute_on_call)
+        if mode not in (modes := ("numpy", "torch")):
+            raise UsageError(f"AdditiveMetric has no mode `{mode}`", fix=suggest(mode, modes))
+        self.__converts_tensors = mode == "torch"
+        AdditiveMetric.reset(self)
+
+    def reset(self) -> None:
+        self.n = 0
+        self.num_samples: Any = 0
+        self.value: Any = 0.0
+        self.mean: Any = math.nan
+        self.std: Any = math.nan
+        self.m_s: Any = 0.0
+
+    def update(self, value: Any, num_samples: int) -> Any:
+        """Take in `value`, the mean of `num_samples` samples, and return it."""
+        if isinstance(value, Tensor) and self.__converts_tensors:
+            value = value.numpy(force=True)
+        self.value = value
+        self.n += 1
+        self.num_samples += num_samples
+        self.__absorb(value.detach() if isinstance(value, Tensor) else value, num_samples)
+        return value
+
+    def compute(self) -> tuple[Any, Any]:
+        return self.mean, self.std
+
+    def __absorb(self, value: Any, weight: int) -> None:
+        if self.n == 1 or not self.num_samples:
+            self.mean, self.std = value + 0.0, 0.0
+            return
+        surprise = value - self.mean
+        self.mean = self.mean + surprise * weight / float(self.num_samples)
+        self.m_s = self.m_s + surprise * (value - self.mean) * weight
+        if self.num_samples != 1:
+            self.std = square_root(self.m_s / (self.num_samples - 1.0))
+
+
+class FunctionalBatchMetric(ICallbackBatchMetric):
+    """Any function of a batch. Its value is returned as it is, so a loss keeps its graph."""
+
+    def __init__(
+        self,
+        metric_fn: Callable[..., Any],
+        metric_key: str,
+        compute_on_call: bool = True,
+        prefix: str | None = None,
+        suffix: str | None = None,
+    ) -> None:
+        super().__init__(compute_on_call, prefix, suffix)
+        self.metric_fn = metric_fn
+        self.metric_name = self._affixed(metric_key)
+        self.additive_metric = AdditiveMetric()
+
+    def reset(self) -> None:
+        self.additive_metric.reset()
+
+    def update(self, batch_size: int, *args: Any, **kwargs: Any) -> Any:
+        value = self.metric_fn(*args, **kwargs)
+        if isinstance(value, Tensor) and value.numel() != 1:
+            raise UsageError(
+                f"`{self.metric_name}` must be one number, but has shape {tuple(value.shape)}",
+                fix="reduce it, for example with `.mean()`",
+            )
+        self.additive_metric.update(as_float(value), batch_size)
+        return value
+
+    def update_key_value(self, batch_size: int, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        return {self.metric_name: self.update(batch_size, *args, **kwargs)}
+
+    def compute(self) -> tuple[float, float]:
+        return self.additive_metric.compute()
+
+    def compute_key_value(self) -> dict[str, float]:
+        name, (mean, std) = self.metric_name, self.compute()
+        return {name: mean, f"{name}/mean": mean, f"{name}/std": std}
+
+
+class TopKMetric(ICallbackBatchMetric):
+    """A function that gives a value for each k of `topk`, averaged over the rows."""
+
+    def __init__(
+        self,
+        metric_name: str,
+        metric_function: Callable[..., Iterable[Tensor]],
+        topk: Iterable[int] | None = None,
+        compute_on_call: bool = True,
+        prefix: str | None = None,
+        suffix: str | None = None,
+    ) -> None:
+        super().__init__(compute_on_call, prefix, suffix)
+        self.metric_name = metric_name
+        self.metric_function = metric_function
+        self.topk = topk or (1,)
+        self.metrics = [AdditiveMetric() for _ in self.topk]
+
+    def reset(self) -> None:
+        for running in self.metrics:
+            running.reset()
+
+    def update(self, logits: Tensor, targets: Tensor) -> list[float]:
+        scores = self.metric_function(logits, targets, topk=self.topk)
+        rows = len(targets)
+        pairs = zip(self.metrics, scores, strict=False)
+        return [running.update(as_float(score), rows) for running, score in pairs]
+
+    def update_key_value(self, logits: Tensor, targets: Tensor) -> dict[str, float]:
+        return self.__by_name(self.update(logits, targets))
+
+    def compute(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        moments = [running.compute() for running in self.metrics]
+        return tuple(mean for mean, _ in moments), tuple(std for _, std in moments)
+
+    def compute_key_value(self) -> dict[str, float]:
+        means, deviations = self.compute()
+        return self.__by_name(means) | self.__by_name(deviations, "/std")
+
+    def __by_name(self, values: Iterable[float], tail: str = "") -> dict[str, float]:
+        pairs = zip(self.topk, values, strict=False)
+        return {self._affixed(f"{self.metric_name}{k:02d}") + tail: value for k, value in pairs}

@@ -1,0 +1,21 @@
+"""Finding a metric's inputs in a batch."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bridge.errors import UsageError, suggest
+
+
+class MissingKeyError(UsageError, KeyError):
+    """A key that the batch lacks. Catalyst let the `KeyError` through."""
+
+
+def pick(values: Any, key: Any, reader: object) -> Any:
+    """`values[key]`, or an error that names the callback and the keys that exist."""
+    try:
+        return values[key]
+    except KeyError:
+        if not isinstance(values, Mapping):
+            raise
+        problem = f"{type(reader).__name__} reads `{key}`, which is missing"
+        raise MissingKeyError(problem, fix=suggest(key, values)) from None
