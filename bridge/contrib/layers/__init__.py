@@ -1,0 +1,1 @@
+"""The layers of `catalyst.contrib`, with its parameter names and its order of random draws."""
