@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from bridge.utils.arrays import structed2dict
+
 Device = str | torch.device
 
 
@@ -27,8 +29,7 @@ def get_available_gpus() -> list[Any]:
 
 def map_leaves(value: Any, convert: Callable[[Any], Any]) -> Any:
     """Convert what a batch holds. Tuples come back as lists, and structured arrays as dicts."""
-    if isinstance(value, np.ndarray | np.void) and value.dtype.fields is not None:
-        value = {field: value[field] for field in value.dtype.fields}
+    value = structed2dict(value)
     if isinstance(value, dict):
         return {key: map_leaves(item, convert) for key, item in value.items()}
     if isinstance(value, list | tuple):

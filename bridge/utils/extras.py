@@ -6,7 +6,6 @@ from typing import Any
 from bridge.errors import BridgeError
 
 EXTRA_OF_LIBRARY = {
-    "cv2": "cv",
     "imageio": "cv",
     "PIL": "cv",
     "skimage": "cv",

@@ -1,0 +1,86 @@
+"""Samplers that cut an epoch short, or share it among processes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from torch.utils.data import Dataset, DistributedSampler, Sampler
+
+from bridge.errors import UsageError
+
+
+class MiniEpochSampler(Sampler[int]):
+    """Gives the next `mini_epoch_len` rows in each epoch, and starts over at the end of the data.
+
+    `len()` is `mini_epoch_len` even where the last piece is shorter.
+    """
+
+    def __init__(
+        self,
+        data_len: int,
+        mini_epoch_len: int,
+        drop_last: bool = False,
+        shuffle: str | None = None,
+    ) -> None:
+        if shuffle not in (None, "per_mini_epoch", "per_epoch"):
+            raise UsageError(f"shuffle must be 'per_mini_epoch' or 'per_epoch', not {shuffle!r}")
+        self.data_len = int(data_len)
+        self.mini_epoch_len = int(mini_epoch_len)
+        self.shuffle_type = shuffle
+        self.steps, rest = divmod(self.data_len, self.mini_epoch_len)
+        self.divider = max(1, self.steps + (rest > 0 and not drop_last))
+        self.state_i = 0
+        self.indices = np.arange(self.data_len)
+
+    def shuffle(self) -> None:
+        """Reorder the rows if it is due. Too few rows are drawn with replacement."""
+        if self.shuffle_type is None or (self.shuffle_type == "per_epoch" and self.state_i > 0):
+            return
+        if self.data_len < self.mini_epoch_len:
+            self.indices = np.random.choice(self.data_len, self.mini_epoch_len)
+        else:
+            np.random.shuffle(self.indices)
+
+    def __iter__(self) -> Iterator[int]:
+        self.state_i %= self.divider
+        self.shuffle()
+        start = self.state_i * self.mini_epoch_len
+        self.state_i += 1
+        return iter(self.indices[start : start + self.mini_epoch_len].tolist())
+
+    def __len__(self) -> int:
+        return self.mini_epoch_len
+
+
+class DatasetFromSampler(Dataset[Any]):
+    """One pass of a sampler, made when the first item is asked for."""
+
+    def __init__(self, sampler: Any) -> None:
+        self.sampler = sampler
+        self.sampler_list: list[Any] | None = None
+
+    def __getitem__(self, index: int) -> Any:
+        if self.sampler_list is None:
+            self.sampler_list = [*self.sampler]
+        return self.sampler_list[index]
+
+    def __len__(self) -> int:
+        return len(self.sampler)
+
+
+class DistributedSamplerWrapper(DistributedSampler[Any]):
+    """This rank's share of what any sampler gives, drawn anew in each epoch."""
+
+    def __init__(
+        self,
+        sampler: Any,
+        num_replicas: int | None = None,
+        rank: int | None = None,
+        shuffle: bool = True,
+    ) -> None:
+        super().__init__(DatasetFromSampler(sampler), num_replicas, rank, shuffle)
+        self.sampler = sampler
+
+    def __iter__(self) -> Iterator[Any]:
+        self.dataset = drawn = DatasetFromSampler(self.sampler)
+        return iter([drawn[position] for position in super().__iter__()])

@@ -1,0 +1,1 @@
+"""MNIST and CIFAR, in the folders and formats that Catalyst kept them in."""

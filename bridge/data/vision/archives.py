@@ -1,0 +1,105 @@
+"""Fetching, checking and unpacking the files of a dataset."""
+
+import gzip
+import hashlib
+import os
+import tarfile
+import urllib.request
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any
+
+from tqdm.auto import tqdm
+
+from bridge.errors import BridgeError, StorageError, UnsupportedError, UsageError
+from bridge.utils.files import replacing
+
+_TIMEOUT_SECONDS = 60
+
+
+class DatasetError(BridgeError, RuntimeError):
+    """A dataset's files are missing or damaged."""
+
+    exit_status = 1
+
+
+def _copy(source: Any, write: Callable[[bytes], Any] | None = None) -> str:
+    """Read a stream to its end, and give its MD5 sum."""
+    digest = hashlib.md5(usedforsecurity=False)
+    while chunk := source.read(2**20):
+        digest.update(chunk)
+        if write is not None:
+            write(chunk)
+    return digest.hexdigest()
+
+
+def is_intact(path: Any, md5: str | None = None) -> bool:
+    """Whether the file exists and, if one is given, has the checksum."""
+    if md5 is None or not os.path.isfile(path):
+        return os.path.isfile(path)
+    with open(path, "rb") as file:
+        return _copy(file) == md5
+
+
+def _destination(url: str, root: Any, filename: str | None) -> Path:
+    return Path(root, filename or url.rpartition("/")[2]).expanduser()
+
+
+def _fetch(url: str, file: IO[bytes]) -> str:
+    with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+        size = int(response.headers.get("Content-Length", 0))
+        with tqdm.wrapattr(response, "read", size or None, desc=url) as source:
+            md5 = _copy(source, file.write)
+    if file.tell() < size:
+        raise OSError("the connection ended early")
+    return md5
+
+
+def download_url(url: str, root: Any, filename: str | None = None, md5: str | None = None) -> None:
+    """Fetch a file into `root`, unless it is there. A failed download leaves nothing behind."""
+    path = _destination(url, root, filename)
+    if is_intact(path, md5):
+        return
+    with replacing(path) as file:
+        try:
+            found = _fetch(url, file)
+        except OSError as error:
+            raise StorageError(f"cannot fetch {url}: {error}", fix=f"put it at {path}") from error
+        if md5 not in (None, found):
+            raise DatasetError(f"{url} has the MD5 sum {found}, not {md5}")
+
+
+def _extract(archive: Path, folder: Path) -> None:
+    if archive.name.endswith((".tar", ".tar.gz", ".tgz", ".tar.xz")):
+        if not hasattr(tarfile, "data_filter"):
+            raise UnsupportedError(
+                "this Python cannot unpack a tar file safely",
+                fix=f"update Python, or unpack {archive} into {folder} yourself",
+            )
+        with tarfile.open(archive) as tar:
+            tar.extractall(folder, filter="data")
+    elif archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as bundle:
+            bundle.extractall(folder)
+    elif archive.suffix == ".gz":
+        with replacing(folder / archive.stem) as file, gzip.open(archive) as source:
+            _copy(source, file.write)
+    else:
+        raise UsageError(f"{archive} is not a tar, zip or gzip file")
+
+
+def download_and_extract_archive(
+    url: str,
+    download_root: Any,
+    extract_root: Any = None,
+    filename: str | None = None,
+    md5: str | None = None,
+    remove_finished: bool = False,
+) -> None:
+    """`download_url`, then unpack into `extract_root`, by default beside the archive."""
+    download_url(url, download_root, filename, md5)
+    archive = _destination(url, download_root, filename)
+    _extract(archive, Path(download_root if extract_root is None else extract_root).expanduser())
+    if remove_finished:
+        archive.unlink()

@@ -1,0 +1,31 @@
+"""Nested dicts."""
+
+from collections import OrderedDict
+from collections.abc import Mapping, MutableMapping
+from typing import Any
+
+from bridge.errors import UsageError
+
+
+def flatten_dict(
+    dictionary: Mapping[Any, Any], parent_key: Any = "", separator: str = "/"
+) -> OrderedDict[Any, Any]:
+    """`{"a": {"b": 1}}` becomes `{"a/b": 1}`."""
+    flat: OrderedDict[Any, Any] = OrderedDict()
+    for key, value in dictionary.items():
+        path = key if parent_key in ("", None) else f"{parent_key}{separator}{key}"
+        is_branch = isinstance(value, MutableMapping)
+        flat.update(flatten_dict(value, path, separator) if is_branch else {path: value})
+    return flat
+
+
+def get_by_keys(dict_: Any, *keys: Any, default: Any = None) -> Any:
+    """`dict_[keys[0]][keys[1]]...`, or `default` where a key is missing."""
+    value = dict_
+    for key in keys:
+        if not isinstance(value, dict):
+            raise UsageError(f"cannot look up {key!r} in {value!r}, which is not a dict")
+        if key not in value:
+            return default
+        value = value[key]
+    return value
