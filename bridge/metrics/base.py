@@ -1,10 +1,11 @@
 """The interfaces of metric objects: reset, update with each batch, compute."""
 
-import os
 from abc import ABC, abstractmethod
 from typing import Any
 
-PER_CLASS_BY_DEFAULT = os.environ.get("CATALYST_COMPUTE_PER_CLASS_METRICS") == "1"
+from bridge.utils.settings import SETTINGS
+
+PER_CLASS_BY_DEFAULT = SETTINGS.compute_per_class_metrics
 
 
 class IMetric(ABC):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from bridge.errors import UsageError
+from bridge.notices import notify
 
 
 def as_tensor(values: Any) -> Tensor:
@@ -70,6 +71,11 @@ def process_multiclass_components(
     """
     outputs, targets = as_tensor(outputs), as_tensor(targets)
     if outputs.ndim == targets.ndim + 1:
+        if outputs.shape[argmax_dim] == 1:
+            notify(
+                "a single column of scores always predicts class 0 in precision, recall and F1, "
+                "as in Catalyst; pass a score for each class, or the predicted labels"
+            )
         num_classes = max(outputs.shape[argmax_dim], int(targets.max()) + 1)
         outputs = outputs.argmax(argmax_dim)
     elif num_classes is None:

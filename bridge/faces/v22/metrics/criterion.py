@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from bridge.errors import UsageError, suggest
+from bridge.callbacks.lookup import component
 from bridge.faces.v22.callback import ICriterionCallback
 from bridge.faces.v22.metrics.base import FunctionalMetricCallback, Keys
-from bridge.metrics.lookup import pick
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
@@ -32,18 +31,7 @@ class CriterionCallback(FunctionalMetricCallback, ICriterionCallback):
         self.criterion: Any = None
 
     def _metric_fn(self, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(self.criterion, dict):
-            problem = "the runner has several criteria, so CriterionCallback needs `criterion_key`"
-            raise UsageError(problem, fix=suggest("", self.criterion))
         return self.criterion(*args, **kwargs)
 
     def on_experiment_start(self, runner: IRunner) -> None:
-        found: Any = runner.criterion
-        if found is not None and self.criterion_key is not None:
-            if not hasattr(found, "__getitem__"):
-                problem = f"`criterion_key` is `{self.criterion_key}`, but there is one criterion"
-                raise UsageError(problem, fix="pass a dict of criteria, or leave the key out")
-            found = pick(found, self.criterion_key, self)
-        if found is None:
-            raise UsageError("CriterionCallback needs a criterion", fix="pass `criterion=`")
-        self.criterion = found
+        self.criterion = component(runner, "criterion", self.criterion_key, self)

@@ -1,0 +1,83 @@
+"""Callbacks for classifiers."""
+
+from collections.abc import Sequence
+
+from bridge.faces.v19.metrics.base import MeterMetricsCallback, MultiMetricCallback
+from bridge.metrics.accuracy import get_default_topk
+from bridge.metrics.class_meters import AUCMeter, PrecisionRecallF1ScoreMeter
+from bridge.metrics.confusion import class_count
+from bridge.metrics.percent_accuracy import accuracy, mean_average_accuracy
+
+
+class AccuracyCallback(MultiMetricCallback):
+    """`accuracy01` and so on, in percent; for multi-label targets, one fraction."""
+
+    def __init__(
+        self,
+        input_key: str = "targets",
+        output_key: str = "logits",
+        prefix: str = "accuracy",
+        accuracy_args: Sequence[int] | None = None,
+        num_classes: int | None = None,
+        threshold: float | None = None,
+        activation: str | None = None,
+    ) -> None:
+        topk = accuracy_args or get_default_topk(num_classes)
+        super().__init__(
+            prefix,
+            accuracy,
+            topk,
+            input_key,
+            output_key,
+            threshold=threshold,
+            activation=activation,
+        )
+
+
+class MapKCallback(MultiMetricCallback):
+    """`map01` and so on."""
+
+    def __init__(
+        self,
+        input_key: str = "targets",
+        output_key: str = "logits",
+        prefix: str = "map",
+        map_args: Sequence[int] | None = None,
+        num_classes: int | None = None,
+    ) -> None:
+        topk = map_args or get_default_topk(num_classes)
+        super().__init__(prefix, mean_average_accuracy, topk, input_key, output_key)
+
+
+class AUCCallback(MeterMetricsCallback):
+    """`auc/class_NAME` and `auc/_mean` of the loader."""
+
+    def __init__(
+        self,
+        input_key: str = "targets",
+        output_key: str = "logits",
+        prefix: str = "auc",
+        class_names: Sequence[str] | None = None,
+        num_classes: int = 2,
+        activation: str | None = "Sigmoid",
+    ) -> None:
+        classes = class_count(class_names, num_classes)
+        meters = [AUCMeter() for _ in range(classes)]
+        super().__init__([prefix], meters, input_key, output_key, class_names, classes, activation)
+
+
+class PrecisionRecallF1ScoreCallback(MeterMetricsCallback):
+    """`{ppv,tpr,f1}/class_NAME` and `{ppv,tpr,f1}/_mean` of the loader."""
+
+    def __init__(
+        self,
+        input_key: str = "targets",
+        output_key: str = "logits",
+        class_names: Sequence[str] | None = None,
+        num_classes: int = 2,
+        threshold: float = 0.5,
+        activation: str | None = "Sigmoid",
+    ) -> None:
+        names, classes = ["ppv", "tpr", "f1"], class_count(class_names, num_classes)
+        meters = [PrecisionRecallF1ScoreMeter(threshold) for _ in range(classes)]
+        super().__init__(names, meters, input_key, output_key, class_names, classes, activation)

@@ -1,0 +1,87 @@
+"""The callback that draws a confusion matrix."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from torch import Tensor
+
+from bridge.errors import UsageError, suggest
+from bridge.faces.v19.metrics.base import _ComparingCallback
+from bridge.metrics.class_meters import ConfusionMeter
+from bridge.metrics.confusion import class_count
+from bridge.notices import notify
+from bridge.utils.plotting import plot_confusion_matrix, render_figure_to_tensor
+
+if TYPE_CHECKING:
+    from bridge.faces.v19.state import RunnerState
+
+
+class ConfusionMatrixCallback(_ComparingCallback):
+    """Writes the image `{prefix}/epoch` to each loader's TensorBoard log. Needs matplotlib.
+
+    Both values of `version` count alike, so `"sklearn"` does not need scikit-learn.
+    """
+
+    def __init__(
+        self,
+        input_key: str = "targets",
+        output_key: str = "logits",
+        prefix: str = "confusion_matrix",
+        version: str = "tnt",
+        class_names: Sequence[str] | None = None,
+        num_classes: int | None = None,
+        plot_params: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(input_key, output_key)
+        if version not in (known := ("tnt", "sklearn")):
+            raise UsageError(f"there is no version `{version}`", fix=suggest(version, known))
+        self.prefix = prefix
+        self.class_names = class_names
+        self.num_classes = class_count(class_names, num_classes)
+        self._version = version
+        self._plot_params = plot_params or {}
+        self._reset_stats()
+
+    def _reset_stats(self) -> None:
+        self.confusion_matrix = ConfusionMeter(self.num_classes)
+
+    def _add_to_stats(self, outputs: Tensor, targets: Tensor) -> None:
+        self.confusion_matrix.add(outputs, targets)
+
+    def _compute_confusion_matrix(self) -> np.ndarray:
+        return self.confusion_matrix.value()
+
+    def _plot_confusion_matrix(
+        self,
+        logger: Any,
+        epoch: int,
+        confusion_matrix: np.ndarray,
+        class_names: Sequence[str] | None = None,
+    ) -> None:
+        figure = plot_confusion_matrix(
+            confusion_matrix, class_names, normalize=True, show=False, **self._plot_params
+        )
+        logger.add_image(f"{self.prefix}/epoch", render_figure_to_tensor(figure), global_step=epoch)
+
+    def on_loader_start(self, state: RunnerState) -> None:
+        self._reset_stats()
+
+    def on_batch_end(self, state: RunnerState) -> None:
+        outputs, targets = self._outputs_and_targets(state)
+        self._add_to_stats(outputs.detach(), targets.detach())
+
+    def on_loader_end(self, state: RunnerState) -> None:
+        tensorboard: Any = state.loggers.get("tensorboard")
+        if tensorboard is None:
+            notify("ConfusionMatrixCallback draws nothing: there is no logger named `tensorboard`")
+            return
+        numbered = [str(index) for index in range(self.num_classes)]
+        self._plot_confusion_matrix(
+            tensorboard.loggers[state.loader_name],
+            state.epoch,
+            self._compute_confusion_matrix(),
+            numbered if self.class_names is None else self.class_names,
+        )

@@ -1,0 +1,89 @@
+"""Meters, the metric objects of the generations before 21: `add` values, then read `value()`."""
+
+import math
+from collections import deque
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bridge.metrics import inputs
+from bridge.metrics.additive import as_float, square_root
+
+
+class Meter:
+    def reset(self) -> None: ...
+    def add(self, *args: Any, **kwargs: Any) -> None: ...
+    def value(self) -> Any: ...
+
+
+class AverageValueMeter(Meter):
+    """The mean and deviation of a stream: NaN of nothing, and an infinite deviation of one."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.n = 0
+        self.val = self.sum = self.var = self.m_s = self.mean_old = 0.0
+        self.mean = self.std = math.nan
+
+    def add(self, value: Any, n: int = 1) -> None:
+        """Take in `value`, the total (not the mean) of `n` samples."""
+        value = value.detach() if isinstance(value, Tensor) else value
+        self.val, self.n = value, self.n + n
+        self.sum, self.var = self.sum + value, self.var + value * value
+        if self.n == 1:
+            self.mean = self.mean_old = self.sum
+            self.std = math.inf
+        elif self.n:
+            before = self.mean_old
+            self.mean = self.mean_old = before + (value - n * before) / self.n
+            self.m_s = self.m_s + (value - before) * (value - self.mean)
+            self.std = square_root(self.m_s / (self.n - 1))
+
+    def value(self) -> tuple[Any, Any]:
+        return self.mean, self.std
+
+
+class MovingAverageValueMeter(Meter):
+    """The mean (a tensor) and deviation of the last `windowsize` values."""
+
+    def __init__(self, windowsize: int) -> None:
+        self.windowsize = windowsize
+        self.reset()
+
+    def reset(self) -> None:
+        self.n = 0
+        self._window: deque[float] = deque(maxlen=self.windowsize)
+
+    def add(self, value: Any) -> None:
+        self.n += 1
+        self._window.append(as_float(value))
+
+    def value(self) -> tuple[Any, float]:
+        if not self._window:
+            return 0.0, 0.0
+        window = torch.tensor(self._window)
+        return window.mean(), window.std().item() if len(window) > 1 else 0.0
+
+
+class MSEMeter(Meter):
+    """The mean squared error of all elements, or its root."""
+
+    def __init__(self, root: bool = False) -> None:
+        self.root = root
+        self.reset()
+
+    def reset(self) -> None:
+        self.n = 0
+        self.sesum: Any = 0.0
+
+    def add(self, output: Any, target: Any) -> None:
+        predicted, true = (inputs.widened(inputs.as_tensor(it)) for it in (output, target))
+        self.sesum += (predicted - true).square().sum()
+        self.n += predicted.numel()
+
+    def value(self) -> Any:
+        mean = self.sesum / (self.n or 1)
+        return math.sqrt(mean) if self.root else mean
