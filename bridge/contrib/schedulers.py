@@ -41,6 +41,9 @@ class OneCycleLRWithWarmup(BatchScheduler):
     where two meet is used twice. Steps are epochs until `recalculate` turns them into batches.
     """
 
+    learning_rates: np.ndarray
+    momentums: np.ndarray
+
     def __init__(
         self,
         optimizer: Optimizer,

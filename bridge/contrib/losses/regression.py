@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from bridge.contrib.losses.reduction import reduce
+from bridge.notices import notify
 
 
 class HuberLoss(nn.Module):
@@ -59,6 +60,7 @@ class RSquareLoss(nn.Module):
     """The batch's R² itself, so higher is better: minimising it makes the fit worse."""
 
     def forward(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        notify("RSquareLoss is, as in Catalyst, R² itself: to train on it, negate it.")
         return 1 - F.mse_loss(outputs, targets) / targets.var(correction=0)
 
 

@@ -18,6 +18,12 @@ class Lookahead(Optimizer):
     step `k + 1`.
     """
 
+    optimizer: Optimizer
+    k: int
+    alpha: float
+    _fast: Optimizer
+    _just_loaded = False
+
     def __init__(self, optimizer: Optimizer, k: int = 5, alpha: float = 0.5) -> None:
         # `Optimizer.__init__` would make groups of its own; this sets up only the hook tables.
         # Methods use `_fast`, since Lightning's wrapper gives `optimizer` another meaning.
@@ -25,12 +31,6 @@ class Lookahead(Optimizer):
         self.__setstate__({**own, "state": defaultdict(dict)})
         for group in self.param_groups:
             group["counter"] = 0
-
-    _fast: Optimizer
-    optimizer: Optimizer
-    k: int
-    alpha: float
-    _just_loaded = False
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("_fast", "optimizer", "k", "alpha", "state")}

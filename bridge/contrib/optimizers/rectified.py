@@ -60,9 +60,9 @@ class _Rectified(TensorwiseOptimizer):
             size = self.buffer[slot] = _step_size(step, *settings)
         elif size.settings != settings:
             notify(
-                f"{type(self).__name__}, as in Catalyst, computes one step size for all tensors, "
-                "so later groups do not get their own `betas` (in RAdam, nor their own `lr`). "
-                "torch.optim.RAdam(decoupled_weight_decay=True) honours them."
+                f"{type(self).__name__}, as in Catalyst, reuses the step size of the first tensor "
+                "to reach a step, so other groups do not get their own `betas` (in RAdam, nor "
+                "their own `lr`). Use an optimizer for each group if they must."
             )
         return size
 
