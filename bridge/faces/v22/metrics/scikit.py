@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from bridge.compat import v22
 from bridge.errors import UsageError, suggest
 from bridge.faces.v22.callback import Callback, CallbackOrder
 from bridge.faces.v22.metrics.base import FunctionalBatchMetricCallback, LoaderMetricCallback
+from bridge.faces.v22.registry import REGISTRY
 from bridge.metrics.accumulative import AccumulativeMetric, FunctionalLoaderMetric
 from bridge.metrics.additive import FunctionalBatchMetric
 from bridge.metrics.inputs import widened
@@ -89,8 +89,7 @@ class SklearnModelCallback(Callback):
         **model_kwargs: Any,
     ) -> None:
         super().__init__(CallbackOrder.Metric)
-        factory = model_fn if callable(model_fn) else v22.registry.REGISTRY.get(model_fn)
-        self.model_fabric_fn = partial(factory, **model_kwargs)
+        self.model_fabric_fn = partial(REGISTRY.get_if_str(model_fn), **model_kwargs)
         if not hasattr(unfitted := self.model_fabric_fn(), predict_method):
             raise UsageError(f"{type(unfitted).__name__} has no method `{predict_method}`")
         self.feature_key = feature_key
