@@ -62,7 +62,8 @@ class LambdaReader(IReader):
         **kwargs: Any,
     ) -> None:
         super().__init__(input_key, output_key)
-        self.lambda_fn = functools.partial(lambda_fn or identity, **kwargs)
+        function: Callable[..., Any] = lambda_fn or identity
+        self.lambda_fn = functools.partial(function, **kwargs)
 
     def __call__(self, element: Any) -> Any:
         value = self.lambda_fn(element if self.input_key is None else element[self.input_key])

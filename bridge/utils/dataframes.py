@@ -28,7 +28,7 @@ def create_dataset(
 ) -> DictDataset:
     """`{folder name: files}` for the folders that match globs, which spaces separate."""
     matches = (path for mask in dirs.split() for path in glob.glob(os.path.expanduser(mask)))
-    dataset = defaultdict(list)
+    dataset: DictDataset = defaultdict(list)
     for folder in sorted(filter(os.path.isdir, matches)):
         mask = f"{glob.escape(folder)}/{extension or '*'}"
         files = sorted(glob.glob(mask, recursive=recursive))

@@ -43,7 +43,7 @@ def quantize_model(
         _check_quantized_type(dtype)
         dtype = getattr(torch, dtype)
     if torch.backends.quantized.engine == "none":  # as on ARM
-        torch.backends.quantized.engine = "qnnpack"  # type: ignore[assignment]
+        torch.backends.quantized.engine = "qnnpack"
     plain = get_nn_from_ddp_module(model).cpu()
     return torch.ao.quantization.quantize_dynamic(plain, qconfig_spec, dtype)
 

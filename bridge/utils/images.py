@@ -13,7 +13,8 @@ from bridge.utils.extras import require
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 _JPEG = (".jpg", ".jpeg")
-_EXTENSIONS = (*_JPEG, ".bmp", ".png", ".tif", ".tiff")
+_TIFF = (".tif", ".tiff")
+_EXTENSIONS = (*_JPEG, *_TIFF, ".bmp", ".png")
 
 
 def imageio() -> Any:
@@ -42,6 +43,15 @@ def decode(uri: Any, **options: Any) -> np.ndarray:
     return np.ascontiguousarray(imageio().imread(uri, **options))
 
 
+def without_grey_palette(image: np.ndarray, uri: Any) -> np.ndarray:
+    """One channel for a file whose palette is grey, as imageio gave in Catalyst's time."""
+    may_be = _extension(uri) in (".gif", ".png") and image.shape[2:] == (3,) and os.path.isfile(uri)
+    if not may_be or (image != image[..., :1]).any():
+        return image
+    with require("PIL.Image").open(uri) as file:
+        return image[..., 0].copy() if file.mode == "P" else image
+
+
 def with_channels(image: np.ndarray) -> np.ndarray:
     return image[..., None] if image.ndim < 3 else image
 
@@ -67,7 +77,8 @@ def mimread(
     **kwargs: Any,
 ) -> np.ndarray:
     """The pages of a file, stacked as channels, so there are always three axes."""
-    pages = np.dstack(imageio().mimread(locate(uri, rootpath), **kwargs))
+    path = locate(uri, rootpath)
+    pages = np.dstack([without_grey_palette(it, path) for it in imageio().mimread(path, **kwargs)])
     return pages if clip_range is None else pages.clip(clip_range[0], clip_range[1])
 
 
@@ -78,10 +89,11 @@ def imwrite(*args: Any, **kwargs: Any) -> Any:
 
 def mimwrite_with_meta(uri: Any, ims: Iterable[np.ndarray], meta: Any, **kwargs: Any) -> None:
     """Write images as the pages of one file."""
+    if _extension(uri) in _TIFF:
+        kwargs.setdefault("format", "TIFF")  # imageio's newer writer takes no metadata
     with imageio().get_writer(uri, mode="I", **kwargs) as writer:
-        writer.set_meta_data(meta)
         for page in ims:
-            writer.append_data(page)
+            writer.append_data(page, meta)
 
 
 def tensor_from_rgb_image(image: np.ndarray) -> torch.Tensor:

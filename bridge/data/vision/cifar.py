@@ -57,7 +57,8 @@ class CIFAR10(LabelledImages):
         parts = [self._read(name) for name, _ in (self.train_list if train else self.test_list)]
         planes = np.concatenate([part["data"] for part in parts]).reshape(-1, 3, 32, 32)
         self.data = np.moveaxis(planes, 1, -1)
-        self.targets = [it for part in parts for it in part.get("labels", part.get("fine_labels"))]
+        key = "labels" if "labels" in parts[0] else "fine_labels"
+        self.targets = [label for part in parts for label in part[key]]
         self.classes = self._read(self.meta["filename"])[self.meta["key"]]
 
     def _read(self, name: str) -> dict[str, Any]:

@@ -12,7 +12,10 @@ def imread(
     uri: Any, grayscale: bool = False, expand_dims: bool = True, rootpath: Any = None, **kwargs: Any
 ) -> np.ndarray:
     """An image with the file's own channels. `grayscale` turns colour into floats from 0 to 1."""
-    image = images.decode(images.locate(uri, rootpath), **kwargs)
+    path = images.locate(uri, rootpath)
+    image = images.decode(path, **kwargs)
+    if not kwargs.keys() & {"mode", "pilmode"}:
+        image = images.without_grey_palette(image, path)
     if grayscale and image.ndim == 3:
         image = require("skimage.color", "grayscale=True").rgb2gray(image[..., :3])
     return images.with_channels(image) if expand_dims else image

@@ -10,7 +10,9 @@ NAMES = {
     """,
     "bridge.data.readers": "IReader ImageReader LambdaReader MaskReader ReaderCompose ScalarReader",
     "bridge.data.samplers": "DatasetFromSampler DistributedSamplerWrapper MiniEpochSampler",
-    "bridge.data.transforms": "Compose ImageToTensor NormalizeImage image_to_tensor normalize_image",
+    "bridge.data.transforms": """
+        Compose ImageToTensor NormalizeImage image_to_tensor normalize_image
+    """,
     "bridge.data.triplets": """
         AllTripletsSampler HardClusterSampler HardTripletsSampler IInbatchTripletSampler
         InBatchTripletsSampler TLabels TTriplets TTripletsIds convert_labels2list find_value_ids

@@ -37,7 +37,9 @@ NAMES = {
     "bridge.utils.plotting": "plot_confusion_matrix render_figure_to_array",
     "bridge.utils.pruning": "PRUNING_FN get_pruning_fn prune_model remove_reparametrization",
     "bridge.utils.report": "get_classification_report",
-    "bridge.utils.settings": "DEFAULT_SETTINGS IS_CUDA_AVAILABLE NUM_CUDA_DEVICES SETTINGS Settings",
+    "bridge.utils.settings": """
+        DEFAULT_SETTINGS IS_CUDA_AVAILABLE NUM_CUDA_DEVICES SETTINGS Settings
+    """,
     "bridge.utils.tensors": "get_network_output trim_tensors",
     "bridge.utils.thresholds": """
         METRIC_FN ThresholdMode get_baseline_thresholds get_best_multiclass_thresholds
