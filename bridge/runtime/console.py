@@ -1,0 +1,72 @@
+"""What a run shows on the console."""
+
+import sys
+import time
+from typing import Any
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import TQDMProgressBar
+from tqdm import tqdm
+
+from bridge.runtime.stage import Stage
+from bridge.utils.numbers import numeric_items
+
+
+def say(text: str) -> None:
+    """Print a line without tearing the progress bar."""
+    tqdm.write(text, file=sys.stdout)
+
+
+class StageProgressBar(TQDMProgressBar):
+    """Lightning's bar, with the stage's name, epochs counted from 1, and fewer redraws."""
+
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self._title = title
+        # Every redraw stays in a log file for good.
+        self._seconds_between_redraws = 0.1 if sys.stdout.isatty() else 10.0
+        self._next_redraw = 0.0
+
+    def init_train_tqdm(self) -> Any:
+        bar = super().init_train_tqdm()
+        bar.leave = False
+        return bar
+
+    def on_train_epoch_start(self, trainer: Trainer, *_: Any) -> None:
+        super().on_train_epoch_start(trainer)
+        total = f"/{trainer.max_epochs}" if (trainer.max_epochs or 0) > 0 else ""
+        description = f"{self._title} Epoch {trainer.current_epoch + 1}{total}"
+        self.train_progress_bar.set_description(description.strip())
+
+    def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
+        if self._redraw_is_due() or trainer.is_last_batch:
+            super().on_train_batch_end(trainer, *args, **kwargs)
+
+    def on_validation_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
+        if self._redraw_is_due():
+            super().on_validation_batch_end(trainer, *args, **kwargs)
+
+    def _redraw_is_due(self) -> bool:
+        now = time.monotonic()
+        is_due = now >= self._next_redraw
+        if is_due:
+            self._next_redraw = now + self._seconds_between_redraws
+        return is_due
+
+
+class EpochSummary(Callback):
+    """A line per epoch, for runners that have no console logger of their own."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._stage.prints_metrics:
+            return
+        values = [
+            f"{loader}/{name}={value:.4g}"
+            for loader, metrics in self._stage.epoch_metrics.items()
+            for name, value in numeric_items(metrics).items()
+            if "/" not in name
+        ]
+        say(f"Epoch {trainer.current_epoch + 1}/{trainer.max_epochs}: {' | '.join(values)}")

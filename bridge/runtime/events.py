@@ -1,0 +1,63 @@
+"""The listeners to a run's events, and the limit to what a runner can override."""
+
+import inspect
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NoReturn
+
+from bridge.errors import UnsupportedError, UsageError
+
+_MOVE_IT = "move its code into a callback or the runner's batch method, and delete it"
+
+
+def sort_by_order(callbacks: Any) -> OrderedDict[Any, Any]:
+    """Callbacks by ascending order, ties as given. A list gets its new positions as keys."""
+    if isinstance(callbacks, Mapping):
+        return OrderedDict(sorted(callbacks.items(), key=lambda item: _order_of(item[1])))
+    if callbacks is None or isinstance(callbacks, list | tuple):
+        return OrderedDict(enumerate(sorted(callbacks or (), key=_order_of)))
+    raise TypeError(f"callbacks must be a list or a dict, not {type(callbacks).__name__}")
+
+
+def _order_of(callback: Any) -> int:
+    if hasattr(callback, "order"):
+        return callback.order
+    if inspect.isclass(callback):
+        raise UsageError(f"the callback {callback.__name__} is a class", fix="pass an instance")
+    raise UsageError(
+        f"the callback {type(callback).__name__} has no `order`",
+        fix="subclass Catalyst's Callback, and call `super().__init__(order=...)`",
+    )
+
+
+def fire(callbacks: Iterable[Any], event: str, argument: Any) -> None:
+    for callback in callbacks:
+        getattr(callback, event)(argument)
+
+
+class LoopMethod:
+    """Stands where a runner had a method of the loop that Lightning now owns."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise UnsupportedError(f"`{self.name}` cannot be called: Lightning owns the loop")
+
+
+def refuse_loop_overrides(runner: Any, names: Iterable[str]) -> None:
+    """An override of the loop would never be called, and the run would look fine."""
+    for name in names:
+        method = getattr(runner, name)
+        if not isinstance(method, LoopMethod):
+            raise UnsupportedError(
+                f"{type(runner).__name__} overrides `{name}`, which would never be called: "
+                "Lightning owns the loop over epochs and loaders",
+                where=_defined_at(method),
+                fix=_MOVE_IT,
+            )
+
+
+def _defined_at(method: Callable[..., Any]) -> str | None:
+    code = getattr(inspect.unwrap(method), "__code__", None)
+    return f"{code.co_filename}:{code.co_firstlineno}" if code else None

@@ -1,0 +1,67 @@
+"""What callbacks and engines may ask of the Trainer that they run under."""
+
+import time
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from lightning.pytorch.plugins import CheckpointIO, TorchCheckpointIO
+
+from bridge.runtime.checkpoint_io import WholeFileCheckpointIO
+from bridge.utils.numbers import numeric_items
+
+_SECONDS_BETWEEN_SHOWINGS = 0.1
+
+
+class Host:
+    """The services outside any Trainer, where they are plain PyTorch."""
+
+    device: torch.device | None = None
+    checkpoint_io: CheckpointIO = WholeFileCheckpointIO()
+
+    def backward(self, loss: torch.Tensor, **options: Any) -> None:
+        loss.backward(**options)
+
+    def save(self, checkpoint: Any, path: str | PathLike[str]) -> None:
+        self.checkpoint_io.save_checkpoint(checkpoint, str(path))
+
+    def remove(self, path: str | PathLike[str]) -> None:
+        self.checkpoint_io.remove_checkpoint(str(path))
+
+    def show(self, metrics: Mapping[str, Any]) -> None:
+        """Put batch metrics on the progress bar."""
+
+
+DETACHED = Host()
+
+
+class TrainerHost(Host):
+    """The same services, through a Trainer's strategy and plugins."""
+
+    def __init__(self, module: LightningModule) -> None:
+        self._module = module
+        self._has_bar = module.trainer.progress_bar_callback is not None
+        self._to_show: dict[str, Any] = {}
+        self._next_showing = 0.0
+        strategy = module.trainer.strategy
+        self.device = strategy.root_device
+        # The stock plugin swallows a PermissionError; any other is the user's choice.
+        if type(strategy.checkpoint_io) is not TorchCheckpointIO:
+            self.checkpoint_io = strategy.checkpoint_io
+
+    def backward(self, loss: torch.Tensor, **options: Any) -> None:
+        self._module.manual_backward(loss, **options)
+
+    def show(self, metrics: Mapping[str, Any]) -> None:
+        if self._has_bar:
+            self._to_show.update(metrics)
+
+    def refresh_bar(self, loss: Any) -> None:
+        """Read the values only as often as anyone can see them, since a GPU makes us wait."""
+        if self._has_bar and (now := time.monotonic()) >= self._next_showing:
+            self._next_showing = now + _SECONDS_BETWEEN_SHOWINGS
+            shown = numeric_items({**self._to_show, "loss": loss})
+            self._module.trainer.progress_bar_metrics.update(shown)
+        self._to_show.clear()

@@ -1,0 +1,105 @@
+"""Running a stage: under a Trainer of its own, or handed over for the user's."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+from bridge.errors import UsageError
+from bridge.runtime.module import EscapedStopIterationError, StageModule
+from bridge.runtime.options import current_trainer_options
+from bridge.runtime.stage import Stage
+from bridge.runtime.trainer import build_trainer, quiet_lightning
+
+_capturing = ContextVar("capturing_a_stage", default=False)
+
+
+class _Captured(BaseException):
+    """Unwinds a `train` call as it is about to start. Runners let a BaseException pass."""
+
+    def __init__(self, stage: Stage) -> None:
+        self.stage = stage
+
+
+def run_stage(stage: Stage) -> None:
+    """Run a stage to its end. Whatever is raised inside comes out as it was raised."""
+    if _capturing.get():
+        raise _Captured(stage)
+    options = current_trainer_options()
+    module = StageModule(stage, epochs_from_trainer="max_epochs" in options)
+    with quiet_lightning(), _original_exceptions():
+        trainer = build_trainer(stage, options)
+        try:
+            if stage.trains:
+                trainer.fit(module)
+            else:
+                trainer.validate(module, verbose=False)
+                while module.in_progress:
+                    trainer.validate(module, verbose=False)
+        finally:
+            module.restore_device()
+            module.detach_stage()
+
+
+@contextlib.contextmanager
+def _original_exceptions() -> Iterator[None]:
+    on_interrupt = signal.getsignal(signal.SIGINT)
+    try:
+        yield
+    except EscapedStopIterationError as escaped:
+        original = escaped.__cause__
+    except SIGTERMException:
+        original = SystemExit(128 + signal.SIGTERM)  # Lightning would exit with status 0
+    except SystemExit as leaving:
+        # Lightning answers Ctrl-C with `sys.exit(1)`, and ignores it from then on.
+        if not isinstance(leaving.__context__, KeyboardInterrupt):
+            raise
+        if on_interrupt is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, on_interrupt)
+        original = leaving.__context__
+    else:
+        return
+    assert original is not None
+    raise original from None
+
+
+class _TellRunnerOfException(Callback):
+    """Under the user's Trainer no runner's `run` is on the stack to catch an exception."""
+
+    def on_exception(
+        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
+    ) -> None:
+        if not isinstance(pl_module, StageModule):
+            return
+        try:
+            if pl_module.in_progress:
+                pl_module.stage.fail(exception)
+        except BaseException as raised:
+            if raised is not exception:  # that one, Lightning raises after its own clean-up
+                raise
+        finally:
+            pl_module.in_progress = False
+            pl_module.detach_stage()
+
+
+class WrappedRunner(StageModule):
+    """A runner for the user's own Trainer."""
+
+    def configure_callbacks(self) -> Callback:
+        return _TellRunnerOfException()
+
+
+def capture_stage(start: Callable[[], object]) -> Stage:
+    """Call a runner's `train` or `run` up to where it would start its stage, and take that."""
+    token = _capturing.set(True)
+    try:
+        start()
+    except _Captured as captured:
+        return captured.stage
+    finally:
+        _capturing.reset(token)
+    raise UsageError("the runner returned without starting a stage, so there is nothing to wrap")

@@ -1,0 +1,267 @@
+"""A stage as a LightningModule: Lightning's hooks, turned into the steps of a `Stage`."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar, cast
+
+import torch
+from lightning.pytorch import LightningModule
+
+from bridge.errors import UnsupportedError
+from bridge.notices import notify
+from bridge.runtime import internals
+from bridge.runtime.components import RoutedOptimizers, as_one_module, move_back
+from bridge.runtime.host import DETACHED, TrainerHost
+from bridge.runtime.plan import Half, Plan
+from bridge.runtime.requirements import refuse_unfit_trainer
+from bridge.runtime.stage import Stage, is_training_loader
+from bridge.runtime.stepping import optimizers_in
+from bridge.utils.numbers import numeric_items
+
+_Hook = TypeVar("_Hook", bound=Callable[..., Any])
+_NUMBERS = (torch.Tensor, float, int)
+_UNLIMITED = -1
+_LIGHTNINGS_DEFAULT_EPOCHS = 1000
+
+
+class EscapedStopIterationError(RuntimeError):
+    """Carries a StopIteration of the user's past Lightning, which takes it for the end of data."""
+
+
+def _runs_user_code(hook: _Hook) -> _Hook:
+    @functools.wraps(hook)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if torch.is_inference_mode_enabled():  # Catalyst's tensors can be written to later
+                with torch.inference_mode(False):
+                    return hook(*args, **kwargs)
+            return hook(*args, **kwargs)
+        except StopIteration as stop:
+            raise EscapedStopIterationError("a runner or callback raised StopIteration") from stop
+
+    return cast(_Hook, guarded)
+
+
+class StageModule(LightningModule):
+    """Runs one stage of a Catalyst runner under a Trainer, with manual optimisation.
+
+    `fit` runs the stage. So does `validate`, an epoch a call, if the stage does not train;
+    otherwise `validate` runs the loaders that do not train, outside any epoch.
+    """
+
+    def __init__(self, stage: Stage, *, epochs_from_trainer: bool) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.stage = stage
+        self.model = as_one_module(stage.model)
+        self.in_progress = False
+        self._epochs_from_trainer = epochs_from_trainer
+        self._was_started = False
+        self._host: TrainerHost | None = None
+        self._plan: Plan | None = None
+        self._optimizers = RoutedOptimizers()
+        self._published: dict[str, float] = {}
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        assert self.model is not None, "the runner builds its model when the Trainer starts"
+        return self.model(*args, **kwargs)
+
+    # The stage
+
+    @_runs_user_code
+    def setup(self, stage: str) -> None:
+        if self._host is not None:
+            return  # a callback asked for the data early
+        trainer = self.trainer
+        refuse_unfit_trainer(trainer)
+        if self._fitting and (trainer.ckpt_path or trainer.current_epoch):
+            raise UnsupportedError(
+                "a Trainer cannot continue a runner: its counters and schedulers would start over",
+                fix="use a new Trainer, and the runner's own `resume`",
+            )
+        vars(trainer).update(num_sanity_val_steps=0, reload_dataloaders_every_n_epochs=1)
+        self._host = TrainerHost(self)
+        self.stage.attach(self._host)
+        if self._fitting or not self._was_started or (self._runs_epochs and not self.in_progress):
+            self._start_stage()
+        self.model = as_one_module(self.stage.model)
+
+    def _start_stage(self) -> None:
+        self._plan, self._was_started = None, True
+        self.in_progress = self._runs_epochs
+        limit = self.trainer.max_epochs if self._fitting else None
+        unlimited = (None, _UNLIMITED, _LIGHTNINGS_DEFAULT_EPOCHS)
+        imposed = limit is not None if self._epochs_from_trainer else limit not in unlimited
+        own_epochs = self.stage.num_epochs if imposed and not self._epochs_from_trainer else limit
+        if own_epochs != limit:
+            notify(f"the Trainer's max_epochs={limit} replaces num_epochs={own_epochs}")
+        self.stage.start((sys.maxsize if limit == _UNLIMITED else limit) if imposed else None)
+        if self._fitting:
+            self._announce_epochs_left(epochs_done=0)
+
+    def _announce_epochs_left(self, epochs_done: int) -> None:
+        trainer, left = self.trainer, self.stage.epochs_left
+        if left == 0:
+            trainer.should_stop = True
+            if epochs_done >= (trainer.min_epochs or 0) and not trainer.min_steps:
+                return
+            notify("the runner stops by its own rules, whatever min_epochs and min_steps say")
+        if not (left and self._epochs_from_trainer):
+            internals.set_max_epochs(trainer, epochs_done + left)
+
+    def configure_optimizers(self) -> list[Any]:
+        return optimizers_in(self.stage.optimizer)
+
+    def teardown(self, stage: str) -> None:
+        ends = self.in_progress and (self._fitting or self.stage.epochs_left == 0)
+        self.restore_device()
+        try:
+            if ends:
+                self.in_progress = False
+                self.stage.end()
+        finally:
+            self.detach_stage()
+
+    def restore_device(self) -> None:
+        if self._host is not None and self._host.device is not None:
+            move_back(self, self._host.device)
+
+    def detach_stage(self) -> None:
+        """Leave the runner and its optimizers free of the Trainer."""
+        self._host = self._plan = None
+        self._optimizers.close()
+        self.stage.attach(DETACHED)
+
+    # Epochs
+
+    @property
+    def _fitting(self) -> bool:
+        return self.trainer.state.fn == "fit"
+
+    @property
+    def _runs_epochs(self) -> bool:
+        return self._fitting or not self.stage.trains
+
+    @_runs_user_code
+    def _planned_epoch(self) -> Plan:
+        """The plan of the epoch under way. The first call starts it, so it may swap loaders."""
+        self.setup("fit")
+        if self._plan is None:
+            stage, self._published = self.stage, {}
+            if not self._runs_epochs:
+                stage.start_evaluation()
+                names = [name for name in stage.loaders if not is_training_loader(name)]
+            elif stage.epochs_left:
+                with torch.enable_grad():
+                    stage.start_epoch()
+                names = list(stage.loaders)
+            else:
+                names = []
+            self._plan = Plan(stage, names)
+            if not (self._fitting or self._plan.training.finished):
+                raise UnsupportedError("a training loader was added to a run that only evaluates")
+        return self._plan
+
+    def train_dataloader(self) -> Iterable[int]:
+        return self._planned_epoch().training.tickets()
+
+    def val_dataloader(self) -> Iterable[int]:
+        validation = self._planned_epoch().validation
+        return [] if validation.finished else validation.tickets()
+
+    def on_train_epoch_start(self) -> None:
+        self._follow_components()
+
+    def _follow_components(self) -> None:
+        self.model = as_one_module(self.stage.model)
+        self._optimizers.follow(self, self.stage.optimizer)
+
+    @_runs_user_code
+    def on_validation_model_zero_grad(self) -> None:
+        """Keep accumulated gradients. This is also the last hook before validation."""
+        self._planned_epoch().training.finish()
+
+    @_runs_user_code
+    def on_validation_epoch_end(self) -> None:
+        self._planned_epoch().validation.finish()
+        if self._runs_epochs and not self._fitting:
+            self._end_epoch()
+        self._publish_metrics()
+
+    @_runs_user_code
+    def on_train_epoch_end(self) -> None:
+        self._planned_epoch().training.finish()
+        self._end_epoch()
+        self._publish_metrics()
+        self._announce_epochs_left(epochs_done=self.current_epoch + 1)
+
+    def _end_epoch(self) -> None:
+        self._plan = None
+        with torch.enable_grad():
+            self.stage.end_epoch()
+
+    def _publish_metrics(self) -> None:
+        """Log what is new as `{loader}/{metric}`; a metric of the epoch itself has no prefix."""
+        for loader, metrics in self.stage.epoch_metrics.items():
+            prefix = "" if loader == "_epoch_" else f"{loader}/"
+            for name, value in numeric_items(metrics).items():
+                if self._published.get(prefix + name) != value:
+                    self._published[prefix + name] = value
+                    self.log(prefix + name, value, batch_size=1)
+
+    # Batches
+
+    def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
+        """Exchange a ticket for the next batch. The runner moves it, as its release did."""
+        half = self._current_half
+        if self._fetch(half):
+            return () if half.batch is None else half.batch  # Lightning skips a None
+        if self.trainer.training:
+            return ()  # the epoch has no training batch, but Lightning needs one to validate
+        raise StopIteration
+
+    @property
+    def _current_half(self) -> Half:
+        assert self._plan is not None
+        return self._plan.training if self.trainer.training else self._plan.validation
+
+    @_runs_user_code
+    def _fetch(self, half: Half) -> bool:
+        return half.fetch()
+
+    @_runs_user_code
+    def training_step(self, batch: Any, batch_idx: int) -> dict[str, torch.Tensor] | None:
+        if not self._current_half.run():
+            return None
+        loss = self.stage.loss
+        assert self._host is not None
+        self._host.refresh_bar(loss)
+        return {"loss": torch.as_tensor(loss).detach()} if isinstance(loss, _NUMBERS) else None
+
+    def validation_step(self, batch: Any, batch_idx: int) -> dict[str, torch.Tensor] | None:
+        return self.training_step(batch, batch_idx)
+
+    @_runs_user_code
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        """Look ahead, since Lightning must know now whether validation comes next."""
+        trainer, half = self.trainer, self._current_half
+        if trainer.is_last_batch or 0 <= trainer.max_steps <= trainer.global_step:
+            half.finish()
+        elif not trainer.should_stop:
+            half.fetch()
+        if half.finished:
+            internals.end_training_batches(trainer)
+
+    # What Lightning would do to the model, and Catalyst did not
+
+    def on_validation_model_eval(self) -> None:
+        """Each loader sets the mode when it starts."""
+
+    def on_validation_model_train(self) -> None:
+        """The model stays in the mode of the last loader."""
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Lightning calls this as it starts; gradients left by an earlier run carry over."""
+        if self._plan is not None or self._host is None:
+            super().zero_grad(set_to_none)

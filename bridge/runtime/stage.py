@@ -1,0 +1,129 @@
+"""What the runtime asks of a generation of Catalyst."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import torch
+
+from bridge.runtime.host import Host
+
+
+def is_training_loader(name: str) -> bool:
+    return name.startswith("train")
+
+
+def find_loss(batch_metrics: Mapping[str, Any], *preferred: object) -> Any:
+    """The batch metric that best deserves to be shown as the loss, if any."""
+    for name in preferred:
+        if isinstance(name, str) and name in batch_metrics:
+            return batch_metrics[name]
+    return next((value for name, value in batch_metrics.items() if "loss" in str(name)), None)
+
+
+class Stage(ABC):
+    """One stage of one runner. Each step does what the release did there, events included.
+
+    The runtime calls them in this order, and sets the gradient mode around each:
+
+        attach, start
+          start_epoch
+            start_loader; run_batch for each of batches(); end_loader
+          end_epoch
+        end
+    """
+
+    title = ""
+    """Names the stage in the progress bar."""
+
+    @property
+    @abstractmethod
+    def is_verbose(self) -> bool:
+        """Asks for a progress bar even if nothing trains."""
+
+    @property
+    @abstractmethod
+    def trains(self) -> bool:
+        """False if it is known before `start` that no loader trains."""
+
+    @property
+    @abstractmethod
+    def preferred_device(self) -> torch.device:
+        """Where the release would have run, asked before `start`."""
+
+    @property
+    @abstractmethod
+    def model(self) -> Any:
+        """A module or a dict of them; None while there is none."""
+
+    @property
+    @abstractmethod
+    def optimizer(self) -> Any:
+        """An optimizer, a dict of them, or None."""
+
+    @property
+    @abstractmethod
+    def loaders(self) -> Mapping[str, Any]:
+        """The loaders of the epoch that has just started, in order."""
+
+    @property
+    @abstractmethod
+    def num_epochs(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def epochs_left(self) -> int:
+        """Asked between epochs; 0 after an early stop."""
+
+    @property
+    @abstractmethod
+    def loss(self) -> Any:
+        """The loss of the batch that has just run, or None."""
+
+    @property
+    @abstractmethod
+    def epoch_metrics(self) -> Mapping[str, Mapping[str, Any]]:
+        """The metrics of this epoch so far, by loader."""
+
+    @property
+    @abstractmethod
+    def prints_metrics(self) -> bool:
+        """Whether one of the runner's own loggers reports each epoch on the console."""
+
+    @abstractmethod
+    def attach(self, host: Host) -> None:
+        """Hand the runner the services of the Trainer that it runs under."""
+
+    @abstractmethod
+    def start(self, num_epochs: int | None) -> None:
+        """Build everything and fire the start event. `num_epochs` replaces the runner's own."""
+
+    @abstractmethod
+    def start_epoch(self) -> None: ...
+
+    @abstractmethod
+    def start_evaluation(self) -> None:
+        """Make ready for loaders that run outside any epoch."""
+
+    @abstractmethod
+    def start_loader(self, name: str, loader: Any) -> None: ...
+
+    @abstractmethod
+    def batches(self) -> Iterator[Any]:
+        """The batches of the started loader, up to where the release would leave it."""
+
+    @abstractmethod
+    def run_batch(self, batch: Any) -> None: ...
+
+    @abstractmethod
+    def end_loader(self) -> None: ...
+
+    @abstractmethod
+    def end_epoch(self) -> None: ...
+
+    @abstractmethod
+    def end(self) -> None: ...
+
+    @abstractmethod
+    def fail(self, exception: BaseException) -> None:
+        """Fire the exception event, whose listeners may raise the exception again."""

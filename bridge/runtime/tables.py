@@ -1,0 +1,55 @@
+"""CSV files of metrics, in which every value stays under its own name."""
+
+import csv
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bridge.utils.files import reporting_write_errors, write_text
+
+
+class MetricTable:
+    """`step`, then the metrics by name. Goes on in an existing file, and widens it as needed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._columns: list[str] = []
+
+    def append(self, step: int, metrics: Mapping[str, Any]) -> None:
+        # A metric called `step` gets a column of its own.
+        cells = {str(name): value for name, value in metrics.items()}
+        if not self._columns or not cells.keys() <= set(self._columns[1:]):
+            self._rewrite(set(cells))
+        with (
+            reporting_write_errors(self.path),
+            self.path.open("a", encoding="utf-8", newline="") as file,
+        ):
+            file.write(_lines([[step, *(cells.get(name, "") for name in self._columns[1:])]]))
+
+    def _rewrite(self, names: set[str]) -> None:
+        earlier = self._read()
+        columns = sorted(names.union(*(cells for _, cells in earlier)))
+        self._columns = ["step", *columns]
+        rows = [[step, *(cells.get(name, "") for name in columns)] for step, cells in earlier]
+        write_text(self.path, _lines([self._columns, *rows]))
+
+    def _read(self) -> list[tuple[str, dict[str, str]]]:
+        """The rows so far. Catalyst wrote a new header for each run, and values beyond it."""
+        if not self.path.exists():
+            return []
+        rows, names = [], []
+        with self.path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            for step, *values in filter(None, csv.reader(file)):
+                if step == "step":
+                    names = values
+                else:
+                    unnamed = [f"unnamed_{index}" for index in range(len(names), len(values))]
+                    rows.append((step, dict(zip([*names, *unnamed], values, strict=False))))
+        return rows
+
+
+def _lines(rows: list[list[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()

@@ -1,0 +1,43 @@
+"""The sizes of a loader. Anything iterable is a loader here, so each may be unknown."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch.utils.data import DistributedSampler
+
+
+def length_of(sized: Any) -> int | None:
+    try:
+        return len(sized)
+    except (TypeError, NotImplementedError):
+        return None
+
+
+def nominal_batch_size(loader: Any) -> int | None:
+    """The batch size that the loader or its batch sampler was given."""
+    batch_sampler = getattr(loader, "batch_sampler", None)
+    return getattr(batch_sampler, "batch_size", None) or getattr(loader, "batch_size", None)
+
+
+def measured_batch_size(batch: Any) -> int | None:
+    """The length of a batch's first value, or failing that of the first that has one."""
+    if isinstance(batch, Mapping):
+        values = batch.values()
+    elif isinstance(batch, list | tuple):
+        values = batch  # type: ignore[assignment]
+    elif hasattr(batch, "shape"):
+        # Catalyst takes `len(batch[0])` here too, and weighs its means by that.
+        return next(iter(batch.shape[1:2] or batch.shape[:1]), None)
+    else:
+        values = getattr(batch, "__dict__", {}).values()
+    for value in values:
+        if (length := length_of(value)) is not None:
+            return length
+    return None
+
+
+def set_sampler_epoch(loader: Any, epoch: int) -> None:
+    """Catalyst told a `DistributedSampler` the epoch, and no other sampler."""
+    sampler = getattr(loader, "sampler", None)
+    if isinstance(sampler, DistributedSampler):
+        sampler.set_epoch(epoch)
