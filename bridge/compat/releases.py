@@ -23,9 +23,6 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "22.04": {},
 }
 
-# What a generation means where nothing names a release.
-_REFERENCES = {19: "19.11.1", 22: "22.04"}
-
 
 @dataclass(frozen=True)
 class Release:
@@ -48,6 +45,8 @@ def _build_table() -> dict[tuple[int, ...], Release]:
 
 
 _RELEASES = _build_table()
+# What a generation means where nothing names a release.
+_REFERENCES = {it[0]: _RELEASES[it] for it in map(_numbers, ("19.11.1", "22.04"))}
 _installed: Release | None = None
 
 
@@ -78,4 +77,4 @@ def current(generation: int) -> Release:
     """The installed release if it is of this generation, else the generation's reference."""
     if _installed is not None and _installed.generation == generation:
         return _installed
-    return find(_REFERENCES[generation])
+    return _REFERENCES[generation]

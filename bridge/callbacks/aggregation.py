@@ -1,0 +1,37 @@
+"""Several losses or metrics as one."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+
+from bridge.callbacks.lookup import pick
+from bridge.errors import UsageError, suggest
+
+MODES = ("sum", "mean", "weighted_sum", "weighted_mean")
+
+
+def normalise_selection(selection: Any, mode: str) -> list[str] | dict[str, float] | None:
+    """Names, names with their final weights, or None for everything."""
+    if mode not in MODES:
+        raise UsageError(f"`{mode}` is not a way to aggregate", fix=suggest(mode, MODES))
+    if mode.startswith("weighted") != isinstance(selection, Mapping):
+        wanted = "a dict of weights" if mode.startswith("weighted") else "a list of names"
+        raise UsageError(f"mode `{mode}` takes {wanted}, not {selection!r}")
+    if isinstance(selection, Mapping):
+        total = sum(selection.values()) if mode == "weighted_mean" else 1
+        return {name: weight / total for name, weight in selection.items()}
+    return [selection] if isinstance(selection, str) else selection and list(selection)
+
+
+def select(values: Mapping[str, Any], selection: Iterable[str] | None) -> list[Any]:
+    if selection is None:
+        return list(values.values())
+    if isinstance(selection, Mapping):
+        return [pick(values, name, "metric") * weight for name, weight in selection.items()]
+    return [pick(values, name, "metric") for name in selection]
+
+
+def combine(terms: list[torch.Tensor], mode: str) -> torch.Tensor:
+    stacked = torch.stack(terms)
+    return stacked.mean() if mode == "mean" else stacked.sum()

@@ -1,0 +1,100 @@
+"""Which loaders run in an epoch, and in which of them a callback is on."""
+
+import inspect
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from bridge.errors import UsageError
+
+
+@dataclass(frozen=True)
+class InEpochs:
+    """A number is a period; a list names the epochs."""
+
+    epochs: Any
+    wanted: bool
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.epochs, int | float | list | tuple | range | set):
+            raise UsageError(f"epochs are a period or a list of numbers, not {self.epochs!r}")
+
+    def __call__(self, epoch: int, loader: str) -> bool:
+        if isinstance(self.epochs, int | float):
+            return (epoch % int(self.epochs) == 0) == self.wanted
+        return (epoch in self.epochs) == self.wanted
+
+
+class InLoaders:
+    """A name, a list of names, or a mapping from a name to its epoch or epochs."""
+
+    def __init__(self, loaders: Any, wanted: bool) -> None:
+        self._wanted = wanted
+        self._epochs: dict[str, set[int] | None]
+        try:
+            if isinstance(loaders, Mapping):
+                self._epochs = {name: _as_epochs(epochs) for name, epochs in loaders.items()}
+            else:
+                self._epochs = dict.fromkeys([loaders] if isinstance(loaders, str) else loaders)
+        except (TypeError, ValueError):
+            raise UsageError(f"loaders are names, or names with epochs, not {loaders!r}") from None
+
+    def __call__(self, epoch: int, loader: str) -> bool:
+        epochs = self._epochs.get(loader, set())
+        return (epochs is None or epoch in epochs) == self._wanted
+
+
+def _as_epochs(epochs: Any) -> set[int]:
+    return {int(epochs)} if isinstance(epochs, int | float) else set(map(int, epochs))
+
+
+def choose_gate(
+    epochs: Any, ignore_epochs: Any, loaders: Any, ignore_loaders: Any
+) -> Callable[[int, str], bool] | None:
+    """The first rule that is given; Catalyst does not combine them."""
+    rules: list[tuple[Any, Any, bool]] = [
+        (InEpochs, epochs, True),
+        (InEpochs, ignore_epochs, False),
+        (InLoaders, loaders, True),
+        (InLoaders, ignore_loaders, False),
+    ]
+    return next((gate(rule, wanted) for gate, rule, wanted in rules if rule is not None), None)
+
+
+def as_filter(function: Any, arguments: tuple[str, ...]) -> Callable[..., bool]:
+    """A function, or the text of a lambda: code in a config, with the trust of a script."""
+    expected = f"a function of ({', '.join(arguments)})"
+    if function is None:
+        raise UsageError("give one of epochs, ignore_epochs, loaders, ignore_loaders or filter_fn")
+    if isinstance(function, str):
+        try:
+            function = eval(function, {})
+        except (SyntaxError, NameError) as error:
+            raise UsageError(f"`filter_fn` must be {expected}: {error}") from None
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        raise UsageError(f"`filter_fn` must be {expected}") from None
+    return function
+
+
+def read_periods(periods: Mapping[str, Any]) -> dict[str, int]:
+    for name, period in periods.items():
+        if not isinstance(period, int | float):
+            raise TypeError(f"the period of `{name}` must be a number, not {period!r}")
+        if int(period) < 0:
+            raise UsageError(f"the period of `{name}` cannot be negative")
+    return {name: int(period) for name, period in periods.items()}
+
+
+def loaders_due(loaders: Mapping[str, Any], periods: Mapping[str, int], epoch: int) -> Any:
+    """The loaders whose period divides the epoch. A period of 0 means never."""
+    due = OrderedDict(
+        (name, loader)
+        for name, loader in loaders.items()
+        if (period := periods.get(name, 1)) and epoch % period == 0
+    )
+    if not due:
+        raise UsageError(f"the periods {dict(periods)} leave no loader for epoch {epoch}")
+    return due

@@ -1,0 +1,64 @@
+"""Accumulation, clipping, decoupled weight decay and the step."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from torch import nn
+from torch.optim import Optimizer
+
+from bridge.errors import UsageError
+from bridge.utils.optimizers import get_optimizer_momentum
+
+Clip = Callable[[Iterable[nn.Parameter]], Any]
+
+
+def step_is_due(batches_counted: int, accumulation_steps: int, shortfall: int = 0) -> bool:
+    return (batches_counted + shortfall) % accumulation_steps == 0
+
+
+def bind_clip(function: Any, arguments: Mapping[str, Any] | None) -> Clip | None:
+    if function is None and arguments:
+        raise UsageError(
+            "`grad_clip_params` is given without `grad_clip_fn`",
+            fix="add grad_clip_fn=torch.nn.utils.clip_grad_norm_",
+        )
+    return functools.partial(function, **arguments) if arguments else function
+
+
+def parameters_of(model: Any) -> list[nn.Parameter]:
+    """The parameters of a model, or of every model of a dict; shared ones count once."""
+    models = model.values() if isinstance(model, dict) else [model]
+    return list(dict.fromkeys(parameter for each in models for parameter in each.parameters()))
+
+
+def take_weight_decay(optimizer: Optimizer) -> list[float]:
+    """Switch off the optimizer's own decay, and return each group's."""
+    decays = [group.get("weight_decay", 0.0) for group in optimizer.param_groups]
+    put_weight_decay(optimizer, [0.0] * len(decays))
+    return decays
+
+
+def put_weight_decay(optimizer: Optimizer, decays: Iterable[float]) -> None:
+    for group, decay in zip(optimizer.param_groups, decays, strict=False):
+        group["weight_decay"] = decay
+
+
+def step_group_by_group(optimizer: Optimizer, decays: Iterable[float], clip: Clip | None) -> None:
+    """Decay and clip each parameter group by itself, then step."""
+    for group, decay in zip(optimizer.param_groups, decays, strict=False):
+        for parameter in group["params"] if decay > 0 else ():
+            # Not in place: a `state_dict()` that a user kept as a snapshot stayed as it was.
+            parameter.data = parameter.data.add(parameter.data, alpha=-decay * group["lr"])
+        if clip is not None:
+            clip(group["params"])
+    optimizer.step()
+
+
+def rates_of(optimizer: Optimizer, key: str | None = None, separator: str = "/") -> dict[str, Any]:
+    """`lr` and, if there is one, `momentum` of the first group, as metrics."""
+    suffix = "" if key is None else f"{separator}{key}"
+    rates = {f"lr{suffix}": optimizer.param_groups[0]["lr"]}
+    if (momentum := get_optimizer_momentum(optimizer)) is not None:
+        rates[f"momentum{suffix}"] = momentum
+    return rates

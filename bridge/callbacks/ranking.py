@@ -1,0 +1,56 @@
+"""Comparing epochs: which checkpoints to keep, and when to stop."""
+
+import math
+from collections.abc import Callable
+from typing import TypeVar
+
+from bridge.utils.comparison import MetricHandler
+
+_Entry = TypeVar("_Entry")
+
+
+def beats(score: float, best: float | None, minimize: bool) -> bool:
+    """Strictly better. NaN beats nothing, and any number beats it."""
+    if math.isnan(score):
+        return False
+    return best is None or math.isnan(best) or (score < best if minimize else score > best)
+
+
+def rerank(
+    entries: list[_Entry], score_of: Callable[[_Entry], float], minimize: bool, keep: int
+) -> list[_Entry]:
+    """Sort best first, in place, and cut to `keep`. Returns what was cut. Ties keep their order."""
+
+    def badness(entry: _Entry) -> tuple[bool, float]:
+        score = score_of(entry)
+        return (True, 0.0) if math.isnan(score) else (False, score if minimize else -score)
+
+    entries.sort(key=badness)
+    dropped = entries[keep:]
+    del entries[keep:]
+    return dropped
+
+
+def progress_test(
+    minimize: bool, min_delta: float, maximising_tolerates_drop: bool
+) -> MetricHandler:
+    """Early stopping's test of a score against the best."""
+    reversed_margin = maximising_tolerates_drop and not minimize
+    return MetricHandler(minimize, -min_delta if reversed_margin else min_delta)
+
+
+class BestScore:
+    """Mixin: remembers the best score, as `is_better` judges it."""
+
+    is_better: Callable[[float, float], bool]
+    best_score: float | None = None
+
+    def _record_score(self, score: float, first_can_be_bad: bool) -> bool:
+        """Whether this epoch counts as progress."""
+        if self.best_score is None:
+            self.best_score = score
+            return not first_can_be_bad or self.is_better(score, score)
+        improved = self.is_better(score, self.best_score)
+        if improved:
+            self.best_score = score
+        return improved

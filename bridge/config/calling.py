@@ -1,0 +1,68 @@
+"""Calling what a config names, and telling its mistakes from errors in the code called."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from bridge.errors import ConfigError, suggest
+from bridge.notices import notify
+
+
+class ComponentError(ConfigError):
+    """A component that a config names or calls wrongly. Whoever has the file adds the line."""
+
+    def __init__(
+        self,
+        problem: str,
+        *,
+        fix: str | None = None,
+        component: str | None = None,
+        argument: str | None = None,
+    ) -> None:
+        super().__init__(problem, fix=fix)
+        self.component = component
+        self.argument = argument
+
+
+def parameters_of(factory: Any) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(factory).parameters
+    except (ValueError, TypeError):
+        return {}
+
+
+def call(factory: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call a factory. Arguments that do not fit its signature are the config's mistake."""
+    if "verbose" in kwargs and _lost_verbose(factory):
+        notify(f"{name} has no `verbose` in today's PyTorch; it only printed, and is left out")
+        kwargs = {key: value for key, value in kwargs.items() if key != "verbose"}
+    try:
+        return factory(*args, **kwargs)
+    except TypeError:
+        check_arguments(factory, name, args, kwargs)
+        raise
+
+
+def _lost_verbose(factory: Any) -> bool:
+    is_torch_scheduler = getattr(factory, "__module__", None) == "torch.optim.lr_scheduler"
+    return is_torch_scheduler and "verbose" not in parameters_of(factory)
+
+
+def check_arguments(
+    function: Callable[..., Any], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> None:
+    try:
+        signature = inspect.signature(function)
+    except (ValueError, TypeError):
+        return
+    known = signature.parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values()):
+        for argument in kwargs:
+            if argument not in known:
+                problem = f"{name} has no argument `{argument}`"
+                fix = suggest(argument, known)
+                raise ComponentError(problem, fix=fix, component=name, argument=argument) from None
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise ComponentError(f"{name}: {error}", component=name) from None

@@ -1,0 +1,62 @@
+"""Importing a project's experiment folder as Catalyst did."""
+
+import importlib
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from bridge.errors import ConfigError
+
+# The folder imported last, and what was on `sys.path` only for its sake.
+_imported: tuple[Path, list[str]] | None = None
+
+
+def import_module(expdir: str | os.PathLike[str]) -> ModuleType:
+    """Import a folder as a package. It and its parent go on the path, for bare sibling imports."""
+    global _imported
+    folder = Path(os.path.abspath(expdir))
+    entry = folder / "__init__.py"
+    if not entry.is_file():
+        raise ConfigError(
+            f"the expdir `{expdir}` has no __init__.py"
+            if folder.is_dir()
+            else f"the expdir `{expdir}` is not in {Path.cwd()}",
+            fix="run from the project's folder, or pass --expdir",
+        )
+    if _imported is None or _imported[0] != folder:
+        if _imported is not None:
+            _forget(*_imported)
+        _imported = folder, [str(folder.parent), str(folder)]
+        sys.path[:0] = _imported[1]
+        importlib.invalidate_caches()
+    known = sys.modules.get(folder.name)
+    if known is not None and _lies_in(known, folder):
+        return known
+    spec = importlib.util.spec_from_file_location(folder.name, entry)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[folder.name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[folder.name]
+        raise
+    return module
+
+
+def _forget(folder: Path, path_entries: list[str]) -> None:
+    """Most projects call their package `src`; a second one must not get the first one's modules."""
+    for name, module in list(sys.modules.items()):
+        top_level = name.partition(".")[0]
+        is_sibling = (folder / top_level).is_dir() or (folder / f"{top_level}.py").is_file()
+        if (top_level == folder.name or is_sibling) and _lies_in(module, folder):
+            del sys.modules[name]
+    for entry in path_entries:
+        if entry in sys.path:
+            sys.path.remove(entry)
+
+
+def _lies_in(module: ModuleType, folder: Path) -> bool:
+    file = getattr(module, "__dict__", {}).get("__file__")
+    return file is not None and Path(os.path.abspath(file)).is_relative_to(folder)

@@ -1,0 +1,62 @@
+"""The config helpers that users' scripts call."""
+
+import json
+import os
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from bridge.config.reading import decode, format_of, parse_json, parse_yaml, read_text
+from bridge.utils.files import replacing
+
+
+def load_ordered_yaml(
+    stream: Any, Loader: Any = None, object_pairs_hook: Callable[..., Any] = OrderedDict
+) -> Any:
+    """Read YAML as `fit` does. `Loader` is accepted, but Python tags are never run."""
+    content = stream.read() if hasattr(stream, "read") else stream
+    text = decode(content) if isinstance(content, bytes) else content
+    data, _ = parse_yaml(text, getattr(stream, "name", "<yaml>"))
+    return data if object_pairs_hook is OrderedDict else _with_mappings(data, object_pairs_hook)
+
+
+def load_config(
+    path: str | os.PathLike[str],
+    ordered: bool = False,
+    data_format: str | None = None,
+    encoding: str = "utf-8",
+) -> Any:
+    """Read a YAML or JSON file. As in Catalyst, `1e-3` in YAML is a number only if `ordered`."""
+    file = Path(path)
+    text = read_text(file) if encoding == "utf-8" else file.read_text(encoding)
+    is_json = format_of(file, data_format) == "json"
+    data, _ = (parse_json if is_json else parse_yaml)(text, str(file))
+    if not ordered:
+        data = json.loads(text) if is_json and data is not None else yaml.safe_load(text)
+    return {} if data is None else data
+
+
+def save_config(
+    config: Any,
+    path: str | os.PathLike[str],
+    data_format: str | None = None,
+    encoding: str = "utf-8",
+    ensure_ascii: bool = False,
+    indent: int = 2,
+) -> None:
+    """Write a YAML or JSON file that `load_config` reads back."""
+    if format_of(Path(path), data_format) == "json":
+        text = json.dumps(config, indent=indent, ensure_ascii=ensure_ascii)
+    else:
+        text = yaml.dump(_with_mappings(config, dict), sort_keys=False, allow_unicode=True)
+    with replacing(path) as stream:
+        stream.write(text.encode(encoding))
+
+
+def _with_mappings(value: Any, make: Callable[..., Any]) -> Any:
+    if isinstance(value, Mapping):
+        return make([(key, _with_mappings(item, make)) for key, item in value.items()])
+    return [_with_mappings(it, make) for it in value] if isinstance(value, list | tuple) else value

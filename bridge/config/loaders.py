@@ -1,0 +1,86 @@
+"""DataLoaders from datasets and a config's loader parameters."""
+
+import functools
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
+
+from bridge.config.calling import call
+from bridge.config.merging import merge_dicts
+from bridge.errors import ConfigError, suggest
+from bridge.notices import notify
+from bridge.runtime.stage import is_training_loader
+from bridge.utils.seeding import set_global_seed
+
+_DECIDED_BY_BATCH_SAMPLER = ("batch_size", "shuffle", "sampler", "drop_last")
+
+
+def gpu_factor(per_gpu_scaling: bool, distributed: bool) -> int:
+    """`per_gpu_scaling` makes a batch size count once for each GPU of a single process."""
+    return max(torch.cuda.device_count(), 1) if per_gpu_scaling and not distributed else 1
+
+
+def _seed_worker(seed: int, worker: int) -> None:
+    set_global_seed(seed + worker)
+
+
+def build_loaders(
+    datasets: Mapping[str, Any],
+    *,
+    batch_size: int,
+    num_workers: int,
+    drop_last: bool,
+    loaders_params: Mapping[str, Any],
+    factor: int,
+    seed: int,
+    distributed: bool,
+) -> OrderedDict[str, DataLoader[Any]]:
+    """Each dataset may be a dict of DataLoader arguments, which lose to those of the config.
+
+    As in Catalyst, a loader's own `batch_size` and `num_workers` stay in force for later loaders.
+    """
+    for name in loaders_params.keys() - datasets.keys():
+        notify(
+            f"`loaders_params` names `{name}`, which is no loader here: {suggest(name, datasets)}"
+        )
+    loaders = OrderedDict()
+    for name, source in datasets.items():
+        own = dict(loaders_params.get(name) or {})
+        batch_size = own.pop("batch_size", batch_size)
+        num_workers = own.pop("num_workers", num_workers)
+        if factor > 1:
+            batch_size, num_workers = batch_size * factor, num_workers * factor
+        sizes = {"batch_size": batch_size, "num_workers": num_workers, "drop_last": drop_last}
+        arguments = {"pin_memory": torch.cuda.is_available(), **sizes, **own}
+        if isinstance(source, dict):
+            arguments = merge_dicts(source, arguments)
+        else:
+            arguments["dataset"] = source
+        # The same stream in every epoch, as in Catalyst.
+        arguments.setdefault("worker_init_fn", functools.partial(_seed_worker, seed))
+        _choose_sampling(name, arguments, distributed)
+        loaders[name] = call(DataLoader, "DataLoader", (), arguments)
+    return loaders
+
+
+def _choose_sampling(name: str, arguments: dict[str, Any], distributed: bool) -> None:
+    if "dataset" not in arguments:
+        raise ConfigError(f"the DataLoader arguments of `{name}` have no `dataset`")
+    has_batch_sampler = arguments.get("batch_sampler") is not None
+    if distributed:
+        if arguments.get("sampler") is None:
+            arguments["sampler"] = DistributedSampler(arguments["dataset"])
+        if has_batch_sampler or not isinstance(arguments["sampler"], DistributedSampler):
+            raise ConfigError(f"when distributed, `{name}` can only have a DistributedSampler")
+    has_own_order = arguments.get("sampler") is not None or isinstance(
+        arguments["dataset"], IterableDataset
+    )
+    shuffle = is_training_loader(name) and not has_own_order
+    if bool(arguments.get("shuffle", shuffle)) != shuffle and not has_batch_sampler:
+        notify(f"`shuffle` of the loader `{name}` is {shuffle} whatever is set, as in Catalyst")
+    arguments["shuffle"] = shuffle
+    for key in _DECIDED_BY_BATCH_SAMPLER if has_batch_sampler else ():
+        arguments.pop(key, None)
