@@ -44,3 +44,10 @@ class LoggerCallback(Callback):
 
     def __init__(self, order: int | None = None) -> None:
         super().__init__(CallbackOrder.Internal if order is None else order)
+
+
+def take_from_state(callback: Callback, state: RunnerState, names: list[str]) -> None:
+    """Let fields of the state, and so command-line arguments, replace a callback's own settings."""
+    for name in names:
+        if getattr(state, name, None) is not None:
+            setattr(callback, name, getattr(state, name))

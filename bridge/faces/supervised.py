@@ -1,0 +1,64 @@
+"""How every generation's supervised runner feeds its model and names the result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bridge.errors import UsageError
+from bridge.metrics.lookup import pick
+
+
+def name_pair(batch: Any, input_key: Any, target_key: Any) -> Any:
+    """`(x, y)` as a dict; any other kind of batch as it is."""
+    if not isinstance(batch, tuple | list):
+        return batch
+    if len(batch) != 2 or isinstance(input_key, list):
+        raise UsageError(
+            f"a batch of {len(batch)} values does not fit `{input_key}` and `{target_key}`",
+            fix="have the dataset give a dict, or a pair for a single input key",
+        )
+    return {input_key: batch[0], target_key: batch[1]}
+
+
+def _form_of(key: Any) -> str:
+    if isinstance(key, str | list | tuple | None):
+        return "none" if key is None else "str" if isinstance(key, str) else "list"
+    raise UsageError(f"a runner's key is a name, a list of names or None, not {key!r}")
+
+
+class KeyedForward:
+    """Mixin: `forward`, by the form of the keys. The private names are ones that users override."""
+
+    model: Any
+
+    def _model_keys(self) -> tuple[Any, Any]:
+        """The input key and the output key, which generations store under different names."""
+        raise NotImplementedError
+
+    def _choose_processing(self) -> None:
+        input_key, output_key = self._model_keys()
+        self._process_input = getattr(self, f"_process_input_{_form_of(input_key)}")
+        self._process_output = getattr(self, f"_process_output_{_form_of(output_key)}")
+
+    def _process_input_str(self, batch: Mapping[str, Any], **kwargs: Any) -> Any:
+        return self.model(pick(batch, self._model_keys()[0], self), **kwargs)
+
+    def _process_input_list(self, batch: Mapping[str, Any], **kwargs: Any) -> Any:
+        return self.model(
+            **{key: pick(batch, key, self) for key in self._model_keys()[0]}, **kwargs
+        )
+
+    def _process_input_none(self, batch: Mapping[str, Any], **kwargs: Any) -> Any:
+        return self.model(**batch, **kwargs)
+
+    def _process_output_str(self, output: Any) -> Any:
+        return {self._model_keys()[1]: output}
+
+    def _process_output_list(self, output: Any) -> Any:
+        return dict(zip(self._model_keys()[1], output, strict=False))
+
+    def _process_output_none(self, output: Any) -> Any:
+        return output
+
+    def forward(self, batch: Mapping[str, Any], **kwargs: Any) -> Any:
+        """The model's outputs for a batch, by name."""
+        return self._process_output(self._process_input(batch, **kwargs))

@@ -1,0 +1,1 @@
+"""The 19.x callbacks that drive training. The metric callbacks are in `metrics`."""

@@ -1,0 +1,42 @@
+"""Collecting a model's outputs."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bridge.faces.v19.callback import Callback, CallbackOrder, take_from_state
+from bridge.utils.files import replacing
+
+if TYPE_CHECKING:
+    from bridge.faces.v19.state import RunnerState
+
+
+class InferCallback(Callback):
+    """Keeps the last loader's outputs in `predictions`; may save `{loader}.{key}.npy` files."""
+
+    def __init__(self, out_dir: str | None = None, out_prefix: str | None = None) -> None:
+        super().__init__(CallbackOrder.Internal)
+        self.out_dir, self.out_prefix = out_dir, out_prefix
+        self.predictions: dict[str, Any] = defaultdict(list)
+        self._keys_from_state = ["out_dir", "out_prefix"]
+
+    def on_stage_start(self, state: RunnerState) -> None:
+        take_from_state(self, state, self._keys_from_state)
+        if self.out_dir is not None:
+            self.out_prefix = f"{self.out_dir}/{self.out_prefix or '.'}"
+
+    def on_loader_start(self, state: RunnerState) -> None:
+        self.predictions = defaultdict(list)
+
+    def on_batch_end(self, state: RunnerState) -> None:
+        for key, value in state.output.items():
+            self.predictions[key].append(value.detach().cpu().numpy())
+
+    def on_loader_end(self, state: RunnerState) -> None:
+        self.predictions = {key: np.concatenate(parts) for key, parts in self.predictions.items()}
+        for key, array in self.predictions.items() if self.out_prefix is not None else ():
+            with replacing(f"{self.out_prefix}/{state.loader_name}.{key}.npy") as stream:
+                np.save(stream, array)

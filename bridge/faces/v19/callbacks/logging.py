@@ -1,0 +1,187 @@
+"""The loggers of 19.x, which are callbacks."""
+
+from __future__ import annotations
+
+import json
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from torch.utils.tensorboard import SummaryWriter
+
+from bridge.errors import UsageError
+from bridge.faces.v19.callback import CallbackOrder, LoggerCallback
+from bridge.runtime.boards import close_boards, open_board, write_scalars
+from bridge.runtime.console import say
+from bridge.utils.files import reporting_write_errors
+from bridge.utils.numbers import numeric_items
+
+if TYPE_CHECKING:
+    from bridge.faces.v19.state import RunnerState
+
+
+def _epoch_lines(state: RunnerState, without: tuple[str, ...] = ()) -> list[str]:
+    position = f"{state.stage_epoch_log}/{state.num_epochs} * Epoch {state.epoch_log}"
+    lines = []
+    for loader, metrics in state.metrics.epoch_values.items():
+        values = [
+            it for it in sorted(numeric_items(metrics).items()) if not it[0].startswith(without)
+        ]
+        cells = (f"{name}={value:{'1.3e' if value < 1e-4 else '.4f'}}" for name, value in values)
+        lines.append(f"{position} ({loader}): {' | '.join(cells)}")
+    return lines
+
+
+class MetricsFormatter(logging.Formatter, ABC):
+    """Formats a record that carries the state as `extra={"state": state}`."""
+
+    def __init__(self, message_prefix: str) -> None:
+        super().__init__(message_prefix + "{message}", style="{")
+
+    @abstractmethod
+    def _format_message(self, state: RunnerState) -> str: ...
+
+    def format(self, record: Any) -> str:
+        record.msg = self._format_message(record.state)
+        return super().format(record)
+
+
+class TxtMetricsFormatter(MetricsFormatter):
+    """The entries of `log.txt`: the time, then a line for each loader."""
+
+    def __init__(self) -> None:
+        super().__init__("[{asctime}] ")
+
+    def _format_message(self, state: RunnerState) -> str:
+        return "".join(f"\n{line}" for line in _epoch_lines(state))
+
+
+class JsonMetricsFormatter(MetricsFormatter):
+    """An epoch as JSON, with Catalyst's spelling of its first key."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+
+    def _format_message(self, state: RunnerState) -> str:
+        entry = {"metirics": state.metrics.epoch_values, "epoch": state.epoch}
+        return json.dumps(
+            entry | {"time": datetime.now().isoformat()}, indent=1, ensure_ascii=False
+        )
+
+
+class ConsoleLogger(LoggerCallback):
+    """A line for each loader of an epoch, on the console and, with the timers, in `log.txt`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.logger: Any = None
+
+    @staticmethod
+    def _get_logger(logdir: Any) -> logging.Logger:
+        logger = logging.getLogger("metrics_logger")
+        logger.setLevel(logging.INFO)
+        logger.propagate = False
+        if logdir is not None:
+            with reporting_write_errors(logdir):
+                logdir.mkdir(parents=True, exist_ok=True)
+                handler = logging.FileHandler(logdir / "log.txt", encoding="utf-8")
+            handler.setFormatter(TxtMetricsFormatter())
+            logger.addHandler(handler)
+        return logger
+
+    def on_stage_start(self, state: RunnerState) -> None:
+        self.logger = self._get_logger(state.logdir)
+
+    def on_epoch_end(self, state: RunnerState) -> None:
+        self.logger.info("", extra={"state": state})
+        say("\n".join(_epoch_lines(state, without=("_timers/",))))
+
+    def on_stage_end(self, state: RunnerState) -> None:
+        while self.logger is not None and self.logger.handlers:
+            self.logger.handlers.pop().close()
+
+    on_exception = on_stage_end
+
+
+class VerboseLogger(LoggerCallback):
+    """Shows batch metrics on Lightning's progress bar, and lets Ctrl-C end a run quietly."""
+
+    def __init__(
+        self, always_show: Sequence[str] | None = None, never_show: Sequence[str] | None = None
+    ) -> None:
+        super().__init__()
+        self.always_show = ["_timers/_fps"] if always_show is None else always_show
+        self.never_show = never_show or []
+        if both := set(self.always_show) & set(self.never_show):
+            raise UsageError(f"{sorted(both)} cannot be shown both always and never")
+
+    def _need_show(self, key: str) -> bool:
+        is_wanted = key in self.always_show or not key.startswith(("_base", "_timers"))
+        return is_wanted and key not in self.never_show
+
+    def on_batch_end(self, state: RunnerState) -> None:
+        values = state.metrics.batch_values
+        state._host.show({name: value for name, value in values.items() if self._need_show(name)})
+
+    def on_exception(self, state: RunnerState) -> None:
+        if isinstance(state.exception, KeyboardInterrupt):
+            say("Interrupted")
+            state.need_reraise_exception = False
+
+
+class TensorboardLogger(LoggerCallback):
+    """A run `{loader}_log` for each loader, with `/batch` and `/epoch` curves."""
+
+    def __init__(
+        self,
+        metric_names: Sequence[str] | None = None,
+        log_on_batch_end: bool = True,
+        log_on_epoch_end: bool = True,
+    ) -> None:
+        super().__init__()
+        if not (log_on_batch_end or log_on_epoch_end):
+            raise UsageError("TensorboardLogger is set to log neither batches nor epochs")
+        self.metrics_to_log = metric_names
+        self.log_on_batch_end, self.log_on_epoch_end = log_on_batch_end, log_on_epoch_end
+        self.loggers: dict[str, SummaryWriter] = {}
+
+    def _log_metrics(
+        self, metrics: Mapping[str, Any], step: int, mode: str, suffix: str = ""
+    ) -> None:
+        if self.metrics_to_log is not None:
+            metrics = {name: metrics[name] for name in self.metrics_to_log if name in metrics}
+        if mode in self.loggers:
+            write_scalars(self.loggers[mode], metrics, step, suffix)
+
+    def on_loader_start(self, state: RunnerState) -> None:
+        if state.logdir is not None and state.loader_name not in self.loggers:
+            self.loggers[state.loader_name] = open_board(state.logdir / f"{state.loader_name}_log")
+
+    def on_batch_end(self, state: RunnerState) -> None:
+        if self.log_on_batch_end:
+            self._log_metrics(state.metrics.batch_values, state.step, state.loader_name, "/batch")
+
+    def on_loader_end(self, state: RunnerState) -> None:
+        loader = state.loader_name
+        if self.log_on_epoch_end:
+            self._log_metrics(state.metrics.epoch_values[loader], state.epoch_log, loader, "/epoch")
+        for board in self.loggers.values():
+            board.flush()
+
+    def on_stage_end(self, state: RunnerState) -> None:
+        close_boards(self.loggers, state.logdir)
+
+    on_exception = on_stage_end
+
+
+class RaiseExceptionCallback(LoggerCallback):
+    """The last to hear of an exception: raises it, unless `need_reraise_exception` is cleared."""
+
+    def __init__(self) -> None:
+        super().__init__(CallbackOrder.Other + 1)
+
+    def on_exception(self, state: RunnerState) -> None:
+        if state.exception is not None and state.need_reraise_exception:
+            raise state.exception

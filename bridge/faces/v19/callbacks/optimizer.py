@@ -1,0 +1,106 @@
+"""Backward pass, weight decay, clipping and step, in one callback."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from bridge.callbacks import optimization
+from bridge.callbacks.lookup import component, pick
+from bridge.errors import UsageError
+from bridge.faces.v19.callback import Callback, CallbackOrder
+from bridge.faces.v19.registry import GRAD_CLIPPERS
+from bridge.faces.v19.release import quirks
+from bridge.notices import notify
+from bridge.utils.misc import maybe_recursive_call
+from bridge.utils.optimizers import get_optimizer_momentum
+
+if TYPE_CHECKING:
+    from bridge.faces.v19.state import RunnerState
+
+
+class OptimizerCallback(Callback):
+    """Clips each parameter group by itself, and by default applies weight decay itself."""
+
+    def __init__(
+        self,
+        grad_clip_params: Mapping[str, Any] | None = None,
+        accumulation_steps: int = 1,
+        optimizer_key: str | None = None,
+        loss_key: str | None = "loss",
+        decouple_weight_decay: bool = True,
+    ) -> None:
+        super().__init__(CallbackOrder.Optimizer)
+        self.grad_clip_fn = GRAD_CLIPPERS.get_from_params(**grad_clip_params or {})
+        if grad_clip_params and self.grad_clip_fn is None:
+            notify("`grad_clip_params` names no `func`, so nothing is clipped, as in Catalyst")
+        if accumulation_steps > 1 and (shortfall := quirks().accumulation_shortfall):
+            notify(
+                f"`accumulation_steps: {accumulation_steps}` steps after every "
+                f"{accumulation_steps - shortfall} batches, as this Catalyst did"
+            )
+        self.accumulation_steps = accumulation_steps
+        self.optimizer_key, self.loss_key = optimizer_key, loss_key
+        self.decouple_weight_decay = decouple_weight_decay
+        self._optimizer_wd = [0.0]
+        self._accumulation_counter = 0
+
+    __decay_is_taken = False
+
+    @staticmethod
+    def grad_step(*, optimizer: Any, optimizer_wds: Any = 0, grad_clip_fn: Any = None) -> None:
+        decays = optimizer_wds or [0.0] * len(optimizer.param_groups)
+        optimization.step_group_by_group(optimizer, decays, grad_clip_fn)
+
+    def on_stage_start(self, state: RunnerState) -> None:
+        optimizer = component(state, "optimizer", self.optimizer_key, self)
+        state.set_key(optimizer.defaults.get("lr"), "lr", self.optimizer_key)
+        state.set_key(get_optimizer_momentum(optimizer), "momentum", self.optimizer_key)
+
+    def on_epoch_start(self, state: RunnerState) -> None:
+        optimizer = state.get_key("optimizer", self.optimizer_key)
+        self.__decay_is_taken = self.decouple_weight_decay
+        if self.decouple_weight_decay:
+            self._optimizer_wd = optimization.take_weight_decay(optimizer)
+        else:
+            self._optimizer_wd = [0.0] * len(optimizer.param_groups)
+
+    def on_batch_start(self, state: RunnerState) -> None:
+        state.loss = None
+
+    def _get_loss(self, state: RunnerState) -> Any:
+        loss = state.loss
+        if loss is None:
+            raise UsageError("there is no loss to train on", fix="add a CriterionCallback")
+        if self.loss_key is not None and isinstance(loss, dict):
+            loss = pick(loss, self.loss_key, "loss")
+        if isinstance(loss, list | dict):
+            fix = "set `loss_key`, or join them with a CriterionAggregatorCallback"
+            raise UsageError("OptimizerCallback finds several losses", fix=fix)
+        return loss
+
+    def on_batch_end(self, state: RunnerState) -> None:
+        if not state.need_backward:
+            return
+        state._host.backward(self._get_loss(state))
+        self._accumulation_counter += 1
+        counted, shortfall = self._accumulation_counter, quirks().accumulation_shortfall
+        if optimization.step_is_due(counted, self.accumulation_steps, shortfall):
+            self.grad_step(
+                optimizer=state.get_key("optimizer", self.optimizer_key),
+                optimizer_wds=self._optimizer_wd,
+                grad_clip_fn=self.grad_clip_fn,
+            )
+            maybe_recursive_call(state.model, "zero_grad")
+            self._accumulation_counter = 0
+
+    def on_epoch_end(self, state: RunnerState) -> None:
+        self.__decay_is_taken = False
+        if self.decouple_weight_decay:
+            optimizer = state.get_key("optimizer", self.optimizer_key)
+            optimization.put_weight_decay(optimizer, self._optimizer_wd)
+
+    def on_exception(self, state: RunnerState) -> None:
+        """An interrupted epoch must not leave the optimizer without its decay."""
+        if self.__decay_is_taken:
+            OptimizerCallback.on_epoch_end(self, state)

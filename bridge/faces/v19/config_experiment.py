@@ -1,0 +1,268 @@
+"""`ConfigExperiment`: every stage's parts, built anew from a config."""
+
+import contextlib
+import copy
+from collections import OrderedDict
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import nn
+
+from bridge.callbacks.lookup import pick
+from bridge.config.calling import ComponentError, call
+from bridge.config.loaders import build_loaders, gpu_factor
+from bridge.config.merging import merge_dicts
+from bridge.config.parameters import process_model_params
+from bridge.config.stages import split_stages
+from bridge.errors import ConfigError, suggest
+from bridge.faces.v19 import registry
+from bridge.faces.v19.components import load_checkpoint, unpack_checkpoint
+from bridge.faces.v19.experiment import Experiment, add_defaults, default_loggers
+from bridge.utils.misc import get_short_hash, get_utcnow_time
+
+
+def _members(params: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The entries of a `_key_value` section; None for a section that is one component."""
+    if not params.get("_key_value"):
+        return None
+    return {key: it for key, it in params.items() if key != "_key_value" and it is not None}
+
+
+def _build(kind: registry.Registry, params: Mapping[str, Any], /, **more: Any) -> Any:
+    arguments = {key: value for key, value in params.items() if key != "_key_value"}
+    return kind.get_from_params(**arguments, **more)
+
+
+def _is_set(folder: Any) -> bool:
+    return folder is not None and str(folder).lower() != "none"
+
+
+class ConfigExperiment(Experiment):
+    """Subclass it with `get_datasets`."""
+
+    STAGE_KEYWORDS: ClassVar[list[str]] = [
+        f"{kind}_params"
+        for kind in ("criterion", "optimizer", "scheduler", "data", "state", "callbacks")
+    ]
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        self._config: Any = copy.deepcopy(config)
+        args = self._config.get("args") or {}
+        self._initial_seed = args.get("seed", 42)
+        self._verbose = args.get("verbose", False)
+        self._logdir = None
+        if _is_set(args.get("logdir")):
+            self._logdir = str(args["logdir"])
+        elif _is_set(args.get("baselogdir")):
+            self._logdir = f"{args['baselogdir']}/{self._get_logdir(self._config)}"
+        stages = self._config["stages"]
+        shared = (stages.get("state_params"), copy.deepcopy(args), {"logdir": self._logdir})
+        stages["state_params"] = merge_dicts(*shared)
+        self.stages_config = self._get_stages_config(stages)
+
+    def _get_stages_config(self, stages_config: Mapping[str, Any]) -> OrderedDict[str, Any]:
+        return split_stages(stages_config, self.STAGE_KEYWORDS)
+
+    def _get_logdir(self, config: Mapping[str, Any]) -> str:
+        rank = f".rank{self.__rank:02d}" if self.__rank > -1 else ""
+        return f"{get_utcnow_time()}.{get_short_hash(config)}{rank}"
+
+    @property
+    def __rank(self) -> int:
+        return self.distributed_params.get("rank", -1)
+
+    @property
+    def initial_seed(self) -> int:
+        return self._initial_seed
+
+    @property
+    def logdir(self) -> str | None:
+        return self._logdir
+
+    @property
+    def stages(self) -> list[str]:
+        return list(self.stages_config)
+
+    @property
+    def distributed_params(self) -> Mapping[str, Any]:
+        return self._config.get("distributed_params") or {}
+
+    @property
+    def monitoring_params(self) -> Mapping[str, Any]:
+        return self._config.get("monitoring_params") or {}
+
+    def __section(self, stage: str, kind: str) -> dict[str, Any]:
+        return self.stages_config[stage].get(f"{kind}_params") or {}
+
+    def __best_checkpoint(self, name: str) -> Any:
+        path = None if self.logdir is None else Path(self.logdir, "checkpoints", name)
+        if path is None and self._unsaved_best is not None:
+            return self._unsaved_best
+        if path is None or not path.exists():
+            raise ConfigError(
+                f"this stage starts from {path or 'the best checkpoint'}, which is not there",
+                fix="add a CheckpointCallback to the stage before it",
+            )
+        return load_checkpoint(path)
+
+    def get_state_params(self, stage: str) -> dict[str, Any]:
+        return self.__section(stage, "state")
+
+    # Model and criterion
+
+    @staticmethod
+    def _get_model(**params: Any) -> Any:
+        if (members := _members(params)) is None:
+            return _build(registry.MODELS, params)
+        return {key: ConfigExperiment._get_model(**it) for key, it in members.items()}
+
+    def _preprocess_model_for_stage(self, stage: str, model: Any) -> Any:
+        """Every stage but the first starts from the best weights so far."""
+        if stage != self.stages[0]:
+            unpack_checkpoint(self.__best_checkpoint("best.pth"), model=model)
+        return model
+
+    def _postprocess_model_for_stage(self, stage: str, model: Any) -> Any:
+        """Override it to alter the model, say freeze layers, before the optimizer is built."""
+        return model
+
+    def get_model(self, stage: str) -> Any:
+        model = self._get_model(**self._config.get("model_params") or {})
+        if model is None:
+            raise ComponentError("`model_params` names no `model`", argument="model_params")
+        return self._postprocess_model_for_stage(
+            stage, self._preprocess_model_for_stage(stage, model)
+        )
+
+    @staticmethod
+    def _get_criterion(**params: Any) -> Any:
+        if (members := _members(params)) is not None:
+            return {key: ConfigExperiment._get_criterion(**it) for key, it in members.items()}
+        criterion = _build(registry.CRITERIONS, params)
+        on_gpu = isinstance(criterion, nn.Module) and torch.cuda.is_available()
+        return criterion.cuda() if on_gpu else criterion
+
+    def get_criterion(self, stage: str) -> Any:
+        return self._get_criterion(**self.__section(stage, "criterion"))
+
+    # Optimizer and scheduler
+
+    def _get_optimizer(self, stage: str, model: Any, **params: Any) -> Any:
+        if not params.get("optimizer"):
+            return None
+        key, reload = (
+            params.pop("optimizer_key", None),
+            params.pop("load_from_previous_stage", False),
+        )
+        factor = self.__scale_rate(stage, params)
+        rules = params.pop("layerwise_params", None), params.pop("no_bias_weight_decay", True)
+        trained = _trained_models(model, params.pop("_model", None))
+        groups = [group for it in trained for group in process_model_params(it, *rules, factor)]
+        optimizer = _build(registry.OPTIMIZERS, params, params=groups)
+        if reload:
+            checkpoint = self.__best_checkpoint("best_full.pth")
+            unpack_checkpoint(checkpoint, optimizer=optimizer if key is None else {key: optimizer})
+            for group in optimizer.param_groups:  # erases the layerwise options, as in Catalyst
+                group.update({name: it for name, it in params.items() if name != "optimizer"})
+        return optimizer
+
+    def __scale_rate(self, stage: str, params: dict[str, Any]) -> float:
+        """Apply `lr_linear_scaling` to `params`, and return the factor."""
+        scaling = params.pop("lr_linear_scaling", None)
+        if not scaling:
+            return 1.0
+        data = self.__section(stage, "data")
+        gpus = gpu_factor(data.get("per_gpu_scaling", False), self.__rank > -1)
+        factor = data.get("batch_size", 1) * gpus / scaling.get("base_batch_size", 256)
+        params["lr"] = pick(scaling, "lr", "`lr_linear_scaling` key") * factor
+        return factor
+
+    def get_optimizer(self, stage: str, model: Any) -> Any:
+        params = self.__section(stage, "optimizer")
+        if (members := _members(params)) is None:
+            single = {name: value for name, value in params.items() if name != "_key_value"}
+            return self._get_optimizer(stage, model, **single)
+        return {
+            key: self._get_optimizer(stage, model, **it, optimizer_key=key)
+            for key, it in members.items()
+        }
+
+    @staticmethod
+    def _get_scheduler(*, optimizer: Any, **params: Any) -> Any:
+        if (members := _members(params)) is None:
+            return _build_scheduler(None, optimizer, params)
+        return {key: _build_scheduler(key, optimizer, it) for key, it in members.items()}
+
+    def get_scheduler(self, stage: str, optimizer: Any) -> Any:
+        return self._get_scheduler(optimizer=optimizer, **self.__section(stage, "scheduler"))
+
+    # Loaders and callbacks
+
+    def get_loaders(self, stage: str) -> OrderedDict[str, Any]:
+        params = dict(self.__section(stage, "data"))
+        defaults = {"batch_size": 1, "num_workers": 0, "drop_last": False}
+        common: dict[str, Any] = {name: params.pop(name, it) for name, it in defaults.items()}
+        distributed = self.__rank > -1
+        factor = gpu_factor(params.pop("per_gpu_scaling", False), distributed)
+        return build_loaders(
+            call(self.get_datasets, "get_datasets", (), {"stage": stage, **params}),
+            **common,
+            loaders_params=params.get("loaders_params") or {},
+            factor=factor,
+            seed=self.initial_seed,
+            distributed=distributed,
+        )
+
+    @staticmethod
+    def _get_callback(**params: Any) -> Any:
+        wrapper = params.pop("_wrapper", None)
+        callback = _build(registry.CALLBACKS, params)
+        if callback is None:
+            raise ComponentError(f"the callback with {params} has no `callback` to name it")
+        if wrapper is None:
+            return callback
+        return ConfigExperiment._get_callback(**{**wrapper, "base_callback": callback})
+
+    def get_callbacks(self, stage: str) -> OrderedDict[str, Any]:
+        """The stage's callbacks and the default loggers. A null entry switches a shared one off."""
+        entries = self.__section(stage, "callbacks").items()
+        callbacks = OrderedDict(
+            (k, self._get_callback(**it)) for k, it in entries if it is not None
+        )
+        add_defaults(callbacks, default_loggers(stage, self._verbose))
+        return callbacks
+
+
+def _trained_models(model: Any, keys: Any) -> list[nn.Module]:
+    if keys is None:
+        if isinstance(model, dict):
+            fix = f"set `_model`: {suggest('', model)}"
+            raise ComponentError("an optimizer does not say which model it trains", fix=fix)
+        return [model]
+    names = [keys] if isinstance(keys, str) else keys
+    return [
+        pick(model, name, "model") if isinstance(model, dict) else model[name] for name in names
+    ]
+
+
+def _build_scheduler(key: str | None, optimizer: Any, params: Mapping[str, Any]) -> Any:
+    """Of several optimizers, a scheduler gets the one that `_optimizer` or its own key names."""
+    if _members(params) is not None:
+        return ConfigExperiment._get_scheduler(optimizer=optimizer, **params)
+    arguments = dict(params)
+    chosen = arguments.pop("_optimizer", None)
+    if isinstance(optimizer, dict) and chosen is None:
+        # Catalyst handed over the whole dict, so a project's factory may pick from it itself.
+        with contextlib.suppress(TypeError, AttributeError):
+            return _build(registry.SCHEDULERS, arguments, optimizer=optimizer)
+        chosen = next(iter(optimizer)) if len(optimizer) == 1 else key
+        if chosen not in optimizer:
+            raise ComponentError(
+                "a scheduler does not say which optimizer it drives",
+                fix=f"set `_optimizer`: {suggest('', optimizer)}",
+                component=arguments.get("scheduler"),
+            )
+    own = pick(optimizer, chosen, "optimizer") if isinstance(optimizer, dict) else optimizer
+    return _build(registry.SCHEDULERS, arguments, optimizer=own)

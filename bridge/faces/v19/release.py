@@ -1,0 +1,8 @@
+"""The 19.x release in force."""
+
+from bridge.compat import releases
+from bridge.compat.quirks import Quirks
+
+
+def quirks() -> Quirks:
+    return releases.current(19).quirks

@@ -1,0 +1,231 @@
+"""Saving epochs, and going back to one."""
+
+from __future__ import annotations
+
+import copy
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from bridge.callbacks.lookup import loader_metric, pick
+from bridge.callbacks.packing import load_weights, pack_checkpoint, unpack_checkpoint
+from bridge.callbacks.ranking import beats, rerank
+from bridge.errors import UsageError
+from bridge.faces.v22.callback import Callback, CallbackOrder, ICheckpointCallback
+from bridge.faces.v22.misc import get_original_callback
+from bridge.notices import notify
+from bridge.runtime.checkpoint_io import load_checkpoint
+from bridge.runtime.console import say
+from bridge.utils.files import write_json
+
+if TYPE_CHECKING:
+    from bridge.faces.v22.core import IRunner
+
+_COMPONENTS = ("model", "criterion", "optimizer", "scheduler")
+_COUNTERS = ("epoch_step", "batch_step", "sample_step")
+
+
+class Checkpoint(NamedTuple):
+    obj: Any
+    logpath: str
+    metric: float
+
+
+def restore(runner: IRunner, path: str | os.PathLike[str], whole: bool | None = None) -> None:
+    """Load the weights, or the whole runner; by default whatever the file holds."""
+    checkpoint = load_checkpoint(path)
+    if not (whole or (whole is None and "epoch_step" in checkpoint)):
+        load_weights(checkpoint, runner.model)
+        return
+    if "epoch_step" not in checkpoint:
+        fix = 'use `resume_model`, or a file saved with mode="runner"'
+        raise UsageError("this file holds weights alone, not a runner", where=path, fix=fix)
+    unpack_checkpoint(checkpoint, *(getattr(runner, name) for name in _COMPONENTS))
+    for name in _COUNTERS:
+        setattr(runner, name, pick(checkpoint, name, "checkpoint entry"))
+
+
+class CheckpointCallback(ICheckpointCallback):
+    """Saves every epoch and keeps the `topk` best; without `minimize`, the latest."""
+
+    def __init__(
+        self,
+        logdir: str,
+        loader_key: str | None = None,
+        metric_key: str | None = None,
+        minimize: bool | None = None,
+        topk: int = 1,
+        mode: str = "model",
+        save_last: bool = True,
+        save_best: bool = True,
+        resume_model: str | None = None,
+        resume_runner: str | None = None,
+        load_best_on_end: bool = False,
+    ) -> None:
+        super().__init__()
+        if topk < 1 or mode not in ("model", "runner"):
+            raise UsageError("CheckpointCallback takes `topk` from 1, and `mode` model or runner")
+        if minimize is not None and metric_key is None:
+            raise UsageError("CheckpointCallback has `minimize`, but no metric to rank by")
+        if minimize is None and metric_key is not None:
+            notify(
+                f"checkpoints are not ranked by `{metric_key}` and the last epoch is kept, as in "
+                "Catalyst: pass `minimize_valid_metric` (or `minimize`) to keep the best"
+            )
+        self.logdir, self.mode, self.topk = logdir, mode, topk
+        self.loader_key, self.metric_key = loader_key, metric_key
+        self.save_last, self.save_best = save_last, save_best
+        self.load_best_on_end = load_best_on_end
+        self._resume_model, self._resume_runner = resume_model, resume_runner
+        self._is_ranked, self._minimize = minimize is not None, bool(minimize)
+        self._storage: list[Checkpoint] = []
+        self._earlier_best: float | None = None
+        os.makedirs(logdir, exist_ok=True)
+
+    def on_experiment_start(self, runner: IRunner) -> None:
+        self._storage, self._earlier_best = [], None
+        self._load(runner, resume_model=self._resume_model, resume_runner=self._resume_runner)
+
+    def on_epoch_end(self, runner: IRunner) -> None:
+        (self.on_epoch_end_best if self._is_ranked else self.on_epoch_end_last)(runner)
+
+    def on_epoch_end_last(self, runner: IRunner) -> None:
+        self._handle_epoch(runner=runner, score=runner.epoch_step)
+
+    def on_epoch_end_best(self, runner: IRunner) -> None:
+        score = loader_metric(runner.epoch_metrics, self.loader_key, self.metric_key)
+        if not self._storage and self.__continues_a_run(runner):
+            self._earlier_best = self.__read_best_score()
+        if self._earlier_best is not None and beats(score, self._earlier_best, self._minimize):
+            self._earlier_best = None
+        self._handle_epoch(runner=runner, score=score)
+        best = self._storage[0]
+        if not self.save_best or self._earlier_best is not None:
+            return
+        if best.logpath == f"{self.__prefix(f'{runner.epoch_step:04d}')}.pth":
+            self._save(runner, best.obj, self.__prefix("best"))
+        else:
+            notify(f"{self.__prefix('best')}.pth holds the best epoch; Catalyst 22 wrote the last")
+
+    def on_experiment_end(self, runner: IRunner) -> None:
+        best = self.__best()
+        if best is None:
+            return
+        path, score = best
+        ranked = f"Best checkpoint: {path} ({self.loader_key}/{self.metric_key} = {score:.4g})"
+        say(ranked if self._is_ranked else f"Last checkpoint: {path}")
+        if self.load_best_on_end:
+            self._load(runner, resume_logpath=path)
+
+    def _handle_epoch(self, runner: IRunner, score: float) -> None:
+        whole = {name: getattr(runner, name) for name in (*_COMPONENTS, *_COUNTERS)}
+        obj = runner.model if self.mode == "model" else whole
+        if self.save_last:
+            self._save(runner, obj, self.__prefix("last"))
+        path = self._save(runner, obj, self.__prefix(f"{runner.epoch_step:04d}"))
+        self._storage.append(Checkpoint(obj, path, score))
+        for dropped in rerank(self._storage, lambda it: it.metric, self._minimize, self.topk):
+            if os.path.isdir(dropped.logpath):  # a subclass may save a folder
+                shutil.rmtree(dropped.logpath)
+            else:
+                runner.engine._host.remove(dropped.logpath)
+        self.__write_storage()
+
+    def _save(self, runner: IRunner, obj: Any, logprefix: str) -> str:
+        if self.mode == "runner":
+            content = pack_checkpoint(**obj)
+        else:
+            is_dict = isinstance(obj, dict)
+            content = pack_checkpoint(model=obj) if is_dict else runner.engine.get_state_dict(obj)
+        runner.engine.save(content, f"{logprefix}.pth")
+        return f"{logprefix}.pth"
+
+    def _load(
+        self,
+        runner: IRunner,
+        resume_logpath: str | None = None,
+        resume_model: str | None = None,
+        resume_runner: str | None = None,
+    ) -> None:
+        for path, whole in (resume_logpath, False), (resume_runner, True), (resume_model, False):
+            if path is not None:
+                restore(runner, path, whole)
+
+    def __prefix(self, label: str) -> str:
+        return f"{self.logdir}/{self.mode}.{label}"
+
+    def __best(self) -> tuple[str, float] | None:
+        """The file and score of the best epoch, which may be one from before a resume."""
+        earlier = self._earlier_best
+        if not self._storage and self._is_ranked:
+            earlier = self.__read_best_score()
+        if earlier is not None:
+            return f"{self.__prefix('best')}.pth", earlier
+        return self._storage[0][1:] if self._storage else None
+
+    def __continues_a_run(self, runner: IRunner) -> bool:
+        sources = filter(None, (self._resume_model, getattr(runner, "_resume", None)))
+        folder = Path(self.logdir).resolve()
+        return runner.epoch_step > 1 or any(Path(it).resolve().parent == folder for it in sources)
+
+    def __settings(self) -> dict[str, Any]:
+        keys = {"loader_key": self.loader_key, "metric_key": self.metric_key}
+        return {**keys, "minimize": self._minimize}
+
+    def __write_storage(self) -> None:
+        kept = [{"logpath": str(it.logpath), "metric": it.metric} for it in self._storage]
+        record = {"logdir": str(self.logdir), "topk": self.topk, **self.__settings()}
+        earlier = {} if self._earlier_best is None else {"earlier_best": self._earlier_best}
+        write_json(f"{self.__prefix('storage')}.json", {**record, "storage": kept, **earlier})
+
+    def __read_best_score(self) -> float | None:
+        """The score of the `best` file that an earlier run left here, if it ranked alike."""
+        try:
+            record = json.loads(Path(f"{self.__prefix('storage')}.json").read_bytes())
+            score = record.get("earlier_best", record["storage"][0]["metric"])
+        except (OSError, ValueError, LookupError):
+            return None
+        has_file = os.path.exists(f"{self.__prefix('best')}.pth")
+        return score if has_file and self.__settings().items() <= record.items() else None
+
+
+class BestWeightsKeeper(Callback):
+    """Ends a run on its best epoch's weights, which it holds in memory."""
+
+    def __init__(self, loader_key: str | None, metric_key: str | None, minimize: bool) -> None:
+        super().__init__(CallbackOrder.Checkpoint)
+        self._watched = loader_key, metric_key
+        self._minimize = minimize
+        self._best_score: float | None = None
+        self._weights: dict[str, Any] | None = None
+
+    def on_epoch_end(self, runner: IRunner) -> None:
+        score = loader_metric(runner.epoch_metrics, *self._watched)
+        if beats(score, self._best_score, self._minimize):
+            self._best_score = score
+            self._weights = copy.deepcopy(pack_checkpoint(model=runner.model))
+
+    def on_experiment_end(self, runner: IRunner) -> None:
+        if self._weights is not None:
+            load_weights(self._weights, runner.model)
+
+
+def restore_best_on_end(
+    callbacks: Mapping[Any, Any], loader: str | None, metric: str | None, minimize: bool | None
+) -> Callback | None:
+    """What honours `train(load_best_on_end=True)` where there is no default checkpoint callback."""
+    found = map(get_original_callback, callbacks.values())
+    savers = [it for it in found if isinstance(it, CheckpointCallback)]
+    if any(saver.load_best_on_end for saver in savers):
+        return None
+    if metric is None or minimize is None:
+        saver = next((saver for saver in savers if saver._is_ranked), None)
+        if saver is None:
+            notify("`load_best_on_end` needs `valid_metric` and `minimize_valid_metric` to act")
+            return None
+        loader, metric, minimize = saver.loader_key, saver.metric_key, saver._minimize
+    notify("`load_best_on_end` loads the best epoch; here Catalyst 22 left the last one's weights")
+    return BestWeightsKeeper(loader, metric, minimize)

@@ -1,0 +1,109 @@
+"""The backward pass and the optimizer's step."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from torch.nn.utils import clip_grad_norm_, get_total_norm
+
+from bridge.callbacks.lookup import component, pick
+from bridge.callbacks.optimization import bind_clip, parameters_of, rates_of, step_is_due
+from bridge.faces.v22.callback import IBackwardCallback, IOptimizerCallback
+from bridge.faces.v22.registry import REGISTRY
+from bridge.faces.v22.release import quirks
+from bridge.notices import notify
+
+if TYPE_CHECKING:
+    from bridge.faces.v22.core import IRunner
+
+
+class BackwardCallback(IBackwardCallback):
+    """Backpropagates a batch metric, then clips the gradients of all the runner's models.
+
+    The clip follows every backward pass, also while gradients accumulate.
+    """
+
+    def __init__(
+        self,
+        metric_key: str,
+        grad_clip_fn: Any = None,
+        grad_clip_params: Mapping[str, Any] | None = None,
+        log_gradient: bool = False,
+    ) -> None:
+        super().__init__()
+        self.metric_key = metric_key
+        self.grad_clip_fn = bind_clip(REGISTRY.get_if_str(grad_clip_fn), grad_clip_params)
+        self._prefix_gradient = f"gradient/{metric_key}"
+        self._log_gradient = log_gradient
+        if log_gradient and grad_clip_fn is None:
+            notify("`log_gradient` logs the norm that a clip measures, and there is no clip")
+
+    def on_batch_end(self, runner: IRunner) -> None:
+        if not runner.is_train_loader:
+            return
+        runner.engine.backward(pick(runner.batch_metrics, self.metric_key, "batch metric"))
+        if self.grad_clip_fn is not None:
+            runner.engine.unscale_gradients()
+            parameters = parameters_of(runner.model)
+            # Clipping by value returns no norm, so it is measured first.
+            gradients = (it.grad for it in parameters if it.grad is not None)
+            own_norm = get_total_norm(list(gradients)) if self.__must_measure() else None
+            norm = self.grad_clip_fn(parameters)
+            if self._log_gradient:
+                name = f"{self._prefix_gradient}/norm"
+                runner.batch_metrics[name] = own_norm if norm is None else norm
+
+    def __must_measure(self) -> bool:
+        clip = getattr(self.grad_clip_fn, "func", self.grad_clip_fn)
+        return self._log_gradient and clip is not clip_grad_norm_
+
+
+class OptimizerCallback(IOptimizerCallback):
+    """Steps on every `accumulation_steps`-th training batch, counting on across epochs."""
+
+    def __init__(
+        self,
+        metric_key: str,
+        optimizer_key: str | None = None,
+        accumulation_steps: int = 1,
+        grad_clip_fn: Any = None,
+        grad_clip_params: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self.metric_key = metric_key
+        self.optimizer_key = optimizer_key
+        self.optimizer: Any = None
+        self.accumulation_steps = accumulation_steps
+        self._accumulation_counter = 0
+        self.grad_clip_fn = bind_clip(REGISTRY.get_if_str(grad_clip_fn), grad_clip_params)
+
+    def _get_lr_momentum_stats(self) -> dict[str, Any]:
+        return rates_of(self.optimizer, self.optimizer_key)
+
+    def on_experiment_start(self, runner: IRunner) -> None:
+        self.optimizer = component(runner, "optimizer", self.optimizer_key, self)
+        if self.grad_clip_fn is not None:
+            notify(
+                "OptimizerCallback clips with its `grad_clip_fn`, which Catalyst 22 ignored, "
+                "so results differ from the old run; remove it to repeat that run"
+            )
+
+    def on_batch_end(self, runner: IRunner) -> None:
+        if runner.is_train_loader:
+            self._accumulation_counter += 1
+            shortfall = quirks().accumulation_shortfall
+            if step_is_due(self._accumulation_counter, self.accumulation_steps, shortfall):
+                self.__clip(runner)
+                self.optimizer.step()
+                self.optimizer.zero_grad()
+        runner.batch_metrics.update(self._get_lr_momentum_stats())
+
+    def __clip(self, runner: IRunner) -> None:
+        if self.grad_clip_fn is not None:
+            runner.engine.unscale_gradients(self.optimizer)
+            groups = self.optimizer.param_groups
+            self.grad_clip_fn([parameter for group in groups for parameter in group["params"]])
+
+    def on_loader_end(self, runner: IRunner) -> None:
+        runner.loader_metrics.update(self._get_lr_momentum_stats())

@@ -1,0 +1,115 @@
+"""Callbacks that change the learning rate."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from bridge.callbacks import scheduling
+from bridge.callbacks.lookup import component, loader_metric
+from bridge.callbacks.optimization import rates_of
+from bridge.errors import UsageError
+from bridge.faces.v22.callback import ISchedulerCallback
+from bridge.faces.v22.release import quirks
+
+if TYPE_CHECKING:
+    from bridge.faces.v22.core import IRunner
+
+
+class SchedulerCallback(ISchedulerCallback):
+    """Steps a scheduler after each epoch or training batch, and reports the new rate."""
+
+    def __init__(
+        self,
+        scheduler_key: str | None = None,
+        mode: str | None = None,
+        loader_key: str | None = None,
+        metric_key: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.scheduler_key = scheduler_key
+        self.mode = mode
+        self.loader_key = loader_key
+        self.metric_key = metric_key
+        self.scheduler: Any = None
+
+    def make_batch_step(self, runner: IRunner) -> None:
+        scheduling.advance(self.scheduler)
+        runner.batch_metrics.update(rates_of(self.scheduler.optimizer, self.scheduler_key))
+
+    def make_epoch_step(self, runner: IRunner) -> None:
+        score = None
+        if scheduling.needs_metric(self.scheduler):
+            score = loader_metric(runner.epoch_metrics, self.loader_key, self.metric_key)
+        scheduling.advance(self.scheduler, score)
+        rates = rates_of(self.scheduler.optimizer, self.scheduler_key)
+        runner.epoch_metrics["_epoch_"].update(rates)
+
+    def on_experiment_start(self, runner: IRunner) -> None:
+        self.scheduler = component(runner, "scheduler", self.scheduler_key, self)
+        if scheduling.needs_metric(self.scheduler) and None in (self.loader_key, self.metric_key):
+            raise UsageError(
+                "ReduceLROnPlateau has no metric to go by",
+                fix="pass `valid_loader` and `valid_metric`, or `loader_key` and `metric_key`",
+            )
+        self.mode = scheduling.begin_schedule(self.scheduler, self.mode)
+
+    def on_loader_start(self, runner: IRunner) -> None:
+        if runner.is_train_loader:
+            length, position = runner.loader_batch_len, runner.batch_step
+            scheduling.stretch_to_loader(self.scheduler, self.mode, length, position)
+
+    def on_batch_end(self, runner: IRunner) -> None:
+        counts = runner.is_train_loader or quirks().batch_scheduler_steps_on_validation
+        if self.mode == "batch" and counts:
+            self.make_batch_step(runner=runner)
+
+    def on_epoch_end(self, runner: IRunner) -> None:
+        if self.mode == "epoch":
+            self.make_epoch_step(runner=runner)
+
+
+class ILRUpdater(scheduling.RateFormula, ISchedulerCallback):
+    """Sets the rate from `calc_lr` at the start of a training loader and after each batch."""
+
+    def __init__(self, optimizer_key: str | None = None) -> None:
+        super().__init__()
+        self.optimizer_key = optimizer_key
+        self.optimizer: Any = None
+
+    def update_optimizer(self, runner: IRunner) -> None:
+        self._update_optimizer(optimizer=self.optimizer)
+        runner.batch_metrics.update(rates_of(self.optimizer, self.optimizer_key, separator="_"))
+
+    def on_experiment_start(self, runner: IRunner) -> None:
+        self.optimizer = component(runner, "optimizer", self.optimizer_key, self)
+        self.init_lr = self.optimizer.param_groups[0]["lr"]
+
+    def on_loader_start(self, runner: IRunner) -> None:
+        if runner.is_train_loader:
+            self.update_optimizer(runner=runner)
+
+    on_batch_end = on_loader_start
+
+
+class LRFinder(scheduling.RateSweep, ILRUpdater):
+    """Raises the rate batch by batch up to `final_lr`, then interrupts the run."""
+
+    def __init__(
+        self,
+        final_lr: float,
+        scale: str = "log",
+        num_steps: int | None = None,
+        optimizer_key: str | None = None,
+    ) -> None:
+        super().__init__(optimizer_key)
+        self._plan_sweep(final_lr, scale, num_steps)
+
+    def on_loader_start(self, runner: IRunner) -> None:
+        if runner.is_train_loader:
+            self._span_loader(runner.loader_batch_len)
+        super().on_loader_start(runner)
+
+    def on_batch_end(self, runner: IRunner) -> None:
+        super().on_batch_end(runner)
+        if self._sweep_is_over:
+            raise KeyboardInterrupt("End of LRFinder")

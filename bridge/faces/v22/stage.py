@@ -1,0 +1,128 @@
+"""A 22.x experiment as the runtime's one stage."""
+
+from __future__ import annotations
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from bridge.faces.v22.loggers import ConsoleLogger
+from bridge.runtime.host import Host
+from bridge.runtime.stage import Stage, find_loss, is_training_loader
+
+if TYPE_CHECKING:
+    from bridge.faces.v22.core import IRunner
+
+
+class ExperimentStage(Stage):
+    def __init__(self, runner: IRunner) -> None:
+        self.runner = runner
+        self._imposed_epochs: int | None = None
+
+    @property
+    def trains(self) -> bool:
+        runner = self.runner
+        loaders = getattr(runner, "_loaders", None)
+        builds_its_own = not type(runner).get_loaders.__module__.startswith("bridge.")
+        if builds_its_own or not loaders or getattr(runner, "_optimizer", None) is not None:
+            return True
+        return any(map(is_training_loader, loaders))
+
+    @property
+    def is_verbose(self) -> bool:
+        return bool(getattr(self.runner, "_verbose", False))
+
+    @property
+    def preferred_device(self) -> torch.device:
+        return torch.device(self.runner.engine.device)
+
+    @property
+    def model(self) -> Any:
+        model = self.runner.model
+        return getattr(self.runner, "_model", None) if model is None else model
+
+    @property
+    def optimizer(self) -> Any:
+        return self.runner.optimizer
+
+    @property
+    def loaders(self) -> Mapping[str, Any]:
+        return self.runner.loaders
+
+    @property
+    def num_epochs(self) -> int:
+        return self.runner.num_epochs if self._imposed_epochs is None else self._imposed_epochs
+
+    @property
+    def epochs_left(self) -> int:
+        runner = self.runner
+        return 0 if runner.need_early_stop else max(self.num_epochs - runner.epoch_step, 0)
+
+    @property
+    def loss(self) -> Any:
+        return find_loss(self.runner.batch_metrics, getattr(self.runner, "_loss_key", "loss"))
+
+    @property
+    def epoch_metrics(self) -> Mapping[str, Mapping[str, Any]]:
+        metrics = self.runner.epoch_metrics
+        return {name: values for name, values in metrics.items() if isinstance(values, Mapping)}
+
+    @property
+    def prints_metrics(self) -> bool:
+        return any(isinstance(logger, ConsoleLogger) for logger in self.runner.loggers.values())
+
+    def attach(self, host: Host) -> None:
+        self.runner.engine._attach(host)
+
+    def start(self, num_epochs: int | None) -> None:
+        self._imposed_epochs = num_epochs
+        if num_epochs is not None:
+            vars(self.runner)["_num_epochs"] = num_epochs  # what `Runner.num_epochs` reports
+        self.runner._run_event("on_experiment_start")
+
+    def start_epoch(self) -> None:
+        self.runner._run_event("on_epoch_start")
+
+    def start_evaluation(self) -> None:
+        self.runner.need_early_stop = False
+        self.runner.epoch_metrics = defaultdict(None, _epoch_={})
+
+    def start_loader(self, name: str, loader: Any) -> None:
+        self.runner.loader_key, self.runner.loader = name, loader
+        self.runner._run_event("on_loader_start")
+
+    def batches(self) -> Iterator[Any]:
+        runner = self.runner
+        for batch in runner.loader:
+            runner.batch = batch
+            # Tested after the fetch, so a stop on a loader's last batch empties the next loader.
+            if runner.need_early_stop:
+                runner.need_early_stop = False
+                return
+            yield batch
+
+    def run_batch(self, batch: Any) -> None:
+        runner = self.runner
+        runner._run_event("on_batch_start")
+        runner.handle_batch(batch=runner.batch)
+        runner._run_event("on_batch_end")
+
+    def end_loader(self) -> None:
+        self.runner._run_event("on_loader_end")
+
+    def end_epoch(self) -> None:
+        self.runner._run_event("on_epoch_end")
+
+    def end(self) -> None:
+        self.runner._run_event("on_experiment_end")
+
+    def fail(self, exception: BaseException) -> None:
+        self.runner.exception = exception
+        try:
+            self.runner._run_event("on_exception")
+        finally:
+            with contextlib.suppress(Exception):  # the first error is the one to report
+                self.runner.flush_log()
