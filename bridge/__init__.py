@@ -1,6 +1,6 @@
 """Run Catalyst projects unchanged on PyTorch Lightning."""
 
-from bridge.api import install
+from bridge.api import fit, install, wrap
 
 __version__ = "0.1.0"
-__all__ = ["install"]
+__all__ = ["fit", "install", "wrap"]

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import bridge
-from bridge.cli import run
+from bridge.cli import fit, run
 from bridge.errors import BridgeError
 from bridge.notices import printing_notices
 
-_COMMANDS = {"run": run}
+_COMMANDS = {"fit": fit, "run": run}
 _INTERRUPTED = 130
 
 

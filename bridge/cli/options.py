@@ -14,6 +14,7 @@ class Parser(argparse.ArgumentParser):
     """Raises instead of exiting, since `bridge.fit` parses with it too."""
 
     def __init__(self, command: str, *, usage: str, description: str) -> None:
+        self.flags: set[str] = set()
         super().__init__(prog=f"bridge {command}", usage=f"%(prog)s {usage}")
         self.description = description
         self.add_argument(
@@ -26,6 +27,11 @@ class Parser(argparse.ArgumentParser):
             default=argparse.SUPPRESS,
             help="an argument of Lightning's Trainer, such as --trainer.max_epochs 2",
         )
+
+    def add_argument(self, *names: str, **options: Any) -> argparse.Action:
+        action = super().add_argument(*names, **options)
+        self.flags.update(action.option_strings)
+        return action
 
     def error(self, message: str) -> NoReturn:
         raise BridgeError(message, fix=f"see `{self.prog} --help`")

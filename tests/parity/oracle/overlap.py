@@ -3,7 +3,7 @@
 
   overlap bridge/
 
-Compares with every release that oracle/catalyst has installed. Signatures are interface and are ignored.
+Compares with every release that oracle/catalyst has installed. Signatures are ignored.
 """
 
 import ast

@@ -1,0 +1,100 @@
+"""`bridge fit`: train from config files, with the flags of the release's own command."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from bridge.cli.options import TRAINER_PREFIX, Parser, take_trainer_option
+from bridge.compat import detection, hook, releases
+from bridge.config.config import Config
+from bridge.errors import UsageError, suggest
+from bridge.runtime.options import trainer_options
+
+SUMMARY = "train from Catalyst config files"
+
+
+def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
+    """Returns the runner."""
+    parser = _parser()
+    ours, overrides, from_words = _split(words, parser)
+    flags, unknown = parser.parse_known_intermixed_args(ours)
+    paths = [*vars(flags).pop("paths", ()), *vars(flags).pop("configs", ())]
+    if not paths:
+        parser.error("no config is given")
+    config = Config(paths)
+    if spelling := vars(flags).pop("catalyst"):
+        release = releases.find(spelling)
+    else:
+        release, reason = detection.release_of(config)
+        print(f"bridge: running as Catalyst {release.name}: {reason}", file=sys.stderr)
+    hook.install(release)
+    command = importlib.import_module(f"bridge.faces.v{release.generation}.command")
+    with trainer_options({**from_words, **(trainer or {})}):
+        return command.fit(config, flags, [*unknown, *overrides])
+
+
+def _split(words: list[str], parser: Parser) -> tuple[list[str], list[str], dict[str, Any]]:
+    """Take out overrides and Trainer options, which argparse would mistake or abbreviate."""
+    ours, overrides, trainer = [], [], {}
+    rest = list(words)
+    while rest:
+        word = rest.pop(0)
+        name, has_value, _ = word.partition("=")
+        if word.startswith(TRAINER_PREFIX):
+            trainer.update(take_trainer_option(word, rest))
+        elif word.startswith("--") and has_value and name not in parser.flags:
+            overrides.append(word)
+        else:
+            ours.append(word)
+    return ours, overrides, trainer
+
+
+def _parser() -> Parser:
+    """Flags that are not given stay out of the result: each release has its own defaults."""
+    parser = Parser(
+        "fit",
+        usage="CONFIG... [OPTION...] [--path/to/key=VALUE:TYPE...]",
+        description="Train from Catalyst config files, merged left to right. An override such as "
+        "--stages/optimizer_params/lr=0.1:float sets a value; --name=VALUE:TYPE sets `args.name`. "
+        "Catalyst 22 takes no overrides, and of its own flags only the cuDNN ones.",
+    )
+    parser.argument_default = argparse.SUPPRESS
+    parser.add_argument("paths", nargs="*", metavar="CONFIG", help="a .yml, .yaml or .json file")
+    parser.add_argument(
+        "-C", "--config", "--configs", dest="configs", nargs="+", help=argparse.SUPPRESS
+    )
+    parser.add_argument("--expdir", metavar="DIR", help="the package with Experiment and Runner")
+    parser.add_argument("--logdir", metavar="DIR", help="where checkpoints and logs go")
+    parser.add_argument("--baselogdir", metavar="DIR", help="log to a dated folder in this one")
+    parser.add_argument("--resume", metavar="PATH", help="a checkpoint to start from")
+    for names, meaning in (
+        (["--seed"], "42 unless given, whatever the config says"),
+        (["-e", "--num-epochs"], "for stages that set none of their own"),
+        (["-b", "--batch-size"], "sets `args.batch_size`, which the loaders do not read"),
+        (["-j", "--num-workers"], "sets `args.num_workers`, which the loaders do not read"),
+    ):
+        parser.add_argument(*names, type=int, metavar="N", help=meaning)
+    for name, meaning in (
+        ("--verbose", "show all batch metrics on the progress bar"),
+        ("--check", "run only a few batches of a few epochs"),
+        ("--deterministic", "cuDNN's deterministic mode"),
+        ("--benchmark", "cuDNN's benchmark mode"),
+    ):
+        parser.add_argument(name, action=argparse.BooleanOptionalAction, help=meaning)
+    return parser
+
+
+def as_words(**flags: Any) -> list[str]:
+    """Keyword arguments as the flags of that name. None leaves a flag out."""
+    known = {flag[2:].replace("-", "_"): flag for flag in _parser().flags if flag.startswith("--")}
+    words = []
+    for name, value in flags.items():
+        if name not in known:
+            raise UsageError(f"`fit` has no flag `{name}`", fix=suggest(name, known))
+        if isinstance(value, bool):
+            words.append(known[name] if value else known[name].replace("--", "--no-"))
+        elif value is not None:
+            words.append(f"{known[name]}={value}")
+    return words
