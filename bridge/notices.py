@@ -20,7 +20,9 @@ def notify(message: str) -> None:
         warnings.warn(message, BridgeWarning, stacklevel=1)
     elif message not in printed:
         printed.add(message)
-        print(f"bridge: warning: {message}", file=sys.stderr, flush=True)
+        from tqdm import tqdm  # slow to import, and `--help` needs none
+
+        tqdm.write(f"bridge: warning: {message}", file=sys.stderr)
 
 
 @contextmanager

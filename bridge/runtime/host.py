@@ -60,8 +60,10 @@ class TrainerHost(Host):
 
     def refresh_bar(self, loss: Any) -> None:
         """Read the values only as often as anyone can see them, since a GPU makes us wait."""
-        if self._has_bar and (now := time.monotonic()) >= self._next_showing:
-            self._next_showing = now + _SECONDS_BETWEEN_SHOWINGS
-            shown = numeric_items({**self._to_show, "loss": loss})
-            self._module.trainer.progress_bar_metrics.update(shown)
+        trainer = self._module.trainer
+        if self._has_bar and trainer.training:
+            now = time.monotonic()
+            if now >= self._next_showing or trainer.is_last_batch:
+                self._next_showing = now + _SECONDS_BETWEEN_SHOWINGS
+                trainer.progress_bar_metrics.update(numeric_items({**self._to_show, "loss": loss}))
         self._to_show.clear()

@@ -1,9 +1,8 @@
 """Running a stage: under a Trainer of its own, or handed over for the user's."""
 
-import contextlib
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -29,27 +28,10 @@ def run_stage(stage: Stage) -> None:
     """Run a stage to its end. Whatever is raised inside comes out as it was raised."""
     if _capturing.get():
         raise _Captured(stage)
-    options = current_trainer_options()
-    module = StageModule(stage, epochs_from_trainer="max_epochs" in options)
-    with quiet_lightning(), _original_exceptions():
-        trainer = build_trainer(stage, options)
-        try:
-            if stage.trains:
-                trainer.fit(module)
-            else:
-                trainer.validate(module, verbose=False)
-                while module.in_progress:
-                    trainer.validate(module, verbose=False)
-        finally:
-            module.restore_device()
-            module.detach_stage()
-
-
-@contextlib.contextmanager
-def _original_exceptions() -> Iterator[None]:
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
-        yield
+        with quiet_lightning():
+            return _run_under_own_trainer(stage)
     except EscapedStopIterationError as escaped:
         original = escaped.__cause__
     except SIGTERMException:
@@ -61,10 +43,24 @@ def _original_exceptions() -> Iterator[None]:
         if on_interrupt is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, on_interrupt)
         original = leaving.__context__
-    else:
-        return
     assert original is not None
-    raise original from None
+    raise original
+
+
+def _run_under_own_trainer(stage: Stage) -> None:
+    options = current_trainer_options()
+    trainer = build_trainer(stage, options)
+    module = StageModule(stage, epochs_from_trainer="max_epochs" in options)
+    try:
+        if stage.trains:
+            trainer.fit(module)
+        else:
+            trainer.validate(module, verbose=False)
+            while module.in_progress:
+                trainer.validate(module, verbose=False)
+    finally:
+        module.restore_device()
+        module.detach_stage()
 
 
 class _TellRunnerOfException(Callback):

@@ -75,17 +75,24 @@ class StageModule(LightningModule):
             return  # a callback asked for the data early
         trainer = self.trainer
         refuse_unfit_trainer(trainer)
-        if self._fitting and (trainer.ckpt_path or trainer.current_epoch):
-            raise UnsupportedError(
-                "a Trainer cannot continue a runner: its counters and schedulers would start over",
-                fix="use a new Trainer, and the runner's own `resume`",
-            )
+        if trainer.current_epoch:
+            self._refuse_to_continue()
         vars(trainer).update(num_sanity_val_steps=0, reload_dataloaders_every_n_epochs=1)
         self._host = TrainerHost(self)
         self.stage.attach(self._host)
         if self._fitting or not self._was_started or (self._runs_epochs and not self.in_progress):
             self._start_stage()
         self.model = as_one_module(self.stage.model)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._refuse_to_continue()
+
+    def _refuse_to_continue(self) -> None:
+        if self._fitting:
+            raise UnsupportedError(
+                "a Trainer cannot continue a runner: its counters and schedulers would start over",
+                fix="use a new Trainer, and the runner's own `resume`",
+            )
 
     def _start_stage(self) -> None:
         self._plan, self._was_started = None, True

@@ -115,7 +115,9 @@ class CheckpointCallback(ICheckpointCallback):
         if best is None:
             return
         path, score = best
-        ranked = f"Best checkpoint: {path} ({self.loader_key}/{self.metric_key} = {score:.4g})"
+        copy_of_best = f"{self.__prefix('best')}.pth"
+        shown = copy_of_best if self.save_best and os.path.exists(copy_of_best) else path
+        ranked = f"Best checkpoint: {shown} ({self.loader_key}/{self.metric_key} = {score:.4g})"
         say(ranked if self._is_ranked else f"Last checkpoint: {path}")
         if self.load_best_on_end:
             self._load(runner, resume_logpath=path)

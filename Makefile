@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint format parity record
+
+demo: $(VENV)/.runs
+	$(BIN)/python -m bridge fit configs/digits/config.yml
+
+test: lint
+	$(BIN)/python -m pytest -n 2
+
+lint: $(VENV)/.tests
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: $(VENV)/.tests
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+# CASE is a case, or any folder above cases.
+CASE ?= tests/parity/cases
+parity: $(VENV)/.tests
+	PYTHON=$(abspath $(BIN))/python $(BIN)/python tests/parity/parity.py check $(CASE) -j 2
+
+record: $(VENV)/.tests
+	$(if $(filter command line,$(origin CASE)),,$(error name what to record: make record CASE=...))
+	PYTHON=$(abspath $(BIN))/python $(BIN)/python tests/parity/parity.py record $(CASE)
+
+$(VENV)/.runs: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/.tests: $(VENV)/.runs
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@

@@ -1,0 +1,31 @@
+"""Fails when Lightning moves what `bridge.runtime.internals` reaches for."""
+
+import lightning
+import pytest
+from lightning.pytorch.demos import BoringModel
+
+from bridge.runtime import internals
+
+
+class Counting(BoringModel):
+    def __init__(self):
+        super().__init__()
+        self.events = []
+
+    def on_train_batch_end(self, outputs, batch, batch_idx):
+        self.events.append("train")
+        if batch_idx == 1:
+            internals.end_training_batches(self.trainer)
+
+    def on_validation_start(self):
+        self.events.append("validate")
+
+    def on_fit_start(self):
+        internals.set_max_epochs(self.trainer, 2)
+
+
+@pytest.mark.usefixtures("folder")
+def test_an_epoch_can_be_ended_early_and_the_epochs_set_late():
+    module = Counting()
+    lightning.Trainer(max_epochs=5, num_sanity_val_steps=0, barebones=True).fit(module)
+    assert module.events == ["train", "train", "validate"] * 2
