@@ -32,7 +32,7 @@ def rerank(
 
 
 def progress_test(
-    minimize: bool, min_delta: float, maximising_tolerates_drop: bool
+    minimize: bool, min_delta: float, maximising_tolerates_drop: bool = False
 ) -> MetricHandler:
     """Early stopping's test of a score against the best."""
     reversed_margin = maximising_tolerates_drop and not minimize
@@ -45,7 +45,7 @@ class BestScore:
     is_better: Callable[[float, float], bool]
     best_score: float | None = None
 
-    def _record_score(self, score: float, first_can_be_bad: bool) -> bool:
+    def _record_score(self, score: float, first_can_be_bad: bool = False) -> bool:
         """Whether this epoch counts as progress."""
         if self.best_score is None:
             self.best_score = score

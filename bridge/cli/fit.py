@@ -69,6 +69,9 @@ def _parser() -> Parser:
     parser.add_argument("--logdir", metavar="DIR", help="where checkpoints and logs go")
     parser.add_argument("--baselogdir", metavar="DIR", help="log to a dated folder in this one")
     parser.add_argument("--resume", metavar="PATH", help="a checkpoint to start from")
+    parser.add_argument(
+        "--autoresume", choices=["best", "last"], help="start from this checkpoint of the logdir"
+    )
     for names, meaning in (
         (["--seed"], "42 unless given, whatever the config says"),
         (["-e", "--num-epochs"], "for stages that set none of their own"),
@@ -79,6 +82,13 @@ def _parser() -> Parser:
     for name, meaning in (
         ("--verbose", "show all batch metrics on the progress bar"),
         ("--check", "run only a few batches of a few epochs"),
+        ("--timeit", "20.x, 21.x: add timers to the batch metrics"),
+        ("--overfit", "20.x, 21.x: repeat one batch"),
+        ("--distributed", "20.x: a process for each GPU"),
+        ("--ddp", "21.x: a process for each GPU"),
+        ("--apex", "20.x, 21.x: mixed precision"),
+        ("--amp", "20.x, 21.x: mixed precision"),
+        ("--fp16", "21.x: mixed precision"),
         ("--deterministic", "cuDNN's deterministic mode"),
         ("--benchmark", "cuDNN's benchmark mode"),
     ):

@@ -1,34 +1,27 @@
-"""The quirk table: every release that bridge can stand in for, and how it differs."""
+"""Every release that bridge can stand in for, and the one that is installed."""
 
 import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bridge.compat.quirks import Quirks
+from bridge.compat.quirks import v19, v20, v21, v22
 from bridge.errors import BridgeError
 
-# Oldest first. A row lists what changed since the row above; the first, what differs from `Quirks`.
-_CHANGES: dict[str, dict[str, Any]] = {
-    "19.11": {
-        "epoch_seed_offset": 1,
-        "accumulation_shortfall": 1,
-        "batch_scheduler_steps_on_validation": True,
-        "first_epoch_can_be_bad": True,
-        "maximising_tolerates_drop": True,
-        "check_batches": 4,
-    },
-    "19.11.1": {},
-    "22.02": vars(Quirks()),
-    "22.02.1": {},
-    "22.04": {},
-}
+_TABLES: dict[int, Any] = {19: v19, 20: v20, 21: v21, 22: v22}
+GENERATIONS = tuple(_TABLES)
 
 
 @dataclass(frozen=True)
 class Release:
+    """`generation` names the face that serves it, which early in 2020 is still that of 19.x."""
+
     name: str
     generation: int
-    quirks: Quirks
+    quirks: Any
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return _numbers(self.name)
 
 
 def _numbers(spelling: str) -> tuple[int, ...]:
@@ -36,32 +29,35 @@ def _numbers(spelling: str) -> tuple[int, ...]:
     return tuple(numbers[:2] if numbers[2:] == [0] else numbers)
 
 
-def _build_table() -> dict[tuple[int, ...], Release]:
-    table, quirks = {}, Quirks()
-    for name, changes in _CHANGES.items():
-        quirks = replace(quirks, **changes)
-        table[_numbers(name)] = Release(name, _numbers(name)[0], quirks)
-    return table
+def _list_releases() -> list[Release]:
+    found = []
+    for generation, table in _TABLES.items():
+        quirks = table.Quirks()
+        for name, changes in table.CHANGES.items():
+            quirks = replace(quirks, **changes)
+            found.append(Release(name, generation, quirks))
+    return found
 
 
-_RELEASES = _build_table()
-# What a generation means where nothing names a release.
-_REFERENCES = {it[0]: _RELEASES[it] for it in map(_numbers, ("19.11.1", "22.04"))}
-_installed: Release | None = None
+RELEASES = _list_releases()
+"""Oldest first."""
 
 
 def find(spelling: str) -> Release:
     """The release named `22.4`, `22.04` or `v22.04`; a year alone is the last one of that year."""
     text = str(spelling).strip().removeprefix("v")
+    fix = f"name one from {RELEASES[0].name} to {RELEASES[-1].name}"
     if re.fullmatch(r"[0-9]{2}(\.[0-9]{1,2}){0,2}", text):
         wanted = _numbers(text)
-        matches = [it for numbers, it in _RELEASES.items() if wanted in (numbers, numbers[:1])]
-        if matches:
+        if matches := [it for it in RELEASES if wanted in (it.numbers, it.numbers[:1])]:
             return matches[-1]
-    raise BridgeError(
-        f"Catalyst {spelling!r} is not a release that bridge runs",
-        fix=f"choose from {', '.join(_CHANGES)}",
-    )
+        if near := [it.name for it in RELEASES if it.numbers[:2] == wanted[:2]]:
+            fix = f"choose from {', '.join(near)}"
+    raise BridgeError(f"Catalyst {spelling!r} is not a release that bridge runs", fix=fix)
+
+
+REFERENCES = {generation: find(table.REFERENCE) for generation, table in _TABLES.items()}
+_installed: Release | None = None
 
 
 def select(release: Release) -> None:
@@ -77,4 +73,4 @@ def current(generation: int) -> Release:
     """The installed release if it is of this generation, else the generation's reference."""
     if _installed is not None and _installed.generation == generation:
         return _installed
-    return _REFERENCES[generation]
+    return REFERENCES[generation]

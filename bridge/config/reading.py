@@ -100,6 +100,8 @@ def _explain(error: yaml.MarkedYAMLError, text: str, name: str) -> ConfigError:
     fix = None
     if "\t" in line:
         fix = "replace the tab with spaces"
+    elif "\N{NO-BREAK SPACE}" in "".join(text.split("\n")[max(number - 1, 0) : number + 1]):
+        fix = "replace the no-break space, on this line or the one above, with a plain one"
     elif "{{" in line or "{%" in line:
         fix = "this looks like a template; render it first"
     cause = " ".join(filter(None, [error.context, error.problem]))

@@ -44,6 +44,7 @@ class Release:
             for path in sorted((home / "catalyst").rglob("*.py"))
             if "tests" not in path.relative_to(home).parts
         }
+        self.trees = {name: ast.parse(path.read_bytes()) for name, path in self.files.items()}
         self.names, self.listed = {}, {}
         # Import cycles leave a first reading incomplete.
         for _ in range(4):
@@ -52,7 +53,7 @@ class Release:
 
     def read(self, module):
         names = self.names.setdefault(module, {})
-        for node in statements(ast.parse(self.files[module].read_bytes()).body):
+        for node in statements(self.trees[module].body):
             if isinstance(node, (ast.FunctionDef, ast.ClassDef)):
                 names[node.name] = (module, node.name)
             elif isinstance(node, ast.ImportFrom):

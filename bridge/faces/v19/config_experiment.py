@@ -12,9 +12,9 @@ from torch import nn
 
 from bridge.callbacks.lookup import pick
 from bridge.config.calling import ComponentError, call
+from bridge.config.components import is_folder_set, members_of, take_parameter_groups
 from bridge.config.loaders import build_loaders, gpu_factor
 from bridge.config.merging import merge_dicts
-from bridge.config.parameters import process_model_params
 from bridge.config.stages import split_stages
 from bridge.errors import ConfigError, suggest
 from bridge.faces.v19 import registry
@@ -23,20 +23,9 @@ from bridge.faces.v19.experiment import Experiment, add_defaults, default_logger
 from bridge.utils.misc import get_short_hash, get_utcnow_time
 
 
-def _members(params: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The entries of a `_key_value` section; None for a section that is one component."""
-    if not params.get("_key_value"):
-        return None
-    return {key: it for key, it in params.items() if key != "_key_value" and it is not None}
-
-
 def _build(kind: registry.Registry, params: Mapping[str, Any], /, **more: Any) -> Any:
     arguments = {key: value for key, value in params.items() if key != "_key_value"}
     return kind.get_from_params(**arguments, **more)
-
-
-def _is_set(folder: Any) -> bool:
-    return folder is not None and str(folder).lower() != "none"
 
 
 class ConfigExperiment(Experiment):
@@ -53,9 +42,9 @@ class ConfigExperiment(Experiment):
         self._initial_seed = args.get("seed", 42)
         self._verbose = args.get("verbose", False)
         self._logdir = None
-        if _is_set(args.get("logdir")):
+        if is_folder_set(args.get("logdir")):
             self._logdir = str(args["logdir"])
-        elif _is_set(args.get("baselogdir")):
+        elif is_folder_set(args.get("baselogdir")):
             self._logdir = f"{args['baselogdir']}/{self._get_logdir(self._config)}"
         stages = self._config["stages"]
         shared = (stages.get("state_params"), copy.deepcopy(args), {"logdir": self._logdir})
@@ -114,7 +103,7 @@ class ConfigExperiment(Experiment):
 
     @staticmethod
     def _get_model(**params: Any) -> Any:
-        if (members := _members(params)) is None:
+        if (members := members_of(params)) is None:
             return _build(registry.MODELS, params)
         return {key: ConfigExperiment._get_model(**it) for key, it in members.items()}
 
@@ -138,7 +127,7 @@ class ConfigExperiment(Experiment):
 
     @staticmethod
     def _get_criterion(**params: Any) -> Any:
-        if (members := _members(params)) is not None:
+        if (members := members_of(params)) is not None:
             return {key: ConfigExperiment._get_criterion(**it) for key, it in members.items()}
         criterion = _build(registry.CRITERIONS, params)
         on_gpu = isinstance(criterion, nn.Module) and torch.cuda.is_available()
@@ -156,10 +145,9 @@ class ConfigExperiment(Experiment):
             params.pop("optimizer_key", None),
             params.pop("load_from_previous_stage", False),
         )
-        factor = self.__scale_rate(stage, params)
-        rules = params.pop("layerwise_params", None), params.pop("no_bias_weight_decay", True)
-        trained = _trained_models(model, params.pop("_model", None))
-        groups = [group for it in trained for group in process_model_params(it, *rules, factor)]
+        data = self.__section(stage, "data")
+        gpus = gpu_factor(data.get("per_gpu_scaling", False), self.__rank > -1)
+        groups = take_parameter_groups(model, params, data.get("batch_size", 1) * gpus)
         optimizer = _build(registry.OPTIMIZERS, params, params=groups)
         if reload:
             checkpoint = self.__best_checkpoint("best_full.pth")
@@ -168,20 +156,9 @@ class ConfigExperiment(Experiment):
                 group.update({name: it for name, it in params.items() if name != "optimizer"})
         return optimizer
 
-    def __scale_rate(self, stage: str, params: dict[str, Any]) -> float:
-        """Apply `lr_linear_scaling` to `params`, and return the factor."""
-        scaling = params.pop("lr_linear_scaling", None)
-        if not scaling:
-            return 1.0
-        data = self.__section(stage, "data")
-        gpus = gpu_factor(data.get("per_gpu_scaling", False), self.__rank > -1)
-        factor = data.get("batch_size", 1) * gpus / scaling.get("base_batch_size", 256)
-        params["lr"] = pick(scaling, "lr", "`lr_linear_scaling` key") * factor
-        return factor
-
     def get_optimizer(self, stage: str, model: Any) -> Any:
         params = self.__section(stage, "optimizer")
-        if (members := _members(params)) is None:
+        if (members := members_of(params)) is None:
             single = {name: value for name, value in params.items() if name != "_key_value"}
             return self._get_optimizer(stage, model, **single)
         return {
@@ -191,7 +168,7 @@ class ConfigExperiment(Experiment):
 
     @staticmethod
     def _get_scheduler(*, optimizer: Any, **params: Any) -> Any:
-        if (members := _members(params)) is None:
+        if (members := members_of(params)) is None:
             return _build_scheduler(None, optimizer, params)
         return {key: _build_scheduler(key, optimizer, it) for key, it in members.items()}
 
@@ -235,21 +212,9 @@ class ConfigExperiment(Experiment):
         return callbacks
 
 
-def _trained_models(model: Any, keys: Any) -> list[nn.Module]:
-    if keys is None:
-        if isinstance(model, dict):
-            fix = f"set `_model`: {suggest('', model)}"
-            raise ComponentError("an optimizer does not say which model it trains", fix=fix)
-        return [model]
-    names = [keys] if isinstance(keys, str) else keys
-    return [
-        pick(model, name, "model") if isinstance(model, dict) else model[name] for name in names
-    ]
-
-
 def _build_scheduler(key: str | None, optimizer: Any, params: Mapping[str, Any]) -> Any:
     """Of several optimizers, a scheduler gets the one that `_optimizer` or its own key names."""
-    if _members(params) is not None:
+    if members_of(params) is not None:
         return ConfigExperiment._get_scheduler(optimizer=optimizer, **params)
     arguments = dict(params)
     chosen = arguments.pop("_optimizer", None)

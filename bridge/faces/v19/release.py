@@ -1,7 +1,7 @@
 """The 19.x release in force."""
 
 from bridge.compat import releases
-from bridge.compat.quirks import Quirks
+from bridge.compat.quirks.v19 import Quirks
 
 
 def quirks() -> Quirks:

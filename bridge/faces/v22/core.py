@@ -12,7 +12,6 @@ from bridge.errors import BridgeError, UsageError
 from bridge.faces.v22 import misc
 from bridge.faces.v22.callback import ICallback
 from bridge.faces.v22.loggers import ILogger
-from bridge.faces.v22.release import quirks
 from bridge.faces.v22.stage import ExperimentStage
 from bridge.runtime.events import LoopMethod, fire, refuse_loop_overrides
 from bridge.runtime.launch import run_stage
@@ -132,8 +131,7 @@ class IRunner(ICallback, ILogger, ABC):
     # Building
 
     def __reseed(self) -> None:
-        position = self.engine.process_index + self.epoch_step
-        set_global_seed(self.seed + position + quirks().epoch_seed_offset)
+        set_global_seed(self.seed + self.engine.process_index + self.epoch_step)
 
     def _setup_loaders(self) -> None:
         self.__reseed()

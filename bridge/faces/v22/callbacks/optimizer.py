@@ -11,7 +11,6 @@ from bridge.callbacks.lookup import component, pick
 from bridge.callbacks.optimization import bind_clip, parameters_of, rates_of, step_is_due
 from bridge.faces.v22.callback import IBackwardCallback, IOptimizerCallback
 from bridge.faces.v22.registry import REGISTRY
-from bridge.faces.v22.release import quirks
 from bridge.notices import notify
 
 if TYPE_CHECKING:
@@ -92,8 +91,7 @@ class OptimizerCallback(IOptimizerCallback):
     def on_batch_end(self, runner: IRunner) -> None:
         if runner.is_train_loader:
             self._accumulation_counter += 1
-            shortfall = quirks().accumulation_shortfall
-            if step_is_due(self._accumulation_counter, self.accumulation_steps, shortfall):
+            if step_is_due(self._accumulation_counter, self.accumulation_steps):
                 self.__clip(runner)
                 self.optimizer.step()
                 self.optimizer.zero_grad()

@@ -9,7 +9,6 @@ from bridge.callbacks.lookup import component, loader_metric
 from bridge.callbacks.optimization import rates_of
 from bridge.errors import UsageError
 from bridge.faces.v22.callback import ISchedulerCallback
-from bridge.faces.v22.release import quirks
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
@@ -59,8 +58,7 @@ class SchedulerCallback(ISchedulerCallback):
             scheduling.stretch_to_loader(self.scheduler, self.mode, length, position)
 
     def on_batch_end(self, runner: IRunner) -> None:
-        counts = runner.is_train_loader or quirks().batch_scheduler_steps_on_validation
-        if self.mode == "batch" and counts:
+        if self.mode == "batch" and runner.is_train_loader:
             self.make_batch_step(runner=runner)
 
     def on_epoch_end(self, runner: IRunner) -> None:

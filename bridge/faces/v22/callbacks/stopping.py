@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from bridge.callbacks.lookup import loader_metric
 from bridge.callbacks.ranking import BestScore, progress_test
 from bridge.faces.v22.callback import Callback, CallbackOrder
-from bridge.faces.v22.release import quirks
 from bridge.runtime.console import say
 
 if TYPE_CHECKING:
@@ -23,7 +22,7 @@ class IEpochMetricHandlerCallback(BestScore, Callback, ABC):
     ) -> None:
         super().__init__(CallbackOrder.External)
         self.loader_key, self.metric_key = loader_key, metric_key
-        self.is_better = progress_test(minimize, min_delta, quirks().maximising_tolerates_drop)
+        self.is_better = progress_test(minimize, min_delta)
 
     @abstractmethod
     def handle_score_is_better(self, runner: IRunner) -> None: ...
@@ -36,7 +35,7 @@ class IEpochMetricHandlerCallback(BestScore, Callback, ABC):
 
     def on_epoch_end(self, runner: IRunner) -> None:
         score = loader_metric(runner.epoch_metrics, self.loader_key, self.metric_key)
-        if self._record_score(score, quirks().first_epoch_can_be_bad):
+        if self._record_score(score):
             self.handle_score_is_better(runner=runner)
         else:
             self.handle_score_is_not_better(runner=runner)

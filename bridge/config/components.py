@@ -1,0 +1,42 @@
+"""What the staged configs of 19.x to 21.x have in common in describing components."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from torch import nn
+
+from bridge.callbacks.lookup import pick
+from bridge.config.calling import ComponentError
+from bridge.config.parameters import process_model_params
+from bridge.errors import suggest
+
+
+def members_of(params: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The entries of a `_key_value` section; None for a section that is one component."""
+    if not params.get("_key_value"):
+        return None
+    return {key: it for key, it in params.items() if key != "_key_value" and it is not None}
+
+
+def is_folder_set(folder: Any) -> bool:
+    return folder is not None and str(folder).lower() != "none"
+
+
+def take_parameter_groups(model: Any, params: dict[str, Any], batch_size: int) -> list[Any]:
+    """An optimizer's groups. Takes the keys that shape them out of `params`, and scales `lr`."""
+    factor = 1.0
+    if scaling := params.pop("lr_linear_scaling", None):
+        factor = batch_size / scaling.get("base_batch_size", 256)
+        params["lr"] = pick(scaling, "lr", "`lr_linear_scaling` key") * factor
+    rules = params.pop("layerwise_params", None), params.pop("no_bias_weight_decay", True)
+    trained = _trained_models(model, params.pop("_model", None))
+    return [group for it in trained for group in process_model_params(it, *rules, factor)]
+
+
+def _trained_models(model: Any, keys: Any) -> list[nn.Module]:
+    if keys is None:
+        if isinstance(model, dict):
+            fix = f"set `_model`: {suggest('', model)}"
+            raise ComponentError("an optimizer does not say which model it trains", fix=fix)
+        return [model]
+    return [pick(model, name, "model") for name in ([keys] if isinstance(keys, str) else keys)]

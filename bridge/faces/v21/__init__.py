@@ -1,0 +1,1 @@
+"""Catalyst 21.x: its signatures and names, over the shared runtime."""
