@@ -16,9 +16,9 @@ from bridge.errors import BridgeError
 
 
 @functools.cache
-def resolve(generation: int, origin: Origin) -> Any:
+def resolve(release: releases.Release, origin: Origin) -> Any:
     """The object that serves one of Catalyst's definitions."""
-    entry = table_of(generation).serve(origin)
+    entry = table_of(release.generation).serve(origin, release)
     if isinstance(entry, LeftOut):
         return placeholder(str(origin), entry.advice)
     return getattr(importlib.import_module(entry.module), entry.attribute)
@@ -44,8 +44,7 @@ class _ServedModule(ModuleType):
             raise AttributeError(name)
         if name == "__all__":
             return [name for name in self.__exported() if not name.startswith("_")]
-        vars(self)[name] = value = self.__find(name)
-        return value
+        return self.__find(name)  # not kept, since another release may be installed later
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Importing the submodule `accuracy` must not hide the function `accuracy`.
@@ -62,7 +61,7 @@ class _ServedModule(ModuleType):
             return releases.current(finder.generation).name
         if origin := self.__names.get(name):
             if origin.name:
-                return resolve(finder.generation, origin)
+                return resolve(releases.current(finder.generation), origin)
             return importlib.import_module(finder.served_path(origin.module))
         if finder.table.has_module(f"{self.__path}.{name}"):
             return importlib.import_module(f"{self.__name__}.{name}")

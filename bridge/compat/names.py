@@ -9,14 +9,20 @@ what serves a definition:
 
 A word is a name, `name=attribute` where ours is called otherwise, or a name qualified by the start
 of its defining module where two definitions share it. `LEFT_OUT` also takes whole modules.
+Where a definition changed within a generation, `UNTIL = {"20.06": {...}}` holds names like `NAMES`
+that serve the releases up to and including that one.
 """
 
 import functools
 import importlib
 import json
 import pkgutil
+from collections import ChainMap
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import resources
+
+from bridge.compat import releases
 
 NOT_PROVIDED = "bridge does not provide it; copy it into your project or use a library that has it."
 
@@ -47,6 +53,14 @@ class LeftOut:
     advice: str
 
 
+def _provided(names: Mapping[str, str]) -> dict[str, Provided]:
+    return {
+        key: Provided(module, attribute or key.rpartition(".")[2])
+        for module, words in names.items()
+        for key, _, attribute in (word.partition("=") for word in words.split())
+    }
+
+
 class NameTable:
     """The modules and names of one generation."""
 
@@ -55,14 +69,19 @@ class NameTable:
         self._surface: dict[str, dict[str, str]] = json.loads(recorded.read_text(encoding="utf-8"))
         self._packages = {module.rpartition(".")[0] for module in self._surface}
         self.entries: dict[str, Provided | LeftOut] = {}
+        self.until: dict[tuple[int, ...], dict[str, Provided | LeftOut]] = {}
         package = importlib.import_module(f"bridge.faces.v{generation}.names")
         for found in pkgutil.iter_modules(package.__path__):
             area = importlib.import_module(f"{package.__name__}.{found.name}")
             for words, advice in getattr(area, "LEFT_OUT", {}).items():
                 self.entries.update(dict.fromkeys(words.split(), LeftOut(advice)))
-            for module, words in getattr(area, "NAMES", {}).items():
-                for key, _, attribute in (word.partition("=") for word in words.split()):
-                    self.entries[key] = Provided(module, attribute or key.rpartition(".")[2])
+            self.entries.update(_provided(getattr(area, "NAMES", {})))
+            for last, names in getattr(area, "UNTIL", {}).items():
+                self.until.setdefault(releases.find(last).numbers, {}).update(_provided(names))
+
+    def _entries_of(self, release: releases.Release) -> Mapping[str, Provided | LeftOut]:
+        bounds = sorted(last for last in self.until if release.numbers <= last)
+        return ChainMap(*(self.until[last] for last in bounds), self.entries)
 
     @property
     def modules(self) -> list[str]:
@@ -87,18 +106,19 @@ class NameTable:
         """The modules of other libraries that a module exports whole."""
         return [origin for origin, words in self._surface[module].items() if "*" in words.split()]
 
-    def serve(self, origin: Origin) -> Provided | LeftOut:
+    def serve(self, origin: Origin, release: releases.Release) -> Provided | LeftOut:
         """The entry for a definition; the most specific key wins."""
         library, *parts = origin.module.split(".")
         if library != "catalyst":
             return Provided(origin.module, origin.name)
+        entries = self._entries_of(release)
         for length in range(len(parts), 0, -1):
             prefix = ".".join(parts[:length])
-            if qualified := self.entries.get(f"{prefix}.{origin.name}"):
+            if qualified := entries.get(f"{prefix}.{origin.name}"):
                 return qualified
-            if isinstance(whole_module := self.entries.get(prefix), LeftOut):
+            if isinstance(whole_module := entries.get(prefix), LeftOut):
                 return whole_module
-        return self.entries.get(origin.name, LeftOut(NOT_PROVIDED))
+        return entries.get(origin.name, LeftOut(NOT_PROVIDED))
 
 
 @functools.cache

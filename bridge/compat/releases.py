@@ -1,7 +1,7 @@
 """Every release that bridge can stand in for, and the one that is installed."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bridge.compat.quirks import v19, v20, v21, v22
@@ -17,7 +17,7 @@ class Release:
 
     name: str
     generation: int
-    quirks: Any
+    quirks: Any = field(compare=False)
 
     @property
     def numbers(self) -> tuple[int, ...]:

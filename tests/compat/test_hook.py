@@ -9,7 +9,7 @@ from bridge.compat import releases
 from bridge.compat.names import Provided, table_of
 from bridge.errors import BridgeError, UnsupportedError
 
-GENERATIONS = [19, 22]
+GENERATIONS = releases.GENERATIONS
 
 
 @pytest.mark.parametrize("generation", GENERATIONS)
@@ -27,7 +27,9 @@ def test_every_name_of_every_module_resolves(generation):
 def test_every_entry_serves_a_name_that_catalyst_had(generation):
     table = table_of(generation)
     origins = {origin for path in table.modules for origin in table.names(path).values()}
-    used = {table.serve(origin) for origin in origins if origin.name}
+    bounds = [it for it in releases.RELEASES if it.numbers in table.until]
+    served = [*bounds, releases.REFERENCES[generation], *releases.RELEASES[-1:]]
+    used = {table.serve(origin, it) for origin in origins if origin.name for it in served}
     assert not {it for it in table.entries.values() if isinstance(it, Provided)} - used
 
 

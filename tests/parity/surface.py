@@ -2,7 +2,7 @@
 
   python tests/parity/surface.py 19 19.11.1 19.11      writes bridge/compat/surface/v19.json
 
-The sources are parsed, never run, so names behind optional dependencies count too. Where
+It also writes their signatures to tests/compat/signatures/v19.json. The sources are parsed, never run, so names behind optional dependencies count too. Where
 releases disagree about what a name is, the one listed first wins.
 """
 
@@ -18,6 +18,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ORACLE_HOME = Path(os.environ.get("ORACLE_HOME", Path(tempfile.gettempdir(), "catalyst-oracle")))
 INCIDENTAL = {"logger", "LOG", "LOGGER", "T"}
+METHODS = {"train", "infer", "predict_loader", "evaluate_loader", "trace"}
 
 
 def statements(body):
@@ -36,7 +37,7 @@ class Release:
     """One release's modules. A name maps to (origin module, name there); "" is the module."""
 
     def __init__(self, version):
-        home = ORACLE_HOME / version
+        self.version, home = version, ORACLE_HOME / version
         if not home.exists():
             subprocess.run([HERE / "oracle" / "catalyst", version, "-c", "pass"], check=True)
         self.files = {
@@ -110,11 +111,67 @@ class Release:
         return {name: names[name] for name in wanted if name in names}
 
 
-def surface_of(versions):
+def parameters(function, skip):
+    """`a, b=1, *args, c=None, **kwargs`. A default that is no literal is written `...`."""
+
+    def text(argument, default):
+        try:
+            return argument.arg + ("" if default is None else f"={ast.literal_eval(default)!r}")
+        except ValueError:
+            return f"{argument.arg}=..."
+
+    given = function.args
+    defaults = [None] * (len(given.args) - len(given.defaults)) + given.defaults
+    words = [*map(text, given.args, defaults)][skip:]
+    if given.vararg or given.kwonlyargs:
+        words.append(f"*{given.vararg.arg if given.vararg else ''}")
+    words += map(text, given.kwonlyargs, given.kw_defaults)
+    return ", ".join(words + ([f"**{given.kwarg.arg}"] if given.kwarg else []))
+
+
+def signatures_of(releases):
+    """{function, class or class.method: {parameters: "the releases that had them"}}."""
+    found = {}
+    for release in releases:
+        for module, tree in release.trees.items():
+            for name, text in definitions(tree):
+                variants = found.setdefault(f"{module}:{name}", {})
+                variants[text] = f"{variants.get(text, '')} {release.version}".strip()
+    return found
+
+
+def definitions(tree):
+    for node in statements(tree.body):
+        if isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
+            yield node.name, parameters(node, 0)
+        for member in node.body if isinstance(node, ast.ClassDef) else ():
+            if getattr(member, "name", "") == "__init__":
+                yield node.name, parameters(member, 1)
+            elif getattr(member, "name", "") in METHODS and node.name.endswith("Runner"):
+                yield f"{node.name}.{member.name}", parameters(member, 1)
+
+
+def as_spans(versions, order):
+    """`20.3 20.4 20.5` as `20.3-20.5`."""
+    spans = []
+    for position in sorted(map(order.index, set(versions.split()))):
+        if spans and spans[-1][1] == position - 1:
+            spans[-1][1] = position
+        else:
+            spans.append([position, position])
+    return " ".join(f"{order[first]}-{order[last]}" for first, last in spans)
+
+
+def write_rows(path, rows):
+    lines = [f"{json.dumps(key)}: {json.dumps(row)}" for key, row in sorted(rows.items())]
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def surface_of(releases):
     """{module: {origin: "name alias=name module_alias= *"}}, over all the releases."""
     merged = {}
-    for version in reversed(versions):
-        for module, names in Release(version).names.items():
+    for release in reversed(releases):
+        for module, names in release.names.items():
             merged.setdefault(module, {}).update(names)
     for module in list(merged):  # folders without an __init__.py
         while module := module.rpartition(".")[0]:
@@ -131,7 +188,13 @@ def surface_of(versions):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    generation, *releases = sys.argv[1:]
-    rows = [f"{json.dumps(key)}: {json.dumps(row)}" for key, row in surface_of(releases).items()]
-    target = HERE.parents[1] / "bridge" / "compat" / "surface" / f"v{generation}.json"
-    target.write_text("{\n" + ",\n".join(rows) + "\n}\n")
+    generation, *versions = sys.argv[1:]
+    real, root = [Release(version) for version in dict.fromkeys(versions)], HERE.parents[1]
+    write_rows(root / f"bridge/compat/surface/v{generation}.json", surface_of(real))
+    order = sorted(set(versions), key=lambda version: tuple(map(int, version.split("."))))
+    signatures = {
+        name: {text: as_spans(had, order) for text, had in variants.items()}
+        for name, variants in signatures_of(real).items()
+        if not name.startswith("catalyst.rl")
+    }
+    write_rows(root / f"tests/compat/signatures/v{generation}.json", signatures)
