@@ -1,0 +1,5 @@
+"""Samplers, datasets, readers and transforms."""
+
+NAMES = {
+    "bridge.data.balanced": "BalanceClassSampler",
+}
