@@ -1,13 +1,24 @@
-"""The base of every 21.x callback, and the kinds that runners look for."""
+"""The base of every 21.x callback, and the kinds that runners look for.
+
+They extend those of 22.x, so `class X(v22.X, Callback)` brings a callback's logic over.
+"""
 
 from collections.abc import Sequence
-from enum import IntEnum
+from enum import IntFlag
 from typing import Any
 
-from bridge.errors import UsageError
+from bridge.faces.v22 import callback as v22
 
 
-class CallbackOrder(IntEnum):
+class CallbackNode(IntFlag):
+    """The processes of a distributed run in which a callback runs."""
+
+    All = all = 0
+    Master = master = 1
+    Worker = worker = 2
+
+
+class CallbackOrder(IntFlag):
     """Callbacks run from the lowest order to the highest; any integer will do."""
 
     Internal = internal = 0
@@ -19,22 +30,14 @@ class CallbackOrder(IntEnum):
     ExternalExtra = external_extra = 120
 
 
-class CallbackNode(IntEnum):
-    """The processes on which a callback runs."""
-
-    All = all = 0
-    Master = master = 1
-    Worker = worker = 2
-
-
-class CallbackScope(IntEnum):
-    """Accepted and stored; 21.x builds every callback anew for each stage."""
+class CallbackScope(IntFlag):
+    """Stored on a callback; no 21.x release acts on it."""
 
     Stage = stage = 0
     Experiment = experiment = 1
 
 
-class ICallback:
+class ICallback(v22.ICallback):
     """The events of a run. Runners have them too."""
 
     def on_experiment_start(self, runner: Any) -> None: ...
@@ -50,13 +53,15 @@ class ICallback:
     def on_exception(self, runner: Any) -> None: ...
 
 
-class Callback(ICallback):
+class Callback(ICallback, v22.Callback):
     """Receives the runner at each event."""
 
     def __init__(
         self, order: int, node: int = CallbackNode.all, scope: int = CallbackScope.stage
     ) -> None:
-        self.order, self.node, self.scope = order, node, scope
+        self.order = order
+        self.node = node
+        self.scope = scope
 
 
 class ICriterionCallback(Callback):
@@ -71,67 +76,37 @@ class ISchedulerCallback(Callback):
     pass
 
 
-class ICheckpointCallback(Callback):
-    pass
+class CallbackWrapper(v22.CallbackWrapper, Callback):
+    """Passes a stage's events on to another callback while `_is_enabled` is true."""
 
-
-class _Relay(Callback):
-    """Hands every event to `_relay`."""
-
-    def _relay(self, event: str, runner: Any) -> None:
-        raise NotImplementedError
-
-    def on_experiment_start(self, runner: Any) -> None:
-        self._relay("on_experiment_start", runner)
-
-    def on_stage_start(self, runner: Any) -> None:
-        self._relay("on_stage_start", runner)
-
-    def on_epoch_start(self, runner: Any) -> None:
-        self._relay("on_epoch_start", runner)
-
-    def on_loader_start(self, runner: Any) -> None:
-        self._relay("on_loader_start", runner)
-
-    def on_batch_start(self, runner: Any) -> None:
-        self._relay("on_batch_start", runner)
-
-    def on_batch_end(self, runner: Any) -> None:
-        self._relay("on_batch_end", runner)
-
-    def on_loader_end(self, runner: Any) -> None:
-        self._relay("on_loader_end", runner)
-
-    def on_epoch_end(self, runner: Any) -> None:
-        self._relay("on_epoch_end", runner)
-
-    def on_stage_end(self, runner: Any) -> None:
-        self._relay("on_stage_end", runner)
-
-    def on_experiment_end(self, runner: Any) -> None:
-        self._relay("on_experiment_end", runner)
-
-    def on_exception(self, runner: Any) -> None:
-        self._relay("on_exception", runner)
-
-
-class CallbackWrapper(_Relay):
-    """Passes events on while `_is_enabled` is true, though never those of the experiment."""
+    callback: Callback
 
     def __init__(self, base_callback: Callback, enable_callback: bool = True) -> None:
-        if not isinstance(base_callback, Callback):
-            raise UsageError(f"`base_callback` must be a Callback, not {base_callback!r}")
-        super().__init__(base_callback.order, base_callback.node, base_callback.scope)
-        self.callback = base_callback
-        self._is_enabled = enable_callback
+        super().__init__(base_callback, enable_callback)
+        self.node, self.scope = base_callback.node, base_callback.scope
 
-    def _relay(self, event: str, runner: Any) -> None:
-        if self._is_enabled and not event.startswith("on_experiment"):
-            getattr(self.callback, event)(runner)
+    def on_experiment_start(self, runner: Any) -> None: ...
+    def on_experiment_end(self, runner: Any) -> None: ...
+
+    def on_stage_start(self, runner: Any) -> None:
+        if self._is_enabled:
+            self.callback.on_stage_start(runner)
+
+    def on_stage_end(self, runner: Any) -> None:
+        if self._is_enabled:
+            self.callback.on_stage_end(runner)
 
 
-class CallbackList(_Relay):
-    """Several callbacks that run, in the order given, as one."""
+def _to_each(event: str) -> Any:
+    def relay(self: "CallbackList", runner: Any) -> None:
+        for callback in self.callbacks:
+            getattr(callback, event)(runner)
+
+    return relay
+
+
+class CallbackList(Callback):
+    """Several callbacks that run as one, in the order given."""
 
     def __init__(
         self,
@@ -143,6 +118,14 @@ class CallbackList(_Relay):
         super().__init__(order, node, scope)
         self.callbacks = callbacks
 
-    def _relay(self, event: str, runner: Any) -> None:
-        for callback in self.callbacks:
-            getattr(callback, event)(runner)
+    on_experiment_start = _to_each("on_experiment_start")
+    on_stage_start = _to_each("on_stage_start")
+    on_epoch_start = _to_each("on_epoch_start")
+    on_loader_start = _to_each("on_loader_start")
+    on_batch_start = _to_each("on_batch_start")
+    on_batch_end = _to_each("on_batch_end")
+    on_loader_end = _to_each("on_loader_end")
+    on_epoch_end = _to_each("on_epoch_end")
+    on_stage_end = _to_each("on_stage_end")
+    on_experiment_end = _to_each("on_experiment_end")
+    on_exception = _to_each("on_exception")

@@ -1,70 +1,77 @@
-"""`catalyst.registry`: one registry for everything, which falls back on import paths."""
+"""`catalyst.registry`: one registry for all components, which falls back on import paths."""
 
 import importlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
+from torch.nn import functional
+from torch.utils.data import DataLoader, sampler
 
-from bridge.compat import releases
 from bridge.config.libraries import albumentations_names
 from bridge.config.registry import factories_in
 from bridge.config.targets import TargetRegistry
-from bridge.faces.v21.release import quirks
 
-_NESTED_CONTRIB = ("nn.modules", "nn.criterion", "nn.optimizers", "nn.schedulers")
-_FLAT_CONTRIB = ("layers", "losses", "optimizers", "schedulers")
-_FRAMEWORK = "core.engine engines core.runner runners core.callback callbacks core.logger loggers"
 _ALBUMENTATIONS = ("A.", "albu.", "albumentations.")
+_TRANSFORM_PREFIXES = ("transform.", "catalyst.", "C.")
+_MODULES = """
+    core.callback core.runner core.engine core.logger callbacks runners engines loggers
+    contrib.optimizers contrib.schedulers contrib.losses contrib.layers contrib.models
+    contrib.nn.optimizers contrib.nn.schedulers contrib.nn.criterion contrib.nn.modules
+    data data.sampler data.dataset contrib.datasets
+"""
 
 
-def _catalyst_names(module: str) -> dict[str, Any]:
-    return factories_in(importlib.import_module(f"bridge.compat.v21.{module}"))
+class _Served:
+    """A name of Catalyst's that is imported only when a config asks for it."""
+
+    def __init__(self, module: str, name: str) -> None:
+        self.module = module
+        self.name = name
+
+    def load(self) -> Any:
+        return getattr(importlib.import_module(self.module), self.name)
 
 
-def _prefixed(names: dict[str, Any], *prefixes: str) -> dict[str, Any]:
-    return {prefix + name: it for prefix in prefixes for name, it in names.items()}
+def _served(module: str, prefixes: tuple[str, ...] = ("",)) -> Iterator[tuple[str, _Served]]:
+    path = f"bridge.compat.v21.{module}"
+    for name in importlib.import_module(path).__all__:
+        if name[0].isupper() or module.startswith(("data", "contrib.models")):
+            yield from ((prefix + name, _Served(path, name)) for prefix in prefixes)
 
 
-def _torch_names() -> dict[str, Any]:
-    data = factories_in(torch.utils.data)
-    clippers = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_")
-    return {
-        **{name: it for name, it in data.items() if name.endswith(("Sampler", "DataLoader"))},
-        **{name: getattr(torch.nn.utils, name.rstrip("_") + "_") for name in clippers},
-        **_prefixed(factories_in(torch.nn.functional, ignore_all=True), "F."),
-    }
+def _prefixed(prefix: str, factories: Mapping[str, Any]) -> dict[str, Any]:
+    return {prefix + name: factory for name, factory in factories.items()}
 
 
 def _built_in() -> dict[str, Any]:
-    contrib = _NESTED_CONTRIB if quirks().contrib_under_nn else _FLAT_CONTRIB
-    names = _torch_names()
-    names |= _prefixed(_catalyst_names("data.transforms"), "transform.", "catalyst.", "C.")
-    for module in ("data", *(f"contrib.{it}" for it in ("datasets", "models", *contrib))):
-        names |= _catalyst_names(module)
-    for module in _FRAMEWORK.split():
-        names |= _catalyst_names(module)
-    return names
+    names: dict[str, Any] = {}
+    for module in reversed(_MODULES.split()):
+        names.update(_served(module))
+    names.update(_served("data.transforms", _TRANSFORM_PREFIXES))
+    names.update({name: it for name, it in factories_in(sampler).items() if name != "Sampler"})
+    clippers = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_")
+    names.update({name: getattr(torch.nn.utils, name.rstrip("_") + "_") for name in clippers})
+    return {**names, **_prefixed("F.", factories_in(functional)), "DataLoader": DataLoader}
 
 
-class ReleaseRegistry(TargetRegistry):
-    """Its built-in names are those of the release in force."""
+class ComponentRegistry(TargetRegistry):
+    """Knows Catalyst's own components and PyTorch's, and albumentations where it is installed."""
 
-    _loaded_for: releases.Release | None = None
-
-    def _built_ins(self) -> dict[str, Any]:
-        if self._loaded_for != releases.current(21):
-            self._built_in, self._loaded_for = None, releases.current(21)
-        return super()._built_ins()
+    def get(self, name: str | None) -> Any:  # type: ignore[override]
+        found = super().get(name)
+        return found.load() if isinstance(found, _Served) else found
 
     def _missing(self, name: Any) -> Any:
-        """Albumentations is slow to import, so it waits until a config names it."""
         if isinstance(name, str) and name.startswith(_ALBUMENTATIONS):
-            return albumentations_names(_ALBUMENTATIONS).get(name) or super()._missing(name)
+            if found := albumentations_names(_ALBUMENTATIONS).get(name):
+                return found
+        elif isinstance(name, str) and name.startswith("F."):
+            name = f"torch.nn.functional.{name.removeprefix('F.')}"
+        elif isinstance(name, str) and name.isidentifier() and name[0].isupper():
+            return super(TargetRegistry, self)._missing(name)  # suggests a registered name
         return super()._missing(name)
 
-    def len(self) -> int:
-        return len(self)
 
-
-REGISTRY = ReleaseRegistry(built_in=_built_in)
+REGISTRY = ComponentRegistry(built_in=_built_in)
 Registry = REGISTRY.add

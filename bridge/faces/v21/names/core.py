@@ -1,11 +1,11 @@
-"""Runners, engines, loggers, the registry and the callbacks that are not metrics."""
+"""Runners, engines, loggers, configs, and the callbacks that drive training."""
 
 _FACE = "bridge.faces.v21"
 
 NAMES = {
     f"{_FACE}.callback": """
-        Callback CallbackList CallbackNode CallbackOrder CallbackScope CallbackWrapper ICallback
-        ICheckpointCallback ICriterionCallback IOptimizerCallback ISchedulerCallback
+        ICallback Callback CallbackNode CallbackOrder CallbackScope CallbackWrapper CallbackList
+        ICriterionCallback IOptimizerCallback ISchedulerCallback
     """,
     f"{_FACE}.registry": "REGISTRY registry.Registry",
 }
