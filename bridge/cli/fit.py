@@ -2,12 +2,11 @@
 
 import argparse
 import importlib
-import sys
 from collections.abc import Mapping
 from typing import Any
 
-from bridge.cli.options import TRAINER_PREFIX, Parser, take_trainer_option
-from bridge.compat import detection, hook, releases
+from bridge.cli.options import TRAINER_PREFIX, Parser, install_release, take_trainer_option
+from bridge.compat.detection import detect_config
 from bridge.config.config import Config
 from bridge.errors import UsageError, suggest
 from bridge.runtime.options import trainer_options
@@ -24,12 +23,9 @@ def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
     if not paths:
         parser.error("no config is given")
     config = Config(paths)
-    if spelling := vars(flags).pop("catalyst"):
-        release = releases.find(spelling)
-    else:
-        release, reason = detection.release_of(config)
-        print(f"bridge: running as Catalyst {release.name}: {reason}", file=sys.stderr)
-    hook.install(release)
+    release = install_release(
+        vars(flags).pop("catalyst"), lambda: detect_config(config, vars(flags).get("expdir"))
+    )
     command = importlib.import_module(f"bridge.faces.v{release.generation}.command")
     with trainer_options({**from_words, **(trainer or {})}):
         return command.fit(config, flags, [*unknown, *overrides])

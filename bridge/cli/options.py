@@ -1,10 +1,14 @@
 """The options that `fit` and `run` share."""
 
 import argparse
+import sys
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import yaml
 
+from bridge.compat import hook, releases
+from bridge.compat.detection import Detection
 from bridge.errors import BridgeError
 
 TRAINER_PREFIX = "--trainer."
@@ -18,7 +22,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(prog=f"bridge {command}", usage=f"%(prog)s {usage}")
         self.description = description
         self.add_argument(
-            "--catalyst", metavar="RELEASE", help="the release to stand in for, such as 22.04"
+            "--catalyst", metavar="RELEASE", help="such as 20.12; by default it is detected"
         )
         # For the help text alone: `take_trainer_option` reads these.
         self.add_argument(
@@ -35,6 +39,18 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise BridgeError(message, fix=f"see `{self.prog} --help`")
+
+
+def install_release(spelling: str | None, detect: Callable[[], Detection]) -> releases.Release:
+    """Stand in for the release that the user named, or else for the one detected."""
+    if spelling is not None:
+        release = releases.find(spelling)
+    else:
+        detection = detect()
+        print(f"bridge: {detection}", file=sys.stderr, flush=True)
+        release = detection.release
+    hook.install(release)
+    return release
 
 
 def take_value(word: str, following: list[str]) -> tuple[str, str]:

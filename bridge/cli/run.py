@@ -8,8 +8,15 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bridge.cli.options import TRAINER_PREFIX, Parser, take_trainer_option, take_value
-from bridge.compat import hook, releases
+from bridge.cli.options import (
+    TRAINER_PREFIX,
+    Parser,
+    install_release,
+    take_trainer_option,
+    take_value,
+)
+from bridge.compat.detection import detect_scripts
+from bridge.compat.detection.code import files_of
 from bridge.errors import BridgeError
 from bridge.runtime.options import trainer_options
 
@@ -18,12 +25,9 @@ SUMMARY = "run a script or module that imports catalyst"
 
 def main(words: list[str]) -> None:
     options, trainer, arguments = _parse(words)
-    if options.catalyst is None:
-        raise BridgeError(
-            "which Catalyst was this written for? The releases train differently",
-            fix="name it before the script, such as `--catalyst 22.04`",
-        )
-    hook.install(releases.find(options.catalyst))
+    if not options.module:
+        _check_script(Path(options.script))
+    install_release(options.catalyst, lambda: detect_scripts(_files_to_run(options)))
     with trainer_options(trainer):
         if options.module:
             _run_module(options.module, arguments)
@@ -55,11 +59,20 @@ def _parse(words: list[str]) -> tuple[argparse.Namespace, dict[str, Any], list[s
     return parser.parse_args(ours), trainer, rest
 
 
-def _run_script(script: Path, arguments: list[str]) -> None:
+def _files_to_run(options: argparse.Namespace) -> list[Path]:
+    if options.module:
+        return files_of(f"{options.module}.__main__", [Path()])
+    return [Path(options.script), Path(options.script, "__main__.py")]
+
+
+def _check_script(script: Path) -> None:
     if not script.exists():
         raise BridgeError("there is no such script", where=script)
     if script.suffix in (".yml", ".yaml", ".json"):
         raise BridgeError("this is a config, not a script", where=script, fix="use `bridge fit`")
+
+
+def _run_script(script: Path, arguments: list[str]) -> None:
     _begin_as_python_would(script.resolve().parent, [str(script), *arguments])
     runpy.run_path(os.path.abspath(script), run_name="__main__")
 

@@ -1,16 +1,17 @@
-"""Records which names each module of the real Catalyst releases had, for the import hook.
+"""Records the names and signatures of the real Catalyst releases: `python tests/parity/surface.py`.
 
-  python tests/parity/surface.py 19 19.11.1 19.11      writes bridge/compat/surface/v19.json
+  bridge/compat/surface/vNN.json      which module had which name, for the import hook
+  bridge/compat/surface/history.json  which releases had each name and signature, for detection
+  tests/compat/signatures/vNN.json    the signatures by defining module, for the test of gaps
 
-It also writes their signatures to tests/compat/signatures/v19.json. The sources are parsed, never run, so names behind optional dependencies count too. Where
-releases disagree about what a name is, the one listed first wins.
+The sources are parsed, never run, so names behind optional dependencies count too. Where releases
+disagree about what a name is, the generation's reference wins, then the latest.
 """
 
 import ast
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import warnings
 from pathlib import Path
@@ -186,15 +187,57 @@ def surface_of(releases):
     return surface
 
 
+def history_of(real, order):
+    """{module: {spans: "names"}}, and {"Name()": {parameters: spans}} whatever the module."""
+    had, history = {}, {}
+    for release in real:
+        for module, names in release.names.items():
+            parent, _, child = module.rpartition(".")
+            for key in [(parent, child), *((module, name) for name in names)]:
+                had[key] = f"{had.get(key, '')} {release.version}"
+    for (module, name), versions in sorted(had.items()):
+        if module and not module.startswith("catalyst.rl") and not name.startswith(("_", "*")):
+            row = history.setdefault(module, {})
+            spans = as_spans(versions, order)
+            row[spans] = f"{row.get(spans, '')} {name}".strip()
+    calls = {}
+    for key, variants in signatures_of(real).items():
+        name, dot, method = key.partition(":")[2].partition(".")
+        for text, versions in variants.items() if not key.startswith("catalyst.rl") else ():
+            row = calls.setdefault(f"{dot + method or name}()", {})
+            brief = without_default_values(text)
+            row[brief] = f"{row.get(brief, '')} {versions}"
+    for name, row in calls.items():
+        history[name] = {text: as_spans(versions, order) for text, versions in row.items()}
+    return history
+
+
+def without_default_values(text):
+    given = ast.parse(f"def function({text}): ...").body[0].args
+    given.defaults = [ast.Constant(0) for _ in given.defaults]
+    given.kw_defaults = [default and ast.Constant(0) for default in given.kw_defaults]
+    return ast.unparse(given)
+
+
+def main():
+    from bridge.compat.releases import REFERENCES, RELEASES
+
+    root = HERE.parents[1]
+    real = {it: Release(".".join(map(str, it.numbers))) for it in RELEASES}
+    order = [release.version for release in real.values()]
+    write_rows(root / "bridge/compat/surface/history.json", history_of(real.values(), order))
+    for generation, reference in REFERENCES.items():
+        members = [real[it] for it in reversed(RELEASES) if it.generation == generation]
+        members.sort(key=lambda release: release is not real[reference])
+        write_rows(root / f"bridge/compat/surface/v{generation}.json", surface_of(members))
+        signatures = {
+            name: {text: as_spans(had, order) for text, had in variants.items()}
+            for name, variants in signatures_of(members).items()
+            if not name.startswith("catalyst.rl")
+        }
+        write_rows(root / f"tests/compat/signatures/v{generation}.json", signatures)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    generation, *versions = sys.argv[1:]
-    real, root = [Release(version) for version in dict.fromkeys(versions)], HERE.parents[1]
-    write_rows(root / f"bridge/compat/surface/v{generation}.json", surface_of(real))
-    order = sorted(set(versions), key=lambda version: tuple(map(int, version.split("."))))
-    signatures = {
-        name: {text: as_spans(had, order) for text, had in variants.items()}
-        for name, variants in signatures_of(real).items()
-        if not name.startswith("catalyst.rl")
-    }
-    write_rows(root / f"tests/compat/signatures/v{generation}.json", signatures)
+    main()

@@ -1,0 +1,81 @@
+"""What each release had, by `history.json`, as recorded from the real ones."""
+
+import ast
+import functools
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+from bridge.compat.releases import RELEASES, Release
+
+
+@dataclass(frozen=True)
+class Clue:
+    """Something in a project, and the releases that it fits."""
+
+    text: str
+    releases: frozenset[Release]
+    weight: float = 1
+    """Below 1 it is a hint, which chooses among releases but rules none out."""
+
+
+@functools.cache
+def within(spans: str) -> frozenset[Release]:
+    """The releases in spans such as `19.6.3-20.2.4 21.3-21.12`, or `21.3-` for all from there."""
+    found: set[Release] = set()
+    for span in spans.split():
+        first, last = (tuple(map(int, it.split("."))) if it else None for it in span.split("-"))
+        found.update(it for it in RELEASES if (first or ()) <= it.numbers <= (last or it.numbers))
+    return frozenset(found)
+
+
+def distinct(clues: Iterable[Clue]) -> list[Clue]:
+    """One clue for each set of releases, so that repeating a thing gives it no more weight."""
+    found: dict[frozenset[Release], Clue] = {}
+    for clue in clues:
+        if clue.releases:
+            found.setdefault(clue.releases, clue)
+    return list(found.values())
+
+
+@functools.cache
+def _history() -> dict[str, Any]:
+    recorded = resources.files("bridge.compat") / "surface" / "history.json"
+    return json.loads(recorded.read_text(encoding="utf-8"))
+
+
+def having(dotted_name: str) -> tuple[str, frozenset[Release]]:
+    """The part of a dotted name that is Catalyst's own, and the releases that had it."""
+    parts = dotted_name.split(".")
+    for length in range(len(parts), 1, -1):
+        module, name = ".".join(parts[: length - 1]), parts[length - 1]
+        for spans, names in _history().get(module, {}).items():
+            if name in names.split():
+                return f"{module}.{name}", within(spans)
+    return dotted_name, frozenset()
+
+
+def taking(
+    name: str, positional: int, keywords: Collection[str], complete: bool
+) -> frozenset[Release]:
+    """The releases in which a class, function or `.method` of this name takes such a call."""
+    variants = _history().get(f"{name}()", {})
+    fitting = (
+        spans for text, spans in variants.items() if _fits(text, positional, keywords, complete)
+    )
+    return within(" ".join(fitting))
+
+
+def _fits(parameters: str, positional: int, keywords: Collection[str], complete: bool) -> bool:
+    function = ast.parse(f"def function({parameters}): ...").body[0]
+    assert isinstance(function, ast.FunctionDef)
+    signature = function.args
+    names = [it.arg for it in signature.args]
+    if positional > len(names) and not signature.vararg:
+        return False
+    known = {*names[positional:], *(it.arg for it in signature.kwonlyargs)}
+    required = {*names[positional : len(names) - len(signature.defaults)]}
+    all_known = bool(signature.kwarg) or known >= set(keywords)
+    return all_known and (not complete or required <= set(keywords))

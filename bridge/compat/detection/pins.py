@@ -1,0 +1,87 @@
+"""A project's own word on its Catalyst release, in requirements, packaging and lock files."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from bridge.compat.detection.clues import Clue
+from bridge.compat.releases import RELEASES, Release
+from bridge.config.reading import decode
+
+# Lock files first: they say what was really installed.
+_FILES = """
+    poetry.lock uv.lock pdm.lock Pipfile.lock conda-lock.y*ml *requirements*.txt *requirements*.in
+    requirements/*.txt requirements/*.in pyproject.toml setup.py setup.cfg Pipfile
+    *environment*.y*ml env*.y*ml conda*.y*ml Dockerfile* docker/Dockerfile*
+""".split()  # noqa: SIM905
+_LEVELS_UP = 3
+
+_NAME = r"(?<![\w./-])catalyst"
+_VERSION = r"\d[\w.*]*"
+_CLAUSE = rf"(?:[<>~!=]=|===|[<>=^~])[ \t]*{_VERSION}"
+_SPECIFIER = rf"(?P<specifier>{_CLAUSE}(?:[ \t]*,[ \t]*{_CLAUSE})*)"
+_QUOTED = r"""["'](?P<specifier>[^"'\n]+)["']"""
+_FORMS = [
+    re.compile(form, re.IGNORECASE | re.MULTILINE)
+    for form in (
+        rf"""name\s*[=:]\s*["']?catalyst["']?\s*\n\s*version\s*[=:]\s*["']?(?P<specifier>{_VERSION})""",
+        rf'"catalyst"\s*:\s*\{{[^{{}}]*?"version"\s*:\s*{_QUOTED}',
+        rf"""^["']?catalyst["']?[ \t]*=[ \t]*(?:\{{[^{{}}]*?version\s*=\s*)?{_QUOTED}""",
+        rf"{_NAME}(?:\[[^\]\n]*\])?[ \t]*\(?{_SPECIFIER}",
+        r"/catalyst(?:\.git)?@v?(?P<specifier>\d\d\.\d[\d.]*)",
+    )
+]
+
+
+def find_pins(folders: Iterable[Path]) -> list[Clue]:
+    """The pins of the nearest folder that has any, exact ones first."""
+    for folder in dict.fromkeys(it for start in folders for it in _up_to_project_root(start)):
+        files = dict.fromkeys(file for pattern in _FILES for file in sorted(folder.glob(pattern)))
+        if pins := [pin for file in files for pin in _pins_in(file)]:
+            return sorted(pins, key=lambda pin: len(pin.releases) > 1)
+    return []
+
+
+def _up_to_project_root(start: Path) -> Iterator[Path]:
+    start = start.resolve()
+    for folder in [start, *start.parents][: _LEVELS_UP + 1]:
+        if folder in (Path.home(), folder.parent) and folder != start:
+            return
+        yield folder
+        if (folder / ".git").exists():
+            return
+
+
+def _pins_in(file: Path) -> Iterator[Clue]:
+    try:
+        text = decode(file.read_bytes()).replace("\r\n", "\n")
+    except OSError:
+        return
+    text = re.sub(r"(^|[ \t])#.*", "", text, flags=re.MULTILINE)
+    # A lock file also lists what other packages ask for; its own entry has the first form.
+    match = next(filter(None, (form.search(text) for form in _FORMS)), None)
+    if match and (allowed := _allowed(match["specifier"])) is not None:
+        shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+        line = text.count("\n", 0, match.start("specifier")) + 1
+        yield Clue(f"{shown}:{line} pins catalyst {match['specifier'].strip()}", allowed)
+
+
+def _allowed(specifier: str) -> frozenset[Release] | None:
+    """None for a specifier that says nothing."""
+    clauses = [re.sub(r"\s|(rc|a|b|\.dev|\.post)\d*$", "", it) for it in specifier.split(",")]
+    try:
+        wanted = SpecifierSet(",".join(map(_in_pips_syntax, clauses)))
+    except InvalidSpecifier:
+        return None
+    return frozenset(it for it in RELEASES if wanted.contains(it.name))
+
+
+def _in_pips_syntax(clause: str) -> str:
+    """Poetry writes `^20.6`, `~20.6` and `20.6`; conda writes `=20.6`."""
+    sign, version = re.fullmatch(r"(\D*)(.*)", clause).groups()  # type: ignore[union-attr]
+    if sign in ("^", "~"):
+        fixed = version.split(".")[: 1 if sign == "^" else 2]
+        return f">={version},=={'.'.join(fixed)}.*"
+    return f"=={version}" if sign in ("", "=", "===") else clause
