@@ -3,6 +3,11 @@
 from torch import Tensor, nn
 
 
+def gate_channels(x: Tensor, squeeze: nn.Module, excite: nn.Module) -> Tensor:
+    gates = excite(squeeze(x.flatten(-2).mean(-1)).relu()).sigmoid()
+    return x * gates[..., None, None]
+
+
 class cSE(nn.Module):
     """Scales each channel, through a bottleneck `r` times narrower."""
 
@@ -12,8 +17,7 @@ class cSE(nn.Module):
         self.linear2 = nn.Linear(in_channels // r, in_channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        gates = self.linear2(self.linear1(x.flatten(-2).mean(-1)).relu()).sigmoid()
-        return x * gates[..., None, None]
+        return gate_channels(x, self.linear1, self.linear2)
 
 
 class sSE(nn.Module):
@@ -30,9 +34,11 @@ class sSE(nn.Module):
 class scSE(nn.Module):
     """The sum of `cSE` and `sSE`."""
 
+    _channel_gate: type[nn.Module] = cSE
+
     def __init__(self, in_channels: int, r: int = 16) -> None:
         super().__init__()
-        self.cse_block = cSE(in_channels, r)
+        self.cse_block = self._channel_gate(in_channels, r)
         self.sse_block = sSE(in_channels)
 
     def forward(self, x: Tensor) -> Tensor:

@@ -60,16 +60,17 @@ class CouplingLayer(FindsModules):
 
         def nets() -> tuple[nn.Module, nn.Module]:
             sizes = [2 * action_size + self.copy_size, action_size, action_size - self.copy_size]
-            hidden = SequentialNet(
-                sizes[:2], {"module": layer, "bias": bias}, None, None, activation
-            )
-            return hidden, SequentialNet(sizes[1:], {"module": layer, "bias": True})
+            hidden = self._net(sizes[:2], layer, bias, activation)
+            return hidden, self._net(sizes[1:], layer, True, None)
 
         self.scale_prenet, self.scale_net = nets()
         self.translation_prenet, self.translation_net = nets()
         initialisers = (get_optimal_inner_init(activation), outer_init) * 2
         for net, initialise in zip(self.children(), initialisers, strict=True):
             net.apply(initialise)
+
+    def _net(self, sizes: list[int], layer: Any, bias: bool, activation: Any) -> nn.Module:
+        return SequentialNet(sizes, {"module": layer, "bias": bias}, activation_fn=activation)
 
     def forward(
         self, action: Tensor, state_embedding: Tensor, action_logprob: Tensor

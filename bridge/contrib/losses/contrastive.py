@@ -90,7 +90,7 @@ class NTXentLoss(nn.Module):
 
     def forward(self, features1: Tensor, features2: Tensor) -> Tensor:
         check_same_shape(features1, features2)
-        affinities = _affinities(torch.cat([features1, features2]), self.tau)
+        affinities = _affinities(F.normalize(torch.cat([features1, features2])), self.tau)
         twins = F.cosine_similarity(features1, features2) / self.tau
         return reduce(_log_sum_of_others(affinities, self.tau) - twins.repeat(2), self.reduction)
 
@@ -107,7 +107,7 @@ class SupervisedContrastiveLoss(nn.Module):
         self.pos_aggregation = pos_aggregation
 
     def forward(self, features: Tensor, targets: Tensor) -> Tensor:
-        affinities, alike = _affinities(features, self.tau), same_label(targets)
+        affinities, alike = _affinities(self._directions(features), self.tau), same_label(targets)
         positives = alike.sum(1) - 1
         if not positives.all():
             raise UsageError(
@@ -120,10 +120,12 @@ class SupervisedContrastiveLoss(nn.Module):
             attraction = ((affinities.log() * alike).sum(1) - 1 / self.tau) / positives
         return reduce(_log_sum_of_others(affinities, self.tau) - attraction, self.reduction)
 
+    def _directions(self, features: Tensor) -> Tensor:
+        return F.normalize(features)
 
-def _affinities(features: Tensor, tau: float) -> Tensor:
+
+def _affinities(directions: Tensor, tau: float) -> Tensor:
     """`exp(cosine / tau)` of all pairs. At a low `tau` the rounding of this very route shows."""
-    directions = F.normalize(features)
     cosines = 1 - torch.cdist(directions, directions) ** 2 / 2
     return (cosines / tau).exp()
 

@@ -82,7 +82,12 @@ class SequentialNet(FindsModules):
             if (factory := self._factory(arguments.pop("module"))) is not None:
                 built[role] = factory(*leading.get(role, ()), **arguments)
         block = nn.Sequential(built)
-        return block.apply(get_optimal_inner_init(built["act"])) if "act" in built else block
+        if "act" in built:
+            self._initialise(block, built["act"])
+        return block
+
+    def _initialise(self, block: nn.Module, activation: nn.Module) -> None:
+        block.apply(get_optimal_inner_init(activation))
 
 
 def linear_net_arguments(

@@ -1,6 +1,9 @@
-"""Losses, with the argument names of 19.x, where a mean is `elementwise_mean`."""
+"""Losses, with the argument names of 19.x, where a mean long was `elementwise_mean`."""
 
-from torch import Tensor
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor, nn
 
 from bridge.contrib.losses import contrastive, cross_entropy, regression
 from bridge.notices import notify
@@ -22,14 +25,43 @@ class NaiveCrossEntropyLoss(cross_entropy.NaiveCrossEntropyLoss):
         return super().forward(input, target)
 
 
+class SymmetricCrossEntropyLoss(cross_entropy.SymmetricCrossEntropyLoss):
+    """Cross entropy plus its reverse. Takes probabilities, not logits."""
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return super().forward(input, target)
+
+
+class MaskCrossEntropyLoss(nn.CrossEntropyLoss):
+    """The mean cross entropy where the mask is 1. Target and mask come in one mapping."""
+
+    def __init__(
+        self, *args: Any, target_name: str = "targets", mask_name: str = "mask", **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        if self.reduction == "sum":
+            notify("MaskCrossEntropyLoss, as in Catalyst, takes the mean whatever `reduction` is.")
+        self.reduction = "none"
+        self.target_name = target_name
+        self.mask_name = mask_name
+
+    def forward(self, input: Tensor, target_mask: Mapping[str, Tensor]) -> Tensor:  # type: ignore[override]
+        losses = super().forward(input, target_mask[self.target_name])
+        return losses[target_mask[self.mask_name] == 1].mean()
+
+
 class HuberLoss(regression.HuberLoss):
     """Huber loss, weighted and averaged over axis 1 before `reduction` applies."""
 
-    def __init__(self, clip_delta: float = 1.0, reduction: str | None = "elementwise_mean") -> None:
-        super().__init__(clip_delta, _shared_name(reduction))
-
     def forward(self, y_pred: Tensor, y_true: Tensor, weights: Tensor | None = None) -> Tensor:
         return super().forward(y_pred, y_true, weights)
+
+
+class ElementwiseHuberLoss(HuberLoss):
+    """`HuberLoss` whose mean is called `elementwise_mean`."""
+
+    def __init__(self, clip_delta: float = 1.0, reduction: str | None = "elementwise_mean") -> None:
+        super().__init__(clip_delta, _shared_name(reduction))
 
 
 class ContrastiveDistanceLoss(contrastive.ContrastiveDistanceLoss):

@@ -15,7 +15,9 @@ from bridge.contrib.optimizers import lookahead
 from bridge.errors import UsageError
 
 
-class _FindsRegistered(lookup.FindsModules):
+class FindsRegistered(lookup.FindsModules):
+    """Takes the names in `MODULES`."""
+
     @classmethod
     def _module_named(cls, name: str) -> Any:
         from bridge.faces.v19.registry import MODULES
@@ -23,31 +25,31 @@ class _FindsRegistered(lookup.FindsModules):
         return MODULES.get(name)
 
 
-class GlobalAttnPool2d(_FindsRegistered, pooling.GlobalAttnPool2d):
+class GlobalAttnPool2d(FindsRegistered, pooling.GlobalAttnPool2d):
     """The sum of the pixels, each with a learned weight."""
 
 
-class GlobalAvgAttnPool2d(_FindsRegistered, pooling.GlobalAvgAttnPool2d):
+class GlobalAvgAttnPool2d(FindsRegistered, pooling.GlobalAvgAttnPool2d):
     """The means, then the weighted sums."""
 
 
-class GlobalMaxAttnPool2d(_FindsRegistered, pooling.GlobalMaxAttnPool2d):
+class GlobalMaxAttnPool2d(FindsRegistered, pooling.GlobalMaxAttnPool2d):
     """The maxima, then the weighted sums."""
 
 
-class GlobalConcatAttnPool2d(_FindsRegistered, pooling.GlobalConcatAttnPool2d):
+class GlobalConcatAttnPool2d(FindsRegistered, pooling.GlobalConcatAttnPool2d):
     """The means, the maxima, then the weighted sums."""
 
 
-class SquashingLayer(_FindsRegistered, flows.SquashingLayer):
+class SquashingLayer(FindsRegistered, flows.SquashingLayer):
     """Bounds an action by a tanh or a sigmoid."""
 
 
-class CouplingLayer(_FindsRegistered, flows.CouplingLayer):
+class CouplingLayer(FindsRegistered, flows.CouplingLayer):
     """Scales and shifts one half of an action, given the other."""
 
 
-class SequentialNet(_FindsRegistered, sequential.SequentialNet):
+class SequentialNet(FindsRegistered, sequential.SequentialNet):
     """A layer, a norm, a dropout and an activation between each two sizes of `hiddens`."""
 
 
@@ -65,17 +67,20 @@ class Lookahead(lookahead.Lookahead):
     """Every `k` steps of `optimizer`, slow weights move `alpha` of the way and replace the fast."""
 
     @classmethod
+    def _optimizers(cls) -> Any:
+        from bridge.faces.v19.registry import OPTIMIZERS
+
+        return OPTIMIZERS
+
+    @classmethod
     def get_from_params(
         cls, params: ParamsT, base_optimizer_params: Mapping[str, Any] | None = None, **kwargs: Any
     ) -> "Lookahead":
         """Build it from a config, around the optimizer that `base_optimizer_params` describes."""
-        from bridge.faces.v19.registry import OPTIMIZERS
-
         if not (base_optimizer_params or {}).get("optimizer"):
             raise UsageError(
                 "Lookahead has no optimizer to wrap",
                 fix="add `base_optimizer_params: {optimizer: Adam, lr: 0.001}` or the like",
             )
-        return cls(
-            OPTIMIZERS.get_from_params(params=params, **base_optimizer_params or {}), **kwargs
-        )
+        inner = cls._optimizers().get_from_params(params=params, **base_optimizer_params or {})
+        return cls(inner, **kwargs)

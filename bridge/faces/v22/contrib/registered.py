@@ -40,6 +40,10 @@ class Lookahead(lookahead.Lookahead):
     """Every `k` steps of `optimizer`, slow weights move `alpha` of the way and replace the fast."""
 
     @classmethod
+    def _registry(cls) -> Any:
+        return v22.registry.REGISTRY
+
+    @classmethod
     def get_from_params(
         cls, params: ParamsT | None = None, base_optimizer_params: Any = None, **kwargs: Any
     ) -> "Lookahead":
@@ -51,5 +55,5 @@ class Lookahead(lookahead.Lookahead):
                 "Lookahead has no optimizer to wrap",
                 fix="add `optimizer: {_target_: torch.optim.Adam, params: ...}` or the like",
             )
-        inner = v22.registry.REGISTRY.get_from_params(params=params, **base_optimizer_params)
+        inner = cls._registry().get_from_params(params=params, **base_optimizer_params)
         return cls(inner, **kwargs)

@@ -1,17 +1,14 @@
 """The contrib layers and small models: initial weights, outputs, gradients and random draws."""
 
-import importlib
-
-import catalyst
 import probe
 import torch
 from catalyst.contrib import models
 from torch import nn
 
-OLD = catalyst.__version__.startswith("19")
-PACKAGE = "catalyst.contrib.modules" if OLD else "catalyst.contrib.layers"
-layers = importlib.import_module(PACKAGE)
-lama = importlib.import_module(f"{PACKAGE}.lama")
+from tables.contrib_release import RELEASE, package
+
+OLD = RELEASE < (20,)
+layers, lama = package("modules"), package("modules.lama")
 
 torch.manual_seed(0)
 ROWS, STEPS, MAPS = torch.randn(6, 4), torch.randn(2, 5, 4), torch.randn(2, 4, 3, 5)
@@ -63,7 +60,7 @@ def shared():
     probe.record("groups", layers.LamaPooling.available_groups)
 
 
-def only_19():
+def noisy_and_flows():
     row("NoisyLinear", layers.NoisyLinear(4, 5, sigma_init=0.3), ROWS)
     row("NoisyFactorized", layers.NoisyFactorizedLinear(4, 3, sigma_zero=0.9), ROWS)
     row("NoisyFactorized, no bias", layers.NoisyFactorizedLinear(4, 3, bias=False), ROWS)
@@ -72,6 +69,9 @@ def only_19():
     for parity in ("odd", "even"):
         layer = layers.CouplingLayer(3, nn.Linear, nn.Tanh, bias=parity == "odd", parity=parity)
         row(parity, layer, ROWS[:, :3], torch.randn(6, 6), ROWS[:, 3])
+
+
+def nets():
     parts = {
         "layer_fn": {"module": nn.Linear, "bias": True},
         "norm_fn": nn.LayerNorm,
@@ -101,7 +101,40 @@ def only_19():
     row("convolution", net, MAPS)
 
 
-def only_22():
+def only_20():
+    row("Normalize", layers.Normalize(p=1, dim=0), ROWS)
+    row("RMSNorm", layers.RMSNorm(4), ROWS)
+    row("scSE", layers.scSE(4, r=1), MAPS)
+    row("SoftMax", layers.SoftMax(4, num_classes=5), ROWS)
+    row("ArcMarginProduct", layers.ArcMarginProduct(4, 5), ROWS)
+    for name in ("AdaCos", "ArcFace", "SubCenterArcFace", "CosFace", "CurricularFace"):
+        row(name, getattr(layers, name)(4, 5), ROWS, LABELS)
+    probe.record("by keyword", layers.SubCenterArcFace(4, 5)(input=ROWS, label=LABELS))
+    net = models.SimpleConv(features_dim=3)
+    probe.record("SimpleConv", [probe.fingerprint(net), net(torch.randn(2, 1, 28, 28))])
+
+
+def hydra():
+    def net(*hiddens, **more):
+        return {"hiddens": list(hiddens), "layer_fn": {"module": "Linear", "bias": True}, **more}
+
+    aliased = net(5, normalize_output=True)
+    branch = {"_hidden": net(5, activation_fn="ReLU"), "left": net(2), "_deep": {"leaf": net(3, 1)}}
+    for settings in (
+        {"heads_params": {"only": net(2)}, "in_features": 4},
+        {
+            "heads_params": {"one": aliased, "_branch": branch, "two": aliased},
+            "encoder_params": net(4, 5, activation_fn="Tanh", normalize_output=True),
+            "embedders_params": {"a": 5, "b": {"num_embeddings": 6, "normalize_output": True}},
+        },
+    ):
+        model = models.Hydra.get_from_params(**settings)
+        outputs = model(ROWS, **dict.fromkeys(settings.get("embedders_params", ()), LABELS))
+        probe.record("Hydra", [list(model.state_dict()), list(outputs), outputs])
+        probe.record("as a tuple", model.forward_tuple(ROWS))
+
+
+def since_21():
     row("Normalize", layers.Normalize(p=1, dim=0), ROWS)
     row("ResidualBlock", layers.ResidualBlock(block=nn.Linear(4, 4)), ROWS)
     row("RMSNorm", layers.RMSNorm(4), ROWS)
@@ -143,4 +176,11 @@ def only_22():
 
 
 shared()
-only_19() if OLD else only_22()
+SECTIONS = {
+    19: [noisy_and_flows, nets],
+    20: [nets, hydra, only_20],
+    21: [nets, hydra, since_21],
+    22: [since_21],
+}
+for section in SECTIONS[RELEASE[0]]:
+    section()

@@ -2,16 +2,16 @@
 
 import importlib
 
-import catalyst
 import probe
 import torch
 from torch import nn
 
-OLD = catalyst.__version__.startswith("19")
-PACKAGE = "catalyst.contrib.criterion" if OLD else "catalyst.contrib.losses"
-losses = importlib.import_module(PACKAGE)
+from tables.contrib_release import RELEASE, package
+
+OLD = RELEASE < (20,)
+losses = package("criterion")
 focal = importlib.import_module("catalyst.dl.utils.criterion" if OLD else "catalyst.metrics")
-lovasz = importlib.import_module(f"{PACKAGE}.lovasz")
+lovasz = package("criterion.lovasz")
 
 torch.manual_seed(0)
 LEFT, RIGHT = torch.randn(6, 4), torch.randn(6, 4)
@@ -124,17 +124,22 @@ class FixedTriplets:
         return features[:3], features[[3, 4, 5]], features[[1, 2, 0]]
 
 
+def views():
+    rows("BarlowTwinsLoss", [{}, {"offdiag_lambda": 0.1, "eps": 0.5}], LEFT, RIGHT)
+    temperatures = [{"tau": 0.5}, {"tau": 2, "reduction": "sum"}, {"tau": 1, "reduction": "none"}]
+    rows("NTXentLoss", temperatures, features1=LEFT, features2=RIGHT)
+    temperatures.append({"tau": 0.5, "pos_aggregation": "out"})
+    rows("SupervisedContrastiveLoss", temperatures, features=LEFT, targets=LABELS % 2)
+
+
 def embeddings():
     margins = [{}, {"margin": 3, "reduction": "sum"}, {"reduction": None}]
     rows("ContrastiveEmbeddingLoss", margins, LEFT, RIGHT, FLAGS)
     rows("ContrastiveDistanceLoss", margins, distance_pred=LEFT[:, 0].abs(), distance_true=FLAGS)
     for name in ("ContrastivePairwiseEmbeddingLoss", "TripletPairwiseEmbeddingLoss"):
         rows(name, margins, embeddings_pred=LEFT, embeddings_true=RIGHT)
-    rows("BarlowTwinsLoss", [{}, {"offdiag_lambda": 0.1, "eps": 0.5}], LEFT, RIGHT)
-    temperatures = [{"tau": 0.5}, {"tau": 2, "reduction": "sum"}, {"tau": 1, "reduction": "none"}]
-    rows("NTXentLoss", temperatures, features1=LEFT, features2=RIGHT)
-    temperatures.append({"tau": 0.5, "pos_aggregation": "out"})
-    rows("SupervisedContrastiveLoss", temperatures, features=LEFT, targets=LABELS % 2)
+    if RELEASE >= (21,):
+        views()
     circle = [{"margin": 0.25, "gamma": 8}]
     rows("CircleLoss", circle, nn.functional.normalize(LEFT), LABELS)
     rows("MarginLoss", [{}, {"alpha": 1, "beta": 2, "skip_labels": [0, 1]}], LEFT, LABELS)
@@ -144,14 +149,14 @@ def embeddings():
     rows("TripletLoss", [{"margin": 2}], LEFT, LABELS)
     rows("TripletLossV2", [{"margin": 1}], LEFT, LABELS - 4)
     row("sampler", losses.TripletMarginLossWithSampler(2, FixedTriplets()), LEFT, LABELS[:, None])
-    functional = importlib.import_module(f"{PACKAGE}.functional")
+    functional = package("criterion.functional")
     for distance in (functional.euclidean_distance, functional.cosine_distance):
         row(distance.__name__, distance, LEFT, RIGHT[:3])
     probe.record("batch_all", functional.batch_all(LABELS[:4], exclude_negatives=False))
     probe.record("negative mask", functional.create_negative_mask(LABELS[:4] - 1, 1))
 
 
-def ranking_and_gans():
+def ranking():
     for name in ("BPRLoss", "LogisticLoss", "HingeLoss"):
         rows(name, [{}], positive_score=LEFT, negative_score=RIGHT)
     rows("BPRLoss", [{"gamma": 0.1}], LEFT, RIGHT)
@@ -163,6 +168,9 @@ def ranking_and_gans():
     star = losses.RocStarLoss(delta=0.5, sample_size=9, sample_size_gamma=20, update_gamma_each=2)
     for step, flags in enumerate([FLAGS, 1 - FLAGS, 0 * FLAGS, FLAGS, FLAGS, 1 - FLAGS]):
         row(f"RocStarLoss {step}", star, LEFT[:, step % 4, None].sigmoid(), flags[:, None])
+
+
+def gans():
     rows("MeanOutputLoss", [{}], LEFT, None)
     critic = nn.Sequential(nn.Flatten(), nn.Linear(18, 3), nn.Tanh(), nn.Linear(3, 1))
     penalty = losses.GradientPenaltyLoss()(MAPS, MASKS, lambda x, gain: gain * critic(x), [3])
@@ -171,5 +179,6 @@ def ranking_and_gans():
 
 
 shared()
-for section in [only_19] if OLD else [regions_and_regression, embeddings, ranking_and_gans]:
+LATER = [regions_and_regression, embeddings, ranking, gans]
+for section in {19: [only_19], 20: [embeddings, gans]}.get(RELEASE[0], LATER):
     section()

@@ -1,12 +1,13 @@
 """The contrib optimizers and schedulers over several steps, with several parameter groups."""
 
-import catalyst
 import probe
 import torch
-from catalyst.contrib import optimizers, schedulers
 from torch import nn
 
-OLD = catalyst.__version__.startswith("19")
+from tables.contrib_release import RELEASE, package
+
+optimizers, schedulers = package("optimizers"), package("schedulers")
+OLD = RELEASE < (21,)
 
 
 def train(label, build, second_group=None, schedule=None):
@@ -55,7 +56,7 @@ TUNED = {"lr": 0.1, "betas": (0.8, 0.9), "eps": 0.01, "weight_decay": 0.05}
 rows("RAdam", {}, TUNED)
 rows("Lamb", {}, TUNED, {**TUNED, "adam": True})
 rows("QHAdamW", {}, {**TUNED, "nus": (1.0, 0.6)})
-if not OLD:
+if RELEASE >= (20,):
     PROJECTION = {"delta": 0.3, "wd_ratio": 0.4, "nesterov": True}
     SGD = {"lr": 0.1, "momentum": 0.8, "weight_decay": 0.05, "dampening": 0.2}
     rows("Ralamb", {}, TUNED)

@@ -1,0 +1,1 @@
+"""Contrib classes whose signature or formula is that of Catalyst 20.x."""
