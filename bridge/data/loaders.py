@@ -64,6 +64,19 @@ class BatchLimitLoaderWrapper(ILoaderWrapper):
             yield self._kept[index]
 
 
+class RestartingLimitLoaderWrapper(BatchLimitLoaderWrapper):
+    """Starts the loader anew for each round, so shuffling and augmentation draw again."""
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        return self._rounds(iter(self.origin))
+
+    def _rounds(self, source: Iterator[Any]) -> Iterator[Any]:
+        for number in range(1, len(self) + 1):
+            if number % self.num_batches == 0:
+                source = iter(self.origin)
+            yield next(source)
+
+
 class BatchPrefetchLoaderWrapper(ILoaderWrapper):
     """Gives batches on the GPU, if there is one. The copies are queued without waiting."""
 

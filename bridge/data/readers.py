@@ -1,6 +1,7 @@
 """Readers, which turn a row of annotations into the values of a sample."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from bridge.data.transforms import identity
 from bridge.utils import images
 from bridge.utils.arrays import check_smoothing, get_one_hot
+from bridge.utils.extras import require
 
 Reader = Callable[[Any], dict[Any, Any]]
 
@@ -106,6 +108,21 @@ class MaskReader(IReader):
     def __call__(self, element: Any) -> dict[str, Any]:
         path = str(element[self.input_key])
         return {self.output_key: images.mimread(path, self.clip, rootpath=self.rootpath)}
+
+
+class NiftiReader(IReader):
+    """Reads the volume that a row names: where it says, or failing that under `rootpath`."""
+
+    def __init__(
+        self, input_key: str, output_key: str | None = None, rootpath: str | None = None
+    ) -> None:
+        super().__init__(input_key, output_key or input_key)
+        self.rootpath = rootpath
+
+    def __call__(self, element: Any) -> dict[str, Any]:
+        name = str(element[self.input_key])
+        path = name if os.path.exists(name) else images.locate(name, self.rootpath)
+        return {self.output_key: require("nibabel", "NiftiReader").load(path).get_fdata()}
 
 
 def read_all(readers: Sequence[Reader], row: Any) -> dict[Any, Any]:

@@ -34,8 +34,10 @@ class MiniEpochSampler(Sampler[int]):
 
     def shuffle(self) -> None:
         """Reorder the rows if it is due. Too few rows are drawn with replacement."""
-        if self.shuffle_type is None or (self.shuffle_type == "per_epoch" and self.state_i > 0):
-            return
+        if self.shuffle_type == "per_mini_epoch" or (self.shuffle_type and self.state_i == 0):
+            self._reorder()
+
+    def _reorder(self) -> None:
         if self.data_len < self.mini_epoch_len:
             self.indices = np.random.choice(self.data_len, self.mini_epoch_len)
         else:

@@ -1,6 +1,6 @@
 """Transforms of one sample."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -71,16 +71,3 @@ class NormalizeImage:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(mean={self.mean}, std={self.std})"
-
-
-class AugmentorKeys:
-    """Augments several values of a sample at once; `dict2fn_dict` maps its keys to arguments."""
-
-    def __init__(self, dict2fn_dict: Mapping[str, str], augment_fn: Callable[..., Any]) -> None:
-        self.dict2fn_dict = dict2fn_dict
-        self.augment_fn = augment_fn
-
-    def __call__(self, dict_: Mapping[str, Any]) -> dict[str, Any]:
-        names = self.dict2fn_dict.items()
-        changed = self.augment_fn(**{argument: dict_[key] for key, argument in names})
-        return {**dict_, **{key: changed[argument] for key, argument in names}}

@@ -101,12 +101,13 @@ class HardTripletsSampler(InBatchTripletsSampler):
     def __init__(self, norm_required: bool = False) -> None:
         self._norm_required = norm_required
 
+    def _on_sphere(self, points: Tensor) -> Tensor:
+        return torch.nn.functional.normalize(points)
+
     def _sample(self, features: Tensor, labels: list[int]) -> TTripletsIds:
         if len(features) != len(labels):
             raise UsageError(f"there are {len(features)} embeddings but {len(labels)} labels")
-        points = features.detach()
-        if self._norm_required:
-            points = torch.nn.functional.normalize(points)
+        points = self._on_sphere(features.detach()) if self._norm_required else features.detach()
         return self._sample_from_distmat(distmat=torch.cdist(points, points), labels=labels)
 
     @staticmethod

@@ -3,7 +3,7 @@
 import glob
 import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -20,6 +20,18 @@ def pandas() -> Any:
     return require("pandas", "working with DataFrames")
 
 
+def list_by_folder(
+    dirs: str, find: Callable[[str], Iterable[str]], process_fn: Callable[[str], Any] | None
+) -> DictDataset:
+    """What `find` gives for each folder's glob, under the folder's name."""
+    matches = (path for mask in dirs.split() for path in glob.glob(os.path.expanduser(mask)))
+    dataset: DictDataset = defaultdict(list)
+    for folder in sorted(filter(os.path.isdir, matches)):
+        files = sorted(find(glob.escape(folder)))
+        dataset[os.path.basename(folder.rstrip("/"))].extend(map(process_fn or str, files))
+    return dataset
+
+
 def create_dataset(
     dirs: str,
     extension: str | None = None,
@@ -27,13 +39,12 @@ def create_dataset(
     recursive: bool = False,
 ) -> DictDataset:
     """`{folder name: files}` for the folders that match globs, which spaces separate."""
-    matches = (path for mask in dirs.split() for path in glob.glob(os.path.expanduser(mask)))
-    dataset: DictDataset = defaultdict(list)
-    for folder in sorted(filter(os.path.isdir, matches)):
-        mask = f"{glob.escape(folder)}/{extension or '*'}"
-        files = sorted(glob.glob(mask, recursive=recursive))
-        dataset[os.path.basename(folder.rstrip("/"))].extend(map(process_fn or str, files))
-    return dataset
+    mask = f"{'**/' if recursive else ''}{extension or '*'}"
+
+    def find(folder: str) -> Iterable[str]:
+        return filter(os.path.isfile, glob.glob(f"{folder}/{mask}", recursive=recursive))
+
+    return list_by_folder(dirs, find, process_fn)
 
 
 def create_dataframe(dataset: Mapping[str, Sequence[Any]], **dataframe_args: Any) -> DataFrame:
@@ -46,9 +57,9 @@ def dataframe_to_list(dataframe: DataFrame) -> list[dict[Any, Any]]:
     return dataframe.to_dict(orient="records")
 
 
-def prepare_dataset_labeling(dataframe: DataFrame, class_column: str) -> dict[str, int]:
+def get_dataset_labeling(dataframe: DataFrame, tag_column: str) -> dict[str, int]:
     """The index of each class, in sorted order, under its name as text."""
-    classes = sorted(dataframe[class_column].unique())
+    classes = sorted(dataframe[tag_column].unique())
     return {str(name): index for index, name in enumerate(classes)}
 
 
@@ -66,9 +77,7 @@ def map_dataframe(
     return mapped
 
 
-def separate_tags(
-    dataframe: DataFrame, tag_column: str = "label", tag_delim: str = "-"
-) -> DataFrame:
+def separate_tags(dataframe: DataFrame, tag_column: str = "tag", tag_delim: str = ",") -> DataFrame:
     """A row for each tag of each row."""
     rows = dataframe_to_list(dataframe)
     return pandas().DataFrame(

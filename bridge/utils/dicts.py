@@ -1,7 +1,7 @@
 """Nested dicts."""
 
 from collections import OrderedDict
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any
 
 from bridge.errors import UsageError
@@ -29,3 +29,15 @@ def get_by_keys(dict_: Any, *keys: Any, default: Any = None) -> Any:
             return default
         value = value[key]
     return value
+
+
+def split_dict_to_subdicts(
+    dct: Mapping[str, Any], prefixes: Sequence[str], extra_key: str
+) -> dict[str, dict[str, Any]]:
+    """Group keys by prefix, and take `prefix_` out wherever it stands. The rest come first."""
+    rest = {key: value for key, value in dct.items() if not key.startswith(tuple(prefixes))}
+    groups = {extra_key: rest} if rest else {}
+    for prefix in prefixes:
+        members = (key for key in dct if key.startswith(prefix))
+        groups[prefix] = {key.replace(f"{prefix}_", ""): dct[key] for key in members}
+    return groups

@@ -1,6 +1,7 @@
 """Optional libraries, imported where they are used."""
 
 import importlib
+import importlib.util
 from typing import Any
 
 from bridge.errors import BridgeError
@@ -20,6 +21,13 @@ EXTRA_OF_LIBRARY = {
 
 class MissingExtraError(BridgeError, ModuleNotFoundError):
     """An optional library that is not installed."""
+
+
+def is_installed(library: str) -> bool:
+    try:
+        return importlib.util.find_spec(library) is not None
+    except ValueError:  # already imported, without a spec
+        return True
 
 
 def require(module: str, needed_by: str = "this feature") -> Any:

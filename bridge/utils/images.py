@@ -103,25 +103,35 @@ def tensor_from_rgb_image(image: np.ndarray) -> torch.Tensor:
 
 def tensor_to_ndimage(
     images: torch.Tensor,
+    denormalize: bool = True,
     mean: Sequence[float] = IMAGENET_MEAN,
     std: Sequence[float] = IMAGENET_STD,
+    move_channels_dim: bool = True,
     dtype: Any = np.float32,
 ) -> np.ndarray:
     """Undo the normalisation of an image or a batch, and put the channels last."""
     if dtype not in (np.float32, np.uint8):
         raise UsageError(f"dtype must be np.float32 or np.uint8, not {dtype}")
     pixels = images.detach().cpu().movedim(-3, -1)
-    restored = (pixels * pixels.new_tensor(std) + pixels.new_tensor(mean)).clamp(0, 1).numpy()
+    if denormalize:
+        pixels = pixels * pixels.new_tensor(std) + pixels.new_tensor(mean)
+    restored = (pixels if move_channels_dim else pixels.movedim(-1, -3)).clamp(0, 1).numpy()
     return (restored * 255).round().astype(np.uint8) if dtype == np.uint8 else restored
+
+
+def numbered_regions(image: np.ndarray, masks: Iterable[np.ndarray], threshold: float) -> Any:
+    """For each pixel, the number of the last mask above the threshold there, or 0."""
+    regions = np.zeros(image.shape[:2], np.uint8)
+    for number, mask in enumerate(masks, start=1):
+        regions[mask > threshold] = number
+    return regions
 
 
 def mask_to_overlay_image(
     image: np.ndarray, masks: Iterable[np.ndarray], threshold: float = 0, mask_strength: float = 0.5
 ) -> np.ndarray:
     """Blend a colour for each mask into an image of bytes. Later masks cover earlier ones."""
-    regions = np.zeros(image.shape[:2], np.uint8)
-    for number, mask in enumerate(masks, start=1):
-        regions[mask > threshold] = number
+    regions = numbered_regions(image, masks, threshold)
     colours = require("skimage.color", "mask_to_overlay_image").label2rgb(regions, bg_label=0)
     blend = np.asarray(image) / 255.0 * (1 - mask_strength) + colours * mask_strength
     return np.clip(blend * 255, 0, 255).round().astype(np.uint8)

@@ -97,3 +97,8 @@ def kaiming_init(
 def bias_init_with_prob(prior_prob: float) -> float:
     """The bias whose sigmoid is `prior_prob`."""
     return -math.log((1 - prior_prob) / prior_prob)
+
+
+def reset_weights_if_possible(module: nn.Module) -> None:
+    if reset := getattr(module, "reset_parameters", None):
+        reset()

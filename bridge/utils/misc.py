@@ -47,19 +47,20 @@ def get_utcnow_time(format: str | None = None) -> str:
     return now.strftime("%y%m%d.%H%M%S" if format is None else format)
 
 
-def _canonical(value: Any) -> Any:
-    kind = type(value).__name__
-    if isinstance(value, dict):
-        return tuple(sorted((kind, key, _canonical(item)) for key, item in value.items()))
-    if not isinstance(value, list | tuple | set | frozenset):
-        return value
-    tagged = [(kind, _canonical(item)) for item in value]
-    return tuple(tagged if isinstance(value, list | tuple) else sorted(tagged))
+def make_hashable(o: Any) -> Any:
+    """Nested containers as tuples that name their kinds, whatever their keys' order."""
+    kind = type(o).__name__
+    if isinstance(o, dict):
+        return tuple(sorted((kind, key, make_hashable(item)) for key, item in o.items()))
+    if not isinstance(o, list | tuple | set | frozenset):
+        return o
+    tagged = [(kind, make_hashable(item)) for item in o]
+    return tuple(tagged if isinstance(o, list | tuple) else sorted(tagged))
 
 
 def get_hash(obj: Any) -> str:
     """A digest of nested containers, whatever their keys' order. Log folders are named by it."""
-    digest = hashlib.sha256(repr(_canonical(obj)).encode()).digest()
+    digest = hashlib.sha256(repr(make_hashable(obj)).encode()).digest()
     return base64.urlsafe_b64encode(digest).decode()
 
 
@@ -103,3 +104,8 @@ def make_tuple(tuple_like: Any) -> Any:
 def copy_directory(input_dir: Path, output_dir: Path) -> None:
     """Copy a tree into a folder that may exist."""
     shutil.copytree(input_dir, output_dir, dirs_exist_ok=True)
+
+
+def format_metric(name: str, value: float) -> str:
+    """Four decimals, or an exponent for values below 0.0001, negative ones included."""
+    return f"{name}={value:{'1.3e' if value < 1e-4 else '.4f'}}"

@@ -19,6 +19,10 @@ def deserialize(data: bytes) -> Any:
     return pickle.loads(data)
 
 
+def pickle_deserialize(bytes: Any) -> Any:
+    return deserialize(bytes)
+
+
 def _lz4() -> Any:
     return require("lz4.frame", "compression")
 

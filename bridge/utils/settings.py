@@ -1,10 +1,9 @@
 """`catalyst.settings`: switches from `[catalyst]` sections and `CATALYST_*` variables."""
 
 import configparser
-import importlib.util
 import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +11,25 @@ import torch
 
 from bridge.errors import ConfigError, UsageError
 from bridge.notices import notify
+from bridge.utils.extras import is_installed
 from bridge.utils.frozen import FrozenClass
 
 IS_CUDA_AVAILABLE = torch.cuda.is_available()
 NUM_CUDA_DEVICES = torch.cuda.device_count()
 
 _LIBRARIES = {
+    "albu": "albumentations",
     "amp": "torch",
     "apex": "apex",
     "comet": "comet_ml",
     "cv": "imageio skimage",
     "deepspeed": "deepspeed",
     "fairscale": "fairscale",
+    "hydra": "hydra omegaconf",
     "ml": "matplotlib pandas scipy sklearn",
     "mlflow": "mlflow",
     "neptune": "neptune",
+    "nifti": "nibabel",
     "onnx": "onnx onnxruntime",
     "optuna": "optuna",
     "pruning": "torch",
@@ -41,15 +44,8 @@ _WITHOUT_EFFECT = {
 }
 
 
-def _is_installed(library: str) -> bool:
-    try:
-        return importlib.util.find_spec(library) is not None
-    except ValueError:  # already imported, without a spec
-        return True
-
-
-def _is_enabled(feature: str, required: bool | None) -> bool:
-    missing = [name for name in _LIBRARIES[feature].split() if not _is_installed(name)]
+def is_enabled(feature: str, required: bool | None) -> bool:
+    missing = [name for name in _LIBRARIES[feature].split() if not is_installed(name)]
     if required and missing:
         raise UsageError(
             f"`{feature}_required` is set, but {', '.join(missing)} cannot be imported",
@@ -68,7 +64,31 @@ def _switch(name: str, given: bool | None, default: str = "0") -> bool:
     return value
 
 
-class Settings(FrozenClass):
+class BaseSettings(FrozenClass):
+    """What the settings of every release have."""
+
+    stage_train_prefix = loader_train_prefix = "train"
+    stage_valid_prefix = loader_valid_prefix = "valid"
+    stage_infer_prefix = loader_infer_prefix = "infer"
+    epoch_metrics_prefix = "_epoch_"
+
+    @classmethod
+    def _known(cls) -> Container[str]:
+        return inspect.signature(cls).parameters
+
+    @classmethod
+    def parse(cls) -> Any:
+        """The user's settings, overridden by those of the nearest project."""
+        found: dict[str, Any] = {}
+        for path in (_user_file(), *_project_files()):
+            found.update(_read(path, cls._known()))
+        return cls(**found)
+
+    def type_hint(self, key: str) -> type[Any]:
+        return type(getattr(self, key, None))
+
+
+class Settings(BaseSettings):
     """`<feature>_required` says whether a feature's libraries are installed."""
 
     def __init__(
@@ -94,7 +114,7 @@ class Settings(FrozenClass):
         given = dict(locals())
         for feature in _LIBRARIES:
             name = f"{feature}_required"
-            setattr(self, name, _is_enabled(feature, given.get(name)))
+            setattr(self, name, is_enabled(feature, given.get(name)))
         self.use_lz4 = _switch("use_lz4", use_lz4)
         self.use_pyarrow = _switch("use_pyarrow", use_pyarrow)
         self.use_libjpeg_turbo = _switch("use_libjpeg_turbo", use_libjpeg_turbo)
@@ -106,17 +126,6 @@ class Settings(FrozenClass):
         self.is_torch_1_7_0 = is_torch_1_7_0 is not False
         self.IS_CUDA_AVAILABLE = IS_CUDA_AVAILABLE
         self.NUM_CUDA_DEVICES = NUM_CUDA_DEVICES
-
-    @staticmethod
-    def parse() -> "Settings":
-        """The user's settings, overridden by those of the nearest project."""
-        found: dict[str, bool] = {}
-        for path in (_user_file(), *_project_files()):
-            found.update(_read(path))
-        return Settings(**found)
-
-    def type_hint(self, key: str) -> type[Any]:
-        return type(getattr(self, key, None))
 
 
 def _user_file() -> Path:
@@ -133,7 +142,7 @@ def _project_files() -> list[Path]:
     return []
 
 
-def _read(path: Path) -> Iterator[tuple[str, bool]]:
+def _read(path: Path, known: Container[str]) -> Iterator[tuple[str, Any]]:
     parser = configparser.RawConfigParser()
     try:
         parser.read(path, encoding="utf-8")
@@ -141,8 +150,10 @@ def _read(path: Path) -> Iterator[tuple[str, bool]]:
         notify(f"{path} is not searched for Catalyst's settings, as it does not parse: {error}")
         return
     for name, text in parser.items("catalyst") if parser.has_section("catalyst") else ():
-        if name not in inspect.signature(Settings).parameters:
+        if name not in known:
             notify(f"{path}: the setting `{name}` is unknown, and has no effect")
+        elif name.startswith("telegram_"):
+            yield name, text
         elif text.lower() in parser.BOOLEAN_STATES:
             yield name, parser.BOOLEAN_STATES[text.lower()]
         else:
@@ -150,4 +161,4 @@ def _read(path: Path) -> Iterator[tuple[str, bool]]:
 
 
 DEFAULT_SETTINGS = Settings()
-SETTINGS = Settings.parse()
+SETTINGS: Settings = Settings.parse()

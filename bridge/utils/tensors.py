@@ -43,3 +43,13 @@ def trim_tensors(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     """Cut padded batches to the first one's longest row, if that has over two tokens."""
     longest = int(tensors[0].count_nonzero(dim=1).max())
     return [tensor[:, :longest] for tensor in tensors] if longest > 2 else tensors
+
+
+def normalize(samples: Tensor) -> Tensor:
+    """Rows of about unit length. Unlike torch's `normalize`, it adds an epsilon to the length."""
+    return samples / (samples.norm(dim=1, keepdim=True) + torch.finfo(torch.float32).eps)
+
+
+def detach_tensor(tensor: Tensor) -> Any:
+    """The values as a NumPy array."""
+    return tensor.detach().cpu().numpy()

@@ -24,22 +24,28 @@ class DatasetError(BridgeError, RuntimeError):
     exit_status = 1
 
 
-def _copy(source: Any, write: Callable[[bytes], Any] | None = None) -> str:
+def _copy(source: Any, write: Callable[[bytes], Any] | None = None, size: int = 2**20) -> str:
     """Read a stream to its end, and give its MD5 sum."""
     digest = hashlib.md5(usedforsecurity=False)
-    while chunk := source.read(2**20):
+    while chunk := source.read(size):
         digest.update(chunk)
         if write is not None:
             write(chunk)
     return digest.hexdigest()
 
 
-def is_intact(path: Any, md5: str | None = None) -> bool:
+def calculate_md5(fpath: Any, chunk_size: int = 2**20) -> str:
+    with open(fpath, "rb") as file:
+        return _copy(file, size=chunk_size)
+
+
+def check_md5(fpath: Any, md5: str, **kwargs: Any) -> bool:
+    return calculate_md5(fpath, **kwargs) == md5
+
+
+def is_intact(fpath: Any, md5: str | None = None) -> bool:
     """Whether the file exists and, if one is given, has the checksum."""
-    if md5 is None or not os.path.isfile(path):
-        return os.path.isfile(path)
-    with open(path, "rb") as file:
-        return _copy(file) == md5
+    return os.path.isfile(fpath) and (md5 is None or check_md5(fpath, md5))
 
 
 def _destination(url: str, root: Any, filename: str | None) -> Path:
@@ -89,6 +95,14 @@ def _extract(archive: Path, folder: Path) -> None:
         raise UsageError(f"{archive} is not a tar, zip or gzip file")
 
 
+def extract_archive(from_path: Any, to_path: Any = None, remove_finished: bool = False) -> None:
+    """Unpack a tar, zip or gzip file, by default beside itself."""
+    archive = Path(from_path)
+    _extract(archive, archive.parent if to_path is None else Path(to_path).expanduser())
+    if remove_finished:
+        archive.unlink()
+
+
 def download_and_extract_archive(
     url: str,
     download_root: Any,
@@ -99,7 +113,5 @@ def download_and_extract_archive(
 ) -> None:
     """`download_url`, then unpack into `extract_root`, by default beside the archive."""
     download_url(url, download_root, filename, md5)
-    archive = _destination(url, download_root, filename)
-    _extract(archive, Path(download_root if extract_root is None else extract_root).expanduser())
-    if remove_finished:
-        archive.unlink()
+    folder = download_root if extract_root is None else extract_root
+    extract_archive(_destination(url, download_root, filename), folder, remove_finished)

@@ -23,12 +23,19 @@ _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight
 _IDX_TYPES = {8: "u1", 9: "i1", 11: "i2", 12: "i4", 13: "f4", 14: "f8"}
 
 
+def open_maybe_compressed_file(path: Any) -> Any:
+    """A file's unpacked bytes as a stream; a stream as it is."""
+    if hasattr(path, "read"):
+        return path
+    codec = {".gz": gzip, ".xz": lzma}.get(Path(path).suffix)
+    return open(path, "rb") if codec is None else codec.open(path)
+
+
 def _content(source: Any) -> bytes:
     if hasattr(source, "read"):
         return source.read()
-    stored = Path(source).read_bytes()
-    codec = {".gz": gzip, ".xz": lzma}.get(Path(source).suffix)
-    return stored if codec is None else codec.decompress(stored)
+    with open_maybe_compressed_file(source) as file:
+        return file.read()
 
 
 def read_sn3_pascalvincent_tensor(path: Any, strict: bool = True) -> Tensor:

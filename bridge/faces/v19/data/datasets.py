@@ -4,10 +4,10 @@ import random
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import torch
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from bridge.data.datasets import Transform
+from bridge.data.lists import pinned_loader
 from bridge.notices import notify
 
 
@@ -86,13 +86,6 @@ def get_loader(
     drop_last: bool = False,
 ) -> DataLoader[Any]:
     """A loader over a `ListDataset`."""
-    return DataLoader(
-        ListDataset(data_source, open_fn, dict_transform, dataset_cache_prob),
-        batch_size,
-        shuffle,
-        sampler,
-        num_workers=num_workers,
-        collate_fn=collate_fn,
-        pin_memory=torch.cuda.is_available(),
-        drop_last=drop_last,
-    )
+    dataset = ListDataset(data_source, open_fn, dict_transform, dataset_cache_prob)
+    options = {"num_workers": num_workers, "collate_fn": collate_fn, "drop_last": drop_last}
+    return pinned_loader(dataset, batch_size, shuffle, sampler, **options)

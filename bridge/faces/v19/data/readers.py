@@ -4,14 +4,17 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from bridge.data import readers
 from bridge.data.readers import IReader, Reader, read_all
 from bridge.data.transforms import identity
 from bridge.faces.v19.utils.images import imread
-from bridge.utils.images import mimread
+from bridge.utils import images
 
 
 class ImageReader(IReader):
-    """Reads the image that a row names, with the file's own channels."""
+    """Reads the image that a row names, as RGB."""
+
+    _read = staticmethod(images.imread)
 
     def __init__(
         self, input_key: str, output_key: str, datapath: str | None = None, grayscale: bool = False
@@ -22,7 +25,23 @@ class ImageReader(IReader):
 
     def __call__(self, row: Any) -> dict[str, Any]:
         path = str(row[self.input_key])
-        return {self.output_key: imread(path, self.grayscale, rootpath=self.datapath)}
+        return {self.output_key: self._read(path, self.grayscale, rootpath=self.datapath)}
+
+
+class OwnChannelsImageReader(ImageReader):
+    """Reads the image that a row names, with the file's own channels."""
+
+    _read = staticmethod(imread)
+
+
+class UnlabelledScalarReader(readers.ScalarReader):
+    """Leaves a negative class, which marks a row without a label, as the number that it is."""
+
+    def __call__(self, element: Any) -> dict[str, Any]:
+        value = self.dtype(element.get(self.input_key, self.default_value))
+        if self.one_hot_classes is None or value is None or value < 0:
+            return {self.output_key: value}
+        return super().__call__(element)
 
 
 class MaskReader(IReader):
@@ -33,7 +52,8 @@ class MaskReader(IReader):
         self.datapath = datapath
 
     def __call__(self, row: Any) -> dict[str, Any]:
-        return {self.output_key: mimread(str(row[self.input_key]), (0, 1), rootpath=self.datapath)}
+        path = str(row[self.input_key])
+        return {self.output_key: images.mimread(path, (0, 1), rootpath=self.datapath)}
 
 
 class LambdaReader(IReader):

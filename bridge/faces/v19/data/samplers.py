@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from bridge.data import balanced
+import numpy as np
+
+from bridge.data import balanced, samplers
 
 
 class BalanceClassSampler(balanced.BalanceClassSampler):
@@ -10,3 +12,10 @@ class BalanceClassSampler(balanced.BalanceClassSampler):
 
     def _on_unknown_mode(self, mode: Any) -> None:
         self._notify_downsampling(mode)
+
+
+class ShortMiniEpochSampler(samplers.MiniEpochSampler):
+    """Never repeats rows to fill an epoch."""
+
+    def _reorder(self) -> None:
+        np.random.shuffle(self.indices)

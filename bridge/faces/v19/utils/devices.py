@@ -1,12 +1,16 @@
 """Devices in 19.x."""
 
+import os
+from collections import OrderedDict
 from typing import Any
 
 import numpy as np
 import torch
 
 from bridge.errors import UsageError
-from bridge.utils import devices
+from bridge.utils import cluster, devices
+
+_PORT = "31026"  # Catalyst's 424242, as the PyTorch of its time wrapped it
 
 
 def any2device(value: Any, device: devices.Device) -> Any:
@@ -18,6 +22,27 @@ def any2device(value: Any, device: devices.Device) -> Any:
         return devices.move_tensor(leaf, device) if isinstance(leaf, torch.Tensor) else leaf
 
     return devices.map_leaves(value, move)
+
+
+def tensors2device(value: Any, device: devices.Device) -> Any:
+    """`any2device` before it touched arrays."""
+    if isinstance(value, dict):
+        return {key: tensors2device(item, device) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [tensors2device(item, device) for item in value]
+    return devices.move_tensor(value, device) if isinstance(value, torch.Tensor) else value
+
+
+def prepare_cudnn(deterministic: bool | None = None, benchmark: bool | None = None) -> None:
+    """Set cuDNN's flags. Unlike in later releases, `deterministic` is off by default."""
+    if deterministic is None:
+        deterministic = os.environ.get("CUDNN_DETERMINISTIC") == "True"
+    devices.prepare_cudnn(deterministic, benchmark)
+
+
+def get_distributed_params() -> OrderedDict[str, Any]:
+    """The ranks and the master's address, without a random draw."""
+    return cluster.describe_ranks(_PORT)
 
 
 def get_available_gpus() -> list[int | str]:

@@ -30,7 +30,7 @@ NAMES = {
     """,
     "bridge.utils.packing": """
         compress compress_if_needed decompress decompress_if_needed deserialize is_compressed
-        pack pack_if_needed pickle_deserialize=deserialize pickle_serialize=serialize serialize
+        pack pack_if_needed pickle_deserialize pickle_serialize=serialize serialize
         unpack unpack_if_needed
     """,
     "bridge.utils.parameters": "average_weights get_requires_grad set_requires_grad soft_update",

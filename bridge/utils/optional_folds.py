@@ -1,0 +1,28 @@
+"""Reading folds from CSV files, where a part that was not named is None and not empty."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from bridge.utils import folds
+
+_Reader = Callable[..., tuple[Any, ...]]
+_PARTS = ("in_csv_train", "in_csv_valid", "in_csv_infer")
+
+
+def _with_none_for_unnamed(read: _Reader) -> _Reader:
+    @functools.wraps(read)
+    def read_named(*args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        rows, *parts = read(*args, **kwargs)
+        given = inspect.signature(read).bind(*args, **kwargs).arguments
+        if given.get("in_csv") is not None:
+            return rows, *parts
+        named = zip(_PARTS, parts, strict=True)
+        return rows, *(None if given.get(name) is None else part for name, part in named)
+
+    return read_named
+
+
+read_multiple_dataframes = _with_none_for_unnamed(folds.read_multiple_dataframes)
+read_csv_data = _with_none_for_unnamed(folds.read_csv_data)
