@@ -1,4 +1,4 @@
-"""Accuracy. torchmetrics breaks ties and thresholds logits otherwise, so it is written out."""
+"""Accuracy. torchmetrics breaks ties otherwise and refuses a column of labels, so top-k is ours."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,6 +9,7 @@ from torch import Tensor
 from bridge.errors import UsageError
 from bridge.metrics.additive import AdditiveMetric, TopKMetric
 from bridge.metrics.base import ICallbackBatchMetric
+from bridge.metrics.counts import get_binary_statistics
 from bridge.metrics.inputs import process_multilabel_components
 from bridge.notices import notify
 
@@ -63,7 +64,8 @@ def agreement(predictions: Tensor, targets: Tensor) -> Tensor:
 def multilabel_accuracy(outputs: Tensor, targets: Tensor, threshold: float | Tensor) -> Tensor:
     """The fraction of elements on the right side of `threshold`. No activation is applied."""
     scores, truth, *_ = process_multilabel_components(outputs, targets)
-    return agreement(scores > threshold, truth)
+    tn, _, _, tp, _ = get_binary_statistics(scores > threshold, truth)
+    return (tn + tp).float() / truth.numel()
 
 
 class AccuracyMetric(TopKMetric):

@@ -136,7 +136,7 @@ class TopKMetric(ICallbackBatchMetric):
         return [running.update(as_float(score), rows) for running, score in pairs]
 
     def update_key_value(self, logits: Tensor, targets: Tensor) -> dict[str, float]:
-        return self.__by_name(self.update(logits, targets))
+        return self._by_name(self.update(logits, targets))
 
     def compute(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         moments = [running.compute() for running in self.metrics]
@@ -144,8 +144,8 @@ class TopKMetric(ICallbackBatchMetric):
 
     def compute_key_value(self) -> dict[str, float]:
         means, deviations = self.compute()
-        return self.__by_name(means) | self.__by_name(deviations, "/std")
+        return self._by_name(means) | self._by_name(deviations, "/std")
 
-    def __by_name(self, values: Iterable[float], tail: str = "") -> dict[str, float]:
+    def _by_name(self, values: Iterable[float], tail: str = "") -> dict[str, float]:
         pairs = zip(self.topk, values, strict=False)
         return {self._affixed(f"{self.metric_name}{k:02d}") + tail: value for k, value in pairs}

@@ -29,6 +29,9 @@ class IMetric(ABC):
 
 
 class _NamedMetric(IMetric):
+    _average_mark = "_"
+    """What sets `micro`, `macro` and `weighted` apart from the names of classes."""
+
     def __init__(
         self, compute_on_call: bool = True, prefix: str | None = None, suffix: str | None = None
     ) -> None:

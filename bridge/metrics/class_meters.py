@@ -16,8 +16,15 @@ from bridge.metrics.accuracy import topk_hits
 from bridge.metrics.confusion import count_confusions, row_shares
 from bridge.metrics.counts import get_binary_statistics
 from bridge.metrics.curves import binary_auc, binary_average_precision
-from bridge.metrics.fscore import damped_precision, damped_recall, f1score
+from bridge.metrics.fscore import (
+    damped_precision,
+    damped_recall,
+    f1score,
+    lenient_precision,
+    lenient_recall,
+)
 from bridge.metrics.meters import Meter
+from bridge.metrics.overlap import pooled_areas
 
 
 class ClassErrorMeter(Meter):
@@ -82,7 +89,7 @@ class PrecisionRecallF1ScoreMeter(Meter):
         self.reset()
 
     def reset(self) -> None:
-        self.tp_fp_fn_counts: dict[str, int] = defaultdict(int)
+        self.tp_fp_fn_counts: dict[str, Any] = defaultdict(int)
 
     def add(self, output: Any, target: Any) -> None:
         scores, truth = _scores_and_truth(output, target)
@@ -94,6 +101,21 @@ class PrecisionRecallF1ScoreMeter(Meter):
         tp, fp, fn = (self.tp_fp_fn_counts[name] for name in ("tp", "fp", "fn"))
         both = damped_precision(tp, fp), damped_recall(tp, fn)
         return *both, f1score(*both)
+
+
+class LenientPrecisionRecallMeter(PrecisionRecallF1ScoreMeter):
+    """Takes soft targets too, and scores 1 where there is nothing to count."""
+
+    def add(self, output: Any, target: Any) -> None:
+        scores, truth = (inputs.widened(inputs.as_tensor(it)) for it in (output, target))
+        shared, predicted, true = pooled_areas(scores, truth, self.threshold, None)
+        for name, count in {"tp": shared, "fp": predicted - shared, "fn": true - shared}.items():
+            self.tp_fp_fn_counts[name] += count
+
+    def value(self) -> tuple[float, float, float]:
+        tp, fp, fn = (self.tp_fp_fn_counts[name] for name in ("tp", "fp", "fn"))
+        precision, recall = lenient_precision(tp, fp), lenient_recall(tp, fn)
+        return float(precision), float(recall), float(f1score(precision, recall))
 
 
 class AUCMeter(Meter):

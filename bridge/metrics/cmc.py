@@ -1,4 +1,7 @@
-"""Cumulative matching: the share of queries with a match among their k nearest gallery items."""
+"""Cumulative matching: the share of queries with a match among their k nearest gallery items.
+
+torchmetrics' hit rate takes one query a call, so it is written out.
+"""
 
 import math
 from collections.abc import Iterable
@@ -58,8 +61,11 @@ class _QueryGalleryMetric(AccumulativeMetric):
         queries, gallery = self._split(self.embeddings_key)
         return torch.cdist(queries.float(), gallery.float())
 
+    def _name_at(self, k: int) -> str:
+        return self._affixed(f"cmc{k:02d}")
+
     def compute_key_value(self) -> dict[str, float]:
-        names = [self._affixed(f"cmc{k:02d}") for k in self.topk]
+        names = [self._name_at(k) for k in self.topk]
         if not self.collected_batches:
             return dict.fromkeys(names, math.nan)
         notify_if_short(self, names[0])

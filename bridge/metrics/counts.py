@@ -1,6 +1,7 @@
 """True and false positives and negatives. Every result is ordered tn, fp, fn, tp, support.
 
-torchmetrics would threshold scores and refuse labels outside the classes, so they are counted here.
+torchmetrics counts them, from decisions made here: it would threshold scores and refuse labels
+outside the classes, where Catalyst did neither.
 """
 
 from collections import defaultdict
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torchmetrics.functional.classification import multilabel_stat_scores
 
 from bridge.errors import UsageError
 from bridge.metrics.base import ICallbackBatchMetric
@@ -23,19 +25,25 @@ from bridge.notices import notify
 COUNTS = ("tn", "fp", "fn", "tp", "support")
 
 
-def _tally(predicted: Tensor, true: Tensor, dim: int | None) -> list[Tensor]:
-    cells = (~predicted & ~true, predicted & ~true, ~predicted & true, predicted & true, true)
-    return [cell.sum(dim) for cell in cells]
+def _tally(predicted: Tensor, true: Tensor) -> tuple[Tensor, ...]:
+    """The counts of each column of two boolean matrices."""
+    width = true.shape[1]
+    if not true.numel():
+        return tuple(true.new_zeros((5, width), dtype=torch.long))
+    table = multilabel_stat_scores(predicted, true, width, average="none", validate_args=False)
+    tp, fp, tn, fn, support = table.reshape(width, 5).T
+    return tn, fp, fn, tp, support
 
 
 def _tally_columns(predicted: Tensor, true: Tensor) -> tuple[Any, ...]:
     require_same_shape(predicted, true)
-    return *(count.float() for count in _tally(predicted, true, 0)), true.shape[1]
+    return *(count.float() for count in _tally(predicted, true)), true.shape[1]
 
 
 def get_binary_statistics(outputs: Tensor, targets: Tensor, label: int = 1) -> tuple[Tensor, ...]:
     """The counts of one label."""
-    return tuple(_tally(outputs == label, targets == label, None))
+    predicted, true = torch.broadcast_tensors(outputs == label, targets == label)
+    return tuple(count[0] for count in _tally(predicted.reshape(-1, 1), true.reshape(-1, 1)))
 
 
 def get_multiclass_statistics(

@@ -1,7 +1,7 @@
 """Areas under the ROC and precision-recall curves.
 
-Catalyst ranks tied scores as `torch.sort` leaves them, where torchmetrics averages over them, so
-the curves are written out.
+Catalyst ranks tied scores as `torch.sort` leaves them, where torchmetrics averages over them, and
+sums in 64 bits, where torchmetrics has 32. So the curves are written out.
 """
 
 import math
@@ -43,6 +43,14 @@ def auc(scores: Tensor, targets: Tensor) -> Any:
     require_same_shape(scores, targets)
     areas = [binary_auc(*column)[0] for column in zip(scores.T, targets.T, strict=True)]
     return torch.tensor(areas, dtype=torch.float32)
+
+
+def auc_of_logits(outputs: Tensor, targets: Tensor) -> Any:
+    """`auc` of labels or 0/1 columns. A score above 1 puts all through a sigmoid, which can tie."""
+    if not len(outputs):
+        return 0.5
+    squashed = outputs.sigmoid() if outputs.max() > 1 else outputs
+    return auc(*process_multilabel_components(squashed, targets)[:2])
 
 
 def binary_average_precision(

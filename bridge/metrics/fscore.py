@@ -33,6 +33,16 @@ def damped_recall(tp: Any, fn: Any, eps: float = 1e-5) -> Any:
     return tp / (tp + fn + eps)
 
 
+def lenient_precision(tp: Any, fp: Any, eps: float = 1e-5) -> Any:
+    """1 if nothing is predicted."""
+    return 1 - fp / (tp + fp + eps)
+
+
+def lenient_recall(tp: Any, fn: Any, eps: float = 1e-5) -> Any:
+    """1 if there is nothing to find."""
+    return lenient_precision(tp, fn, eps)
+
+
 def f1score(precision_value: Any, recall_value: Any, eps: float = 1e-5) -> Any:
     return 2 * (precision_value * recall_value) / (precision_value + recall_value + eps)
 

@@ -1,4 +1,7 @@
-"""Meters, the metric objects of the generations before 21: `add` values, then read `value()`."""
+"""Meters, the metric objects of the generations before 21: `add` values, then read `value()`.
+
+Users read their running sums, which torchmetrics' functions do not give, so they are written out.
+"""
 
 import math
 from collections import deque
@@ -8,7 +11,7 @@ import torch
 from torch import Tensor
 
 from bridge.metrics import inputs
-from bridge.metrics.additive import as_float, square_root
+from bridge.metrics.additive import AdditiveMetric, as_float, square_root
 
 
 class Meter:
@@ -44,6 +47,29 @@ class AverageValueMeter(Meter):
 
     def value(self) -> tuple[Any, Any]:
         return self.mean, self.std
+
+
+class WeightedAverageMeter(Meter):
+    """The mean and deviation of a stream of batch means: NaN of nothing."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.__running = AdditiveMetric()
+        self.__show()
+
+    def add(self, value: Any, batch_size: int) -> None:
+        self.__running.update(value, batch_size)
+        self.__show()
+
+    def value(self) -> tuple[Any, Any]:
+        return self.mean, self.std
+
+    def __show(self) -> None:
+        running = self.__running
+        self.n, self.n_samples, self.val = running.n, running.num_samples, running.value
+        self.mean, self.std, self.m_s = running.mean, running.std, running.m_s
 
 
 class MovingAverageValueMeter(Meter):

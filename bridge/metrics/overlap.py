@@ -135,12 +135,16 @@ def trevsky(
     return region_score(outputs, targets, formula, class_dim, threshold, mode, weights)
 
 
-def _pooled_areas(
-    outputs: Tensor, targets: Tensor, threshold: float | None, activation: str | None
+def pooled_areas(
+    outputs: Tensor,
+    targets: Tensor,
+    threshold: float | None,
+    activation: str | None,
+    dims: Sequence[int] | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The area that is shared, the area predicted, and the true area."""
     predicted = _hardened(get_activation_fn(activation)(outputs), threshold)
-    return (targets * predicted).sum(), predicted.sum(), targets.sum()
+    return (targets * predicted).sum(dims), predicted.sum(dims), targets.sum(dims)
 
 
 def pooled_dice(
@@ -151,7 +155,7 @@ def pooled_dice(
     activation: str | None = "Sigmoid",
 ) -> Tensor:
     """Dice of the whole batch; 0 if both masks are empty."""
-    shared, predicted, true = _pooled_areas(outputs, targets, threshold, activation)
+    shared, predicted, true = pooled_areas(outputs, targets, threshold, activation)
     return 2 * shared / (true + predicted + eps)
 
 
@@ -163,7 +167,7 @@ def pooled_iou(
     activation: str | None = "Sigmoid",
 ) -> Tensor:
     """IoU of the whole batch; 0 if both masks are empty."""
-    shared, predicted, true = _pooled_areas(outputs, targets, threshold, activation)
+    shared, predicted, true = pooled_areas(outputs, targets, threshold, activation)
     return shared / (true + predicted - shared + eps)
 
 
@@ -176,6 +180,6 @@ def pooled_f1_score(
     activation: str | None = "Sigmoid",
 ) -> Tensor:
     """F-beta of the whole batch; 1 if both masks are empty."""
-    shared, predicted, true = _pooled_areas(outputs, targets, threshold, activation)
+    shared, predicted, true = pooled_areas(outputs, targets, threshold, activation)
     credit = (1 + beta**2) * shared
     return (credit + eps) / (credit + beta**2 * (true - shared) + (predicted - shared) + eps)

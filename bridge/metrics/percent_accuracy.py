@@ -1,4 +1,7 @@
-"""Accuracy as 19.x has it: in percent, with an activation and a threshold of its own."""
+"""Accuracy before 20.08: with an activation and a threshold of its own, and at first in percent.
+
+It is written out for the reasons given in `accuracy`.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -19,6 +22,17 @@ def accuracy(
     activation: str | None = None,
 ) -> list[Tensor]:
     """A percentage for each k. For targets with a column per label, one fraction of elements."""
+    return accuracy_out_of(100.0, outputs, targets, topk, threshold, activation)
+
+
+def accuracy_out_of(
+    full_marks: float,
+    outputs: Tensor,
+    targets: Tensor,
+    topk: Iterable[int],
+    threshold: float | None,
+    activation: str | None,
+) -> list[Tensor]:
     scores = get_activation_fn(activation)(outputs) if activation else outputs
     is_multilabel = targets.ndim > 1 and targets.shape[1] > 1
     if threshold == 0 and (is_multilabel or scores.numel() == len(scores)):
@@ -27,7 +41,7 @@ def accuracy(
     elif threshold:
         scores = (scores > threshold).long()
     if not is_multilabel:
-        return topk_accuracy(scores, targets, topk, full_marks=100.0)
+        return topk_accuracy(scores, targets, topk, full_marks)
     if scores.is_floating_point() and scores.frac().any():
         notify(
             "without `threshold`, multi-label accuracy cuts the scores to whole numbers, as in "

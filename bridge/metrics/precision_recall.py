@@ -59,12 +59,12 @@ class _AveragedScores(_CountingMetric):
         suffix: str | None = None,
         num_classes: int | None = None,
     ) -> None:
-        super().__init__(compute_on_call, prefix, suffix, num_classes)
+        _CountingMetric.__init__(self, compute_on_call, prefix, suffix, num_classes)
         self.zero_division = zero_division
         self.compute_per_class_metrics = compute_per_class_metrics
 
     def update(self, outputs: Tensor, targets: Tensor) -> tuple[Any, ...]:
-        _, fp, fn, tp, support, _ = super().update(outputs, targets)  # type: ignore[safe-super]
+        _, fp, fn, tp, support, *_ = super().update(outputs, targets)  # type: ignore[safe-super]
         return get_aggregated_metrics(tp, fp, fn, support, self.zero_division)
 
     def compute(self) -> tuple[Any, ...]:
@@ -82,9 +82,9 @@ class _AveragedScores(_CountingMetric):
     def _convert_metrics_to_kv(
         self, per_class: Any, micro: Any, macro: Any, weighted: Any
     ) -> dict[str, Any]:
-        averages = {"_micro": micro, "_macro": macro, "_weighted": weighted}
+        averages = {"micro": micro, "macro": macro, "weighted": weighted}
         values = {
-            f"{self._affixed(name)}/{kind}": score
+            f"{self._affixed(name)}/{self._average_mark}{kind}": score
             for kind, scores in averages.items()
             for name, score in zip(SCORES, scores, strict=False)
         }

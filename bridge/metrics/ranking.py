@@ -35,6 +35,16 @@ def hitrate(
     return [(ranked[:, :k].sum(1) / relevant).nan_to_num(zero_division).mean() for k in topk]
 
 
+def share_relevant(outputs: Tensor, targets: Tensor, k: int = 10) -> Tensor:
+    """Each row's precision at k, which was called the hit rate before 21.04."""
+    first = process_recsys_components(outputs, targets)[:, :k]
+    return first.sum(1) / first.shape[1]
+
+
+def mean_share_relevant(outputs: Tensor, targets: Tensor, topk: Iterable[int]) -> list[Tensor]:
+    return [share_relevant(outputs, targets, k).mean() for k in topk]
+
+
 def reciprocal_rank(outputs: Tensor, targets: Tensor, k: int) -> Tensor:
     """A column: 1 / the rank of the most relevant item among each row's first k, or 0."""
     best, place = process_recsys_components(outputs, targets)[:, :k].max(1, keepdim=True)
@@ -57,6 +67,22 @@ def mean_average_precision(outputs: Tensor, targets: Tensor, topk: Iterable[int]
     return [average_precision(outputs, targets, k).mean() for k in topk]
 
 
+def average_precision_of_all(outputs: Tensor, targets: Tensor) -> Tensor:
+    return average_precision(outputs, targets, outputs.shape[1])
+
+
+def mean_average_precision_of_first_rows(
+    outputs: Tensor, targets: Tensor, topk: Iterable[int]
+) -> list[Tensor]:
+    """MAP in 20.12 and 21.03, where k cuts the rows instead of the items."""
+    notify(
+        "as in this release of Catalyst, MAP@k scores all items of a batch's first k rows, not the "
+        "first k items of all rows; 21.03.1 corrects it"
+    )
+    of_rows = average_precision_of_all(outputs, targets)
+    return [of_rows[: min(k, outputs.shape[1])].mean() for k in topk]
+
+
 def dcg(outputs: Tensor, targets: Tensor, gain_function: str = "exp_rank") -> Tensor:
     """The discounted gain at each rank, not summed."""
     if gain_function not in (known := ("exp_rank", "linear_rank")):
@@ -69,13 +95,19 @@ def dcg(outputs: Tensor, targets: Tensor, gain_function: str = "exp_rank") -> Te
     return ranked * ranks.clamp(min=2).log2().reciprocal()
 
 
-def ndcg(
-    outputs: Tensor, targets: Tensor, topk: Iterable[int], gain_function: str = "exp_rank"
+def ndcg_of_rows(
+    outputs: Tensor, targets: Tensor, topk: Iterable[int], gain_function: str
 ) -> list[Tensor]:
     """The gain of the first k over that of the ideal order; 0 for a row with nothing relevant."""
     gains, ideal = dcg(outputs, targets, gain_function), dcg(targets, targets, gain_function)
     totals = ((gains[:, :k].sum(1), ideal[:, :k].sum(1)) for k in topk)
-    return [(gained / best).masked_fill(best == 0, 0).mean() for gained, best in totals]
+    return [(gained / best).masked_fill(best == 0, 0) for gained, best in totals]
+
+
+def ndcg(
+    outputs: Tensor, targets: Tensor, topk: Iterable[int], gain_function: str = "exp_rank"
+) -> list[Tensor]:
+    return [rows.mean() for rows in ndcg_of_rows(outputs, targets, topk, gain_function)]
 
 
 class _RankingMetric(TopKMetric):

@@ -60,8 +60,11 @@ class RegionBasedMetric(ICallbackBatchMetric):
         scores = self.update(outputs, targets)
         return self.__by_name(scores, {"": scores.mean()}, self.__weighted(scores))
 
-    def compute(self) -> tuple[list[Tensor], Any, Any, Any]:
+    def compute(self) -> Any:
         """The scores per class (if asked for), micro, macro and weighted (or None)."""
+        return self._scores()
+
+    def _scores(self) -> tuple[list[Tensor], Any, Any, Any]:
         if self._totals is None:
             return [], math.nan, math.nan, None if self.weights is None else math.nan
         scores = list(self.metric_fn(*self._totals))
@@ -70,8 +73,12 @@ class RegionBasedMetric(ICallbackBatchMetric):
         return per_class, micro, sum(scores) / len(scores), self.__weighted(scores)
 
     def compute_key_value(self) -> dict[str, Any]:
-        scores, micro, macro, weighted = self.compute()
-        return self.__by_name(scores, {"/_micro": micro, "": macro, "/_macro": macro}, weighted)
+        return self._named_scores(*self.compute())
+
+    def _named_scores(self, scores: Any, micro: Any, macro: Any, weighted: Any) -> dict[str, Any]:
+        mark = self._average_mark
+        averages = {f"/{mark}micro": micro, "": macro, f"/{mark}macro": macro}
+        return self.__by_name(scores, averages, weighted)
 
     def __settle_classes(self, channels: int) -> None:
         if self.class_names is None:
@@ -89,7 +96,7 @@ class RegionBasedMetric(ICallbackBatchMetric):
         classes = zip(self.class_names or (), scores, strict=False)
         values = {f"/{name}": score for name, score in classes} | averages
         if weighted is not None:
-            values["/_weighted"] = weighted
+            values[f"/{self._average_mark}weighted"] = weighted
         return {self._affixed(self.metric_name) + tail: value for tail, value in values.items()}
 
 

@@ -32,6 +32,9 @@ class _ComparingCallback(Callback):
     def _outputs_and_targets(self, state: RunnerState) -> tuple[Any, Any]:
         return pick(state.output, self.output_key, self), pick(state.input, self.input_key, self)
 
+    def _loader_values(self, state: Any) -> dict[str, Any]:
+        return state.metrics.epoch_values[state.loader_name]
+
 
 class MetricCallback(_ComparingCallback):
     """Publishes `metric_fn(outputs, targets, **metric_params)` as `prefix`."""
@@ -75,9 +78,7 @@ class MultiMetricCallback(_ComparingCallback):
     def on_batch_end(self, state: RunnerState) -> None:
         outputs, targets = self._outputs_and_targets(state)
         values = self.metric_fn(outputs, targets, self.list_args, **self.metric_params)
-        tails = (f"{it:02}" if isinstance(it, int) else f"_{it}" for it in self.list_args)
-        named = {f"{self.prefix}{tail}": value for tail, value in zip(tails, values, strict=False)}
-        state.metrics.add_batch_value(metrics_dict=named)
+        state.metrics.add_batch_value(metrics_dict=by_argument(self.prefix, self.list_args, values))
 
 
 class MeterMetricsCallback(_ComparingCallback):
@@ -99,6 +100,7 @@ class MeterMetricsCallback(_ComparingCallback):
         self.class_names = class_names
         self.num_classes = num_classes
         self.activation = activation
+        self.activation_fn = get_activation_fn(activation)
 
     def _reset_stats(self) -> None:
         for meter in self.meters:
@@ -109,12 +111,12 @@ class MeterMetricsCallback(_ComparingCallback):
 
     def on_batch_end(self, state: RunnerState) -> None:
         logits, targets = (it.detach().float() for it in self._outputs_and_targets(state))
-        scores, truth = self.__with_columns(get_activation_fn(self.activation)(logits), targets)
+        scores, truth = self.__with_columns(self.activation_fn(logits), targets)
         for column in range(self.num_classes):
             self.meters[column].add(scores[:, column], truth[:, column])
 
     def on_loader_end(self, state: RunnerState) -> None:
-        published = state.metrics.epoch_values[state.loader_name]
+        published = self._loader_values(state)
         by_name: dict[str, list[Any]] = {name: [] for name in self.metric_names}
         for index, meter in enumerate(self.meters):
             label = index if self.class_names is None else self.class_names[index]
@@ -137,6 +139,11 @@ class MeterMetricsCallback(_ComparingCallback):
         if columns == 1:
             return scores, targets[:, None]
         return scores, torch.nn.functional.one_hot(targets.long(), columns).float()
+
+
+def by_argument(prefix: str, arguments: Iterable[Any], values: Iterable[Any]) -> dict[str, Any]:
+    tails = (f"{it:02}" if isinstance(it, int) else f"_{it}" for it in arguments)
+    return {f"{prefix}{tail}": value for tail, value in zip(tails, values, strict=False)}
 
 
 def _readings(meter: Meter) -> Iterable[Any]:

@@ -1,12 +1,13 @@
 """Callbacks for classifiers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from bridge.faces.v19.metrics.base import MeterMetricsCallback, MultiMetricCallback
-from bridge.metrics.accuracy import get_default_topk
-from bridge.metrics.class_meters import AUCMeter, PrecisionRecallF1ScoreMeter
+from bridge.faces.v19.metrics.variants import Served, served
+from bridge.metrics.class_meters import AUCMeter
 from bridge.metrics.confusion import class_count
-from bridge.metrics.percent_accuracy import accuracy, mean_average_accuracy
+from bridge.metrics.percent_accuracy import mean_average_accuracy
 
 
 class AccuracyCallback(MultiMetricCallback):
@@ -22,10 +23,10 @@ class AccuracyCallback(MultiMetricCallback):
         threshold: float | None = None,
         activation: str | None = None,
     ) -> None:
-        topk = accuracy_args or get_default_topk(num_classes)
+        topk = accuracy_args or served(19, "_get_default_accuracy_args")(num_classes)
         super().__init__(
             prefix,
-            accuracy,
+            served(19, "accuracy"),
             topk,
             input_key,
             output_key,
@@ -45,7 +46,7 @@ class MapKCallback(MultiMetricCallback):
         map_args: Sequence[int] | None = None,
         num_classes: int | None = None,
     ) -> None:
-        topk = map_args or get_default_topk(num_classes)
+        topk = map_args or served(19, "_get_default_accuracy_args")(num_classes)
         super().__init__(prefix, mean_average_accuracy, topk, input_key, output_key)
 
 
@@ -69,6 +70,8 @@ class AUCCallback(MeterMetricsCallback):
 class PrecisionRecallF1ScoreCallback(MeterMetricsCallback):
     """`{ppv,tpr,f1}/class_NAME` and `{ppv,tpr,f1}/_mean` of the loader."""
 
+    _meter_type: Any = Served(19, "PrecisionRecallF1ScoreMeter")
+
     def __init__(
         self,
         input_key: str = "targets",
@@ -79,5 +82,5 @@ class PrecisionRecallF1ScoreCallback(MeterMetricsCallback):
         activation: str | None = "Sigmoid",
     ) -> None:
         names, classes = ["ppv", "tpr", "f1"], class_count(class_names, num_classes)
-        meters = [PrecisionRecallF1ScoreMeter(threshold) for _ in range(classes)]
+        meters = [self._meter_type(threshold) for _ in range(classes)]
         super().__init__(names, meters, input_key, output_key, class_names, classes, activation)

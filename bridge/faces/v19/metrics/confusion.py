@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -66,6 +66,11 @@ class ConfusionMatrixCallback(_ComparingCallback):
         )
         logger.add_image(f"{self.prefix}/epoch", render_figure_to_tensor(figure), global_step=epoch)
 
+    def _tensorboard_and_epoch(self, state: Any) -> tuple[Any, int]:
+        if isinstance(state.loggers, Mapping):
+            return state.loggers.get("tensorboard"), state.epoch
+        return next((it for it in state.loggers if hasattr(it, "loggers")), None), state.epoch
+
     def on_loader_start(self, state: RunnerState) -> None:
         self._reset_stats()
 
@@ -74,14 +79,14 @@ class ConfusionMatrixCallback(_ComparingCallback):
         self._add_to_stats(outputs.detach(), targets.detach())
 
     def on_loader_end(self, state: RunnerState) -> None:
-        tensorboard: Any = state.loggers.get("tensorboard")
+        tensorboard, epoch = self._tensorboard_and_epoch(state)
         if tensorboard is None:
-            notify("ConfusionMatrixCallback draws nothing: there is no logger named `tensorboard`")
+            notify("ConfusionMatrixCallback draws nothing: it finds no TensorBoard logger")
             return
         numbered = [str(index) for index in range(self.num_classes)]
         self._plot_confusion_matrix(
             tensorboard.loggers[state.loader_name],
-            state.epoch,
+            epoch,
             self._compute_confusion_matrix(),
             numbered if self.class_names is None else self.class_names,
         )

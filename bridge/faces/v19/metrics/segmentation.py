@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bridge.faces.v19.metrics.base import MetricCallback, _ComparingCallback
+from bridge.errors import UsageError
+from bridge.faces.v19.metrics.base import MetricCallback, MultiMetricCallback, _ComparingCallback
+from bridge.faces.v19.metrics.variants import served
 from bridge.metrics import confusion
-from bridge.metrics.overlap import pooled_dice, pooled_f1_score, pooled_iou
+from bridge.metrics.empty_masks import iou_or_one
+from bridge.metrics.overlap import pooled_f1_score
 from bridge.notices import notify
 
 if TYPE_CHECKING:
@@ -31,7 +34,7 @@ class DiceCallback(MetricCallback):
         activation: str | None = "Sigmoid",
     ) -> None:
         params = {"eps": eps, "threshold": threshold, "activation": activation}
-        super().__init__(prefix, pooled_dice, input_key, output_key, **params)
+        super().__init__(prefix, served(19, "dice"), input_key, output_key, **params)
 
 
 class IouCallback(MetricCallback):
@@ -47,7 +50,32 @@ class IouCallback(MetricCallback):
         activation: str | None = "Sigmoid",
     ) -> None:
         params = {"eps": eps, "threshold": threshold, "activation": activation}
-        super().__init__(prefix, pooled_iou, input_key, output_key, **params)
+        super().__init__(prefix, served(19, "iou"), input_key, output_key, **params)
+
+
+def _get_default_classwise_iou_args(num_classes: int | None) -> list[str]:
+    if not num_classes or num_classes < 0:
+        raise UsageError("the classes are unknown", fix="give `classes` or `num_classes`")
+    return [str(index) for index in range(num_classes)]
+
+
+class ClasswiseIouCallback(MultiMetricCallback):
+    """`iou_NAME` for each channel of a batch of images."""
+
+    def __init__(
+        self,
+        input_key: str = "targets",
+        output_key: str = "logits",
+        prefix: str = "iou",
+        classes: Sequence[str] | None = None,
+        num_classes: int | None = None,
+        eps: float = 1e-7,
+        threshold: float | None = None,
+        activation: str | None = "Sigmoid",
+    ) -> None:
+        names = classes or _get_default_classwise_iou_args(num_classes)
+        params = {"eps": eps, "threshold": threshold, "activation": activation}
+        super().__init__(prefix, iou_or_one, names, input_key, output_key, **params)
 
 
 class F1ScoreCallback(MetricCallback):
@@ -108,14 +136,16 @@ class _LabelMapCallback(_ComparingCallback):
         if self.confusion_matrix is None:
             return
         scores = self._score(**confusion.calculate_tp_fp_fn(self.confusion_matrix))
+        self._publish(self._loader_values(state), scores)
+        self._reset_stats()
+
+    def _publish(self, published: dict[str, Any], scores: np.ndarray) -> None:
         given = () if self.class_names is None else self.class_names
         names = given if isinstance(given, Mapping) else dict(enumerate(given))
-        published = state.metrics.epoch_values[state.loader_name]
         for index, score in enumerate(scores.tolist()):
             if index in names:
                 published[f"{self.class_prefix}_{names[index]}"] = score
         published["mean"] = published[f"{self.prefix}_mean"] = float(scores.mean())
-        self._reset_stats()
 
 
 class MulticlassDiceMetricCallback(_LabelMapCallback):

@@ -106,8 +106,10 @@ class BatchMetricCallback(_MetricCallback):
             runner.batch_metrics.update(values)
 
     def on_loader_end(self, runner: IRunner) -> None:
-        of_this_rank = self.metric.compute_key_value()
-        runner.loader_metrics.update(runner.engine.mean_reduce_ddp_metrics(of_this_rank))
+        runner.loader_metrics.update(self._of_all_ranks(runner, self.metric.compute_key_value()))
+
+    def _of_all_ranks(self, runner: Any, values: dict[str, Any]) -> dict[str, Any]:
+        return runner.engine.mean_reduce_ddp_metrics(values)
 
 
 class FunctionalBatchMetricCallback(BatchMetricCallback):

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from bridge.faces.v22.metrics.base import BatchMetricCallback, LoaderMetricCallback
 from bridge.metrics.accuracy import AccuracyMetric, MultilabelAccuracyMetric
-from bridge.metrics.base import PER_CLASS_BY_DEFAULT, ICallbackBatchMetric
+from bridge.metrics.base import PER_CLASS_BY_DEFAULT, ICallbackBatchMetric, ICallbackLoaderMetric
 from bridge.metrics.curves import AUCMetric
 from bridge.metrics.precision_recall import (
     MulticlassPrecisionRecallF1SupportMetric,
@@ -63,7 +63,11 @@ class _PrecisionRecallCallback(BatchMetricCallback):
         suffix: str | None = None,
     ) -> None:
         metric = type(self)._metric_type(
-            zero_division, True, compute_per_class_metrics, prefix, suffix, num_classes
+            zero_division=zero_division,
+            compute_per_class_metrics=compute_per_class_metrics,
+            prefix=prefix,
+            suffix=suffix,
+            num_classes=num_classes,
         )
         super().__init__(metric, input_key, target_key, log_on_batch)
 
@@ -83,6 +87,8 @@ class MultilabelPrecisionRecallF1SupportCallback(_PrecisionRecallCallback):
 class AUCCallback(LoaderMetricCallback):
     """`auc` and `auc/{_micro,_macro,_weighted}` of the loader."""
 
+    _metric_type: ClassVar[Callable[..., ICallbackLoaderMetric]] = AUCMetric
+
     def __init__(
         self,
         input_key: str,
@@ -91,5 +97,7 @@ class AUCCallback(LoaderMetricCallback):
         prefix: str | None = None,
         suffix: str | None = None,
     ) -> None:
-        metric = AUCMetric(True, compute_per_class_metrics, prefix, suffix)
+        metric = type(self)._metric_type(
+            compute_per_class_metrics=compute_per_class_metrics, prefix=prefix, suffix=suffix
+        )
         super().__init__(metric, input_key, target_key)

@@ -34,4 +34,7 @@ class CriterionCallback(FunctionalMetricCallback, ICriterionCallback):
         return self.criterion(*args, **kwargs)
 
     def on_experiment_start(self, runner: IRunner) -> None:
+        self._find_criterion(runner)
+
+    def _find_criterion(self, runner: object) -> None:
         self.criterion = component(runner, "criterion", self.criterion_key, self)

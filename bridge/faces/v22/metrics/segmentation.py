@@ -48,6 +48,8 @@ class DiceCallback(_OverlapCallback):
 class TrevskyCallback(BatchMetricCallback):
     """`trevsky`, and for the loader `trevsky/_micro` and `trevsky/_macro`."""
 
+    _metric_type: ClassVar[Callable[..., RegionBasedMetric]] = TrevskyMetric
+
     def __init__(
         self,
         input_key: str,
@@ -63,7 +65,7 @@ class TrevskyCallback(BatchMetricCallback):
         prefix: str | None = None,
         suffix: str | None = None,
     ) -> None:
-        metric = TrevskyMetric(
+        metric = type(self)._metric_type(
             *(alpha, beta, class_dim, weights, class_names, threshold),
             compute_per_class_metrics=compute_per_class_metrics,
             prefix=prefix,

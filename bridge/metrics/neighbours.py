@@ -1,0 +1,36 @@
+"""How well the labels of the nearest neighbours predict a sample's own. Needs scikit-learn."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchmetrics import functional
+
+from bridge.utils.extras import require
+
+SCORES: dict[str, Any] = {
+    "accuracy": functional.accuracy,
+    "recall": functional.recall,
+    "precision": functional.precision,
+    "f1-score": functional.f1_score,
+}
+
+
+def vote(known: Tensor, labels: Tensor, queries: Tensor | None, k: int, distance: str) -> Tensor:
+    """The commonest of k labels, the lowest on a tie. Without `queries`, each of `known` is one."""
+    library = require("sklearn.neighbors", "KNNMetricCallback")
+    search = library.NearestNeighbors(n_neighbors=k, metric=distance, algorithm="brute")
+    asked = None if queries is None else queries.numpy()
+    nearest = search.fit(known.numpy()).kneighbors(asked, return_distance=False)
+    return labels[torch.from_numpy(nearest)].mode(1).values
+
+
+def score(name: str, guesses: Tensor, labels: Tensor, classes: int) -> tuple[float, list[float]]:
+    """The whole score and, for more than two classes, those of which it is the mean."""
+    if classes == 2:
+        return SCORES[name](guesses, labels, "binary").item(), []
+    task = {"task": "multiclass", "num_classes": classes}
+    if name == "accuracy":
+        return SCORES[name](guesses, labels, **task).item(), []
+    mean, each = (SCORES[name](guesses, labels, **task, average=it) for it in ("macro", "none"))
+    return mean.item(), each.tolist()
