@@ -1,0 +1,49 @@
+"""A Comet experiment, online or offline."""
+
+import os
+import pickle
+from collections.abc import Mapping
+from typing import Any
+
+from lightning.pytorch.utilities import rank_zero_only
+
+from bridge.errors import UsageError, suggest
+from bridge.runtime.trackers.artifacts import check_artifact
+from bridge.utils.extras import require
+from bridge.utils.numbers import numeric_items
+
+_COMET_EXPERIMENTS = {"online": "Experiment", "offline": "OfflineExperiment"}
+
+
+class CometTracker:
+    """A Comet experiment. Not through Lightning's logger, which records nothing when offline."""
+
+    def __init__(self, mode: str, experiment_id: str | None, tags: Any, **options: Any) -> None:
+        if mode not in _COMET_EXPERIMENTS:
+            raise UsageError(f"`{mode}` is no Comet mode", fix=suggest(mode, _COMET_EXPERIMENTS))
+        kind = _COMET_EXPERIMENTS[mode]
+        if experiment_id is not None:
+            kind, options = f"Existing{kind}", {**options, "previous_experiment": experiment_id}
+        if rank_zero_only.rank != 0:
+            options = {**options, "disabled": True}
+        self.experiment = getattr(require("comet_ml", "logging to Comet"), kind)(**options)
+        self.experiment.log_other("Created from", "Catalyst")
+        if tags is not None:
+            self.experiment.add_tags(tags)
+
+    def log_metrics(self, metrics: Mapping[str, Any], prefix: str, step: int, epoch: int) -> None:
+        """The metrics of an epoch come as a mapping for each loader, which Comet flattens."""
+        nested = {key: numeric_items(it) for key, it in metrics.items() if isinstance(it, Mapping)}
+        values = {**numeric_items(metrics), **{key: it for key, it in nested.items() if it}}
+        self.experiment.log_metrics(values, prefix=prefix, step=step, epoch=epoch)
+
+    def log_artifact(
+        self, tag: str, artifact: Any, path: Any, step: int, about: Mapping[str, Any]
+    ) -> None:
+        check_artifact(artifact, path)
+        metadata = {name: value for name, value in about.items() if value is not None}
+        if path is not None:
+            self.experiment.log_asset(os.fspath(path), tag, step=step, metadata=metadata)
+        else:
+            data = pickle.dumps(artifact)
+            self.experiment.log_asset_data(data, name=tag, step=step, metadata=metadata)
