@@ -65,7 +65,7 @@ NAMES = {
 }
 
 UNTIL = {
-    "21.08": {"bridge.faces.v19.contrib.criterion": "HuberLoss"},
+    "21.05": {"bridge.faces.v19.contrib.criterion": "HuberLoss"},
     "21.10": {"bridge.faces.v21.contrib.criterion": "SupervisedContrastiveLoss"},
 }
 

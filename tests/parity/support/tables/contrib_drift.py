@@ -38,7 +38,7 @@ def overlaps():
 
 
 def other_losses():
-    if RELEASE < (21, 9):
+    if RELEASE < (21, 6):
         row("Huber", losses.HuberLoss(0.3), ROWS, OTHERS, OTHERS.abs())
         probe.record("Huber", losses.HuberLoss(reduction="sum")(y_pred=ROWS, y_true=OTHERS))
     else:

@@ -1,0 +1,5 @@
+"""The callbacks that inspect a model's outputs."""
+
+NAMES = {"bridge.faces.v19.tools.masks": "InferMaskCallback"}
+
+UNTIL = {"19.07": {"bridge.faces.v19.tools.masks": "InferMaskCallback=DumpingInferMaskCallback"}}

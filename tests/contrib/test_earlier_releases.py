@@ -1,0 +1,36 @@
+"""What crashed in the nets and poolings of releases before 22.x, and the right value."""
+
+import pytest
+import torch
+
+from bridge.compat import releases, v19, v20, v21
+from bridge.notices import BridgeWarning
+
+
+@pytest.fixture
+def select():
+    before = releases.installed()
+    yield lambda name: releases.select(releases.find(name))
+    releases.select(before)
+
+
+@pytest.mark.parametrize("face", [v20, v21], ids=["20", "21"])
+def test_hydra_takes_plain_sizes_and_a_shared_net_that_changes_the_width(face):
+    heads = {"_branch": {"_hidden": 6, "label": 2}}
+    model = face.contrib.models.Hydra.get_from_params(heads, in_features=4)
+    shapes = {name: list(it.shape) for name, it in model(torch.ones(3, 4)).items()}
+    assert (shapes["_branch/"], shapes["_branch/label"]) == ([3, 6], [3, 2])
+    assert heads == {"_branch": {"_hidden": 6, "label": 2}}
+
+
+def test_the_first_lama_pooling_can_pool_all_steps(select):
+    select("19.09.1")
+    pool = v19.contrib.modules.LamaPooling(1, ["avg_all", "avg", "max_all", "max"])
+    assert pool(torch.tensor([[[1.0], [2], [6]]])).tolist() == [[3, 1.5, 6, 2]]
+
+
+def test_supervised_contrastive_loss_warns_where_it_does_not_normalise(select):
+    select("21.10")
+    loss = v21.contrib.nn.SupervisedContrastiveLoss(tau=1)
+    with pytest.warns(BridgeWarning, match="unit length"):
+        loss(torch.ones(2, 4), torch.zeros(2))
