@@ -35,12 +35,13 @@ def build_loaders(
     drop_last: bool,
     loaders_params: Mapping[str, Any],
     factor: int,
-    seed: int,
+    seed: int | None,
     distributed: bool,
 ) -> OrderedDict[str, DataLoader[Any]]:
     """Each dataset may be a dict of DataLoader arguments, which lose to those of the config.
 
     As in Catalyst, a loader's own `batch_size` and `num_workers` stay in force for later loaders.
+    Without a `seed`, workers are left to PyTorch.
     """
     for name in loaders_params.keys() - datasets.keys():
         notify(
@@ -59,8 +60,8 @@ def build_loaders(
             arguments = merge_dicts(source, arguments)
         else:
             arguments["dataset"] = source
-        # The same stream in every epoch, as in Catalyst.
-        arguments.setdefault("worker_init_fn", functools.partial(_seed_worker, seed))
+        if seed is not None:  # the same stream in every epoch, as in Catalyst
+            arguments.setdefault("worker_init_fn", functools.partial(_seed_worker, seed))
         _choose_sampling(name, arguments, distributed)
         loaders[name] = call(DataLoader, "DataLoader", (), arguments)
     return loaders

@@ -19,13 +19,14 @@ class CallbackOrder(IntEnum):
     Scheduler = 60
     Metric = 80
     External = 100
+    Logger = 100
     Other = 200
 
 
 class Callback:
-    """Receives the run's state at each event."""
+    """Receives the run's state at each event. Releases that sort nothing need no `order`."""
 
-    def __init__(self, order: int) -> None:
+    def __init__(self, order: int = CallbackOrder.Unknown) -> None:
         self.order = order
 
     def on_stage_start(self, state: RunnerState) -> None: ...
@@ -39,7 +40,11 @@ class Callback:
     def on_exception(self, state: RunnerState) -> None: ...
 
 
-class LoggerCallback(Callback):
+class MasterOnlyCallback(Callback):
+    """Of several processes, only the first has it."""
+
+
+class LoggerCallback(MasterOnlyCallback):
     """Runs before all other callbacks at a start, and after them at an end or an exception."""
 
     def __init__(self, order: int | None = None) -> None:

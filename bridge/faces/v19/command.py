@@ -8,51 +8,57 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bridge.config.calling import ComponentError
+from bridge.config.calling import ComponentError, call
 from bridge.config.config import Config
 from bridge.config.expdir import import_module
 from bridge.config.overrides import parse_override, set_path
 from bridge.config.records import dump_code, dump_environment
 from bridge.config.stages import warn_of_unread_keys
 from bridge.errors import ConfigError
+from bridge.faces.v19 import flags as flag_rules
 from bridge.faces.v19.config_experiment import ConfigExperiment
+from bridge.faces.v19.release import quirks, served
 from bridge.notices import notify
 from bridge.utils.devices import prepare_cudnn
 from bridge.utils.seeding import set_global_seed
 
-# These defaults are written into `args` like any flag, and so beat the config.
-_DEFAULTS = {"seed": 42, "verbose": False, "check": False}
-_ABOUT_RESUME = (
-    "as in Catalyst, `resume` is loaded at the start of every stage, by its CheckpointCallback "
-    "if it has one; each then runs all of its epochs, and first logs the configured rate"
-)
-
 
 def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
     configured = dict(config.data.get("args") or {})
-    given = argparse.Namespace(configs=list(map(str, config.paths)), **_DEFAULTS | vars(flags))
+    flag_rules.refuse_foreign(vars(flags))
+    settings = dict(quirks().flag_defaults) | vars(flags)
+    given = argparse.Namespace(configs=list(map(str, config.paths)), **settings)
     _, args = _settle(config, given, overrides)
     _check_shape(config)
-    _warn_of_idle_settings(configured | _overridden_args(overrides), vars(flags), args)
+    flag_rules.warn_of_idle(configured | _overridden_args(overrides), vars(flags), args)
+    flag_rules.pass_on_devices(config.data, args)
     set_global_seed(args.seed)
     prepare_cudnn(getattr(args, "deterministic", None), getattr(args, "benchmark", None))
     with _locating_errors(config):
         expdir = _find_expdir(config, getattr(args, "expdir", None))
         experiment_class, runner_class = import_experiment_and_runner(expdir)
-        experiment, runner = experiment_class(config.data), runner_class()
+        experiment, runner = experiment_class(config.data), _build_runner(runner_class, config.data)
         if type(experiment).__init__ is ConfigExperiment.__init__:
             warn_of_unread_keys(config.data["stages"], experiment.STAGE_KEYWORDS)
         if not experiment.stages:
             raise config.error(("stages",), "there is no stage to run", fix="add one: `train: {}`")
         if getattr(args, "resume", None) is not None:
-            notify(_ABOUT_RESUME)
+            flag_rules.explain_resume(len(experiment.stages))
         if experiment.logdir is not None:
             dump_environment(config.data, experiment.logdir, config.paths)
             dump_code(expdir, experiment.logdir)
-        runner.run_experiment(experiment, check=args.check)
+        runner.run_experiment(experiment, check=getattr(args, "check", None) or False)
     if isinstance(getattr(runner.state, "exception", None), KeyboardInterrupt):
         raise runner.state.exception  # `--verbose` forgives it, but the run is not done
     return runner
+
+
+def _build_runner(runner_class: Any, config: Mapping[str, Any]) -> Any:
+    params = config.get("runner_params") or {}
+    if params and not quirks().reads_runner_params:
+        notify("this Catalyst does not read `runner_params`; they came in 19.12")
+        params = {}
+    return call(runner_class, "Runner", (), params)
 
 
 def import_experiment_and_runner(expdir: str | os.PathLike[str]) -> tuple[Any, Any]:
@@ -81,6 +87,7 @@ def parse_config_args(
         name: it for name, it in vars(args).items() if it is not None and (name, it) not in unset
     }
     config["args"] = {**(config.get("args") or {}), **written}
+    flag_rules.apply_autoresume(config["args"])
     return config, args
 
 
@@ -112,29 +119,12 @@ def _check_shape(config: Config) -> None:
     stages = config.data.get("stages")
     if not isinstance(stages, Mapping):
         raise config.error(("stages",), "a Catalyst 19 config needs a mapping under `stages`")
-    sections = ConfigExperiment.STAGE_KEYWORDS
+    sections = served("dl.ConfigExperiment").STAGE_KEYWORDS
     for path, mapping in config.mappings():
         for key, value in mapping.items():
             is_level = path == ("stages",) or (path[:-1] == ("stages",) and key in sections)
             if is_level and not isinstance(value, Mapping | None):
                 raise config.error((*path, key), f"`{key}` must be a mapping, not {value!r}")
-
-
-def _warn_of_idle_settings(
-    configured: Mapping[str, Any], flags: Mapping[str, Any], args: argparse.Namespace
-) -> None:
-    for name in _DEFAULTS:
-        if name not in flags and configured.get(name) not in (None, getattr(args, name)):
-            notify(
-                f"the config's `{name}: {configured[name]}` loses to the default of --{name}, "
-                f"{getattr(args, name)}, as in Catalyst; pass the flag to change it"
-            )
-    for name in ("batch_size", "num_workers"):
-        if name in flags:
-            notify(
-                f"--{name.replace('_', '-')} does not reach the loaders, as in Catalyst; "
-                f"use --stages/data_params/{name}={flags[name]}:int"
-            )
 
 
 def _find_expdir(config: Config, expdir: Any) -> Path:

@@ -27,10 +27,11 @@ def process_components(
     """Move the model to the device, and return the components followed by that device."""
     if model is None:
         raise UsageError("there is no model", fix="name one under `model_params`, or pass `model=`")
-    if distributed_params and distributed_params.get("rank", -1) > -1:
+    apex = dict(distributed_params or {})
+    if apex.pop("distributed", False) or apex.get("rank", -1) > -1:
         raise UnsupportedError("training in several processes is not supported")
-    if distributed_params:
-        notify(f"Apex's {dict(distributed_params)} is not applied: the run is in full precision")
+    if apex and apex.get("apex", True):
+        notify(f"Apex's {apex} is not applied: the run is in full precision")
     device = get_device() if device is None else device
     return maybe_recursive_call(model, "to", device=device), criterion, optimizer, scheduler, device
 
@@ -72,6 +73,17 @@ def save_checkpoint(
     """Write `{suffix}.pth`, and its copies `best` and `last` if asked. Returns its path."""
     copies = [name for name, wanted in (("best", is_best), ("last", is_last)) if wanted]
     return save_with_copies(DETACHED, checkpoint, logdir, suffix, copies, special_suffix)
+
+
+def save_checkpoint_into(
+    logdir: _StrPath,
+    checkpoint: Any,
+    suffix: str = "",
+    is_best: bool = False,
+    is_last: bool = False,
+) -> str:
+    """`save_checkpoint` before 19.08.7."""
+    return save_checkpoint(checkpoint, logdir, suffix, is_best, is_last)
 
 
 def save_with_copies(

@@ -11,15 +11,19 @@ import torch
 from torch import nn
 
 from bridge.callbacks.lookup import pick
-from bridge.config.calling import ComponentError, call
-from bridge.config.components import is_folder_set, members_of, take_parameter_groups
-from bridge.config.loaders import build_loaders, gpu_factor
+from bridge.config.calling import ComponentError
+from bridge.config.components import is_folder_set, members_of
+from bridge.config.loaders import gpu_factor
 from bridge.config.merging import merge_dicts
 from bridge.config.stages import split_stages
 from bridge.errors import ConfigError, suggest
 from bridge.faces.v19 import registry
 from bridge.faces.v19.components import load_checkpoint, unpack_checkpoint
-from bridge.faces.v19.experiment import Experiment, add_defaults, default_loggers
+from bridge.faces.v19.config_loaders import loaders_from
+from bridge.faces.v19.defaults import TRAINING_CALLBACKS, add_defaults, default_loggers
+from bridge.faces.v19.experiment import Experiment
+from bridge.faces.v19.parameter_groups import take_parameters
+from bridge.faces.v19.release import quirks
 from bridge.utils.misc import get_short_hash, get_utcnow_time
 
 
@@ -105,7 +109,8 @@ class ConfigExperiment(Experiment):
     def _get_model(**params: Any) -> Any:
         if (members := members_of(params)) is None:
             return _build(registry.MODELS, params)
-        return {key: ConfigExperiment._get_model(**it) for key, it in members.items()}
+        models = {key: ConfigExperiment._get_model(**it) for key, it in members.items()}
+        return nn.ModuleDict(models) if quirks().models_form_a_module else models
 
     def _preprocess_model_for_stage(self, stage: str, model: Any) -> Any:
         """Every stage but the first starts from the best weights so far."""
@@ -138,31 +143,44 @@ class ConfigExperiment(Experiment):
 
     # Optimizer and scheduler
 
-    def _get_optimizer(self, stage: str, model: Any, **params: Any) -> Any:
-        if not params.get("optimizer"):
-            return None
-        key, reload = (
-            params.pop("optimizer_key", None),
-            params.pop("load_from_previous_stage", False),
-        )
+    def __take_parameters(self, stage: str, model: Any, params: dict[str, Any]) -> list[Any]:
         data = self.__section(stage, "data")
         gpus = gpu_factor(data.get("per_gpu_scaling", False), self.__rank > -1)
-        groups = take_parameter_groups(model, params, data.get("batch_size", 1) * gpus)
-        optimizer = _build(registry.OPTIMIZERS, params, params=groups)
-        if reload:
-            checkpoint = self.__best_checkpoint("best_full.pth")
-            unpack_checkpoint(checkpoint, optimizer=optimizer if key is None else {key: optimizer})
+        return take_parameters(model, params, data.get("batch_size", 1) * gpus)
+
+    def _get_optimizer(
+        self, stage: Any = None, model: Any = None, *, model_params: Any = None, **params: Any
+    ) -> Any:
+        if not params.get("optimizer"):
+            return None
+        key = params.pop("optimizer_key", None)
+        reload = params.pop("load_from_previous_stage", False)
+        if model_params is None:
+            model_params = self.__take_parameters(stage, model, params)
+        optimizer = _build(registry.OPTIMIZERS, params, params=model_params)
+        if reload and (quirks().first_stage_reloads_optimizer or stage != self.stages[0]):
+            name = "best_full.pth" if quirks().has_full_checkpoints else "best.pth"
+            target = optimizer if key is None else {key: optimizer}
+            unpack_checkpoint(self.__best_checkpoint(name), optimizer=target)
             for group in optimizer.param_groups:  # erases the layerwise options, as in Catalyst
                 group.update({name: it for name, it in params.items() if name != "optimizer"})
         return optimizer
 
+    def __one_optimizer(self, stage: str, model: Any, /, **params: Any) -> Any:
+        params.pop("_key_value", None)
+        if not (quirks().optimizer_hook_takes_parameters and params):
+            return self._get_optimizer(stage, model, **params)
+        parameters = self.__take_parameters(stage, model, params)
+        return self._get_optimizer(model_params=parameters, **params)
+
     def get_optimizer(self, stage: str, model: Any) -> Any:
-        params = self.__section(stage, "optimizer")
+        params = dict(self.__section(stage, "optimizer"))
+        if quirks().layerwise_key in params:
+            params["layerwise_params"] = params.pop(quirks().layerwise_key)
         if (members := members_of(params)) is None:
-            single = {name: value for name, value in params.items() if name != "_key_value"}
-            return self._get_optimizer(stage, model, **single)
+            return self.__one_optimizer(stage, model, **params)
         return {
-            key: self._get_optimizer(stage, model, **it, optimizer_key=key)
+            key: self.__one_optimizer(stage, model, **it, optimizer_key=key)
             for key, it in members.items()
         }
 
@@ -177,20 +195,8 @@ class ConfigExperiment(Experiment):
 
     # Loaders and callbacks
 
-    def get_loaders(self, stage: str) -> OrderedDict[str, Any]:
-        params = dict(self.__section(stage, "data"))
-        defaults = {"batch_size": 1, "num_workers": 0, "drop_last": False}
-        common: dict[str, Any] = {name: params.pop(name, it) for name, it in defaults.items()}
-        distributed = self.__rank > -1
-        factor = gpu_factor(params.pop("per_gpu_scaling", False), distributed)
-        return build_loaders(
-            call(self.get_datasets, "get_datasets", (), {"stage": stage, **params}),
-            **common,
-            loaders_params=params.get("loaders_params") or {},
-            factor=factor,
-            seed=self.initial_seed,
-            distributed=distributed,
-        )
+    def get_loaders(self, stage: str, epoch: int | None = None) -> OrderedDict[str, Any]:
+        return loaders_from(self, stage, self.__section(stage, "data"), self.__rank > -1)
 
     @staticmethod
     def _get_callback(**params: Any) -> Any:
@@ -202,14 +208,21 @@ class ConfigExperiment(Experiment):
             return callback
         return ConfigExperiment._get_callback(**{**wrapper, "base_callback": callback})
 
-    def get_callbacks(self, stage: str) -> OrderedDict[str, Any]:
-        """The stage's callbacks and the default loggers. A null entry switches a shared one off."""
+    def get_callbacks(self, stage: str) -> Any:
+        """The stage's callbacks and the defaults. A null entry switches a shared one off."""
         entries = self.__section(stage, "callbacks").items()
         callbacks = OrderedDict(
             (k, self._get_callback(**it)) for k, it in entries if it is not None
         )
-        add_defaults(callbacks, default_loggers(stage, self._verbose))
-        return callbacks
+        adds_training = quirks().config_adds_training_callbacks
+        if adds_training and not stage.startswith("infer"):
+            needed = dict(TRAINING_CALLBACKS)
+            if not self.__section(stage, "scheduler"):
+                del needed["_scheduler"]
+            add_defaults(callbacks, needed, unwrap=True)
+        if not quirks().state_owns_loggers:
+            add_defaults(callbacks, default_loggers(stage, self._verbose), unwrap=adds_training)
+        return list(callbacks.values()) if quirks().callbacks_are_lists else callbacks
 
 
 def _build_scheduler(key: str | None, optimizer: Any, params: Mapping[str, Any]) -> Any:

@@ -5,34 +5,25 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from bridge.faces.v19.callbacks.checkpoint import CheckpointCallback
-from bridge.faces.v19.callbacks.criterion import CriterionCallback
-from bridge.faces.v19.callbacks.logging import (
-    ConsoleLogger,
-    RaiseExceptionCallback,
-    TensorboardLogger,
-    VerboseLogger,
-)
-from bridge.faces.v19.callbacks.optimizer import OptimizerCallback
-from bridge.faces.v19.callbacks.scheduler import SchedulerCallback
+from torch import nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+
+from bridge.faces.v19.defaults import TRAINING_CALLBACKS, add_defaults, default_loggers, members
+from bridge.faces.v19.release import quirks
+from bridge.notices import notify
 from bridge.runtime.events import sort_by_order
 
-
-def add_defaults(callbacks: dict[Any, Any], defaults: Mapping[str, type]) -> None:
-    """Append each default of whose class there is no instance yet."""
-    for name, kind in defaults.items():
-        if not any(isinstance(callback, kind) for callback in callbacks.values()):
-            callbacks[name] = kind()
+_TORCH_TYPES = {"_criterion": nn.Module, "_optimizer": Optimizer, "_scheduler": LRScheduler}
 
 
-def default_loggers(stage: str, verbose: bool) -> dict[str, type]:
-    shown: dict[str, type] = {"verbose": VerboseLogger} if verbose else {}
-    written = {"console": ConsoleLogger, "tensorboard": TensorboardLogger}
-    return (
-        shown
-        | ({} if stage.startswith("infer") else written)
-        | {"exception": RaiseExceptionCallback}
-    )
+def arrange(callbacks: Any) -> Any:
+    """The callbacks given to `train`, as this release held them."""
+    if quirks().callbacks_sorted_by != "nobody":
+        return sort_by_order(callbacks)
+    if quirks().callbacks_are_lists:
+        return callbacks if isinstance(callbacks, list) else list(members(callbacks))
+    return callbacks if isinstance(callbacks, dict) else OrderedDict(enumerate(callbacks or ()))
 
 
 class Experiment(ABC):
@@ -41,8 +32,8 @@ class Experiment(ABC):
     _unsaved_best: dict[str, Any] | None = None
 
     @property
-    @abstractmethod
-    def initial_seed(self) -> int: ...
+    def initial_seed(self) -> int:
+        return 42
 
     @property
     @abstractmethod
@@ -57,8 +48,8 @@ class Experiment(ABC):
     def distributed_params(self) -> Mapping[str, Any]: ...
 
     @property
-    @abstractmethod
-    def monitoring_params(self) -> Mapping[str, Any]: ...
+    def monitoring_params(self) -> Mapping[str, Any]:
+        return {}
 
     @abstractmethod
     def get_state_params(self, stage: str) -> Mapping[str, Any]: ...
@@ -92,6 +83,12 @@ class Experiment(ABC):
     def get_transforms(stage: str | None = None, mode: str | None = None) -> Any:
         raise NotImplementedError("this experiment has no `get_transforms`; write one")
 
+    def get_native_batch(self, stage: str, loader: str | int = 0, data_index: int = 0) -> Any:
+        """One sample of a loader, given by name or position, as a batch."""
+        loaders = self.get_loaders(stage)
+        source = loaders[loader if isinstance(loader, str) else list(loaders)[loader]]
+        return source.collate_fn([source.dataset[data_index]])
+
 
 class BaseExperiment(Experiment):
     """One stage, made of objects that exist already."""
@@ -119,7 +116,7 @@ class BaseExperiment(Experiment):
     ) -> None:
         self._model, self._criterion = model, criterion
         self._optimizer, self._scheduler = optimizer, scheduler
-        self._loaders, self._callbacks = loaders, sort_by_order(callbacks)
+        self._loaders, self._callbacks = loaders, arrange(callbacks)
         self._stage, self._num_epochs, self._initial_seed = stage, num_epochs, initial_seed
         self._valid_loader, self._main_metric = valid_loader, main_metric
         self._minimize_metric = minimize_metric
@@ -151,12 +148,17 @@ class BaseExperiment(Experiment):
 
     def get_state_params(self, stage: str) -> dict[str, Any]:
         names = ("num_epochs", "valid_loader", "main_metric", "verbose", "minimize_metric")
-        return {
+        own = {
             "logdir": self.logdir,
             **{name: getattr(self, f"_{name}") for name in names},
             "checkpoint_data": self.checkpoint_data,
-            **self._additional_state_kwargs,
         }
+        extra = self._additional_state_kwargs
+        if quirks().state_kwargs_win:
+            return {**own, **extra}
+        for name in (name for name in own if extra.get(name, own[name]) != own[name]):
+            notify(f"`{name}` in `state_kwargs` loses to the argument, as in this Catalyst")
+        return {**extra, **own}
 
     def get_model(self, stage: str) -> Any:
         return self._model
@@ -170,24 +172,35 @@ class BaseExperiment(Experiment):
     def get_scheduler(self, stage: str, optimizer: Any = None) -> Any:
         return self._scheduler
 
-    def get_callbacks(self, stage: str) -> OrderedDict[Any, Any]:
+    def get_callbacks(self, stage: str) -> Any:
         return self._callbacks
 
-    def get_loaders(self, stage: str) -> Mapping[str, Any]:
+    def get_loaders(self, stage: str, epoch: int | None = None) -> Mapping[str, Any]:
         return self._loaders
 
 
 class SupervisedExperiment(BaseExperiment):
     """Adds a callback for each component that has none, a saver and the loggers."""
 
-    def get_callbacks(self, stage: str) -> OrderedDict[Any, Any]:
+    def get_callbacks(self, stage: str) -> Any:
         if not stage.startswith("infer"):
-            drivers = {
-                "_criterion": CriterionCallback,
-                "_optimizer": OptimizerCallback,
-                "_scheduler": SchedulerCallback,
-            }
-            needed = {name: it for name, it in drivers.items() if getattr(self, name) is not None}
-            add_defaults(self._callbacks, {**needed, "_saver": CheckpointCallback})
-        add_defaults(self._callbacks, default_loggers(stage, self._verbose))
+            needed = {name: it for name, it in TRAINING_CALLBACKS.items() if self.__needs(name)}
+            add_defaults(self._callbacks, needed)
+        if not quirks().state_owns_loggers:
+            add_defaults(self._callbacks, default_loggers(stage, self._verbose))
         return self._callbacks
+
+    def __needs(self, name: str) -> bool:
+        if name not in _TORCH_TYPES:
+            return True
+        component, kind = getattr(self, name), TRAINING_CALLBACKS[name]
+        if component is None:
+            return False
+        if isinstance(component, _TORCH_TYPES[name]) or not quirks().defaults_need_torch_types:
+            return True
+        if not any(isinstance(it, kind) for it in members(self._callbacks)):
+            notify(
+                f"this Catalyst adds no {kind.__name__} for a {type(component).__name__}; "
+                "pass one, unless a callback of yours does its work"
+            )
+        return False

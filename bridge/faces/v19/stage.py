@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from bridge.errors import UsageError, suggest
-from bridge.faces.v19.callback import LoggerCallback
+from bridge.faces.v19 import events
 from bridge.faces.v19.callbacks.logging import ConsoleLogger
+from bridge.faces.v19.defaults import members
 from bridge.faces.v19.release import quirks
-from bridge.runtime.events import sort_by_order
 from bridge.runtime.host import DETACHED, Host
 from bridge.runtime.stage import Stage, find_loss, is_training_loader
 from bridge.utils.devices import get_device
@@ -27,8 +27,6 @@ from bridge.utils.seeding import set_global_seed
 if TYPE_CHECKING:
     from bridge.faces.v19.runner import Runner
 
-_LAST_CHECK_EPOCH = 3
-
 
 class ExperimentStage(Stage):
     def __init__(self, runner: Runner, name: str) -> None:
@@ -37,8 +35,8 @@ class ExperimentStage(Stage):
         self._host = DETACHED
         self._loaders: Mapping[str, Any] = {}
         self._loader: Any = None
-        self._epochs: int | None = None
-        self._epochs_done = 0
+        self._epochs = self._epochs_done = 0
+        self._goes_on = False
 
     @property
     def trains(self) -> bool:
@@ -46,7 +44,10 @@ class ExperimentStage(Stage):
 
     @property
     def is_verbose(self) -> bool:
-        return bool(getattr(self.runner.experiment, "_verbose", False))
+        experiment = self.runner.experiment
+        if quirks().state_owns_loggers:
+            return bool(experiment.get_state_params(self.title).get("verbose"))
+        return bool(getattr(experiment, "_verbose", False))
 
     @property
     def preferred_device(self) -> torch.device:
@@ -71,7 +72,11 @@ class ExperimentStage(Stage):
 
     @property
     def epochs_left(self) -> int:
-        return max((self._epochs or 0) - self._epochs_done, 0)
+        if not self._goes_on:
+            return 0
+        if quirks().resumes_inside_stage:
+            return max(self.runner.state.num_epochs - self.runner.state.stage_epoch, 0)
+        return max(self._epochs - self._epochs_done, 0)
 
     @property
     def loss(self) -> Any:
@@ -86,7 +91,7 @@ class ExperimentStage(Stage):
 
     @property
     def prints_metrics(self) -> bool:
-        return any(isinstance(logger, ConsoleLogger) for logger in self.runner.loggers.values())
+        return any(isinstance(logger, ConsoleLogger) for logger in members(self.runner.loggers))
 
     def attach(self, host: Host) -> None:
         self._host = host
@@ -97,25 +102,31 @@ class ExperimentStage(Stage):
         runner, experiment = self.runner, self.runner.experiment
         if runner.device is None or self.preferred_device != self._host.device:
             runner.device = self._host.device
-        runner._prepare_for_stage(self.title)
+        getattr(runner, quirks().stage_method)(self.title)
         state = runner.state
         state._host = self._host
         if num_epochs is not None:
             state.num_epochs = num_epochs
-        self._loaders = experiment.get_loaders(self.title)
-        callbacks = sort_by_order(experiment.get_callbacks(self.title))
-        loggers = {key: it for key, it in callbacks.items() if isinstance(it, LoggerCallback)}
-        state.loggers = runner.loggers = sort_by_order(loggers)
-        runner.callbacks = sort_by_order({k: it for k, it in callbacks.items() if k not in loggers})
-        runner._run_event("stage", moment="start")
-        self._epochs, self._epochs_done = state.num_epochs, 0
+        if quirks().runner_holds_loaders:
+            self._loaders = runner.loaders
+        else:
+            self._loaders = experiment.get_loaders(self.title)
+            events.take_callbacks(runner, self.title)
+        events.announce(runner, "stage", "start")
+        self._epochs, self._epochs_done, self._goes_on = state.num_epochs, 0, True
         if not isinstance(self._epochs, int):
             raise UsageError(f"`num_epochs` must be a whole number, not {self._epochs!r}")
 
     def start_epoch(self) -> None:
-        state = self.runner.state
-        state.stage_epoch = self._epochs_done
-        self.runner._run_event("epoch", moment="start")
+        runner, state = self.runner, self.runner.state
+        if not quirks().resumes_inside_stage:
+            state.stage_epoch = self._epochs_done
+        events.announce(runner, "epoch", "start")
+        if quirks().seeds_epoch:
+            self._seed_epoch()
+        if quirks().runner_holds_loaders:
+            runner._prepare_for_epoch(stage=self.title, epoch=state.stage_epoch)
+            self._loaders = runner.loaders
         if self.trains and state.valid_loader not in self._loaders:
             fix = f"set `valid_loader`: {suggest(state.valid_loader, self._loaders)}"
             raise UsageError(f"there is no validation loader `{state.valid_loader}`", fix=fix)
@@ -129,13 +140,20 @@ class ExperimentStage(Stage):
     def start_loader(self, name: str, loader: Any) -> None:
         runner, state = self.runner, self.runner.state
         self._loader = loader
+        if quirks().state_holds_loaders:
+            state.loaders, state.loader = self._loaders, loader
         state.loader_name, state.loader_len = name, length_of(loader) or 0
         state.need_backward = is_training_loader(name)
         maybe_recursive_call(runner.model, "train", mode=state.need_backward)
         if state.need_backward:
             set_sampler_epoch(loader, state.stage_epoch)
-        set_global_seed(runner.experiment.initial_seed + state.epoch + quirks().epoch_seed_offset)
-        runner._run_event("loader", moment="start")
+        if quirks().reseeds:
+            self._seed_epoch()
+        events.announce(runner, "loader", "start")
+
+    def _seed_epoch(self) -> None:
+        first = self.runner.experiment.initial_seed + quirks().epoch_seed_offset
+        set_global_seed(first + self.runner.state.epoch)
 
     def batches(self) -> Iterator[Any]:
         state, loader = self.runner.state, self._loader
@@ -158,25 +176,33 @@ class ExperimentStage(Stage):
         timer.start("_timers/data_time")
 
     def run_batch(self, batch: Any) -> None:
-        self.runner._run_batch(batch)
+        runner = self.runner
+        if quirks().run_batch_fires_events:
+            runner._run_batch(batch)
+        else:
+            moved = runner._batch2device(batch, runner.device)
+            events.around_batch(runner, lambda: runner._run_batch(moved))
 
     def end_loader(self) -> None:
-        self.runner._run_event("loader", moment="end")
+        events.announce(self.runner, "loader", "end")
 
     def end_epoch(self) -> None:
         """A stage that ends early leaves `epoch` as it is, so the next one repeats that number."""
         runner, state = self.runner, self.runner.state
-        runner._run_event("epoch", moment="end")
+        events.announce(runner, "epoch", "end")
         self._epochs_done += 1
-        if runner._check_run and state.epoch >= _LAST_CHECK_EPOCH:
-            self._epochs = self._epochs_done
+        release = quirks()
+        if runner._check_run and getattr(state, release.check_counter) >= release.check_last_epoch:
+            self._goes_on = False
         elif state.early_stop:
-            self._epochs, state.early_stop = self._epochs_done, False
+            self._goes_on = state.early_stop = False
         else:
             state.epoch += 1
+            if release.resumes_inside_stage:
+                state.stage_epoch += 1
 
     def end(self) -> None:
-        self.runner._run_event("stage", moment="end")
+        events.announce(self.runner, "stage", "end")
 
     def fail(self, exception: BaseException) -> None:
         self.runner._handle_exception(exception)

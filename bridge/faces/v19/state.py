@@ -8,10 +8,13 @@ from typing import Any
 from torch.optim import Optimizer
 
 from bridge.faces.v19.metric_manager import MetricManager
+from bridge.faces.v19.release import quirks
 from bridge.runtime.host import DETACHED, Host
 from bridge.utils.frozen import FrozenClass
 from bridge.utils.misc import get_attr
 from bridge.utils.timing import TimeManager
+
+_ENDLESS = 2**31 - 1
 
 
 class RunnerState(FrozenClass):
@@ -41,6 +44,8 @@ class RunnerState(FrozenClass):
         **kwargs: Any,
     ) -> None:
         self.stage, self.num_epochs, self.verbose = stage, num_epochs, verbose
+        if quirks().no_epochs_means_endless:
+            self.num_epochs = num_epochs or _ENDLESS
         self.logdir: Any = None if logdir is None else Path(logdir)
         self.checkpoint_data = checkpoint_data or {}
         self.model, self.device = model, device
@@ -48,19 +53,22 @@ class RunnerState(FrozenClass):
 
         self.epoch = self.stage_epoch = self.step = self.loader_len = self.batch_size = 0
         self.loader_name: Any = None
+        self.loaders: Any = None
+        self.loader: Any = None
         self.phase: Any = None
         self.input: Any = None
         self.output: Any = None
         self.loss: Any = None
+        self.model_grads: dict[str, Any] = {}
         self.need_backward = self.early_stop = False
 
         self.valid_loader, self.main_metric = valid_loader, main_metric
         self.minimize_metric = minimize_metric
-        self.metrics = MetricManager(
+        self.metrics = self.metric_manager = MetricManager(
             valid_loader, main_metric, minimize_metric, batch_consistant_metrics
         )
         self.timer = TimeManager()
-        self.loggers: OrderedDict[Any, Any] = OrderedDict()
+        self.loggers: Any = OrderedDict()
         by_key = not isinstance(optimizer, Optimizer)
         self.lr: Any = defaultdict(type(None)) if by_key else None
         self.momentum: Any = defaultdict(type(None)) if by_key else None
@@ -117,11 +125,14 @@ class RunnerState(FrozenClass):
         self.metrics.end_batch()
 
     def on_loader_end_pre(self) -> None:
-        # 19.11 wrote the means only after its loggers had run, and so lost the `/epoch` curves.
-        self.metrics.publish_means()
+        if quirks().means_published == "before":
+            self.metrics.end_loader()
+        elif quirks().means_published == "twice":
+            self.metrics.publish_means()
 
     def on_loader_end_post(self) -> None:
-        self.metrics.end_loader()
+        if quirks().means_published != "before":
+            self.metrics.end_loader()
 
     def on_epoch_end_pre(self) -> None:
         if not self.stage.startswith("infer"):
@@ -132,3 +143,12 @@ class RunnerState(FrozenClass):
     on_stage_start_pre = on_stage_start_post = on_stage_end_pre = on_stage_end_post = _do_nothing
     on_epoch_start_post = on_epoch_end_post = on_loader_start_post = _do_nothing
     on_batch_start_post = on_batch_end_pre = on_exception_pre = on_exception_post = _do_nothing
+
+
+class CoreState(RunnerState):
+    """`catalyst.core._State`, which by default trains without end and without validation."""
+
+    def __init__(
+        self, *, num_epochs: Any = None, valid_loader: str = "train", **kwargs: Any
+    ) -> None:
+        super().__init__(num_epochs=num_epochs, valid_loader=valid_loader, **kwargs)

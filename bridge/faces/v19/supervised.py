@@ -1,6 +1,7 @@
-"""The ready-made runners of 19.x."""
+"""The ready-made runner of 19.x."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,10 +10,13 @@ from bridge.errors import UsageError
 from bridge.faces.supervised import KeyedForward, name_pair
 from bridge.faces.v19.callbacks.checkpoint import CheckpointCallback
 from bridge.faces.v19.callbacks.inference import InferCallback
-from bridge.faces.v19.experiment import SupervisedExperiment
+from bridge.faces.v19.defaults import members
+from bridge.faces.v19.experiment import SupervisedExperiment, arrange
+from bridge.faces.v19.release import served
 from bridge.faces.v19.runner import Runner
 from bridge.notices import notify
-from bridge.runtime.events import sort_by_order
+from bridge.utils.devices import get_device
+from bridge.utils.files import replacing
 
 
 def _apex_params(fp16: Any) -> Any:
@@ -68,8 +72,8 @@ class SupervisedRunner(KeyedForward, Runner):
             (valid_loader,) = loaders
             notify(f"`{valid_loader}` is the only loader, so it also chooses the best epoch")
         if resume is not None:
-            callbacks = sort_by_order(callbacks)
-            if any(isinstance(callback, CheckpointCallback) for callback in callbacks.values()):
+            callbacks = arrange(callbacks)
+            if any(isinstance(callback, CheckpointCallback) for callback in members(callbacks)):
                 state_kwargs = {**(state_kwargs or {}), "resume": resume}
             else:
                 callbacks["loader"] = CheckpointCallback(resume=resume)
@@ -136,47 +140,43 @@ class SupervisedRunner(KeyedForward, Runner):
         predictions = collector.predictions
         return predictions[self.output_key] if isinstance(self.output_key, str) else predictions
 
+    def trace(
+        self,
+        model: Any = None,
+        batch: Any = None,
+        logdir: Any = None,
+        loader: Any = None,
+        method_name: str = "forward",
+        mode: str = "eval",
+        requires_grad: bool = False,
+        fp16: Any = None,
+        device: Any = "cpu",
+        predict_params: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """TorchScript of a method, traced on `batch` or the loader's first; saved in `trace/`."""
+        if batch is None and loader is None:
+            raise UsageError("`trace` needs a `batch` or a `loader`")
+        if model is not None:
+            self.model = model
+        apex = _apex_params(fp16) or None
+        level = apex["opt_level"] if isinstance(apex, Mapping) else apex
+        how = {"method_name": method_name, "mode": mode, "requires_grad": requires_grad}
+        traced = served("dl.utils.trace.trace_model")(
+            model=self.model,
+            runner=self,
+            batch=next(iter(loader)) if batch is None else batch,
+            opt_level=level,
+            device=device or self.device or get_device(),
+            predict_params=predict_params,
+            **how,
+        )
+        if logdir is not None:
+            name = served("dl.utils.trace.get_trace_name")(opt_level=level, **how)
+            with replacing(Path(logdir, "trace", name)) as stream:
+                torch.jit.save(traced, stream)
+        return traced
+
     def __run(self, model: Any, check: bool, **arguments: Any) -> None:
         if model is not None:
             self.model = model
         self.run_experiment(self._default_experiment(model=self.model, **arguments), check=check)
-
-
-class GanRunner(Runner):
-    """Runs the critic on real and fake rows, or the generator alone, as `state.phase` says."""
-
-    def __init__(
-        self,
-        model: Any = None,
-        device: Any = None,
-        features_key: str = "features",
-        generator_key: str = "generator",
-        discriminator_key: str = "discriminator",
-    ) -> None:
-        super().__init__(model, device)
-        self.features_key = features_key
-        self.generator_key, self.discriminator_key = generator_key, discriminator_key
-
-    def _batch2device(self, batch: Any, device: Any) -> Any:
-        named = {self.features_key: batch[0]} if isinstance(batch, list | tuple) else batch
-        return super()._batch2device(named, device)
-
-    def _prepare_for_stage(self, stage: str) -> None:
-        super()._prepare_for_stage(stage)
-        keys = (self.generator_key, self.discriminator_key)
-        self.generator, self.discriminator = (self.model[key] for key in keys)
-        needed = ("noise_dim", "discriminator_train_phase", "generator_train_phase")
-        if missing := [name for name in needed if getattr(self.state, name, None) is None]:
-            raise UsageError(f"GanRunner needs {', '.join(missing)} in `state_params`")
-
-    def forward(self, batch: Mapping[str, Any]) -> dict[str, torch.Tensor]:
-        state, real = self.state, batch[self.features_key]
-        trains_generator = state.phase == state.generator_train_phase
-        if not trains_generator and state.phase not in (None, state.discriminator_train_phase):
-            raise UsageError(f"GanRunner knows no phase `{state.phase}`")
-        ones = torch.ones(len(real), 1, device=self.device)
-        state.input.update(real_targets=ones, fake_targets=torch.zeros_like(ones))
-        fake = self.generator(torch.randn(len(real), state.noise_dim, device=self.device))
-        judged = self.discriminator(fake if trains_generator else fake.detach())
-        outputs = {"fake_features": fake, "fake_logits": judged}
-        return outputs if trains_generator else {**outputs, "real_logits": self.discriminator(real)}

@@ -1,4 +1,4 @@
-"""Saving epochs and iterations under `checkpoints/`, and resuming from them."""
+"""Saving epochs under `checkpoints/`, and resuming from them."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from bridge.callbacks.packing import has_training_state
 from bridge.callbacks.ranking import rerank
 from bridge.faces.v19 import components
 from bridge.faces.v19.callback import Callback, CallbackOrder, take_from_state
+from bridge.faces.v19.release import quirks
 from bridge.notices import notify
 from bridge.runtime.console import say
 from bridge.runtime.host import DETACHED, Host
@@ -24,27 +25,13 @@ if TYPE_CHECKING:
 _TRAINING_PARTS = ("criterion", "optimizer", "scheduler")
 
 
-def _pack(state: RunnerState, **entries: Any) -> dict[str, Any]:
-    parts = [getattr(state, name) for name in ("model", *_TRAINING_PARTS)]
-    return components.pack_checkpoint(*parts, **entries, stage=state.stage, epoch=state.epoch_log)
-
-
-def _pack_with_metrics(state: RunnerState) -> dict[str, Any]:
-    epoch, valid = state.metrics.epoch_values, state.metrics.valid_values
-    return _pack(
-        state,
-        epoch_metrics=epoch and dict(epoch),
-        valid_metrics=valid and dict(valid),
-        checkpoint_data=state.checkpoint_data,
-    )
-
-
-def _by_stem(records: Iterable[tuple[Any, ...]]) -> dict[str, Any]:
+def by_stem(records: Iterable[tuple[Any, ...]]) -> dict[str, Any]:
     return {Path(record[0]).stem: record[-1] for record in records}
 
 
-def _by_epoch(records: Iterable[Any]) -> dict[str, Any]:
-    return {f"epoch_{index}": record for index, record in enumerate(records)}
+def by_epoch(records: Iterable[Any]) -> dict[str, Any]:
+    listed = records if quirks().lists_every_epoch else ()
+    return {f"epoch_{index}": record for index, record in enumerate(listed)}
 
 
 class BaseCheckpointCallback(Callback):
@@ -61,13 +48,33 @@ class BaseCheckpointCallback(Callback):
         return self.metrics
 
     def get_checkpoint_suffix(self, checkpoint: Mapping[str, Any]) -> str:
-        return f"{checkpoint['stage']}.{checkpoint['epoch']}"
+        return f"{checkpoint['stage']}.{checkpoint[quirks().names_checkpoints_by]}"
 
     def truncate_checkpoints(self, *args: Any, **kwargs: Any) -> None: ...
     def process_checkpoint(self, *args: Any, **kwargs: Any) -> None: ...
 
     def save_metric(self, logdir: str | os.PathLike[str], metrics: Mapping[str, Any]) -> None:
         write_json(Path(logdir, "checkpoints", self.metric_filename), metrics)
+
+    def _pack(self, state: RunnerState, **entries: Any) -> dict[str, Any]:
+        parts = {name: getattr(state, name) for name in ("model", *_TRAINING_PARTS)}
+        epochs = {
+            name: getattr(state, name) + quirks().first_epoch_number
+            for name in ("epoch", quirks().names_checkpoints_by)
+        }
+        return self._pack_parts(**parts, **entries, stage=state.stage, **epochs)
+
+    def _pack_parts(self, **entries: Any) -> dict[str, Any]:
+        return components.pack_checkpoint(**entries)
+
+    def _pack_with_metrics(self, state: RunnerState) -> dict[str, Any]:
+        epoch, valid = state.metrics.epoch_values, state.metrics.valid_values
+        return self._pack(
+            state,
+            epoch_metrics=epoch and dict(epoch),
+            valid_metrics=valid and dict(valid),
+            checkpoint_data=state.checkpoint_data,
+        )
 
     def _write(
         self, logdir: Any, checkpoint: Any, stem: str, *copies: str, ending: str = ""
@@ -80,7 +87,7 @@ class BaseCheckpointCallback(Callback):
             return
         self._host = DETACHED
         try:
-            checkpoint = _pack_with_metrics(state)
+            checkpoint = self._pack_with_metrics(state)
             error = type(state.exception).__name__
             stem = f"{self.get_checkpoint_suffix(checkpoint)}.exception_{error}"
             say(f"Rescue checkpoint: {self._write(state.logdir, checkpoint, stem)}")
@@ -102,36 +109,45 @@ class CheckpointCallback(BaseCheckpointCallback):
     ) -> None:
         super().__init__(metric_filename)
         self.save_n_best, self.resume, self.resume_dir = save_n_best, resume, resume_dir
-        self.top_best_metrics: list[tuple[str, float, dict[str, Any]]] = []
+        self.top_best_metrics: list[tuple[Any, ...]] = []
         self.epochs_metrics: list[tuple[str, float, dict[str, Any]]] = []
         self._keys_from_state = ["resume", "resume_dir"]
 
     @staticmethod
     def load_checkpoint(*, filename: str, state: RunnerState) -> None:
-        """Restore what the file holds. The stage then runs all of its epochs."""
+        """Restore what the file holds. Before 20.02.2 the stage then runs all of its epochs."""
         checkpoint = components.load_checkpoint(filename)
         others = [getattr(state, name) for name in _TRAINING_PARTS]
         if state.optimizer is not None and not has_training_state(checkpoint):
             notify(f"{filename} holds weights alone, so the optimizer starts afresh")
             others = []
         components.unpack_checkpoint(checkpoint, state.model, *others)
-        state.epoch = checkpoint.get("epoch", state.epoch)
+        counters = ["epoch"]
+        if quirks().resumes_inside_stage:
+            counters = [] if state.stage.startswith("infer") else ["epoch", "stage_epoch", "stage"]
+        for name in counters:
+            setattr(state, name, checkpoint.get(name, getattr(state, name)))
         say(f"Loaded {filename} (epoch {state.epoch})")
 
     def get_metric(self, last_valid_metrics: dict[str, Any]) -> dict[str, Any]:
         kept = self.top_best_metrics
         best = {"best": kept[0][-1]} if kept else {}
-        history = _by_epoch(self.epochs_metrics)
-        self.metrics = {**best, "last": last_valid_metrics, **_by_stem(kept), **history}
+        last = {"last": last_valid_metrics}
+        rest = last | by_stem(kept) if quirks().lists_every_epoch else by_stem(kept) | last
+        self.metrics = best | rest | by_epoch(self.epochs_metrics)
         return self.metrics
 
     def truncate_checkpoints(self, minimize_metric: bool) -> None:
+        self._prune(minimize_metric, self.save_n_best)
+
+    def _prune(self, minimize_metric: bool, keep: int) -> None:
         ranking = self.top_best_metrics
-        for path, *_ in rerank(ranking, lambda it: it[1], minimize_metric, self.save_n_best):
+        for path, *_ in rerank(ranking, lambda it: it[1], minimize_metric, keep):
             # A reused callback may have written the same epoch number again.
             if all(path != kept for kept, *_ in ranking):
                 self._host.remove(path)
-                self._host.remove(f"{path.removesuffix('.pth')}_full.pth")
+                if quirks().has_full_checkpoints:
+                    self._host.remove(f"{path.removesuffix('.pth')}_full.pth")
 
     def process_checkpoint(
         self,
@@ -143,31 +159,41 @@ class CheckpointCallback(BaseCheckpointCallback):
     ) -> None:
         stem = self.get_checkpoint_suffix(checkpoint)
         copies = ("best", "last") if is_best else ("last",)
-        self._write(logdir, checkpoint, f"{stem}_full", *copies, ending="_full")
-        slim = {key: it for key, it in checkpoint.items() if not key.startswith(_TRAINING_PARTS)}
+        if quirks().has_full_checkpoints:
+            self._write(logdir, checkpoint, f"{stem}_full", *copies, ending="_full")
+            checkpoint = {
+                k: it for k, it in checkpoint.items() if not k.startswith(_TRAINING_PARTS)
+            }
         scores = checkpoint["valid_metrics"]
-        record = (self._write(logdir, slim, stem, *copies), scores[main_metric], scores)
+        record = (self._write(logdir, checkpoint, stem, *copies), scores[main_metric], scores)
         self.top_best_metrics.append(record)
         self.epochs_metrics.append(record)
         self.truncate_checkpoints(minimize_metric=minimize_metric)
         self.save_metric(logdir, self.get_metric(scores))
+
+    def _save_epoch(self, **arguments: Any) -> None:
+        self.process_checkpoint(**arguments)
 
     def on_stage_start(self, state: RunnerState) -> None:
         take_from_state(self, state, self._keys_from_state)
         if self.resume is not None:
             folder = "" if self.resume_dir is None else f"{self.resume_dir}/"
             self.load_checkpoint(filename=f"{folder}{self.resume}", state=state)
+            if not quirks().resumes_in_every_stage:
+                vars(state)["resume"] = None
+            elif quirks().resumes_inside_stage:
+                self.resume = None
 
     def on_epoch_end(self, state: RunnerState) -> None:
         if state.stage.startswith("infer"):
             return
-        checkpoint = _pack_with_metrics(state)
+        checkpoint = self._pack_with_metrics(state)
         if state.logdir is None:
             if state.metrics.is_best:
                 state._unsaved_best = copy.deepcopy(checkpoint)
             return
         self._host = state._host
-        self.process_checkpoint(
+        self._save_epoch(
             logdir=state.logdir,
             checkpoint=checkpoint,
             is_best=state.metrics.is_best,
@@ -178,57 +204,6 @@ class CheckpointCallback(BaseCheckpointCallback):
     def on_stage_end(self, state: RunnerState) -> None:
         self._host = DETACHED
         score = state.metrics.best_main_metric_value
-        if self.epochs_metrics and math.isfinite(score):
+        if self.top_best_metrics and math.isfinite(score):
             path = Path(state.logdir, "checkpoints", "best.pth")
             say(f"Best checkpoint: {path} ({state.valid_loader}/{state.main_metric} = {score:.4g})")
-
-
-class IterationCheckpointCallback(BaseCheckpointCallback):
-    """Saves after every `num_iters` batches of any loader, and keeps the last `save_n_last`."""
-
-    def __init__(
-        self,
-        save_n_last: int = 3,
-        num_iters: int = 100,
-        stage_restart: bool = True,
-        metric_filename: str = "_metrics_iter.json",
-    ) -> None:
-        super().__init__(metric_filename)
-        self.save_n_last, self.num_iters, self.stage_restart = save_n_last, num_iters, stage_restart
-        self.last_checkpoints: list[tuple[str, dict[str, float]]] = []
-        self.epochs_metrics: list[dict[str, float]] = []
-        self._iteration_counter = 0
-
-    def get_checkpoint_suffix(self, checkpoint: Mapping[str, Any]) -> str:
-        return f"{checkpoint['stage']}.epoch.{checkpoint['epoch']}.iter.{self._iteration_counter}"
-
-    def get_metric(self, **kwargs: Any) -> dict[str, Any]:
-        self.metrics = _by_stem(self.last_checkpoints) | _by_epoch(self.epochs_metrics)
-        return self.metrics
-
-    def truncate_checkpoints(self, **kwargs: Any) -> None:
-        while len(self.last_checkpoints) > self.save_n_last:
-            self._host.remove(self.last_checkpoints.pop(0)[0])
-
-    def process_checkpoint(
-        self, logdir: Any, checkpoint: dict[str, Any], batch_values: dict[str, float]
-    ) -> None:
-        path = self._write(logdir, checkpoint, self.get_checkpoint_suffix(checkpoint))
-        self.last_checkpoints.append((path, batch_values))
-        self.epochs_metrics.append(batch_values)
-        self.truncate_checkpoints()
-        self.save_metric(logdir, self.get_metric())
-
-    def on_stage_start(self, state: RunnerState) -> None:
-        if state.logdir is None:
-            notify("IterationCheckpointCallback saves nothing without a logdir")
-        if self.stage_restart:
-            self._iteration_counter = 0
-
-    def on_batch_end(self, state: RunnerState) -> None:
-        self._iteration_counter += 1
-        if self._iteration_counter % self.num_iters == 0 and state.logdir is not None:
-            self._host = state._host
-            checkpoint = _pack(state, epoch_metrics=None, valid_metrics=None)
-            values = state.metrics.batch_values
-            self.process_checkpoint(logdir=state.logdir, checkpoint=checkpoint, batch_values=values)

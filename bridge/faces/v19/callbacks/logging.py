@@ -13,6 +13,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from bridge.errors import UsageError
 from bridge.faces.v19.callback import CallbackOrder, LoggerCallback
+from bridge.faces.v19.release import quirks
 from bridge.runtime.boards import close_boards, open_board, write_scalars
 from bridge.runtime.console import say
 from bridge.utils.files import reporting_write_errors
@@ -23,13 +24,14 @@ if TYPE_CHECKING:
 
 
 def _epoch_lines(state: RunnerState, without: tuple[str, ...] = ()) -> list[str]:
-    position = f"{state.stage_epoch_log}/{state.num_epochs} * Epoch {state.epoch_log}"
+    first, small = quirks().first_epoch_number, quirks().small_number_format
+    position = f"{state.stage_epoch + first}/{state.num_epochs} * Epoch {state.epoch + first}"
     lines = []
     for loader, metrics in state.metrics.epoch_values.items():
         values = [
             it for it in sorted(numeric_items(metrics).items()) if not it[0].startswith(without)
         ]
-        cells = (f"{name}={value:{'1.3e' if value < 1e-4 else '.4f'}}" for name, value in values)
+        cells = (f"{name}={value:{small if value < 1e-4 else '.4f'}}" for name, value in values)
         lines.append(f"{position} ({loader}): {' | '.join(cells)}")
     return lines
 
@@ -71,11 +73,16 @@ class JsonMetricsFormatter(MetricsFormatter):
         )
 
 
+def _logger_order() -> int:
+    """Listed among the callbacks, a logger once had to come after the metrics by its order."""
+    return CallbackOrder.Logger if quirks().state_owns_loggers else CallbackOrder.Internal
+
+
 class ConsoleLogger(LoggerCallback):
     """A line for each loader of an epoch, on the console and, with the timers, in `log.txt`."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(_logger_order())
         self.logger: Any = None
 
     @staticmethod
@@ -86,7 +93,7 @@ class ConsoleLogger(LoggerCallback):
         if logdir is not None:
             with reporting_write_errors(logdir):
                 logdir.mkdir(parents=True, exist_ok=True)
-                handler = logging.FileHandler(logdir / "log.txt", encoding="utf-8")
+                handler = logging.FileHandler(logdir / quirks().log_file, encoding="utf-8")
             handler.setFormatter(TxtMetricsFormatter())
             logger.addHandler(handler)
         return logger
@@ -111,7 +118,7 @@ class VerboseLogger(LoggerCallback):
     def __init__(
         self, always_show: Sequence[str] | None = None, never_show: Sequence[str] | None = None
     ) -> None:
-        super().__init__()
+        super().__init__(_logger_order())
         self.always_show = ["_timers/_fps"] if always_show is None else always_show
         self.never_show = never_show or []
         if both := set(self.always_show) & set(self.never_show):
@@ -140,7 +147,7 @@ class TensorboardLogger(LoggerCallback):
         log_on_batch_end: bool = True,
         log_on_epoch_end: bool = True,
     ) -> None:
-        super().__init__()
+        super().__init__(_logger_order())
         if not (log_on_batch_end or log_on_epoch_end):
             raise UsageError("TensorboardLogger is set to log neither batches nor epochs")
         self.metrics_to_log = metric_names
@@ -166,7 +173,8 @@ class TensorboardLogger(LoggerCallback):
     def on_loader_end(self, state: RunnerState) -> None:
         loader = state.loader_name
         if self.log_on_epoch_end:
-            self._log_metrics(state.metrics.epoch_values[loader], state.epoch_log, loader, "/epoch")
+            epoch = state.epoch + quirks().first_epoch_number
+            self._log_metrics(state.metrics.epoch_values[loader], epoch, loader, "/epoch")
         for board in self.loggers.values():
             board.flush()
 
