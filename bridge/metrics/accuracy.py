@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -101,7 +102,8 @@ class MultilabelAccuracyMetric(AdditiveMetric, ICallbackBatchMetric):
 
     def update(self, outputs: Tensor, targets: Any) -> float:
         fraction = multilabel_accuracy(outputs, targets, self.threshold).item()
-        return super().update(fraction, torch.Size(targets.shape).numel())
+        # A NumPy count keeps the mean in 64 bits where early 21.x makes it a tensor.
+        return super().update(fraction, np.prod(targets.shape))
 
     def update_key_value(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         return {self.metric_name_mean: self.update(outputs, targets)}

@@ -140,7 +140,7 @@ def pooled_areas(
     targets: Tensor,
     threshold: float | None,
     activation: str | None,
-    dims: Sequence[int] | None = None,
+    dims: tuple[int, ...] | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The area that is shared, the area predicted, and the true area."""
     predicted = _hardened(get_activation_fn(activation)(outputs), threshold)

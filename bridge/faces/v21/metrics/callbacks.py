@@ -1,7 +1,7 @@
 """The callbacks for classifiers, masks and regression. Each builds its release's metric object."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from bridge.faces.v19.metrics.variants import Served, served
 from bridge.faces.v21.callback import Callback, CallbackNode, CallbackOrder
@@ -33,29 +33,29 @@ class MultilabelAccuracyCallback(classification.MultilabelAccuracyCallback, Batc
 class PrecisionRecallF1SupportCallback(
     classification.PrecisionRecallF1SupportCallback, BatchMetricCallback
 ):
-    _metric_type: Any = Served(21, "MulticlassPrecisionRecallF1SupportMetric")
+    _metric_type: ClassVar[Any] = Served(21, "MulticlassPrecisionRecallF1SupportMetric")
 
 
 class MultilabelPrecisionRecallF1SupportCallback(
     classification.MultilabelPrecisionRecallF1SupportCallback, BatchMetricCallback
 ):
-    _metric_type: Any = Served(21, "MultilabelPrecisionRecallF1SupportMetric")
+    _metric_type: ClassVar[Any] = Served(21, "MultilabelPrecisionRecallF1SupportMetric")
 
 
 class AUCCallback(classification.AUCCallback, LoaderMetricCallback):
-    _metric_type: Any = Served(21, "AUCMetric")
+    _metric_type: ClassVar[Any] = Served(21, "AUCMetric")
 
 
 class IOUCallback(segmentation.IOUCallback, BatchMetricCallback):
-    _metric_type: Any = Served(21, "IOUMetric")
+    _metric_type: ClassVar[Any] = Served(21, "IOUMetric")
 
 
 class DiceCallback(segmentation.DiceCallback, BatchMetricCallback):
-    _metric_type: Any = Served(21, "DiceMetric")
+    _metric_type: ClassVar[Any] = Served(21, "DiceMetric")
 
 
 class TrevskyCallback(segmentation.TrevskyCallback, BatchMetricCallback):
-    _metric_type: Any = Served(21, "TrevskyMetric")
+    _metric_type: ClassVar[Any] = Served(21, "TrevskyMetric")
 
 
 class R2SquaredCallback(regression.R2SquaredCallback, LoaderMetricCallback):
