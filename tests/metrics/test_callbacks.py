@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch import nn, tensor
 from torch.utils.data import DataLoader, TensorDataset
 
-from bridge.compat import v19, v22
+from bridge.compat import v19, v20, v21, v22
 from bridge.errors import UsageError
 
 # The model passes these through, so it predicts the classes 0, 1, 0, 1, 1.
@@ -43,17 +43,18 @@ def image_tags(folder):
     return EventAccumulator(str(folder)).Reload().Tags()["images"]
 
 
-def test_scikit_learn_metrics_by_batch_and_by_loader():
+@pytest.mark.parametrize("generation", [v21, v22], ids=["21", "22"])
+def test_scikit_learn_metrics_by_batch_and_by_loader(generation):
     keys = {"y_pred": "guess", "y_true": "targets"}
     callbacks = [
-        v22.dl.BatchTransformCallback(
+        generation.dl.BatchTransformCallback(
             lambda logits: logits.argmax(1), "on_batch_end", input_key="logits", output_key="guess"
         ),
-        v22.dl.SklearnBatchCallback(keys, "accuracy_score", "right"),
-        v22.dl.SklearnLoaderCallback(keys, "recall_score", "recall", pos_label=0),
+        generation.dl.SklearnBatchCallback(keys, "accuracy_score", "right"),
+        generation.dl.SklearnLoaderCallback(keys, "recall_score", "recall", pos_label=0),
     ]
 
-    values = frozen_run(v22, callbacks).epoch_metrics["valid"]
+    values = frozen_run(generation, callbacks).epoch_metrics["valid"]
 
     assert (values["right"], values["recall"]) == pytest.approx((3 / 5, 1 / 2))
 
@@ -85,12 +86,25 @@ def test_confusion_matrix_of_22_reaches_tensorboard(tmp_path):
     assert tag.startswith("confusion_matrix")
 
 
-def test_confusion_matrix_of_19_reaches_tensorboard(tmp_path):
-    callback = v19.dl.ConfusionMatrixCallback(
+def test_confusion_matrix_of_21_reaches_tensorboard(tmp_path):
+    callback = v21.dl.ConfusionMatrixCallback(
+        "logits", "targets", num_classes=2, normalized=True, plot_params={"figsize": 4}
+    )
+
+    frozen_run(v21, [callback], tmp_path)
+
+    assert callback.confusion_matrix.compute()[1].tolist() == pytest.approx([1 / 3, 2 / 3])
+    [tag] = image_tags(tmp_path / "tensorboard" / "valid")
+    assert tag.startswith("confusion_matrix")
+
+
+@pytest.mark.parametrize("generation", [v19, v20], ids=["19", "20"])
+def test_confusion_matrix_before_21_reaches_tensorboard(generation, tmp_path):
+    callback = generation.dl.ConfusionMatrixCallback(
         num_classes=2, plot_params={"figsize": 2, "fontsize": 6}
     )
 
-    frozen_run(v19, [callback], tmp_path)
+    frozen_run(generation, [callback], tmp_path)
 
     assert callback.confusion_matrix.value().tolist() == [[1, 1], [1, 2]]
     assert image_tags(tmp_path / "valid_log") == ["confusion_matrix/epoch"]
