@@ -56,6 +56,8 @@ class ICallback(v22.ICallback):
 class Callback(ICallback, v22.Callback):
     """Receives the runner at each event."""
 
+    _counter_scope = "stage_"
+
     def __init__(
         self, order: int, node: int = CallbackNode.all, scope: int = CallbackScope.stage
     ) -> None:
@@ -74,6 +76,19 @@ class IOptimizerCallback(Callback):
 
 class ISchedulerCallback(Callback):
     pass
+
+
+class ICheckpointCallback(Callback):
+    pass
+
+
+class PerStage(v22.ICallback):
+    """Goes before a 22.x callback among the bases: it gets ready at each stage's start."""
+
+    def on_experiment_start(self, runner: Any) -> None: ...
+
+    def on_stage_start(self, runner: Any) -> None:
+        super().on_experiment_start(runner)
 
 
 class CallbackWrapper(v22.CallbackWrapper, Callback):

@@ -8,18 +8,20 @@ import torch
 from torch.nn import functional
 from torch.utils.data import DataLoader, sampler
 
+from bridge.compat import releases
 from bridge.config.libraries import albumentations_names
 from bridge.config.registry import factories_in
 from bridge.config.targets import TargetRegistry
+from bridge.faces.v21.release import quirks
 
 _ALBUMENTATIONS = ("A.", "albu.", "albumentations.")
 _TRANSFORM_PREFIXES = ("transform.", "catalyst.", "C.")
 _MODULES = """
     core.callback core.runner core.engine core.logger callbacks runners engines loggers
-    contrib.optimizers contrib.schedulers contrib.losses contrib.layers contrib.models
-    contrib.nn.optimizers contrib.nn.schedulers contrib.nn.criterion contrib.nn.modules
-    data data.sampler data.dataset contrib.datasets
+    {contrib} contrib.models {other_contrib} data data.sampler data.dataset contrib.datasets
 """
+_FLAT = "contrib.optimizers contrib.schedulers contrib.losses contrib.layers"
+_NESTED = "contrib.nn.optimizers contrib.nn.schedulers contrib.nn.criterion contrib.nn.modules"
 
 
 class _Served:
@@ -46,7 +48,8 @@ def _prefixed(prefix: str, factories: Mapping[str, Any]) -> dict[str, Any]:
 
 def _built_in() -> dict[str, Any]:
     names: dict[str, Any] = {}
-    for module in reversed(_MODULES.split()):
+    own, other = (_NESTED, _FLAT) if quirks().contrib_under_nn else (_FLAT, _NESTED)
+    for module in reversed(_MODULES.format(contrib=own, other_contrib=other).split()):
         names.update(_served(module))
     names.update(_served("data.transforms", _TRANSFORM_PREFIXES))
     names.update({name: it for name, it in factories_in(sampler).items() if name != "Sampler"})
@@ -57,6 +60,24 @@ def _built_in() -> dict[str, Any]:
 
 class ComponentRegistry(TargetRegistry):
     """Knows Catalyst's own components and PyTorch's, and albumentations where it is installed."""
+
+    _loaded_for: releases.Release | None = None
+
+    def get_from_params(self, /, *, shared_params: Any = None, **kwargs: Any) -> Any:
+        """Early releases build the outermost `_target_` alone, and without one give None."""
+        if quirks().nested_targets:
+            return super().get_from_params(shared_params=shared_params, **kwargs)
+        if kwargs.get(self.name_key) is None:
+            return None
+        return self.get_instance(**{**(shared_params or {}), **kwargs})
+
+    def len(self) -> int:
+        return len(self)
+
+    def _built_ins(self) -> dict[str, Any]:
+        if self._loaded_for != releases.current(21):
+            self._built_in, self._loaded_for = None, releases.current(21)
+        return super()._built_ins()
 
     def get(self, name: str | None) -> Any:  # type: ignore[override]
         found = super().get(name)

@@ -41,8 +41,14 @@ class ICallback:
 class Callback(ICallback):
     """Receives the runner at each event."""
 
+    _counter_scope = ""
+    """How the names of the runner's counters begin, for those that start anew with a stage."""
+
     def __init__(self, order: int) -> None:
         self.order = order
+
+    def _steps_taken(self, runner: IRunner, unit: str) -> int:
+        return getattr(runner, f"{self._counter_scope}{unit}_step")
 
 
 class IMetricCallback(Callback):

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 class ControlFlowCallbackWrapper(CallbackWrapper):
     """Turns a callback's loader and batch events on and off. Epoch events always pass."""
 
+    _filter_arguments: tuple[str, ...] = ("epoch", "loader")
+
     def __init__(
         self,
         base_callback: Callback,
@@ -32,10 +34,15 @@ class ControlFlowCallbackWrapper(CallbackWrapper):
         rules = (epochs, ignore_epochs, loaders, ignore_loaders)
         if sum(rule is not None for rule in (*rules, filter_fn)) > 1:
             notify("a control-flow callback follows only the first of its rules, as in Catalyst")
-        self.filter_fn = flow.choose_gate(*rules) or flow.as_filter(filter_fn, ("epoch", "loader"))
+        self.filter_fn = flow.choose_gate(*rules) or flow.as_filter(
+            filter_fn, self._filter_arguments
+        )
+
+    def _lets_through(self, runner: IRunner) -> bool:
+        return self.filter_fn(runner.epoch_step, runner.loader_key)
 
     def on_loader_start(self, runner: IRunner) -> None:
-        self._is_enabled = self.filter_fn(runner.epoch_step, runner.loader_key)
+        self._is_enabled = self._lets_through(runner)
         super().on_loader_start(runner)
 
     def on_loader_end(self, runner: IRunner) -> None:
@@ -66,7 +73,9 @@ class PeriodicLoaderCallback(Callback):
             )
 
     def on_epoch_start(self, runner: IRunner) -> None:
-        runner.loaders = flow.loaders_due(self.loaders, self.loader_periods, runner.epoch_step)
+        runner.loaders = flow.loaders_due(
+            self.loaders, self.loader_periods, self._steps_taken(runner, "epoch")
+        )
 
     def on_epoch_end(self, runner: IRunner) -> None:
         if self.valid_loader_key not in runner.loaders:
@@ -109,5 +118,5 @@ class CheckRunCallback(Callback):
             runner.need_early_stop = True
 
     def on_epoch_end(self, runner: IRunner) -> None:
-        if runner.epoch_step >= self.num_epoch_steps:
+        if self._steps_taken(runner, "epoch") >= self.num_epoch_steps:
             runner.need_early_stop = True

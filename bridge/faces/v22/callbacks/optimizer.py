@@ -8,13 +8,22 @@ from typing import TYPE_CHECKING, Any
 from torch.nn.utils import clip_grad_norm_, get_total_norm
 
 from bridge.callbacks.lookup import component, pick
-from bridge.callbacks.optimization import bind_clip, parameters_of, rates_of, step_is_due
+from bridge.callbacks.optimization import Clip, bind_clip, parameters_of, rates_of, step_is_due
 from bridge.faces.v22.callback import IBackwardCallback, IOptimizerCallback
 from bridge.faces.v22.registry import REGISTRY
 from bridge.notices import notify
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
+
+
+def clip_and_measure(clip: Clip, parameters: list[Any]) -> Any:
+    """The norm that the clip returns. Clipping by value returns none, so it is measured first."""
+    if getattr(clip, "func", clip) is clip_grad_norm_:
+        return clip(parameters)
+    measured = get_total_norm([it.grad for it in parameters if it.grad is not None])
+    returned = clip(parameters)
+    return measured if returned is None else returned
 
 
 class BackwardCallback(IBackwardCallback):
@@ -45,17 +54,11 @@ class BackwardCallback(IBackwardCallback):
         if self.grad_clip_fn is not None:
             runner.engine.unscale_gradients()
             parameters = parameters_of(runner.model)
-            # Clipping by value returns no norm, so it is measured first.
-            gradients = (it.grad for it in parameters if it.grad is not None)
-            own_norm = get_total_norm(list(gradients)) if self.__must_measure() else None
-            norm = self.grad_clip_fn(parameters)
             if self._log_gradient:
-                name = f"{self._prefix_gradient}/norm"
-                runner.batch_metrics[name] = own_norm if norm is None else norm
-
-    def __must_measure(self) -> bool:
-        clip = getattr(self.grad_clip_fn, "func", self.grad_clip_fn)
-        return self._log_gradient and clip is not clip_grad_norm_
+                norm = clip_and_measure(self.grad_clip_fn, parameters)
+                runner.batch_metrics[f"{self._prefix_gradient}/norm"] = norm
+            else:
+                self.grad_clip_fn(parameters)
 
 
 class OptimizerCallback(IOptimizerCallback):

@@ -75,7 +75,7 @@ class ProfilerCallback(Callback):
 
     def on_loader_start(self, runner: IRunner) -> None:
         wanted = self.loader_key or next(iter(runner.loaders))
-        if (runner.loader_key, runner.epoch_step) == (wanted, self.epoch):
+        if (runner.loader_key, self._steps_taken(runner, "epoch")) == (wanted, self.epoch):
             self.profiler = profiler.profile(**self.profiler_kwargs)
             self.profiler.start()
 

@@ -9,6 +9,7 @@ from bridge.callbacks.lookup import component, loader_metric
 from bridge.callbacks.optimization import rates_of
 from bridge.errors import UsageError
 from bridge.faces.v22.callback import ISchedulerCallback
+from bridge.utils.optimizers import get_optimizer_momentum_list
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
@@ -31,17 +32,31 @@ class SchedulerCallback(ISchedulerCallback):
         self.metric_key = metric_key
         self.scheduler: Any = None
 
+    @staticmethod
+    def _scheduler_step(scheduler: Any, reduced_metric: Any = None) -> tuple[list[Any], list[Any]]:
+        """Step, and return each group's rate and momentum."""
+        scheduling.advance(scheduler, reduced_metric)
+        rates = [group["lr"] for group in scheduler.optimizer.param_groups]
+        return rates, get_optimizer_momentum_list(scheduler.optimizer)
+
+    def _update_lr_and_momentum_in_metrics_dict(
+        self, metrics_dict: dict[str, Any], lr_list: list[Any], momentum_list: list[Any]
+    ) -> None:
+        suffix = "" if self.scheduler_key is None else f"/{self.scheduler_key}"
+        first = {f"lr{suffix}": lr_list[0], f"momentum{suffix}": momentum_list[0]}
+        metrics_dict.update({name: it for name, it in first.items() if it is not None})
+
     def make_batch_step(self, runner: IRunner) -> None:
-        scheduling.advance(self.scheduler)
-        runner.batch_metrics.update(rates_of(self.scheduler.optimizer, self.scheduler_key))
+        stepped = self._scheduler_step(scheduler=self.scheduler)
+        self._update_lr_and_momentum_in_metrics_dict(runner.batch_metrics, *stepped)
 
     def make_epoch_step(self, runner: IRunner) -> None:
-        score = None
         if scheduling.needs_metric(self.scheduler):
             score = loader_metric(runner.epoch_metrics, self.loader_key, self.metric_key)
-        scheduling.advance(self.scheduler, score)
-        rates = rates_of(self.scheduler.optimizer, self.scheduler_key)
-        runner.epoch_metrics["_epoch_"].update(rates)
+        else:  # only a subclass's `_scheduler_step` has a use for it
+            score = runner.epoch_metrics.get(self.loader_key or "", {}).get(self.metric_key)
+        stepped = self._scheduler_step(scheduler=self.scheduler, reduced_metric=score)
+        self._update_lr_and_momentum_in_metrics_dict(runner.epoch_metrics["_epoch_"], *stepped)
 
     def on_experiment_start(self, runner: IRunner) -> None:
         self.scheduler = component(runner, "scheduler", self.scheduler_key, self)
@@ -54,7 +69,7 @@ class SchedulerCallback(ISchedulerCallback):
 
     def on_loader_start(self, runner: IRunner) -> None:
         if runner.is_train_loader:
-            length, position = runner.loader_batch_len, runner.batch_step
+            length, position = runner.loader_batch_len, self._steps_taken(runner, "batch")
             scheduling.stretch_to_loader(self.scheduler, self.mode, length, position)
 
     def on_batch_end(self, runner: IRunner) -> None:

@@ -62,5 +62,5 @@ class EarlyStoppingCallback(IEpochMetricHandlerCallback):
     def handle_score_is_not_better(self, runner: IRunner) -> None:
         self.num_no_improvement_epochs += 1
         if self.num_no_improvement_epochs >= self.patience:
-            say(f"Early stop after epoch {runner.epoch_step}")
+            say(f"Early stop after epoch {self._steps_taken(runner, 'epoch')}")
             runner.need_early_stop = True

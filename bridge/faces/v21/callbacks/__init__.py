@@ -1,0 +1,1 @@
+"""The 21.x callbacks that are not metrics."""

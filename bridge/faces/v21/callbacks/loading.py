@@ -1,0 +1,96 @@
+"""Going back to a checkpoint: what a name, a path or a mapping of them stands for."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from bridge.callbacks.lookup import pick
+from bridge.errors import UsageError, suggest
+from bridge.faces.v21.callback import Callback, CallbackOrder
+from bridge.faces.v21.release import quirks
+from bridge.notices import notify
+from bridge.runtime.console import say
+
+NAMED_FILES = ("best", "best_full", "last", "last_full")
+COMPONENTS = ("model", "criterion", "optimizer", "scheduler")
+GLOBAL_COUNTERS = ("global_epoch_step", "global_batch_step", "global_sample_step")
+
+
+def load(runner: Any, logdir: Any, source: Any) -> None:
+    """As in Catalyst, a single file is loaded in full if the text `full` is anywhere in it."""
+    if isinstance(source, Mapping):
+        files = _files_of(source, logdir)
+    else:
+        parts = [*COMPONENTS, *GLOBAL_COUNTERS] if "full" in str(source) else ["model"]
+        files = {_path_of(source, logdir): parts}
+    contents = {path: runner.engine.load_checkpoint(path) for path in files}
+    for path, parts in files.items():
+        _restore(runner, contents[path], parts)
+        say(f"Loaded {', '.join(part for part in parts if part in COMPONENTS)} from {path}")
+
+
+def _path_of(name: Any, logdir: Any) -> str:
+    return f"{logdir}/{name}.pth" if name in NAMED_FILES else os.fspath(name)
+
+
+def _files_of(sources: Mapping[str, Any], logdir: Any) -> dict[str, list[str]]:
+    """The parts that each file gives. A model comes from the full file if anything else loads."""
+    files: dict[str, list[str]] = {}
+    for part, name in sources.items():
+        if part not in (known := (*COMPONENTS, *GLOBAL_COUNTERS)):
+            notify(f"`{part}` is no part that a checkpoint loads: {suggest(part, known)}")
+            continue
+        needs_full = part in COMPONENTS and (part != "model" or len(sources) > 1)
+        chosen = f"{name}_full" if needs_full and name in ("best", "last") else name
+        files.setdefault(_path_of(chosen, logdir), []).append(part)
+    return files
+
+
+def _restore(runner: Any, checkpoint: Any, parts: list[str]) -> None:
+    components = {part: getattr(runner, part) for part in parts if part in COMPONENTS}
+    runner.engine.unpack_checkpoint(checkpoint, **components)
+    for counter in GLOBAL_COUNTERS:
+        if counter in parts and not runner.is_infer_stage:
+            setattr(runner, counter, pick(checkpoint, counter, "checkpoint entry"))
+
+
+def pending_resume(runner: Any) -> Any:
+    return getattr(runner, quirks().resume_attribute, None)
+
+
+def set_resume(runner: Any, source: Any) -> None:
+    setattr(runner, quirks().resume_attribute, source)
+
+
+def resume_is_due(runner: Any) -> bool:
+    """It waits for a stage that trains, if there is one."""
+    return not runner.is_infer_stage or all(name.startswith("infer") for name in runner.stages)
+
+
+def resume(runner: Any, logdir: Any, source: Any) -> None:
+    if logdir is None and source in NAMED_FILES:
+        raise UsageError(f"there is no logdir to find `{source}` in", fix="give the file's path")
+    load(runner, logdir, source)
+    if runner.is_infer_stage:
+        notify(f"`resume` loads {source}; Catalyst ignored it in a stage named infer")
+    elif not quirks().first_stage_loads:
+        notify(f"`resume` loads {source}; this release of Catalyst had no `resume`")
+    else:
+        notify(
+            "as in Catalyst, a resumed stage runs all of its epochs again and forgets the best "
+            "score, so its first epoch replaces a best.pth in the same folder"
+        )
+
+
+class ResumeCallback(Callback):
+    """Honours a runner's `resume` where no CheckpointCallback is there to."""
+
+    def __init__(self) -> None:
+        super().__init__(CallbackOrder.External)
+
+    def on_stage_start(self, runner: Any) -> None:
+        source = pending_resume(runner)
+        if source is not None and resume_is_due(runner):
+            set_resume(runner, None)
+            notify("`resume` is loaded though there is no CheckpointCallback; Catalyst ignored it")
+            resume(runner, None, source)

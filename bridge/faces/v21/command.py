@@ -1,0 +1,98 @@
+"""`catalyst-dl run` of 21.x: flags and overrides into the config, then its runner."""
+
+import argparse
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bridge.config.config import Config
+from bridge.config.overrides import parse_override
+from bridge.errors import suggest
+from bridge.faces.v19 import command as v19
+from bridge.faces.v21 import scripts
+from bridge.faces.v21.registry import REGISTRY
+from bridge.notices import notify
+from bridge.utils.devices import prepare_cudnn
+from bridge.utils.seeding import set_global_seed
+
+_SECTIONS = ("loaders", "criterion", "optimizer", "scheduler", "callbacks")
+_FOREIGN_FLAGS = {
+    "num_epochs": "num_epochs",
+    "batch_size": "loaders/batch_size",
+    "num_workers": "loaders/num_workers",
+}
+
+
+def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
+    args = _settle(config, _own_flags(vars(flags)), overrides)
+    set_global_seed(args["seed"])
+    prepare_cudnn(args.get("deterministic"), args.get("benchmark"))
+    if os.getcwd() not in map(os.path.abspath, sys.path):
+        sys.path.append(os.getcwd())
+    REGISTRY._vars_dict.clear()
+    with v19._locating_errors(config):
+        expdir = None if args.get("expdir") is None else v19._find_expdir(config, args["expdir"])
+        runner = scripts.get_config_runner(expdir, config.data)
+        if type(runner).__module__.startswith("bridge."):
+            _warn_of_unread_keys(config.data["stages"])
+        if (logdir := getattr(runner, "logdir", None)) is not None:
+            scripts.dump_environment(logdir, config.data, config.paths)
+            scripts.dump_code(logdir, expdir)
+        runner.run()
+    return runner
+
+
+def _own_flags(given: Mapping[str, Any]) -> dict[str, Any]:
+    flags = dict(given)
+    if "distributed" in flags:  # its name in 21.03
+        flags["ddp"] = flags.pop("distributed")
+    for name in _FOREIGN_FLAGS.keys() & flags.keys():
+        notify(
+            f"Catalyst 21 has no --{name.replace('_', '-')}, so it is ignored; "
+            f"use --stages/STAGE/{_FOREIGN_FLAGS[name]}={flags.pop(name)}:int"
+        )
+    return flags
+
+
+def _settle(config: Config, flags: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    """The config's `args`. The defaults of a few flags are written there too, and beat it."""
+    _check_shape(config)
+    switches = ("apex", "amp", "fp16", "ddp")
+    defaults = {"seed": 42, **{it: os.getenv(f"USE_{it.upper()}") == "1" for it in switches}}
+    configured = {**(config.data.get("args") or {}), **v19._overridden_args(overrides)}
+    config.overrides += map(parse_override, overrides)
+    given = argparse.Namespace(configs=list(map(str, config.paths)), **defaults | flags)
+    scripts.parse_config_args(config=config.data, args=given, unknown_args=overrides)
+    _check_shape(config)
+    for name, default in defaults.items():
+        lost = configured.get(name) not in (None, default) and getattr(given, name) == default
+        if lost and name not in flags:
+            notify(
+                f"the config's `{name}: {configured[name]}` loses to the default of --{name}, "
+                f"{default}, as in Catalyst; pass the flag to change it"
+            )
+    return config.data["args"]
+
+
+def _check_shape(config: Config) -> None:
+    stages = config.data.get("stages")
+    if not isinstance(stages, Mapping) or not stages:
+        raise config.error(("stages",), "a Catalyst 21 config needs a stage under `stages`")
+    places: dict[tuple[Any, ...], Any] = {
+        (key,): config.data.get(key) for key in ("args", "runner", "model", "engine", "loggers")
+    }
+    for name, stage in stages.items():
+        places["stages", name] = stage
+        if isinstance(stage, Mapping):
+            places |= {("stages", name, key): stage.get(key) for key in _SECTIONS}
+    for path, value in places.items():
+        if not isinstance(value, Mapping | None):
+            raise config.error(path, f"`{path[-1]}` must be a mapping, not {value!r}")
+
+
+def _warn_of_unread_keys(stages: Mapping[str, Any]) -> None:
+    known = ("num_epochs", *_SECTIONS)
+    for name, stage in stages.items():
+        for key in (key for key in stage or () if key not in known):
+            notify(f"Catalyst does not read `{key}` of stage `{name}`: {suggest(key, known)}")

@@ -1,0 +1,1 @@
+"""The runners of 21.x."""
