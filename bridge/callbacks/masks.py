@@ -70,7 +70,8 @@ class MaskWriting:
 
     def on_batch_end(self, state: Any) -> None:
         names = state.input.get(self.name_key, ())
-        images = tensor_to_ndimage(state.input[self.input_key], list(self.mean), list(self.std))
+        features = state.input[self.input_key]
+        images = tensor_to_ndimage(features, mean=list(self.mean), std=list(self.std))
         parts = (self.out_dir, self.out_prefix, state.loader_name)
         folder = "/".join(str(part) for part in parts if part)
         for index, masks in enumerate(self._probabilities(state.output).detach().cpu().numpy()):

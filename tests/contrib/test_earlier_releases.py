@@ -34,3 +34,10 @@ def test_supervised_contrastive_loss_warns_where_it_does_not_normalise(select):
     loss = v21.contrib.nn.SupervisedContrastiveLoss(tau=1)
     with pytest.warns(BridgeWarning, match="unit length"):
         loss(torch.ones(2, 4), torch.zeros(2))
+
+
+def test_iou_loss_is_one_number_for_targets_without_a_channel_axis(select):
+    select("19.12.2")
+    loss = v19.contrib.criterion.IoULoss(activation="none")
+    value = loss(torch.tensor([[[[1.0, 0.5]]]]), torch.tensor([[[1.0, 0.0]]]))
+    assert value.item() == pytest.approx(1 - 1 / 1.5)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from bridge.compat import v20, v21
+from bridge.compat import releases, v20, v21
 from bridge.notices import BridgeWarning
 from tests.parts import make_model, rows, training, worsening_loaders
 
@@ -43,8 +43,12 @@ def test_21_traces_into_a_folder_that_is_not_there_yet():
     torch.testing.assert_close(traced(FEATURES), model(FEATURES))
 
 
-def test_20_traces_the_first_epoch_when_it_stays_the_best():
-    last = train(v20, v20.dl.TracingCallback(do_once=False))
+@pytest.mark.parametrize("release", ["20.05.1", "20.12"])
+def test_20_traces_the_first_epoch_when_it_stays_the_best(release):
+    from bridge.compat.v20.contrib.dl.callbacks.tracer_callback import TracerCallback
+
+    releases.select(releases.find(release))
+    last = train(v20, TracerCallback(do_once=False))
     best = Net().eval()
     best.load_state_dict(torch.load("logs/checkpoints/train.1.pth")["model_state_dict"])
     traced = torch.jit.load("logs/trace/traced-best-forward.pth")

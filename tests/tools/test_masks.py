@@ -1,5 +1,7 @@
 """Pictures of masks, against colours worked out by hand."""
 
+import importlib
+
 import imageio.v3 as imageio
 import pytest
 import torch
@@ -40,10 +42,12 @@ def assert_colours(source, *expected):
     torch.testing.assert_close(thirds(source), torch.stack(expected), atol=0.02, rtol=0)
 
 
-@pytest.mark.parametrize("face", [v19, v20], ids=["19", "20"])
-def test_each_sample_is_written_with_its_masks_tinted(face, folder):
-    from_face = face.dl.callbacks.inference.InferMaskCallback
-    infer(face, from_face("out", "masks", **KEYS, name_key="id", mask_strength=0.25))
+@pytest.mark.parametrize("release", ["19.11.1", "20.02.4", "20.03", "20.12"])
+def test_each_sample_is_written_with_its_masks_tinted(release, folder):
+    releases.select(releases.find(release))
+    face = {19: v19, 20: v20}[releases.installed().generation]
+    kind = importlib.import_module(f"{face.__name__}.dl.callbacks.inference").InferMaskCallback
+    infer(face, kind("out", "masks", **KEYS, name_key="id", mask_strength=0.25))
     written = sorted(path.name for path in (folder / "out/masks/infer").iterdir())
     assert written == ["a.jpg", "b.jpg", "c.jpg"]
     dimmed = 0.75 * IMAGENET_MEAN
@@ -60,7 +64,6 @@ def test_the_given_mean_restores_the_image():
 def test_the_first_releases_can_dump_each_channel():
     releases.select(releases.find("19.07"))
     callback = v19.dl.InferMaskCallback("out", **KEYS, threshold=0.5, dump_mask=True)
-    releases.select(None)
     infer(v19, callback)
     assert_colours("out/infer/000000_1.jpg", torch.zeros(3), torch.zeros(3), torch.ones(3))
     assert thirds("out/infer/000000.jpg")[[0, 2]].argmax(1).tolist() == [0, 2]

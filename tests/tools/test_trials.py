@@ -3,7 +3,7 @@
 import optuna
 import pytest
 
-from bridge.compat import v20, v21, v22
+from bridge.compat import releases, v20, v21, v22
 from bridge.errors import UsageError
 from tests.parts import training, worsening_loaders
 
@@ -53,3 +53,12 @@ def test_21_takes_the_trial_that_train_was_given():
 def test_without_a_trial_the_run_does_not_start(face, settings):
     with pytest.raises(UsageError, match="no Optuna trial"):
         train(face, [face.dl.OptunaPruningCallback(trial=None, **settings)])
+
+
+def test_20_09_calls_it_optuna_callback():
+    from bridge.compat.v20.contrib.dl.callbacks.optuna_callback import OptunaCallback
+
+    releases.select(releases.find("20.09"))
+    study = optuna.create_study(pruner=optuna.pruners.NopPruner())
+    train(v20, [OptunaCallback(study.ask())])
+    assert list(study.trials[0].intermediate_values) == [1, 2, 3, 4]

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from bridge.compat import v20, v22
+from bridge.compat import releases, v20, v22
 from bridge.errors import BridgeError
 from bridge.notices import BridgeWarning
 from tests.parts import rows, training, worsening_loaders
@@ -34,10 +34,14 @@ def plain_norms(arguments, order, steps_every):
             optimizer.zero_grad()
 
 
-@pytest.mark.parametrize(("order", "steps_every"), [(2, 1), (1, 2), (float("inf"), 1)])
-def test_gradient_norms_are_those_before_the_gradients_are_cleared(order, steps_every):
+@pytest.mark.parametrize(
+    ("release", "order", "steps_every"),
+    [("20.04.2", 2, 1), ("20.12", 1, 2), ("20.06", float("inf"), 1)],
+)
+def test_gradient_norms_are_those_before_they_are_cleared(release, order, steps_every):
     from bridge.compat.v20.contrib.callbacks.gradnorm_logger import GradNormLogger
 
+    releases.select(releases.find(release))
     torch.manual_seed(0)
     expected = list(plain_norms(unshuffled(), order, steps_every))
     seen = Recorder(lambda it: [it.batch_metrics[f"_grad_norm/{key}"] for key in ("bias", "total")])

@@ -1,8 +1,5 @@
 """Writing predicted masks as pictures."""
 
-from functools import wraps
-from typing import Any
-
 import numpy as np
 
 from bridge.callbacks.masks import MaskWriting, Statistics, coloured, label_map, write_jpeg
@@ -12,10 +9,7 @@ from bridge.faces.v19.callback import Callback, CallbackOrder
 class InferMaskCallback(MaskWriting, Callback):
     """Writes each input image, tinted where a channel of the output reaches `threshold`."""
 
-    @wraps(MaskWriting.__init__, assigned=[])
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        Callback.__init__(self, CallbackOrder.Internal)
-        MaskWriting.__init__(self, *args, **kwargs)
+    order = CallbackOrder.Internal
 
 
 class DumpingInferMaskCallback(InferMaskCallback):

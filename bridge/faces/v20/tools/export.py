@@ -91,7 +91,7 @@ class TracingCallback(_ExportingCallback):
         self._trace(runner)
 
     def _trace(self, runner: Any) -> None:
-        how = {
+        how: dict[str, Any] = {
             "method_name": self.method_name,
             "mode": self.trace_mode,
             "requires_grad": self.requires_grad,

@@ -1,7 +1,6 @@
 """Predicted masks as pictures, in files or in TensorBoard."""
 
 from collections.abc import Iterable
-from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from torch import Tensor
 from bridge.callbacks.masks import MaskWriting, coloured, label_map
 from bridge.contrib.checks import check_choice
 from bridge.errors import UsageError
-from bridge.faces.v20.callback import Callback, CallbackNode, CallbackOrder
+from bridge.faces.v20.callback import Callback, CallbackNode, CallbackOrder, CallbackScope
 from bridge.notices import notify
 from bridge.runtime.boards import open_board
 from bridge.utils.activations import get_activation_fn
@@ -25,10 +24,9 @@ DEFAULT_COLORS = np.array(
 class InferMaskCallback(MaskWriting, Callback):
     """Writes each input image, tinted where a channel of the output reaches `threshold`."""
 
-    @wraps(MaskWriting.__init__, assigned=[])
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        Callback.__init__(self, CallbackOrder.internal)
-        MaskWriting.__init__(self, *args, **kwargs)
+    order = CallbackOrder.internal
+    node = CallbackNode.all
+    scope = CallbackScope.stage
 
 
 class DrawMasksCallback(Callback):

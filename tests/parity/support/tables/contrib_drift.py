@@ -33,7 +33,9 @@ def overlaps():
         row(f"{name}, tuned", loss(eps=2, activation="Softmax2d"), MAPS, MASKS)
         row(f"{name}, hard", loss(threshold=0.6), MAPS, MASKS)
         row(f"{name}, empty", loss(threshold=0.6), -MAPS.abs(), 0 * MASKS)
-        if RELEASE < (20, 12) and "BCE" not in name:
+        # Where these releases broadcast, they gave a vector, which crashed `backward`.
+        is_vector = name == "IoULoss" and (19, 12) <= RELEASE <= (20, 1, 1)
+        if RELEASE < (20, 12) and "BCE" not in name and not is_vector:
             row(f"{name}, broadcast", loss(), MAPS[:, :1], MASKS[:, 0])
 
 
