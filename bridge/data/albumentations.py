@@ -35,7 +35,7 @@ class ImageToTensor(_Conversion):
         super().__init__(move_channels_dim, always_apply, p)
 
     @property
-    def targets(self) -> dict[str, Callable[..., Any]]:
+    def targets(self) -> dict[str, Any]:
         return {"image": self.apply, "mask": self.apply_to_mask}
 
     def apply(self, img: np.ndarray, **params: Any) -> torch.Tensor:

@@ -18,8 +18,10 @@ def _with_none_for_unnamed(read: _Reader) -> _Reader:
         given = inspect.signature(read).bind(*args, **kwargs).arguments
         if given.get("in_csv") is not None:
             return rows, *parts
-        named = zip(_PARTS, parts, strict=True)
-        return rows, *(None if given.get(name) is None else part for name, part in named)
+        named = [given.get(name) is not None for name in _PARTS]
+        if sum(named) == 1 and isinstance(parts[0], list):
+            rows = rows.drop(columns="fold")  # a lone part was the whole, and lost it with that
+        return rows, *(part if kept else None for kept, part in zip(named, parts, strict=True))
 
     return read_named
 

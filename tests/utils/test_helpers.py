@@ -11,6 +11,7 @@ from bridge.compat.v22.extras.frozen_class import FrozenClass
 from bridge.compat.v22.extras.time_manager import TimeManager
 
 from bridge.compat.names import NOT_PROVIDED, LeftOut, table_of
+from bridge.compat.releases import REFERENCES
 from bridge.compat.v19 import utils as utils19
 from bridge.compat.v22 import typing, utils
 from bridge.errors import UsageError
@@ -20,7 +21,7 @@ from bridge.utils.extras import require
 
 @pytest.mark.parametrize("generation", [19, 22])
 def test_data_names_are_served_or_have_advice(generation):
-    table = table_of(generation)
+    table, release = table_of(generation), REFERENCES[generation]
     homes = ("data", "contrib.data", "contrib.datasets", "contrib.utils", "extras", "rl")
     origins = {
         origin
@@ -31,7 +32,7 @@ def test_data_names_are_served_or_have_advice(generation):
     }
 
     assert origins
-    assert [str(it) for it in origins if table.serve(it) == LeftOut(NOT_PROVIDED)] == []
+    assert [str(it) for it in origins if table.serve(it, release) == LeftOut(NOT_PROVIDED)] == []
 
 
 def test_helpers_import_without_any_extra():

@@ -1,4 +1,6 @@
 import pytest
+from bridge.compat.v20.settings import Settings as Settings20
+from bridge.compat.v21.settings import Settings as Settings21
 from bridge.compat.v22.settings import Settings
 
 from bridge.errors import ConfigError
@@ -46,3 +48,10 @@ def test_a_bad_value_names_its_file(project):
 
     with pytest.raises(ConfigError, match=r"tox\.ini: `use_lz4` is 'maybe'"):
         Settings.parse()
+
+
+def test_each_generation_reads_its_own_settings(project):
+    (project / ".catalyst").write_text("[catalyst]\nhydra_required = false\nuse_lz4 = true")
+
+    for found in (Settings20.parse(), Settings21.parse()):
+        assert (found.hydra_required, found.use_lz4) == (False, True)

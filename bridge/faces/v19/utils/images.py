@@ -32,7 +32,7 @@ def tensor_to_ndimage(
 
 
 def _overlay(image: np.ndarray, masks: Iterable[np.ndarray], background: int) -> np.ndarray:
-    regions = pictures.numbered_regions(image, masks, threshold=0)
+    regions = pictures.numbered_regions(image, masks, threshold=0).astype(int)
     colours = require("skimage.color", "an overlay").label2rgb(regions, image, bg_label=background)
     return (colours * 255).round().astype(np.uint8)
 

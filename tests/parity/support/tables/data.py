@@ -2,13 +2,13 @@
 
 import random
 
-import catalyst
 import numpy as np
 import probe
 import torch
 from catalyst import data
 
-IS_19 = catalyst.__version__.startswith("19")
+from tables.homes import DATA, RELEASE
+
 LABELS = [17, 1, 17, 8, 8, 17, 1, 17, 33, 17, 8, 17, 33, 17, 1, 17, 17, 8, 17, 17]
 
 
@@ -88,16 +88,15 @@ def only_19():
 
 
 def samplers_22(contrib):
-    from catalyst.contrib.data.sampler import DynamicLenBatchSampler
-
-    epochs("BatchBalanceClassSampler", data.BatchBalanceClassSampler(LABELS, 3, 3))
-    epochs("BatchBalanceClassSampler 4", data.BatchBalanceClassSampler(LABELS, 2, 2, 4))
+    if RELEASE >= (21, 7):
+        epochs("BatchBalanceClassSampler", data.BatchBalanceClassSampler(LABELS, 3, 3))
+        epochs("BatchBalanceClassSampler 4", data.BatchBalanceClassSampler(LABELS, 2, 2, 4))
     for p, k in ((2, 3), (3, 5)):
         sampler = contrib.BalanceBatchSampler(LABELS, p, k)
         epochs(f"BalanceBatchSampler {p}", sampler)
         probe.record(f"its batches {p}", [sampler.batch_size, sampler.batches_in_epoch])
     for options in ({}, {"exp_lambda": 0.5, "start_epoch": 1, "max_d": 2, "mode": 3}):
-        sampler = data.DynamicBalanceClassSampler(LABELS, ignore_warning=True, **options)
+        sampler = DATA.DynamicBalanceClassSampler(LABELS, ignore_warning=True, **options)
         epochs(f"DynamicBalanceClassSampler {options}", sampler, 4)
     for rank, shuffle in ((0, True), (2, True), (2, False)):
         wrapper = data.DistributedSamplerWrapper(data.BalanceClassSampler(LABELS), 3, rank, shuffle)
@@ -105,7 +104,7 @@ def samplers_22(contrib):
         epochs(f"DistributedSamplerWrapper {rank} {shuffle}", wrapper)
     padded = [((torch.arange(200) < 37 * n % 200).long(),) for n in range(14)]
     for drop_last in (False, True):
-        sampler = DynamicLenBatchSampler(torch.utils.data.RandomSampler(padded), 3, drop_last)
+        sampler = DATA.DynamicLenBatchSampler(torch.utils.data.RandomSampler(padded), 3, drop_last)
         epochs(f"DynamicLenBatchSampler {drop_last}", sampler, 2)
 
 
@@ -142,9 +141,26 @@ def datasets_22(contrib):
     probe.record("ImageToTensor floats", contrib.ImageToTensor()(pixels[..., 0] / 2))
 
 
-if IS_19:
+def shards_21():
+    from catalyst.data.ddp_loader import prepare_ddp_loader
+
+    for size in (1, 5, 12, 13, 16, 17):
+        for drop_last in (False, True):
+            loader = torch.utils.data.DataLoader(range(size), 2, True, drop_last=drop_last)
+            for rank in range(3):
+                epochs(f"shard {size} {drop_last} {rank}", prepare_ddp_loader(loader, 3, rank), 1)
+
+
+if RELEASE < (20,):
     both_generations(data, data.dataset)
     only_19()
+elif RELEASE < (22,):
+    both_generations(DATA, DATA)
+    samplers_22(DATA)
+    triplets_22(DATA)
+    if RELEASE >= (21, 12):
+        datasets_22(DATA)
+        shards_21()
 else:
     from catalyst.contrib import data as contrib_data
 

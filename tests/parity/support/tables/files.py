@@ -5,12 +5,12 @@ import pickle
 import struct
 from pathlib import Path
 
-import catalyst
 import numpy as np
 import probe
 import torch
 
-IS_19 = catalyst.__version__.startswith("19")
+from tables.homes import DATA, RELEASE, UTILS
+
 RANDOM = np.random.RandomState(0)
 
 
@@ -130,7 +130,6 @@ def cifar_22():
 def others_22():
     from catalyst.contrib.data.dataset_cv import ImageFolderDataset
     from catalyst.contrib.utils.report import get_classification_report
-    from catalyst.contrib.utils.swa import get_averaged_weights_by_path_mask
 
     probe.record("ImageFolderDataset", summary(ImageFolderDataset("pictures")))
     truth, scores = np.arange(20) % 3, RANDOM.dirichlet([1, 1, 1], 20)
@@ -139,10 +138,30 @@ def others_22():
     torch.save({"model_state_dict": {"w": torch.ones(2)}}, "logs/checkpoints/train.1.pth")
     torch.save({"w": torch.arange(2.0)}, "logs/checkpoints/train.2.pth")
     torch.save({"w": torch.zeros(2)}, "logs/checkpoints/last.pth")
-    probe.record("averaged", get_averaged_weights_by_path_mask("train.*", "logs"))
+    probe.record("averaged", UTILS.get_averaged_weights_by_path_mask("train.*", "logs"))
 
 
-if IS_19:
+def folds_20():
+    tags = {"dog,cat": list(range(7)), "ant": list(range(10, 14)), "bee": list(range(20, 25))}
+    probe.record("split", UTILS.split_dataset_train_test(tags, test_size=0.3, random_state=1))
+    rows = UTILS.create_dataframe(tags, columns=["tag", "n"])
+    probe.record("labeling", UTILS.get_dataset_labeling(rows, tag_column="tag"))
+    probe.record("separate_tags", frame(UTILS.separate_tags(rows[5:9])))
+    probe.record("folds", frame(UTILS.split_dataframe_on_folds(rows, 1, 3)))
+    probe.record("column folds", frame(UTILS.split_dataframe_on_column_folds(rows, "tag", 1, 2)))
+    probe.record("stratified", frame(UTILS.split_dataframe_on_stratified_folds(rows, "tag", 1, 2)))
+    probe.record("ImageFolderDataset", summary(DATA.ImageFolderDataset("pictures")))
+
+
+if (20,) < RELEASE < (22,):
+    images(UTILS, DATA)
+    if RELEASE < (21,):
+        folds_20()
+    else:
+        mnist_22()
+        cifar_22()
+        others_22()
+elif RELEASE < (20,):
     from catalyst.data import reader
     from catalyst.utils import image
 

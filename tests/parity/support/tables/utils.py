@@ -4,14 +4,15 @@ import argparse
 import collections
 import functools
 
-import catalyst
+import catalyst.utils
 import numpy as np
 import probe
 import torch
-from catalyst import utils
 from torch import nn
 
-IS_19 = catalyst.__version__.startswith("19")
+from tables.homes import RELEASE, UTILS
+
+utils = UTILS if (20,) < RELEASE < (22,) else catalyst.utils
 FEATURES, TARGETS = probe.digits(0, 40).tensors
 
 
@@ -49,8 +50,9 @@ def both_generations(contrib, inner_init):
 
     target, source = network(1), network(2)
     source(FEATURES)
-    utils.soft_update(target, source, 0.3)
-    probe.record("soft_update", probe.fingerprint(target))
+    if RELEASE != (20, 12):
+        utils.soft_update(target, source, 0.3)
+        probe.record("soft_update", probe.fingerprint(target))
     for nonlinearity, options in (
         (None, {"gain": 2}),
         ("Tanh", {}),
@@ -167,9 +169,37 @@ def thresholds_22():
     by_class("best_multiclass_thresholds")
 
 
-if IS_19:
+def only_20():
+    from catalyst.settings import Settings
+    from torch.nn.utils import prune
+
+    for reset in (False, True):
+        model = network()
+        utils.prune_model(model, prune.random_unstructured, ["weight"], 0.4, ["0"], reset)
+        probe.record(f"prune {reset}", [model(FEATURES[:2]), probe.fingerprint(model)])
+    probe.record("normalize", utils.normalize(torch.tensor([[3e-7, 4e-7], [0.0, 0.0]])))
+    metrics = {"lr": 1, "train_loss": 2, "valid_valid_share": 3, "trainable": 4}
+    groups = utils.split_dict_to_subdicts(metrics, ["train", "valid", "infer"], "base")
+    probe.record("split_dict_to_subdicts", list(groups.items()))
+    probe.record("format_metric", [utils.format_metric("m", it) for it in (0.25, 2e-5, -3)])
+    loaders = {"a": None, "b": torch.utils.data.DataLoader(probe.digits(0, 4), 3)}
+    probe.record("native", [utils.get_native_batch_from_loaders(loaders, it, 2) for it in ("b", 1)])
+    asked = Settings(cv_required=True, kornia_required=False, tune_required=True)
+    names = ("albumentations", "kornia", "optuna", "pandas")
+    probe.record("Settings", [getattr(asked, f"{name}_required") for name in names])
+
+
+if RELEASE < (20,):
     both_generations(utils, utils.create_optimal_inner_init)
     only_19()
+elif RELEASE < (22,):
+    both_generations(utils, utils.get_optimal_inner_init)
+    if RELEASE < (21,):
+        only_20()
+    else:
+        models_22(utils)
+        others_22()
+        thresholds_22()
 else:
     from catalyst.contrib import utils as contrib_utils
 
