@@ -1,34 +1,144 @@
-"""How the 20.x releases differ."""
+"""How the releases from 20.03 to 20.12 differ."""
 
 from dataclasses import dataclass
 from typing import Any
 
+from bridge.compat.quirks import numerical
+
 
 @dataclass(frozen=True)
 class Quirks:
-    """None: they all train alike."""
+    # The runner
+
+    has_state: bool = True
+    """Callbacks get a `State` of the stage, not the runner."""
+
+    runner_hears_events: bool = False
+    """The runner has `on_*` methods, and the steps of its loop take no arguments."""
+
+    forward_handles_batch: bool = True
+    """A runner implements `forward`, not `_handle_batch`."""
+
+    counts_real_samples: bool = numerical(False)
+    """`batch_size` is that of the batch at hand, and weighs the means of metrics."""
+
+    first_batch_step: int = 1
+    counters_span_stages: bool = numerical(True)
+
+    early_stop_advances_epoch: bool = numerical(False)
+    """Shifts the seeds of the stages after one that stopped early."""
+
+    loaders_come_first: bool = False
+    refuses_empty_loaders: bool = False
+    predict_loader_collects: bool = True
+    predict_loader_sets_eval: bool = False
+
+    # Experiments
+
+    always_times_and_saves: bool = True
+    config_steps_optimizer: bool = numerical(False)
+    """A config that lists no OptimizerCallback gets one."""
+
+    plateau_gets_callback: bool = numerical(False)
+    loader_sizes_carry_over: bool = numerical(True)
+    datasets_see_loader_params: bool = True
+    has_model_hooks: bool = True
+    """`get_model` calls `_preprocess_model_for_stage` and `_postprocess_model_for_stage`."""
+
+    callback_loads_best: bool = numerical(False)
+    """The checkpoint callback, not `get_model`, carries weights from stage to stage."""
+
+    first_stage_loads_best: bool = numerical(False)
+    resumes_every_stage: bool = numerical(True)
+    builds_components_at_once: bool = True
+    """The runner calls the experiment's `get_experiment_components`."""
+
+    refuses_two_definitions: bool = False
+
+    # Callbacks
+
+    scheduler_follows_loggers: bool = True
+    logs_optimizer_rates: bool = False
+    """Before, only a scheduler logged rates, as `lr_<key>` instead of `lr/<key>`."""
+
+    epoch_scheduler_needs_training_last: bool = numerical(True)
+    """An epoch's scheduler step is skipped unless the epoch's last loader trains."""
+
+    plateau_metric: str | None = numerical("loss")
+    """What a plateau scheduler watches by default. None is the main metric."""
+
+    one_cycle_epochs_ahead: int = numerical(1)
+    logs_get_lr: bool = True
+    """The logged rate is the scheduler's `get_lr()`, which may apply a step's decay twice."""
+
+    accumulation_shortfall: int = numerical(1)
+    """`accumulation_steps: N` steps after this many batches fewer than N."""
+
+    decouples_weight_decay: bool = numerical(True)
+    first_epoch_can_be_bad: bool = numerical(True)
+    skipped_validation_repeats_score: bool = numerical(True)
+    check_reads_environment: bool = True
+    """A `check` run takes its two batches and two epochs from `CHECK_*_STEPS`."""
+
+    filter_fn_excludes: bool = numerical(True)
+    """ControlFlowCallback switches its callback off, not on, where `filter_fn` holds."""
+
+    iteration_saver_loads_best: bool = numerical(False)
+    nests_model_weights: bool = True
+    checkpoint_position_keys: tuple[str, str, str] = ("stage_name", "loader_name", "loader_step")
 
 
 REFERENCE = "20.12"
 
 CHANGES: dict[str, dict[str, Any]] = {
     "20.03": {},
-    "20.03.1": {},
+    "20.03.1": {"loader_sizes_carry_over": False},
     "20.03.2": {},
-    "20.03.3": {},
-    "20.04": {},
+    "20.03.3": {
+        "scheduler_follows_loggers": False,
+        "logs_optimizer_rates": True,
+        "epoch_scheduler_needs_training_last": False,
+        "plateau_metric": None,
+        "plateau_gets_callback": True,
+    },
+    "20.04": {
+        "forward_handles_batch": False,
+        "always_times_and_saves": False,
+        "datasets_see_loader_params": False,
+    },
     "20.04.1": {},
-    "20.04.2": {},
-    "20.05": {},
-    "20.05.1": {},
-    "20.06": {},
-    "20.07": {},
-    "20.08.1": {},
+    "20.04.2": {"accumulation_shortfall": 0, "predict_loader_collects": False},
+    "20.05": {
+        "config_steps_optimizer": True,
+        "check_reads_environment": False,
+        "iteration_saver_loads_best": True,
+    },
+    "20.05.1": {
+        "counts_real_samples": True,
+        "callback_loads_best": True,
+        "first_stage_loads_best": True,
+    },
+    "20.06": {"has_state": False, "counters_span_stages": False, "has_model_hooks": False},
+    "20.07": {
+        "counters_span_stages": True,
+        "refuses_empty_loaders": True,
+        "predict_loader_sets_eval": True,
+        "resumes_every_stage": False,
+        "one_cycle_epochs_ahead": 0,
+        "first_epoch_can_be_bad": False,
+        "skipped_validation_repeats_score": False,
+    },
+    "20.08.1": {"filter_fn_excludes": False},
     "20.08.2": {},
-    "20.09": {},
-    "20.09.1": {},
-    "20.10": {},
+    "20.09": {"first_stage_loads_best": False},
+    "20.09.1": {"refuses_two_definitions": True},
+    "20.10": {"loaders_come_first": True, "builds_components_at_once": False},
     "20.10.1": {},
-    "20.11": {},
-    "20.12": {},
+    "20.11": {
+        "runner_hears_events": True,
+        "first_batch_step": 0,
+        "early_stop_advances_epoch": True,
+        "checkpoint_position_keys": ("stage", "loader_key", "loader_batch_step"),
+    },
+    "20.12": {"decouples_weight_decay": False, "logs_get_lr": False, "nests_model_weights": False},
 }

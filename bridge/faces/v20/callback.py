@@ -6,6 +6,7 @@ from enum import IntFlag
 from typing import Any
 
 from bridge.errors import UsageError
+from bridge.faces.v20.release import quirks
 
 
 class CallbackOrder(IntFlag):
@@ -19,6 +20,25 @@ class CallbackOrder(IntFlag):
     Scheduler = scheduler = 100
     Logging = logging = 120
     External = external = 200
+
+
+class FirstCallbackOrder(IntFlag):
+    """Until 20.03.2, the scheduler came after the loggers."""
+
+    Internal = 0
+    Metric = 20
+    MetricAggregation = 40
+    Optimizer = 60
+    Validation = 80
+    Logging = 100
+    Scheduler = 120
+    External = 200
+
+
+def release_order(name: str) -> int:
+    """The order `scheduler` or `logging` in the release in force."""
+    orders: Any = FirstCallbackOrder if quirks().scheduler_follows_loggers else CallbackOrder
+    return orders[name.capitalize()]
 
 
 class CallbackNode(IntFlag):
@@ -56,11 +76,16 @@ class Callback(ICallback):
     """A listener with a place in the order."""
 
     def __init__(
-        self, order: int, node: int = CallbackNode.all, scope: int = CallbackScope.stage
+        self,
+        order: int,
+        node: int = CallbackNode.all,
+        scope: int = CallbackScope.stage,
+        *,
+        type: int | None = None,
     ) -> None:
         self.order = order
         self.node = node
-        self.scope = scope
+        self.scope = scope if type is None else type  # its name until 20.03.2
 
 
 class CallbackWrapper(Callback):

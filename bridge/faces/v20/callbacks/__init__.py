@@ -1,0 +1,1 @@
+"""The callbacks of 20.x that drive training."""

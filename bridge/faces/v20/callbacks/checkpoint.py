@@ -1,0 +1,184 @@
+"""Saving epochs under `checkpoints/`, and loading at the start and the end of a stage."""
+
+import copy
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from bridge.callbacks.ranking import beats, rerank
+from bridge.errors import UsageError, suggest
+from bridge.faces.v20 import resuming
+from bridge.faces.v20.callbacks.saving import BaseCheckpointCallback, listing, pack_runner
+from bridge.runtime.console import say
+from bridge.runtime.host import DETACHED
+
+_PRESENT = ("last", "last_full")
+
+
+class CheckpointCallback(BaseCheckpointCallback):
+    """Keeps a stage's `save_n_best` best epochs, `best` and `last`, each with a `_full` twin.
+
+    Without a logdir it keeps `best` and `last` in memory, for later loading.
+    """
+
+    _earlier_best: Mapping[str, Any] | None = None
+    """The metrics of the `best.pth` that a resumed stage found, until an epoch beats them."""
+
+    def __init__(
+        self,
+        save_n_best: int = 1,
+        resume: Any = None,
+        resume_dir: Any = None,
+        metrics_filename: str = "_metrics.json",
+        load_on_stage_start: Any = None,
+        load_on_stage_end: Any = None,
+    ) -> None:
+        super().__init__(metrics_filename)
+        for source in (load_on_stage_start, load_on_stage_end):
+            if isinstance(source, str) and source not in resuming.NAMED:
+                raise UsageError(
+                    f"`{source}` names no checkpoint", fix=suggest(source, resuming.NAMED)
+                )
+        if save_n_best < 0 or (save_n_best == 0 and load_on_stage_end not in (None, *_PRESENT)):
+            raise UsageError(f"`save_n_best={save_n_best}` leaves no best epoch to keep or load")
+        self.save_n_best, self.resume, self.resume_dir = save_n_best, resume, resume_dir
+        self.load_on_stage_start, self.load_on_stage_end = load_on_stage_start, load_on_stage_end
+        self.top_best_metrics: list[tuple[str, float, Any]] = []
+        self.metrics_history: list[tuple[str, float, Any]] = []
+        self._keys_from_state = ["resume", "resume_dir"]
+
+    # Saving
+
+    def get_checkpoint_suffix(self, checkpoint: Mapping[str, Any]) -> str:
+        return f"{resuming.stage_of(checkpoint)}.{checkpoint['epoch']}"
+
+    def process_metrics(self, last_valid_metrics: Any) -> dict[str, Any]:
+        self.metrics = {"last": last_valid_metrics}
+        if kept := self.top_best_metrics:
+            best = {"best": self._earlier_best or kept[0][-1]}
+            self.metrics = best | self.metrics | listing(kept, self.metrics_history)
+        return self.metrics
+
+    def truncate_checkpoints(self, minimize_metric: bool) -> None:
+        ranking = self.top_best_metrics
+        for path, *_ in rerank(ranking, lambda it: it[1], minimize_metric, self.save_n_best):
+            if path not in (record[0] for record in ranking):  # a reused callback repeats names
+                for ending in (".pth", "_full.pth"):
+                    self._host.remove(path.removesuffix(".pth") + ending)
+
+    def _save_checkpoint(
+        self, logdir: Any, suffix: str, checkpoint: Any, is_best: bool, is_last: bool
+    ) -> tuple[str, str]:
+        full = self._write(logdir, checkpoint, f"{suffix}_full", is_best, is_last, "_full")
+        slim = {k: it for k, it in checkpoint.items() if not k.startswith(resuming.TRAINING_PARTS)}
+        return full, self._write(logdir, slim, suffix, is_best, is_last)
+
+    def process_checkpoint(
+        self,
+        logdir: Any,
+        checkpoint: dict[str, Any],
+        is_best: bool,
+        main_metric: str = "loss",
+        minimize_metric: bool = True,
+    ) -> None:
+        stem, scores = self._get_checkpoint_suffix(checkpoint), checkpoint["valid_metrics"]
+        _, path = self._save_checkpoint(
+            logdir=logdir, suffix=stem, checkpoint=checkpoint, is_best=is_best, is_last=True
+        )
+        for records in (self.top_best_metrics, self.metrics_history):
+            records.append((path, scores[main_metric], scores))
+        self.truncate_checkpoints(minimize_metric=minimize_metric)
+        self._save_metric(logdir, self.process_metrics(scores))
+
+    def on_epoch_end(self, runner: Any) -> None:
+        if runner.stage.startswith("infer") or self.save_n_best == 0:
+            return
+        is_best = runner.is_best_valid and self.__beats_earlier_best(runner)
+        if runner.logdir is None:
+            return _hold(runner, is_best)
+        self._host = runner._host
+        self.process_checkpoint(
+            logdir=runner.logdir,
+            checkpoint=pack_runner(runner),
+            is_best=is_best,
+            main_metric=runner.main_metric,
+            minimize_metric=runner.minimize_metric,
+        )
+
+    def __beats_earlier_best(self, runner: Any) -> bool:
+        name, earlier = runner.main_metric, self._earlier_best
+        if earlier and not beats(runner.valid_metrics[name], earlier[name], runner.minimize_metric):
+            return False
+        self._earlier_best = None
+        return True
+
+    def __save_final_weights(self, runner: Any) -> None:
+        if runner.logdir is None:
+            return _hold(runner, is_best=True)
+        self._host, checkpoint = runner._host, pack_runner(runner)
+        self._save_checkpoint(runner.logdir, "last", checkpoint, is_best=True, is_last=False)
+        self._save_metric(runner.logdir, self.process_metrics(checkpoint["valid_metrics"]))
+
+    # Loading
+
+    @staticmethod
+    def _load_runner(runner: Any, mapping: Any, load_full: bool = False) -> None:
+        if isinstance(mapping, Mapping):
+            resuming.load_parts(runner=runner, load_map=mapping)
+        else:
+            resuming.load_into(filename=mapping, runner=runner, load_full=load_full)
+
+    def on_stage_start(self, runner: Any) -> None:
+        self._earlier_best = None
+        if (source := self.__take_resume(runner)) is not None:
+            self._load_runner(runner, mapping=source, load_full=True)
+            self.__find_earlier_best(runner, source)
+        elif (source := self.load_on_stage_start) is not None:
+            is_one = isinstance(source, str)
+            needed = [source] if is_one else resuming.parts_by_source(source)
+            if all(resuming.exists(runner, it) for it in needed):
+                self._load_runner(runner, mapping=source, load_full=is_one and "full" in source)
+
+    def __take_resume(self, runner: Any) -> Any:
+        """The runner's fields beat the callback's own settings. Each serves once."""
+        for name in self._keys_from_state:
+            if getattr(runner, name, None) is not None:
+                setattr(self, name, getattr(runner, name))
+        source, automatic = self.resume, f"{getattr(runner, 'autoresume', None)}_full"
+        self.resume = runner.resume = runner.autoresume = None
+        if source is None:
+            return (
+                automatic
+                if automatic in resuming.NAMED and resuming.exists(runner, automatic)
+                else None
+            )
+        return source if self.resume_dir is None else f"{self.resume_dir}/{source}"
+
+    def __find_earlier_best(self, runner: Any, source: Any) -> None:
+        if runner.is_infer_stage or isinstance(source, Mapping) or runner.logdir is None:
+            return
+        paths = (resuming.path_of(runner.logdir, it) for it in (source, "best"))
+        folders = {os.path.dirname(os.path.realpath(path)) for path in paths}
+        if len(folders) == 1 and resuming.exists(runner, "best"):
+            best = resuming.read(runner, "best")
+            scores = best.get("valid_metrics") or {}
+            if resuming.stage_of(best) == runner.stage and runner.main_metric in scores:
+                self._earlier_best = scores
+
+    def on_stage_end(self, runner: Any) -> None:
+        if runner.stage.startswith("infer"):
+            return
+        if self.save_n_best == 0:
+            self.__save_final_weights(runner)
+        self._host, source = DETACHED, self.load_on_stage_end
+        for path, score, _ in self.top_best_metrics:
+            say(f"Kept {path} ({runner.valid_loader}/{runner.main_metric} = {score:.4g})")
+        if isinstance(source, Mapping):
+            self._load_runner(runner, {k: it for k, it in source.items() if it not in _PRESENT})
+        elif source not in (None, *_PRESENT):
+            self._load_runner(runner, mapping=source, load_full=source.endswith("full"))
+
+
+def _hold(runner: Any, is_best: bool) -> None:
+    checkpoint = copy.deepcopy(pack_runner(runner))
+    runner._unsaved.update(dict.fromkeys(["last", "best"] if is_best else ["last"], checkpoint))

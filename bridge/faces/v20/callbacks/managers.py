@@ -1,0 +1,118 @@
+"""The callbacks that do the runner's own chores: means, the best epoch, timers and errors."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from bridge.callbacks.lookup import pick
+from bridge.callbacks.ranking import beats
+from bridge.errors import UsageError
+from bridge.faces.v20.callback import Callback, CallbackOrder, release_order
+from bridge.faces.v20.release import quirks
+from bridge.faces.v20.served import served
+from bridge.faces.v20.state import metrics_of
+from bridge.utils.numbers import as_number
+from bridge.utils.timing import TimeManager
+
+EPS = 1e-8
+
+
+class MetricManagerCallback(Callback):
+    """Turns batch metrics into floats, and their means into loader and epoch metrics."""
+
+    def __init__(self) -> None:
+        super().__init__(release_order("logging") - 1)
+        self.meters: Any = None
+
+    @staticmethod
+    def to_single_value(value: Any) -> float:
+        return float(value.item() if hasattr(value, "item") else value)
+
+    _to_single_value = to_single_value
+
+    @staticmethod
+    def _process_metrics(metrics: Mapping[str, Any]) -> dict[str, Any]:
+        numbers = {name: as_number(value) for name, value in metrics.items()}
+        for name in (name for name, number in numbers.items() if number is None):
+            raise UsageError(f"the batch metric `{name}` must be one number, not {metrics[name]!r}")
+        return numbers
+
+    def on_epoch_start(self, runner: Any) -> None:
+        runner.epoch_metrics = defaultdict(None)
+
+    def on_loader_start(self, runner: Any) -> None:
+        runner.loader_metrics = defaultdict(None)
+        self.meters = defaultdict(served("tools.meters", "AverageValueMeter"))
+
+    def on_batch_start(self, runner: Any) -> None:
+        runner.batch_metrics = defaultdict(None)
+
+    def on_batch_end(self, runner: Any) -> None:
+        runner.batch_metrics = self._process_metrics(runner.batch_metrics)
+        weight = [runner.batch_size] if quirks().counts_real_samples else []
+        for name, value in runner.batch_metrics.items():
+            self.meters[name].add(value, *weight)
+
+    def on_loader_end(self, runner: Any) -> None:
+        runner.loader_metrics.update({name: meter.mean for name, meter in self.meters.items()})
+        named = {f"{runner.loader_key}_{name}": it for name, it in runner.loader_metrics.items()}
+        runner.epoch_metrics.update(named)
+
+
+class ValidationManagerCallback(Callback):
+    """Sets `valid_metrics`, and `is_best_valid` if they are strictly the best of the stage."""
+
+    def __init__(self) -> None:
+        super().__init__(CallbackOrder.validation)
+
+    def on_epoch_start(self, runner: Any) -> None:
+        runner.valid_metrics, runner.is_best_valid = defaultdict(None), False
+
+    def on_epoch_end(self, runner: Any) -> None:
+        if runner.stage.startswith("infer"):
+            return
+        runner.valid_metrics = metrics_of(runner.epoch_metrics, runner.valid_loader)
+        score = pick(runner.valid_metrics, runner.main_metric, "validation metric")
+        worst = math.inf if runner.minimize_metric else -math.inf
+        best = runner.best_valid_metrics.get(runner.main_metric, worst)
+        if beats(score, best, runner.minimize_metric):
+            runner.is_best_valid, runner.best_valid_metrics = True, dict(runner.valid_metrics)
+
+
+class TimerCallback(Callback):
+    """Adds the seconds for the data, the model and both, and samples a second, to each batch."""
+
+    def __init__(self) -> None:
+        super().__init__(CallbackOrder.metric + 1)
+        self.timer = TimeManager()
+
+    def on_loader_start(self, runner: Any) -> None:
+        self.__restart()
+
+    def on_batch_start(self, runner: Any) -> None:
+        self.timer.stop("_timer/data_time")
+        self.timer.start("_timer/model_time")
+
+    def on_batch_end(self, runner: Any) -> None:
+        for name in ("_timer/model_time", "_timer/batch_time"):
+            self.timer.stop(name)
+        speed = runner.batch_size / (self.timer.elapsed["_timer/batch_time"] + EPS)
+        runner.batch_metrics.update({**self.timer.elapsed, "_timer/_fps": speed})
+        self.__restart()
+
+    def __restart(self) -> None:
+        self.timer.reset()
+        for name in ("_timer/batch_time", "_timer/data_time"):
+            self.timer.start(name)
+
+
+class ExceptionCallback(Callback):
+    """Raises the run's exception again, unless `need_exception_reraise` has been cleared."""
+
+    def __init__(self) -> None:
+        super().__init__(CallbackOrder.external + 1)
+
+    def on_exception(self, runner: Any) -> None:
+        if runner.exception is not None and runner.need_exception_reraise:
+            raise runner.exception

@@ -1,0 +1,136 @@
+"""What the checkpoint callbacks share, and the one that saves by iteration."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from bridge.faces.v20 import components, resuming
+from bridge.faces.v20.callback import CallbackNode, CallbackOrder
+from bridge.faces.v20.release import quirks
+from bridge.notices import notify
+from bridge.runtime.console import say
+from bridge.runtime.host import DETACHED, Host
+from bridge.utils.files import write_json
+
+_SETTINGS = ("checkpoint_data", "main_metric", "minimize_metric", "valid_loader")
+
+
+def pack_runner(runner: Any) -> dict[str, Any]:
+    """The components, with the position in the run and the epoch's metrics."""
+    position = runner.stage, runner.loader_key, runner.loader_batch_step
+    return components.pack_checkpoint(
+        **{name: getattr(runner, name) for name in ("model", *resuming.TRAINING_PARTS)},
+        **{name: dict(getattr(runner, name)) for name in ("epoch_metrics", "valid_metrics")},
+        **dict(zip(quirks().checkpoint_position_keys, position, strict=True)),
+        **{name: getattr(runner, name) for name in ("epoch", "global_epoch", *_SETTINGS)},
+    )
+
+
+def listing(kept: Iterable[tuple[Any, ...]], history: Iterable[Any]) -> dict[str, Any]:
+    """The metrics of the kept files by stem, then every record by number."""
+    by_stem = {Path(record[0]).stem: record[-1] for record in kept}
+    return by_stem | {f"epoch_{index}": record for index, record in enumerate(history)}
+
+
+class BaseCheckpointCallback(resuming.ICheckpointCallback):
+    """Writes the metrics file, and a rescue checkpoint when a run fails.
+
+    20.09 made `get_checkpoint_suffix` and `save_metric` private; either name can be overridden.
+    """
+
+    _host: Host = DETACHED
+
+    def __init__(self, metrics_filename: str = "_metrics.json") -> None:
+        super().__init__(CallbackOrder.external, CallbackNode.master)
+        self.metrics_filename = metrics_filename
+        self.metrics: dict[str, Any] = {}
+
+    def get_checkpoint_suffix(self, checkpoint: Mapping[str, Any]) -> str:
+        return "checkpoint"
+
+    def _get_checkpoint_suffix(self, checkpoint: Mapping[str, Any]) -> str:
+        return self.get_checkpoint_suffix(checkpoint)
+
+    def save_metric(self, logdir: Any, metrics: Mapping[str, Any]) -> None:
+        write_json(Path(logdir, "checkpoints", self.metrics_filename), metrics)
+
+    def _save_metric(self, logdir: Any, metrics: Mapping[str, Any]) -> None:
+        self.save_metric(logdir, metrics)
+
+    def _write(self, logdir: Any, checkpoint: Any, stem: str, *copying: Any) -> str:
+        folder = Path(logdir, "checkpoints")
+        return components.save_checkpoint(
+            checkpoint, folder, stem, *copying, saver_fn=self._host.save
+        )
+
+    def on_exception(self, runner: Any) -> None:
+        if runner.logdir is None or runner.exception is None:
+            return
+        self._host = DETACHED
+        try:
+            checkpoint, error = pack_runner(runner), type(runner.exception).__name__
+            stem = f"{self._get_checkpoint_suffix(checkpoint)}.exception_{error}"
+            say(f"Rescue checkpoint: {self._write(runner.logdir, checkpoint, stem)}")
+            self.metrics[stem] = runner.valid_metrics
+            self._save_metric(runner.logdir, self.metrics)
+        except Exception as failure:  # must not hide the exception that ended the run
+            notify(f"no rescue checkpoint could be saved: {failure}")
+
+
+class IterationCheckpointCallback(BaseCheckpointCallback):
+    """Saves after every `period` batches of any loader, and keeps the last `save_n_last`."""
+
+    def __init__(
+        self,
+        save_n_last: int = 1,
+        period: int = 100,
+        stage_restart: bool = True,
+        metrics_filename: str = "_metrics_iter.json",
+        load_on_stage_end: str | None = "best_full",
+    ) -> None:
+        super().__init__(metrics_filename)
+        self.save_n_last, self.period, self.stage_restart = save_n_last, period, stage_restart
+        self.load_on_stage_end = load_on_stage_end if quirks().iteration_saver_loads_best else None
+        self.last_checkpoints: list[tuple[str, Any]] = []
+        self.metrics_history: list[Any] = []
+        self._iteration_counter = 0
+
+    def get_checkpoint_suffix(self, checkpoint: Mapping[str, Any]) -> str:
+        stage, epoch = resuming.stage_of(checkpoint), checkpoint["epoch"]
+        return f"{stage}.epoch.{epoch}.iter.{self._iteration_counter}"
+
+    def process_metrics(self) -> dict[str, Any]:
+        self.metrics = listing(self.last_checkpoints, self.metrics_history)
+        return self.metrics
+
+    def truncate_checkpoints(self, **kwargs: Any) -> None:
+        while len(self.last_checkpoints) > self.save_n_last:
+            self._host.remove(self.last_checkpoints.pop(0)[0])
+
+    def process_checkpoint(self, logdir: Any, checkpoint: Any, batch_metrics: Any) -> None:
+        path = self._write(logdir, checkpoint, self._get_checkpoint_suffix(checkpoint))
+        self.last_checkpoints.append((path, batch_metrics))
+        self.metrics_history.append(batch_metrics)
+        self.truncate_checkpoints()
+        self._save_metric(logdir, self.process_metrics())
+
+    def on_stage_start(self, runner: Any) -> None:
+        if runner.logdir is None:
+            notify("IterationCheckpointCallback saves nothing without a logdir")
+        if self.stage_restart:
+            self._iteration_counter = 0
+
+    def on_batch_end(self, runner: Any) -> None:
+        self._iteration_counter += 1
+        if self._iteration_counter % self.period == 0 and runner.logdir is not None:
+            self._host = runner._host
+            self.process_checkpoint(
+                logdir=runner.logdir,
+                checkpoint=pack_runner(runner),
+                batch_metrics=runner.batch_metrics,
+            )
+
+    def on_stage_end(self, runner: Any) -> None:
+        self._host, source = DETACHED, self.load_on_stage_end
+        if source in ("best", "best_full") and resuming.exists(runner, source):
+            resuming.load_into(filename=source, runner=runner, load_full=source == "best_full")

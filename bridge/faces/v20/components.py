@@ -1,0 +1,111 @@
+"""Placing a stage's components, and their checkpoints in 20.x's layout."""
+
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+
+from bridge.callbacks import packing
+from bridge.errors import UnsupportedError, UsageError
+from bridge.faces.v20.callback import CallbackNode
+from bridge.faces.v20.release import quirks
+from bridge.notices import notify
+from bridge.runtime import checkpoint_io
+from bridge.runtime.host import DETACHED
+from bridge.utils.devices import get_device
+from bridge.utils.distributed import get_nn_from_ddp_module, get_rank
+from bridge.utils.misc import maybe_recursive_call
+
+_StrPath = str | os.PathLike[str]
+
+
+def settle_precision(settings: Mapping[str, Any] | None) -> None:
+    """Every request for AMP or Apex ends here."""
+    if asked := {name: value for name, value in (settings or {}).items() if value}:
+        notify(f"the settings {asked} are not applied: the run is in full precision")
+
+
+def distributed_cmd_run(
+    worker_fn: Callable[..., Any], distributed: bool = True, *args: Any, **kwargs: Any
+) -> None:
+    """Call `worker_fn`. As in Catalyst, `distributed` means nothing without several GPUs."""
+    if distributed and max(torch.cuda.device_count(), int(os.getenv("WORLD_SIZE", "1"))) > 1:
+        raise UnsupportedError("training in several processes is not supported")
+    worker_fn(*args, **kwargs)
+
+
+def process_components(
+    model: Any,
+    criterion: Any = None,
+    optimizer: Any = None,
+    scheduler: Any = None,
+    distributed_params: Mapping[str, Any] | None = None,
+    device: Any = None,
+) -> tuple[Any, Any, Any, Any, Any]:
+    """Move the model to the device, and return the components followed by that device."""
+    if model is None:
+        raise UsageError("there is no model", fix="name one under `model_params`, or pass `model=`")
+    settle_precision(distributed_params)
+    device = get_device() if device is None else torch.device(device)
+    return maybe_recursive_call(model, "to", device=device), criterion, optimizer, scheduler, device
+
+
+def filter_callbacks_by_node(callbacks: Any) -> Any:
+    """The callbacks that belong to this process."""
+    if (rank := get_rank()) < 0:
+        return callbacks.copy()
+    elsewhere = CallbackNode.worker if rank == 0 else CallbackNode.master
+    return type(callbacks)((key, it) for key, it in callbacks.items() if it.node != elsewhere)
+
+
+def pack_checkpoint(
+    model: Any = None,
+    criterion: Any = None,
+    optimizer: Any = None,
+    scheduler: Any = None,
+    **kwargs: Any,
+) -> dict[str, Any]:
+    """The state of each component, beside the other keyword arguments."""
+    if isinstance(model, dict) and quirks().nests_model_weights:
+        weights = {key: get_nn_from_ddp_module(it).state_dict() for key, it in model.items()}
+        model, kwargs = None, {**kwargs, "model_state_dict": weights}
+    return packing.pack_checkpoint(model, criterion, optimizer, scheduler, **kwargs)
+
+
+def unpack_checkpoint(
+    checkpoint: Mapping[str, Any],
+    model: Any = None,
+    criterion: Any = None,
+    optimizer: Any = None,
+    scheduler: Any = None,
+) -> None:
+    """Load the state of each component that is given, from either layout."""
+    packing.unpack_checkpoint(checkpoint, None, criterion, optimizer, scheduler)
+    if model is not None:
+        packing.load_weights(checkpoint, model)
+
+
+def save_checkpoint(
+    checkpoint: Any,
+    logdir: _StrPath,
+    suffix: str,
+    is_best: bool = False,
+    is_last: bool = False,
+    special_suffix: str = "",
+    saver_fn: Callable[[Any, str], Any] = torch.save,
+) -> str:
+    """Write `{suffix}.pth`, and its copies `best` and `last` if asked. Returns its path."""
+    if saver_fn is torch.save:
+        saver_fn = DETACHED.save
+    elif getattr(saver_fn, "__module__", None) != DETACHED.save.__module__:
+        os.makedirs(logdir, exist_ok=True)
+    copies = (name + special_suffix for name, it in (("best", is_best), ("last", is_last)) if it)
+    for stem in (suffix, *copies):
+        saver_fn(checkpoint, f"{logdir}/{stem}.pth")
+    return f"{logdir}/{suffix}.pth"
+
+
+def load_checkpoint(filepath: _StrPath) -> Any:
+    """Read a checkpoint onto the CPU."""
+    return checkpoint_io.load_checkpoint(filepath)

@@ -1,0 +1,81 @@
+"""The callbacks that an experiment adds to those that it is given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bridge.faces.v20.callback import check_callback_isinstance
+from bridge.faces.v20.callbacks import flow, logging, managers
+from bridge.faces.v20.callbacks.checkpoint import CheckpointCallback
+from bridge.faces.v20.callbacks.criterion import CriterionCallback
+from bridge.faces.v20.callbacks.optimizer import IOptimizerCallback, OptimizerCallback
+from bridge.faces.v20.callbacks.scheduler import ISchedulerCallback, SchedulerCallback
+from bridge.faces.v20.callbacks.stopping import CheckRunCallback
+from bridge.faces.v20.release import quirks
+
+_REPLACED_BY: Mapping[type, type] = {
+    OptimizerCallback: IOptimizerCallback,
+    SchedulerCallback: ISchedulerCallback,
+}
+
+
+def has_callback(callbacks: Mapping[Any, Any], kind: type) -> bool:
+    return any(check_callback_isinstance(it, kind) for it in callbacks.values())
+
+
+def _add(callbacks: Any, **defaults: tuple[type, Any]) -> Any:
+    for name, (kind, is_wanted) in defaults.items():
+        if is_wanted and not has_callback(callbacks, _REPLACED_BY.get(kind, kind)):
+            callbacks[name] = kind()
+    return callbacks
+
+
+def add_drivers(callbacks: Any, criterion: Any, optimizer: Any, scheduler: Any) -> Any:
+    return _add(
+        callbacks,
+        _criterion=(CriterionCallback, criterion),
+        _optimizer=(OptimizerCallback, optimizer),
+        _scheduler=(SchedulerCallback, scheduler),
+    )
+
+
+def add_default_callbacks(
+    callbacks: Any,
+    verbose: bool,
+    check_time: bool,
+    check_run: bool,
+    overfit: bool,
+    is_infer: bool,
+    is_logger: bool = False,
+    is_criterion: bool = False,
+    is_optimizer: bool = False,
+    is_scheduler: bool = False,
+) -> Any:
+    """Append each default of whose kind there is none yet, even inside a wrapper."""
+    trains, always = not is_infer, quirks().always_times_and_saves
+    _add(
+        callbacks,
+        _verbose=(logging.VerboseLogger, verbose),
+        _timer=(managers.TimerCallback, check_time or (trains and always)),
+        _check=(CheckRunCallback, check_run),
+        _overfit=(flow.BatchOverfitCallback, overfit),
+        _metrics=(managers.MetricManagerCallback, trains),
+        _validation=(managers.ValidationManagerCallback, trains),
+        _console=(logging.ConsoleLogger, trains),
+        _saver=(CheckpointCallback, trains and (is_logger or always)),
+        _tensorboard=(logging.TensorboardLogger, trains and is_logger),
+    )
+    if trains:
+        add_drivers(callbacks, is_criterion, is_optimizer, is_scheduler)
+    return _add(callbacks, _exception=(managers.ExceptionCallback, True))
+
+
+def process_callbacks(callbacks: Mapping[Any, Any], stage_index: int | None = None) -> None:
+    """Make a later stage's checkpoint callbacks start from the best weights, unless they differ."""
+    if not (stage_index or quirks().first_stage_loads_best):
+        return
+    for callback in callbacks.values():
+        if isinstance(callback, CheckpointCallback):
+            if callback.load_on_stage_start is None:
+                callback.load_on_stage_start = "best"
+            elif isinstance(callback.load_on_stage_start, dict):
+                callback.load_on_stage_start = {"model": "best", **callback.load_on_stage_start}
