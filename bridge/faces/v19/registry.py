@@ -12,6 +12,8 @@ from bridge.config.libraries import albumentations_names, smp_names
 from bridge.config.registry import BaseRegistry, factories_in
 from bridge.faces.v19.release import quirks
 
+Factory = Callable[..., Any]
+LateAddCallback = Callable[["Registry"], None]
 MetaFactory = Callable[[Any, tuple[Any, ...], Mapping[str, Any]], Any]
 
 

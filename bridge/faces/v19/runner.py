@@ -124,8 +124,17 @@ class Runner(ABC):
             return {}
         epoch = earlier.epoch + release.epochs_skipped_between_stages
         carried = {"step": earlier.step, "epoch": epoch}
-        if release.resumes_inside_stage and stage != next(iter(self.experiment.stages)):
+        first = next(iter(self.experiment.stages)) if release.resumes_inside_stage else stage
+        if stage != first:
             carried["resume"] = getattr(earlier, "resume", None)
+            if fields.get("resume") not in (
+                None,
+                self.experiment.get_state_params(first).get("resume"),
+            ):
+                notify(
+                    f"as in this Catalyst, `resume` of the stage `{stage}` is ignored; "
+                    "set it on its CheckpointCallback"
+                )
         return carried
 
     def _get_callbacks(self, stage: str) -> tuple[Any, Any]:

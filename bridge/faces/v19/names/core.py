@@ -23,7 +23,7 @@ NAMES = {
         dl.registry.Callback contrib.registry.Criterion contrib.registry.Model
         contrib.registry.Module contrib.registry.Optimizer contrib.registry.Scheduler
         SAMPLERS TRANSFORMS contrib.registry.Sampler contrib.registry.Transform
-        core.registry.Callback
+        core.registry.Callback Factory LateAddCallbak=LateAddCallback MetaFactory
     """,
     f"{_FACE}.callbacks.checkpoint": "BaseCheckpointCallback CheckpointCallback",
     f"{_FACE}.callbacks.iterations": "IterationCheckpointCallback=PeriodCheckpointCallback",
@@ -55,7 +55,7 @@ NAMES = {
     "bridge.config.parameters": "process_model_params",
     "bridge.config.records": """
         dump_environment get_environment_vars list_pip_packages dump_code dump_python_files
-        dump_base_experiment_code
+        dump_base_experiment_code dump_config=dump_environment
     """,
     "bridge.config.registry": "RegistryException=RegistryError",
     "bridge.runtime.events": "process_callbacks=sort_by_order process_callback=sort_by_order",
@@ -94,6 +94,11 @@ LEFT_OUT = {
     "AlchemyRunner SupervisedAlchemyRunner NeptuneRunner SupervisedNeptuneRunner": (
         "The service has closed. Use `SupervisedRunner`, with `--trainer.logger` for another."
     ),
+    "dl.__main__": "Use `python -m bridge fit CONFIG`.",
+    "dl.scripts.utils.prepare_modules": "Use `import_experiment_and_runner`.",
+    "get_val_from_metric process_epoch_metrics to_batch_metrics": "Read `state.metrics`.",
+    "list_conda_packages": "Run `conda list --export`.",
+    "rl2": "For reinforcement learning, use TorchRL or Stable-Baselines3.",
     "dl.fp16": "Use `torch.autocast`.",
     "dl.scripts.run": "Use `python -m bridge fit CONFIG`, or `bridge.fit(CONFIG)`.",
 }
