@@ -89,6 +89,7 @@ class WandbExperiment(WandbCurves):
     """Mixin: a runner that logs to the W&B run which `monitoring_params` describes."""
 
     state: Any
+    experiment: Any
     _tracker: WandbTracker | None = None
     _default_checkpoints: tuple[str, ...] = ()
     _keeps_logs = True
@@ -100,9 +101,9 @@ class WandbExperiment(WandbCurves):
         """By loader."""
         raise NotImplementedError
 
-    def run_experiment(self, experiment: Any, *args: Any, **kwargs: Any) -> Any:
+    def run_experiment(self, experiment: Any = None, *args: Any, **kwargs: Any) -> Any:
         """The run stays open afterwards, for the script's own `wandb.log`."""
-        self._tracker = None
+        experiment, self._tracker = experiment or self.experiment, None
         if experiment.logdir is not None or experiment.monitoring_params:
             self._pre_experiment_hook(experiment=experiment)
         result = super().run_experiment(experiment, *args, **kwargs)  # type: ignore[misc]

@@ -16,6 +16,9 @@ EXTRA_OF_LIBRARY = {
     "sklearn": "ml",
     "onnx": "onnx",
     "onnxruntime": "onnx",
+    "wandb": "wandb",
+    "mlflow": "mlflow",
+    "comet_ml": "comet",
 }
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bridge.compat import v22
+from bridge.compat import v21, v22
 from bridge.notices import BridgeWarning
 from tests.parts import training
 from tests.trackers.stores import mlflow_curves, mlflow_runs
@@ -54,3 +54,32 @@ def test_an_object_and_an_image_become_artifacts(mlflow):
     stored = {it.name: it for it in Path("store").glob("*/*/artifacts/*")}
     assert sorted(stored) == ["map_epoch-0000.png", "table"]
     assert pickle.loads(stored["table"].read_bytes()) == {"a": 1}
+
+
+def test_21_nests_a_run_for_each_stage_of_a_config(mlflow):
+    class Runner(v21.dl.SupervisedConfigRunner):
+        def get_loaders(self, stage):
+            return training()["loaders"]
+
+    keys = {"input_key": "logits", "target_key": "targets", "metric_key": "loss"}
+    stage = {
+        "criterion": {"_target_": "CrossEntropyLoss"},
+        "callbacks": {"loss": {"_target_": "CriterionCallback", **keys}},
+    }
+    config = {
+        "args": {"name": "whole"},
+        "model": {"_target_": "Linear", "in_features": 4, "out_features": 3},
+        "loggers": {"m": {"_target_": "MLflowLogger", "experiment": "digits"}},
+        "stages": {"first": {**stage, "num_epochs": 2}, "second": {**stage, "num_epochs": 1}},
+    }
+    Runner(config).run()
+    runs = mlflow_runs("digits")
+    assert {name: it.info.status for name, it in runs.items()} == dict.fromkeys(
+        ("whole", "first", "second"), "FINISHED"
+    )
+    for name, epochs in (("first", [1, 2]), ("second", [3])):
+        run = runs[name]
+        assert run.data.tags["mlflow.parentRunId"] == runs["whole"].info.run_id
+        assert list(mlflow_curves(run)["loss/valid/epoch"]) == epochs
+        assert run.data.params["num_epochs"] == str(len(epochs))
+        assert run.data.params["model/in_features"] == "4"

@@ -1,12 +1,13 @@
 """W&B in offline mode. Names and steps are those that the real releases wrote."""
 
 import pickle
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from bridge.compat import v19, v22
+from bridge.compat import releases, v19, v20, v21, v22
 from tests.parts import training
 from tests.trackers.stores import wandb_curves, wandb_records
 
@@ -124,3 +125,61 @@ def test_19_predicts_without_starting_a_run(wandb):
 def test_a_closed_service_names_what_to_use():
     with pytest.raises(NotImplementedError, match="WandbLogger"):
         v22.loggers.neptune.NeptuneLogger()
+
+
+@pytest.fixture
+def release():
+    """Selects a release for one test."""
+    before = releases.installed()
+    yield lambda name: releases.select(releases.find(name))
+    releases.select(before)
+
+
+def test_early_21_gives_each_batch_a_step_of_its_own(wandb, release):
+    release("21.05")
+    logger = v21.loggers.wandb.WandbLogger("digits", dir="here")
+    v21.dl.SupervisedRunner().train(**training(), num_epochs=2, loggers={"w": logger})
+    curves = wandb_curves("here")
+    assert list(curves["loss_batch/train"]) == TRAIN_SAMPLES
+    assert list(curves["loss_epoch/valid"]) == [52, 104]
+
+
+def test_the_step_grows_when_a_loaded_checkpoint_turns_the_counter_back(wandb):
+    logger = v21.loggers.wandb.WandbLogger("digits", dir="here")
+    for loss, samples in enumerate([40, 80, 80, 40, 120]):
+        logger.log_metrics({"loss": loss}, "loader", loader_key="train", global_sample_step=samples)
+    logger.close_log("experiment")
+    assert wandb_curves("here")["loss_epoch/train"] == {40: 0, 80: 1, 81: 2, 82: 3, 120: 4}
+
+
+def train_20(**options):
+    logger = v20.contrib.callbacks.wandb_logger.WandbLogger(project="digits", **options)
+    v20.dl.SupervisedRunner().train(**training(), num_epochs=2, logdir="logs", callbacks=[logger])
+    return wandb_curves("logs")
+
+
+def test_20_logs_the_chosen_metrics_by_the_epoch(wandb):
+    curves = train_20(metric_names=["loss"])
+    assert {name: list(it) for name, it in curves.items()} == {
+        "loss/train": [1, 2],
+        "loss/valid": [1, 2],
+    }
+    assert wandb.run is None
+
+
+def test_20_keeps_the_epochs_beside_the_batches(wandb):
+    curves = train_20(log_on_batch_end=True)
+    assert list(curves["loss/train_batch"]) == TRAIN_SAMPLES
+    assert list(curves["loss/valid_epoch"]) == [52, 104]
+
+
+def test_the_runner_of_20_03_logs_by_the_epoch(wandb, release):
+    release("20.03.3")
+    runner = import_module("bridge.compat.v20.contrib.dl.runner.wandb").SupervisedWandbRunner()
+    monitoring = {"project": "digits", "checkpoints_glob": ["best.pth"]}
+    runner.train(**training(), num_epochs=2, logdir="logs", monitoring_params=monitoring)
+    assert [it.name for it in Path(wandb.run.dir).glob("checkpoints/*")] == ["best.pth"]
+    wandb.finish()
+    curve = wandb_curves("logs")["loss/valid"]
+    assert list(curve) == [1, 2]
+    assert curve[2] == runner.state.epoch_metrics["valid_loss"]

@@ -24,7 +24,7 @@ class CometTracker:
         kind = _COMET_EXPERIMENTS[mode]
         if experiment_id is not None:
             kind, options = f"Existing{kind}", {**options, "previous_experiment": experiment_id}
-        if rank_zero_only.rank != 0:
+        if rank_zero_only.rank != 0:  # type: ignore[attr-defined]
             options = {**options, "disabled": True}
         self.experiment = getattr(require("comet_ml", "logging to Comet"), kind)(**options)
         self.experiment.log_other("Created from", "Catalyst")

@@ -10,9 +10,3 @@ UNTIL = {
     }
     for last, kind in (("19.10.2", "Underscore"), ("20.01.1", "Uploading"))
 }
-
-LEFT_OUT = {
-    "AlchemyRunner SupervisedAlchemyRunner NeptuneRunner SupervisedNeptuneRunner": (
-        "Use SupervisedRunner, which logs to TensorBoard, or SupervisedWandbRunner."
-    ),
-}
