@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+from collections.abc import Callable
 from enum import IntFlag
 from typing import Any
 
@@ -56,6 +59,23 @@ class CallbackScope(IntFlag):
     Experiment = experiment = 1
 
 
+def _also_as_state(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def renaming(*args: Any, **kwargs: Any) -> Any:
+        if "state" in kwargs:
+            kwargs["runner"] = kwargs.pop("state")
+        return method(*args, **kwargs)
+
+    return renaming
+
+
+def _accept_state_keyword(kind: type) -> None:
+    """Subclasses from before 20.06 call the built-in callbacks' methods with `state=`."""
+    for name, method in list(vars(kind).items()):
+        if inspect.isfunction(method) and "runner" in inspect.signature(method).parameters:
+            setattr(kind, name, _also_as_state(method))
+
+
 class ICallback:
     """The events of a run. Each gets the runner, or before 20.06 its state."""
 
@@ -72,8 +92,16 @@ class ICallback:
     def on_exception(self, runner: Any) -> None: ...
 
 
+_accept_state_keyword(ICallback)
+
+
 class Callback(ICallback):
     """A listener with a place in the order."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("bridge."):
+            _accept_state_keyword(cls)
 
     def __init__(
         self,
@@ -95,7 +123,7 @@ class CallbackWrapper(Callback):
         if not isinstance(base_callback, Callback):
             raise UsageError(f"only a callback can be wrapped, not {type(base_callback).__name__}")
         super().__init__(base_callback.order, base_callback.node, base_callback.scope)
-        self.callback = base_callback
+        self.callback: Any = base_callback
         self._is_enabled = enable_callback
 
     def _pass_on(self, event: str, runner: Any) -> None:

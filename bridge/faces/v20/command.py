@@ -86,7 +86,7 @@ def _check_shape(config: Config) -> None:
         if not isinstance(level, Mapping | None):
             raise config.error(("stages", name), f"`{name}` must be a mapping, not {level!r}")
         for key in sections if level and name not in sections else ():
-            if not isinstance(level.get(key), Mapping | None):
+            if not isinstance((level or {}).get(key), Mapping | None):
                 raise config.error(("stages", name, key), f"`{key}` must be a mapping")
 
 

@@ -19,6 +19,7 @@ from bridge.faces.v20 import defaults, registry, resuming
 from bridge.faces.v20.callbacks.optimizer import IOptimizerCallback
 from bridge.faces.v20.components import unpack_checkpoint
 from bridge.faces.v20.experiment import IExperiment
+from bridge.faces.v20.functional import continue_optimizer
 from bridge.faces.v20.loaders import get_loaders_from_params
 from bridge.faces.v20.release import quirks
 from bridge.faces.v20.transforms import FieldByField, WholeSample, build_transform
@@ -54,7 +55,7 @@ class ConfigExperiment(IExperiment):
     ]
 
     def __init__(self, config: Mapping[str, Any]) -> None:
-        self._config: Any = copy.deepcopy(config)
+        self._config: dict[str, Any] = dict(copy.deepcopy(config))
         args = self._config.get("args") or {}
         self._trial: Any = None
         self._initial_seed = args.get("seed", 42)
@@ -62,7 +63,7 @@ class ConfigExperiment(IExperiment):
         self._verbose, self._check_time, self._check_run, self._overfit = flags
         self._prepare_logdir()
         shared = copy.deepcopy(args), {"logdir": self._logdir}
-        self._config["stages"] = _with_one_name(self._config["stages"], *shared)
+        self._config.update(stages=_with_one_name(self._config["stages"], *shared))
         self.stages_config = self._get_stages_config(self._config["stages"])
 
     def _prepare_logdir(self) -> None:
@@ -175,11 +176,7 @@ class ConfigExperiment(IExperiment):
         groups = take_parameter_groups(model, params, data.get("batch_size", 1) * gpus)
         optimizer = _build(registry.OPTIMIZERS, params, params=groups)
         if continues:
-            checkpoint = resuming.read(self, "best_full")
-            unpack_checkpoint(checkpoint, optimizer=optimizer if key is None else {key: optimizer})
-            del params["optimizer"]
-            for group in optimizer.param_groups:  # erases the layerwise options, as in Catalyst
-                group.update(params)
+            continue_optimizer(optimizer, resuming.read(self, "best_full"), key, params)
         return optimizer
 
     def get_optimizer(self, stage: str, model: Any) -> Any:
@@ -218,7 +215,7 @@ class ConfigExperiment(IExperiment):
         return transform if isinstance(transform, FieldByField) else WholeSample(transform)
 
     def get_loaders(self, stage: str, epoch: int | None = None) -> OrderedDict[str, Any]:
-        fixed = {"get_datasets_fn": self.get_datasets, "initial_seed": self.initial_seed}
+        fixed: Any = {"get_datasets_fn": self.get_datasets, "initial_seed": self.initial_seed}
         return get_loaders_from_params(**self.__section(stage, "data") | fixed, stage=stage)
 
     @staticmethod

@@ -4,9 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from bridge.faces.v20.callback import check_callback_isinstance
-from bridge.faces.v20.callbacks import flow, logging, managers
 from bridge.faces.v20.callbacks.checkpoint import CheckpointCallback
 from bridge.faces.v20.callbacks.criterion import CriterionCallback
+from bridge.faces.v20.callbacks.flow import BatchOverfitCallback
+from bridge.faces.v20.callbacks.logging import ConsoleLogger, TensorboardLogger, VerboseLogger
+from bridge.faces.v20.callbacks.managers import (
+    ExceptionCallback,
+    MetricManagerCallback,
+    TimerCallback,
+    ValidationManagerCallback,
+)
 from bridge.faces.v20.callbacks.optimizer import IOptimizerCallback, OptimizerCallback
 from bridge.faces.v20.callbacks.scheduler import ISchedulerCallback, SchedulerCallback
 from bridge.faces.v20.callbacks.stopping import CheckRunCallback
@@ -54,19 +61,19 @@ def add_default_callbacks(
     trains, always = not is_infer, quirks().always_times_and_saves
     _add(
         callbacks,
-        _verbose=(logging.VerboseLogger, verbose),
-        _timer=(managers.TimerCallback, check_time or (trains and always)),
+        _verbose=(VerboseLogger, verbose),
+        _timer=(TimerCallback, check_time or (trains and always)),
         _check=(CheckRunCallback, check_run),
-        _overfit=(flow.BatchOverfitCallback, overfit),
-        _metrics=(managers.MetricManagerCallback, trains),
-        _validation=(managers.ValidationManagerCallback, trains),
-        _console=(logging.ConsoleLogger, trains),
+        _overfit=(BatchOverfitCallback, overfit),
+        _metrics=(MetricManagerCallback, trains),
+        _validation=(ValidationManagerCallback, trains),
+        _console=(ConsoleLogger, trains),
         _saver=(CheckpointCallback, trains and (is_logger or always)),
-        _tensorboard=(logging.TensorboardLogger, trains and is_logger),
+        _tensorboard=(TensorboardLogger, trains and is_logger),
     )
     if trains:
         add_drivers(callbacks, is_criterion, is_optimizer, is_scheduler)
-    return _add(callbacks, _exception=(managers.ExceptionCallback, True))
+    return _add(callbacks, _exception=(ExceptionCallback, True))
 
 
 def process_callbacks(callbacks: Mapping[Any, Any], stage_index: int | None = None) -> None:

@@ -8,6 +8,7 @@ from bridge.errors import UsageError
 from bridge.faces.v20.callbacks.criterion import CriterionCallback
 from bridge.faces.v20.callbacks.phases import PhaseBatchWrapperCallback, PhaseManagerCallback
 from bridge.faces.v20.experiment import Experiment
+from bridge.faces.v20.metrics.base import MetricCallback
 from bridge.faces.v20.runner import Runner
 from bridge.faces.v20.state import State
 
@@ -195,3 +196,23 @@ class GradientPenaltyCallback(CriterionCallback):
         conditions = [state.input[key] for key in self.condition_keys]
         values = *rows, state.model[self.critic_model_key], conditions
         return self._criterion(**dict(zip(self.__keywords, values, strict=True)))
+
+
+class WassersteinDistanceCallback(MetricCallback):
+    """How much higher the critic rates real rows than fake ones, on average."""
+
+    def __init__(
+        self,
+        prefix: str = "wasserstein_distance",
+        real_validity_output_key: str = "real_validity",
+        fake_validity_output_key: str = "fake_validity",
+        multiplier: float = 1.0,
+    ) -> None:
+        keys = {
+            real_validity_output_key: "real_validity",
+            fake_validity_output_key: "fake_validity",
+        }
+        super().__init__(prefix, self.get_wasserstein_distance, {}, keys, multiplier)
+
+    def get_wasserstein_distance(self, real_validity: Any, fake_validity: Any) -> Any:
+        return real_validity.mean() - fake_validity.mean()

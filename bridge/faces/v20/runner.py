@@ -231,7 +231,7 @@ class Runner(IStageBasedRunner):
             self.model = model
         components.settle_precision(_resolve_bool_fp16(fp16))
         batch = next(iter(loader)) if batch is None else batch
-        options = {"method_name": method_name, "mode": mode, "requires_grad": requires_grad}
+        options: Any = {"method_name": method_name, "mode": mode, "requires_grad": requires_grad}
         traced = self.__trace_on(device or self.device or "cpu", batch, predict_params, options)
         if logdir is not None:
             name = get_trace_name(**options)

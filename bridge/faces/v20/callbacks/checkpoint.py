@@ -9,6 +9,7 @@ from bridge.callbacks.ranking import beats, rerank
 from bridge.errors import UsageError, suggest
 from bridge.faces.v20 import resuming
 from bridge.faces.v20.callbacks.saving import BaseCheckpointCallback, listing, pack_runner
+from bridge.faces.v20.release import quirks
 from bridge.runtime.console import say
 from bridge.runtime.host import DETACHED
 
@@ -34,6 +35,9 @@ class CheckpointCallback(BaseCheckpointCallback):
         load_on_stage_end: Any = None,
     ) -> None:
         super().__init__(metrics_filename)
+        if not quirks().callback_loads_best and load_on_stage_end is None:
+            # Until 20.05 there was no `load_on_stage_start`, and the other came fifth.
+            load_on_stage_start, load_on_stage_end = None, load_on_stage_start
         for source in (load_on_stage_start, load_on_stage_end):
             if isinstance(source, str) and source not in resuming.NAMED:
                 raise UsageError(

@@ -104,7 +104,8 @@ class OptimizerCallback(IOptimizerCallback):
     def __step(self) -> None:
         # 20.12 changed the default and the signature that users override together.
         decays = {"optimizer_wds": self._optimizer_wd} if quirks().decouples_weight_decay else {}
-        self.grad_step(optimizer=self._optimizer, **decays, grad_clip_fn=self.grad_clip_fn)
+        step = self.grad_step  # type: ignore[misc]
+        step(optimizer=self._optimizer, **decays, grad_clip_fn=self.grad_clip_fn)
         if self.use_fast_zero_grad:
             zero_grad(self._optimizer)
         else:

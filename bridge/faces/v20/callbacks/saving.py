@@ -57,11 +57,17 @@ class BaseCheckpointCallback(resuming.ICheckpointCallback):
     def _save_metric(self, logdir: Any, metrics: Mapping[str, Any]) -> None:
         self.save_metric(logdir, metrics)
 
-    def _write(self, logdir: Any, checkpoint: Any, stem: str, *copying: Any) -> str:
-        folder = Path(logdir, "checkpoints")
-        return components.save_checkpoint(
-            checkpoint, folder, stem, *copying, saver_fn=self._host.save
-        )
+    def _write(
+        self,
+        logdir: Any,
+        checkpoint: Any,
+        stem: str,
+        is_best: bool = False,
+        is_last: bool = False,
+        ending: str = "",
+    ) -> str:
+        folder, save = Path(logdir, "checkpoints"), self._host.save
+        return components.save_checkpoint(checkpoint, folder, stem, is_best, is_last, ending, save)
 
     def on_exception(self, runner: Any) -> None:
         if runner.logdir is None or runner.exception is None:

@@ -26,7 +26,10 @@ NAMES = {
     f"{_FACE}.loop": "RunnerException",
     f"{_FACE}.runner": "dl.Runner runners.Runner _resolve_bool_fp16",
     f"{_FACE}.supervised": "SupervisedRunner MultiSupervisedRunner",
-    f"{_FACE}.gan": "GanExperiment GanRunner GanState MultiPhaseRunner GradientPenaltyCallback",
+    f"{_FACE}.gan": """
+        GanExperiment GanRunner GanState MultiPhaseRunner GradientPenaltyCallback
+        WassersteinDistanceCallback
+    """,
     f"{_FACE}.experiment": """
         IExperiment _Experiment=IExperiment StageBasedExperiment=IExperiment
         _StageBasedExperiment=IExperiment dl.core.Experiment=IExperiment
@@ -76,9 +79,19 @@ NAMES = {
     """,
     f"{_FACE}.callbacks.stopping": "CheckRunCallback EarlyStoppingCallback",
     "bridge.faces.v19.callbacks.phases": "Phase",
-    "bridge.config.files": "_load_ordered_yaml=load_ordered_yaml",
+    "bridge.config.files": "_load_ordered_yaml=load_ordered_yaml load_config save_config",
     "bridge.config.merging": "merge_dicts",
     "bridge.config.parameters": "process_model_params",
+    f"{_FACE}.functional": """
+        do_lr_linear_scaling get_model_parameters load_optimizer_from_checkpoint FILTER_FN LOADERS
+        Factory LateAddCallbak=LateAddCallback
+    """,
+    "bridge.faces.v19.registry": "MetaFactory",
+    "bridge.faces.v19.metric_manager": "MetricManager",
+    "bridge.utils.aliases": """
+        StateCriterion=RunnerCriterion StateModel=RunnerModel StateOptimizer=RunnerOptimizer
+        StateScheduler=RunnerScheduler
+    """,
     "bridge.config.expdir": "import_module",
     "bridge.config.records": """
         dump_environment get_environment_vars list_pip_packages dump_code dump_python_files
@@ -94,7 +107,12 @@ NAMES = {
 UNTIL = {"20.03.2": {f"{_FACE}.callback": "CallbackOrder=FirstCallbackOrder"}}
 
 LEFT_OUT = {
-    "dl.scripts.run": "Use `python -m bridge fit CONFIG`, or `bridge.fit(CONFIG)`.",
+    "dl.scripts.tune": "Call `bridge.fit` from an Optuna objective.",
+    "rl2": "For reinforcement learning, use TorchRL or Stable-Baselines3.",
+    "OrderedLoader construct_mapping": "Call `catalyst.utils.load_config(path, ordered=True)`.",
+    "MultiKeyMetricCallback": "Use MetricCallback, with dicts as its keys.",
+    "list_conda_packages": "Run `conda list --export`.",
+    "dl.scripts.run dl.__main__": "Use `python -m bridge fit CONFIG`, or `bridge.fit(CONFIG)`.",
     "dl.scripts.hydra_run experiments.hydra_config utils.hydra_config": (
         "Write the composed config to a file, and use ConfigExperiment with `bridge fit`."
     ),
