@@ -49,6 +49,9 @@ class Quirks:
     scheduled_a_copy: bool = False
     """A config's scheduler got a copy of the optimizer. bridge gives it the real one, and warns."""
 
+    used_up_loader_params: bool = True
+    """Stages that share them by a YAML alias lost them after the first. bridge warns."""
+
     contrib_under_nn: bool = True
     """The registry takes its layers, losses, optimizers and schedulers from `contrib.nn`."""
 
@@ -75,6 +78,7 @@ CHANGES: dict[str, dict[str, Any]] = {
     "21.03.1": {},
     "21.03.2": {},
     "21.04": {
+        "used_up_loader_params": False,
         "csv_in_subfolder": True,
         "board_batch_counter": "global_sample_step",
         "board_writes_at_loader_end": True,

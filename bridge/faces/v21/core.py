@@ -220,7 +220,7 @@ class IRunner(ICallback, ILogger, ABC):
 
     # Events
 
-    def on_experiment_start(self, runner: IRunner) -> None:
+    def on_experiment_start(self, runner: Any) -> None:
         self.run_key = self.name
         self.global_epoch_step = self.global_batch_step = self.global_sample_step = 0
         self.exception, self.need_early_stop = None, False
@@ -228,7 +228,7 @@ class IRunner(ICallback, ILogger, ABC):
         self.loggers = self.get_loggers()
         self.log_hparams(hparams=self.hparams, scope="experiment")
 
-    def on_stage_start(self, runner: IRunner) -> None:
+    def on_stage_start(self, runner: Any) -> None:
         self.is_infer_stage = self.stage_key.startswith("infer")
         own, imposed = self.get_stage_len(stage=self.stage_key), self._imposed_stage_len
         self.stage_epoch_len = own if imposed is None else imposed
@@ -238,7 +238,7 @@ class IRunner(ICallback, ILogger, ABC):
         self._setup_callbacks()
         self.log_hparams(hparams=self.hparams, scope="stage")
 
-    def on_epoch_start(self, runner: IRunner) -> None:
+    def on_epoch_start(self, runner: Any) -> None:
         self.global_epoch_step += 1
         self.stage_epoch_step += 1
         self.epoch_metrics = defaultdict(None, _epoch_={})
@@ -246,7 +246,7 @@ class IRunner(ICallback, ILogger, ABC):
             _refuse_empty(name, loader)
         self.__reseed()
 
-    def on_loader_start(self, runner: IRunner) -> None:
+    def on_loader_start(self, runner: Any) -> None:
         name, loader = self.loader_key, self.loader
         _refuse_empty(name, loader)
         self.is_train_loader, self.is_valid_loader = map(name.startswith, ("train", "valid"))
@@ -263,7 +263,7 @@ class IRunner(ICallback, ILogger, ABC):
         set_sampler_epoch(loader, self.stage_epoch_step)
         self.loader = self.engine.autocast_loader(loader)
 
-    def on_batch_start(self, runner: IRunner) -> None:
+    def on_batch_start(self, runner: Any) -> None:
         self.batch = self.engine.sync_device(tensor_or_module=self.batch)
         size = measured_batch_size(self.batch)
         self.batch_size = (self.loader_batch_size or 1) if size is None else size
@@ -273,32 +273,32 @@ class IRunner(ICallback, ILogger, ABC):
                 setattr(self, counter, getattr(self, counter) + count * self.engine.world_size)
         self.batch_metrics = defaultdict(None)
 
-    def on_batch_end(self, runner: IRunner) -> None:
+    def on_batch_end(self, runner: Any) -> None:
         if quirks().batch_metrics_become_tensors:
             self.batch_metrics = {name: _as_tensor(it) for name, it in self.batch_metrics.items()}
         self.log_metrics(metrics=self.batch_metrics, scope="batch")
 
-    def on_loader_end(self, runner: IRunner) -> None:
+    def on_loader_end(self, runner: Any) -> None:
         self.log_metrics(metrics=self.loader_metrics, scope="loader")
         metrics = self.loader_metrics
         self.epoch_metrics[self.loader_key] = {**metrics, **numeric_items(metrics)}
 
-    def on_epoch_end(self, runner: IRunner) -> None:
+    def on_epoch_end(self, runner: Any) -> None:
         self.log_metrics(metrics=self.epoch_metrics, scope="epoch")
         self.flush_log()
 
-    def on_stage_end(self, runner: IRunner) -> None:
+    def on_stage_end(self, runner: Any) -> None:
         if quirks().stage_end_drops_callbacks:
             self.callbacks, self.loaders = {}, {}
         self.engine.deinit_components(**{"runner": self} if quirks().deinit_takes_runner else {})
         if quirks().closes_logs_by_scope:
             self.close_log(scope="stage")
 
-    def on_experiment_end(self, runner: IRunner) -> None:
+    def on_experiment_end(self, runner: Any) -> None:
         self.flush_log()
         self.close_log(**{"scope": "experiment"} if quirks().closes_logs_by_scope else {})
 
-    def on_exception(self, runner: IRunner) -> None:
+    def on_exception(self, runner: Any) -> None:
         raise self.exception
 
     def _run_event(self, event: str) -> None:

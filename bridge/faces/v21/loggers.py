@@ -135,8 +135,11 @@ class RunTable:
 
     def _text(self, rows: list[Any]) -> bytes:
         text = io.StringIO()
-        lines = ([step, *(cells.get(name, "") for name in self._columns)] for step, cells in rows)
-        csv.writer(text, lineterminator="\n").writerows(lines)
+        writer = csv.writer(text, lineterminator="\n")
+        for step, cells in rows:
+            # As in Catalyst, a row ends at its last value.
+            width = max((n for n, name in enumerate(self._columns, 1) if name in cells), default=0)
+            writer.writerow([step, *(cells.get(name, "") for name in self._columns[:width])])
         return text.getvalue().encode("utf-8", "backslashreplace")
 
 

@@ -140,6 +140,8 @@ class ConfigRunner(IRunner):
 
     def get_loaders(self, stage: str) -> Mapping[str, Any]:
         params = self._read_section("stages", stage, "loaders")
+        if quirks().used_up_loader_params:
+            self.__warn_of_shared_params(stage)
         if not quirks().nested_targets:
             source = functools.partial(self.get_datasets, stage=stage)
             return loaders_from({**params, "datasets_fn": source}, self.seed)
@@ -147,6 +149,17 @@ class ConfigRunner(IRunner):
             return loaders
         params["datasets"] = self.get_datasets(stage=stage)
         return loaders_from({**params, "samplers": self.get_samplers(stage=stage)}, self.seed)
+
+    def __warn_of_shared_params(self, stage: str) -> None:
+        stages = self._plain_config()["stages"]
+        names = self.stages[: self.stages.index(stage) + 1]
+        *earlier, own = (stages[name].get("loaders") or {} for name in names)
+        for key in ("loaders_params", "samplers_params"):
+            if own.get(key) and any(it.get(key) is own[key] for it in earlier):
+                notify(
+                    f"`{key}` apply to every stage that shares them by an alias; "
+                    "this release used them in the first alone, so results differ"
+                )
 
     # Model, criterion, optimizer and scheduler
 
@@ -239,7 +252,7 @@ class ConfigRunner(IRunner):
         return callbacks
 
 
-class SupervisedConfigRunner(ISupervisedRunner, ConfigRunner):  # type: ignore[misc]
+class SupervisedConfigRunner(ISupervisedRunner, ConfigRunner):
     """Features in, logits out."""
 
     def __init__(
@@ -254,7 +267,7 @@ class SupervisedConfigRunner(ISupervisedRunner, ConfigRunner):  # type: ignore[m
         ConfigRunner.__init__(self, config)
 
 
-class SelfSupervisedConfigRunner(ISelfSupervisedRunner, ConfigRunner):  # type: ignore[misc]
+class SelfSupervisedConfigRunner(ISelfSupervisedRunner, ConfigRunner):
     """Runs each encoder on two augmented views and the original."""
 
     def __init__(

@@ -71,7 +71,7 @@ class HydraRunner(ConfigRunner):
         return datasets or super().get_datasets(stage)
 
 
-class SupervisedHydraRunner(ISupervisedRunner, HydraRunner):  # type: ignore[misc]
+class SupervisedHydraRunner(ISupervisedRunner, HydraRunner):
     """Features in, logits out."""
 
     def __init__(

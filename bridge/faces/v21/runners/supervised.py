@@ -23,7 +23,7 @@ class _MergingRunner(IRunner):
     forward: Any
     _process_batch: Any
 
-    def on_batch_start(self, runner: IRunner) -> None:
+    def on_batch_start(self, runner: Any) -> None:
         self.batch = self._process_batch(self.batch)
         super().on_batch_start(runner)
 

@@ -1,0 +1,5 @@
+import torch
+
+# PyTorch gained a HuberLoss later, and the registry refuses a second one of that name.
+del torch.nn.modules.HuberLoss
+torch.nn.modules.__all__.remove("HuberLoss")
