@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format parity record
+.PHONY: demo test lint format parity record docs
 
 demo: $(VENV)/.runs
 	$(BIN)/python -m bridge fit configs/digits/config.yml
@@ -18,6 +18,9 @@ lint: $(VENV)/.tests
 format: $(VENV)/.tests
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+docs: $(VENV)/.tests
+	$(BIN)/python -m tests.compat.support
 
 # CASE is a case, or any folder above cases.
 CASE ?= tests/parity/cases
