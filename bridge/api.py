@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bridge.compat import hook, releases
 from bridge.errors import UsageError
+from bridge.runtime import options  # noqa: F401  notes the working folder before a script moves
 
 if TYPE_CHECKING:
     from lightning.pytorch import LightningModule

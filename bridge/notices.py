@@ -1,5 +1,6 @@
 """Notices about a kept quirk that surprises, or a fix that changes a result."""
 
+import os
 import sys
 import warnings
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ def notify(message: str) -> None:
         warnings.warn(message, BridgeWarning, stacklevel=1)
     elif message not in printed:
         printed.add(message)
+        if os.environ.get("LOCAL_RANK", "0") != "0":
+            return
         from tqdm import tqdm  # slow to import, and `--help` needs none
 
         tqdm.write(f"bridge: warning: {message}", file=sys.stderr)

@@ -51,7 +51,7 @@ def _become(words, cwd, env, outputs):
     is_module = words[0] == "-m"
     first = cwd if is_module else os.path.dirname(os.path.abspath(words[0]))
     sys.path[:1] = [first, *filter(None, env.get("PYTHONPATH", "").split(os.pathsep))]
-    sys.argv = words[is_module:]
+    sys.argv, sys.orig_argv = words[is_module:], [sys.executable, *words]
     if is_module:
         runpy.run_module(words[1], run_name="__main__", alter_sys=True)
     else:

@@ -8,6 +8,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from bridge.errors import UsageError
+from bridge.runtime import precision
 from bridge.utils.optimizers import get_optimizer_momentum
 
 Clip = Callable[[Iterable[nn.Parameter]], Any]
@@ -46,8 +47,9 @@ def put_weight_decay(optimizer: Optimizer, decays: Iterable[float]) -> None:
 
 def step_group_by_group(optimizer: Optimizer, decays: Iterable[float], clip: Clip | None) -> None:
     """Decay and clip each parameter group by itself, then step."""
+    is_skipped = precision.running().overflowed(optimizer)
     for group, decay in zip(optimizer.param_groups, decays, strict=False):
-        for parameter in group["params"] if decay > 0 else ():
+        for parameter in group["params"] if decay > 0 and not is_skipped else ():
             # Not in place: a `state_dict()` that a user kept as a snapshot stayed as it was.
             parameter.data = parameter.data.add(parameter.data, alpha=-decay * group["lr"])
         if clip is not None:

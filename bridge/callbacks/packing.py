@@ -6,7 +6,11 @@ from typing import Any
 import torch
 
 from bridge.errors import BridgeError, suggest
+from bridge.runtime import precision
 from bridge.utils.distributed import get_nn_from_ddp_module
+
+# Named so that it goes wherever the optimizer's state goes.
+_SCALER = "optimizer_scaler_state_dict"
 
 
 class CheckpointMismatchError(BridgeError, KeyError, RuntimeError):
@@ -39,7 +43,10 @@ def pack_checkpoint(
         "optimizer": optimizer,
         "scheduler": scheduler,
     }
-    return kwargs | {name: member.state_dict() for name, member in _entries(components)}
+    states = {name: member.state_dict() for name, member in _entries(components)}
+    if optimizer is not None and (scaler := precision.running().scaler) is not None:
+        states[_SCALER] = scaler.state_dict()
+    return kwargs | states
 
 
 def unpack_checkpoint(
@@ -56,6 +63,9 @@ def unpack_checkpoint(
         "optimizer": optimizer,
         "scheduler": scheduler,
     }
+    scaler = precision.running().scaler
+    if optimizer is not None and scaler is not None and _SCALER in checkpoint:
+        scaler.load_state_dict(checkpoint[_SCALER])
     for name, member in _entries(components):
         if name in checkpoint:
             load_state(member, checkpoint[name], name)

@@ -1,15 +1,21 @@
 """`bridge fit`: train from config files, with the flags of the release's own command."""
 
 import argparse
+import copy
 import importlib
 from collections.abc import Mapping
 from typing import Any
 
-from bridge.cli.options import TRAINER_PREFIX, Parser, install_release, take_trainer_option
+from bridge.cli.options import (
+    TRAINER_PREFIX,
+    Parser,
+    install_release,
+    take_trainer_option,
+    under_trainer_options,
+)
 from bridge.compat.detection import detect_config
 from bridge.config.config import Config
 from bridge.errors import UsageError, suggest
-from bridge.runtime.options import trainer_options
 
 SUMMARY = "train from Catalyst config files"
 
@@ -27,19 +33,24 @@ def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
         vars(flags).pop("catalyst"), lambda: detect_config(config, vars(flags).get("expdir"))
     )
     command = importlib.import_module(f"bridge.faces.v{release.generation}.command")
-    with trainer_options({**from_words, **(trainer or {})}):
+    block = config.data.get("trainer") or {}
+    if not isinstance(block, Mapping):
+        raise config.error(("trainer",), "`trainer` must be a mapping of the Trainer's arguments")
+    with under_trainer_options(
+        [*copy.deepcopy(block).items(), *from_words, *(trainer or {}).items()]
+    ):
         return command.fit(config, flags, [*unknown, *overrides])
 
 
-def _split(words: list[str], parser: Parser) -> tuple[list[str], list[str], dict[str, Any]]:
+def _split(words: list[str], parser: Parser) -> tuple[list[str], list[str], list[Any]]:
     """Take out overrides and Trainer options, which argparse would mistake or abbreviate."""
-    ours, overrides, trainer = [], [], {}
+    ours, overrides, trainer = [], [], []
     rest = list(words)
     while rest:
         word = rest.pop(0)
         name, has_value, _ = word.partition("=")
         if word.startswith(TRAINER_PREFIX):
-            trainer.update(take_trainer_option(word, rest))
+            trainer.append(take_trainer_option(word, rest))
         elif word.startswith("--") and has_value and name not in parser.flags:
             overrides.append(word)
         else:

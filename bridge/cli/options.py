@@ -1,15 +1,19 @@
 """The options that `fit` and `run` share."""
 
 import argparse
+import contextlib
+import functools
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
-
-import yaml
 
 from bridge.compat import hook, releases
 from bridge.compat.detection import Detection
+from bridge.config.reading import parse_yaml
+from bridge.config.trainer import add_option, build_option
 from bridge.errors import BridgeError
+from bridge.runtime.options import trainer_options
 
 TRAINER_PREFIX = "--trainer."
 
@@ -47,7 +51,8 @@ def install_release(spelling: str | None, detect: Callable[[], Detection]) -> re
         release = releases.find(spelling)
     else:
         detection = detect()
-        print(f"bridge: {detection}", file=sys.stderr, flush=True)
+        if os.environ.get("RANK", "0") == "0":
+            print(f"bridge: {detection}", file=sys.stderr, flush=True)
         release = detection.release
     hook.install(release)
     return release
@@ -63,12 +68,41 @@ def take_value(word: str, following: list[str]) -> tuple[str, str]:
     return name, following.pop(0)
 
 
-def take_trainer_option(word: str, following: list[str]) -> dict[str, Any]:
+def take_trainer_option(word: str, following: list[str]) -> tuple[str, Any]:
     """Read one `--trainer.NAME VALUE`. The value is YAML, as it is for LightningCLI."""
     name, text = take_value(word, following)
+    # YAML would read the duration 00:01:30:00 as a number in base 60.
+    is_duration = ":" in text and text.replace(":", "").isdigit()
+    value = text if is_duration else parse_yaml(text, name)[0]
+    return name.removeprefix(TRAINER_PREFIX).replace("-", "_"), value
+
+
+@contextlib.contextmanager
+def under_trainer_options(given: Iterable[tuple[str, Any]]) -> Iterator[None]:
+    """Apply options, later ones winning, and start the ranks that they ask for."""
+    options: dict[str, Any] = {}
+    for name, value in given:
+        add_option(options, name, value)
+    if {"devices", "num_nodes"} & options.keys():
+        from bridge.runtime.trainer import start_ranks
+
+        start_ranks(options)
+
+    @functools.cache
+    def logger() -> Any:
+        return build_option("logger", options["logger"])
+
+    def make() -> dict[str, Any]:
+        return {
+            key: logger() if key == "logger" else build_option(key, it)
+            for key, it in options.items()
+        }
+
     try:
-        # YAML would read the duration 00:01:30:00 as a number in base 60.
-        value = text if text.replace(":", "").isdigit() and ":" in text else yaml.safe_load(text)
-    except yaml.YAMLError:
-        raise BridgeError(f"the value of {name} is not valid YAML: {text}") from None
-    return {name.removeprefix(TRAINER_PREFIX).replace("-", "_"): value}
+        with trainer_options(make):
+            yield
+    except BaseException as error:
+        succeeded = isinstance(error, SystemExit) and not error.code
+        if not succeeded and (processes := sys.modules.get("bridge.runtime.processes")):
+            processes.stop()
+        raise

@@ -14,11 +14,11 @@ from bridge.cli.options import (
     install_release,
     take_trainer_option,
     take_value,
+    under_trainer_options,
 )
 from bridge.compat.detection import detect_scripts
 from bridge.compat.detection.code import files_of
 from bridge.errors import BridgeError
-from bridge.runtime.options import trainer_options
 
 SUMMARY = "run a script or module that imports catalyst"
 
@@ -28,14 +28,14 @@ def main(words: list[str]) -> None:
     if not options.module:
         _check_script(Path(options.script))
     install_release(options.catalyst, lambda: detect_scripts(_files_to_run(options)))
-    with trainer_options(trainer):
+    with under_trainer_options(trainer):
         if options.module:
             _run_module(options.module, arguments)
         else:
             _run_script(Path(options.script), arguments)
 
 
-def _parse(words: list[str]) -> tuple[argparse.Namespace, dict[str, Any], list[str]]:
+def _parse(words: list[str]) -> tuple[argparse.Namespace, list[Any], list[str]]:
     """Our options, the Trainer's, and the words after the script, which are all its own."""
     parser = Parser(
         "run",
@@ -46,12 +46,12 @@ def _parse(words: list[str]) -> tuple[argparse.Namespace, dict[str, Any], list[s
     target.add_argument("script", nargs="?", metavar="SCRIPT", help="a Python file")
     target.add_argument("-m", dest="module", metavar="MODULE", help="a module, as for `python -m`")
     ours: list[str] = []
-    trainer: dict[str, Any] = {}
+    trainer = []
     rest = list(words)
     while rest:
         word = rest.pop(0)
         if word.startswith(TRAINER_PREFIX):
-            trainer |= take_trainer_option(word, rest)
+            trainer.append(take_trainer_option(word, rest))
         else:
             ours += take_value(word, rest) if word in ("--catalyst", "-m") else [word]
             if word.startswith("-m") or not word.startswith("-"):

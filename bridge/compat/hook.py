@@ -4,6 +4,7 @@ import functools
 import importlib
 import importlib.abc
 import importlib.machinery
+import os
 import sys
 from collections.abc import Sequence
 from types import ModuleType
@@ -128,6 +129,9 @@ def install(release: releases.Release) -> None:
         for name in [name for name in sys.modules if finder.owns(name)]:
             del sys.modules[name]
     releases.select(release)
+    os.environ[releases.SPAWN_VARIABLE] = release.name
+    if releases.SPAWN_PATH not in sys.path:
+        sys.path.insert(1, releases.SPAWN_PATH)
     sys.meta_path.insert(0, _Finder("catalyst", release.generation))
 
 

@@ -1,6 +1,8 @@
 """Every release that bridge can stand in for, and the one that is installed."""
 
+import os
 import re
+import sys
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -57,10 +59,15 @@ def find(spelling: str) -> Release:
 
 
 REFERENCES = {generation: find(table.REFERENCE) for generation, table in _TABLES.items()}
-_installed: Release | None = None
+
+# `multiprocessing` hands a spawned process its parent's path and environment, and nothing else.
+SPAWN_PATH = os.path.join(os.path.dirname(__file__), "spawned")
+SPAWN_VARIABLE = "BRIDGE_CATALYST"
+_is_spawned = SPAWN_PATH in sys.path and SPAWN_VARIABLE in os.environ
+_installed = find(os.environ[SPAWN_VARIABLE]) if _is_spawned else None
 
 
-def select(release: Release) -> None:
+def select(release: Release | None) -> None:
     global _installed
     _installed = release
 

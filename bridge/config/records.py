@@ -11,6 +11,7 @@ from typing import Any
 
 from bridge.utils.files import reporting_write_errors, write_json, write_text
 from bridge.utils.misc import get_utcnow_time
+from bridge.utils.ranks import is_main_process
 
 _SOURCE_SUFFIXES = (".py", ".ipynb", ".yml", ".yaml", ".sh")
 _StrPath = str | os.PathLike[str]
@@ -79,7 +80,7 @@ def dump_base_experiment_code(src: _StrPath, dst: _StrPath) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
-    if source.is_file() and source.resolve() != target.resolve():
+    if is_main_process() and source.is_file() and source.resolve() != target.resolve():
         with reporting_write_errors(target):
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, target)

@@ -8,13 +8,16 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import TQDMProgressBar
 from tqdm import tqdm
 
-from bridge.runtime.stage import Stage
+from bridge.runtime.stage import Stage, is_training_loader
+from bridge.utils.loaders import nominal_batch_size
 from bridge.utils.numbers import numeric_items
+from bridge.utils.ranks import is_main_process
 
 
 def say(text: str) -> None:
-    """Print a line without tearing the progress bar."""
-    tqdm.write(text, file=sys.stdout)
+    """Print a line, on rank 0 alone, without tearing the progress bar."""
+    if is_main_process():
+        tqdm.write(text, file=sys.stdout)
 
 
 class StageProgressBar(TQDMProgressBar):
@@ -52,6 +55,21 @@ class StageProgressBar(TQDMProgressBar):
         if is_due:
             self._next_redraw = now + self._seconds_between_redraws
         return is_due
+
+
+class Opening(Callback):
+    """Says what a stage trains on."""
+
+    def __init__(self, stage: Stage, splits_batches: bool) -> None:
+        self._stage, self._splits_batches = stage, splits_batches
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        ranks, device = trainer.world_size, trainer.strategy.root_device.type
+        loaders = (it for name, it in self._stage.loaders.items() if is_training_loader(name))
+        size = nominal_batch_size(next(loaders, None))
+        total = size * (1 if self._splits_batches else ranks) if size else "unknown"
+        devices = f"{ranks} {device} device{'s' * (ranks > 1)}"
+        say(f"Training on {devices}, precision {trainer.precision}, effective batch size {total}")
 
 
 class EpochSummary(Callback):

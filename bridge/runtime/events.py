@@ -5,17 +5,39 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn
 
+from lightning.pytorch import Callback
+
 from bridge.errors import UnsupportedError, UsageError
 
 _MOVE_IT = "move its code into a callback or the runner's batch method, and delete it"
 
 
+class NativeCallback:
+    """Holds a Lightning callback's place among a runner's. The Trainer calls it, not the runner."""
+
+    order = 1000
+    node = scope = 0  # on every rank, and built anew for each stage
+
+    def __init__(self, callback: Callback) -> None:
+        self.native = callback
+
+    def __getattr__(self, name: str) -> Callable[[Any], None]:
+        if not name.startswith("on_"):
+            raise AttributeError(name)
+        return lambda _: None
+
+
+def as_listener(callback: Any) -> Any:
+    return NativeCallback(callback) if isinstance(callback, Callback) else callback
+
+
 def sort_by_order(callbacks: Any) -> OrderedDict[Any, Any]:
     """Callbacks by ascending order, ties as given. A list gets its new positions as keys."""
     if isinstance(callbacks, Mapping):
-        return OrderedDict(sorted(callbacks.items(), key=lambda item: _order_of(item[1])))
+        items = ((key, as_listener(callback)) for key, callback in callbacks.items())
+        return OrderedDict(sorted(items, key=lambda item: _order_of(item[1])))
     if callbacks is None or isinstance(callbacks, list | tuple):
-        return OrderedDict(enumerate(sorted(callbacks or (), key=_order_of)))
+        return OrderedDict(enumerate(sorted(map(as_listener, callbacks or ()), key=_order_of)))
     raise TypeError(f"callbacks must be a list or a dict, not {type(callbacks).__name__}")
 
 

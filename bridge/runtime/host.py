@@ -1,5 +1,6 @@
 """What callbacks and engines may ask of the Trainer that they run under."""
 
+import contextlib
 import time
 from collections.abc import Mapping
 from os import PathLike
@@ -7,9 +8,11 @@ from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule
-from lightning.pytorch.plugins import CheckpointIO, TorchCheckpointIO
+from lightning.pytorch.plugins import CheckpointIO, MixedPrecision, TorchCheckpointIO
 
 from bridge.runtime.checkpoint_io import WholeFileCheckpointIO
+from bridge.runtime.precision import FullPrecision, HalfPrecision
+from bridge.runtime.reporting import Reporter
 from bridge.utils.numbers import numeric_items
 
 _SECONDS_BETWEEN_SHOWINGS = 0.1
@@ -20,6 +23,7 @@ class Host:
 
     device: torch.device | None = None
     checkpoint_io: CheckpointIO = WholeFileCheckpointIO()
+    precision = FullPrecision()
 
     def backward(self, loss: torch.Tensor, **options: Any) -> None:
         loss.backward(**options)
@@ -33,14 +37,20 @@ class Host:
     def show(self, metrics: Mapping[str, Any]) -> None:
         """Put batch metrics on the progress bar."""
 
+    def log_image(self, tag: str, image: Any) -> None:
+        """Give an image to the Trainer's own loggers."""
+
 
 DETACHED = Host()
 
 
 class TrainerHost(Host):
-    """The same services, through a Trainer's strategy and plugins."""
+    """The same services, through a Trainer's strategy and plugins. Only rank 0 writes."""
 
     def __init__(self, module: LightningModule) -> None:
+        self.reporter = Reporter(module.trainer)
+        if isinstance(plugin := module.trainer.precision_plugin, MixedPrecision):
+            self.precision = HalfPrecision(plugin)
         self._module = module
         self._has_bar = module.trainer.progress_bar_callback is not None
         self._to_show: dict[str, Any] = {}
@@ -52,7 +62,22 @@ class TrainerHost(Host):
             self.checkpoint_io = strategy.checkpoint_io
 
     def backward(self, loss: torch.Tensor, **options: Any) -> None:
-        self._module.manual_backward(loss, **options)
+        strategy = self._module.trainer.strategy
+        # A stock DDP wrapper must stay out of it: `Replicas` averages the gradients.
+        unwrapped = getattr(strategy, "block_backward_sync", contextlib.nullcontext)
+        with self.precision.plain(), unwrapped():
+            self._module.manual_backward(loss, **options)
+
+    def save(self, checkpoint: Any, path: str | PathLike[str]) -> None:
+        if self._module.trainer.is_global_zero:
+            super().save(checkpoint, path)
+
+    def remove(self, path: str | PathLike[str]) -> None:
+        if self._module.trainer.is_global_zero:
+            super().remove(path)
+
+    def log_image(self, tag: str, image: Any) -> None:
+        self.reporter.log_image(tag, image)
 
     def show(self, metrics: Mapping[str, Any]) -> None:
         if self._has_bar:

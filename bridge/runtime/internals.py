@@ -1,5 +1,8 @@
-"""The only place that reaches into Lightning's loops. `tests/runtime/test_internals.py` watches."""
+"""The only use of Lightning's and torch's insides. `tests/runtime/test_internals.py` watches."""
 
+from collections.abc import Callable
+
+import torch
 from lightning.pytorch import Trainer
 
 
@@ -16,3 +19,8 @@ def end_training_batches(trainer: Trainer) -> None:
 def set_max_epochs(trainer: Trainer, max_epochs: int) -> None:
     """A runner knows how many epochs it has only after its Trainer has started."""
     trainer.fit_loop.max_epochs = max_epochs
+
+
+def after_backward(function: Callable[[], None]) -> None:
+    """From a gradient hook: call a function when the backward pass ends. This one is torch's."""
+    torch.autograd.Variable._execution_engine.queue_callback(function)

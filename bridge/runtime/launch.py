@@ -13,6 +13,7 @@ from bridge.runtime.module import EscapedStopIterationError, StageModule
 from bridge.runtime.options import current_trainer_options
 from bridge.runtime.stage import Stage
 from bridge.runtime.trainer import build_trainer, quiet_lightning
+from bridge.utils.ranks import own_share
 
 _capturing = ContextVar("capturing_a_stage", default=False)
 
@@ -30,7 +31,7 @@ def run_stage(stage: Stage) -> None:
         raise _Captured(stage)
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
-        with quiet_lightning():
+        with quiet_lightning(), own_share():
             return _run_under_own_trainer(stage)
     except EscapedStopIterationError as escaped:
         original = escaped.__cause__
@@ -49,8 +50,9 @@ def run_stage(stage: Stage) -> None:
 
 def _run_under_own_trainer(stage: Stage) -> None:
     options = current_trainer_options()
-    trainer = build_trainer(stage, options)
-    module = StageModule(stage, epochs_from_trainer="max_epochs" in options)
+    splits = stage.scaling.splits_batches(options)
+    trainer = build_trainer(stage, options, splits)
+    module = StageModule(stage, epochs_from_trainer="max_epochs" in options, splits_batches=splits)
     try:
         if stage.trains:
             trainer.fit(module)

@@ -11,10 +11,9 @@ from lightning.pytorch import LightningModule
 from bridge.errors import UnsupportedError
 from bridge.notices import notify
 from bridge.runtime import internals
-from bridge.runtime.components import RoutedOptimizers, as_one_module, move_back
-from bridge.runtime.host import DETACHED, TrainerHost
-from bridge.runtime.plan import Half, Plan
+from bridge.runtime.plan import IDLE, Half, Plan
 from bridge.runtime.requirements import refuse_unfit_trainer
+from bridge.runtime.session import Session, as_one_module
 from bridge.runtime.stage import Stage, is_training_loader
 from bridge.runtime.stepping import optimizers_in
 from bridge.utils.numbers import numeric_items
@@ -50,7 +49,9 @@ class StageModule(LightningModule):
     otherwise `validate` runs the loaders that do not train, outside any epoch.
     """
 
-    def __init__(self, stage: Stage, *, epochs_from_trainer: bool) -> None:
+    def __init__(
+        self, stage: Stage, *, epochs_from_trainer: bool, splits_batches: bool = False
+    ) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.stage = stage
@@ -58,9 +59,9 @@ class StageModule(LightningModule):
         self.in_progress = False
         self._epochs_from_trainer = epochs_from_trainer
         self._was_started = False
-        self._host: TrainerHost | None = None
+        self._splits_batches = splits_batches
+        self._session: Session | None = None
         self._plan: Plan | None = None
-        self._optimizers = RoutedOptimizers()
         self._published: dict[str, float] = {}
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -71,18 +72,17 @@ class StageModule(LightningModule):
 
     @_runs_user_code
     def setup(self, stage: str) -> None:
-        if self._host is not None:
+        if self._session is not None:
             return  # a callback asked for the data early
         trainer = self.trainer
         refuse_unfit_trainer(trainer)
         if trainer.current_epoch:
             self._refuse_to_continue()
         vars(trainer).update(num_sanity_val_steps=0, reload_dataloaders_every_n_epochs=1)
-        self._host = TrainerHost(self)
-        self.stage.attach(self._host)
+        self._session = Session(self, self.stage, self._splits_batches)
         if self._fitting or not self._was_started or (self._runs_epochs and not self.in_progress):
             self._start_stage()
-        self.model = as_one_module(self.stage.model)
+        self._session.introduce()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._refuse_to_continue()
@@ -108,7 +108,8 @@ class StageModule(LightningModule):
             self._announce_epochs_left(epochs_done=0)
 
     def _announce_epochs_left(self, epochs_done: int) -> None:
-        trainer, left = self.trainer, self.stage.epochs_left
+        assert self._session is not None
+        trainer, left = self.trainer, self._session.replicas.least(self.stage.epochs_left)
         if left == 0:
             trainer.should_stop = True
             if epochs_done >= (trainer.min_epochs or 0) and not trainer.min_steps:
@@ -127,18 +128,19 @@ class StageModule(LightningModule):
             if ends:
                 self.in_progress = False
                 self.stage.end()
+                self.trainer.strategy.barrier()  # the next stage may read what rank 0 wrote
         finally:
             self.detach_stage()
 
     def restore_device(self) -> None:
-        if self._host is not None and self._host.device is not None:
-            move_back(self, self._host.device)
+        if self._session is not None:
+            self._session.restore_device()
 
     def detach_stage(self) -> None:
         """Leave the runner and its optimizers free of the Trainer."""
-        self._host = self._plan = None
-        self._optimizers.close()
-        self.stage.attach(DETACHED)
+        if self._session is not None:
+            self._session.close()
+        self._session = self._plan = None
 
     # Epochs
 
@@ -165,7 +167,9 @@ class StageModule(LightningModule):
                 names = list(stage.loaders)
             else:
                 names = []
-            self._plan = Plan(stage, names)
+            assert self._session is not None
+            is_limited = repr(self.trainer.limit_val_batches) != "1.0"
+            self._plan = Plan(stage, self._session, names, is_limited)
             if not (self._fitting or self._plan.training.finished):
                 raise UnsupportedError("a training loader was added to a run that only evaluates")
         return self._plan
@@ -176,13 +180,6 @@ class StageModule(LightningModule):
     def val_dataloader(self) -> Iterable[int]:
         validation = self._planned_epoch().validation
         return [] if validation.finished else validation.tickets()
-
-    def on_train_epoch_start(self) -> None:
-        self._follow_components()
-
-    def _follow_components(self) -> None:
-        self.model = as_one_module(self.stage.model)
-        self._optimizers.follow(self, self.stage.optimizer)
 
     @_runs_user_code
     def on_validation_model_zero_grad(self) -> None:
@@ -210,12 +207,16 @@ class StageModule(LightningModule):
 
     def _publish_metrics(self) -> None:
         """Log what is new as `{loader}/{metric}`; a metric of the epoch itself has no prefix."""
-        for loader, metrics in self.stage.epoch_metrics.items():
-            prefix = "" if loader == "_epoch_" else f"{loader}/"
-            for name, value in numeric_items(metrics).items():
-                if self._published.get(prefix + name) != value:
-                    self._published[prefix + name] = value
-                    self.log(prefix + name, value, batch_size=1)
+        new = {
+            name if loader == "_epoch_" else f"{loader}/{name}": value
+            for loader, metrics in self.stage.epoch_metrics.items()
+            for name, value in numeric_items(metrics).items()
+        }
+        new = {name: it for name, it in new.items() if repr(self._published.get(name)) != repr(it)}
+        self._published |= new
+        self.log_dict(new, logger=False, batch_size=1, rank_zero_only=True)  # equal on all ranks
+        assert self._session is not None
+        self._session.host.reporter.log_metrics(new)
 
     # Batches
 
@@ -223,7 +224,8 @@ class StageModule(LightningModule):
         """Exchange a ticket for the next batch. The runner moves it, as its release did."""
         half = self._current_half
         if self._fetch(half):
-            return () if half.batch is None else half.batch  # Lightning skips a None
+            is_blank = half.batch is None or half.batch is IDLE  # Lightning would skip a None
+            return () if is_blank else half.batch
         if self.trainer.training:
             return ()  # the epoch has no training batch, but Lightning needs one to validate
         raise StopIteration
@@ -239,11 +241,15 @@ class StageModule(LightningModule):
 
     @_runs_user_code
     def training_step(self, batch: Any, batch_idx: int) -> dict[str, torch.Tensor] | None:
-        if not self._current_half.run():
+        half = self._current_half
+        if not half.run():
             return None
-        loss = self.stage.loss
-        assert self._host is not None
-        self._host.refresh_bar(loss)
+        assert self._session is not None
+        loss, host = self.stage.loss, self._session.host
+        host.refresh_bar(loss)
+        if self.trainer.training and host.reporter.count_batch():
+            metrics = self.stage.batch_metrics.items()
+            host.reporter.log_metrics({f"{half.name}/{name}/batch": it for name, it in metrics})
         return {"loss": torch.as_tensor(loss).detach()} if isinstance(loss, _NUMBERS) else None
 
     def validation_step(self, batch: Any, batch_idx: int) -> dict[str, torch.Tensor] | None:
@@ -260,6 +266,12 @@ class StageModule(LightningModule):
         if half.finished:
             internals.end_training_batches(trainer)
 
+    @_runs_user_code
+    def on_validation_batch_end(self, *_: Any, **__: Any) -> None:
+        """Ranks must have ended a loader together before any leaves the validation loop."""
+        if self.trainer.world_size > 1 and repr(self.trainer.limit_val_batches) == "1.0":
+            self._current_half.fetch()
+
     # What Lightning would do to the model, and Catalyst did not
 
     def on_validation_model_eval(self) -> None:
@@ -270,5 +282,5 @@ class StageModule(LightningModule):
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Lightning calls this as it starts; gradients left by an earlier run carry over."""
-        if self._plan is not None or self._host is None:
+        if self._plan is not None or self._session is None:
             super().zero_grad(set_to_none)

@@ -8,10 +8,13 @@ from typing import Any
 import torch
 
 from bridge.notices import notify
+from bridge.runtime.session import Session
 from bridge.runtime.stage import Stage, is_training_loader
 from bridge.utils.loaders import length_of
 
 _NOTHING = object()
+IDLE = object()
+"""In place of a batch, for a rank whose share has run out while another's has not."""
 
 
 class Half:
@@ -19,18 +22,22 @@ class Half:
 
     Lightning iterates over `tickets`, not batches, so that its prefetching and its early `iter`
     draw no random numbers. The module exchanges each ticket for a batch with `fetch`.
+    `idles` gives Lightning a step for each idle turn too, where it needs all ranks to count alike.
     """
 
-    def __init__(self, stage: Stage, names: Iterable[str]) -> None:
-        self._stage = stage
+    def __init__(self, stage: Stage, session: Session, names: Iterable[str], idles: bool) -> None:
+        self._stage, self._session, self._idles = stage, session, idles
+        self._replicas = session.replicas
         self._loaders: Mapping[str, Any] = stage.loaders
         self._waiting = deque(names)
         self._batches: Iterator[Any] | None = None
         self._with_gradients = False
         self._batches_run = 0
         self.batch: Any = _NOTHING
-        lengths = [length_of(self._loaders[name]) for name in self._waiting]
-        self._length = None if None in lengths else sum(filter(None, lengths))
+        self.name = ""
+        lengths = [length_of(self._share_of(name)) for name in self._waiting]
+        known = [self._replicas.most(length) for length in lengths if length is not None]
+        self._length = sum(known) if len(known) == len(lengths) else None
 
     @property
     def finished(self) -> bool:
@@ -47,18 +54,25 @@ class Half:
                 self._start_loader(self._waiting.popleft())
             assert self._batches is not None
             with torch.set_grad_enabled(self._with_gradients):
-                self.batch = next(self._batches, _NOTHING)
-            if self.batch is _NOTHING:
+                batch = next(self._batches, _NOTHING)
+            # Training goes on while all ranks have a batch, the rest while any has.
+            agree = self._replicas.least if self._with_gradients else self._replicas.most
+            if not agree(batch is not _NOTHING):
                 self._end_loader()
+            elif batch is not _NOTHING or self._idles:
+                self.batch = IDLE if batch is _NOTHING else batch
+            else:
+                self._batches_run += 1
         return self.batch is not _NOTHING
 
     def run(self) -> bool:
         """Run the fetched batch, if there is one."""
         batch, self.batch = self.batch, _NOTHING
-        if batch is _NOTHING:
+        self._batches_run += batch is not _NOTHING
+        if batch is _NOTHING or batch is IDLE:
             return False
-        self._batches_run += 1
-        with torch.set_grad_enabled(self._with_gradients):
+        self._replicas.start_batch(batch)
+        with torch.set_grad_enabled(self._with_gradients), self._session.precision.batch():
             self._stage.run_batch(batch)
         return True
 
@@ -76,14 +90,20 @@ class Half:
             notify(f"the Trainer's limits leave no batch for the loaders {list(self._waiting)}")
             self._waiting.clear()
 
+    def _share_of(self, name: str) -> Any:
+        return self._replicas.share_of(name, self._loaders[name])
+
     def _start_loader(self, name: str) -> None:
-        self._with_gradients = is_training_loader(name)
+        self.name, self._with_gradients = name, is_training_loader(name)
+        self._replicas.start_loader(name)
         with torch.enable_grad():
-            self._stage.start_loader(name, self._loaders[name])
+            self._stage.start_loader(name, self._share_of(name))
+        self._session.follow_components()
         self._batches = self._stage.batches()
 
     def _end_loader(self) -> None:
         self._batches = None
+        self._replicas.end_loader(self.name)
         with torch.enable_grad():
             self._stage.end_loader()
 
@@ -91,8 +111,8 @@ class Half:
 class Plan:
     """Loaders up to the last training one, and the rest."""
 
-    def __init__(self, stage: Stage, names: list[str]) -> None:
+    def __init__(self, stage: Stage, session: Session, names: list[str], is_limited: bool) -> None:
         training = [index for index, name in enumerate(names, 1) if is_training_loader(name)]
         split = max(training, default=0)
-        self.training = Half(stage, names[:split])
-        self.validation = Half(stage, names[split:])
+        self.training = Half(stage, session, names[:split], idles=True)
+        self.validation = Half(stage, session, names[split:], idles=is_limited)

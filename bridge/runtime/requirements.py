@@ -1,15 +1,25 @@
 """Trainer settings under which a runner would train differently, refused before the first step."""
 
 from lightning.pytorch import Trainer
+from lightning.pytorch.plugins import MixedPrecision
+from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy
 
 from bridge.errors import UnsupportedError
 
 
 def refuse_unfit_trainer(trainer: Trainer) -> None:
     every_epoch = "a runner validates once in each epoch; PeriodicLoaderCallback skips epochs"
+    is_replicated = isinstance(trainer.strategy, SingleDeviceStrategy | DDPStrategy)
+    is_replicated &= not isinstance(trainer.strategy, DeepSpeedStrategy)
+    is_mixed = isinstance(trainer.precision_plugin, MixedPrecision)
+    is_mixed_or_full = is_mixed or trainer.precision == "32-true"
     problems = [
-        (trainer.world_size > 1, "several processes are not supported", "devices=1"),
-        (trainer.precision != "32-true", "only full precision is supported", 'precision="32-true"'),
+        (
+            not is_replicated,
+            f"{type(trainer.strategy).__name__} is not supported",
+            'strategy="ddp"',
+        ),
+        (not is_mixed_or_full, "weights and batches stay as they are", 'precision="bf16-mixed"'),
         (trainer.check_val_every_n_epoch != 1, every_epoch, "check_val_every_n_epoch=1"),
         (repr(trainer.val_check_interval) != "1.0", every_epoch, "val_check_interval=1.0"),
         (

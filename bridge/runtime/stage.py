@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from bridge.runtime.host import Host
+from bridge.runtime.scaling import Scaling
 
 
 def is_training_loader(name: str) -> bool:
@@ -33,6 +34,8 @@ class Stage(ABC):
         end
     """
 
+    runner: Any
+
     title = ""
     """Names the stage in the progress bar."""
 
@@ -50,6 +53,23 @@ class Stage(ABC):
     @abstractmethod
     def preferred_device(self) -> torch.device:
         """Where the release would have run, asked before `start`."""
+
+    @property
+    def scaling(self) -> Scaling:
+        """What the project's old settings ask for, asked before `start`."""
+        return Scaling(self.preferred_device)
+
+    @property
+    def callbacks(self) -> Mapping[Any, Any]:
+        return getattr(self.runner, "callbacks", None) or {}
+
+    @property
+    def hparams(self) -> Mapping[str, Any]:
+        return getattr(self.runner, "hparams", None) or {}
+
+    @property
+    def batch_metrics(self) -> Mapping[str, Any]:
+        return getattr(self.runner, "batch_metrics", None) or {}
 
     @property
     @abstractmethod

@@ -8,6 +8,8 @@ from typing import Any
 from lightning.fabric.utilities.types import Optimizable
 from lightning.pytorch.core.optimizer import LightningOptimizer
 
+from bridge.runtime.precision import FullPrecision
+
 
 def optimizers_in(component: Any) -> list[Any]:
     """The distinct optimizers in a runner's `optimizer`."""
@@ -28,7 +30,8 @@ class StepRoute:
     `load_state_dict` on that wrapper does not reach the optimizer.
     """
 
-    def __init__(self, wrapper: LightningOptimizer) -> None:
+    def __init__(self, wrapper: LightningOptimizer, precision: FullPrecision) -> None:
+        self._precision = precision
         self.optimizer = wrapper.optimizer
         self._wrapper: LightningOptimizer | None = wrapper
         self._own_step = self.optimizer.step
@@ -60,8 +63,10 @@ class StepRoute:
         closure = kwargs.get("closure", args[0] if args else None)
         self._call = args, kwargs
         try:
-            return self._wrapper.step(closure if callable(closure) else None)
+            with self._precision.plain():
+                return self._wrapper.step(closure if callable(closure) else None)
         finally:
+            self._precision.note_step(self.optimizer)
             self._call = None
 
     def _step_for_lightning(
@@ -75,6 +80,8 @@ class StepRoute:
                 args = (hooks, *args[1:])
             else:
                 hooks()  # an optimizer need not take a closure, nor call it
+        if self._precision.overflowed(self.optimizer):
+            return None
         self._inside_own_step = True
         try:
             return self._own_step(*args, **kwargs)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bridge.utils.files import reporting_write_errors, write_text
+from bridge.utils.ranks import is_main_process
 
 
 class MetricTable:
@@ -17,6 +18,8 @@ class MetricTable:
         self._columns: list[str] = []
 
     def append(self, step: int, metrics: Mapping[str, Any]) -> None:
+        if not is_main_process():
+            return
         # A metric called `step` gets a column of its own.
         cells = {str(name): value for name, value in metrics.items()}
         if not self._columns or not cells.keys() <= set(self._columns[1:]):

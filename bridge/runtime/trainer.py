@@ -7,14 +7,16 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from bridge.errors import BridgeError, suggest
-from bridge.runtime.console import EpochSummary, StageProgressBar
+from bridge.notices import notify
+from bridge.runtime import processes
+from bridge.runtime.console import EpochSummary, Opening, StageProgressBar
 from bridge.runtime.requirements import refuse_unfit_trainer
+from bridge.runtime.scaling import ReplicaStrategy, count_devices, trainer_arguments
 from bridge.runtime.stage import Stage
 
 _CALLBACKS_DO_IT = {
@@ -26,32 +28,34 @@ _CALLBACKS_DO_IT = {
 _NOISE = (
     r"Found \d+ module\(s\) in eval mode",
     r"GPU available but not used",
+    r"The number of training batches \(\d+\) is smaller than the logging interval",
     r"`isinstance\(treespec, LeafSpec\)` is deprecated",
 )
 
 
-def build_trainer(stage: Stage, options: dict[str, Any]) -> Trainer:
+def build_trainer(stage: Stage, options: dict[str, Any], splits_batches: bool) -> Trainer:
     """A Trainer that adds nothing to what Catalyst did, then the user's `options` over that."""
     _check_names(options)
     arguments: dict[str, Any] = {
-        **_placement(stage.preferred_device, options),
         "max_epochs": -1,
         "logger": False,
         "enable_checkpointing": False,
         "enable_model_summary": False,
         "enable_progress_bar": stage.trains or stage.is_verbose,
         "inference_mode": False,
-        **options,
+        **trainer_arguments(stage.scaling, options),
     }
+    if start_ranks(arguments) > 1:
+        arguments["strategy"] = _strategy_for_ranks(arguments.get("strategy", "auto"))
     given = options.get("callbacks") or []
     callbacks: list[Callback] = [*(given if isinstance(given, list) else [given])]
     if not all(isinstance(callback, Callback) for callback in callbacks):
-        raise BridgeError("--trainer.callbacks takes Lightning callbacks, given from Python")
+        raise BridgeError("the Trainer's `callbacks` must be Lightning callbacks")
     if arguments["enable_progress_bar"] and not any(isinstance(c, ProgressBar) for c in callbacks):
         callbacks.append(StageProgressBar(stage.title))
     if "enable_checkpointing" not in options and any(isinstance(c, Checkpoint) for c in callbacks):
         arguments["enable_checkpointing"] = True
-    arguments["callbacks"] = [*callbacks, EpochSummary(stage)]
+    arguments["callbacks"] = [Opening(stage, splits_batches), *callbacks, EpochSummary(stage)]
     try:
         trainer = Trainer(**arguments)
     except (MisconfigurationException, TypeError, ValueError) as error:
@@ -74,10 +78,20 @@ def _check_names(options: dict[str, Any]) -> None:
             )
 
 
-def _placement(device: torch.device, options: dict[str, Any]) -> dict[str, Any]:
-    on_one_of_several = device.index is not None and device.type != "cpu"
-    devices = [device.index] if on_one_of_several and "accelerator" not in options else 1
-    return {"accelerator": device.type, "devices": devices}
+def start_ranks(arguments: dict[str, Any]) -> int:
+    """Start the processes that a Trainer's arguments ask for, unless they run; return how many."""
+    per_node = count_devices(arguments.get("accelerator", "auto"), arguments.get("devices", 1))
+    nodes = count_devices("cpu", arguments.get("num_nodes", 1))
+    processes.start(per_node, nodes)
+    return per_node * nodes
+
+
+def _strategy_for_ranks(strategy: Any) -> Any:
+    if not isinstance(strategy, str) or not strategy.startswith(("auto", "ddp")):
+        return strategy
+    if any(word in strategy for word in ("spawn", "fork", "notebook")):
+        notify(f"each rank repeats the command, as with `ddp`; `{strategy}` is for bridge.wrap")
+    return ReplicaStrategy()
 
 
 @contextlib.contextmanager

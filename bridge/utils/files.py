@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from bridge.errors import StorageError
+from bridge.utils.ranks import is_main_process
 
 
 @contextlib.contextmanager
@@ -41,6 +42,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
+    """Write one of a run's files, which is rank 0's job."""
+    if not is_main_process():
+        return
     with replacing(path) as stream:
         stream.write(text.encode("utf-8", "backslashreplace"))
 

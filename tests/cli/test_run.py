@@ -44,4 +44,4 @@ print("epochs", runner.epoch_step)
 """)
     done = command("run", "--catalyst", "22", "--trainer.max_epochs", "2", "train.py")
     assert done.stdout.endswith("epochs 2\n")
-    assert "bridge: warning: `fp16=True` is ignored" in done.stderr
+    assert "bridge: warning: mixed precision is ignored" in done.stderr

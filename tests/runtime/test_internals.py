@@ -2,6 +2,7 @@
 
 import lightning
 import pytest
+import torch
 from lightning.pytorch.demos import BoringModel
 
 from bridge.runtime import internals
@@ -29,3 +30,13 @@ def test_an_epoch_can_be_ended_early_and_the_epochs_set_late():
     module = Counting()
     lightning.Trainer(max_epochs=5, num_sanity_val_steps=0, barebones=True).fit(module)
     assert module.events == ["train", "train", "validate"] * 2
+
+
+def test_a_hook_can_act_when_the_backward_pass_has_ended():
+    first, second = torch.ones(1, requires_grad=True), torch.ones(1, requires_grad=True)
+    seen = []
+    for leaf in (first, second):
+        note = lambda: seen.append((first.grad.item(), second.grad.item()))  # noqa: E731
+        leaf.register_post_accumulate_grad_hook(lambda _, note=note: internals.after_backward(note))
+    (2 * first + 3 * second).sum().backward()
+    assert seen == [(2, 3), (2, 3)]

@@ -109,8 +109,10 @@ class IRunner(ICallback, ILogger, ABC):
     def log_artifact(self, *args: Any, **kwargs: Any) -> None:
         self.__tell_loggers("log_artifact", *args, **kwargs, runner=self)
 
-    def log_image(self, *args: Any, **kwargs: Any) -> None:
-        self.__tell_loggers("log_image", *args, **kwargs, runner=self)
+    def log_image(self, tag: str, image: Any, *args: Any, **kwargs: Any) -> None:
+        if self.engine is not None:
+            self.engine._host.log_image(f"{self.loader_key}/{tag}", image)
+        self.__tell_loggers("log_image", tag, image, *args, **kwargs, runner=self)
 
     def log_hparams(self, *args: Any, **kwargs: Any) -> None:
         self.__tell_loggers("log_hparams", *args, **kwargs, runner=self)
@@ -175,9 +177,10 @@ class IRunner(ICallback, ILogger, ABC):
         self.epoch_step = self.batch_step = self.sample_step = 0
         self.exception, self.need_early_stop = None, False
         self.engine.setup(local_rank=self._local_rank, world_size=self._world_size)
-        self.loggers = self.get_loggers()
+        self.loggers = self.get_loggers() if self.engine.is_main_process else {}
         self.log_hparams(hparams=self.hparams)
-        self._setup_loaders()
+        with self.engine.local_main_process_first():
+            self._setup_loaders()
         self._setup_components()
         self._setup_callbacks()
 
@@ -218,6 +221,7 @@ class IRunner(ICallback, ILogger, ABC):
         self.log_metrics(metrics=self.batch_metrics, scope="batch")
 
     def on_loader_end(self, runner: IRunner) -> None:
+        self.loader_metrics.update(self.engine.mean_reduce_ddp_metrics(self.loader_metrics))
         self.log_metrics(metrics=self.loader_metrics, scope="loader")
         metrics = self.loader_metrics
         self.epoch_metrics[self.loader_key] = {**metrics, **numeric_items(metrics)}

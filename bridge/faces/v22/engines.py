@@ -6,16 +6,27 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
+from lightning_utilities import apply_to_collection
 from torch import nn
 from torch.utils.data import DataLoader
 
+from bridge.callbacks.lookup import pick
 from bridge.data.loaders import DeviceLoader
-from bridge.errors import UnsupportedError
 from bridge.notices import notify
 from bridge.runtime.console import say
 from bridge.runtime.host import DETACHED, Host
+from bridge.runtime.scaling import Scaling, distributed_request
 from bridge.utils.devices import get_device
-from bridge.utils.distributed import get_nn_from_ddp_module
+from bridge.utils.distributed import (
+    all_gather,
+    ddp_reduce,
+    get_nn_from_ddp_module,
+    get_rank,
+    get_world_size,
+)
+from bridge.utils.ranks import agreed, going_first, is_main_process
+
+_PRECISIONS = {"no": None, "fp16": "16-mixed", "bf16": "bf16-mixed"}
 
 
 class Engine:
@@ -24,15 +35,7 @@ class Engine:
     _host: Host = DETACHED
     _last_device: torch.device | None = None
 
-    num_processes = 1
-    process_index = 0
-    local_process_index = 0
-    is_main_process = True
-    is_local_main_process = True
-    is_ddp = False
-    use_fp16 = False
-    mixed_precision = "no"
-    scaler = None
+    _asked: dict[str, Any] = {}  # noqa: RUF012  only ever replaced
 
     def __init__(
         self,
@@ -46,14 +49,58 @@ class Engine:
         self.device_placement = device_placement
         self.split_batches = split_batches
         self._cpu = cpu
-        if fp16 or mixed_precision not in (None, "no"):
-            notify("the engine's mixed precision is not applied: the run is in full precision")
+        kind = "fp16" if fp16 else (mixed_precision or "no").lower()
+        self._asked = {**self._asked, "precision": pick(_PRECISIONS, kind, "`mixed_precision`")}
+        if split_batches:
+            self._asked["data_parallel"] = True
         if ignored := [name for name, value in accelerate_options.items() if value is not None]:
             notify(f"the engine's options {ignored} are Accelerate's, and have no effect")
 
     @property
     def device(self) -> torch.device:
         return self._last_device or (torch.device("cpu") if self._cpu else get_device())
+
+    @property
+    def _scaling(self) -> Scaling:
+        defaults: dict[str, Any] = {"data_parallel": False}
+        return Scaling(torch.device(self.device), **defaults | self._asked)
+
+    @property
+    def num_processes(self) -> int:
+        return get_world_size()
+
+    @property
+    def process_index(self) -> int:
+        return max(get_rank(), 0)
+
+    @property
+    def local_process_index(self) -> int:
+        return int(os.environ.get("LOCAL_RANK", 0)) if self.is_ddp else 0
+
+    @property
+    def is_main_process(self) -> bool:
+        return is_main_process()
+
+    @property
+    def is_local_main_process(self) -> bool:
+        return self.local_process_index == 0
+
+    @property
+    def is_ddp(self) -> bool:
+        return self.num_processes > 1
+
+    @property
+    def mixed_precision(self) -> str:
+        names = {name: kind for kind, name in _PRECISIONS.items()}
+        return names.get(self._host.precision.name, "no")
+
+    @property
+    def use_fp16(self) -> bool:
+        return self.mixed_precision != "no"
+
+    @property
+    def scaler(self) -> Any:
+        return self._host.precision.scaler
 
     def _attach(self, host: Host) -> None:
         self._host = host
@@ -64,8 +111,13 @@ class Engine:
 
     def setup(self, local_rank: int, world_size: int) -> None: ...
     def cleanup(self) -> None: ...
-    def wait_for_everyone(self) -> None: ...
-    def unscale_gradients(self, optimizer: Any = None) -> None: ...
+
+    def unscale_gradients(self, optimizer: Any = None) -> None:
+        """Gradients are never left scaled."""
+
+    def wait_for_everyone(self) -> None:
+        if self.is_ddp:
+            torch.distributed.barrier()
 
     def prepare(self, *args: Any) -> Any:
         """Move models to the device, and have loaders give their batches there."""
@@ -101,40 +153,48 @@ class Engine:
     def clip_grad_norm_(
         self, parameters: Iterable[torch.Tensor], max_norm: float, norm_type: float = 2
     ) -> torch.Tensor:
-        self.unscale_gradients()
         return nn.utils.clip_grad_norm_(parameters, max_norm, norm_type)
 
     def clip_grad_value_(self, parameters: Iterable[torch.Tensor], clip_value: float) -> None:
-        self.unscale_gradients()
         nn.utils.clip_grad_value_(parameters, clip_value)
 
     def autocast(self) -> contextlib.AbstractContextManager[None]:
-        return contextlib.nullcontext()
+        return self._host.precision.autocast()
 
-    main_process_first = local_main_process_first = autocast
+    def main_process_first(self) -> contextlib.AbstractContextManager[None]:
+        return going_first(self.is_main_process)
+
+    def local_main_process_first(self) -> contextlib.AbstractContextManager[None]:
+        return going_first(self.is_local_main_process)
 
     def gather(self, tensor: Any) -> Any:
-        return tensor
+        """Each tensor joined with its twins on the other ranks, whatever their lengths."""
+        return apply_to_collection(tensor, torch.Tensor, _joined) if self.is_ddp else tensor
 
     gather_for_metrics = gather
 
     def reduce(self, tensor: Any, reduction: str = "sum") -> Any:
-        return tensor
+        return ddp_reduce(tensor, reduction, self.num_processes) if self.is_ddp else tensor
 
     def mean_reduce_ddp_metrics(self, metrics: dict[str, Any]) -> dict[str, Any]:
-        return metrics
+        """Weighted by each rank's samples, so that uneven shards give the mean of all."""
+        return agreed(metrics) if self.is_ddp else metrics
 
     def save(self, obj: Any, f: Any) -> None:
         if isinstance(f, str | os.PathLike):
             self._host.save(obj, f)
-        else:
+        elif self.is_main_process:
             torch.save(obj, f)
 
     def print(self, *args: Any, **kwargs: Any) -> None:
-        if kwargs:
-            print(*args, **kwargs)
-        else:
+        if not kwargs:
             say(" ".join(map(str, args)))
+        elif self.is_main_process:
+            print(*args, **kwargs)
+
+
+def _joined(tensor: torch.Tensor) -> torch.Tensor:
+    return torch.cat(all_gather(torch.atleast_1d(tensor.detach().cpu()))).to(tensor.device)
 
 
 class CPUEngine(Engine):
@@ -154,29 +214,33 @@ class GPUEngine(Engine):
 
 
 class DataParallelEngine(GPUEngine):
-    """Runs the whole batch on one GPU."""
+    """A process for each GPU, which split each batch between them."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        if torch.cuda.device_count() > 1:
-            notify("DataParallelEngine uses one GPU, with the same batch size")
+    _asked = {"data_parallel": True}  # noqa: RUF012
 
 
 class DistributedDataParallelEngine(Engine):
-    """Refused: in one process the effective batch would be another."""
+    """A process for each GPU, each with a whole batch."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise UnsupportedError(
-            "training in several processes is not supported", fix="use GPUEngine or CPUEngine"
-        )
+    def __init__(
+        self,
+        *args: Any,
+        address: str = "127.0.0.1",
+        port: str | int = 2112,
+        world_size: int | None = None,
+        workers_dist_rank: int = 0,
+        num_node_workers: int | None = None,
+        process_group_kwargs: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        group = process_group_kwargs or {}
+        self._asked = distributed_request(type(self), world_size, num_node_workers, group)
+        super().__init__(*args, **kwargs)
 
 
 def get_available_engine(cpu: bool = False, fp16: bool = False, ddp: bool = False) -> Engine:
     """The engine that Catalyst would choose. Without a GPU it ignored `fp16` and `ddp`."""
-    if cpu or not torch.cuda.is_available():
-        if fp16 or ddp:
-            notify(f"`{'fp16' if fp16 else 'ddp'}=True` is ignored on the CPU, as in Catalyst")
-        return CPUEngine()
-    if torch.cuda.device_count() == 1:
-        return GPUEngine(fp16=fp16)
-    return (DistributedDataParallelEngine if ddp else DataParallelEngine)(fp16=fp16)
+    on_cpu = cpu or not torch.cuda.is_available()
+    engine = CPUEngine(fp16=fp16) if on_cpu else GPUEngine(fp16=fp16)
+    engine._asked |= {"distributed": ddp, "data_parallel": None}
+    return engine

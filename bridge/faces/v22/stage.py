@@ -11,6 +11,7 @@ import torch
 
 from bridge.faces.v22.loggers import ConsoleLogger
 from bridge.runtime.host import Host
+from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import Stage, find_loss, is_training_loader
 
 if TYPE_CHECKING:
@@ -38,6 +39,10 @@ class ExperimentStage(Stage):
     @property
     def preferred_device(self) -> torch.device:
         return torch.device(self.runner.engine.device)
+
+    @property
+    def scaling(self) -> Scaling:
+        return self.runner.engine._scaling
 
     @property
     def model(self) -> Any:

@@ -1,0 +1,1 @@
+"""On the path of a process that has installed a release, for the processes that it spawns."""

@@ -1,0 +1,11 @@
+"""What `import catalyst` finds in a spawned process, which has our path but not our hook."""
+
+import importlib
+import sys
+
+from bridge.compat import hook, releases
+
+if __name__ == "catalyst":
+    del sys.modules[__name__]
+    hook.install(releases.installed() or releases.RELEASES[-1])
+    importlib.import_module(__name__)

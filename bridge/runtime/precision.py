@@ -1,0 +1,202 @@
+"""Mixed precision as Catalyst had it, on the type and the scaler of Lightning's plugin.
+
+Autocast covers the models' forward passes, whose outputs come back in full precision. Each backward
+pass is scaled and unscaled at once, so `.grad` always holds true values: whoever clips, accumulates
+or reads it, and however many optimizers step, needs to know nothing of the scaler.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from lightning.pytorch.plugins import MixedPrecision
+from lightning_utilities import apply_to_collection
+from torch import Tensor, nn
+from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
+from torch.overrides import TorchFunctionMode
+
+_HALVES = (torch.float16, torch.bfloat16)
+
+
+class FullPrecision:
+    """Nothing to do."""
+
+    name = "32-true"
+    scaler: Any = None
+
+    def batch(self) -> contextlib.AbstractContextManager[Any]:
+        """Around one batch of the runner's."""
+        return contextlib.nullcontext()
+
+    def autocast(self) -> contextlib.AbstractContextManager[Any]:
+        return contextlib.nullcontext()
+
+    def plain(self) -> contextlib.AbstractContextManager[Any]:
+        """Around a backward pass or a step that goes through Lightning."""
+        return contextlib.nullcontext()
+
+    def follow(self, model: nn.Module | None, parameters: list[nn.Parameter]) -> None: ...
+
+    def overflowed(self, optimizer: Any) -> bool:
+        """Whether the optimizer's next step must be skipped."""
+        return False
+
+    def note_step(self, optimizer: Any) -> None: ...
+
+
+class HalfPrecision(FullPrecision):
+    def __init__(self, plugin: MixedPrecision) -> None:
+        self._plugin = plugin
+        self.name, self.scaler = plugin.precision, plugin.scaler
+        self._device_type = torch.device(plugin.device).type
+        self._modules: set[nn.Module] = set()
+        self._parameters: list[nn.Parameter] = []
+        self._outermost: tuple[nn.Module, Any] | None = None
+        self._depth = 0
+        self._spoilt: set[Tensor] = set()
+        self._steps_skipped: list[bool] = []
+
+    def follow(self, model: nn.Module | None, parameters: list[nn.Parameter]) -> None:
+        self._modules = set(() if model is None else model.modules())
+        self._parameters = parameters
+
+    def autocast(self) -> contextlib.AbstractContextManager[Any]:
+        return self._plugin.autocast_context_manager()
+
+    @contextlib.contextmanager
+    def plain(self) -> Iterator[None]:
+        """Without its scaler, Lightning's plugin neither scales, unscales nor updates."""
+        outer, self._plugin.scaler = self._plugin.scaler, None
+        try:
+            with torch.autocast(self._device_type, enabled=False):
+                yield
+        finally:
+            self._plugin.scaler = outer
+
+    @contextlib.contextmanager
+    def batch(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(torch.autocast(self._device_type, enabled=False))
+            # Hooks on the models themselves would be copied and pickled with them.
+            stack.enter_context(register_module_forward_pre_hook(self._before_forward))
+            stack.enter_context(register_module_forward_hook(self._after_forward, always_call=True))
+            if self.scaler is not None and torch.is_grad_enabled():
+                stack.enter_context(_BackwardsThrough(self._scaled_backward))
+            yield
+        self._update_scale()
+
+    def _before_forward(self, module: nn.Module, _: Any) -> None:
+        if self._outermost is None and module in self._modules:
+            self._outermost = module, self.autocast()
+            self._outermost[1].__enter__()
+        self._depth += self._outermost is not None and module is self._outermost[0]
+
+    def _after_forward(self, module: nn.Module, _: Any, output: Any) -> Any:
+        if self._outermost is None or module is not self._outermost[0]:
+            return None
+        self._depth -= 1
+        if self._depth:  # a model that calls itself
+            return None
+        (_, context), self._outermost = self._outermost, None
+        context.__exit__(None, None, None)
+        return apply_to_collection(output, Tensor, _in_full_precision, allow_frozen=True)
+
+    def _scaled_backward(self, losses: list[Tensor], backward: Callable[..., None]) -> None:
+        leaves = _leaves_of(losses).union(it for it in self._parameters if it.requires_grad)
+        earlier = {leaf: leaf.grad for leaf in leaves}
+        self._spoilt -= {leaf for leaf, gradient in earlier.items() if gradient is None}
+        for leaf in leaves:
+            leaf.grad = None
+        inverse = 1 / self.scaler.get_scale()
+        # Checkpointed parts of a model run again here, and must not meet the hooks as outermost.
+        modules, self._modules = self._modules, set()
+        try:
+            backward(self.scaler.scale(losses))
+        finally:
+            self._modules = modules
+            reached = {leaf: leaf.grad for leaf in leaves if leaf.grad is not None}
+            if reached and not _all_finite(list(reached.values())):
+                self._spoilt |= reached.keys()
+            for leaf, gradient in earlier.items():
+                new = reached[leaf] * inverse if leaf in reached else None
+                leaf.grad = gradient if new is None else new if gradient is None else gradient + new
+
+    def overflowed(self, optimizer: Any) -> bool:
+        return bool(self._spoilt) and not self._spoilt.isdisjoint(_parameters_of(optimizer))
+
+    def note_step(self, optimizer: Any) -> None:
+        if self.scaler is not None:
+            self._steps_skipped.append(self.overflowed(optimizer))
+            self._spoilt.difference_update(_parameters_of(optimizer) if self._spoilt else ())
+
+    def _update_scale(self) -> None:
+        """Once, after a batch's last step. A scaler learns of overflows only by unscaling."""
+        if self._steps_skipped:
+            witness = torch.zeros(1, device=self._plugin.device, requires_grad=True)
+            value = torch.inf if any(self._steps_skipped) else 0
+            witness.grad = self.scaler.scale(torch.full_like(witness, value))
+            self.scaler.unscale_(torch.optim.SGD([witness]))
+            self.scaler.update()
+            self._steps_skipped.clear()
+
+
+class _BackwardsThrough(TorchFunctionMode):
+    """Sends every `backward` call through a function, also a bare one in the user's code."""
+
+    def __init__(self, run: Callable[[list[Tensor], Callable[..., None]], None]) -> None:
+        super().__init__()
+        self._run = run
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func is Tensor.backward:
+            return self._run([args[0]], lambda scaled: func(*scaled, *args[1:], **kwargs))
+        if func is torch.autograd.backward:
+            losses = [args[0]] if isinstance(args[0], Tensor) else list(args[0])
+            return self._run(losses, lambda scaled: func(scaled, *args[1:], **kwargs))
+        return func(*args, **kwargs)
+
+
+def _in_full_precision(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.dtype in _HALVES else tensor
+
+
+def _parameters_of(optimizer: Any) -> Iterator[Tensor]:
+    return (parameter for group in optimizer.param_groups for parameter in group["params"])
+
+
+def _leaves_of(losses: list[Tensor]) -> set[Tensor]:
+    """All that a backward pass gives a gradient, be it the runner's parameter or not."""
+    waiting: list[Any] = [loss.grad_fn for loss in losses]
+    seen, leaves = {None}, set()
+    while waiting:
+        node = waiting.pop()
+        if node not in seen:
+            seen.add(node)
+            waiting += (parent for parent, _ in node.next_functions)
+            if hasattr(node, "variable"):
+                leaves.add(node.variable)
+    return leaves
+
+
+def _all_finite(gradients: list[Tensor]) -> bool:
+    values = [it.coalesce().values() if it.is_sparse else it for it in gradients]
+    return bool(nn.utils.get_total_norm([it for it in values if it.numel()], torch.inf).isfinite())
+
+
+_running = FullPrecision()
+
+
+def running() -> FullPrecision:
+    """That of the stage under way, for checkpoints to take its scaler from."""
+    return _running
+
+
+def make_running(precision: FullPrecision) -> FullPrecision:
+    """Returns the one that was running."""
+    global _running
+    outer, _running = _running, precision
+    return outer

@@ -1,0 +1,56 @@
+"""What a Trainer's loggers get: hyperparameters, metrics and images, on one growing step."""
+
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from lightning.pytorch import Trainer
+from lightning.pytorch.loggers import Logger
+
+from bridge.utils.numbers import numeric_items
+
+# A logger may serve several stages, each with a Trainer that counts from 0.
+_steps_so_far: weakref.WeakKeyDictionary[Logger, int] = weakref.WeakKeyDictionary()
+
+
+class Reporter:
+    """A step is a batch of the training loop, counted from 0 as Lightning's own callbacks do."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self._trainer = trainer
+        self._loggers = trainer.loggers if trainer.is_global_zero else []
+        self._step = max((_steps_so_far.get(it, -1) for it in self._loggers), default=-1)
+        self._batches = 0
+
+    def log_hparams(self, hparams: Mapping[str, Any]) -> None:
+        for logger in self._loggers:
+            if hparams and logger not in _steps_so_far:
+                logger.log_hyperparams(dict(hparams))
+
+    def count_batch(self) -> bool:
+        """Whether this training batch's metrics are due, by `log_every_n_steps`."""
+        self._step += 1
+        self._batches += 1
+        period = vars(self._trainer)["log_every_n_steps"]
+        return bool(self._loggers and period and self._batches % period == 0)
+
+    def log_metrics(self, metrics: Mapping[str, Any]) -> None:
+        values = numeric_items(metrics) if self._loggers else {}
+        for logger in self._loggers if values else ():
+            logger.log_metrics({**values, "epoch": self._trainer.current_epoch}, max(self._step, 0))
+            logger.save()
+            _steps_so_far[logger] = self._step
+
+    def log_image(self, tag: str, image: Any) -> None:
+        """An array of height, width and channels, to each logger that takes images."""
+        step = max(self._step, 0)
+        for logger in self._loggers:
+            backend = getattr(logger, "experiment", None)
+            if hasattr(logger, "log_image"):
+                logger.log_image(tag, [image], step=step)
+            elif hasattr(backend, "add_image"):
+                backend.add_image(tag, image, step, dataformats="HWC"[: image.ndim])
+            elif hasattr(backend, "log_image") and hasattr(logger, "run_id"):  # MLflow
+                backend.log_image(logger.run_id, image, key=tag, step=step, synchronous=True)
+            elif hasattr(backend, "log_image"):  # Comet
+                backend.log_image(image, name=tag, step=step)

@@ -1,0 +1,90 @@
+"""A stage's time under one Trainer: what is hooked into its components, and taken out again."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lightning.pytorch import LightningModule
+from torch import nn
+
+from bridge.runtime import precision
+from bridge.runtime.events import NativeCallback
+from bridge.runtime.host import DETACHED, TrainerHost
+from bridge.runtime.replicas import Alone, Replicas
+from bridge.runtime.stage import Stage
+from bridge.runtime.stepping import StepRoute, optimizers_in
+
+
+def as_one_module(model: Any) -> nn.Module | None:
+    if not isinstance(model, Mapping):
+        return model if isinstance(model, nn.Module) else None
+    models = nn.ModuleDict()
+    for key, member in model.items():
+        name = str(key).replace(".", "_")
+        while not name or hasattr(models, name):
+            name += "_"
+        if isinstance(member, nn.Module):
+            models[name] = member
+    return models
+
+
+class Session:
+    def __init__(self, module: LightningModule, stage: Stage, splits_batches: bool) -> None:
+        self._module, self._stage, self._trainer = module, stage, module.trainer
+        self._device = self._trainer.strategy.root_device
+        self._routes: list[StepRoute] = []
+        self.host = TrainerHost(module)
+        self.precision = self.host.precision
+        self.replicas = Alone()
+        if self._trainer.world_size > 1:
+            self.replicas = Replicas(self._device, stage.trains, splits_batches)
+        self._outer_precision = precision.make_running(self.precision)
+        stage.attach(self.host)
+
+    def introduce(self) -> None:
+        """Show the Trainer what the stage has built."""
+        self._module.model = as_one_module(self._stage.model)
+        self.host.reporter.log_hparams(self._stage.hparams)
+        callbacks, module = vars(self._trainer)["callbacks"], self._module
+        for listener in self._stage.callbacks.values():
+            if isinstance(listener, NativeCallback) and listener.native not in callbacks:
+                callbacks.append(listener.native)
+                vars(listener.native).update(log=module.log, log_dict=module.log_dict)
+                listener.native.setup(self._trainer, module, self._trainer.state.fn or "fit")
+
+    def follow_components(self) -> None:
+        """Done as each loader starts, since callbacks may replace the model or an optimizer."""
+        model = self._module.model = as_one_module(self._stage.model)
+        optimizers = optimizers_in(self._stage.optimizer)
+        if self._trainer.state.fn == "fit":
+            self._route_steps(optimizers)
+        trained = (
+            it for each in optimizers for group in each.param_groups for it in group["params"]
+        )
+        parameters = list(dict.fromkeys([*(() if model is None else model.parameters()), *trained]))
+        self.precision.follow(model, parameters)
+        self.replicas.follow(model, parameters)
+
+    def _route_steps(self, optimizers: list[Any]) -> None:
+        if list(map(id, optimizers)) != [id(route.optimizer) for route in self._routes]:
+            self._close_routes()
+            self._trainer.optimizers = optimizers
+            wrappers: Any = self._module.optimizers()
+            listed = wrappers if isinstance(wrappers, list) else [wrappers]
+            self._routes = [StepRoute(wrapper, self.precision) for wrapper in listed]
+
+    def _close_routes(self) -> None:
+        while self._routes:
+            self._routes.pop().close()
+
+    def restore_device(self) -> None:
+        """Lightning ends by moving everything to the CPU; Catalyst left it where it trained."""
+        if self._device.type != "cpu":
+            self._module.to(self._device)
+            for optimizer in self._trainer.optimizers:
+                optimizer.load_state_dict(optimizer.state_dict())  # follows the parameters' device
+
+    def close(self) -> None:
+        self._close_routes()
+        self.replicas.close()
+        precision.make_running(self._outer_precision)
+        self._stage.attach(DETACHED)

@@ -1,0 +1,185 @@
+"""Real processes on the CPU, with gloo on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.parts import assert_same, make_model, plain_loop, rows, training
+from tests.projects import write_project
+
+HERE = Path(__file__).parent
+TWO = ["--trainer.accelerator", "cpu", "--trainer.devices", "2"]
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(HERE.parents[1]), "OMP_NUM_THREADS": "1"}
+LIKE_ONE_PROCESS = """
+    metrics_and_files accumulation_and_clipping odd_remainder remainder_of_one drop_last
+    validation_first_and_lists data_parallel bare_gan_with_unused_parameters
+"""
+
+
+def run(python, folder, *words):
+    return python.run([sys.executable, *words], folder, ENVIRONMENT)
+
+
+def test_two_ranks_train_as_one_process_with_twice_the_batch(python, folder):
+    bridge = ["-m", "bridge", "run", "--catalyst", "22.04"]
+    for options, size in (([], "32"), (TWO, "16")):
+        done = run(python, folder, *bridge, *options, HERE / "scenarios.py", size)
+        assert done.returncode == 0, done.stderr
+    alone, first, second = (torch.load(f"rank_{it}.pt") for it in ("alone", 0, 1))
+
+    for name in first:
+        assert_same(first[name]["weights"], second[name]["weights"])
+        assert first[name].get("valid") == second[name].get("valid"), name
+    for name in LIKE_ONE_PROCESS.split():
+        torch.testing.assert_close(
+            first[name],
+            alone[name],
+            rtol=1e-5,
+            atol=1e-6,
+            msg=lambda text, name=name: f"{name}: {text}",
+        )
+
+    seen = [it["own_seeds_sampler_and_batchnorm"]["seen"] for it in (first, second)]
+    assert sorted(seen[0]["valid"] + seen[1]["valid"]) == sorted(
+        rows(37, seed=1).tensors[0][:, 0].tolist()
+    )
+    assert {*seen[0]["train"], *seen[1]["train"]} == set(rows(66).tensors[0][:, 0].tolist())
+    assert len(seen[0]["train"]) == len(seen[1]["train"]) == 34
+
+    assert not [path for path in Path("logs_1").rglob("*") if path.is_file()]
+    saved = torch.load("logs_0/checkpoints/model.last.pth")
+    assert_same(saved, first["metrics_and_files"]["weights"])
+    assert (
+        done.stdout.count("Training on 2 cpu devices, precision 32-true, effective batch size 32")
+        == 10
+    )
+
+
+FAILING = """
+import os, sys
+from catalyst import dl
+from tests.parts import training
+
+class Fuse(dl.Callback):
+    def on_batch_end(self, runner):
+        if os.environ["RANK"] == sys.argv[1]:
+            raise ZeroDivisionError
+
+if sys.argv[1] == "early" and os.environ["RANK"] == "0":
+    raise ZeroDivisionError
+dl.SupervisedRunner().train(**training(), callbacks=[Fuse(0)], ddp=True)
+"""
+
+
+@pytest.mark.parametrize("where", ["0", "1", "early"])
+def test_an_error_on_one_rank_ends_all(python, folder, where):
+    Path("failing.py").write_text(FAILING)
+    done = run(python, folder, "-m", "bridge", "run", "--catalyst", "22", *TWO, "failing.py", where)
+    assert done.returncode == 1
+    assert "ZeroDivisionError" in done.stderr
+
+
+WRAPPED = """
+import sys, lightning, torch, bridge
+bridge.install("22.04")
+from catalyst import dl
+from torch.utils.data import DataLoader
+from tests.parts import make_model, rows, training
+
+class Bare(dl.Runner):
+    def handle_batch(self, batch):
+        loss = self.criterion(self.model(batch[0]), batch[1])
+        loss.backward() if self.batch_step % 4 else self.engine.backward(loss)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+
+if __name__ == "__main__":
+    given = training(model=make_model(dropout=0), loaders={"train": DataLoader(rows(64), 8)})
+    trainer = lightning.Trainer(max_epochs=2, accelerator="cpu", devices=2, strategy=sys.argv[1])
+    trainer.fit(bridge.wrap(Bare(), **given))
+    torch.save(given["model"].state_dict(), f"rank_{trainer.global_rank}.pt")
+"""
+
+
+@pytest.mark.parametrize(("strategy", "ranks"), [("ddp", [0, 1]), ("ddp_spawn", [0])])
+def test_a_wrapped_runner_is_right_under_the_stock_strategies(folder, strategy, ranks):
+    Path("wrapped.py").write_text(WRAPPED)
+    subprocess.run(
+        [sys.executable, "wrapped.py", strategy], env=ENVIRONMENT, check=True, timeout=200
+    )
+    loader = torch.utils.data.DataLoader(rows(64), 16)
+    expected = plain_loop(training(model=make_model(dropout=0), loaders={"train": loader}), 2)[-1]
+    for rank in ranks:
+        torch.testing.assert_close(torch.load(f"rank_{rank}.pt"), expected)
+
+
+REPORTING = """
+import os
+from catalyst.dl import Callback
+
+@registry.Callback
+class Report(Callback):
+    def on_stage_end(self, state):
+        end = {"weights": state.model.state_dict(), "loss": state.metrics.valid_values["loss"]}
+        torch.save(end, f"{state.stage}_{os.environ['RANK']}.pt")
+"""
+STAGES = {
+    "stages": {"callbacks_params": {"report": {"callback": "Report", "order": 0}}, "second": {}}
+}
+
+
+def assert_ranks_agree():
+    first, second = (torch.load(f"second_{rank}.pt") for rank in (0, 1))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    (best,) = Path().glob("logs/**/checkpoints/best.pth")
+    assert_same(torch.load(best)["model_state_dict"], first["weights"])
+
+
+def test_a_config_of_two_stages_fits_on_two_ranks_in_one_dated_folder(python, folder):
+    overlay = STAGES | {"trainer": {"accelerator": "cpu", "devices": 2}}
+    flags = ["--logdir", "none", "--baselogdir", "logs"]
+    done = run(python, folder, "-m", "bridge", "fit", *write_project(REPORTING, overlay), *flags)
+    assert done.returncode == 0, done.stderr
+    assert_ranks_agree()
+    assert done.stdout.count("Best checkpoint") == 2
+
+
+def test_two_nodes_started_by_torchrun(folder):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
+    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    fit = ["-m", "bridge", "fit", *write_project(REPORTING, STAGES), "--trainer.num_nodes", "2"]
+    nodes = [
+        subprocess.Popen([*torchrun, f"--node-rank={it}", *fit], env=ENVIRONMENT) for it in (0, 1)
+    ]
+    try:
+        assert [node.wait(200) for node in nodes] == [0, 0]
+    finally:
+        for node in nodes:
+            node.terminate()
+    assert_ranks_agree()
+
+
+def test_catalyst_imports_in_a_spawned_worker(python, folder):
+    Path("spawning.py").write_text("""
+import catalyst, torch
+
+class Versions(torch.utils.data.Dataset):
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        return catalyst.__version__
+
+if __name__ == "__main__":
+    print(*torch.utils.data.DataLoader(Versions(), num_workers=1, multiprocessing_context="spawn"))
+""")
+    done = run(python, folder, "-m", "bridge", "run", "--catalyst", "20.6", "spawning.py")
+    assert done.stdout == "['20.06']\n", done.stderr
