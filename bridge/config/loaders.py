@@ -6,21 +6,27 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
+from torch.utils.data import DataLoader, IterableDataset
 
 from bridge.config.calling import call
 from bridge.config.merging import merge_dicts
 from bridge.errors import ConfigError, suggest
 from bridge.notices import notify
+from bridge.runtime.options import current_trainer_options
+from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import is_training_loader
+from bridge.utils.devices import get_device
 from bridge.utils.seeding import set_global_seed
 
 _DECIDED_BY_BATCH_SAMPLER = ("batch_size", "shuffle", "sampler", "drop_last")
 
 
 def gpu_factor(per_gpu_scaling: bool, distributed: bool) -> int:
-    """`per_gpu_scaling` makes a batch size count once for each GPU of a single process."""
-    return max(torch.cuda.device_count(), 1) if per_gpu_scaling and not distributed else 1
+    """`per_gpu_scaling` makes a batch size count once for each GPU that it is split among."""
+    is_split = Scaling(get_device(), distributed=distributed).splits_batches(
+        current_trainer_options()
+    )
+    return torch.cuda.device_count() if per_gpu_scaling and is_split else 1
 
 
 def _seed_worker(seed: int, worker: int) -> None:
@@ -36,7 +42,6 @@ def build_loaders(
     loaders_params: Mapping[str, Any],
     factor: int,
     seed: int | None,
-    distributed: bool,
 ) -> OrderedDict[str, DataLoader[Any]]:
     """Each dataset may be a dict of DataLoader arguments, which lose to those of the config.
 
@@ -62,20 +67,15 @@ def build_loaders(
             arguments["dataset"] = source
         if seed is not None:  # the same stream in every epoch, as in Catalyst
             arguments.setdefault("worker_init_fn", functools.partial(_seed_worker, seed))
-        _choose_sampling(name, arguments, distributed)
+        _choose_sampling(name, arguments)
         loaders[name] = call(DataLoader, "DataLoader", (), arguments)
     return loaders
 
 
-def _choose_sampling(name: str, arguments: dict[str, Any], distributed: bool) -> None:
+def _choose_sampling(name: str, arguments: dict[str, Any]) -> None:
     if "dataset" not in arguments:
         raise ConfigError(f"the DataLoader arguments of `{name}` have no `dataset`")
     has_batch_sampler = arguments.get("batch_sampler") is not None
-    if distributed:
-        if arguments.get("sampler") is None:
-            arguments["sampler"] = DistributedSampler(arguments["dataset"])
-        if has_batch_sampler or not isinstance(arguments["sampler"], DistributedSampler):
-            raise ConfigError(f"when distributed, `{name}` can only have a DistributedSampler")
     has_own_order = arguments.get("sampler") is not None or isinstance(
         arguments["dataset"], IterableDataset
     )

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from bridge.metrics.base import ICallbackLoaderMetric
 from bridge.metrics.lookup import pick
+from bridge.metrics.pooling import over_all_ranks
 from bridge.notices import notify
 
 
@@ -19,6 +20,8 @@ def kept(values: Tensor) -> Tensor:
 
 class AccumulativeMetric(ICallbackLoaderMetric):
     """Collects the batch's entries `keys`. `storage` has the rows seen, or is None before any."""
+
+    _totalled = ("collected_batches", "collected_samples", "_pieces")
 
     def __init__(
         self,
@@ -34,22 +37,23 @@ class AccumulativeMetric(ICallbackLoaderMetric):
     def reset(self, num_batches: int, num_samples: int) -> None:
         self.num_samples = num_samples
         self.collected_batches = self.collected_samples = 0
-        self.__pieces: dict[str, list[Tensor]] = {}
+        self._pieces: dict[str, list[Tensor]] = {}
 
     def update(self, **kwargs: Any) -> None:
         batch = {key: kept(pick(kwargs, key, self)) for key in self.keys}
         for key, rows in batch.items():
-            self.__pieces.setdefault(key, []).append(rows)
+            self._pieces.setdefault(key, []).append(rows)
         self.collected_samples += max(map(len, batch.values()), default=0)
         self.collected_batches += 1
 
     @property
     def storage(self) -> Any:
-        for pieces in self.__pieces.values():
+        for pieces in self._pieces.values():
             if len(pieces) > 1:
                 pieces[:] = [torch.cat(pieces)]
-        return {key: pieces[0] for key, pieces in self.__pieces.items()} or None
+        return {key: pieces[0] for key, pieces in self._pieces.items()} or None
 
+    @over_all_ranks
     def compute(self) -> Any:
         return self.storage
 
@@ -88,11 +92,13 @@ class FunctionalLoaderMetric(ICallbackLoaderMetric):
     def update(self, **kwargs: Any) -> None:
         self.accumulative_metric.update(**kwargs)
 
+    @over_all_ranks
     def compute(self) -> Any:
         if not self.accumulative_metric.collected_batches:
             return math.nan
         return self.metric_fn(**self.accumulative_metric.compute() or {})
 
+    @over_all_ranks
     def compute_key_value(self) -> dict[str, Any]:
         notify_if_short(self.accumulative_metric, self.metric_name)
         return {self.metric_name: self.compute()}

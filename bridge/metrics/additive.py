@@ -9,6 +9,7 @@ from torch import Tensor
 
 from bridge.errors import UsageError, suggest
 from bridge.metrics.base import ICallbackBatchMetric, IMetric
+from bridge.metrics.pooling import State, joint_moments
 
 
 def as_float(value: Any) -> float:
@@ -27,6 +28,8 @@ class AdditiveMetric(IMetric):
     A total divided at the end, as torchmetrics keeps, rounds otherwise, and the last bit decides
     which of two equally accurate epochs is the best.
     """
+
+    _totalled = ("n", "num_samples", "mean", "m_s", "std")
 
     def __init__(self, compute_on_call: bool = True, mode: str = "numpy") -> None:
         super().__init__(compute_on_call)
@@ -55,6 +58,9 @@ class AdditiveMetric(IMetric):
 
     def compute(self) -> tuple[Any, Any]:
         return self.mean, self.std
+
+    def _merge(self, shards: list[State]) -> State:
+        return joint_moments(shards, "num_samples") | {"n": sum(it["n"] for it in shards)}
 
     def __absorb(self, value: Any, weight: int) -> None:
         if self.n == 1 or not self.num_samples:

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+from bridge.metrics.pooling import Poolable
 from bridge.utils.settings import SETTINGS
 
 PER_CLASS_BY_DEFAULT = SETTINGS.compute_per_class_metrics
 
 
-class IMetric(ABC):
+class IMetric(Poolable, ABC):
     """Calling a metric updates it, and with `compute_on_call` returns the running result."""
 
     def __init__(self, compute_on_call: bool = True) -> None:

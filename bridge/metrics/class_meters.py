@@ -30,6 +30,8 @@ from bridge.metrics.overlap import pooled_areas
 class ClassErrorMeter(Meter):
     """The top-k error, or with `accuracy` its complement, in percent."""
 
+    _totalled = ("n", "sum")
+
     def __init__(self, topk: Sequence[int] = (1,), accuracy: bool = False) -> None:
         self.topk = sorted(topk)
         self.accuracy = accuracy
@@ -59,6 +61,8 @@ class ClassErrorMeter(Meter):
 class ConfusionMeter(Meter):
     """The confusion matrix of `k` classes, or with `normalized` each row's shares."""
 
+    _totalled = ("conf",)
+
     def __init__(self, k: int, normalized: bool = False) -> None:
         self.k = k
         self.normalized = normalized
@@ -84,12 +88,14 @@ def _scores_and_truth(output: Any, target: Any) -> tuple[Tensor, Tensor]:
 class PrecisionRecallF1ScoreMeter(Meter):
     """Precision, recall and F1 of one class, whose scores above `threshold` are positive."""
 
+    _totalled = ("tp_fp_fn_counts",)
+
     def __init__(self, threshold: float = 0.5) -> None:
         self.threshold = threshold
         self.reset()
 
     def reset(self) -> None:
-        self.tp_fp_fn_counts: dict[str, Any] = defaultdict(int)
+        self.tp_fp_fn_counts: dict[str, Any] = defaultdict(int, tp=0, fp=0, fn=0)
 
     def add(self, output: Any, target: Any) -> None:
         scores, truth = _scores_and_truth(output, target)
@@ -121,6 +127,8 @@ class LenientPrecisionRecallMeter(PrecisionRecallF1ScoreMeter):
 class AUCMeter(Meter):
     """The ROC area of one class, and its curve. Of nothing, the number 0.5."""
 
+    _totalled = ("_scores", "_targets")
+
     def __init__(self) -> None:
         self.reset()
 
@@ -148,6 +156,8 @@ class AUCMeter(Meter):
 
 class APMeter(Meter):
     """The average precision of each column. Of nothing, the number 0."""
+
+    _totalled = ("_batches",)
 
     def __init__(self) -> None:
         self.reset()

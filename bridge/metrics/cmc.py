@@ -11,6 +11,7 @@ from torch import Tensor
 
 from bridge.errors import UsageError
 from bridge.metrics.accumulative import AccumulativeMetric, notify_if_short
+from bridge.metrics.pooling import over_all_ranks
 
 
 def cmc_score_count(distances: Tensor, conformity_matrix: Tensor, topk: int = 1) -> float:
@@ -64,6 +65,7 @@ class _QueryGalleryMetric(AccumulativeMetric):
     def _name_at(self, k: int) -> str:
         return self._affixed(f"cmc{k:02d}")
 
+    @over_all_ranks
     def compute_key_value(self) -> dict[str, float]:
         names = [self._name_at(k) for k in self.topk]
         if not self.collected_batches:
@@ -90,6 +92,7 @@ class CMCMetric(_QueryGalleryMetric):
         self.embeddings_key, self.labels_key, self.is_query_key = keys
         self.topk = topk or (1,)
 
+    @over_all_ranks
     def compute(self) -> list[float]:
         distances, matches = self._distances(), self._matches(self.labels_key)
         return [cmc_score_count(distances, matches, k) for k in self.topk]
@@ -114,6 +117,7 @@ class ReidCMCMetric(_QueryGalleryMetric):
         self.embeddings_key, self.pids_key, self.cids_key, self.is_query_key = keys
         self.topk = topk or (1,)
 
+    @over_all_ranks
     def compute(self) -> list[float]:
         same_person = self._matches(self.pids_key)
         hidden = same_person & self._matches(self.cids_key)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from bridge.errors import UsageError
 from bridge.metrics.base import IMetric
+from bridge.metrics.pooling import over_all_ranks
 
 
 def class_count(class_names: Sized | None, num_classes: int | None) -> int:
@@ -98,6 +99,8 @@ def calculate_dice(
 class ConfusionMatrixMetric(IMetric):
     """The counts in `conf`, or with `normalize` each row's shares."""
 
+    _totalled = ("conf",)
+
     def __init__(
         self, num_classes: int, normalize: bool = False, compute_on_call: bool = True
     ) -> None:
@@ -112,5 +115,6 @@ class ConfusionMatrixMetric(IMetric):
     def update(self, predictions: Tensor, targets: Tensor) -> None:
         self.conf += count_confusions(predictions, targets, self.num_classes)
 
+    @over_all_ranks
     def compute(self) -> np.ndarray:
         return row_shares(self.conf) if self.normalize else self.conf

@@ -20,6 +20,7 @@ from bridge.metrics.inputs import (
     process_multilabel_components,
     require_same_shape,
 )
+from bridge.metrics.pooling import State, over_all_ranks
 from bridge.notices import notify
 
 COUNTS = ("tn", "fp", "fn", "tp", "support")
@@ -75,6 +76,8 @@ def _notify_if_scores(decisions: Tensor) -> None:
 class _CountingMetric(ICallbackBatchMetric):
     """Sums the counts in `statistics`."""
 
+    _totalled, _settled = ("statistics",), ("num_classes",)
+
     def __init__(
         self,
         compute_on_call: bool = True,
@@ -93,6 +96,10 @@ class _CountingMetric(ICallbackBatchMetric):
 
     def reset(self) -> None:
         self.statistics: dict[str, Any] = defaultdict(self._no_counts)
+
+    def _merge(self, shards: list[State]) -> State:
+        merged = super()._merge(shards)
+        return merged | {"statistics": defaultdict(self._no_counts, merged["statistics"])}
 
     def _no_counts(self) -> Any:
         return np.zeros(self.num_classes or 0)
@@ -116,6 +123,7 @@ class _CountingMetric(ICallbackBatchMetric):
     def update_key_value(self, outputs: Tensor, targets: Tensor) -> dict[str, Any]:
         return self.__by_name(dict(zip(COUNTS, self.update(outputs, targets), strict=False)))
 
+    @over_all_ranks
     def compute(self) -> Any:
         return self.statistics
 

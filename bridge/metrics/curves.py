@@ -19,6 +19,7 @@ from bridge.metrics.inputs import (
     require_same_shape,
     widened,
 )
+from bridge.metrics.pooling import over_all_ranks
 from bridge.notices import notify
 
 
@@ -75,6 +76,8 @@ class AUCMetric(ICallbackLoaderMetric):
     so with several labels to a row `auc/_weighted` can exceed 1.
     """
 
+    _totalled = ("scores", "targets")
+
     def __init__(
         self,
         compute_on_call: bool = True,
@@ -95,6 +98,7 @@ class AUCMetric(ICallbackLoaderMetric):
         self.scores.append(kept(widened(scores)))
         self.targets.append(kept(widened(targets)))
 
+    @over_all_ranks
     def compute(self) -> tuple[Any, float, float, float]:
         """The values per class (if asked for), micro, macro and weighted."""
         if not self.scores:

@@ -12,9 +12,10 @@ from torch import Tensor
 
 from bridge.metrics import inputs
 from bridge.metrics.additive import AdditiveMetric, as_float, square_root
+from bridge.metrics.pooling import Poolable, State, joint_moments
 
 
-class Meter:
+class Meter(Poolable):
     def reset(self) -> None: ...
     def add(self, *args: Any, **kwargs: Any) -> None: ...
     def value(self) -> Any: ...
@@ -22,6 +23,8 @@ class Meter:
 
 class AverageValueMeter(Meter):
     """The mean and deviation of a stream: NaN of nothing, and an infinite deviation of one."""
+
+    _totalled = ("n", "mean", "m_s", "std")
 
     def __init__(self) -> None:
         self.reset()
@@ -45,12 +48,17 @@ class AverageValueMeter(Meter):
             self.m_s = self.m_s + (value - before) * (value - self.mean)
             self.std = square_root(self.m_s / (self.n - 1))
 
+    def _merge(self, shards: list[State]) -> State:
+        return joint_moments(shards, "n")
+
     def value(self) -> tuple[Any, Any]:
         return self.mean, self.std
 
 
 class WeightedAverageMeter(Meter):
     """The mean and deviation of a stream of batch means: NaN of nothing."""
+
+    _totalled = ("n_samples", "mean", "m_s", "std")
 
     def __init__(self) -> None:
         self.reset()
@@ -65,6 +73,9 @@ class WeightedAverageMeter(Meter):
 
     def value(self) -> tuple[Any, Any]:
         return self.mean, self.std
+
+    def _merge(self, shards: list[State]) -> State:
+        return joint_moments(shards, "n_samples")
 
     def __show(self) -> None:
         running = self.__running
@@ -96,6 +107,8 @@ class MovingAverageValueMeter(Meter):
 
 class MSEMeter(Meter):
     """The mean squared error of all elements, or its root."""
+
+    _totalled = ("n", "sesum")
 
     def __init__(self, root: bool = False) -> None:
         self.root = root

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, TypeVar, cast
 from torch import Tensor
 
 from bridge.utils import ranks
+from bridge.utils.distributed import all_gather
 
 State = dict[str, Any]
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -27,7 +28,7 @@ class Poolable:
     """The attributes that the first batch sets, and that a rank without batches lacks."""
 
     def _shard(self) -> State:
-        return {name: _portable(getattr(self, name)) for name in self._totalled + self._settled}
+        return {name: _portable(vars(self).get(name)) for name in self._totalled + self._settled}
 
     def _merge(self, shards: list[State]) -> State:
         merged = {name: total([it[name] for it in shards]) for name in self._totalled}
@@ -51,6 +52,19 @@ def total(shards: list[Any]) -> Any:
     if isinstance(given[0], list):
         return [it for turn in itertools.zip_longest(*given) for it in turn if it is not None]
     return functools.reduce(operator.add, given)
+
+
+def of_all_ranks(state: Any) -> Any:
+    """The `total` of a state that is not kept in a metric. Every rank must ask."""
+    return total(all_gather(_portable(state))) if ranks.share.can_pool else state
+
+
+def means_of_all_ranks(meters: Mapping[str, Any], weight: str = "n") -> dict[str, Any]:
+    """Each meter's `mean`, also of those that only another rank has. Every rank must ask."""
+    if not ranks.share.can_pool:
+        return {name: meter.mean for name, meter in meters.items()}
+    pairs = {name: [(it.mean, getattr(it, weight))] for name, it in meters.items()}
+    return {name: ranks.weighted_mean(it) for name, it in of_all_ranks(pairs).items()}
 
 
 def joint_moments(shards: list[State], weight: str) -> State:
@@ -84,7 +98,7 @@ def pooled(metrics: Any) -> Iterator[None]:
         yield
         return
     parts = dict(_parts(metrics))
-    gathered = ranks.shards_of({path: part._shard() for path, part in parts.items()})
+    gathered = all_gather({path: part._shard() for path, part in parts.items()})
     own = [(part, copy.copy(vars(part))) for part in parts.values()]
     ranks.share.can_pool = False
     try:

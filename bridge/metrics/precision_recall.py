@@ -12,6 +12,7 @@ from bridge.metrics.counts import (
     _CountingMetric,
 )
 from bridge.metrics.fscore import get_aggregated_metrics, get_binary_metrics
+from bridge.metrics.pooling import over_all_ranks
 
 SCORES = ("precision", "recall", "f1")
 
@@ -36,6 +37,7 @@ class BinaryPrecisionRecallF1Metric(BinaryStatisticsMetric):
         _, fp, fn, tp, _ = super().update(outputs, targets)
         return get_binary_metrics(tp, fp, fn, self.zero_division)
 
+    @over_all_ranks
     def compute(self) -> tuple[Any, ...]:
         tp, fp, fn = (self.statistics[name] for name in ("tp", "fp", "fn"))
         return get_binary_metrics(tp, fp, fn, self.zero_division)
@@ -67,6 +69,7 @@ class _AveragedScores(_CountingMetric):
         _, fp, fn, tp, support, *_ = super().update(outputs, targets)  # type: ignore[safe-super]
         return get_aggregated_metrics(tp, fp, fn, support, self.zero_division)
 
+    @over_all_ranks
     def compute(self) -> tuple[Any, ...]:
         """The scores per class (if asked for), micro, macro and weighted."""
         tp, fp, fn, support = (self.statistics[name] for name in ("tp", "fp", "fn", "support"))

@@ -11,10 +11,13 @@ from torch import Tensor
 from bridge.metrics import overlap
 from bridge.metrics.base import PER_CLASS_BY_DEFAULT, ICallbackBatchMetric
 from bridge.metrics.inputs import widened
+from bridge.metrics.pooling import over_all_ranks
 
 
 class RegionBasedMetric(ICallbackBatchMetric):
     """`metric_fn(tp, fp, fn)` of each channel, and averages. A batch always names each class."""
+
+    _totalled, _settled = ("_totals",), ("class_names",)
 
     def __init__(
         self,
@@ -64,6 +67,7 @@ class RegionBasedMetric(ICallbackBatchMetric):
         """The scores per class (if asked for), micro, macro and weighted (or None)."""
         return self._scores()
 
+    @over_all_ranks
     def _scores(self) -> tuple[list[Tensor], Any, Any, Any]:
         if self._totals is None:
             return [], math.nan, math.nan, None if self.weights is None else math.nan
@@ -72,6 +76,7 @@ class RegionBasedMetric(ICallbackBatchMetric):
         per_class = scores if self.compute_per_class_metrics else []
         return per_class, micro, sum(scores) / len(scores), self.__weighted(scores)
 
+    @over_all_ranks
     def compute_key_value(self) -> dict[str, Any]:
         return self._named_scores(*self.compute())
 

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from bridge.metrics.base import ICallbackLoaderMetric
 from bridge.metrics.inputs import widened
+from bridge.metrics.pooling import over_all_ranks
 from bridge.notices import notify
 
 
@@ -30,6 +31,8 @@ def r2_squared(outputs: Tensor, targets: Tensor) -> Tensor:
 
 class R2Squared(ICallbackLoaderMetric):
     """`r2squared` of a loader, from sums that stay on the device."""
+
+    _totalled = ("num_examples", "delta_sum", "y_sum", "y_sq_sum")
 
     def __init__(
         self, compute_on_call: bool = True, prefix: str | None = None, suffix: str | None = None
@@ -56,6 +59,7 @@ class R2Squared(ICallbackLoaderMetric):
         self.y_sum = self.y_sum + truth.sum()
         self.y_sq_sum = self.y_sq_sum + truth.square().sum()
 
+    @over_all_ranks
     def compute(self) -> Any:
         if not self.num_examples:
             return math.nan

@@ -214,9 +214,12 @@ class StageModule(LightningModule):
         }
         new = {name: it for name, it in new.items() if repr(self._published.get(name)) != repr(it)}
         self._published |= new
-        self.log_dict(new, logger=False, batch_size=1, rank_zero_only=True)  # equal on all ranks
+        # `validate` returns only what Lightning itself sends to the loggers.
+        by_lightning = not self._fitting
+        self.log_dict(new, logger=by_lightning, batch_size=1, rank_zero_only=True)  # equal on all
         assert self._session is not None
-        self._session.host.reporter.log_metrics(new)
+        if not by_lightning:
+            self._session.host.reporter.log_metrics(new)
 
     # Batches
 

@@ -34,6 +34,8 @@ def can_start() -> bool:
 def start(per_node: int, nodes: int) -> None:
     """Become local rank 0, unless a launcher has placed this process already."""
     by_slurm = int(os.environ.get("SLURM_NTASKS", 1)) > 1 and "SLURM_PROCID" in os.environ
+    if ranks.launched_world_size() > 1:
+        os.environ.setdefault("LOCAL_RANK", str(int(os.environ["RANK"]) % per_node))
     if per_node * nodes == 1 or "LOCAL_RANK" in os.environ or by_slurm:
         return
     if not can_start():

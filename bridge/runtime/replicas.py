@@ -83,7 +83,7 @@ class Replicas(Alone):
 
     def start_loader(self, name: str) -> None:
         self._weights.clear()
-        ranks.share.is_sharded, ranks.share.samples = self._is_shared_out(name), 0
+        ranks.share.can_pool, ranks.share.samples = False, 0
 
     def start_batch(self, batch: Any) -> None:
         self._reached.clear()
@@ -92,6 +92,7 @@ class Replicas(Alone):
 
     def end_loader(self, name: str) -> None:
         self._weight = 1 / dist.get_world_size()
+        ranks.share.can_pool = self._is_shared_out(name)
         if is_training_loader(name) and self._model is not None:
             _copy_from_first_rank(self._model.buffers())
             if self._have_drifted():
@@ -127,7 +128,7 @@ class Replicas(Alone):
 
     def close(self) -> None:
         self._remove_hooks()
-        ranks.share.is_sharded = False
+        ranks.share.can_pool = False
 
     def _remove_hooks(self) -> None:
         while self._hooks:

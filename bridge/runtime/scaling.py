@@ -38,7 +38,8 @@ class Scaling:
         if self.data_parallel is not None:
             return self.data_parallel
         chosen = self.distributed or self.processes or "devices" in options
-        return not chosen and processes.are_ours() and torch.cuda.device_count() > 1
+        on_gpus = uses_gpus(options.get("accelerator", self.device.type))
+        return on_gpus and not chosen and processes.are_ours() and torch.cuda.device_count() > 1
 
 
 def distributed_request(

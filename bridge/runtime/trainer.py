@@ -27,6 +27,7 @@ _CALLBACKS_DO_IT = {
 # Advice that is wrong for a runner, or is about Lightning's own use of torch.
 _NOISE = (
     r"Found \d+ module\(s\) in eval mode",
+    r"Total length of `list` across ranks is zero",
     r"GPU available but not used",
     r"The number of training batches \(\d+\) is smaller than the logging interval",
     r"`isinstance\(treespec, LeafSpec\)` is deprecated",

@@ -1,7 +1,6 @@
 """What the runtime and the metrics need to know of the other processes of a run."""
 
 import contextlib
-import math
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from typing import Any
 from torch import distributed as dist
 
 from bridge.errors import UnsupportedError
+from bridge.notices import notify
 from bridge.utils.distributed import all_gather, get_rank, get_world_size
 from bridge.utils.misc import get_utcnow_time
 from bridge.utils.numbers import numeric_items
@@ -21,7 +21,9 @@ STARTED_AT = "BRIDGE_STARTED_AT"
 class Share:
     """This rank's part in the loader that is running."""
 
-    is_sharded: bool = False
+    can_pool: bool = False
+    """The ranks shared the loader out, and all have come to its end."""
+
     samples: int = 0
 
 
@@ -77,11 +79,6 @@ def stamp_for_ranks() -> str:
     return _stamp or get_utcnow_time()
 
 
-def shards_of(state: Any) -> list[Any]:
-    """Each rank's state if they have shared the running loader out, else only this one."""
-    return all_gather(state) if share.is_sharded else [state]
-
-
 def agreed(metrics: Mapping[Any, Any]) -> dict[Any, Any]:
     """The same loader metrics on every rank: where they differ, the mean weighted by samples."""
     if get_world_size() == 1:
@@ -90,12 +87,18 @@ def agreed(metrics: Mapping[Any, Any]) -> dict[Any, Any]:
     merged = dict(metrics)
     for name in dict.fromkeys(name for values, _ in gathered for name in values):
         having = [(values[name], weight) for values, weight in gathered if name in values]
-        merged[name] = _weighted_mean([it for it in having if it[1]] or having[:1])
+        merged[name] = weighted_mean(having)
+        if not str(name).startswith("_") and len({repr(value) for value, _ in having}) > 1:
+            notify(
+                f"each rank computed `{name}` on its own share, and they are averaged by samples: "
+                "that is exact for a mean, but not for a score such as AUC or F1"
+            )
     return merged
 
 
-def _weighted_mean(pairs: list[tuple[float, int]]) -> float:
+def weighted_mean(pairs: list[tuple[float, int]]) -> float:
+    pairs = [it for it in pairs if it[1]] or pairs[:1]
     first = pairs[0][0]
-    if all(value == first for value, _ in pairs) or (len(pairs) == 1 and math.isnan(first)):
+    if all(value == first for value, _ in pairs) or len(pairs) == 1:
         return first
     return sum(value * weight for value, weight in pairs) / sum(weight for _, weight in pairs)

@@ -54,10 +54,11 @@ def test_two_ranks_train_as_one_process_with_twice_the_batch(python, folder):
     assert not [path for path in Path("logs_1").rglob("*") if path.is_file()]
     saved = torch.load("logs_0/checkpoints/model.last.pth")
     assert_same(saved, first["metrics_and_files"]["weights"])
+    opening = "Training on 2 cpu devices, precision 32-true"
+    assert done.stdout.count(opening) == len(first)
     assert (
-        done.stdout.count("Training on 2 cpu devices, precision 32-true, effective batch size 32")
-        == 10
-    )
+        done.stdout.count(f"{opening}, effective batch size 32") == len(first) - 1
+    )  # one has lists
 
 
 FAILING = """

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bridge.callbacks import packing
-from bridge.errors import UnsupportedError, UsageError
-from bridge.notices import notify
+from bridge.errors import UsageError
 from bridge.runtime import checkpoint_io
 from bridge.runtime.host import DETACHED, Host
 from bridge.utils.devices import get_device
@@ -24,14 +23,12 @@ def process_components(
     distributed_params: Mapping[str, Any] | None = None,
     device: Any = None,
 ) -> tuple[Any, Any, Any, Any, Any]:
-    """Move the model to the device, and return the components followed by that device."""
+    """Move the model to the device, and return the components followed by that device.
+
+    The Trainer applies `distributed_params`.
+    """
     if model is None:
         raise UsageError("there is no model", fix="name one under `model_params`, or pass `model=`")
-    apex = dict(distributed_params or {})
-    if apex.pop("distributed", False) or apex.get("rank", -1) > -1:
-        raise UnsupportedError("training in several processes is not supported")
-    if apex and apex.get("apex", True):
-        notify(f"Apex's {apex} is not applied: the run is in full precision")
     device = get_device() if device is None else device
     return maybe_recursive_call(model, "to", device=device), criterion, optimizer, scheduler, device
 

@@ -24,7 +24,8 @@ from bridge.faces.v19.defaults import TRAINING_CALLBACKS, add_defaults, default_
 from bridge.faces.v19.experiment import Experiment
 from bridge.faces.v19.parameter_groups import take_parameters
 from bridge.faces.v19.release import quirks
-from bridge.utils.misc import get_short_hash, get_utcnow_time
+from bridge.utils.misc import get_short_hash
+from bridge.utils.ranks import run_stamp
 
 
 def _build(kind: registry.Registry, params: Mapping[str, Any], /, **more: Any) -> Any:
@@ -59,12 +60,12 @@ class ConfigExperiment(Experiment):
         return split_stages(stages_config, self.STAGE_KEYWORDS)
 
     def _get_logdir(self, config: Mapping[str, Any]) -> str:
-        rank = f".rank{self.__rank:02d}" if self.__rank > -1 else ""
-        return f"{get_utcnow_time()}.{get_short_hash(config)}{rank}"
+        return f"{run_stamp()}.{get_short_hash(config)}"
 
     @property
-    def __rank(self) -> int:
-        return self.distributed_params.get("rank", -1)
+    def __is_distributed(self) -> bool:
+        params = self.distributed_params
+        return bool(params.get("distributed")) or params.get("rank", -1) > -1
 
     @property
     def initial_seed(self) -> int:
@@ -145,7 +146,7 @@ class ConfigExperiment(Experiment):
 
     def __take_parameters(self, stage: str, model: Any, params: dict[str, Any]) -> list[Any]:
         data = self.__section(stage, "data")
-        gpus = gpu_factor(data.get("per_gpu_scaling", False), self.__rank > -1)
+        gpus = gpu_factor(data.get("per_gpu_scaling", False), self.__is_distributed)
         return take_parameters(model, params, data.get("batch_size", 1) * gpus)
 
     def _get_optimizer(
@@ -196,7 +197,7 @@ class ConfigExperiment(Experiment):
     # Loaders and callbacks
 
     def get_loaders(self, stage: str, epoch: int | None = None) -> OrderedDict[str, Any]:
-        return loaders_from(self, stage, self.__section(stage, "data"), self.__rank > -1)
+        return loaders_from(self, stage, self.__section(stage, "data"), self.__is_distributed)
 
     @staticmethod
     def _get_callback(**params: Any) -> Any:

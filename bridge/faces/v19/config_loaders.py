@@ -28,9 +28,7 @@ def loaders_from(
     if release.reads_samplers_params:
         datasets, own = _with_samplers(datasets, own, samplers)
     seed = experiment.initial_seed if release.reseeds else None
-    return build_loaders(
-        datasets, **common, loaders_params=own, factor=factor, seed=seed, distributed=distributed
-    )
+    return build_loaders(datasets, **common, loaders_params=own, factor=factor, seed=seed)
 
 
 def _section(params: Mapping[str, Any], name: str, is_read: bool) -> dict[str, Any]:

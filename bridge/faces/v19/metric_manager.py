@@ -9,6 +9,7 @@ from bridge.callbacks.lookup import loader_metric
 from bridge.callbacks.ranking import beats
 from bridge.errors import UsageError
 from bridge.metrics.meters import AverageValueMeter
+from bridge.metrics.pooling import means_of_all_ranks
 from bridge.utils.numbers import as_number
 
 
@@ -80,7 +81,7 @@ class MetricManager:
             meters[name].add(value)
 
     def publish_means(self) -> None:
-        means = {name: meter.mean for name, meter in self._meters.items()}
+        means = means_of_all_ranks(self._meters)
         if means:
             self.epoch_values[self._current_loader_name].update(means)
 

@@ -13,6 +13,8 @@ from bridge.faces.v19.callbacks.logging import ConsoleLogger
 from bridge.faces.v19.defaults import members
 from bridge.faces.v19.release import quirks
 from bridge.runtime.host import DETACHED, Host
+from bridge.runtime.legacy_scaling import scaling_from
+from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import Stage, find_loss, is_training_loader
 from bridge.utils.devices import get_device
 from bridge.utils.loaders import (
@@ -22,6 +24,7 @@ from bridge.utils.loaders import (
     set_sampler_epoch,
 )
 from bridge.utils.misc import maybe_recursive_call
+from bridge.utils.ranks import agreed
 from bridge.utils.seeding import set_global_seed
 
 if TYPE_CHECKING:
@@ -53,6 +56,25 @@ class ExperimentStage(Stage):
     def preferred_device(self) -> torch.device:
         device = self.runner.device
         return get_device() if device is None else torch.device(device)
+
+    @property
+    def scaling(self) -> Scaling:
+        params = self.runner.experiment.distributed_params
+        if params and "apex" not in quirks().later_flags:  # any setting meant Apex
+            params = {"apex": True, **params}
+        return scaling_from(self.preferred_device, params)
+
+    @property
+    def hparams(self) -> Mapping[str, Any]:
+        return getattr(self.runner.experiment, "_config", None) or {}
+
+    @property
+    def batch_metrics(self) -> Mapping[str, Any]:
+        return self.runner.state.metrics.batch_values or {}
+
+    @property
+    def callbacks(self) -> Mapping[Any, Any]:
+        return dict(enumerate(members(self.runner.callbacks)))
 
     @property
     def model(self) -> Any:
@@ -184,7 +206,10 @@ class ExperimentStage(Stage):
             events.around_batch(runner, lambda: runner._run_batch(moved))
 
     def end_loader(self) -> None:
+        state = self.runner.state
         events.announce(self.runner, "loader", "end")
+        if values := agreed(state.metrics.epoch_values.get(state.loader_name, {})):
+            state.metrics.epoch_values[state.loader_name].update(values)
 
     def end_epoch(self) -> None:
         """A stage that ends early leaves `epoch` as it is, so the next one repeats that number."""

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bridge.faces.v19.callback import Callback, CallbackOrder, take_from_state
+from bridge.metrics.pooling import of_all_ranks
 from bridge.utils.files import replacing
+from bridge.utils.ranks import is_main_process
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
@@ -36,7 +38,9 @@ class InferCallback(Callback):
             self.predictions[key].append(value.detach().cpu().numpy())
 
     def on_loader_end(self, state: RunnerState) -> None:
-        self.predictions = {key: np.concatenate(parts) for key, parts in self.predictions.items()}
-        for key, array in self.predictions.items() if self.out_prefix is not None else ():
+        batches = of_all_ranks(self.predictions)
+        self.predictions = {key: np.concatenate(parts) for key, parts in batches.items()}
+        saves = self.out_prefix is not None and is_main_process()
+        for key, array in self.predictions.items() if saves else ():
             with replacing(f"{self.out_prefix}/{state.loader_name}.{key}.npy") as stream:
                 np.save(stream, array)

@@ -18,6 +18,7 @@ from bridge.runtime.boards import close_boards, open_board, write_scalars
 from bridge.runtime.console import say
 from bridge.utils.files import reporting_write_errors
 from bridge.utils.numbers import numeric_items
+from bridge.utils.ranks import is_main_process
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
@@ -90,7 +91,7 @@ class ConsoleLogger(LoggerCallback):
         logger = logging.getLogger("metrics_logger")
         logger.setLevel(logging.INFO)
         logger.propagate = False
-        if logdir is not None:
+        if logdir is not None and is_main_process():
             with reporting_write_errors(logdir):
                 logdir.mkdir(parents=True, exist_ok=True)
                 handler = logging.FileHandler(logdir / quirks().log_file, encoding="utf-8")

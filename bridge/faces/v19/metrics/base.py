@@ -14,6 +14,7 @@ from bridge.faces.v19.callback import Callback, CallbackOrder
 from bridge.metrics.inputs import as_columns
 from bridge.metrics.lookup import pick
 from bridge.metrics.meters import Meter
+from bridge.metrics.pooling import pooled
 from bridge.notices import notify
 from bridge.utils.activations import get_activation_fn
 
@@ -118,9 +119,11 @@ class MeterMetricsCallback(_ComparingCallback):
     def on_loader_end(self, state: RunnerState) -> None:
         published = self._loader_values(state)
         by_name: dict[str, list[Any]] = {name: [] for name in self.metric_names}
-        for index, meter in enumerate(self.meters):
+        with pooled(self.meters):
+            readings = [_readings(meter) for meter in self.meters]
+        for index, reading in enumerate(readings):
             label = index if self.class_names is None else self.class_names[index]
-            for name, value in zip(self.metric_names, _readings(meter), strict=False):
+            for name, value in zip(self.metric_names, reading, strict=False):
                 published[f"{name}/class_{label}"] = value
                 by_name[name].append(value)
         published.update({f"{name}/_mean": float(np.mean(it)) for name, it in by_name.items()})

@@ -12,8 +12,10 @@ from bridge.errors import UsageError, suggest
 from bridge.faces.v19.metrics.base import _ComparingCallback
 from bridge.metrics.class_meters import ConfusionMeter
 from bridge.metrics.confusion import class_count
+from bridge.metrics.pooling import pooled
 from bridge.notices import notify
 from bridge.utils.plotting import plot_confusion_matrix, render_figure_to_tensor
+from bridge.utils.ranks import is_main_process
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
@@ -52,7 +54,8 @@ class ConfusionMatrixCallback(_ComparingCallback):
         self.confusion_matrix.add(outputs, targets)
 
     def _compute_confusion_matrix(self) -> np.ndarray:
-        return self.confusion_matrix.value()
+        with pooled(self.confusion_matrix):
+            return self.confusion_matrix.value()
 
     def _plot_confusion_matrix(
         self,
@@ -80,6 +83,9 @@ class ConfusionMatrixCallback(_ComparingCallback):
 
     def on_loader_end(self, state: RunnerState) -> None:
         tensorboard, epoch = self._tensorboard_and_epoch(state)
+        matrix = self._compute_confusion_matrix()
+        if not is_main_process():
+            return
         if tensorboard is None:
             notify("ConfusionMatrixCallback draws nothing: it finds no TensorBoard logger")
             return
@@ -87,6 +93,6 @@ class ConfusionMatrixCallback(_ComparingCallback):
         self._plot_confusion_matrix(
             tensorboard.loggers[state.loader_name],
             epoch,
-            self._compute_confusion_matrix(),
+            matrix,
             numbered if self.class_names is None else self.class_names,
         )

@@ -11,6 +11,7 @@ from bridge.faces.v19.metrics.base import _ComparingCallback
 from bridge.metrics import neighbours
 from bridge.metrics.accumulative import kept
 from bridge.metrics.inputs import widened
+from bridge.metrics.pooling import of_all_ranks
 from bridge.notices import notify
 
 
@@ -55,9 +56,9 @@ class KNNMetricCallback(_ComparingCallback):
         self.__batches.append((kept(widened(features)), kept(labels.long().flatten())))
 
     def on_loader_end(self, state: Any) -> None:
-        if not self.__batches:
+        if not (batches := of_all_ranks(self.__batches)):
             return
-        features, labels = map(torch.cat, zip(*self.__batches, strict=True))
+        features, labels = map(torch.cat, zip(*batches, strict=True))
         if labels.max() >= self.num_classes:
             problem = f"KNNMetricCallback scores {self.num_classes} classes, but there are more"
             raise UsageError(problem, fix=f"set `num_classes={int(labels.max()) + 1}`")

@@ -13,6 +13,7 @@ from bridge.faces.v19.metrics.variants import served
 from bridge.metrics import confusion
 from bridge.metrics.empty_masks import iou_or_one
 from bridge.metrics.overlap import pooled_f1_score
+from bridge.metrics.pooling import of_all_ranks
 from bridge.notices import notify
 
 if TYPE_CHECKING:
@@ -133,6 +134,7 @@ class _LabelMapCallback(_ComparingCallback):
         self.confusion_matrix = counts if earlier is None else earlier + counts
 
     def on_loader_end(self, state: RunnerState) -> None:
+        self.confusion_matrix = of_all_ranks(self.confusion_matrix)
         if self.confusion_matrix is None:
             return
         scores = self._score(**confusion.calculate_tp_fp_fn(self.confusion_matrix))

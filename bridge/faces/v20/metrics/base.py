@@ -15,6 +15,7 @@ from bridge.faces.v20.callback import Callback, CallbackNode, CallbackOrder
 from bridge.metrics.accumulative import kept
 from bridge.metrics.inputs import widened
 from bridge.metrics.lookup import pick
+from bridge.metrics.pooling import of_all_ranks
 
 Keys = str | Sequence[str] | Mapping[str, str] | None
 _WHOLE = "_data"
@@ -126,8 +127,9 @@ class ILoaderMetricCallback(IMetricCallback):
         _collect(self.input, self._get_input(runner.input, self.input_key))
 
     def on_loader_end(self, runner: Any) -> None:
-        if self.output or self.input:
-            joined = _joined(self.output, self.output_key), _joined(self.input, self.input_key)
+        outputs, inputs = of_all_ranks(self.output), of_all_ranks(self.input)
+        if outputs or inputs:
+            joined = _joined(outputs, self.output_key), _joined(inputs, self.input_key)
             values = self._process_computed_metric(self._compute_metric(*joined))
             runner.loader_metrics.update(values)
 

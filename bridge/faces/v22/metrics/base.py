@@ -11,6 +11,7 @@ from bridge.faces.v22.callback import IMetricCallback
 from bridge.metrics.additive import FunctionalBatchMetric
 from bridge.metrics.base import ICallbackBatchMetric, ICallbackLoaderMetric, IMetric
 from bridge.metrics.lookup import pick
+from bridge.metrics.pooling import pooled
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
@@ -106,7 +107,9 @@ class BatchMetricCallback(_MetricCallback):
             runner.batch_metrics.update(values)
 
     def on_loader_end(self, runner: IRunner) -> None:
-        runner.loader_metrics.update(self._of_all_ranks(runner, self.metric.compute_key_value()))
+        with pooled(self.metric):
+            values = self.metric.compute_key_value()
+        runner.loader_metrics.update(self._of_all_ranks(runner, values))
 
     def _of_all_ranks(self, runner: Any, values: dict[str, Any]) -> dict[str, Any]:
         return runner.engine.mean_reduce_ddp_metrics(values)
@@ -165,4 +168,5 @@ class LoaderMetricCallback(_MetricCallback):
         self._update_metric(self._get_inputs(runner))
 
     def on_loader_end(self, runner: IRunner) -> None:
-        runner.loader_metrics.update(self.metric.compute_key_value())
+        with pooled(self.metric):
+            runner.loader_metrics.update(self.metric.compute_key_value())

@@ -119,9 +119,9 @@ class SklearnModelCallback(Callback):
             runner.batch[self.predict_key] = torch.tensor(predicted, device=runner.engine.device)
 
     def on_loader_end(self, runner: IRunner) -> None:
-        if runner.loader_key == self._train_loader and self.storage.collected_batches:
+        if runner.loader_key == self._train_loader and (collected := self.storage.compute()):
             self.model = self.model_fabric_fn()
-            self.model.fit(*(rows.numpy() for rows in self.storage.compute().values()))
+            self.model.fit(*(rows.numpy() for rows in collected.values()))
 
     def on_epoch_end(self, runner: IRunner) -> None:
         self.model = None
