@@ -24,6 +24,8 @@ class Host:
     device: torch.device | None = None
     checkpoint_io: CheckpointIO = WholeFileCheckpointIO()
     precision = FullPrecision()
+    keeps_curves = True
+    """False outside any epoch, where a point would not belong to the run's curves."""
 
     def backward(self, loss: torch.Tensor, **options: Any) -> None:
         loss.backward(**options)

@@ -2,6 +2,7 @@
 
 import signal
 import threading
+import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
 
@@ -16,6 +17,7 @@ from bridge.runtime.trainer import build_trainer, quiet_lightning
 from bridge.utils.ranks import own_share
 
 _capturing = ContextVar("capturing_a_stage", default=False)
+_wrapped: weakref.WeakValueDictionary[int, Stage] = weakref.WeakValueDictionary()
 
 
 class _Captured(BaseException):
@@ -27,7 +29,10 @@ class _Captured(BaseException):
 
 def run_stage(stage: Stage) -> None:
     """Run a stage to its end. Whatever is raised inside comes out as it was raised."""
+    if (earlier := _wrapped.pop(id(stage.runner), None)) is not None:
+        earlier.is_outdated = True
     if _capturing.get():
+        _wrapped[id(stage.runner)] = stage
         raise _Captured(stage)
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:

@@ -1,6 +1,7 @@
 """A stage as a LightningModule: Lightning's hooks, turned into the steps of a `Stage`."""
 
 import functools
+import math
 import sys
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
@@ -12,7 +13,7 @@ from bridge.errors import UnsupportedError
 from bridge.notices import notify
 from bridge.runtime import internals
 from bridge.runtime.plan import IDLE, Half, Plan
-from bridge.runtime.requirements import refuse_unfit_trainer
+from bridge.runtime.requirements import check_weight_averaging, refuse_unfit_trainer
 from bridge.runtime.session import Session, as_one_module
 from bridge.runtime.stage import Stage, is_training_loader
 from bridge.runtime.stepping import optimizers_in
@@ -76,13 +77,21 @@ class StageModule(LightningModule):
             return  # a callback asked for the data early
         trainer = self.trainer
         refuse_unfit_trainer(trainer)
+        if self.stage.is_outdated:
+            raise UnsupportedError(
+                "this module's runner has been wrapped or trained with other arguments since",
+                fix="make a runner for each module",
+            )
         if trainer.current_epoch:
             self._refuse_to_continue()
         vars(trainer).update(num_sanity_val_steps=0, reload_dataloaders_every_n_epochs=1)
         self._session = Session(self, self.stage, self._splits_batches)
         if self._fitting or not self._was_started or (self._runs_epochs and not self.in_progress):
             self._start_stage()
+        given = self.model
         self._session.introduce()
+        self._session.host.keeps_curves = self._runs_epochs
+        check_weight_averaging(trainer, given, self.model)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._refuse_to_continue()
@@ -103,6 +112,8 @@ class StageModule(LightningModule):
         own_epochs = self.stage.num_epochs if imposed and not self._epochs_from_trainer else limit
         if own_epochs != limit:
             notify(f"the Trainer's max_epochs={limit} replaces num_epochs={own_epochs}")
+        if not imposed and (limit == _LIGHTNINGS_DEFAULT_EPOCHS or self.trainer.max_steps > 0):
+            notify("the run ends after the runner's own `num_epochs` at the latest")
         self.stage.start((sys.maxsize if limit == _UNLIMITED else limit) if imposed else None)
         if self._fitting:
             self._announce_epochs_left(epochs_done=0)
@@ -188,16 +199,16 @@ class StageModule(LightningModule):
 
     @_runs_user_code
     def on_validation_epoch_end(self) -> None:
-        self._planned_epoch().validation.finish()
+        (plan := self._planned_epoch()).validation.finish()
         if self._runs_epochs and not self._fitting:
             self._end_epoch()
-        self._publish_metrics()
+        self._publish_metrics(plan.names)
 
     @_runs_user_code
     def on_train_epoch_end(self) -> None:
-        self._planned_epoch().training.finish()
+        (plan := self._planned_epoch()).training.finish()
         self._end_epoch()
-        self._publish_metrics()
+        self._publish_metrics(plan.names)
         self._announce_epochs_left(epochs_done=self.current_epoch + 1)
 
     def _end_epoch(self) -> None:
@@ -205,12 +216,13 @@ class StageModule(LightningModule):
         with torch.enable_grad():
             self.stage.end_epoch()
 
-    def _publish_metrics(self) -> None:
+    def _publish_metrics(self, ran: list[str]) -> None:
         """Log what is new as `{loader}/{metric}`; a metric of the epoch itself has no prefix."""
         new = {
             name if loader == "_epoch_" else f"{loader}/{name}": value
             for loader, metrics in self.stage.epoch_metrics.items()
             for name, value in numeric_items(metrics).items()
+            if loader in ran or not math.isinf(value)  # a skipped loader's placeholder
         }
         new = {name: it for name, it in new.items() if repr(self._published.get(name)) != repr(it)}
         self._published |= new
@@ -225,6 +237,12 @@ class StageModule(LightningModule):
 
     def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
         """Exchange a ticket for the next batch. The runner moves it, as its release did."""
+        if self.trainer.predicting:
+            return batch
+        if not isinstance(batch, int):
+            raise UnsupportedError(
+                "a runner brings its own loaders", fix="give them to `bridge.wrap` as `loaders`"
+            )
         half = self._current_half
         if self._fetch(half):
             is_blank = half.batch is None or half.batch is IDLE  # Lightning would skip a None
@@ -257,6 +275,10 @@ class StageModule(LightningModule):
 
     def validation_step(self, batch: Any, batch_idx: int) -> dict[str, torch.Tensor] | None:
         return self.training_step(batch, batch_idx)
+
+    @_runs_user_code
+    def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Any:
+        return self.stage.runner.predict_batch(batch)
 
     @_runs_user_code
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:

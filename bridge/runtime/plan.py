@@ -94,10 +94,11 @@ class Half:
         return self._replicas.share_of(name, self._loaders[name])
 
     def _start_loader(self, name: str) -> None:
-        self.name, self._with_gradients = name, is_training_loader(name)
+        self.name = name
         self._replicas.start_loader(name)
         with torch.enable_grad():
             self._stage.start_loader(name, self._share_of(name))
+        self._with_gradients = self._stage.needs_gradients
         self._session.follow_components()
         self._batches = self._stage.batches()
 
@@ -114,5 +115,6 @@ class Plan:
     def __init__(self, stage: Stage, session: Session, names: list[str], is_limited: bool) -> None:
         training = [index for index, name in enumerate(names, 1) if is_training_loader(name)]
         split = max(training, default=0)
+        self.names = names
         self.training = Half(stage, session, names[:split], idles=True)
         self.validation = Half(stage, session, names[split:], idles=is_limited)

@@ -18,6 +18,7 @@ from bridge.runtime.options import FIRST_FOLDER
 from bridge.utils import ranks
 
 _SECONDS_TO_REPORT = 3
+_SLURM_NAMES = {"RANK": "SLURM_PROCID", "WORLD_SIZE": "SLURM_NTASKS", "LOCAL_RANK": "SLURM_LOCALID"}
 _children: list[subprocess.Popen[bytes]] = []
 _giving_up = threading.Event()
 
@@ -34,9 +35,12 @@ def can_start() -> bool:
 def start(per_node: int, nodes: int) -> None:
     """Become local rank 0, unless a launcher has placed this process already."""
     by_slurm = int(os.environ.get("SLURM_NTASKS", 1)) > 1 and "SLURM_PROCID" in os.environ
+    if by_slurm and per_node * nodes > 1 and "RANK" not in os.environ:
+        os.environ.update({name: os.environ[it] for name, it in _SLURM_NAMES.items()})
+        os.environ["LOCAL_WORLD_SIZE"] = str(per_node)
     if ranks.launched_world_size() > 1:
         os.environ.setdefault("LOCAL_RANK", str(int(os.environ["RANK"]) % per_node))
-    if per_node * nodes == 1 or "LOCAL_RANK" in os.environ or by_slurm:
+    if per_node * nodes == 1 or "LOCAL_RANK" in os.environ:
         return
     if not can_start():
         raise UnsupportedError(

@@ -1,10 +1,13 @@
 """Trainer settings under which a runner would train differently, refused before the first step."""
 
 from lightning.pytorch import Trainer
+from lightning.pytorch.callbacks import StochasticWeightAveraging, WeightAveraging
 from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy
+from torch import nn
 
 from bridge.errors import UnsupportedError
+from bridge.notices import notify
 
 
 def refuse_unfit_trainer(trainer: Trainer) -> None:
@@ -20,6 +23,11 @@ def refuse_unfit_trainer(trainer: Trainer) -> None:
             'strategy="ddp"',
         ),
         (not is_mixed_or_full, "weights and batches stay as they are", 'precision="bf16-mixed"'),
+        (
+            _has(trainer, StochasticWeightAveraging),
+            "StochasticWeightAveraging needs the schedulers, which are the runner's",
+            "WeightAveraging instead",
+        ),
         (trainer.check_val_every_n_epoch != 1, every_epoch, "check_val_every_n_epoch=1"),
         (repr(trainer.val_check_interval) != "1.0", every_epoch, "val_check_interval=1.0"),
         (
@@ -35,3 +43,22 @@ def refuse_unfit_trainer(trainer: Trainer) -> None:
             f"this Trainer cannot run a Catalyst runner: {'; '.join(dict.fromkeys(reasons))}",
             fix=f"pass {', '.join(settings)}",
         )
+
+
+def check_weight_averaging(
+    trainer: Trainer, given: nn.Module | None, built: nn.Module | None
+) -> None:
+    """Lightning copies the model before the runner starts."""
+    if not _has(trainer, WeightAveraging):
+        return
+    before, after = (set(() if it is None else it.parameters()) for it in (given, built))
+    if before != after:
+        raise UnsupportedError(
+            "WeightAveraging cannot copy a model that the runner builds as it starts",
+            fix="build it first, and pass it to `bridge.wrap` as `model`",
+        )
+    notify("WeightAveraging validates averaged weights, but a runner's checkpoints hold raw ones")
+
+
+def _has(trainer: Trainer, kind: type) -> bool:
+    return any(isinstance(callback, kind) for callback in vars(trainer)["callbacks"])

@@ -39,6 +39,14 @@ class Stage(ABC):
     title = ""
     """Names the stage in the progress bar."""
 
+    is_outdated = False
+    """Its runner has been given other arguments since."""
+
+    @property
+    @abstractmethod
+    def needs_gradients(self) -> bool:
+        """Asked once a loader has started, since callbacks may change it."""
+
     @property
     @abstractmethod
     def is_verbose(self) -> bool:

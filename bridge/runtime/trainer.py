@@ -7,8 +7,10 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
+from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from bridge.errors import BridgeError, suggest
@@ -44,10 +46,13 @@ def build_trainer(stage: Stage, options: dict[str, Any], splits_batches: bool) -
         "enable_model_summary": False,
         "enable_progress_bar": stage.trains or stage.is_verbose,
         "inference_mode": False,
+        "detect_anomaly": torch.is_anomaly_enabled(),
         **trainer_arguments(stage.scaling, options),
     }
     if start_ranks(arguments) > 1:
         arguments["strategy"] = _strategy_for_ranks(arguments.get("strategy", "auto"))
+    elif not options.keys() & {"plugins", "strategy"}:  # alone, whatever job it is a task of
+        arguments["plugins"] = [LightningEnvironment()]
     given = options.get("callbacks") or []
     callbacks: list[Callback] = [*(given if isinstance(given, list) else [given])]
     if not all(isinstance(callback, Callback) for callback in callbacks):

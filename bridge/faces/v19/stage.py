@@ -46,6 +46,10 @@ class ExperimentStage(Stage):
         return not self.title.startswith("infer")
 
     @property
+    def needs_gradients(self) -> bool:
+        return bool(self.runner.state.need_backward)
+
+    @property
     def is_verbose(self) -> bool:
         experiment = self.runner.experiment
         if quirks().state_owns_loggers:

@@ -148,8 +148,10 @@ class IRunner(ICallback, ILogger, ABC):
     def log_metrics(self, *args: Any, **kwargs: Any) -> None:
         self.__tell_loggers("log_metrics", *args, **kwargs, **self._log_defaults)
 
-    def log_image(self, *args: Any, **kwargs: Any) -> None:
-        self.__tell_loggers("log_image", *args, **kwargs, **self._log_defaults)
+    def log_image(self, tag: str, image: Any, *args: Any, **kwargs: Any) -> None:
+        if self.engine is not None:
+            self.engine._host.log_image(f"{self.loader_key}/{tag}", image)
+        self.__tell_loggers("log_image", tag, image, *args, **kwargs, **self._log_defaults)
 
     def log_artifact(self, *args: Any, **kwargs: Any) -> None:
         self.__tell_loggers("log_artifact", *args, **kwargs, **self._log_defaults)
@@ -165,7 +167,8 @@ class IRunner(ICallback, ILogger, ABC):
         self.__tell_loggers("close_log", *args, **kwargs)
 
     def __tell_loggers(self, method: str, /, *args: Any, **kwargs: Any) -> None:
-        for logger in self.loggers.values():
+        is_muted = self.engine is not None and not self.engine._host.keeps_curves
+        for logger in () if is_muted else self.loggers.values():
             getattr(logger, method)(*args, **kwargs)
 
     # Building
@@ -225,7 +228,7 @@ class IRunner(ICallback, ILogger, ABC):
         self.global_epoch_step = self.global_batch_step = self.global_sample_step = 0
         self.exception, self.need_early_stop = None, False
         self.trial, self.engine = self.get_trial(), self.get_engine()
-        self.loggers = self.get_loggers()
+        self.loggers = self.get_loggers() if self.engine.is_master_process else {}
         self.log_hparams(hparams=self.hparams, scope="experiment")
 
     def on_stage_start(self, runner: Any) -> None:
@@ -279,6 +282,7 @@ class IRunner(ICallback, ILogger, ABC):
         self.log_metrics(metrics=self.batch_metrics, scope="batch")
 
     def on_loader_end(self, runner: Any) -> None:
+        self.loader_metrics.update(self.engine.sync_metrics(self.loader_metrics))
         self.log_metrics(metrics=self.loader_metrics, scope="loader")
         metrics = self.loader_metrics
         self.epoch_metrics[self.loader_key] = {**metrics, **numeric_items(metrics)}

@@ -6,37 +6,25 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch.utils.data import DistributedSampler
 
 from bridge.callbacks import packing
-from bridge.errors import UnsupportedError, UsageError
+from bridge.errors import UsageError
 from bridge.faces.v21 import checkpoints
 from bridge.notices import notify
 from bridge.runtime.checkpoint_io import load_checkpoint
 from bridge.runtime.host import DETACHED, Host
+from bridge.runtime.legacy_scaling import apex_precision
+from bridge.runtime.scaling import Scaling, distributed_request
 from bridge.utils.devices import any2device
-from bridge.utils.distributed import get_rank
+from bridge.utils.distributed import ddp_reduce, get_rank, get_world_size
 from bridge.utils.misc import maybe_recursive_call
+from bridge.utils.ranks import agreed, going_first, is_main_process
 
 _Options = Mapping[str, Any] | None
 
 
-def _stay_in_full_precision(engine: object) -> None:
-    notify(
-        f"{type(engine).__name__}'s mixed precision is not applied: the run is in full precision"
-    )
-
-
-def _refuse_processes() -> None:
-    """In one process the effective batch would be another."""
-    raise UnsupportedError("training in several processes is not supported", fix="use DeviceEngine")
-
-
 def validate_loaders(loaders: Any) -> Any:
-    """In a process group that the user started, each loader must take its own share."""
-    samplers = (getattr(loader, "sampler", None) for loader in loaders.values())
-    if get_rank() >= 0 and not all(isinstance(it, DistributedSampler) for it in samplers):
-        _refuse_processes()
+    """The loaders as they are: the runtime shares them out among ranks."""
     return loaders
 
 
@@ -46,6 +34,15 @@ class IEngine(ABC):
     _host: Host = DETACHED
     device: Any
     backend: Any = None
+    _asked: Mapping[str, Any] = {}
+
+    @property
+    def _scaling(self) -> Scaling:
+        defaults: dict[str, Any] = {"data_parallel": False}
+        return Scaling(torch.device(self.device), **{**defaults, **self._asked})
+
+    def _ask(self, **fields: Any) -> None:
+        self._asked = {**self._asked, **fields}
 
     def _attach(self, host: Host) -> None:
         self._host = host
@@ -65,29 +62,31 @@ class IEngine(ABC):
 
     @property
     def is_master_process(self) -> bool:
-        return self.rank <= 0
+        return is_main_process()
 
     @property
     def is_worker_process(self) -> bool:
-        return self.rank > 0
+        return not self.is_master_process
 
     def spawn(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return fn(*args, **kwargs)
 
     def ddp_sync_run(self, function: Callable[[], Any]) -> None:
-        function()
+        with going_first(self.is_master_process):
+            function()
 
     def sync_metrics(self, metrics: dict[str, Any]) -> dict[str, Any]:
-        return metrics
+        return agreed(metrics)
 
     def autocast(self, *args: Any, **kwargs: Any) -> contextlib.AbstractContextManager[Any]:
-        return contextlib.nullcontext()
+        return self._host.precision.autocast()
 
     def autocast_loader(self, loader: Any) -> Any:
         return loader
 
     def barrier(self) -> None:
-        return None
+        if self.world_size > 1:
+            torch.distributed.barrier()
 
     def setup_process(self, rank: int = -1, world_size: int = 1) -> None:
         return None
@@ -102,7 +101,7 @@ class IEngine(ABC):
         return any2device(tensor_or_module, self.device)
 
     def sync_tensor(self, tensor: Any, mode: str = "all") -> Any:
-        return tensor
+        return ddp_reduce(tensor, mode, self.world_size) if self.world_size > 1 else tensor
 
     def init_components(
         self,
@@ -180,21 +179,20 @@ class DeviceEngine(IEngine):
 
     @property
     def rank(self) -> int:
-        return -1
+        return get_rank()
 
     @property
     def world_size(self) -> int:
-        return 1
+        return get_world_size()
 
 
 class DataParallelEngine(DeviceEngine):
-    """Runs the whole batch on one GPU."""
+    """A process for each GPU, which split each batch between them."""
 
     def __init__(self) -> None:
         DeviceEngine.__init__(self, "cuda")
         self.device_count = torch.cuda.device_count()
-        if self.device_count > 1:
-            notify(f"{type(self).__name__} uses one GPU, with the same batch size")
+        self._ask(data_parallel=True)
 
 
 class PipelineParallelFairScaleEngine(DeviceEngine):
@@ -207,43 +205,51 @@ class PipelineParallelFairScaleEngine(DeviceEngine):
 
 
 class AMPEngine(DeviceEngine):
-    """Runs in full precision. Its `scaler` is switched off, so code that uses it runs as it is."""
+    """Its `scaler` is switched off, since the Trainer's own one scales every backward pass."""
 
     def __init__(self, device: Any = "cuda", scaler_kwargs: _Options = None) -> None:
         DeviceEngine.__init__(self, device)
-        self.scaler_kwargs = dict(scaler_kwargs or {})
-        self.scaler = torch.amp.GradScaler(enabled=False)
-        _stay_in_full_precision(self)
+        _use_amp(self, scaler_kwargs)
+
+
+def _use_amp(engine: Any, scaler_kwargs: _Options) -> None:
+    engine.scaler_kwargs = dict(scaler_kwargs or {})
+    engine.scaler = torch.amp.GradScaler(enabled=False)
+    engine._ask(precision="16-mixed")
+    if scaler_kwargs:
+        notify("`scaler_kwargs` have no effect; a MixedPrecision plugin takes a scaler of yours")
 
 
 class DataParallelAMPEngine(AMPEngine):
-    """Runs the whole batch on one GPU, in full precision."""
+    """DataParallelEngine in mixed precision."""
 
     def __init__(self, scaler_kwargs: _Options = None) -> None:
         super().__init__("cuda", scaler_kwargs)
-        self.device_count = DataParallelEngine().device_count
+        self.device_count = torch.cuda.device_count()
+        self._ask(data_parallel=True)
 
 
 class APEXEngine(DeviceEngine):
-    """Runs in full precision. 21.03 took Apex's options, such as `opt_level`, as keywords."""
+    """21.03 took Apex's options, such as `opt_level`, as keywords."""
 
     def __init__(self, device: Any = "cuda", apex_kwargs: _Options = None, **options: Any) -> None:
         super().__init__(device)
         level = {"opt_level": apex_kwargs} if isinstance(apex_kwargs, str) else apex_kwargs
         self.apex_kwargs = {**(level or {}), **options}
-        _stay_in_full_precision(self)
+        self._ask(precision=apex_precision(self.apex_kwargs))
 
 
 class DataParallelAPEXEngine(APEXEngine):
-    """Runs the whole batch on one GPU, in full precision."""
+    """DataParallelEngine in mixed precision."""
 
     def __init__(self, apex_kwargs: _Options = None, **options: Any) -> None:
         super().__init__("cuda", apex_kwargs, **options)
-        self.device_count = DataParallelEngine().device_count
+        self.device_count = torch.cuda.device_count()
+        self._ask(data_parallel=True)
 
 
 class DistributedDataParallelEngine(DeviceEngine):
-    """Holds its settings, and refuses to run. `options` are a variant's, or 21.03's `backend`."""
+    """A process for each GPU. `options` are a variant's, or 21.03's `backend`."""
 
     def __init__(
         self,
@@ -266,29 +272,53 @@ class DistributedDataParallelEngine(DeviceEngine):
         self.process_group_kwargs = dict(process_group_kwargs or {})
         self.ddp_kwargs = dict(ddp_kwargs or {})
         self._world_size, self._sync_bn, self._options = world_size, sync_bn, options
+        group = {"backend": options.get("backend"), **self.process_group_kwargs}
+        request = distributed_request(type(self), world_size, num_node_workers, group)
+        self._ask(**request, sync_batchnorm=sync_bn)
+        self._read_options(options)
 
-    def spawn(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        _refuse_processes()
+    def _read_options(self, options: dict[str, Any]) -> None: ...
 
 
 class DistributedDataParallelAMPEngine(DistributedDataParallelEngine):
     """Also takes `scaler_kwargs`."""
 
+    def _read_options(self, options: dict[str, Any]) -> None:
+        _use_amp(self, options.get("scaler_kwargs"))
+
 
 class DistributedDataParallelAPEXEngine(DistributedDataParallelEngine):
     """Also takes `apex_kwargs`."""
 
+    def _read_options(self, options: dict[str, Any]) -> None:
+        level = {name: it for name, it in options.items() if name == "opt_level"}
+        self._ask(precision=apex_precision(options.get("apex_kwargs") or level))
 
-class DistributedDataParallelDeepSpeedEngine(DistributedDataParallelEngine):
+
+class _ShardedEngine(DistributedDataParallelEngine):
+    def _read_options(self, options: dict[str, Any]) -> None:
+        notify(f"{type(self).__name__} becomes DDP: each rank holds the whole model and optimizer")
+
+
+class DistributedDataParallelDeepSpeedEngine(_ShardedEngine):
     """Also takes `train_batch_size` and `deepspeed_kwargs`."""
 
+    def _read_options(self, options: dict[str, Any]) -> None:
+        super()._read_options(options)
+        if options.keys() & {"train_batch_size", "deepspeed_kwargs"}:
+            notify("DeepSpeed's own settings have no effect: its batch size, optimizer and fp16")
 
-class SharedDataParallelFairScaleEngine(DistributedDataParallelEngine):
+
+class SharedDataParallelFairScaleEngine(_ShardedEngine):
     """FairScale's sharded optimizer."""
 
 
 class SharedDataParallelFairScaleAMPEngine(SharedDataParallelFairScaleEngine):
     """Also takes `scaler_kwargs`."""
+
+    def _read_options(self, options: dict[str, Any]) -> None:
+        super()._read_options(options)
+        _use_amp(self, options.get("scaler_kwargs"))
 
 
 class FullySharedDataParallelFairScaleEngine(SharedDataParallelFairScaleEngine):
@@ -301,15 +331,7 @@ def get_available_engine(
     """The engine that Catalyst would choose. Without a GPU it ignored every flag."""
     if amp and apex:
         raise UsageError("`amp` and `apex` exclude each other", fix="use `amp`")
-    if not torch.cuda.is_available():
-        flags = {"fp16": fp16, "ddp": ddp, "amp": amp, "apex": apex}
-        for name in filter(flags.get, flags):
-            notify(f"`{name}=True` is ignored on the CPU, as in Catalyst")
-        return DeviceEngine("cpu")
-    kinds: tuple[Any, ...] = DeviceEngine, DataParallelEngine, DistributedDataParallelEngine
-    if apex:
-        kinds = APEXEngine, DataParallelAPEXEngine, DistributedDataParallelAPEXEngine
-    elif amp or fp16:
-        kinds = AMPEngine, DataParallelAMPEngine, DistributedDataParallelAMPEngine
-    alone, threaded, distributed = kinds
-    return alone() if torch.cuda.device_count() == 1 else distributed() if ddp else threaded()
+    is_mixed, has_gpu = fp16 or amp or apex, torch.cuda.is_available()
+    engine = AMPEngine() if is_mixed and has_gpu else DeviceEngine()
+    engine._ask(precision="16-mixed" if is_mixed else None, distributed=ddp, data_parallel=None)
+    return engine

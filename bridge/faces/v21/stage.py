@@ -22,7 +22,7 @@ class RunnerStage(ExperimentStage):
     def __init__(self, runner: Any) -> None:
         super().__init__(runner)
         self.title = runner.stage_key
-        self._was_stopped = self._was_started = False
+        self._was_stopped = False
 
     @property
     def trains(self) -> bool:
@@ -77,7 +77,9 @@ class RunnerStage(ExperimentStage):
                 return
 
     def run_batch(self, batch: Any) -> None:
-        with self.runner.engine.autocast():
+        engine = self.runner.engine
+        is_users = not engine.autocast.__module__.startswith("bridge.")
+        with engine.autocast() if is_users else contextlib.nullcontext():
             self.runner._run_batch()
 
     def end_epoch(self) -> None:

@@ -127,7 +127,8 @@ class IRunner(ICallback, ILogger, ABC):
         self.__tell_loggers("close_log")
 
     def __tell_loggers(self, method: str, /, *args: Any, **kwargs: Any) -> None:
-        for logger in self.loggers.values():
+        is_muted = self.engine is not None and not self.engine._host.keeps_curves
+        for logger in () if is_muted else self.loggers.values():
             getattr(logger, method)(*args, **kwargs)
 
     # Building
@@ -140,16 +141,22 @@ class IRunner(ICallback, ILogger, ABC):
         self.loaders = self.__prepared(dict(self.get_loaders()))
 
     def _setup_model(self) -> Any:
-        return self.get_model()
+        self.model = self.get_model()
+        return self.model
 
     def _setup_criterion(self) -> Any:
-        return self.get_criterion()
+        self.criterion = self.get_criterion()
+        return self.criterion
 
     def _setup_optimizer(self, model: Any = None) -> Any:
-        return self.get_optimizer(model=self.model if model is None else model)
+        self.model = self.model if model is None else model
+        self.optimizer = self.get_optimizer(model=self.model)
+        return self.optimizer
 
     def _setup_scheduler(self, optimizer: Any = None) -> Any:
-        return self.get_scheduler(optimizer=self.optimizer if optimizer is None else optimizer)
+        self.optimizer = self.optimizer if optimizer is None else optimizer
+        self.scheduler = self.get_scheduler(optimizer=self.optimizer)
+        return self.scheduler
 
     def _setup_components(self) -> None:
         self.__reseed()

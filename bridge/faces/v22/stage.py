@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from bridge.faces.v22.loggers import ConsoleLogger
-from bridge.runtime.host import Host
+from bridge.runtime.host import DETACHED, Host
 from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import Stage, find_loss, is_training_loader
 
@@ -22,6 +22,8 @@ class ExperimentStage(Stage):
     def __init__(self, runner: IRunner) -> None:
         self.runner = runner
         self._imposed_epochs: int | None = None
+        self._own_epochs = vars(runner).get("_num_epochs")
+        self._was_started = False
 
     @property
     def trains(self) -> bool:
@@ -31,6 +33,10 @@ class ExperimentStage(Stage):
         if builds_its_own or not loaders or getattr(runner, "_optimizer", None) is not None:
             return True
         return any(map(is_training_loader, loaders))
+
+    @property
+    def needs_gradients(self) -> bool:
+        return bool(self.runner.is_train_loader)
 
     @property
     def is_verbose(self) -> bool:
@@ -46,8 +52,9 @@ class ExperimentStage(Stage):
 
     @property
     def model(self) -> Any:
-        model = self.runner.model
-        return getattr(self.runner, "_model", None) if model is None else model
+        built, given = self.runner.model, getattr(self.runner, "_model", None)
+        first, second = (built, given) if self._was_started else (given, built)
+        return second if first is None else first
 
     @property
     def optimizer(self) -> Any:
@@ -81,9 +88,11 @@ class ExperimentStage(Stage):
 
     def attach(self, host: Host) -> None:
         self.runner.engine._attach(host)
+        if host is DETACHED and self._imposed_epochs is not None:
+            vars(self.runner)["_num_epochs"], self._imposed_epochs = self._own_epochs, None
 
     def start(self, num_epochs: int | None) -> None:
-        self._imposed_epochs = num_epochs
+        self._imposed_epochs, self._was_started = num_epochs, True
         if num_epochs is not None:
             vars(self.runner)["_num_epochs"] = num_epochs  # what `Runner.num_epochs` reports
         self.runner._run_event("on_experiment_start")

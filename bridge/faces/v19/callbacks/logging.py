@@ -168,12 +168,12 @@ class TensorboardLogger(LoggerCallback):
             self.loggers[state.loader_name] = open_board(state.logdir / f"{state.loader_name}_log")
 
     def on_batch_end(self, state: RunnerState) -> None:
-        if self.log_on_batch_end:
+        if self.log_on_batch_end and state._host.keeps_curves:
             self._log_metrics(state.metrics.batch_values, state.step, state.loader_name, "/batch")
 
     def on_loader_end(self, state: RunnerState) -> None:
         loader = state.loader_name
-        if self.log_on_epoch_end:
+        if self.log_on_epoch_end and state._host.keeps_curves:
             epoch = state.epoch + quirks().first_epoch_number
             self._log_metrics(state.metrics.epoch_values[loader], epoch, loader, "/epoch")
         for board in self.loggers.values():

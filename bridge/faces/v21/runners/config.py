@@ -23,7 +23,8 @@ from bridge.faces.v21.runners.defaults import add_default_callbacks, with_defaul
 from bridge.faces.v21.runners.supervised import ISelfSupervisedRunner, ISupervisedRunner
 from bridge.notices import notify
 from bridge.utils.distributed import get_rank
-from bridge.utils.misc import get_short_hash, get_utcnow_time
+from bridge.utils.misc import get_short_hash
+from bridge.utils.ranks import run_stamp
 
 _ENGINE_FLAGS = ("fp16", "ddp", "amp", "apex")
 
@@ -69,11 +70,11 @@ class ConfigRunner(IRunner):
     # The experiment
 
     def _get_run_name(self) -> str:
-        stamp = f"{get_utcnow_time()}-{get_short_hash(self._read_section())}"
+        stamp = f"{run_stamp()}-{get_short_hash(self._read_section())}"
         return self._read_section("args").get("name") or stamp
 
     def _get_logdir(self, config: Any) -> str:
-        return f"{get_utcnow_time()}.{get_short_hash(self._read_section())}"
+        return f"{run_stamp()}.{get_short_hash(self._read_section())}"
 
     def _get_run_logdir(self) -> str | None:
         logdir, base = map(self._read_section("args").get, ("logdir", "baselogdir"))

@@ -84,6 +84,10 @@ class CheckpointCallback(ICheckpointCallback):
         self._storage: list[Checkpoint] = []
         self._earlier_best: float | None = None
         os.makedirs(logdir, exist_ok=True)
+        if type(self).on_epoch_end is not CheckpointCallback.on_epoch_end:
+            notify(f"Catalyst 22 never called {type(self).__name__}.on_epoch_end, nor does bridge")
+            ending = self.on_epoch_end_best if self._is_ranked else self.on_epoch_end_last
+            vars(self)["on_epoch_end"] = ending
 
     def on_experiment_start(self, runner: IRunner) -> None:
         self._storage, self._earlier_best = [], None
