@@ -12,21 +12,16 @@ from bridge.config.calling import call
 from bridge.config.merging import merge_dicts
 from bridge.errors import ConfigError, suggest
 from bridge.notices import notify
-from bridge.runtime.options import current_trainer_options
-from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import is_training_loader
-from bridge.utils.devices import get_device
+from bridge.utils import ranks
 from bridge.utils.seeding import set_global_seed
 
 _DECIDED_BY_BATCH_SAMPLER = ("batch_size", "shuffle", "sampler", "drop_last")
 
 
-def gpu_factor(per_gpu_scaling: bool, distributed: bool) -> int:
-    """`per_gpu_scaling` makes a batch size count once for each GPU that it is split among."""
-    is_split = Scaling(get_device(), distributed=distributed).splits_batches(
-        current_trainer_options()
-    )
-    return torch.cuda.device_count() if per_gpu_scaling and is_split else 1
+def gpu_factor(per_gpu_scaling: bool) -> int:
+    """`per_gpu_scaling` makes a batch size count once for each device that it is split among."""
+    return ranks.share.split_among if per_gpu_scaling else 1
 
 
 def _seed_worker(seed: int, worker: int) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from lightning.pytorch import LightningModule
 from torch import nn
 
@@ -12,6 +13,7 @@ from bridge.runtime.host import DETACHED, TrainerHost
 from bridge.runtime.replicas import Alone, Replicas
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import StepRoute, optimizers_in
+from bridge.utils import ranks
 
 
 def as_one_module(model: Any) -> nn.Module | None:
@@ -37,6 +39,10 @@ class Session:
         self.replicas = Alone()
         if self._trainer.world_size > 1:
             self.replicas = Replicas(self._device, stage.trains, splits_batches)
+        devices = self._trainer.world_size
+        if devices == 1 and self._device.type == "cuda":  # an interactive session stands in for all
+            devices = torch.cuda.device_count()
+        ranks.share.split_among = devices if splits_batches else 1
         self._outer_precision = precision.make_running(self.precision)
         stage.attach(self.host)
 

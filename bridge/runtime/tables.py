@@ -6,18 +6,32 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from lightning.pytorch.loggers import Logger
+
 from bridge.utils.files import reporting_write_errors, write_text
 from bridge.utils.ranks import is_main_process
 
 
-class MetricTable:
+class MetricTable(Logger):
     """`step`, then the metrics by name. Goes on in an existing file, and widens it as needed."""
 
     def __init__(self, path: Path) -> None:
+        super().__init__()
         self.path = path
         self._columns: list[str] = []
 
-    def append(self, step: int, metrics: Mapping[str, Any]) -> None:
+    @property
+    def name(self) -> str:
+        return self.path.stem
+
+    @property
+    def version(self) -> None:
+        return None
+
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        """A table has no place for them."""
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         if not is_main_process():
             return
         # A metric called `step` gets a column of its own.

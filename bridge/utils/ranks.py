@@ -25,6 +25,8 @@ class Share:
     """The ranks shared the loader out, and all have come to its end."""
 
     samples: int = 0
+    split_among: int = 1
+    """The number of devices that each batch is split among, as under DataParallel."""
 
 
 share = Share()

@@ -13,7 +13,6 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import bridge
 from bridge.compat.v19 import dl as dl19
 from bridge.compat.v22 import dl as dl22
-from bridge.errors import BridgeError
 from tests.parts import training
 from tests.projects import write_project
 
@@ -68,16 +67,3 @@ def test_an_image_reaches_a_logger_that_takes_images():
     lightning.Trainer(max_epochs=1, logger=logger).fit(module)
     (image,) = EventAccumulator(logger.log_dir).Reload().Images("valid/sample")
     assert (image.step, image.height, image.width) == (4, 4, 6)
-
-
-@pytest.mark.parametrize("flag", ["fp16", "ddp"])
-def test_a_flag_that_catalyst_ignored_on_a_cpu_stays_ignored(flag, capsys):
-    with pytest.warns(UserWarning, match="is ignored"):
-        dl22.SupervisedRunner().train(**training(), cpu=True, **{flag: True})
-    assert "1 cpu device, precision 32-true, effective batch size 8" in capsys.readouterr().out
-
-
-@pytest.mark.skipif(lightning.pytorch.accelerators.CUDAAccelerator.is_available(), reason="a GPU")
-def test_a_distributed_engine_without_a_gpu_says_what_to_pass():
-    with pytest.raises(BridgeError, match=r"needs a GPU.*\n.*--trainer\.devices 2"):
-        dl22.SupervisedRunner().train(**training(), engine=dl22.DistributedDataParallelEngine())

@@ -61,6 +61,17 @@ def test_two_ranks_train_as_one_process_with_twice_the_batch(python, folder):
     )  # one has lists
 
 
+def test_the_earlier_generations_do_too_and_pool_their_metrics(python, folder):
+    bridge = ["-m", "bridge", "run", "--catalyst", "20.12"]
+    for options, size in (([], "32"), (TWO, "16")):
+        done = run(python, folder, *bridge, *options, HERE / "generations.py", size)
+        assert done.returncode == 0, done.stderr
+    alone, first, second = (torch.load(f"rank_{it}.pt") for it in ("alone", 0, 1))
+    torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
+    torch.testing.assert_close(first, alone, rtol=1e-5, atol=1e-6, equal_nan=True)
+    assert not [path for path in Path("logs_1").rglob("*") if path.is_file()]
+
+
 FAILING = """
 import os, sys
 from catalyst import dl

@@ -22,6 +22,9 @@ class Quirks:
     counts_real_samples: bool = numerical(False)
     """`batch_size` is that of the batch at hand, and weighs the means of metrics."""
 
+    apex_needs_flag: bool = numerical(False)
+    """A config's `opt_level` counts only with --apex."""
+
     first_batch_step: int = 1
     counters_span_stages: bool = numerical(True)
 
@@ -130,7 +133,7 @@ CHANGES: dict[str, dict[str, Any]] = {
     },
     "20.08.1": {"filter_fn_excludes": False},
     "20.08.2": {},
-    "20.09": {"first_stage_loads_best": False},
+    "20.09": {"first_stage_loads_best": False, "apex_needs_flag": True},
     "20.09.1": {"refuses_two_definitions": True},
     "20.10": {"loaders_come_first": True, "builds_components_at_once": False},
     "20.10.1": {},

@@ -63,11 +63,6 @@ class ConfigExperiment(Experiment):
         return f"{run_stamp()}.{get_short_hash(config)}"
 
     @property
-    def __is_distributed(self) -> bool:
-        params = self.distributed_params
-        return bool(params.get("distributed")) or params.get("rank", -1) > -1
-
-    @property
     def initial_seed(self) -> int:
         return self._initial_seed
 
@@ -146,7 +141,7 @@ class ConfigExperiment(Experiment):
 
     def __take_parameters(self, stage: str, model: Any, params: dict[str, Any]) -> list[Any]:
         data = self.__section(stage, "data")
-        gpus = gpu_factor(data.get("per_gpu_scaling", False), self.__is_distributed)
+        gpus = gpu_factor(data.get("per_gpu_scaling", False))
         return take_parameters(model, params, data.get("batch_size", 1) * gpus)
 
     def _get_optimizer(
@@ -197,7 +192,7 @@ class ConfigExperiment(Experiment):
     # Loaders and callbacks
 
     def get_loaders(self, stage: str, epoch: int | None = None) -> OrderedDict[str, Any]:
-        return loaders_from(self, stage, self.__section(stage, "data"), self.__is_distributed)
+        return loaders_from(self, stage, self.__section(stage, "data"))
 
     @staticmethod
     def _get_callback(**params: Any) -> Any:

@@ -13,12 +13,12 @@ from bridge.notices import notify
 
 
 def loaders_from(
-    experiment: Any, stage: str, data_params: Mapping[str, Any], distributed: bool
+    experiment: Any, stage: str, data_params: Mapping[str, Any]
 ) -> OrderedDict[str, Any]:
     params, release = dict(data_params), quirks()
     defaults = {"batch_size": 1, "num_workers": 0, "drop_last": False}
     common: dict[str, Any] = {name: params.pop(name, it) for name, it in defaults.items()}
-    factor = gpu_factor(params.pop("per_gpu_scaling", False), distributed)
+    factor = gpu_factor(params.pop("per_gpu_scaling", False))
     if not release.reads_loaders_params:  # later releases scale again for each loader
         common |= {name: common[name] * factor for name in ("batch_size", "num_workers")}
         factor = 1

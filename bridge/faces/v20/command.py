@@ -62,6 +62,8 @@ def _settle(
     _check_shape(config)
     _warn_of_idle_settings(configured | v19._overridden_args(overrides), given, args)
     precision = {"apex": args.apex, "amp": args.amp}
+    if not (args.apex or "apex" in given or quirks().apex_needs_flag):
+        del precision["apex"]
     config.data["distributed_params"] = (config.data.get("distributed_params") or {}) | precision
     return args
 

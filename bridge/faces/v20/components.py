@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any
 
 import torch
 
 from bridge.callbacks import packing
-from bridge.errors import UnsupportedError, UsageError
+from bridge.errors import UsageError
 from bridge.faces.v20.callback import CallbackNode
 from bridge.faces.v20.release import quirks
-from bridge.notices import notify
 from bridge.runtime import checkpoint_io
 from bridge.runtime.host import DETACHED
+from bridge.runtime.legacy_scaling import scaling_from
+from bridge.runtime.scaling import Scaling
 from bridge.utils.devices import get_device
 from bridge.utils.distributed import get_nn_from_ddp_module, get_rank
 from bridge.utils.misc import maybe_recursive_call
@@ -20,19 +22,23 @@ from bridge.utils.misc import maybe_recursive_call
 _StrPath = str | os.PathLike[str]
 
 
-def settle_precision(settings: Mapping[str, Any] | None) -> None:
-    """Every request for AMP or Apex ends here."""
-    if asked := {name: value for name, value in (settings or {}).items() if value}:
-        notify(f"the settings {asked} are not applied: the run is in full precision")
+_distributed = ContextVar("inside_distributed_cmd_run", default=False)
 
 
 def distributed_cmd_run(
     worker_fn: Callable[..., Any], distributed: bool = True, *args: Any, **kwargs: Any
 ) -> None:
-    """Call `worker_fn`. As in Catalyst, `distributed` means nothing without several GPUs."""
-    if distributed and max(torch.cuda.device_count(), int(os.getenv("WORLD_SIZE", "1"))) > 1:
-        raise UnsupportedError("training in several processes is not supported")
-    worker_fn(*args, **kwargs)
+    """Call `worker_fn`. If `distributed`, the stages that it runs take a process for each GPU."""
+    token = _distributed.set(distributed or _distributed.get())
+    try:
+        worker_fn(*args, **kwargs)
+    finally:
+        _distributed.reset(token)
+
+
+def scaling_of(experiment: Any, device: torch.device) -> Scaling:
+    asked = {"distributed": True} if _distributed.get() else {}
+    return scaling_from(device, {**(experiment.distributed_params or {}), **asked})
 
 
 def process_components(
@@ -46,7 +52,6 @@ def process_components(
     """Move the model to the device, and return the components followed by that device."""
     if model is None:
         raise UsageError("there is no model", fix="name one under `model_params`, or pass `model=`")
-    settle_precision(distributed_params)
     device = get_device() if device is None else torch.device(device)
     return maybe_recursive_call(model, "to", device=device), criterion, optimizer, scheduler, device
 

@@ -24,7 +24,8 @@ from bridge.faces.v20.loaders import get_loaders_from_params
 from bridge.faces.v20.release import quirks
 from bridge.faces.v20.transforms import FieldByField, WholeSample, build_transform
 from bridge.notices import notify
-from bridge.utils.misc import get_short_hash, get_utcnow_time
+from bridge.utils.misc import get_short_hash
+from bridge.utils.ranks import run_stamp
 
 _SETTINGS = ("state_params", "stage_params")
 
@@ -75,7 +76,7 @@ class ConfigExperiment(IExperiment):
             self._logdir = f"{args['baselogdir']}/{self._get_logdir(self._config)}"
 
     def _get_logdir(self, config: Mapping[str, Any]) -> str:
-        return f"{get_utcnow_time()}.{get_short_hash(config)}"
+        return f"{run_stamp()}.{get_short_hash(config)}"
 
     def _get_stages_config(self, stages_config: Mapping[str, Any]) -> OrderedDict[str, Any]:
         sections = list(dict.fromkeys([*self.STAGE_KEYWORDS, *_SETTINGS]))
@@ -172,7 +173,7 @@ class ConfigExperiment(IExperiment):
         key = params.pop("optimizer_key", None)
         continues = params.pop("load_from_previous_stage", False) and stage != self.stages[0]
         data = self.__section(stage, "data")
-        gpus = gpu_factor(data.get("per_gpu_scaling", False), distributed=False)
+        gpus = gpu_factor(data.get("per_gpu_scaling", False))
         groups = take_parameter_groups(model, params, data.get("batch_size", 1) * gpus)
         optimizer = _build(registry.OPTIMIZERS, params, params=groups)
         if continues:

@@ -43,9 +43,8 @@ def get_loaders_from_params(
         num_workers=num_workers,
         drop_last=drop_last,
         loaders_params=own,
-        factor=gpu_factor(per_gpu_scaling, distributed=False),
+        factor=gpu_factor(per_gpu_scaling),
         seed=initial_seed,
-        distributed=False,
     )
 
 

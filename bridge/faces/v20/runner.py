@@ -229,7 +229,8 @@ class Runner(IStageBasedRunner):
             raise UsageError("tracing needs `batch=` or `loader=`")
         if model is not None:
             self.model = model
-        components.settle_precision(_resolve_bool_fp16(fp16))
+        if fp16:
+            notify("`fp16` has no effect on a trace, which is in full precision")
         batch = next(iter(loader)) if batch is None else batch
         options: Any = {"method_name": method_name, "mode": mode, "requires_grad": requires_grad}
         traced = self.__trace_on(device or self.device or "cpu", batch, predict_params, options)

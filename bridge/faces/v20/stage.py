@@ -10,19 +10,22 @@ from bridge.errors import UsageError
 from bridge.faces.v20 import loop
 from bridge.faces.v20.callback import check_callback_isinstance
 from bridge.faces.v20.callbacks.logging import ConsoleLogger
+from bridge.faces.v20.components import scaling_of
 from bridge.faces.v20.preparation import stage_params_of
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
 from bridge.runtime.host import Host
+from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import Stage, find_loss
 from bridge.utils.devices import get_device
+from bridge.utils.ranks import agreed
 
 
 class ExperimentStage(Stage):
     def __init__(self, runner: Any, name: str) -> None:
         self.runner = runner
         self.title = name
-        self._stopped = self._with_gradients = False
+        self._stopped = False
         self._loader: Any = None
         self._batches_run = 0
         self._schedulers_at_start: list[tuple[Any, int]] = []
@@ -38,6 +41,26 @@ class ExperimentStage(Stage):
     @property
     def preferred_device(self) -> torch.device:
         return torch.device(self.runner.device or get_device())
+
+    @property
+    def scaling(self) -> Scaling:
+        return scaling_of(self.runner.experiment, self.preferred_device)
+
+    @property
+    def needs_gradients(self) -> bool:
+        return bool(self.runner.state.is_train_loader)
+
+    @property
+    def hparams(self) -> Mapping[str, Any]:
+        return getattr(self.runner.experiment, "_config", None) or {}
+
+    @property
+    def batch_metrics(self) -> Mapping[str, Any]:
+        return self.runner.state.batch_metrics
+
+    @property
+    def callbacks(self) -> Mapping[Any, Any]:
+        return self.runner.state.callbacks
 
     @property
     def model(self) -> Any:
@@ -127,7 +150,6 @@ class ExperimentStage(Stage):
             runner._run_event("on_loader_start")
             loop.size_loader(state, loader)
             self._loader = loader
-        self._with_gradients = state.is_train_loader
 
     def batches(self) -> Iterator[Any]:
         state = self.runner.state
@@ -141,16 +163,16 @@ class ExperimentStage(Stage):
     def run_batch(self, batch: Any) -> None:
         runner, state = self.runner, self.runner.state
         self._batches_run += 1
-        with torch.set_grad_enabled(self._with_gradients):
-            if quirks().runner_hears_events:
-                state.input = batch
-                runner._run_batch()
-            else:
-                state.global_batch_step += 1
-                runner._run_batch(batch)
+        if quirks().runner_hears_events:
+            state.input = batch
+            runner._run_batch()
+        else:
+            state.global_batch_step += 1
+            runner._run_batch(batch)
 
     def end_loader(self) -> None:
         self.runner._run_event("on_loader_end")
+        self.runner.state.epoch_metrics.update(agreed(self.runner.state.epoch_metrics))
 
     def end_epoch(self) -> None:
         state = self.runner.state

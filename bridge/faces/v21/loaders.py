@@ -11,7 +11,6 @@ from bridge.config.loaders import build_loaders, gpu_factor
 from bridge.faces.v21.registry import REGISTRY
 from bridge.faces.v21.release import quirks
 from bridge.notices import notify
-from bridge.utils.distributed import get_rank
 
 _Named = Mapping[str, Any] | None
 
@@ -51,16 +50,14 @@ def get_loaders_from_params(
             own[name]["sampler"] = rest.pop("sampler")
     for name, sampler in copy.deepcopy(dict(samplers or {})).items():
         own[name] = {**(own.get(name) or {}), "sampler": sampler}
-    distributed = get_rank() > -1
     return build_loaders(
         sources,
         batch_size=batch_size,
         num_workers=num_workers,
         drop_last=drop_last,
         loaders_params=own,
-        factor=gpu_factor(per_gpu_scaling, distributed),
+        factor=gpu_factor(per_gpu_scaling),
         seed=initial_seed,
-        distributed=distributed,
     )
 
 

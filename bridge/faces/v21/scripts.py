@@ -16,7 +16,6 @@ from bridge.config.loaders import gpu_factor
 from bridge.config.overrides import parse_override, set_path
 from bridge.faces.v21.registry import REGISTRY
 from bridge.notices import notify
-from bridge.utils.distributed import get_rank
 from bridge.utils.extras import require
 
 _StrPath = str | os.PathLike[str]
@@ -93,7 +92,7 @@ def do_lr_linear_scaling(
     lr_scaling_params: Mapping[str, Any], batch_size: int, per_gpu_scaling: bool
 ) -> tuple[float, float]:
     """The scaled rate, and the factor."""
-    total = batch_size * gpu_factor(per_gpu_scaling, get_rank() > -1)
+    total = batch_size * gpu_factor(per_gpu_scaling)
     factor = total / lr_scaling_params.get("base_batch_size", 256)
     return lr_scaling_params["lr"] * factor, factor
 

@@ -98,7 +98,9 @@ class CSVLogger(ILogger):
             if isinstance(values, Mapping):
                 if loader not in self.loggers:
                     self.loggers[loader] = MetricTable(Path(self.logdir, f"{loader}.csv"))
-                self.loggers[loader].append(runner.epoch_step, {**values, **numeric_items(values)})
+                self.loggers[loader].log_metrics(
+                    {**values, **numeric_items(values)}, runner.epoch_step
+                )
 
     def close_log(self) -> None:
         self.loggers.clear()

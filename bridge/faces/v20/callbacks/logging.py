@@ -176,7 +176,7 @@ class TensorboardLogger(ILoggerCallback):
         self.__open(runner, runner.loader_key)
 
     def on_batch_end(self, runner: Any) -> None:
-        if self.log_on_batch_end:
+        if self.log_on_batch_end and runner._host.keeps_curves:
             step = runner.global_sample_step if quirks().counts_real_samples else runner.global_step
             self._log_metrics(runner.batch_metrics, step, runner.loader_key, "/batch")
 
@@ -208,4 +208,6 @@ class CSVLogger(ILoggerCallback):
         for loader in runner.loaders if runner.logdir is not None else ():
             path = Path(runner.logdir, f"{loader}_log", "logs.csv")
             metrics = _chosen(metrics_of(runner.epoch_metrics, loader), self.metrics_to_log)
-            self.loggers.setdefault(path, MetricTable(path)).append(runner.global_epoch, metrics)
+            self.loggers.setdefault(path, MetricTable(path)).log_metrics(
+                metrics, runner.global_epoch
+            )

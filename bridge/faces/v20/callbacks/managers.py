@@ -12,6 +12,7 @@ from bridge.faces.v20.callback import Callback, CallbackOrder, release_order
 from bridge.faces.v20.release import quirks
 from bridge.faces.v20.served import served
 from bridge.faces.v20.state import metrics_of
+from bridge.metrics.pooling import means_of_all_ranks
 from bridge.utils.numbers import as_number
 from bridge.utils.timing import TimeManager
 
@@ -55,7 +56,8 @@ class MetricManagerCallback(Callback):
             self.meters[name].add(value, *weight)
 
     def on_loader_end(self, runner: Any) -> None:
-        runner.loader_metrics.update({name: meter.mean for name, meter in self.meters.items()})
+        weight = "n_samples" if quirks().counts_real_samples else "n"
+        runner.loader_metrics.update(means_of_all_ranks(self.meters, weight))
         named = {f"{runner.loader_key}_{name}": it for name, it in runner.loader_metrics.items()}
         runner.epoch_metrics.update(named)
 

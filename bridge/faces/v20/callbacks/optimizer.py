@@ -7,7 +7,6 @@ from bridge.callbacks import optimization
 from bridge.callbacks.lookup import component, pick
 from bridge.errors import UsageError
 from bridge.faces.v20.callback import Callback, CallbackOrder
-from bridge.faces.v20.components import settle_precision
 from bridge.faces.v20.registry import GRAD_CLIPPERS
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
@@ -53,7 +52,8 @@ class OptimizerCallback(IOptimizerCallback):
         self._optimizer_wd = [0.0]
         self.use_fast_zero_grad, self.use_xla_barrier = use_fast_zero_grad, xla_barrier
         self.use_amp = self.use_apex = False
-        settle_precision({"use_amp": use_amp, "use_apex": use_apex})
+        if use_amp or use_apex:
+            notify("a callback does not set the precision: `fp16`, --amp or --trainer.precision do")
         if grad_clip_params and self.grad_clip_fn is None:
             notify("`grad_clip_params` names no `func`, so nothing is clipped, as in Catalyst")
         if accumulation_steps > 1 and (shortfall := quirks().accumulation_shortfall):
@@ -138,7 +138,8 @@ class AMPOptimizerCallback(OptimizerCallback):
         loss_key: str | None = None,
     ) -> None:
         shared = metric_key, optimizer_key, accumulation_steps, grad_clip_params
-        super().__init__(*shared, decouple_weight_decay=False, loss_key=loss_key, use_amp=True)
+        super().__init__(*shared, decouple_weight_decay=False, loss_key=loss_key)
+        notify("AMPOptimizerCallback steps in the run's precision, which `fp16` or --amp sets")
 
 
 class WeightClampingOptimizerCallback(OptimizerCallback):

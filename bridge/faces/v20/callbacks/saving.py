@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from bridge.faces.v20 import components, resuming
-from bridge.faces.v20.callback import CallbackNode, CallbackOrder
+from bridge.faces.v20.callback import CallbackOrder
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
 from bridge.runtime.console import say
@@ -41,7 +41,7 @@ class BaseCheckpointCallback(resuming.ICheckpointCallback):
     _host: Host = DETACHED
 
     def __init__(self, metrics_filename: str = "_metrics.json") -> None:
-        super().__init__(CallbackOrder.external, CallbackNode.master)
+        super().__init__(CallbackOrder.external)  # every rank loads; the host lets rank 0 write
         self.metrics_filename = metrics_filename
         self.metrics: dict[str, Any] = {}
 

@@ -22,8 +22,7 @@ from bridge.faces.v21.release import quirks
 from bridge.faces.v21.runners.defaults import add_default_callbacks, with_default_loggers
 from bridge.faces.v21.runners.supervised import ISelfSupervisedRunner, ISupervisedRunner
 from bridge.notices import notify
-from bridge.utils.distributed import get_rank
-from bridge.utils.misc import get_short_hash
+from bridge.utils.misc import get_short_hash, get_utcnow_time
 from bridge.utils.ranks import run_stamp
 
 _ENGINE_FLAGS = ("fp16", "ddp", "amp", "apex")
@@ -70,7 +69,7 @@ class ConfigRunner(IRunner):
     # The experiment
 
     def _get_run_name(self) -> str:
-        stamp = f"{run_stamp()}-{get_short_hash(self._read_section())}"
+        stamp = f"{get_utcnow_time()}-{get_short_hash(self._read_section())}"
         return self._read_section("args").get("name") or stamp
 
     def _get_logdir(self, config: Any) -> str:
@@ -197,7 +196,7 @@ class ConfigRunner(IRunner):
 
     def _get_optimizer_from_params(self, model: Any, stage: str, **params: Any) -> Any:
         data = self._read_section("stages", stage, "loaders")
-        gpus = gpu_factor(data.get("per_gpu_scaling", False), get_rank() > -1)
+        gpus = gpu_factor(data.get("per_gpu_scaling", False))
         groups = take_parameter_groups(model, params, data.get("batch_size", 1) * gpus)
         return self._build_target(params, params=groups)
 

@@ -1,0 +1,125 @@
+"""What would train differently without a word: it is honoured, or refused."""
+
+from pathlib import Path
+
+import lightning
+import pytest
+import torch
+from lightning.pytorch.callbacks import EarlyStopping, StochasticWeightAveraging, WeightAveraging
+
+import bridge
+from bridge.compat.v19 import dl as dl19
+from bridge.compat.v22 import dl as dl22
+from bridge.errors import UnsupportedError
+from tests.parts import assert_same, make_loaders, make_model, plain_loop, scalars, training
+
+pytestmark = pytest.mark.usefixtures("folder")
+both = pytest.mark.parametrize("dl", [dl19, dl22], ids=["19", "22"])
+
+
+def trainer(**options):
+    return lightning.Trainer(logger=False, enable_checkpointing=False, accelerator="cpu", **options)
+
+
+def test_a_callback_can_make_a_validation_loader_train():
+    class Switch(dl19.Callback):
+        def on_loader_start(self, state):
+            state.need_backward = True
+
+    given, plain = (training(model=make_model(dropout=0)) for _ in range(2))
+    batches = {name: list(loader) for name, loader in given["loaders"].items()}
+    dl19.SupervisedRunner().train(**given | {"loaders": batches}, callbacks=[Switch(0)])
+    plain["loaders"] = {"train": batches["train"] + batches["valid"]}
+    assert_same(given["model"], plain_loop(plain, 1)[-1])
+
+
+def test_anomaly_detection_stays_on():
+    class Look(dl22.Callback):
+        def on_batch_end(self, runner):
+            seen.add(torch.is_anomaly_enabled())
+
+    seen = set()
+    with torch.autograd.set_detect_anomaly(True):
+        dl22.SupervisedRunner().train(**training(), callbacks=[Look(0)])
+    assert seen == {True}
+
+
+def test_setting_the_optimizer_up_again_replaces_it():
+    class Restarting(dl22.SupervisedRunner):
+        def get_optimizer(self, model):
+            built.append(torch.optim.SGD(model.parameters(), lr=0.1))
+            return built[-1]
+
+    built = []
+    runner = Restarting()
+    runner.train(**training())
+    runner._setup_optimizer()
+    assert runner.optimizer is built[1]
+
+
+def test_an_override_that_catalyst_shadowed_does_not_stop_the_saving():
+    class Saver(dl22.CheckpointCallback):
+        def on_epoch_end(self, runner): ...
+
+    with pytest.warns(UserWarning, match="never called Saver.on_epoch_end"):
+        dl22.SupervisedRunner().train(**training(), callbacks=[Saver("saved")])
+    assert Path("saved/model.last.pth").is_file()
+
+
+@both
+def test_a_module_is_refused_once_its_runner_has_other_arguments(dl):
+    runner, later = dl.SupervisedRunner(), training()
+    first, second = bridge.wrap(runner, **training()), bridge.wrap(runner, **later)
+    with pytest.raises(UnsupportedError, match="other arguments"):
+        trainer(max_epochs=1).fit(first)
+    trainer(max_epochs=1).fit(second)
+    assert_same(later["model"], plain_loop(training(), 1)[-1])
+    newest = training()
+    assert bridge.wrap(runner, **newest).model is newest["model"]
+
+
+@both
+def test_one_trainers_epochs_do_not_outlast_it(dl):
+    module = bridge.wrap(dl.SupervisedRunner(), **training(), num_epochs=3)
+    trainer(max_epochs=1).fit(module)
+    (later := trainer()).fit(module)
+    assert later.current_epoch == 3
+
+
+def test_weight_averaging_is_refused_where_it_would_average_nothing():
+    class Building(dl22.SupervisedRunner):
+        def get_model(self):
+            return make_model()
+
+    with pytest.raises(UnsupportedError, match="builds as it starts"):
+        trainer(callbacks=WeightAveraging()).fit(bridge.wrap(Building(), loaders=make_loaders()))
+    module = bridge.wrap(dl22.SupervisedRunner(), **training())
+    with pytest.raises(UnsupportedError, match="WeightAveraging instead"):
+        trainer(max_epochs=2, callbacks=StochasticWeightAveraging(0.1)).fit(module)
+
+
+def test_a_skipped_validation_is_no_infinite_loss_to_lightning():
+    skipping = dl22.PeriodicLoaderCallback("valid", "loss", True, valid=2)
+    fitter = trainer(max_epochs=4, callbacks=EarlyStopping("valid/loss", strict=False))
+    fitter.fit(bridge.wrap(dl22.SupervisedRunner(), **training(), callbacks=[skipping]))
+    assert fitter.current_epoch == 4
+
+
+@pytest.mark.parametrize(("dl", "run"), [(dl19, "valid_log"), (dl22, "tensorboard/valid")])
+def test_validating_after_a_fit_leaves_its_curves_alone(dl, run):
+    module = bridge.wrap(dl.SupervisedRunner(), **training(), logdir="logs")
+    (fitter := trainer(max_epochs=2)).fit(module)
+    fitter.validate(module)
+    assert [step for step, _ in scalars(Path("logs", run))["loss/epoch"]] == [1, 2]
+
+
+@both
+def test_loaders_given_to_the_trainer_are_only_for_predicting(dl):
+    given = training()
+    loader = given["loaders"]["valid"]
+    with pytest.raises(UnsupportedError, match="brings its own loaders"):
+        trainer(max_epochs=1).fit(bridge.wrap(dl.SupervisedRunner(), **training()), loader)
+    module = bridge.wrap(dl.SupervisedRunner(), **given)
+    (fitter := trainer(max_epochs=1)).fit(module)
+    logits = torch.cat([it["logits"] for it in fitter.predict(module, loader)])
+    torch.testing.assert_close(logits, given["model"].eval()(loader.dataset.tensors[0]))
