@@ -278,7 +278,8 @@ class StageModule(LightningModule):
 
     @_runs_user_code
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Any:
-        return self.stage.runner.predict_batch(batch)
+        with torch.no_grad():
+            return self.stage.runner.predict_batch(batch)
 
     @_runs_user_code
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:

@@ -25,7 +25,7 @@ class Reporter:
     def log_hparams(self, hparams: Mapping[str, Any]) -> None:
         for logger in self._loggers:
             if hparams and logger not in _steps_so_far:
-                logger.log_hyperparams(dict(hparams))
+                logger.log_hyperparams(_plain(hparams))
 
     def count_batch(self) -> bool:
         """Whether this training batch's metrics are due, by `log_every_n_steps`."""
@@ -54,3 +54,10 @@ class Reporter:
                 backend.log_image(logger.run_id, image, key=tag, step=step, synchronous=True)
             elif hasattr(backend, "log_image"):  # Comet
                 backend.log_image(image, name=tag, step=step)
+
+
+def _plain(value: Any) -> Any:
+    """A config's ordered mappings would reach `hparams.yaml` as Python objects."""
+    if isinstance(value, Mapping):
+        return {key: _plain(it) for key, it in value.items()}
+    return [*map(_plain, value)] if isinstance(value, list) else value

@@ -30,6 +30,7 @@ _CALLBACKS_DO_IT = {
 _NOISE = (
     r"Found \d+ module\(s\) in eval mode",
     r"Total length of `list` across ranks is zero",
+    r"It is recommended to use `self.log.*sync_dist=True",
     r"GPU available but not used",
     r"The number of training batches \(\d+\) is smaller than the logging interval",
     r"`isinstance\(treespec, LeafSpec\)` is deprecated",

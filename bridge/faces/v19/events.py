@@ -6,12 +6,13 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from bridge.faces.v19.callback import LoggerCallback
+from bridge.faces.v19.callback import LoggerCallback, MasterOnlyCallback
 from bridge.faces.v19.callbacks.logging import ConsoleLogger, TensorboardLogger
 from bridge.faces.v19.callbacks.optimizer import OptimizerCallback
 from bridge.faces.v19.defaults import default_loggers, members
 from bridge.faces.v19.release import quirks
 from bridge.runtime.events import fire, sort_by_order
+from bridge.utils.ranks import is_main_process
 
 if TYPE_CHECKING:
     from bridge.faces.v19.runner import Runner
@@ -27,9 +28,17 @@ def loggers_of(state: RunnerState) -> Any:
     return loggers if quirks().loggers_have_names else list(loggers.values())
 
 
+def _runs_here(callback: Any) -> bool:
+    """The built-in loggers stay on every rank, silent, since users' callbacks look them up."""
+    is_built_in = isinstance(callback, _NEED_TIDYING) or type(callback).__module__.startswith(
+        "bridge."
+    )
+    return is_main_process() or is_built_in or not isinstance(callback, MasterOnlyCallback)
+
+
 def split_callbacks(callbacks: Any) -> tuple[Any, Any]:
     """The callbacks proper and the loggers, each in order."""
-    callbacks = sort_by_order(callbacks)
+    callbacks = {key: it for key, it in sort_by_order(callbacks).items() if _runs_here(it)}
     loggers = {key: it for key, it in callbacks.items() if isinstance(it, LoggerCallback)}
     others = {key: it for key, it in callbacks.items() if key not in loggers}
     return OrderedDict(others), OrderedDict(loggers)

@@ -6,11 +6,10 @@ from typing import Any
 
 from bridge.config.calling import call
 from bridge.config.loaders import build_loaders, gpu_factor
-from bridge.errors import ConfigError, UnsupportedError, suggest
+from bridge.errors import ConfigError, suggest
 from bridge.faces.v20.registry import SAMPLERS
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
-from bridge.utils.distributed import get_rank
 
 
 def get_loaders_from_params(
@@ -70,7 +69,5 @@ def _choose_samplers(
 
 
 def validate_loaders(loaders: Any) -> Any:
-    """The loaders as they are: only a distributed run would need others."""
-    if get_rank() >= 0:
-        raise UnsupportedError("training in several processes is not supported")
+    """The loaders as they are: the runtime shares them out among ranks."""
     return loaders

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 from bridge.errors import BridgeError, UsageError
+from bridge.faces.v20.loaders import validate_loaders
 from bridge.faces.v21 import misc
 from bridge.faces.v21.callback import ICallback
-from bridge.faces.v21.engines import validate_loaders
 from bridge.faces.v21.loggers import ILogger, Position
 from bridge.faces.v21.release import quirks
 from bridge.faces.v21.stage import RunnerStage

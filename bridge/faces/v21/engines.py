@@ -23,11 +23,6 @@ from bridge.utils.ranks import agreed, going_first, is_main_process
 _Options = Mapping[str, Any] | None
 
 
-def validate_loaders(loaders: Any) -> Any:
-    """The loaders as they are: the runtime shares them out among ranks."""
-    return loaders
-
-
 class IEngine(ABC):
     """Says where a runner runs, and does its backward passes, steps and saving."""
 

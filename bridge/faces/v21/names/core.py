@@ -17,6 +17,7 @@ NAMES = {
     """,
     f"{_FACE}.runners.config": "ConfigRunner SupervisedConfigRunner SelfSupervisedConfigRunner",
     f"{_FACE}.runners.hydra": "HydraRunner SupervisedHydraRunner",
+    "bridge.faces.v20.loaders": "validate_loaders",
     f"{_FACE}.engines": """
         IEngine DeviceEngine DataParallelEngine DistributedDataParallelEngine
         AMPEngine DataParallelAMPEngine DistributedDataParallelAMPEngine
@@ -25,7 +26,7 @@ NAMES = {
         DistributedDataParallelApexEngine=DistributedDataParallelAPEXEngine
         DistributedDataParallelDeepSpeedEngine PipelineParallelFairScaleEngine
         SharedDataParallelFairScaleEngine SharedDataParallelFairScaleAMPEngine
-        FullySharedDataParallelFairScaleEngine get_available_engine validate_loaders
+        FullySharedDataParallelFairScaleEngine get_available_engine
     """,
     f"{_FACE}.loggers": """
         ILogger ConsoleLogger CSVLogger TensorboardLogger loggers.image_to_tensor
