@@ -16,6 +16,7 @@ EXTRA_OF_LIBRARY = {
     "sklearn": "ml",
     "onnx": "onnx",
     "onnxruntime": "onnx",
+    "optuna": "optuna",
     "wandb": "wandb",
     "mlflow": "mlflow",
     "comet_ml": "comet",
