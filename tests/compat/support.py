@@ -67,7 +67,8 @@ def recorded_releases():
 
 def release_rows():
     recorded = recorded_releases()
-    yield "| Face | Verified by a recorded run (cases) | From the source alone |\n| --- | --- | --- |"
+    yield "| Face | Verified by a recorded run (cases) | From the source alone |"
+    yield "| --- | --- | --- |"
     for generation in releases.GENERATIONS:
         every = members(generation)
         verified = ", ".join(f"{it.name} ({recorded[it]})" for it in every if it in recorded)
@@ -121,8 +122,9 @@ def page():
         "A name resolves by every module path that it had in its generation. One that is left out",
         "imports, and raises with its replacement when it is used. Of the",
         f"{total} imports in 50 public projects (`tests/compat/imports.tsv`, counted once a",
-        f"generation), {counts[WORKS]} ({counts[WORKS] / total:.0%}) are provided, {counts[LEFT_OUT]}",
-        f"are left out on purpose, and {counts[MISSING]} are in no release of that generation.\n",
+        f"generation), {counts[WORKS]} ({counts[WORKS] / total:.0%}) are provided,",
+        f"{counts[LEFT_OUT]} are left out on purpose, and {counts[MISSING]} did not exist in the",
+        "generation that the project was counted under.\n",
         "## Releases\n",
         *release_rows(),
         *(row for generation in releases.GENERATIONS for row in name_rows(generation)),

@@ -66,6 +66,8 @@ class Release:
                         names[alias.asname] = (alias.name, "")
             elif isinstance(node, (ast.Assign, ast.AnnAssign)):
                 self.assign(module, node)
+            elif isinstance(node, ast.AugAssign) and ast.unparse(node.target) == "__all__":
+                self.listed[module] += [item.value for item in node.value.elts]
 
     def assign(self, module, node):
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:

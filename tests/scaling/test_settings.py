@@ -6,7 +6,6 @@ import torch
 from bridge.compat.v19 import dl as dl19
 from bridge.compat.v20 import dl as dl20
 from bridge.compat.v21 import dl as dl21
-from bridge.compat.v21 import engines as engines21
 from bridge.compat.v22 import dl as dl22
 from bridge.errors import BridgeError
 from bridge.runtime.legacy_scaling import scaling_from
@@ -40,12 +39,12 @@ def engine(make):
             lambda: scaling_from(GPU, {"distributed": True, "syncbn": True}),
             *(4, False, {"sync_batchnorm": True}),
         ),
-        (engine(lambda: engines21.DeviceEngine("cuda:2")), [2], False, {}),
-        (engine(engines21.AMPEngine), 1, False, MIXED),
-        (engine(engines21.DataParallelAPEXEngine), 4, True, MIXED),
-        (engine(lambda: engines21.DistributedDataParallelAMPEngine(world_size=2)), 2, False, MIXED),
-        (engine(engines21.SharedDataParallelFairScaleEngine), 4, False, {}),
-        (engine(engines21.DistributedDataParallelDeepSpeedEngine), 4, False, {}),
+        (engine(lambda: dl21.DeviceEngine("cuda:2")), [2], False, {}),
+        (engine(dl21.AMPEngine), 1, False, MIXED),
+        (engine(dl21.DataParallelAPEXEngine), 4, True, MIXED),
+        (engine(lambda: dl21.DistributedDataParallelAMPEngine(world_size=2)), 2, False, MIXED),
+        (engine(dl21.SharedDataParallelFairScaleEngine), 4, False, {}),
+        (engine(dl21.DistributedDataParallelDeepSpeedEngine), 4, False, {}),
         (engine(dl22.GPUEngine), 1, False, {}),
         (engine(lambda: dl22.DataParallelEngine(fp16=True)), 4, True, MIXED),
         (engine(dl22.DistributedDataParallelEngine), 4, False, {}),

@@ -16,6 +16,11 @@ class Quirks:
     moves_handled_batch: bool = False
     """What `handle_batch` leaves in `runner.batch` goes to the device too."""
 
+    loader_metrics_become_tensors: bool = True
+    """Rounding to 32 bits can make two epochs tie for the best."""
+
+    loss_has_mean_key: bool = False
+
     batch_metrics_become_tensors: bool = True
     """Once the callbacks have seen them."""
 
@@ -75,7 +80,9 @@ REFERENCE = "21.12"
 
 CHANGES: dict[str, dict[str, Any]] = {
     "21.03": {},
-    "21.03.1": {},
+    "21.03.1": {
+        "loss_has_mean_key": True,
+    },
     "21.03.2": {},
     "21.04": {
         "used_up_loader_params": False,
@@ -95,7 +102,11 @@ CHANGES: dict[str, dict[str, Any]] = {
         "scheduled_a_copy": True,
     },
     "21.07": {"closes_logs_by_scope": True},
-    "21.08": {"sample_count_follows_loader": True, "scheduled_a_copy": False},
+    "21.08": {
+        "loader_metrics_become_tensors": False,
+        "sample_count_follows_loader": True,
+        "scheduled_a_copy": False,
+    },
     "21.09": {"stage_end_drops_callbacks": False, "exception_ends_experiment": True},
     "21.10": {"lowest_seed_rank": 0},
     "21.11": {

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from bridge.faces.v19.metrics.variants import served
 from bridge.faces.v21.callback import Callback, CallbackNode, CallbackOrder
+from bridge.faces.v21.release import quirks
 from bridge.faces.v22.metrics import base as later
 from bridge.metrics.base import IMetric
 
@@ -28,19 +28,12 @@ class MetricCallback(later._MetricCallback, IMetricCallback):
         Callback.__init__(self, CallbackOrder.Metric, CallbackNode.All)
 
 
-def synced(runner: Any, values: dict[str, Any]) -> dict[str, Any]:
-    return runner.engine.sync_metrics(values)
-
-
-def synced_as_tensors(runner: Any, values: dict[str, Any]) -> dict[str, Any]:
-    """As before 21.08. Rounding to 32 bits can make two epochs tie for the best."""
-    tensors = {name: torch.as_tensor(it, device=runner.device) for name, it in values.items()}
-    return {name: runner.engine.sync_tensor(it, "mean") for name, it in tensors.items()}
-
-
 class BatchMetricCallback(later.BatchMetricCallback, MetricCallback):
     def _of_all_ranks(self, runner: Any, values: dict[str, Any]) -> dict[str, Any]:
-        return served(21, "_sync_loader_values")(runner, values)
+        values = runner.engine.sync_metrics(values)
+        if quirks().loader_metrics_become_tensors:
+            return {name: torch.as_tensor(it, device=runner.device) for name, it in values.items()}
+        return values
 
 
 class FunctionalBatchMetricCallback(later.FunctionalBatchMetricCallback, BatchMetricCallback):

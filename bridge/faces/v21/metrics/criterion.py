@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from bridge.faces.v19.metrics.variants import served
 from bridge.faces.v21.callback import ICriterionCallback
 from bridge.faces.v21.metrics.base import FunctionalMetricCallback
+from bridge.faces.v21.metrics.until_21_03 import LossMetric
+from bridge.faces.v21.release import quirks
 from bridge.faces.v22.metrics import criterion as later
 from bridge.faces.v22.metrics.base import Keys
+from bridge.metrics.additive import FunctionalBatchMetric
 
 
 class CriterionCallback(later.CriterionCallback, FunctionalMetricCallback, ICriterionCallback):
@@ -23,7 +25,8 @@ class CriterionCallback(later.CriterionCallback, FunctionalMetricCallback, ICrit
     ) -> None:
         super().__init__(input_key, target_key, metric_key, criterion_key, prefix, suffix)
         self.metric_key = metric_key
-        self.metric = served(21, "_LossMetric")(self._metric_fn, metric_key, True, prefix, suffix)
+        kind = FunctionalBatchMetric if quirks().loss_has_mean_key else LossMetric
+        self.metric = kind(self._metric_fn, metric_key, True, prefix, suffix)
         self._metric_update_method = self.metric.update_key_value
 
     def on_experiment_start(self, runner: Any) -> None:

@@ -1,8 +1,4 @@
-"""Metrics and their callbacks.
-
-`_LossMetric` and `_sync_loader_values` are not Catalyst's: they name steps inside callbacks that
-changed between releases.
-"""
+"""Metrics and their callbacks."""
 
 _HERE = "bridge.faces.v21.metrics"
 _TOP_K = "AccuracyMetric HitrateMetric MRRMetric MAPMetric NDCGMetric CMCMetric ReidCMCMetric"
@@ -18,7 +14,7 @@ NAMES = {
     "bridge.metrics.base": "IMetric ICallbackBatchMetric ICallbackLoaderMetric",
     "bridge.metrics.additive": """
         AdditiveMetric AdditiveValueMetric=AdditiveMetric
-        FunctionalBatchMetric _LossMetric=FunctionalBatchMetric
+        FunctionalBatchMetric
     """,
     "bridge.metrics.accumulative": "AccumulativeMetric FunctionalLoaderMetric",
     "bridge.metrics.inputs": """
@@ -56,7 +52,7 @@ NAMES = {
     f"{_HERE}.objects": f"TopKMetric ConfusionMatrixMetric AccumulationMetric {_TOP_K}",
     f"{_HERE}.base": """
         IMetricCallback MetricCallback BatchMetricCallback LoaderMetricCallback
-        FunctionalBatchMetricCallback FunctionalMetricCallback _sync_loader_values=synced
+        FunctionalBatchMetricCallback FunctionalMetricCallback
     """,
     f"{_HERE}.criterion": "CriterionCallback",
     f"{_HERE}.callbacks": f"""
@@ -78,7 +74,7 @@ UNTIL = {
             average_precision=average_precision_of_all
             mean_average_precision=mean_average_precision_of_first_rows
         """,
-        f"{_HERE}.until_21_03": "FunctionalMetricCallback _LossMetric=LossMetric",
+        f"{_HERE}.until_21_03": "FunctionalMetricCallback",
     },
     "21.03.2": {
         "bridge.metrics.curves": "auc=auc_of_logits",
@@ -86,7 +82,6 @@ UNTIL = {
         f"{_HERE}.until_21_03_2": _PER_CLASS,
     },
     "21.04.2": {f"{_HERE}.until_21_04_2": _REGIONS},
-    "21.07": {f"{_HERE}.base": "_sync_loader_values=synced_as_tensors"},
     "21.09": {f"{_HERE}.until_21_09": _TOP_K},
     "21.10": {f"{_HERE}.until_21_10": f"{_PER_CLASS} {_PER_CLASS_CALLBACKS}"},
     "21.11": {
