@@ -88,6 +88,11 @@ def _parts(holder: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any,
             yield from _parts(it, (*path, key))
 
 
+def metrics_in(holder: Any) -> list[Poolable]:
+    """Every metric and meter in a metric, or in lists and dicts of them."""
+    return [part for _, part in _parts(holder)]
+
+
 @contextlib.contextmanager
 def pooled(metrics: Any) -> Iterator[None]:
     """Inside, a metric, or a list or dict of them, holds the state of all ranks.

@@ -21,6 +21,17 @@ def set_max_epochs(trainer: Trainer, max_epochs: int) -> None:
     trainer.fit_loop.max_epochs = max_epochs
 
 
+def set_max_steps(trainer: Trainer, max_steps: int) -> None:
+    trainer.fit_loop.epoch_loop.max_steps = max_steps
+
+
+def validate_after_this_batch(trainer: Trainer) -> Callable[[], None]:
+    """Returns the function that makes the epoch's end the next validation again."""
+    at_the_end = trainer.val_check_batch
+    trainer.val_check_batch = trainer.fit_loop.epoch_loop.batch_progress.current.ready
+    return lambda: setattr(trainer, "val_check_batch", at_the_end)
+
+
 def after_backward(function: Callable[[], None]) -> None:
     """From a gradient hook: call a function when the backward pass ends. This one is torch's."""
     torch.autograd.Variable._execution_engine.queue_callback(function)

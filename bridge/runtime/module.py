@@ -14,6 +14,7 @@ from bridge.notices import notify
 from bridge.runtime import internals
 from bridge.runtime.plan import IDLE, Half, Plan
 from bridge.runtime.requirements import check_weight_averaging, refuse_unfit_trainer
+from bridge.runtime.rhythm import Rhythm
 from bridge.runtime.session import Session, as_one_module
 from bridge.runtime.stage import Stage, is_training_loader
 from bridge.runtime.stepping import optimizers_in
@@ -63,6 +64,7 @@ class StageModule(LightningModule):
         self._splits_batches = splits_batches
         self._session: Session | None = None
         self._plan: Plan | None = None
+        self._rhythm: Rhythm | None = None
         self._published: dict[str, float] = {}
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -85,6 +87,7 @@ class StageModule(LightningModule):
         if trainer.current_epoch:
             self._refuse_to_continue()
         vars(trainer).update(num_sanity_val_steps=0, reload_dataloaders_every_n_epochs=1)
+        self._rhythm = Rhythm(trainer) if self._fitting else None
         self._session = Session(self, self.stage, self._splits_batches)
         if self._fitting or not self._was_started or (self._runs_epochs and not self.in_progress):
             self._start_stage()
@@ -112,15 +115,17 @@ class StageModule(LightningModule):
         own_epochs = self.stage.num_epochs if imposed and not self._epochs_from_trainer else limit
         if own_epochs != limit:
             notify(f"the Trainer's max_epochs={limit} replaces num_epochs={own_epochs}")
-        if not imposed and (limit == _LIGHTNINGS_DEFAULT_EPOCHS or self.trainer.max_steps > 0):
+        counts_steps = self._rhythm is not None and self._rhythm.max_steps > 0
+        if not imposed and (limit == _LIGHTNINGS_DEFAULT_EPOCHS or counts_steps):
             notify("the run ends after the runner's own `num_epochs` at the latest")
         self.stage.start((sys.maxsize if limit == _UNLIMITED else limit) if imposed else None)
         if self._fitting:
             self._announce_epochs_left(epochs_done=0)
 
     def _announce_epochs_left(self, epochs_done: int) -> None:
-        assert self._session is not None
+        assert self._session is not None and self._rhythm is not None
         trainer, left = self.trainer, self._session.replicas.least(self.stage.epochs_left)
+        left = 0 if self._rhythm.is_over else left
         if left == 0:
             trainer.should_stop = True
             if epochs_done >= (trainer.min_epochs or 0) and not trainer.min_steps:
@@ -151,7 +156,9 @@ class StageModule(LightningModule):
         """Leave the runner and its optimizers free of the Trainer."""
         if self._session is not None:
             self._session.close()
-        self._session = self._plan = None
+        if self._rhythm is not None:
+            self._rhythm.close()
+        self._session = self._plan = self._rhythm = None
 
     # Epochs
 
@@ -195,14 +202,23 @@ class StageModule(LightningModule):
     @_runs_user_code
     def on_validation_model_zero_grad(self) -> None:
         """Keep accumulated gradients. This is also the last hook before validation."""
-        self._planned_epoch().training.finish()
+        if (plan := self._planned_epoch()).interlude is None:
+            plan.training.finish()
 
     @_runs_user_code
     def on_validation_epoch_end(self) -> None:
         (plan := self._planned_epoch()).validation.finish()
-        if self._runs_epochs and not self._fitting:
+        if plan.interlude is not None:
+            self._resume_training(plan)
+        elif self._runs_epochs and not self._fitting:
             self._end_epoch()
         self._publish_metrics(plan.names)
+
+    def _resume_training(self, plan: Plan) -> None:
+        assert self._rhythm is not None
+        if not plan.resume_training(self._rhythm.steps):
+            self._rhythm.is_stopped = self.trainer.should_stop = True
+            plan.training.leave()
 
     @_runs_user_code
     def on_train_epoch_end(self) -> None:
@@ -267,6 +283,8 @@ class StageModule(LightningModule):
             return None
         assert self._session is not None
         loss, host = self.stage.loss, self._session.host
+        if self._rhythm is not None and self.trainer.training:
+            self._rhythm.steps += 1
         host.refresh_bar(loss)
         if self.trainer.training and host.reporter.count_batch():
             metrics = self.stage.batch_metrics.items()
@@ -284,13 +302,18 @@ class StageModule(LightningModule):
     @_runs_user_code
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         """Look ahead, since Lightning must know now whether validation comes next."""
+        assert self._plan is not None and self._rhythm is not None
         trainer, half = self.trainer, self._current_half
-        if trainer.is_last_batch or 0 <= trainer.max_steps <= trainer.global_step:
+        if self._rhythm.is_over:
+            half.leave()
+        elif trainer.is_last_batch:
             half.finish()
         elif not trainer.should_stop:
             half.fetch()
         if half.finished:
             internals.end_training_batches(trainer)
+        elif self._rhythm.validates_now and not trainer.should_stop:
+            self._plan.pause_training().callback(internals.validate_after_this_batch(trainer))
 
     @_runs_user_code
     def on_validation_batch_end(self, *_: Any, **__: Any) -> None:

@@ -2,12 +2,16 @@
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import torch
 
+from bridge.errors import UsageError
 from bridge.notices import notify
+from bridge.runtime.interlude import Interlude
+from bridge.runtime.rhythm import at_step
 from bridge.runtime.session import Session
 from bridge.runtime.stage import Stage, is_training_loader
 from bridge.utils.loaders import length_of
@@ -35,6 +39,7 @@ class Half:
         self._batches_run = 0
         self.batch: Any = _NOTHING
         self.name = ""
+        self.on_loader_start: Callable[[], None] = lambda: None
         lengths = [length_of(self._share_of(name)) for name in self._waiting]
         known = [self._replicas.most(length) for length in lengths if length is not None]
         self._length = sum(known) if len(known) == len(lengths) else None
@@ -83,12 +88,16 @@ class Half:
             while self.fetch():
                 self.run()
             return
-        self.batch = _NOTHING
-        if self._batches is not None:
-            self._end_loader()
         if self._waiting:
             notify(f"the Trainer's limits leave no batch for the loaders {list(self._waiting)}")
-            self._waiting.clear()
+        self.leave()
+
+    def leave(self) -> None:
+        """End the running loader, and start no other."""
+        self.batch = _NOTHING
+        self._waiting.clear()
+        if self._batches is not None:
+            self._end_loader()
 
     def _share_of(self, name: str) -> Any:
         return self._replicas.share_of(name, self._loaders[name])
@@ -98,6 +107,7 @@ class Half:
         self._replicas.start_loader(name)
         with torch.enable_grad():
             self._stage.start_loader(name, self._share_of(name))
+        self.on_loader_start()
         self._with_gradients = self._stage.needs_gradients
         self._session.follow_components()
         self._batches = self._stage.batches()
@@ -116,5 +126,28 @@ class Plan:
         training = [index for index, name in enumerate(names, 1) if is_training_loader(name)]
         split = max(training, default=0)
         self.names = names
+        self._stage, self._session = stage, session
+        self._new_validation = partial(Half, stage, session, names[split:], idles=is_limited)
         self.training = Half(stage, session, names[:split], idles=True)
-        self.validation = Half(stage, session, names[split:], idles=is_limited)
+        self.validation = self._new_validation()
+        self.interlude: Interlude | None = None
+
+    def pause_training(self) -> Interlude:
+        if self.validation.finished:
+            raise UsageError("`val_check_interval` finds no loader after the training ones")
+        self.interlude = Interlude(self._stage)
+        self.interlude.enter_context(self._session.replicas.paused())
+        self.validation.on_loader_start = self.interlude.note_resets
+        return self.interlude
+
+    def resume_training(self, step: int) -> bool:
+        """After a validation in the middle of a loader. False if that has stopped the training."""
+        assert self.interlude is not None
+        self.interlude.close()
+        self.interlude = None
+        with torch.enable_grad(), at_step(step):
+            stops = self._stage.follow_validation(unfinished=self.training.name)
+        if self._session.replicas.most(stops):
+            return False
+        self.validation = self._new_validation()
+        return True

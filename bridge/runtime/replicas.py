@@ -5,9 +5,10 @@ runner keeps the model that it was given, and it does not matter who calls `back
 which parameters a loss reaches. The price is that communication does not overlap the backward pass.
 """
 
+import contextlib
 import functools
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -36,6 +37,10 @@ class Alone:
 
     def least(self, number: int) -> int:
         return number
+
+    def paused(self) -> contextlib.AbstractContextManager[None]:
+        """Around other loaders that run in the middle of one."""
+        return contextlib.nullcontext()
 
     def follow(self, model: nn.Module | None, parameters: list[nn.Parameter]) -> None: ...
     def start_loader(self, name: str) -> None: ...
@@ -80,6 +85,14 @@ class Replicas(Alone):
         values = torch.tensor(numbers, dtype=torch.int64, device=self._device)
         dist.all_reduce(values, dist.ReduceOp.MAX)
         return values.tolist()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        weights = list(self._weights)
+        with ranks.own_share():
+            yield
+        self._weights.clear()
+        self._weights.extend(weights)
 
     def start_loader(self, name: str) -> None:
         self._weights.clear()

@@ -16,6 +16,7 @@ def refuse_unfit_trainer(trainer: Trainer) -> None:
     is_replicated &= not isinstance(trainer.strategy, DeepSpeedStrategy)
     is_mixed = isinstance(trainer.precision_plugin, MixedPrecision)
     is_mixed_or_full = is_mixed or trainer.precision == "32-true"
+    interval = trainer.val_check_interval
     problems = [
         (
             not is_replicated,
@@ -28,8 +29,16 @@ def refuse_unfit_trainer(trainer: Trainer) -> None:
             "StochasticWeightAveraging needs the schedulers, which are the runner's",
             "WeightAveraging instead",
         ),
-        (trainer.check_val_every_n_epoch != 1, every_epoch, "check_val_every_n_epoch=1"),
-        (repr(trainer.val_check_interval) != "1.0", every_epoch, "val_check_interval=1.0"),
+        (
+            trainer.check_val_every_n_epoch not in (1, None),
+            every_epoch,
+            "check_val_every_n_epoch=1",
+        ),
+        (
+            not isinstance(interval, int) and interval != 1.0,
+            "validations are counted in training batches",
+            "a whole number as val_check_interval",
+        ),
         (
             vars(trainer)["overfit_batches"] != 0,
             "use the runner's `overfit` instead",

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from bridge.errors import UnsupportedError
 from bridge.runtime.host import Host
 from bridge.runtime.scaling import Scaling
 
@@ -78,6 +79,19 @@ class Stage(ABC):
     @property
     def batch_metrics(self) -> Mapping[str, Any]:
         return getattr(self.runner, "batch_metrics", None) or {}
+
+    @property
+    def scheduler(self) -> Any:
+        return getattr(self.runner, "scheduler", None)
+
+    @property
+    def loader_state(self) -> list[Any]:
+        """The objects whose attributes say where in which loader the run is."""
+        return [self, self.runner]
+
+    def follow_validation(self, unfinished: str) -> bool:
+        """Save, and step plateau schedulers, in the middle of a loader. True for an early stop."""
+        raise UnsupportedError("this run validates only at its own intervals")
 
     @property
     @abstractmethod

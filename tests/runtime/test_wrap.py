@@ -204,7 +204,7 @@ def test_catalysts_checkpoints_go_through_the_trainers_plugin():
     assert written == ["logs/checkpoints/model.last.pth", "logs/checkpoints/model.0001.pth"]
 
 
-@pytest.mark.parametrize("setting", [{"val_check_interval": 2}, {"check_val_every_n_epoch": 2}])
+@pytest.mark.parametrize("setting", [{"val_check_interval": 0.5}, {"check_val_every_n_epoch": 2}])
 def test_a_trainer_that_would_train_differently_is_refused(setting):
     trainer = lightning.Trainer(max_epochs=1, **setting)
     with pytest.raises(UnsupportedError, match=f"pass {next(iter(setting))}=1"):

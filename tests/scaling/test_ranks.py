@@ -63,7 +63,7 @@ def test_two_ranks_train_as_one_process_with_twice_the_batch(python, folder):
 
 def test_the_earlier_generations_do_too_and_pool_their_metrics(python, folder):
     bridge = ["-m", "bridge", "run", "--catalyst", "20.12"]
-    for options, size in (([], "32"), (TWO, "16")):
+    for options, size in (([], "32"), ([*TWO, "--trainer.val_check_interval", "2"], "16")):
         done = run(python, folder, *bridge, *options, HERE / "generations.py", size)
         assert done.returncode == 0, done.stderr
     alone, first, second = (torch.load(f"rank_{it}.pt") for it in ("alone", 0, 1))

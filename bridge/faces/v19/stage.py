@@ -12,8 +12,10 @@ from bridge.faces.v19 import events
 from bridge.faces.v19.callbacks.logging import ConsoleLogger
 from bridge.faces.v19.defaults import members
 from bridge.faces.v19.release import quirks
+from bridge.runtime.events import fire
 from bridge.runtime.host import DETACHED, Host
 from bridge.runtime.legacy_scaling import scaling_from
+from bridge.runtime.rhythm import followers
 from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import Stage, find_loss, is_training_loader
 from bridge.utils.devices import get_device
@@ -214,6 +216,22 @@ class ExperimentStage(Stage):
         events.announce(self.runner, "loader", "end")
         if values := agreed(state.metrics.epoch_values.get(state.loader_name, {})):
             state.metrics.epoch_values[state.loader_name].update(values)
+
+    @property
+    def scheduler(self) -> Any:
+        return self.runner.state.scheduler
+
+    @property
+    def loader_state(self) -> list[Any]:
+        return [self, self.runner.state, self.runner.state.metrics]
+
+    def follow_validation(self, unfinished: str) -> bool:
+        state = self.runner.state
+        state.metrics.end_epoch_train()
+        fire(followers(members(self.runner.callbacks), unfinished), "on_epoch_end", state)
+        self._restart_timers()
+        stops, state.early_stop = state.early_stop, False
+        return bool(stops)
 
     def end_epoch(self) -> None:
         """A stage that ends early leaves `epoch` as it is, so the next one repeats that number."""

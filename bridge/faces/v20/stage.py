@@ -14,7 +14,9 @@ from bridge.faces.v20.components import scaling_of
 from bridge.faces.v20.preparation import stage_params_of
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
+from bridge.runtime.events import fire
 from bridge.runtime.host import Host
+from bridge.runtime.rhythm import followers
 from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import Stage, find_loss
 from bridge.utils.devices import get_device
@@ -173,6 +175,20 @@ class ExperimentStage(Stage):
     def end_loader(self) -> None:
         self.runner._run_event("on_loader_end")
         self.runner.state.epoch_metrics.update(agreed(self.runner.state.epoch_metrics))
+
+    @property
+    def scheduler(self) -> Any:
+        return self.runner.state.scheduler
+
+    @property
+    def loader_state(self) -> list[Any]:
+        return [self, self.runner, self.runner.state]
+
+    def follow_validation(self, unfinished: str) -> bool:
+        state = self.runner.state
+        fire(followers(state.callbacks.values(), unfinished), "on_epoch_end", state)
+        stops, state.need_early_stop, state.is_best_valid = state.need_early_stop, False, False
+        return bool(stops)
 
     def end_epoch(self) -> None:
         state = self.runner.state

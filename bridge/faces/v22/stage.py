@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from bridge.faces.v22.loggers import ConsoleLogger
+from bridge.runtime.events import fire
 from bridge.runtime.host import DETACHED, Host
+from bridge.runtime.rhythm import followers
 from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import Stage, find_loss, is_training_loader
 
@@ -126,6 +128,12 @@ class ExperimentStage(Stage):
 
     def end_loader(self) -> None:
         self.runner._run_event("on_loader_end")
+
+    def follow_validation(self, unfinished: str) -> bool:
+        runner = self.runner
+        fire(followers(runner.callbacks.values(), unfinished), "on_epoch_end", runner)
+        stops, runner.need_early_stop = runner.need_early_stop, False
+        return bool(stops)
 
     def end_epoch(self) -> None:
         self.runner._run_event("on_epoch_end")

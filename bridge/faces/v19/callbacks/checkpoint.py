@@ -17,6 +17,7 @@ from bridge.faces.v19.release import quirks
 from bridge.notices import notify
 from bridge.runtime.console import say
 from bridge.runtime.host import DETACHED, Host
+from bridge.runtime.rhythm import step_suffix
 from bridge.utils.files import write_json
 
 if TYPE_CHECKING:
@@ -48,7 +49,8 @@ class BaseCheckpointCallback(Callback):
         return self.metrics
 
     def get_checkpoint_suffix(self, checkpoint: Mapping[str, Any]) -> str:
-        return f"{checkpoint['stage']}.{checkpoint[quirks().names_checkpoints_by]}"
+        epoch = checkpoint[quirks().names_checkpoints_by]
+        return f"{checkpoint['stage']}.{epoch}{step_suffix()}"
 
     def truncate_checkpoints(self, *args: Any, **kwargs: Any) -> None: ...
     def process_checkpoint(self, *args: Any, **kwargs: Any) -> None: ...
@@ -99,6 +101,8 @@ class BaseCheckpointCallback(Callback):
 
 class CheckpointCallback(BaseCheckpointCallback):
     """Keeps a stage's `save_n_best` best epochs, `best` and `last`, each with a `_full` twin."""
+
+    _follows_validations = True
 
     def __init__(
         self,

@@ -47,6 +47,7 @@ class SchedulerCallback(Callback):
     def on_stage_start(self, state: RunnerState) -> None:
         scheduler = component(state, "scheduler", self.scheduler_key, self)
         self.mode = scheduling.begin_schedule(scheduler, self.mode)
+        self._follows_validations = scheduling.needs_metric(scheduler)
 
     def on_loader_start(self, state: RunnerState) -> None:
         if state.loader_name.startswith("train"):

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 class EarlyStoppingCallback(BestScore, Callback):
     """Ends the stage after `patience` epochs in a row without progress on the validation loader."""
 
+    _follows_validations = True
+
     def __init__(
         self, patience: int, metric: str = "loss", minimize: bool = True, min_delta: float = 1e-6
     ) -> None:

@@ -12,6 +12,7 @@ from bridge.faces.v20.callbacks.saving import BaseCheckpointCallback, listing, p
 from bridge.faces.v20.release import quirks
 from bridge.runtime.console import say
 from bridge.runtime.host import DETACHED
+from bridge.runtime.rhythm import step_suffix
 
 _PRESENT = ("last", "last_full")
 
@@ -24,6 +25,8 @@ class CheckpointCallback(BaseCheckpointCallback):
 
     _earlier_best: Mapping[str, Any] | None = None
     """The metrics of the `best.pth` that a resumed stage found, until an epoch beats them."""
+
+    _follows_validations = True
 
     def __init__(
         self,
@@ -54,7 +57,7 @@ class CheckpointCallback(BaseCheckpointCallback):
     # Saving
 
     def get_checkpoint_suffix(self, checkpoint: Mapping[str, Any]) -> str:
-        return f"{resuming.stage_of(checkpoint)}.{checkpoint['epoch']}"
+        return f"{resuming.stage_of(checkpoint)}.{checkpoint['epoch']}{step_suffix()}"
 
     def process_metrics(self, last_valid_metrics: Any) -> dict[str, Any]:
         self.metrics = {"last": last_valid_metrics}

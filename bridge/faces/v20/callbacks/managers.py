@@ -65,6 +65,8 @@ class MetricManagerCallback(Callback):
 class ValidationManagerCallback(Callback):
     """Sets `valid_metrics`, and `is_best_valid` if they are strictly the best of the stage."""
 
+    _follows_validations = True
+
     def __init__(self) -> None:
         super().__init__(CallbackOrder.validation)
 

@@ -76,6 +76,7 @@ class SchedulerCallback(ISchedulerCallback):
         self.reduced_metric = self.reduced_metric or runner.main_metric
         self._scheduler = component(runner, "scheduler", self.scheduler_key, self)
         self.mode = scheduling.begin_schedule(self._scheduler, self.mode)
+        self._follows_validations = scheduling.needs_metric(self._scheduler)
 
     def on_loader_start(self, runner: Any) -> None:
         if runner.is_train_loader:

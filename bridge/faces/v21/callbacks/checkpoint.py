@@ -16,6 +16,7 @@ from bridge.faces.v21.callbacks import loading
 from bridge.faces.v21.release import quirks
 from bridge.notices import notify
 from bridge.runtime.console import say
+from bridge.runtime.rhythm import step_suffix
 from bridge.utils.files import write_json
 from bridge.utils.numbers import numeric_items
 
@@ -31,6 +32,8 @@ _LAST = ("last", "last_full")
 
 class CheckpointCallback(BestScore, ICheckpointCallback):
     """Saves every epoch as a numbered file, `last` and perhaps `best`; keeps `save_n_best`."""
+
+    _follows_validations = True
 
     def __init__(
         self,
@@ -170,7 +173,7 @@ class CheckpointCallback(BestScore, ICheckpointCallback):
         self, runner: Any, checkpoint: dict[str, Any], is_best: bool, is_last: bool
     ) -> str:
         """Returns the numbered file: the one without training state, if that is written."""
-        numbered = f"{runner.stage_key}.{runner.stage_epoch_step}"
+        numbered = f"{runner.stage_key}.{runner.stage_epoch_step}{step_suffix()}"
         stems = [numbered, *(name for name, on in (("best", is_best), ("last", is_last)) if on)]
         light = {key: it for key, it in checkpoint.items() if not key.startswith(_TRAINING_STATE)}
         endings = _ENDINGS[self.mode]

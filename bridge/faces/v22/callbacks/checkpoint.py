@@ -19,6 +19,7 @@ from bridge.faces.v22.misc import get_original_callback
 from bridge.notices import notify
 from bridge.runtime.checkpoint_io import load_checkpoint
 from bridge.runtime.console import say
+from bridge.runtime.rhythm import step_suffix
 from bridge.utils.files import write_json
 
 if TYPE_CHECKING:
@@ -32,6 +33,10 @@ class Checkpoint(NamedTuple):
     obj: Any
     logpath: str
     metric: float
+
+
+def _number(runner: IRunner) -> str:
+    return f"{runner.epoch_step:04d}{step_suffix()}"
 
 
 def restore(runner: IRunner, path: str | os.PathLike[str], whole: bool | None = None) -> None:
@@ -50,6 +55,8 @@ def restore(runner: IRunner, path: str | os.PathLike[str], whole: bool | None = 
 
 class CheckpointCallback(ICheckpointCallback):
     """Saves every epoch and keeps the `topk` best; without `minimize`, the latest."""
+
+    _follows_validations = True
 
     def __init__(
         self,
@@ -109,7 +116,7 @@ class CheckpointCallback(ICheckpointCallback):
         best = self._storage[0]
         if not self.save_best or self._earlier_best is not None:
             return
-        if best.logpath == f"{self.__prefix(f'{runner.epoch_step:04d}')}.pth":
+        if best.logpath == f"{self.__prefix(_number(runner))}.pth":
             self._save(runner, best.obj, self.__prefix("best"))
         else:
             notify(f"{self.__prefix('best')}.pth holds the best epoch; Catalyst 22 wrote the last")
@@ -131,7 +138,7 @@ class CheckpointCallback(ICheckpointCallback):
         obj = runner.model if self.mode == "model" else whole
         if self.save_last:
             self._save(runner, obj, self.__prefix("last"))
-        path = self._save(runner, obj, self.__prefix(f"{runner.epoch_step:04d}"))
+        path = self._save(runner, obj, self.__prefix(_number(runner)))
         self._storage.append(Checkpoint(obj, path, score))
         for dropped in rerank(self._storage, lambda it: it.metric, self._minimize, self.topk):
             if os.path.isdir(dropped.logpath):  # a subclass may save a folder
@@ -200,6 +207,8 @@ class CheckpointCallback(ICheckpointCallback):
 
 class BestWeightsKeeper(Callback):
     """Ends a run on its best epoch's weights, which it holds in memory."""
+
+    _follows_validations = True
 
     def __init__(self, loader_key: str | None, metric_key: str | None, minimize: bool) -> None:
         super().__init__(CallbackOrder.Checkpoint)

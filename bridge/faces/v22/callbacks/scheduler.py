@@ -66,6 +66,7 @@ class SchedulerCallback(ISchedulerCallback):
                 fix="pass `valid_loader` and `valid_metric`, or `loader_key` and `metric_key`",
             )
         self.mode = scheduling.begin_schedule(self.scheduler, self.mode)
+        self._follows_validations = scheduling.needs_metric(self.scheduler)
 
     def on_loader_start(self, runner: IRunner) -> None:
         if runner.is_train_loader:

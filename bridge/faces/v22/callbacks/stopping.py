@@ -44,6 +44,8 @@ class IEpochMetricHandlerCallback(BestScore, Callback, ABC):
 class EarlyStoppingCallback(IEpochMetricHandlerCallback):
     """Stops after `patience` epochs in a row without progress."""
 
+    _follows_validations = True
+
     def __init__(
         self,
         patience: int,

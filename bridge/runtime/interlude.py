@@ -1,0 +1,74 @@
+"""Putting a training loader aside for a validation, and taking it up again unchanged."""
+
+import contextlib
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from lightning.pytorch.utilities.seed import isolate_rng
+from torch import nn
+
+from bridge.metrics.pooling import metrics_in
+from bridge.runtime.session import as_one_module
+from bridge.runtime.stage import Stage
+from bridge.runtime.stepping import optimizers_in
+
+_Attributes = dict[str, Any]
+
+
+class Interlude(contextlib.ExitStack):
+    """Closing it restores the generators, the counters, the meters, the modes and the rates."""
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__()
+        self.enter_context(isolate_rng())
+        callbacks = [*_with_wrapped(stage.callbacks.values())]
+        self._watched = [(it, dict(vars(it)), _filled_containers(it)) for it in callbacks]
+        for holder in stage.loader_state:
+            self.callback(vars(holder).update, dict(vars(holder)))
+        for metric in metrics_in([vars(it) for it in (*stage.loader_state, *callbacks)]):
+            self.callback(vars(metric).update, _with_own_state(vars(metric)))
+        for module in (as_one_module(stage.model) or nn.Module()).modules():
+            self.callback(setattr, module, "training", module.training)
+        # 19.x steps a batch scheduler in validation too.
+        for scheduler in _members(stage.scheduler):
+            self.callback(vars(scheduler).update, dict(vars(scheduler)))
+        for group in (it for each in optimizers_in(stage.optimizer) for it in each.param_groups):
+            self.callback(group.update, dict(group))
+
+    def note_resets(self) -> None:
+        """What a callback resets as a loader starts belongs to a loader; the rest is its record."""
+        for callback, attributes, containers in self._watched:
+            now = vars(callback)
+            rebound = {name: it for name, it in attributes.items() if now.get(name) is not it}
+            emptied = {name: it for name, it in containers.items() if not attributes[name]}
+            self.callback(now.update, rebound | emptied)
+        self._watched = []
+
+
+def _with_wrapped(callbacks: Any) -> Iterator[Any]:
+    for callback in callbacks:
+        yield callback
+        yield from _with_wrapped(it for it in vars(callback).values() if _is_callback(it))
+
+
+def _is_callback(candidate: Any) -> bool:
+    return hasattr(type(candidate), "on_loader_start") and "order" in vars(candidate)
+
+
+def _filled_containers(holder: Any) -> _Attributes:
+    containers = (it for it in vars(holder).items() if isinstance(it[1], list | dict | set))
+    return {name: copy.copy(it) for name, it in containers if it}
+
+
+def _with_own_state(attributes: _Attributes) -> _Attributes:
+    """A metric's `reset` makes new objects, but its `update` may change them in place."""
+    return {
+        name: copy.copy(it) if isinstance(it, list | dict) else it
+        for name, it in attributes.items()
+    }
+
+
+def _members(component: Any) -> list[Any]:
+    members = component.values() if isinstance(component, Mapping) else [component]
+    return [it for it in members if it is not None]
