@@ -19,7 +19,7 @@ def open_board(folder: str | os.PathLike[str]) -> SummaryWriter:
     if not is_main_process():
         return DummyLogger().experiment  # type: ignore[return-value]
     with reporting_write_errors(folder):
-        return TensorBoardLogger(folder, name="", version="").experiment
+        return TensorBoardLogger(os.fspath(folder), name="", version="").experiment
 
 
 def write_scalars(board: SummaryWriter, metrics: Mapping[str, Any], step: int, suffix: str) -> None:

@@ -45,7 +45,7 @@ class Reporter:
         """An array of height, width and channels, to each logger that takes images."""
         step = max(self._step, 0)
         for logger in self._loggers:
-            backend = getattr(logger, "experiment", None)
+            backend: Any = getattr(logger, "experiment", None)
             if hasattr(logger, "log_image"):
                 logger.log_image(tag, [image], step=step)
             elif hasattr(backend, "add_image"):

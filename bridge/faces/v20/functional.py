@@ -17,7 +17,7 @@ def do_lr_linear_scaling(
     lr_scaling_params: Mapping[str, Any], batch_size: int, per_gpu_scaling: bool
 ) -> tuple[float, float]:
     """The rate for this batch size, and its ratio to the base rate."""
-    total = batch_size * gpu_factor(per_gpu_scaling, distributed=False)
+    total = batch_size * gpu_factor(per_gpu_scaling)
     factor = total / lr_scaling_params.get("base_batch_size", 256)
     return lr_scaling_params["lr"] * factor, factor
 
