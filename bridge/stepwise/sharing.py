@@ -1,0 +1,49 @@
+"""A pipeline on several ranks: whose batch is whose, and numbers that all agree on."""
+
+import contextlib
+from collections.abc import Iterator
+
+from bridge.stepwise.functions import Batch
+from bridge.stepwise.pipeline import BasicPipeline
+from bridge.utils.distributed import all_gather, get_rank, get_world_size
+
+
+class DealtBatches(Iterator[Batch]):
+    """Every rank reads a pipeline's whole stream of batches, and keeps its own turns."""
+
+    def __init__(self, pipeline: BasicPipeline) -> None:
+        self._pipeline = pipeline
+        self._source: Iterator[Batch] | None = vars(pipeline).get("_batches")
+        self.was_read = False
+
+    def __next__(self) -> Batch:
+        if self._source is None:  # only now, since a subclass's `batches` may refuse to be called
+            self._source = self._pipeline.batches()
+        self.was_read = True
+        return [next(self._source) for _ in range(get_world_size())][get_rank()]
+
+    @contextlib.contextmanager
+    def standing_in(self) -> Iterator["DealtBatches"]:
+        attributes = vars(self._pipeline)
+        attributes["_batches"] = self
+        try:
+            yield self
+        finally:
+            if attributes.get("_batches") is self:
+                del attributes["_batches"]
+                if self._source is not None:
+                    attributes["_batches"] = self._source
+
+
+def mean_over_ranks(log: dict[str, float]) -> dict[str, float]:
+    logs = all_gather(log)
+    keys = dict.fromkeys(key for each in logs for key in each)
+    return {key: _mean([each[key] for each in logs if key in each]) for key in keys}
+
+
+def _mean(values: list[float]) -> float:
+    return sum(values) / len(values)
+
+
+def of_first_rank(log: dict[str, float]) -> dict[str, float]:
+    return all_gather(log)[0]

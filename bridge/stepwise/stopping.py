@@ -1,0 +1,37 @@
+"""Which number of a validation counts, and when it has stopped improving."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from bridge.errors import UsageError
+from bridge.notices import notify
+
+
+@dataclass
+class Patience:
+    limit: float
+    val_mode: str
+    best: float | None = None
+    misses: int = 0
+
+    def metric_of(self, log: Mapping[str, float]) -> float:
+        key = "reward" if "reward" in log else self.val_mode
+        if key not in log:
+            raise UsageError(
+                f"validation gave no number named `reward` or `{key}`, only {list(log)}",
+                fix="return one of them from `validate`, or change `val_mode`",
+            )
+        if key == "reward" and self.val_mode == "loss":
+            notify('val_mode="loss" takes a lower `reward` for better; "score" would maximise it')
+        return log[key]
+
+    def runs_out_at(self, metric: float) -> bool:
+        """Count one more validation. True if training should stop."""
+        if self.best is None or self._is_better(metric, self.best):
+            self.best, self.misses = metric, 0
+        else:
+            self.misses += 1
+        return self.misses >= self.limit
+
+    def _is_better(self, metric: float, best: float) -> bool:
+        return metric < best if self.val_mode == "loss" else metric > best
