@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from bridge.config.calling import call
 from bridge.config.merging import merge_dicts
+from bridge.config.targets import TargetRegistry
 from bridge.errors import ConfigError, suggest
 from bridge.notices import notify
 from bridge.runtime.stage import is_training_loader
@@ -63,8 +64,21 @@ def build_loaders(
         if seed is not None:  # the same stream in every epoch, as in Catalyst
             arguments.setdefault("worker_init_fn", functools.partial(_seed_worker, seed))
         _choose_sampling(name, arguments)
+        _build_collate_fn(name, arguments)
         loaders[name] = call(DataLoader, "DataLoader", (), arguments)
     return loaders
+
+
+def _build_collate_fn(name: str, arguments: dict[str, Any]) -> None:
+    """A config names one by its import path, or by `_target_` beside its arguments."""
+    named = arguments.get("collate_fn")
+    if named is None or callable(named):
+        return
+    node = {"_target_": named} if isinstance(named, str) else named
+    if not isinstance(node, Mapping) or "_target_" not in node:
+        fix = "give an import path such as bridge.model_utils.pad_collate, alone or as `_target_`"
+        raise ConfigError(f"`collate_fn` of the loader `{name}` names no function", fix=fix)
+    arguments["collate_fn"] = TargetRegistry().get_from_params(**node)
 
 
 def _choose_sampling(name: str, arguments: dict[str, Any]) -> None:

@@ -27,6 +27,9 @@ class Host:
     keeps_curves = True
     """False outside any epoch, where a point would not belong to the run's curves."""
 
+    is_check_run = False
+    """Set by the time a loader has started, to have unused parameters reported."""
+
     def backward(self, loss: torch.Tensor, **options: Any) -> None:
         loss.backward(**options)
 

@@ -82,10 +82,6 @@ def trainer_arguments(scaling: Scaling, options: dict[str, Any]) -> dict[str, An
         arguments["precision"] = scaling.precision
     elif scaling.precision and "precision" not in options:
         notify("mixed precision is ignored on a CPU; --trainer.precision bf16-mixed asks for it")
-    if scaling.sync_batchnorm and not on_cpu:
-        arguments["sync_batchnorm"] = True
-    elif scaling.sync_batchnorm:
-        notify("`syncbn` is ignored on a CPU, where PyTorch cannot synchronise batch statistics")
     return arguments | options
 
 

@@ -8,11 +8,13 @@ from lightning.pytorch import LightningModule
 from torch import nn
 
 from bridge.runtime import precision
+from bridge.runtime.batchnorm import BatchNormFitter
 from bridge.runtime.events import NativeCallback
 from bridge.runtime.host import DETACHED, TrainerHost
 from bridge.runtime.replicas import Alone, Replicas
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import StepRoute, optimizers_in
+from bridge.runtime.unused import UnusedParameters
 from bridge.utils import ranks
 
 
@@ -36,6 +38,8 @@ class Session:
         self._routes: list[StepRoute] = []
         self.host = TrainerHost(module)
         self.precision = self.host.precision
+        self._batchnorm = BatchNormFitter(self._device, stage.scaling.sync_batchnorm)
+        self._unused = UnusedParameters(self._trainer, stage)
         self.replicas = Alone()
         if self._trainer.world_size > 1:
             self.replicas = Replicas(self._device, stage.trains, splits_batches)
@@ -49,6 +53,7 @@ class Session:
     def introduce(self) -> None:
         """Show the Trainer what the stage has built."""
         self._module.model = as_one_module(self._stage.model)
+        self._batchnorm.follow(as_one_module(self._stage.model))
         self.host.reporter.log_hparams(self._stage.hparams)
         callbacks, module = vars(self._trainer)["callbacks"], self._module
         for listener in self._stage.callbacks.values():
@@ -67,6 +72,8 @@ class Session:
             it for each in optimizers for group in each.param_groups for it in group["params"]
         )
         parameters = list(dict.fromkeys([*(() if model is None else model.parameters()), *trained]))
+        self._batchnorm.follow(model)
+        self._unused.follow(model, self.host.is_check_run)
         self.precision.follow(model, parameters)
         self.replicas.follow(model, parameters)
 
@@ -91,6 +98,7 @@ class Session:
 
     def close(self) -> None:
         self._close_routes()
+        self._unused.close()
         self.replicas.close()
         precision.make_running(self._outer_precision)
         self._stage.attach(DETACHED)

@@ -35,10 +35,7 @@ def engine(make):
         (lambda: scaling_from(GPU, {"opt_level": "O0"}), 4, True, {}),
         (lambda: scaling_from(GPU, {"opt_level": "O1", "apex": False}), 4, True, {}),
         (lambda: scaling_from(GPU, {"amp": True, "distributed": True}), 4, False, MIXED),
-        (
-            lambda: scaling_from(GPU, {"distributed": True, "syncbn": True}),
-            *(4, False, {"sync_batchnorm": True}),
-        ),
+        (lambda: scaling_from(GPU, {"distributed": True, "syncbn": True}), 4, False, {}),
         (engine(lambda: dl21.DeviceEngine("cuda:2")), [2], False, {}),
         (engine(dl21.AMPEngine), 1, False, MIXED),
         (engine(dl21.DataParallelAPEXEngine), 4, True, MIXED),

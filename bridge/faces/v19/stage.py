@@ -133,6 +133,7 @@ class ExperimentStage(Stage):
         getattr(runner, quirks().stage_method)(self.title)
         state = runner.state
         state._host = self._host
+        self._host.is_check_run = runner._check_run
         if num_epochs is not None:
             state.num_epochs = num_epochs
         if quirks().runner_holds_loaders:

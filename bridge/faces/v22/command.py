@@ -13,6 +13,7 @@ from bridge.config.targets import TreeBuilder
 from bridge.errors import suggest
 from bridge.faces.v22.registry import REGISTRY
 from bridge.notices import notify
+from bridge.runtime.unused import checking_every_stage
 from bridge.utils.devices import prepare_cudnn
 
 
@@ -20,6 +21,8 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
     """Nothing is seeded before the config is built, so it must seed for itself."""
     given = vars(flags).copy()
     prepare_cudnn(given.pop("deterministic", None), given.pop("benchmark", None))
+    if checks := bool(given.pop("check", False)):
+        notify("--check only reports unused parameters; in Catalyst 22 `check: true` cuts a run")
     if ignored := [*(f"--{name.replace('_', '-')}" for name in given), *overrides]:
         notify(f"ignoring {' '.join(ignored)}, as Catalyst 22 did; merge a second config instead")
     _check_shape(config)
@@ -31,7 +34,9 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
         raise config.error(("runner",), "`runner` builds nothing", fix="give it a `_target_`")
     calls = [_prepare(config, runner, *entry) for entry in enumerate(built["run"])]
     for method, arguments in calls:
-        if inspect.isgenerator(method(**arguments)):
+        with checking_every_stage(checks):
+            result = method(**arguments)
+        if inspect.isgenerator(result):
             notify(f"`_call_: {method.__name__}` predicts nothing, since no one reads its result")
     return runner
 

@@ -25,6 +25,9 @@ class CheckRunCallback(Callback):
         self.num_batch_steps = batches if num_batch_steps is None else num_batch_steps
         self.num_epoch_steps = epochs if num_epoch_steps is None else num_epoch_steps
 
+    def on_loader_start(self, runner: Any) -> None:
+        runner._host.is_check_run = True
+
     def on_batch_end(self, runner: Any) -> None:
         runner.need_early_stop |= runner.loader_batch_step >= self.num_batch_steps
 

@@ -113,6 +113,9 @@ class CheckRunCallback(Callback):
         super().__init__(CallbackOrder.External)
         self.num_batch_steps, self.num_epoch_steps = num_batch_steps, num_epoch_steps
 
+    def on_loader_start(self, runner: IRunner) -> None:
+        runner.engine._host.is_check_run = True
+
     def on_batch_end(self, runner: IRunner) -> None:
         if runner.loader_batch_step >= self.num_batch_steps:
             runner.need_early_stop = True
