@@ -19,8 +19,10 @@ def add_option(options: dict[str, Any], name: str, value: Any) -> None:
     elif not path:
         options[key] = value
     else:
+        owner: Any
         owner, slot = (options[key], -1) if isinstance(options.get(key), list) else (options, key)
         described = owner[slot] if slot == -1 else options.get(key)
+        entry: dict[str, Any]
         entry = dict(described) if isinstance(described, Mapping) else {"class_path": described}
         if path == ["class_path"]:
             entry["class_path"] = value

@@ -33,7 +33,8 @@ def as_one_module(model: Any) -> nn.Module | None:
 
 class Session:
     def __init__(self, module: LightningModule, stage: Stage, splits_batches: bool) -> None:
-        self._module, self._stage, self._trainer = module, stage, module.trainer
+        self._module: Any = module
+        self._stage, self._trainer = stage, module.trainer
         self._device = self._trainer.strategy.root_device
         self._routes: list[StepRoute] = []
         self.host = TrainerHost(module)

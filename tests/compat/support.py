@@ -61,7 +61,8 @@ def import_statuses():
 
 def recorded_releases():
     cases = [path.parent for path in (HERE.parent / "parity" / "cases").rglob("case.json")]
-    runs = Counter(it.parent.name for it in cases if not it.name.startswith("table_"))
+    of_releases = (it for it in cases if it.parent.name[0].isdigit())
+    runs = Counter(it.parent.name for it in of_releases if not it.name.startswith("table_"))
     return {releases.find(name): count for name, count in runs.items()}
 
 

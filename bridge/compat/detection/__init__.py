@@ -91,7 +91,7 @@ def _differ(one: Release, other: Release) -> bool:
 
 def _telling(clues: Sequence[Clue], chosen: Release, remaining: set[Release]) -> list[str]:
     """The two clues that rule out the most."""
-    texts = []
+    texts: list[str] = []
     agreeing = [clue for clue in clues if chosen in clue.releases]
     while agreeing and len(texts) < 2:
         best = min(agreeing, key=lambda clue: len(clue.releases & remaining))
