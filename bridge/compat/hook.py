@@ -122,7 +122,9 @@ def install(release: releases.Release) -> None:
             fix="call bridge.install() before the first `import catalyst`",
         )
     earlier = [it for it in sys.meta_path if isinstance(it, _Finder) and it.root == "catalyst"]
-    if earlier and releases.installed() == release:
+    if releases.installed() == release and [it.generation for it in earlier] == [
+        release.generation
+    ]:
         return
     for finder in earlier:
         sys.meta_path.remove(finder)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 
 from bridge.config.calling import call
 from bridge.config.merging import merge_dicts
@@ -38,11 +38,12 @@ def build_loaders(
     loaders_params: Mapping[str, Any],
     factor: int,
     seed: int | None,
+    has_rank: bool = False,
 ) -> OrderedDict[str, DataLoader[Any]]:
     """Each dataset may be a dict of DataLoader arguments, which lose to those of the config.
 
     As in Catalyst, a loader's own `batch_size` and `num_workers` stay in force for later loaders.
-    Without a `seed`, workers are left to PyTorch.
+    Without a `seed`, workers are left to PyTorch. `has_rank` is for a config that names its own.
     """
     for name in loaders_params.keys() - datasets.keys():
         notify(
@@ -63,7 +64,7 @@ def build_loaders(
             arguments["dataset"] = source
         if seed is not None:  # the same stream in every epoch, as in Catalyst
             arguments.setdefault("worker_init_fn", functools.partial(_seed_worker, seed))
-        _choose_sampling(name, arguments)
+        _choose_sampling(name, arguments, has_rank)
         _build_collate_fn(name, arguments)
         loaders[name] = call(DataLoader, "DataLoader", (), arguments)
     return loaders
@@ -81,10 +82,15 @@ def _build_collate_fn(name: str, arguments: dict[str, Any]) -> None:
     arguments["collate_fn"] = TargetRegistry().get_from_params(**node)
 
 
-def _choose_sampling(name: str, arguments: dict[str, Any]) -> None:
+def _choose_sampling(name: str, arguments: dict[str, Any], has_rank: bool) -> None:
     if "dataset" not in arguments:
         raise ConfigError(f"the DataLoader arguments of `{name}` have no `dataset`")
     has_batch_sampler = arguments.get("batch_sampler") is not None
+    if has_rank:
+        if arguments.get("sampler") is None:
+            arguments["sampler"] = DistributedSampler(arguments["dataset"])
+        if has_batch_sampler or not isinstance(arguments["sampler"], DistributedSampler):
+            raise ConfigError(f"with a `rank`, `{name}` can only have a DistributedSampler")
     has_own_order = arguments.get("sampler") is not None or isinstance(
         arguments["dataset"], IterableDataset
     )

@@ -36,8 +36,8 @@ def refuse_unfit_trainer(trainer: Trainer) -> None:
         ),
         (
             not isinstance(interval, int) and interval != 1.0,
-            "validations are counted in training batches",
-            "a whole number as val_check_interval",
+            "validations are counted in whole training batches, not in shares or time",
+            "val_check_interval=100, say",
         ),
         (
             vars(trainer)["overfit_batches"] != 0,

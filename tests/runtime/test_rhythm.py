@@ -84,6 +84,6 @@ def test_checkpoint_plateau_and_early_stopping_follow_the_validations(dl):
     plain["loaders"] = {"train": list(worsening_loaders()["train"])[:2]}
     (after_two_steps,) = plain_loop(plain, 1)
     for pattern in ("*1.step2.pth", "*best.pth"):
-        (path,) = Path("logs/checkpoints").glob(pattern)
+        (path,) = Path("logs").rglob(pattern)
         saved = torch.load(path)
         assert_same(saved.get("model_state_dict", saved), after_two_steps)

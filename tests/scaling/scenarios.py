@@ -50,6 +50,12 @@ def accumulation_and_clipping():
     return supervised(callbacks=[clip, dl.OptimizerCallback("loss", accumulation_steps=2)])
 
 
+def a_rank_without_validation():
+    given = loaders() | {"valid": DataLoader(rows(7, seed=1), 8)}
+    keys = ("logits", "targets")
+    return supervised(loaders=given, callbacks=[dl.AccuracyCallback(*keys), dl.AUCCallback(*keys)])
+
+
 def odd_remainder():
     return supervised(loaders=loaders(train_rows=73))
 

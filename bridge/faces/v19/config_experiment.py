@@ -60,7 +60,8 @@ class ConfigExperiment(Experiment):
         return split_stages(stages_config, self.STAGE_KEYWORDS)
 
     def _get_logdir(self, config: Mapping[str, Any]) -> str:
-        return f"{run_stamp()}.{get_short_hash(config)}"
+        rank = self.distributed_params.get("rank", -1)
+        return f"{run_stamp()}.{get_short_hash(config)}" + (f".rank{rank:02d}" if rank > -1 else "")
 
     @property
     def initial_seed(self) -> int:

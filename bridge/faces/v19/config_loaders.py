@@ -28,7 +28,10 @@ def loaders_from(
     if release.reads_samplers_params:
         datasets, own = _with_samplers(datasets, own, samplers)
     seed = experiment.initial_seed if release.reseeds else None
-    return build_loaders(datasets, **common, loaders_params=own, factor=factor, seed=seed)
+    has_rank = experiment.distributed_params.get("rank", -1) > -1
+    return build_loaders(
+        datasets, **common, loaders_params=own, factor=factor, seed=seed, has_rank=has_rank
+    )
 
 
 def _section(params: Mapping[str, Any], name: str, is_read: bool) -> dict[str, Any]:

@@ -251,7 +251,8 @@ class IRunner(ICallback, ILogger, ABC):
 
     def on_loader_start(self, runner: Any) -> None:
         name, loader = self.loader_key, self.loader
-        _refuse_empty(name, loader)
+        if self.engine.world_size == 1:  # a rank's share may be empty
+            _refuse_empty(name, loader)
         self.is_train_loader, self.is_valid_loader = map(name.startswith, ("train", "valid"))
         self.is_infer_loader = not (self.is_train_loader or self.is_valid_loader)
         if self.is_infer_loader and not name.startswith("infer"):

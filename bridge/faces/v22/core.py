@@ -15,6 +15,7 @@ from bridge.faces.v22.loggers import ILogger
 from bridge.faces.v22.stage import ExperimentStage
 from bridge.runtime.events import LoopMethod, fire, refuse_loop_overrides
 from bridge.runtime.launch import run_stage
+from bridge.utils.distributed import get_world_size
 from bridge.utils.loaders import length_of, measured_batch_size, set_sampler_epoch
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.numbers import numeric_items
@@ -276,7 +277,7 @@ class IRunner(ICallback, ILogger, ABC):
 
 
 def _check_loader(name: str, loader: Any, check_name: bool) -> None:
-    if length_of(loader) == 0:
+    if length_of(loader) == 0 and get_world_size() == 1:  # a rank's share may be empty
         raise IRunnerError(f"the loader `{name}` is empty", fix="check its dataset and `drop_last`")
     if check_name and not name.startswith(("train", "valid", "infer")):
         raise UsageError(
