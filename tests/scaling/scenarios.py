@@ -122,6 +122,7 @@ def stop_on_one_rank():
 LIKE_ONE_PROCESS = [
     metrics_and_files,
     accumulation_and_clipping,
+    a_rank_without_validation,
     odd_remainder,
     remainder_of_one,
     drop_last,

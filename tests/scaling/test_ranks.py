@@ -17,7 +17,8 @@ TWO = ["--trainer.accelerator", "cpu", "--trainer.devices", "2"]
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(HERE.parents[1]), "OMP_NUM_THREADS": "1"}
 LIKE_ONE_PROCESS = """
     metrics_and_files accumulation_and_clipping odd_remainder remainder_of_one drop_last
-    a_rank_without_validation validation_first_and_lists data_parallel bare_gan_with_unused_parameters
+    a_rank_without_validation validation_first_and_lists data_parallel
+    bare_gan_with_unused_parameters
 """
 
 

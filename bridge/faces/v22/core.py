@@ -277,7 +277,8 @@ class IRunner(ICallback, ILogger, ABC):
 
 
 def _check_loader(name: str, loader: Any, check_name: bool) -> None:
-    if length_of(loader) == 0 and get_world_size() == 1:  # a rank's share may be empty
+    is_share = check_name and get_world_size() > 1  # as it starts; a rank's share may be empty
+    if length_of(loader) == 0 and not is_share:
         raise IRunnerError(f"the loader `{name}` is empty", fix="check its dataset and `drop_last`")
     if check_name and not name.startswith(("train", "valid", "infer")):
         raise UsageError(

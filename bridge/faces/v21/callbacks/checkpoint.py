@@ -212,7 +212,9 @@ class CheckpointCallback(BestScore, ICheckpointCallback):
 
 def _files_of_epoch(path: str) -> list[str]:
     """`train.1.pth`, `train.1_full.pth` and a subclass's like of them, but not `train.10.pth`."""
-    return glob.glob(f"{glob.escape(str(path).removesuffix('.pth'))}[!0-9]*")
+    stem = str(path).removesuffix(".pth")
+    alike = glob.glob(f"{glob.escape(stem)}[!0-9]*")
+    return [it for it in alike if not it.startswith(f"{stem}.step")]
 
 
 def _with_floats(log: Mapping[str, Any]) -> dict[str, Any]:
