@@ -45,8 +45,8 @@ def put_weight_decay(optimizer: Optimizer, decays: Iterable[float]) -> None:
         group["weight_decay"] = decay
 
 
-def step_group_by_group(optimizer: Optimizer, decays: Iterable[float], clip: Clip | None) -> None:
-    """Decay and clip each parameter group by itself, then step."""
+def decay_and_clip(optimizer: Optimizer, decays: Iterable[float], clip: Clip | None) -> None:
+    """Each parameter group by itself, before a step."""
     is_skipped = precision.running().overflowed(optimizer)
     for group, decay in zip(optimizer.param_groups, decays, strict=False):
         for parameter in group["params"] if decay > 0 and not is_skipped else ():
@@ -54,7 +54,6 @@ def step_group_by_group(optimizer: Optimizer, decays: Iterable[float], clip: Cli
             parameter.data = parameter.data.add(parameter.data, alpha=-decay * group["lr"])
         if clip is not None:
             clip(group["params"])
-    optimizer.step()
 
 
 def rates_of(optimizer: Optimizer, key: str | None = None, separator: str = "/") -> dict[str, Any]:

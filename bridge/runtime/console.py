@@ -88,3 +88,10 @@ class EpochSummary(Callback):
             if "/" not in name
         ]
         say(f"Epoch {trainer.current_epoch + 1}/{trainer.max_epochs}: {' | '.join(values)}")
+
+
+class OwnsNoBar:
+    """Mixin: a subclass's calls to Catalyst's own bar do nothing, since Lightning shows its."""
+
+    tqdm: Any = tqdm(disable=True)
+    step = 0

@@ -124,8 +124,8 @@ class StageModule(LightningModule):
 
     def _announce_epochs_left(self, epochs_done: int) -> None:
         assert self._session is not None and self._rhythm is not None
-        trainer, left = self.trainer, self._session.replicas.least(self.stage.epochs_left)
-        left = 0 if self._rhythm.is_over else left
+        trainer, left = self.trainer, math.ceil(self.stage.epochs_left)  # of any type of number
+        left = 0 if self._rhythm.is_over else self._session.replicas.least(left)
         if left == 0:
             trainer.should_stop = True
             if epochs_done >= (trainer.min_epochs or 0) and not trainer.min_steps:

@@ -11,6 +11,7 @@ from bridge.runtime import precision
 from bridge.runtime.batchnorm import BatchNormFitter
 from bridge.runtime.events import NativeCallback
 from bridge.runtime.host import DETACHED, TrainerHost
+from bridge.runtime.overrides import warn_of_idle_overrides
 from bridge.runtime.replicas import Alone, Replicas
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import StepRoute, optimizers_in
@@ -56,6 +57,9 @@ class Session:
         self._module.model = as_one_module(self._stage.model)
         self._batchnorm.follow(as_one_module(self._stage.model))
         self.host.reporter.log_hparams(self._stage.hparams)
+        loggers = getattr(self._stage.runner, "loggers", None)
+        listed = loggers.values() if isinstance(loggers, Mapping) else ()
+        warn_of_idle_overrides([self._stage.runner, *self._stage.callbacks.values(), *listed])
         callbacks, module = vars(self._trainer)["callbacks"], self._module
         for listener in self._stage.callbacks.values():
             if isinstance(listener, NativeCallback) and listener.native not in callbacks:

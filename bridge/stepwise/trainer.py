@@ -24,6 +24,7 @@ _SET_ELSEWHERE = {
     "overfit_batches": "shorten the training batcher",
     "fast_dev_run": "pass max_steps=1",
 }
+_PARTS_OF_THE_LOOP = ("log", "validate", "checkpoint", "check_stop")
 
 
 class BasicTrainer:
@@ -62,6 +63,11 @@ class BasicTrainer:
             self._pipeline.terminate()
 
     def _train(self, options: dict[str, Any]) -> None:
+        for name in (it for it in _PARTS_OF_THE_LOOP if hasattr(type(self), it)):
+            raise UnsupportedError(
+                f"{type(self).__name__} defines `{name}`, which would never be called",
+                fix="move its code into the pipeline, or into a Lightning callback",
+            )
         for name, fix in _SET_ELSEWHERE.items():
             if name in options:
                 raise UnsupportedError(f"`{name}` does not apply to a pipeline", fix=fix)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from bridge.errors import UsageError
+
 
 def as_number(value: Any) -> float | None:
     """A number, or a tensor or array with one element, as a float; None for anything else."""
@@ -21,3 +23,13 @@ def numeric_items(metrics: Mapping[Any, Any]) -> dict[str, float]:
     """The metrics that are single numbers."""
     numbers = ((str(name), as_number(value)) for name, value in metrics.items())
     return {name: number for name, number in numbers if number is not None}
+
+
+def as_epochs(value: Any) -> int:
+    """Parameter searches give NumPy integers, and floats such as 2.0."""
+    if isinstance(value, int):
+        return value
+    number = as_number(value)
+    if number is None or not number.is_integer():
+        raise UsageError(f"`num_epochs` must be a whole number, not {value!r}")
+    return int(number)

@@ -38,6 +38,7 @@ def detect(script=PLAIN, files=None):
         ("pyproject.toml", '[tool.poetry.dependencies]\ncatalyst = "~20.6"'),
         ("pyproject.toml", 'catalyst = { extras = ["cv"], version = "20.6" }'),
         ("setup.py", "setup(install_requires=['catalyst==20.6'])"),
+        ("setup.sh", "pip install https://example.org/catalyst/archive/v20.06.zip"),
         ("setup.cfg", "[options]\ninstall_requires =\n    catalyst==20.6"),
         ("environment.yml", "dependencies:\r\n  - catalyst=20.6=py_0\r\n"),
         ("environment.yaml", "dependencies:\n  - pip:\n    - catalyst==20.6"),
@@ -51,6 +52,15 @@ def test_a_pin_names_the_release(name, text):
     found = detect(files={name: text})
     assert (found.release.name, found.rivals) == ("20.06", [])
     assert found.reason.startswith(f"{name}:")
+
+
+def test_the_plain_requirements_beat_their_neighbours():
+    files = {"dev-requirements.txt": "catalyst==19.11.1", "requirements.txt": "catalyst==20.6"}
+    assert detect(files=files).release.name == "20.06"
+
+
+def test_names_from_a_star_import_tell_the_release():
+    assert detect("from catalyst.dl import *\nDiceCallback()\n").release.generation < 21
 
 
 def test_a_pin_beats_the_code():

@@ -2,6 +2,7 @@
 
   bridge/compat/surface/vNN.json      which module had which name, for the import hook
   bridge/compat/surface/history.json  which releases had each name and signature, for detection
+  bridge/compat/surface/hooks.json    the private methods that a subclass may have overridden
   tests/compat/signatures/vNN.json    the signatures by defining module, for the test of gaps
 
 The sources are parsed, never run, so names behind optional dependencies count too. Where releases
@@ -214,6 +215,25 @@ def history_of(real, order):
     return history
 
 
+def hooks_of(real):
+    """{class: "its private methods, and its bases'"}, for callbacks, loggers and runners."""
+    own, bases = {}, {}
+    for release in real:
+        trees = (it for name, it in release.trees.items() if not name.startswith("catalyst.rl"))
+        for node in (it for tree in trees for it in statements(tree.body)):
+            if isinstance(node, ast.ClassDef):
+                methods = (it.name for it in node.body if isinstance(it, ast.FunctionDef))
+                private = {it for it in methods if it[:1] == "_" != it[1:2]}
+                own.setdefault(node.name, set()).update(private)
+                parents = {ast.unparse(it).rpartition(".")[2] for it in node.bases}
+                bases.setdefault(node.name, set()).update(parents)
+    for _ in range(6):  # deeper than any of its hierarchies
+        for name in own:
+            own[name].update(*(own.get(it, ()) for it in bases[name]))
+    kinds = ("Callback", "Logger", "Runner", "Finder", "Updater")
+    return {name: " ".join(sorted(it)) for name, it in own.items() if it and name.endswith(kinds)}
+
+
 def without_default_values(text):
     given = ast.parse(f"def function({text}): ...").body[0].args
     given.defaults = [ast.Constant(0) for _ in given.defaults]
@@ -228,6 +248,7 @@ def main():
     real = {it: Release(".".join(map(str, it.numbers))) for it in RELEASES}
     order = [release.version for release in real.values()]
     write_rows(root / "bridge/compat/surface/history.json", history_of(real.values(), order))
+    write_rows(root / "bridge/compat/surface/hooks.json", hooks_of(real.values()))
     for generation, reference in REFERENCES.items():
         members = [real[it] for it in reversed(RELEASES) if it.generation == generation]
         members.sort(key=lambda release: release is not real[reference])

@@ -3,12 +3,15 @@
 from pathlib import Path
 
 import lightning
+import numpy as np
 import pytest
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, StochasticWeightAveraging, WeightAveraging
 
 import bridge
 from bridge.compat.v19 import dl as dl19
+from bridge.compat.v20 import dl as dl20
+from bridge.compat.v21 import dl as dl21
 from bridge.compat.v22 import dl as dl22
 from bridge.errors import UnsupportedError
 from tests.parts import assert_same, make_loaders, make_model, plain_loop, scalars, training
@@ -123,3 +126,50 @@ def test_loaders_given_to_the_trainer_are_only_for_predicting(dl):
     (fitter := trainer(max_epochs=1)).fit(module)
     logits = torch.cat([it["logits"] for it in fitter.predict(module, loader)])
     torch.testing.assert_close(logits, given["model"].eval()(loader.dataset.tensors[0]))
+
+
+@pytest.mark.parametrize("dl", [dl19, dl20, dl21, dl22], ids=["19", "20", "21", "22"])
+@pytest.mark.parametrize("epochs", [np.int64(2), 2.0])
+def test_the_number_of_epochs_may_be_of_any_type(dl, epochs):
+    given, steps = training(), []
+    given["optimizer"].register_step_post_hook(lambda *_: steps.append(1))
+    dl.SupervisedRunner().train(**given, num_epochs=epochs)
+    assert len(steps) == 10
+
+
+def test_the_step_of_20_can_be_overridden():
+    class Idle(dl20.OptimizerCallback):
+        def _optimizer_step(self): ...
+
+    given = training()
+    dl20.SupervisedRunner().train(**given, callbacks=[Idle()])
+    assert_same(given["model"], make_model().state_dict())
+
+
+def test_the_aggregation_of_21_can_be_overridden():
+    class Constant(dl21.MetricAggregationCallback):
+        def _process_metrics(self, metrics, runner):
+            metrics["total"] = 5.0
+
+    runner = dl21.SupervisedRunner()
+    runner.train(**training(), callbacks=[Constant("total")])
+    assert runner.epoch_metrics["valid"]["total"] == 5.0
+
+
+def test_an_override_that_is_never_called_is_named():
+    class Own(dl22.MetricAggregationCallback):
+        def _get_metrics_list(self, metrics): ...
+
+    with pytest.warns(UserWarning, match="`Own._get_metrics_list` is never called"):
+        dl22.SupervisedRunner().train(**training(), callbacks=[Own("total", "loss", "sum")])
+
+
+def test_a_subclass_may_use_the_bar_that_catalyst_had():
+    class Bar(dl22.TqdmCallback):
+        def on_batch_end(self, runner):
+            self.tqdm.set_postfix(step=self.step)
+            self.tqdm.update()
+            self.step += 1
+
+    dl22.SupervisedRunner().train(**training(), callbacks=[bar := Bar()])
+    assert bar.step == 7

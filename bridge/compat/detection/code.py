@@ -90,6 +90,8 @@ class _Reader:
         self._nodes = list(ast.walk(tree))
         self._imports = [it for node in self._nodes for it in _catalyst_imports(node)]
         self._aliases = {local: meaning for _, _, local, meaning in self._imports}
+        self._starred = [name[:-2] for _, name, local, _ in self._imports if local == "*"]
+        self._bound = set(map(_name_bound_by, self._nodes)) if self._starred else set()
 
     def clues(self) -> Iterator[Clue]:
         if not self._imports:
@@ -100,6 +102,8 @@ class _Reader:
             if isinstance(node, ast.Attribute):
                 yield self._of_name(node, self._resolve(node) or "")
                 yield from self._of_field(node, ("state", "runner"))
+            elif isinstance(node, ast.Name) and (starred := self._from_a_star(node.id)):
+                yield self._of_name(node, starred)
             elif isinstance(node, ast.Call):
                 yield from self._of_call(node)
             elif isinstance(node, ast.ClassDef):
@@ -112,7 +116,13 @@ class _Reader:
         if isinstance(node, ast.Attribute):
             owner = self._resolve(node.value)
             return owner and f"{owner}.{node.attr}"
-        return self._aliases.get(node.id) if isinstance(node, ast.Name) else None
+        if not isinstance(node, ast.Name):
+            return None
+        return self._aliases.get(node.id) or self._from_a_star(node.id)
+
+    def _from_a_star(self, name: str) -> str | None:
+        candidates = (f"{module}.{name}" for module in self._starred if name not in self._bound)
+        return next((it for it in candidates if having(it)[0] == it and having(it)[1]), None)
 
     def _of_name(self, node: ast.AST, name: str) -> Clue:
         known, releases = having(name)
@@ -153,6 +163,14 @@ class _Reader:
         owner = getattr(node.value, "id", None) or getattr(node.value, "attr", None)
         table = _FIELDS if owner in owners else _ENGINE_FIELDS if owner == "engine" else {}
         yield from _listed(table, node.attr, f"{self._at(node)} uses the field")
+
+
+def _name_bound_by(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return node.id if isinstance(node.ctx, ast.Store) else None
+    return (
+        getattr(node, "asname", None) or getattr(node, "name", None) or getattr(node, "arg", None)
+    )
 
 
 def _listed(table: dict[str, str], name: str, start: str) -> Iterator[Clue]:

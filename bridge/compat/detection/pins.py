@@ -12,9 +12,10 @@ from bridge.config.reading import decode
 
 # Lock files first: they say what was really installed.
 _FILES = """
-    poetry.lock uv.lock pdm.lock Pipfile.lock conda-lock.y*ml *requirements*.txt *requirements*.in
-    requirements/*.txt requirements/*.in pyproject.toml setup.py setup.cfg Pipfile
-    *environment*.y*ml env*.y*ml conda*.y*ml Dockerfile* docker/Dockerfile*
+    poetry.lock uv.lock pdm.lock Pipfile.lock conda-lock.y*ml requirements.txt
+    *requirements*.txt *requirements*.in requirements/*.txt requirements/*.in pyproject.toml
+    setup.py setup.cfg Pipfile *environment*.y*ml env*.y*ml conda*.y*ml
+    Dockerfile* docker/Dockerfile* docker/*requirements*.txt setup.sh install.sh
 """.split()  # noqa: SIM905
 _LEVELS_UP = 3
 
@@ -30,18 +31,20 @@ _FORMS = [
         rf'"catalyst"\s*:\s*\{{[^{{}}]*?"version"\s*:\s*{_QUOTED}',
         rf"""^["']?catalyst["']?[ \t]*=[ \t]*(?:\{{[^{{}}]*?version\s*=\s*)?{_QUOTED}""",
         rf"{_NAME}(?:\[[^\]\n]*\])?[ \t]*\(?{_SPECIFIER}",
-        r"/catalyst(?:\.git)?@v?(?P<specifier>\d\d\.\d[\d.]*)",
+        r"/catalyst(?:(?:\.git)?@|/archive/(?:refs/tags/)?)v?(?P<specifier>\d\d(?:\.\d+)+)",
     )
 ]
 
 
 def find_pins(folders: Iterable[Path]) -> list[Clue]:
-    """The pins of the nearest folder that has any, exact ones first."""
+    """The pins up to the nearest folder that has an exact one, exact ones first."""
+    pins: list[Clue] = []
     for folder in dict.fromkeys(it for start in folders for it in _up_to_project_root(start)):
         files = dict.fromkeys(file for pattern in _FILES for file in sorted(folder.glob(pattern)))
-        if pins := [pin for file in files for pin in _pins_in(file)]:
-            return sorted(pins, key=lambda pin: len(pin.releases) > 1)
-    return []
+        pins += (pin for file in files for pin in _pins_in(file))
+        if any(len(pin.releases) <= 1 for pin in pins):
+            break
+    return sorted(pins, key=lambda pin: len(pin.releases) > 1)
 
 
 def _up_to_project_root(start: Path) -> Iterator[Path]:

@@ -26,6 +26,7 @@ from bridge.utils.loaders import (
     set_sampler_epoch,
 )
 from bridge.utils.misc import maybe_recursive_call
+from bridge.utils.numbers import as_epochs
 from bridge.utils.ranks import agreed
 from bridge.utils.seeding import set_global_seed
 
@@ -142,9 +143,7 @@ class ExperimentStage(Stage):
             self._loaders = experiment.get_loaders(self.title)
             events.take_callbacks(runner, self.title)
         events.announce(runner, "stage", "start")
-        self._epochs, self._epochs_done, self._goes_on = state.num_epochs, 0, True
-        if not isinstance(self._epochs, int):
-            raise UsageError(f"`num_epochs` must be a whole number, not {self._epochs!r}")
+        self._epochs, self._epochs_done, self._goes_on = as_epochs(state.num_epochs), 0, True
 
     def start_epoch(self) -> None:
         runner, state = self.runner, self.runner.state

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from bridge.errors import UsageError
 from bridge.faces.v20 import loop
 from bridge.faces.v20.callback import check_callback_isinstance
 from bridge.faces.v20.callbacks.logging import ConsoleLogger
@@ -20,6 +19,7 @@ from bridge.runtime.rhythm import followers
 from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import Stage, find_loss
 from bridge.utils.devices import get_device
+from bridge.utils.numbers import as_epochs
 from bridge.utils.ranks import agreed
 
 
@@ -118,8 +118,7 @@ class ExperimentStage(Stage):
         if not quirks().runner_hears_events:
             runner._prepare_for_stage(self.title)
         runner._run_event("on_stage_start")
-        if not isinstance(epochs := runner.state.num_epochs, int):
-            raise UsageError(f"`num_epochs` must be a whole number, not {epochs!r}")
+        runner.state.num_epochs = as_epochs(runner.state.num_epochs)
         self._watch_schedulers(runner.state.scheduler)
 
     def _watch_schedulers(self, scheduler: Any) -> None:

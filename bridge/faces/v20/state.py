@@ -62,6 +62,7 @@ class StageFields(IRunnerLegacy):
         self.num_epochs = _UNLIMITED_EPOCHS if num_epochs is None else num_epochs
         self.main_metric, self.minimize_metric = main_metric, minimize_metric
         self.valid_loader, self.verbose, self.is_check_run = valid_loader, verbose, is_check_run
+        self.expdir: Any = None
         self.logdir = None if logdir is None else Path(logdir)
         self.checkpoint_data = checkpoint_data or {}
         self.__reset_position()

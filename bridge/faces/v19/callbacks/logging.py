@@ -15,7 +15,7 @@ from bridge.errors import UsageError
 from bridge.faces.v19.callback import CallbackOrder, LoggerCallback
 from bridge.faces.v19.release import quirks
 from bridge.runtime.boards import close_boards, open_board, write_scalars
-from bridge.runtime.console import say
+from bridge.runtime.console import OwnsNoBar, say
 from bridge.utils.files import reporting_write_errors
 from bridge.utils.numbers import numeric_items
 from bridge.utils.ranks import is_main_process
@@ -113,7 +113,7 @@ class ConsoleLogger(LoggerCallback):
     on_exception = on_stage_end
 
 
-class VerboseLogger(LoggerCallback):
+class VerboseLogger(OwnsNoBar, LoggerCallback):
     """Shows batch metrics on Lightning's progress bar, and lets Ctrl-C end a run quietly."""
 
     def __init__(

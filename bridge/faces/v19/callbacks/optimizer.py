@@ -69,7 +69,8 @@ class OptimizerCallback(Callback):
         *, optimizer: Any, optimizer_wds: Any = 0, optimizer_wd: float = 0, grad_clip_fn: Any = None
     ) -> None:
         decays = optimizer_wds or [optimizer_wd] * len(optimizer.param_groups)
-        optimization.step_group_by_group(optimizer, decays, grad_clip_fn)
+        optimization.decay_and_clip(optimizer, decays, grad_clip_fn)
+        optimizer.step()
 
     def on_stage_start(self, state: RunnerState) -> None:
         optimizer = component(state, "optimizer", self.optimizer_key, self)

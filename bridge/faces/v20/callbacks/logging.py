@@ -14,7 +14,7 @@ from bridge.faces.v20.release import quirks
 from bridge.faces.v20.state import metrics_of
 from bridge.notices import notify
 from bridge.runtime.boards import close_boards, open_board, write_scalars
-from bridge.runtime.console import say
+from bridge.runtime.console import OwnsNoBar, say
 from bridge.runtime.tables import MetricTable
 from bridge.utils.files import reporting_write_errors
 from bridge.utils.numbers import numeric_items
@@ -107,7 +107,7 @@ class ConsoleLogger(ILoggerCallback):
     on_exception = on_stage_end
 
 
-class VerboseLogger(ILoggerCallback):
+class VerboseLogger(OwnsNoBar, ILoggerCallback):
     """Shows batch metrics on Lightning's progress bar, and lets Ctrl-C end a run quietly."""
 
     def __init__(

@@ -1,5 +1,6 @@
 """Backward pass, weight decay, clipping and step, in one callback."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -78,7 +79,16 @@ class OptimizerCallback(IOptimizerCallback):
             optimizer_wds = self._optimizer_wd
         decays = list(optimizer_wds or ())
         decays += [0.0] * (len(optimizer.param_groups) - len(decays))
-        optimization.step_group_by_group(optimizer, decays, grad_clip_fn)
+        optimization.decay_and_clip(optimizer, decays, grad_clip_fn)
+        if self is None:
+            optimizer.step()
+        elif inspect.signature(self._optimizer_step).parameters:
+            self._optimizer_step(optimizer)
+        else:  # an override written for 20.12
+            self._optimizer_step()
+
+    def _optimizer_step(self, optimizer: Any = None) -> None:
+        (self._optimizer if optimizer is None else optimizer).step()
 
     def on_stage_start(self, runner: Any) -> None:
         self._optimizer = component(runner, "optimizer", self.optimizer_key, self)

@@ -111,11 +111,20 @@ class MetricAggregationCallback(Callback):
 
     def on_batch_end(self, runner: IRunner) -> None:
         if self.scope == "batch":
-            runner.batch_metrics[self.metric_key] = self.__aggregate(runner.batch_metrics, runner)
+            self.__process("batch", runner.batch_metrics, runner)
 
     def on_loader_end(self, runner: IRunner) -> None:
-        value = self.__aggregate(runner.loader_metrics, runner)
-        runner.loader_metrics[self.metric_key] = float(value)
+        self.__process("loader", runner.loader_metrics, runner)
+
+    def __process(self, *arguments: Any) -> None:
+        """An override from before 21.08 takes no scope."""
+        takes_scope = self._process_metrics.__code__.co_argcount != 3
+        self._process_metrics(*arguments[0 if takes_scope else 1 :])
+
+    def _process_metrics(self, *arguments: Any) -> None:
+        *scope, metrics, runner = arguments
+        value = self.__aggregate(metrics, runner)
+        metrics[self.metric_key] = float(value) if scope == ["loader"] else value
 
     def __aggregate(self, metrics: Mapping[str, Any], runner: IRunner) -> Any:
         if callable(self.mode):

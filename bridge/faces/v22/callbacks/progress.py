@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 from torch import profiler
 
 from bridge.faces.v22.callback import Callback, CallbackOrder
-from bridge.runtime.console import say
+from bridge.runtime.console import OwnsNoBar, say
 from bridge.utils.timing import TimeManager
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
 
 
-class TqdmCallback(Callback):
+class TqdmCallback(OwnsNoBar, Callback):
     """Shows every batch metric on Lightning's progress bar, beside the loss."""
 
     def __init__(self) -> None:
