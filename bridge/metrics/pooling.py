@@ -30,9 +30,23 @@ class Poolable:
     def _shard(self) -> State:
         return {name: _portable(vars(self).get(name)) for name in self._totalled + self._settled}
 
+    def _snapshot(self) -> State:
+        """The attributes, safe from later updates in place."""
+        state = dict(vars(self))
+        for name in state.keys() & self._totalled:
+            state[name] = _copied(state[name])
+        return state
+
     def _merge(self, shards: list[State]) -> State:
         merged = {name: total([it[name] for it in shards]) for name in self._totalled}
         return merged | {name: shards[0][name] for name in self._settled}
+
+
+def _copied(value: Any) -> Any:
+    twin = value.clone() if isinstance(value, Tensor) else copy.copy(value)
+    if isinstance(twin, dict):
+        twin.update({key: _copied(it) for key, it in twin.items()})
+    return twin
 
 
 def _portable(value: Any) -> Any:

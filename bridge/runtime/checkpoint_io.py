@@ -17,6 +17,7 @@ from bridge.utils.files import replacing, reporting_write_errors
 
 # What this process wrote may hold any object of the user's, and is safe to read back.
 _written_here: dict[Path, tuple[int, ...]] = {}
+_left_to_first_rank: set[Path] = set()
 
 
 class MissingCheckpointError(BridgeError, FileNotFoundError):
@@ -48,11 +49,17 @@ class WholeFileCheckpointIO(CheckpointIO):
             Path(path).unlink(missing_ok=True)
 
 
+def leave_to_first_rank(path: str | os.PathLike[str]) -> None:
+    """In place of a save on another rank, which may read the file as its own."""
+    _left_to_first_rank.add(Path(path).resolve())
+
+
 def load_checkpoint(path: str | os.PathLike[str]) -> Any:
     """Read a checkpoint onto the CPU. Beside tensors and builtins it may hold NumPy values."""
     if not os.path.isfile(path):
         raise MissingCheckpointError("there is no such checkpoint", where=path)
-    if _written_here.get(Path(path).resolve()) == _identity(path):
+    whole_path = Path(path).resolve()
+    if whole_path in _left_to_first_rank or _written_here.get(whole_path) == _identity(path):
         return torch.load(path, map_location="cpu", weights_only=False)
     try:
         with torch.serialization.safe_globals(_numpy_globals()):

@@ -10,7 +10,7 @@ import torch
 from lightning.pytorch import LightningModule
 from lightning.pytorch.plugins import CheckpointIO, MixedPrecision, TorchCheckpointIO
 
-from bridge.runtime.checkpoint_io import WholeFileCheckpointIO
+from bridge.runtime.checkpoint_io import WholeFileCheckpointIO, leave_to_first_rank
 from bridge.runtime.precision import FullPrecision, HalfPrecision
 from bridge.runtime.reporting import Reporter
 from bridge.utils.numbers import numeric_items
@@ -76,6 +76,8 @@ class TrainerHost(Host):
     def save(self, checkpoint: Any, path: str | PathLike[str]) -> None:
         if self._module.trainer.is_global_zero:
             super().save(checkpoint, path)
+        else:
+            leave_to_first_rank(path)
 
     def remove(self, path: str | PathLike[str]) -> None:
         if self._module.trainer.is_global_zero:

@@ -2,9 +2,10 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import torch
 from lightning.pytorch.utilities.seed import isolate_rng
 from torch import nn
 
@@ -23,11 +24,13 @@ class Interlude(contextlib.ExitStack):
         super().__init__()
         self.enter_context(isolate_rng())
         callbacks = [*_with_wrapped(stage.callbacks.values())]
-        self._watched = [(it, dict(vars(it)), _filled_containers(it)) for it in callbacks]
+        held = [it for holder in (stage.runner, *callbacks) for it in _objects_in(holder)]
+        self._watched = [(it, dict(vars(it)), _filled_containers(it)) for it in callbacks + held]
+        for generator in _generators_of(stage.loaders.values()):
+            self.callback(generator.set_state, generator.get_state())
         for holder in stage.loader_state:
             self.callback(vars(holder).update, dict(vars(holder)))
-        for metric in metrics_in([vars(it) for it in (*stage.loader_state, *callbacks)]):
-            self.callback(vars(metric).update, _with_own_state(vars(metric)))
+        self.enter_context(discarding_metrics(stage))
         for module in (as_one_module(stage.model) or nn.Module()).modules():
             self.callback(setattr, module, "training", module.training)
         # 19.x steps a batch scheduler in validation too.
@@ -46,6 +49,18 @@ class Interlude(contextlib.ExitStack):
         self._watched = []
 
 
+@contextlib.contextmanager
+def discarding_metrics(stage: Stage) -> Iterator[None]:
+    """The built-in metrics and meters forget what they see inside."""
+    holders = (*stage.loader_state, *_with_wrapped(stage.callbacks.values()))
+    states = [(it, it._snapshot()) for it in metrics_in([vars(it) for it in holders])]
+    try:
+        yield
+    finally:
+        for metric, state in states:
+            vars(metric).update(state)
+
+
 def _with_wrapped(callbacks: Any) -> Iterator[Any]:
     for callback in callbacks:
         yield callback
@@ -61,12 +76,20 @@ def _filled_containers(holder: Any) -> _Attributes:
     return {name: copy.copy(it) for name, it in containers if it}
 
 
-def _with_own_state(attributes: _Attributes) -> _Attributes:
-    """A metric's `reset` makes new objects, but its `update` may change them in place."""
-    return {
-        name: copy.copy(it) if isinstance(it, list | dict) else it
-        for name, it in attributes.items()
-    }
+def _objects_in(holder: Any) -> list[Any]:
+    """A user's own meters, also in a dict."""
+    values = vars(holder).values()
+    members = (
+        it for each in values for it in (each.values() if isinstance(each, dict) else [each])
+    )
+    return [it for it in members if hasattr(type(it), "reset") and hasattr(it, "__dict__")]
+
+
+def _generators_of(loaders: Iterable[Any]) -> set[torch.Generator]:
+    """A validation loader draws from its generator too, and may share it with a training one."""
+    owners = (it for loader in loaders for it in (loader, getattr(loader, "sampler", None)))
+    found = (getattr(it, "generator", None) for it in owners)
+    return {it for it in found if isinstance(it, torch.Generator)}
 
 
 def _members(component: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 """The only use of Lightning's and torch's insides. `tests/runtime/test_internals.py` watches."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from lightning.pytorch import Trainer
@@ -35,3 +36,9 @@ def validate_after_this_batch(trainer: Trainer) -> Callable[[], None]:
 def after_backward(function: Callable[[], None]) -> None:
     """From a gradient hook: call a function when the backward pass ends. This one is torch's."""
     torch.autograd.Variable._execution_engine.queue_callback(function)
+
+
+def count_collectives() -> int:
+    """The collective calls in the default process group so far. This one is torch's too."""
+    group: Any = torch.distributed.group.WORLD
+    return group._get_sequence_number_for_group()

@@ -283,8 +283,8 @@ class StageModule(LightningModule):
             return None
         assert self._session is not None
         loss, host = self.stage.loss, self._session.host
-        if self._rhythm is not None and self.trainer.training:
-            self._rhythm.steps += 1
+        if self._rhythm is not None:
+            self._rhythm.count(is_step=self.trainer.training and is_training_loader(half.name))
         host.refresh_bar(loss)
         if self.trainer.training and host.reporter.count_batch():
             metrics = self.stage.batch_metrics.items()
@@ -313,7 +313,10 @@ class StageModule(LightningModule):
         if half.finished:
             internals.end_training_batches(trainer)
         elif self._rhythm.validates_now and not trainer.should_stop:
-            self._plan.pause_training().callback(internals.validate_after_this_batch(trainer))
+            if self._plan.validation.finished:
+                notify("`val_check_interval` skips epochs with no loader after the training ones")
+            else:
+                self._plan.pause_training().callback(internals.validate_after_this_batch(trainer))
 
     @_runs_user_code
     def on_validation_batch_end(self, *_: Any, **__: Any) -> None:

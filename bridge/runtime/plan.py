@@ -8,9 +8,8 @@ from typing import Any
 
 import torch
 
-from bridge.errors import UsageError
 from bridge.notices import notify
-from bridge.runtime.interlude import Interlude
+from bridge.runtime.interlude import Interlude, discarding_metrics
 from bridge.runtime.rhythm import at_step
 from bridge.runtime.session import Session
 from bridge.runtime.stage import Stage, is_training_loader
@@ -38,6 +37,7 @@ class Half:
         self._with_gradients = False
         self._batches_run = 0
         self.batch: Any = _NOTHING
+        self._to_repeat: Any = _NOTHING
         self.name = ""
         self.on_loader_start: Callable[[], None] = lambda: None
         lengths = [length_of(self._share_of(name)) for name in self._waiting]
@@ -64,11 +64,20 @@ class Half:
             agree = self._replicas.least if self._with_gradients else self._replicas.most
             if not agree(batch is not _NOTHING):
                 self._end_loader()
-            elif batch is not _NOTHING or self._idles:
-                self.batch = IDLE if batch is _NOTHING else batch
+            elif batch is not _NOTHING:
+                self.batch = batch
             else:
-                self._batches_run += 1
+                self._idle()
         return self.batch is not _NOTHING
+
+    def _idle(self) -> None:
+        if self._to_repeat is not _NOTHING:  # the other ranks will wait for this one's answer
+            with discarding_metrics(self._stage):
+                self._run_batch(self._to_repeat)
+        if self._idles:
+            self.batch = IDLE
+        else:
+            self._batches_run += 1
 
     def run(self) -> bool:
         """Run the fetched batch, if there is one."""
@@ -77,9 +86,15 @@ class Half:
         if batch is _NOTHING or batch is IDLE:
             return False
         self._replicas.start_batch(batch)
+        exchanges = self._replicas.exchanges()
+        self._run_batch(batch)
+        if self._replicas.exchanges() != exchanges:
+            self._to_repeat = batch
+        return True
+
+    def _run_batch(self, batch: Any) -> None:
         with torch.set_grad_enabled(self._with_gradients), self._session.precision.batch():
             self._stage.run_batch(batch)
-        return True
 
     def finish(self) -> None:
         """Lightning asks for no more batches: either the tickets ran out, or it cut us short."""
@@ -113,7 +128,7 @@ class Half:
         self._batches = self._stage.batches()
 
     def _end_loader(self) -> None:
-        self._batches = None
+        self._batches, self._to_repeat = None, _NOTHING
         self._replicas.end_loader(self.name)
         with torch.enable_grad():
             self._stage.end_loader()
@@ -133,8 +148,6 @@ class Plan:
         self.interlude: Interlude | None = None
 
     def pause_training(self) -> Interlude:
-        if self.validation.finished:
-            raise UsageError("`val_check_interval` finds no loader after the training ones")
         self.interlude = Interlude(self._stage)
         self.interlude.enter_context(self._session.replicas.paused())
         self.validation.on_loader_start = self.interlude.note_resets

@@ -38,6 +38,10 @@ class Alone:
     def least(self, number: int) -> int:
         return number
 
+    def exchanges(self) -> int:
+        """How often the ranks have communicated, through anyone's code."""
+        return 0
+
     def paused(self) -> contextlib.AbstractContextManager[None]:
         """Around other loaders that run in the middle of one."""
         return contextlib.nullcontext()
@@ -80,6 +84,9 @@ class Replicas(Alone):
 
     def least(self, number: int) -> int:
         return -self.most(-number)
+
+    def exchanges(self) -> int:
+        return internals.count_collectives()
 
     def _maximum(self, numbers: list[int]) -> list[int]:
         values = torch.tensor(numbers, dtype=torch.int64, device=self._device)

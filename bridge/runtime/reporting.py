@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lightning.pytorch import Trainer
-from lightning.pytorch.loggers import Logger
+from lightning.pytorch.loggers import Logger, MLFlowLogger
 
 from bridge.utils.numbers import numeric_items
 
@@ -37,7 +37,8 @@ class Reporter:
     def log_metrics(self, metrics: Mapping[str, Any]) -> None:
         values = numeric_items(metrics) if self._loggers else {}
         for logger in self._loggers if values else ():
-            logger.log_metrics({**values, "epoch": self._trainer.current_epoch}, max(self._step, 0))
+            named = _one_level(values) if isinstance(logger, MLFlowLogger) else values
+            logger.log_metrics({**named, "epoch": self._trainer.current_epoch}, max(self._step, 0))
             logger.save()
             _steps_so_far[logger] = self._step
 
@@ -54,6 +55,12 @@ class Reporter:
                 backend.log_image(logger.run_id, image, key=tag, step=step, synchronous=True)
             elif hasattr(backend, "log_image"):  # Comet
                 backend.log_image(image, name=tag, step=step)
+
+
+def _one_level(values: Mapping[str, float]) -> dict[str, float]:
+    """In MLflow's file store `train/loss` is a file, and so cannot be a folder too."""
+    parts = ((*name.partition("/"), value) for name, value in values.items())
+    return {first + slash + rest.replace("/", "_"): value for first, slash, rest, value in parts}
 
 
 def _plain(value: Any) -> Any:

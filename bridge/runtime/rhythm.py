@@ -25,7 +25,7 @@ class Rhythm:
         self._period = interval if isinstance(interval, int) else 0
         self.max_steps = trainer.max_steps
         self.steps = 0
-        self.is_stopped = False
+        self.is_stopped = self.validates_now = False
         vars(trainer).update(_VALIDATION_ONCE)
         internals.set_max_steps(trainer, -1)
 
@@ -33,9 +33,10 @@ class Rhythm:
     def is_over(self) -> bool:
         return self.is_stopped or 0 <= self.max_steps <= self.steps
 
-    @property
-    def validates_now(self) -> bool:
-        return bool(self._period) and self.steps % self._period == 0
+    def count(self, is_step: bool) -> None:
+        """Called for each batch. A validation loader may come before a training one."""
+        self.steps += is_step
+        self.validates_now = is_step and self._period > 0 and self.steps % self._period == 0
 
     def close(self) -> None:
         vars(self._trainer).update(self._given)

@@ -42,6 +42,9 @@ class Session:
         self.precision = self.host.precision
         self._batchnorm = BatchNormFitter(self._device, stage.scaling.sync_batchnorm)
         self._unused = UnusedParameters(self._trainer, stage)
+        asked = stage.scaling.distributed or splits_batches
+        self._expects_wrapper = asked and self._trainer.world_size > 1
+        self._aliased: nn.Module | None = None
         self.replicas = Alone()
         if self._trainer.world_size > 1:
             self.replicas = Replicas(self._device, stage.trains, splits_batches)
@@ -55,6 +58,8 @@ class Session:
     def introduce(self) -> None:
         """Show the Trainer what the stage has built."""
         self._module.model = as_one_module(self._stage.model)
+        if self._expects_wrapper and isinstance(model := self._stage.model, nn.Module):
+            self._alias_module(model)
         self._batchnorm.follow(as_one_module(self._stage.model))
         self.host.reporter.log_hparams(self._stage.hparams)
         loggers = getattr(self._stage.runner, "loggers", None)
@@ -66,6 +71,11 @@ class Session:
                 callbacks.append(listener.native)
                 vars(listener.native).update(log=module.log, log_dict=module.log_dict)
                 listener.native.setup(self._trainer, module, self._trainer.state.fn or "fit")
+
+    def _alias_module(self, model: nn.Module) -> None:
+        """Code written for a DDP wrapper reaches the model as `model.module`."""
+        if not hasattr(model, "module"):
+            vars(model)["module"] = self._aliased = model
 
     def follow_components(self) -> None:
         """Done as each loader starts, since callbacks may replace the model or an optimizer."""
@@ -103,6 +113,8 @@ class Session:
 
     def close(self) -> None:
         self._close_routes()
+        if self._aliased is not None:
+            vars(self._aliased).pop("module", None)
         self._unused.close()
         self.replicas.close()
         precision.make_running(self._outer_precision)

@@ -6,8 +6,11 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
+from lightning.pytorch.utilities.seed import isolate_rng
+from torch import Tensor
 from torch import distributed as dist
 from torch.utils.data import (
     BatchSampler,
@@ -15,10 +18,12 @@ from torch.utils.data import (
     DistributedSampler,
     IterableDataset,
     SequentialSampler,
+    Subset,
 )
 
 from bridge.data.loaders import DeviceLoader, ILoaderWrapper
 from bridge.notices import notify
+from bridge.utils.distributed import all_gather
 
 _FEWEST_ROWS = 2  # batch normalisation cannot train on one
 
@@ -111,6 +116,24 @@ def _rounds(batches: Iterator[Any], size: int) -> Iterator[list[Any]]:
     return iter(lambda: list(itertools.islice(batches, size)), [])
 
 
+def _is_own_share(dataset: Any, sampler: Any) -> bool:
+    """Whether the project's code has split the rows by rank. Every rank must ask."""
+    is_users = not type(sampler).__module__.startswith(("torch.", "bridge."))
+    if not (is_users or hasattr(sampler, "indices") or isinstance(dataset, Subset)):
+        return False
+    if is_users:
+        with isolate_rng(include_cuda=False):
+            drawn = list(copy.copy(sampler))
+    else:
+        drawn = list(getattr(sampler, "indices", range(len(dataset))))
+    rows = [row for it in drawn for row in (it if isinstance(it, list) else [it])]
+    if not all(isinstance(row, Integral | Tensor) for row in rows):
+        rows = []
+    in_whole = dataset.indices if isinstance(dataset, Subset) else None
+    shares = all_gather({int(row if in_whole is None else in_whole[row]) for row in rows})
+    return all(shares) and len(set().union(*shares)) == sum(map(len, shares))
+
+
 def shard(loader: Any, dealer: Dealer, weights: deque[float]) -> Any:
     """This rank's share of a loader. It appends each batch's weight to `weights` as it draws."""
     if isinstance(loader, DeviceLoader):
@@ -128,6 +151,9 @@ def shard(loader: Any, dealer: Dealer, weights: deque[float]) -> Any:
     field = "sampler" if loader.batch_sampler is None else "batch_sampler"
     source = getattr(loader, field)
     sampler = getattr(source, "sampler", source)
+    if not isinstance(sampler, DistributedSampler) and _is_own_share(loader.dataset, sampler):
+        notify("a loader that gives each rank other rows is taken to be shared out already")
+        return loader
     if isinstance(sampler, DistributedSampler) and sampler.num_replicas == dealer.ranks:
         is_plain = type(sampler) is DistributedSampler and type(source) is BatchSampler
         if dealer.trains or not is_plain:

@@ -40,3 +40,15 @@ def test_a_hook_can_act_when_the_backward_pass_has_ended():
         leaf.register_post_accumulate_grad_hook(lambda _, note=note: internals.after_backward(note))
     (2 * first + 3 * second).sum().backward()
     assert seen == [(2, 3), (2, 3)]
+
+
+def test_collective_calls_are_counted():
+    torch.distributed.init_process_group(
+        "gloo", store=torch.distributed.HashStore(), rank=0, world_size=1
+    )
+    try:
+        before = internals.count_collectives()
+        torch.distributed.all_reduce(torch.ones(1))
+        assert internals.count_collectives() == before + 1
+    finally:
+        torch.distributed.destroy_process_group()

@@ -6,13 +6,14 @@ import lightning
 import pytest
 import torch
 from torch.optim.lr_scheduler import ReduceLROnPlateau
+from torch.utils.data import DataLoader
 
 import bridge
 from bridge.compat.v19 import dl as dl19
 from bridge.compat.v20 import dl as dl20
 from bridge.compat.v21 import dl as dl21
 from bridge.compat.v22 import dl as dl22
-from tests.parts import assert_same, make_model, plain_loop, training, worsening_loaders
+from tests.parts import assert_same, make_model, plain_loop, rows, training, worsening_loaders
 
 pytestmark = pytest.mark.usefixtures("folder")
 every_generation = pytest.mark.parametrize(
@@ -32,7 +33,7 @@ class Validations(lightning.Callback):
         self.steps.append(self.batches)
 
     def on_train_epoch_end(self, trainer, module):
-        self.train_losses.append(trainer.callback_metrics["train/loss"].item())
+        self.train_losses.append(float(trainer.callback_metrics.get("train/loss", "nan")))
 
 
 def fit(dl, arguments, **options):
@@ -87,3 +88,41 @@ def test_checkpoint_plateau_and_early_stopping_follow_the_validations(dl):
         (path,) = Path("logs").rglob(pattern)
         saved = torch.load(path)
         assert_same(saved.get("model_state_dict", saved), after_two_steps)
+
+
+def test_a_validation_loader_before_the_training_one_makes_no_steps():
+    given, steps = training(), []
+    given["loaders"] = dict(reversed(given["loaders"].items()))
+    given["optimizer"].register_step_post_hook(lambda *_: steps.append(1))
+    fit(dl22, given, max_steps=4)
+    assert len(steps) == 4
+
+
+def test_a_shared_generator_and_a_users_own_meter_are_put_back():
+    class Meter:
+        def reset(self):
+            self.rows = 0
+
+    class Counting(dl22.Callback):
+        def __init__(self):
+            super().__init__(0)
+            self.meter, self.totals = Meter(), {}
+
+        def on_loader_start(self, runner):
+            self.meter.reset()
+
+        def on_batch_end(self, runner):
+            self.meter.rows += runner.batch_size
+
+        def on_loader_end(self, runner):
+            self.totals[runner.loader_key] = self.meter.rows
+
+    def run(**options):
+        shuffled = {"shuffle": True, "generator": torch.Generator().manual_seed(0)}
+        loaders = {name: DataLoader(rows(40), 8, **shuffled) for name in ("train", "valid")}
+        given = training(loaders=loaders, callbacks=[counting := Counting()])
+        fit(dl22, given, max_epochs=2, **options)
+        assert counting.totals == {"train": 40, "valid": 40}
+        return given["model"].state_dict()
+
+    assert_same(run(val_check_interval=2), run())

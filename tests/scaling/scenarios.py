@@ -56,6 +56,30 @@ def a_rank_without_validation():
     return supervised(loaders=given, callbacks=[dl.AccuracyCallback(*keys), dl.AUCCallback(*keys)])
 
 
+def gathering_in_every_batch():
+    class Gather(dl.Callback):
+        def on_batch_end(self, runner):
+            runner.engine.gather(runner.batch["targets"])
+            assert RANK == "alone" or runner.model.module is runner.model
+
+    return supervised(callbacks=[Gather(0), dl.AUCCallback("logits", "targets")], ddp=True)
+
+
+def shared_out_by_its_own_code():
+    class EveryOther:
+        def __init__(self):
+            self.rows = range(64) if RANK == "alone" else range(int(RANK), 64, 2)
+
+        def __iter__(self):
+            return iter(self.rows)
+
+        def __len__(self):
+            return len(self.rows)
+
+    train = DataLoader(rows(64), BATCH, sampler=EveryOther())
+    return supervised(loaders=loaders() | {"train": train})
+
+
 def odd_remainder():
     return supervised(loaders=loaders(train_rows=73))
 
@@ -123,6 +147,8 @@ LIKE_ONE_PROCESS = [
     metrics_and_files,
     accumulation_and_clipping,
     a_rank_without_validation,
+    gathering_in_every_batch,
+    shared_out_by_its_own_code,
     odd_remainder,
     remainder_of_one,
     drop_last,

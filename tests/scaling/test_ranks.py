@@ -18,7 +18,7 @@ ENVIRONMENT = os.environ | {"PYTHONPATH": str(HERE.parents[1]), "OMP_NUM_THREADS
 LIKE_ONE_PROCESS = """
     metrics_and_files accumulation_and_clipping odd_remainder remainder_of_one drop_last
     a_rank_without_validation validation_first_and_lists data_parallel
-    bare_gan_with_unused_parameters
+    bare_gan_with_unused_parameters gathering_in_every_batch shared_out_by_its_own_code
 """
 
 
@@ -160,6 +160,15 @@ def test_a_config_of_two_stages_fits_on_two_ranks_in_one_dated_folder(python, fo
     assert done.returncode == 0, done.stderr
     assert_ranks_agree()
     assert done.stdout.count("Best checkpoint") == 2
+
+
+@pytest.mark.parametrize("example", ["digits_20", "stages"])
+def test_the_configs_of_20_and_21_fit_on_two_ranks(python, folder, example):
+    fit = ["-m", "bridge", "fit", f"configs/{example}/config.yml", "--logdir", folder / "logs"]
+    done = run(python, HERE.parents[1], *fit, *TWO, "--trainer.max_steps", "3")
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.count("Training on 2 cpu devices") == 2
+    assert list(folder.rglob("best.pth"))
 
 
 def test_two_nodes_started_by_torchrun(folder):

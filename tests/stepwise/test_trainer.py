@@ -152,3 +152,12 @@ def test_bad_arguments_are_named_and_leave_no_folder(own, lightnings, message):
 def test_a_validation_without_the_metric_is_explained(log, message):
     with pytest.raises(BridgeError, match=message):
         BasicTrainer(Scripted([log]), "run", 1, 1).train()
+
+
+def test_an_override_of_the_trainers_loop_is_refused():
+    class Own(BasicTrainer):
+        def check_stop(self, metric):
+            return True
+
+    with pytest.raises(BridgeError, match="`check_stop`, which would never be called"):
+        Own(make_pipeline(), "run", 1, 1).train()

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from lightning import Trainer
+from lightning.pytorch.loggers import MLFlowLogger
 
+import bridge
 from bridge.compat import v21, v22
 from bridge.notices import BridgeWarning
 from tests.parts import training
@@ -83,3 +86,11 @@ def test_21_nests_a_run_for_each_stage_of_a_config(mlflow):
         assert list(mlflow_curves(run)["loss/valid/epoch"]) == epochs
         assert run.data.params["num_epochs"] == str(len(epochs))
         assert run.data.params["model/in_features"] == "4"
+
+
+def test_lightnings_own_logger_gets_names_that_a_file_store_can_hold(mlflow):
+    logger = MLFlowLogger("digits", tracking_uri=mlflow.get_tracking_uri())
+    module = bridge.wrap(v22.dl.SupervisedRunner(), **training())
+    Trainer(max_epochs=1, logger=logger, log_every_n_steps=1).fit(module)
+    names = logger.experiment.get_run(logger.run_id).data.metrics.keys()
+    assert {"train/loss", "train/loss_batch", "valid/loss_std"} <= names

@@ -77,7 +77,7 @@ class RunnerStage(ExperimentStage):
                 return
 
     def run_batch(self, batch: Any) -> None:
-        engine = self.runner.engine
+        engine, self.runner.batch = self.runner.engine, batch
         is_users = not engine.autocast.__module__.startswith("bridge.")
         with engine.autocast() if is_users else contextlib.nullcontext():
             self.runner._run_batch()

@@ -122,6 +122,7 @@ class ExperimentStage(Stage):
 
     def run_batch(self, batch: Any) -> None:
         runner = self.runner
+        runner.batch = batch
         runner._run_event("on_batch_start")
         runner.handle_batch(batch=runner.batch)
         runner._run_event("on_batch_end")
