@@ -162,12 +162,12 @@ def test_a_config_of_two_stages_fits_on_two_ranks_in_one_dated_folder(python, fo
     assert done.stdout.count("Best checkpoint") == 2
 
 
-@pytest.mark.parametrize("example", ["digits_20", "stages"])
-def test_the_configs_of_20_and_21_fit_on_two_ranks(python, folder, example):
+@pytest.mark.parametrize(("example", "stages"), [("digits_20", 1), ("stages", 2)])
+def test_the_configs_of_20_and_21_fit_on_two_ranks(python, folder, example, stages):
     fit = ["-m", "bridge", "fit", f"configs/{example}/config.yml", "--logdir", folder / "logs"]
     done = run(python, HERE.parents[1], *fit, *TWO, "--trainer.max_steps", "3")
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count("Training on 2 cpu devices") == 2
+    assert done.stdout.count("Training on 2 cpu devices") == stages
     assert list(folder.rglob("best.pth"))
 
 
