@@ -4,6 +4,8 @@ import argparse
 import copy
 import importlib
 from collections.abc import Mapping
+from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 from bridge.cli.options import (
@@ -14,15 +16,37 @@ from bridge.cli.options import (
     under_trainer_options,
 )
 from bridge.compat.detection import detect_config
+from bridge.compat.releases import Release
 from bridge.config.config import Config
 from bridge.errors import UsageError, suggest
 
 SUMMARY = "train from Catalyst config files"
 
 
+@dataclass
+class Request:
+    """A command line that names configs, read up to where the release's own command begins."""
+
+    config: Config
+    release: Release
+    flags: argparse.Namespace
+    overrides: list[str]
+    trainer: list[tuple[str, Any]]
+
+    @property
+    def command(self) -> ModuleType:
+        return importlib.import_module(f"bridge.faces.v{self.release.generation}.command")
+
+
 def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
     """Returns the runner."""
-    parser = _parser()
+    request = read_request(words, _parser())
+    with under_trainer_options([*request.trainer, *(trainer or {}).items()]):
+        return request.command.fit(request.config, request.flags, request.overrides)
+
+
+def read_request(words: list[str], parser: Parser) -> Request:
+    """Read the configs, and stand in for their release."""
     ours, overrides, from_words = _split(words, parser)
     flags, unknown = parser.parse_known_intermixed_args(ours)
     paths = [*vars(flags).pop("paths", ()), *vars(flags).pop("configs", ())]
@@ -32,14 +56,11 @@ def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
     release = install_release(
         vars(flags).pop("catalyst"), lambda: detect_config(config, vars(flags).get("expdir"))
     )
-    command = importlib.import_module(f"bridge.faces.v{release.generation}.command")
     block = config.data.get("trainer") or {}
     if not isinstance(block, Mapping):
         raise config.error(("trainer",), "`trainer` must be a mapping of the Trainer's arguments")
-    with under_trainer_options(
-        [*copy.deepcopy(block).items(), *from_words, *(trainer or {}).items()]
-    ):
-        return command.fit(config, flags, [*unknown, *overrides])
+    trainer = [*copy.deepcopy(block).items(), *from_words]
+    return Request(config, release, flags, [*unknown, *overrides], trainer)
 
 
 def _split(words: list[str], parser: Parser) -> tuple[list[str], list[str], list[Any]]:
@@ -59,7 +80,6 @@ def _split(words: list[str], parser: Parser) -> tuple[list[str], list[str], list
 
 
 def _parser() -> Parser:
-    """Flags that are not given stay out of the result: each release has its own defaults."""
     parser = Parser(
         "fit",
         usage="CONFIG... [OPTION...] [--path/to/key=VALUE:TYPE...]",
@@ -67,6 +87,11 @@ def _parser() -> Parser:
         "--stages/optimizer_params/lr=0.1:float sets a value; --name=VALUE:TYPE sets `args.name`. "
         "Catalyst 22 takes no overrides, and of its own flags only the cuDNN ones.",
     )
+    return add_flags(parser)
+
+
+def add_flags(parser: Parser) -> Parser:
+    """Flags that are not given stay out of the result: each release has its own defaults."""
     parser.argument_default = argparse.SUPPRESS
     parser.add_argument("paths", nargs="*", metavar="CONFIG", help="a .yml, .yaml or .json file")
     parser.add_argument(

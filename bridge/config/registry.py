@@ -73,6 +73,11 @@ class BaseRegistry(MutableMapping[str, Any]):
         self._run_late_adds()
         return list({**self._built_ins(), **self._factories})
 
+    def added(self) -> list[str]:
+        """The names that are not built in."""
+        self._run_late_adds()
+        return list(self._factories)
+
     def _missing(self, name: str) -> Any:
         raise RegistryError(
             f"nothing is registered as `{name}`", fix=suggest(name, self.all()), component=name

@@ -3,7 +3,8 @@
 import signal
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 from lightning.pytorch import Callback, LightningModule, Trainer
@@ -16,6 +17,9 @@ from bridge.runtime.stage import Stage
 from bridge.runtime.trainer import build_trainer, quiet_lightning
 from bridge.utils.ranks import own_share
 
+Supply = Callable[[Stage], tuple[Trainer, StageModule]]
+
+_supply: ContextVar[Supply | None] = ContextVar("supply_of_trainers", default=None)
 _capturing = ContextVar("capturing_a_stage", default=False)
 _wrapped: weakref.WeakValueDictionary[int, Stage] = weakref.WeakValueDictionary()
 
@@ -53,11 +57,26 @@ def run_stage(stage: Stage) -> None:
     raise original
 
 
-def _run_under_own_trainer(stage: Stage) -> None:
+@contextmanager
+def supplying_trainers(supply: Supply) -> Iterator[None]:
+    """Have a function bring the Trainer and the module of each stage that starts."""
+    token = _supply.set(supply)
+    try:
+        yield
+    finally:
+        _supply.reset(token)
+
+
+def _own_trainer(stage: Stage) -> tuple[Trainer, StageModule]:
     options = current_trainer_options()
     splits = stage.scaling.splits_batches(options)
     trainer = build_trainer(stage, options, splits)
-    module = StageModule(stage, epochs_from_trainer="max_epochs" in options, splits_batches=splits)
+    has_epochs = "max_epochs" in options
+    return trainer, StageModule(stage, epochs_from_trainer=has_epochs, splits_batches=splits)
+
+
+def _run_under_own_trainer(stage: Stage) -> None:
+    trainer, module = (_supply.get() or _own_trainer)(stage)
     try:
         if stage.trains:
             trainer.fit(module)

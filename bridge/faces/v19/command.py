@@ -23,7 +23,8 @@ from bridge.utils.devices import prepare_cudnn
 from bridge.utils.seeding import set_global_seed
 
 
-def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
+def settle(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
+    """Write the flags and overrides into the config, and return all of its `args`."""
     configured = dict(config.data.get("args") or {})
     flag_rules.refuse_foreign(vars(flags))
     settings = dict(quirks().flag_defaults) | vars(flags)
@@ -32,6 +33,11 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
     _check_shape(config)
     flag_rules.warn_of_idle(configured | _overridden_args(overrides), vars(flags), args)
     flag_rules.pass_on_devices(config.data, args)
+    return args
+
+
+def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
+    args = settle(config, flags, overrides)
     set_global_seed(args.seed)
     prepare_cudnn(getattr(args, "deterministic", None), getattr(args, "benchmark", None))
     with _locating_errors(config):

@@ -29,7 +29,7 @@ _LATER_SPELLINGS = {"ddp": "distributed", "fp16": "amp"}
 
 
 def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
-    args = _settle(config, flags, overrides)
+    args = settle(config, flags, overrides)
     set_global_seed(args.seed)
     prepare_cudnn(getattr(args, "deterministic", None), getattr(args, "benchmark", None))
     with v19._locating_errors(config):
@@ -49,7 +49,7 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
     return runner
 
 
-def _settle(
+def settle(
     config: Config, flags: argparse.Namespace, overrides: Sequence[str]
 ) -> argparse.Namespace:
     """Write the flags and overrides into the config, and return all of its `args`."""
@@ -97,8 +97,8 @@ def prepare_config_api_components(expdir: Any, config: Any) -> tuple[Any, Any, A
     package, own = import_module(expdir), copy.deepcopy(config)
     experiment_params = own.get("experiment_params") or {}
     runner_params = own.get("runner_params") or {}
-    experiment = _class_of("Experiment", package, experiment_params, registry.EXPERIMENTS)
-    runner = _class_of("Runner", package, runner_params, registry.RUNNERS)
+    experiment = class_of("Experiment", package, experiment_params, registry.EXPERIMENTS)
+    runner = class_of("Runner", package, runner_params, registry.RUNNERS)
     return (
         experiment(own),
         call(runner, getattr(runner, "__name__", "Runner"), (), runner_params),
@@ -106,7 +106,7 @@ def prepare_config_api_components(expdir: Any, config: Any) -> tuple[Any, Any, A
     )
 
 
-def _class_of(kind: str, package: Any, params: dict[str, Any], names: registry.Registry) -> Any:
+def class_of(kind: str, package: Any, params: dict[str, Any], names: registry.Registry) -> Any:
     exported, named = getattr(package, kind, None), params.pop(kind.lower(), None)
     key = f"{kind.lower()}_params.{kind.lower()}"
     if exported is None and named is None:
@@ -124,7 +124,7 @@ def _class_of(kind: str, package: Any, params: dict[str, Any], names: registry.R
 def import_experiment_and_runner(expdir: Any) -> tuple[Any, Any]:
     """What an experiment folder exports; the `Experiment` may be None."""
     package = import_module(expdir)
-    return getattr(package, "Experiment", None), _class_of("Runner", package, {}, registry.RUNNERS)
+    return getattr(package, "Experiment", None), class_of("Runner", package, {}, registry.RUNNERS)
 
 
 def parse_config_args(

@@ -25,7 +25,7 @@ _FOREIGN_FLAGS = {
 
 
 def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
-    args = _settle(config, _own_flags(vars(flags)), overrides)
+    args = settle(config, flags, overrides)
     set_global_seed(args["seed"])
     prepare_cudnn(args.get("deterministic"), args.get("benchmark"))
     if os.getcwd() not in map(os.path.abspath, sys.path):
@@ -55,8 +55,11 @@ def _own_flags(given: Mapping[str, Any]) -> dict[str, Any]:
     return flags
 
 
-def _settle(config: Config, flags: dict[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+def settle(
+    config: Config, given_flags: argparse.Namespace, overrides: Sequence[str]
+) -> dict[str, Any]:
     """The config's `args`. The defaults of a few flags are written there too, and beat it."""
+    flags = _own_flags(vars(given_flags))
     _check_shape(config)
     switches = ("apex", "amp", "fp16", "ddp")
     defaults = {"seed": 42, **{it: os.getenv(f"USE_{it.upper()}") == "1" for it in switches}}

@@ -17,15 +17,20 @@ from bridge.runtime.unused import checking_every_stage
 from bridge.utils.devices import prepare_cudnn
 
 
-def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
-    """Nothing is seeded before the config is built, so it must seed for itself."""
-    given = vars(flags).copy()
-    prepare_cudnn(given.pop("deterministic", None), given.pop("benchmark", None))
-    if checks := bool(given.pop("check", False)):
+def settle(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> None:
+    """No flag reaches the config."""
+    given = vars(flags).keys() - {"deterministic", "benchmark", "check"}
+    if vars(flags).get("check"):
         notify("--check only reports unused parameters; in Catalyst 22 `check: true` cuts a run")
-    if ignored := [*(f"--{name.replace('_', '-')}" for name in given), *overrides]:
+    if ignored := [*(f"--{it.replace('_', '-')}" for it in vars(flags) if it in given), *overrides]:
         notify(f"ignoring {' '.join(ignored)}, as Catalyst 22 did; merge a second config instead")
     _check_shape(config)
+
+
+def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
+    """Nothing is seeded before the config is built, so it must seed for itself."""
+    settle(config, flags, overrides)
+    prepare_cudnn(vars(flags).get("deterministic"), vars(flags).get("benchmark"))
     if os.getcwd() not in map(os.path.abspath, sys.path):
         sys.path.insert(0, os.getcwd())
     built = TreeBuilder(REGISTRY, variables={}, locate=config.locate).build(config.data)
@@ -34,7 +39,7 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
         raise config.error(("runner",), "`runner` builds nothing", fix="give it a `_target_`")
     calls = [_prepare(config, runner, *entry) for entry in enumerate(built["run"])]
     for method, arguments in calls:
-        with checking_every_stage(checks):
+        with checking_every_stage(bool(vars(flags).get("check"))):
             result = method(**arguments)
         if inspect.isgenerator(result):
             notify(f"`_call_: {method.__name__}` predicts nothing, since no one reads its result")

@@ -1,0 +1,140 @@
+"""The stage files of a migrated project, put together as the config that a release runs."""
+
+import copy
+import importlib
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from bridge.compat.releases import Release
+from bridge.config.calling import call
+from bridge.config.class_paths import TARGET, from_class_paths
+from bridge.config.targets import TreeBuilder, locate
+from bridge.errors import ConfigError
+from bridge.utils.devices import prepare_cudnn
+from bridge.utils.seeding import set_global_seed
+
+NAME_KEYS = {
+    "network": "model",
+    "criterion": "criterion",
+    "optimizer": "optimizer",
+    "scheduler": "scheduler",
+    "callbacks": "callback",
+}
+"""In 19.x and 20.x, the key that names a section's component. Its registry is named after it."""
+
+SECTIONS = {
+    "criterion": "criterion_params",
+    "optimizer": "optimizer_params",
+    "scheduler": "scheduler_params",
+    "loaders": "data_params",
+    "callbacks": "callbacks_params",
+}
+
+
+@dataclass(frozen=True)
+class StageFile:
+    name: str
+    epochs: int | None
+    seed: int | None
+    whole_run: Mapping[str, Any]
+    """What holds for all stages, and so stands only in the first file."""
+    sections: Mapping[str, Any]
+
+
+def run_stage_files(release: Release, files: list[StageFile], prepare: Callable[[], None]) -> None:
+    """`prepare` imports the project, which the release did once it had seeded."""
+    first, *later = files
+    for file in later:
+        given = [key for key, it in file.whole_run.items() if it is not None]
+        if given or file.seed not in (None, first.seed):
+            problem = f"`{[*given, 'seed_everything'][0]}` of the stage `{file.name}` is not read"
+            raise ConfigError(problem, fix="set it in the first stage's file, for all stages")
+    config = OrderedDict(copy.deepcopy(first.whole_run["shared"] or {}))
+    if release.generation < 22:
+        args = config["args"] = {"seed": 42, **(config.get("args") or {})}
+        args["seed"] = args["seed"] if first.seed is None else first.seed
+        set_global_seed(args["seed"])
+        prepare_cudnn(args.get("deterministic"), args.get("benchmark"))
+    prepare()
+    run = {21: _run_config_runner, 22: _run_calls}.get(release.generation, _run_experiment)
+    run(release, config, files)
+
+
+def _run_experiment(release: Release, config: dict[str, Any], files: list[StageFile]) -> None:
+    registries = importlib.import_module(f"bridge.faces.v{release.generation}.registry")
+
+    def restored(section: str, node: Any) -> Any:
+        if (key := NAME_KEYS.get(section)) is None:
+            return node or {}
+        registry = getattr(registries, f"{key.upper()}S")
+
+        def register(path: str) -> str:
+            if path not in registry:
+                registry.add(locate(path), name=path)
+            return path
+
+        return from_class_paths(node or {}, key, register)
+
+    whole_run, stages = files[0].whole_run, OrderedDict()
+    for file in files:
+        stage = stages[file.name] = copy.deepcopy(file.sections["settings"] or {})
+        stage |= {old: restored(new, file.sections[new]) for new, old in SECTIONS.items()}
+        stage["state_params"] = {**stage.get("state_params", {}), **_epochs_of(file)}
+    # Experiments that read their config look for shared settings above the stages.
+    shared = {it: _common([each[it] for each in stages.values()]) for it in SECTIONS.values()}
+    shared["state_params"] = _common([it["state_params"] for it in stages.values()])
+    config |= {"model_params": restored("network", whole_run["network"]), "stages": shared | stages}
+    experiment = locate(whole_run["experiment"]["class_path"])(config)
+    check = {"check": bool(config["args"].get("check"))} if release.generation == 19 else {}
+    _build_runner(whole_run["runner"]).run_experiment(experiment, **check)
+
+
+def _run_config_runner(_: Release, config: dict[str, Any], files: list[StageFile]) -> None:
+    whole_run = files[0].whole_run
+    config["stages"] = {file.name: _arguments_of(file) | _epochs_of(file) for file in files}
+    if whole_run["network"] is not None:
+        config["model"] = whole_run["network"]
+    config = from_class_paths(config, TARGET)
+    runner = whole_run["runner"]
+    config["runner"] = from_class_paths(runner.get("init_args") or {}, TARGET)
+    _build_runner({**runner, "init_args": {**config["runner"], "config": config}}).run()
+
+
+def _run_calls(_: Release, config: dict[str, Any], files: list[StageFile]) -> None:
+    from bridge.faces.v22.registry import REGISTRY
+
+    # Where `shared` holds these keys, it says at which point they were built.
+    config["runner"] = files[0].whole_run["runner"]
+    config["run"] = [
+        _arguments_of(it) | (_epochs_of(it) if it.sections["settings"]["_call_"] == "train" else {})
+        for it in files
+    ]
+    built = TreeBuilder(REGISTRY, variables={}).build(from_class_paths(config, TARGET))
+    for arguments in built["run"]:
+        name = arguments.pop("_call_")
+        call(getattr(built["runner"], name), name, (), arguments)
+
+
+def _arguments_of(file: StageFile) -> dict[str, Any]:
+    given = {key: it for key, it in file.sections.items() if key != "settings" and it is not None}
+    return {**(file.sections["settings"] or {}), **given}
+
+
+def _epochs_of(file: StageFile) -> dict[str, int]:
+    return {} if file.epochs in (None, -1) else {"num_epochs": file.epochs or 0}
+
+
+def _build_runner(node: Mapping[str, Any]) -> Any:
+    return call(locate(node["class_path"]), node["class_path"], (), node.get("init_args") or {})
+
+
+def _common(sections: list[Mapping[Any, Any]]) -> dict[Any, Any]:
+    """The entries that all have. Callbacks run in order, so it stops at the first that differs."""
+    common = {}
+    for entries in zip(*(section.items() for section in sections), strict=False):
+        if any(entry != entries[0] for entry in entries):
+            break
+        common[entries[0][0]] = copy.deepcopy(entries[0][1])
+    return common

@@ -1,0 +1,140 @@
+"""SAFE TO DELETE: all this only repeats Catalyst's habits, so that old and new runs compare.
+
+Remove it, and each line that says `quirks`, once you no longer compare. Training is as
+good without it, but takes another random path, and `bridge verify` then differs.
+"""
+
+import os
+import random
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import EarlyStopping
+
+
+def seed(number: int) -> None:
+    random.seed(number)
+    np.random.seed(number)
+    torch.manual_seed(number)
+
+
+class Reseed(Callback):
+    """Seed again as each loader starts, with a base + `offset` + the epochs done so far.
+
+    Args:
+        offset: Added to the base.
+        seed: The base; by default it is `seed_everything`.
+        after: The last checkpoint of the stage before, whose epochs count too.
+        skipped: Epochs that Catalyst counted between two stages.
+        stop_repeats_epoch: An epoch that stops early is not counted.
+    """
+
+    def __init__(
+        self,
+        offset: int,
+        seed: int | None = None,
+        after: str | None = None,
+        skipped: int = 0,
+        stop_repeats_epoch: bool = False,
+    ) -> None:
+        self.base = int(os.environ["PL_GLOBAL_SEED"]) if seed is None else seed
+        self.offset, self.stop_repeats_epoch = offset, stop_repeats_epoch
+        self.epochs_done = 0
+        if after is not None:
+            earlier = torch.load(after, map_location="cpu", weights_only=True)
+            self.epochs_done = earlier["epochs_done"] + skipped
+
+    def reseed(self) -> None:
+        seed(self.base + self.offset + self.epochs_done)
+
+    # Lightning starts a loader before that loader's own hooks, so these come earlier.
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self.is_first_epoch = True
+        self.reseed()
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not self.is_first_epoch:
+            self.reseed()
+        self.is_first_epoch = False
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        if trainer.is_last_batch:
+            self.reseed()
+
+    def on_validation_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        if batch_idx + 1 == trainer.num_val_batches[dataloader_idx]:
+            self.reseed()
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.epochs_done += 1
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        is_repeated = self.stop_repeats_epoch and trainer.should_stop
+        checkpoint["epochs_done"] = self.epochs_done - is_repeated
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        if trainer.state.fn == "fit":
+            self.epochs_done = checkpoint.get("epochs_done", self.epochs_done)
+            self.reseed()
+
+
+def reseed_for_data(trainer: Any, by_epoch: bool = False) -> None:
+    """Catalyst seeded again before it built the datasets."""
+    for callback in trainer.callbacks:
+        if isinstance(callback, Reseed):
+            seed(callback.base + by_epoch * callback.epochs_done)
+
+
+def seed_worker(worker: int, offset: int = 0) -> None:
+    """Catalyst gave a worker the same seed in every epoch, and so the same augmentations."""
+    seed(int(os.environ["PL_GLOBAL_SEED"]) + offset + worker)
+
+
+def keep_worker_seed(worker: int) -> None:
+    """PyTorch's own seed, which Lightning would replace."""
+
+
+class StepSchedulerInValidation(Callback):
+    """Catalyst 19 stepped a batch scheduler on validation batches too."""
+
+    def on_validation_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        trainer.lr_scheduler_configs[0].scheduler.step()
+
+
+class FirstEpochIsBad(EarlyStopping):
+    """Catalyst counted the first epoch as one without progress. Use `EarlyStopping`."""
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        super().on_train_epoch_end(trainer, pl_module)
+        if trainer.current_epoch == 0:
+            self.wait_count = 1
+            trainer.should_stop |= self.patience <= 1
+
+
+class TiesAreProgress(EarlyStopping):
+    """Catalyst counted an equal score as progress. Use `EarlyStopping`."""
+
+    @property
+    def monitor_op(self) -> Callable[..., Any]:
+        return torch.le if self.mode == "min" else torch.ge
+
+    def __init__(self, monitor: str, mode: str, patience: int, min_delta: float) -> None:
+        super().__init__(monitor, patience=patience, mode=mode, check_finite=False)
+        self.min_delta = min_delta if mode == "max" else -min_delta
+        self.best_score = torch.tensor(torch.inf if mode == "min" else -torch.inf)
