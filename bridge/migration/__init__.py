@@ -1,0 +1,1 @@
+"""Writes a Catalyst config project out as a Lightning project."""

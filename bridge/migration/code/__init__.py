@@ -1,0 +1,8 @@
+"""Carries the user's own code and data over to the new project, with Catalyst edited out."""
+
+from bridge.migration.code.copying import CopiedCode, copy_code
+from bridge.migration.code.layout import own_file
+from bridge.migration.code.tidying import tidy
+from bridge.migration.code.uses import CompatUse
+
+__all__ = ["CompatUse", "CopiedCode", "copy_code", "own_file", "tidy"]

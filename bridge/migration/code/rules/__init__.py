@@ -1,0 +1,1 @@
+"""One rewrite to a file: `edits` finds with `ast`, and returns narrow changes to the text."""

@@ -1,0 +1,41 @@
+"""Makes plain classes of those that the new project needs only for their own methods."""
+
+import ast
+import re
+from collections.abc import Collection, Iterator
+
+from bridge.migration.code import served
+from bridge.migration.code.modules import find_chain
+from bridge.migration.code.project import Project
+from bridge.migration.code.removal import remove_items
+from bridge.migration.code.source import Edit, Source
+
+
+def edits(project: Project, source: Source, detached: Collection[type]) -> Iterator[Edit]:
+    """A class is plain only if its own ancestors are, so those lose their bases too."""
+    names = {
+        ancestor.__qualname__.replace(".<locals>", "")
+        for each in detached
+        for ancestor in each.__mro__
+        if any(it.file == source.path for it in find_chain(ancestor.__module__)[-1:])
+    }
+    for node in source.nodes:
+        if isinstance(node, ast.ClassDef) and _qualified_name(source, node) in names:
+            doomed = [it for it in node.bases if served.is_catalyst(project.meaning(source, it))]
+            yield from _remove_bases(source, node, doomed)
+
+
+def _remove_bases(source: Source, node: ast.ClassDef, doomed: list[ast.expr]) -> Iterator[Edit]:
+    items = [*node.bases, *node.keywords]
+    if doomed and len(doomed) == len(items):
+        opening = source.text.index("(", source.start(node))
+        closing = re.compile(r"[\s,]*\)").match(source.text, source.end(items[-1]))
+        if closing and "#" not in source.text[opening : closing.end()]:
+            yield Edit(opening, closing.end())
+            return
+    yield from remove_items(source, items, doomed)
+
+
+def _qualified_name(source: Source, node: ast.ClassDef) -> str:
+    outer = (it for it in source.ancestors(node) if isinstance(it, ast.ClassDef | ast.FunctionDef))
+    return ".".join(reversed([node.name, *(it.name for it in outer)]))
