@@ -1,0 +1,109 @@
+"""`bridge verify`: run a legacy project and its migration, and compare how they train."""
+
+import argparse
+import importlib.util
+import math
+import shlex
+import tempfile
+from pathlib import Path
+
+from bridge.cli import fit
+from bridge.cli.options import Parser, take_value
+from bridge.config.config import Config
+from bridge.config.overrides import parse_override
+from bridge.errors import BridgeError
+from bridge.verification.projects import Project, migrated_project, settings_in
+
+SUMMARY = "show that a migrated project trains as the legacy one does"
+
+_EPOCHS, _BATCHES = 3, 4
+
+
+def main(words: list[str]) -> int:
+    """Returns 0 if the two train the same, and 1 if they do not."""
+    parser = _parser()
+    own, for_fit = _split(words)
+    legacy = _legacy_project(for_fit, parser)
+    if not own.against:
+        parser.error("--against is not given")
+    migrated = migrated_project(Path(own.against))
+    if importlib.util.find_spec("jsonargparse") is None:
+        raise BridgeError(
+            "a migrated project runs on LightningCLI, which needs jsonargparse[signatures]",
+            fix="install the extra `migrate`: pip install 'catalyst-lightning-bridge[migrate]'",
+        )
+    if own.traces and Path(own.traces).is_file():
+        parser.error(f"--traces names the file `{own.traces}`, not a folder")
+    return _verify(legacy, migrated, own.full, own.traces)
+
+
+def _verify(legacy: Project, migrated: Project, full: bool, traces: str | None) -> int:
+    from bridge.verification import comparison, report, running
+    from bridge.verification.trace import Extent
+
+    # Lightning steps at an epoch's end, even in the middle of accumulating.
+    period = math.lcm(legacy.accumulation(), migrated.accumulation())
+    extent = None if full else Extent(_EPOCHS, math.ceil(_BATCHES / period) * period)
+    part = f"up to {extent.epochs} epochs of {extent.batches} batches" if extent else "all"
+    print(f"Running both projects: {part} of each stage.", flush=True)
+    old, new = running.run_both(legacy, migrated, extent)
+    result = comparison.compare(old, new)
+    if not any(check.count for check in result.checks):
+        raise running.FailedRunError("nothing was compared: neither project ran a model on a batch")
+    print(f"\n{report.table(result)}\n")
+    for note in result.notes:
+        print(f"note: {note}")
+    print(report.verdict(result))
+    folder = Path(traces or tempfile.mkdtemp(prefix="bridge-verify-"))
+    report.write_boards(folder, old, new)
+    print(f"Both traces: tensorboard --logdir {shlex.quote(str(folder))}")
+    return int(result.first_failed is not None)
+
+
+def _split(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Our own options, and the words for `fit` exactly as they were given."""
+    own, others, rest = argparse.Namespace(against=None, traces=None, full=False), [], list(words)
+    while rest:
+        word = rest.pop(0)
+        if word == "--full":
+            own.full = True
+        elif word.partition("=")[0] in ("--against", "--traces"):
+            name, value = take_value(word, rest)
+            setattr(own, name.removeprefix("--"), value)
+        else:
+            others.append(word)
+    return own, others
+
+
+def _legacy_project(words: list[str], parser: Parser) -> Project:
+    ours, overrides, trainer = fit._split(words, parser)
+    parsed, unknown = parser.parse_known_intermixed_args(ours)
+    flags = vars(parsed)
+    if shortened := flags.keys() & {"against", "traces", "full"}:
+        parser.error(f"write --{shortened.pop()} in full")
+    if unknown:  # Catalyst 22 would ignore a misspelt --full
+        parser.error(f"unknown flag `{unknown[0]}`")
+    paths = [*flags.pop("paths", ()), *flags.pop("configs", ())]
+    if not paths:
+        parser.error("no config is given")
+    config = Config(paths)
+    typed = [parse_override(it) for it in overrides if ":" in it]
+    given = [config.data, flags, dict(trainer), *({it.path[-1]: it.value} for it in typed)]
+    command = ["-m", "bridge", "fit", *words, "--trainer.devices=1", "--trainer.num_nodes=1"]
+    return Project("legacy", Path.cwd(), command, config.paths, list(settings_in(given)))
+
+
+def _parser() -> Parser:
+    parser = fit._parser()
+    parser.prog = "bridge verify"
+    parser.usage = "%(prog)s CONFIG... [the flags of fit] --against DIR [--full] [--traces DIR]"
+    parser.description = (
+        "Run a Catalyst project and its migration in scratch folders, and compare their weights, "
+        "losses, learning rates and metrics. Give the configs and flags that `migrate` got."
+    )
+    parser.add_argument("--against", metavar="DIR", help="the migrated project")
+    parser.add_argument("--full", action="store_true", help="run every batch of every epoch")
+    parser.add_argument(
+        "--traces", metavar="DIR", help="for the two TensorBoard runs; by default a temporary one"
+    )
+    return parser

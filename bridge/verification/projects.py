@@ -1,0 +1,144 @@
+"""The two projects: how each is started, and what it needs in a scratch folder."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from bridge.config.reading import read_text
+from bridge.errors import BridgeError
+from bridge.verification.mirror import Mirror
+
+_LOG_KEYS = {
+    "logdir",
+    "baselogdir",
+    "log_dir",
+    "dirpath",
+    "save_dir",
+    "default_root_dir",
+    "out_dir",
+}
+_ACCUMULATION_KEYS = {"accumulation_steps", "accumulate_grad_batches"}
+_LIGHTNINGS_FOLDERS = ("lightning_logs", "checkpoints")
+_PATH_IN_WORD = re.compile(r"(--[^=]+=)?(.*?)(:str)?", re.DOTALL)
+
+Setting = tuple[str, Any]
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    folder: Path
+    """The working folder, absolute."""
+
+    command: list[str]
+    """What follows `python`."""
+
+    configs: list[Path]
+    settings: list[Setting]
+    """Each value of its configs and flags, with the key that it stands under."""
+
+    def accumulation(self) -> int:
+        """A number of batches after which no optimizer is in the middle of accumulating."""
+        counts = (str(it) for key, it in self.settings if key in _ACCUMULATION_KEYS)
+        return math.lcm(*(int(it) or 1 for it in counts if it.isdecimal()))
+
+
+def settings_in(value: Any, key: str = "") -> Iterator[Setting]:
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from settings_in(item, re.split(r"[./]", str(name))[-1])
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from settings_in(item, key)
+    else:
+        yield key, value
+
+
+def migrated_project(given: Path) -> Project:
+    folder, fix = given.resolve(), "name the folder that `bridge migrate --out` wrote"
+    if not (folder / "main.py").is_file():
+        problem = "has no main.py" if folder.is_dir() else "is not a folder"
+        raise BridgeError(f"`{given}` {problem}", fix=fix)
+    stages, single = sorted(folder.glob("stages/*.yaml")), folder / "config.yaml"
+    if not (stages or single.is_file()):
+        raise BridgeError(f"`{given}` has neither config.yaml nor stages/*.yaml", fix=fix)
+    command = ["main.py"] if stages else ["main.py", "fit", "--config", single.name]
+    configs = stages or [single]
+    return Project("migrated", folder, command, configs, [*settings_in([*map(_load, configs)])])
+
+
+def _load(path: Path) -> Any:
+    """Only for the paths in it; what else it may hold is for LightningCLI to say."""
+    try:
+        return yaml.load(read_text(path), yaml.BaseLoader)
+    except yaml.YAMLError as error:
+        raise BridgeError(f"this is not valid YAML: {error}", where=path) from None
+
+
+def move_to(mirror: Mirror, project: Project) -> Project:
+    """The project in a mirror, with empty log folders but for the files that it starts from."""
+    texts = [(key, it) for key, it in project.settings if isinstance(it, str) and it]
+    named = [(key, _locate(it, project.folder)) for key, it in texts]
+    logs = [path for key, path in named if key in _LOG_KEYS]
+    configs = [_locate(str(path), project.folder) for path in project.configs]
+    needed = [project.folder, *configs, *(path for key, path in named if key == "expdir")]
+    emptied = [project.folder / _LIGHTNINGS_FOLDERS[0]]
+    for folder in logs:
+        is_shared = any(path.is_relative_to(folder) for path in needed)
+        emptied += [folder / name for name in _LIGHTNINGS_FOLDERS] if is_shared else [folder]
+    for folder in emptied:
+        mirror.leave_out(folder)
+    mirror.copy_small_files(project.folder)
+    for path in _starting_files(named, emptied):
+        mirror.copy_in(path)
+
+    def redirect(text: str) -> str:
+        path = _locate(text, project.folder)
+        is_moved = path in configs or any(map(path.is_relative_to, logs))
+        return str(mirror.place(path)) if is_moved and _is_absolute(text) else text
+
+    for path in configs:
+        text = read_text(path)
+        if (redirected := _replace_scalars(text, redirect)) != text:
+            mirror.copy_in(path)
+            mirror.place(path).write_text(redirected, encoding="utf-8")
+    words = (_PATH_IN_WORD.fullmatch(word) for word in project.command)
+    command = [f"{it[1] or ''}{redirect(it[2])}{it[3] or ''}" for it in words if it]
+    return replace(project, folder=mirror.place(project.folder), command=command)
+
+
+def _is_absolute(text: str) -> bool:
+    return os.path.isabs(os.path.expanduser(text))
+
+
+def _locate(text: str, folder: Path) -> Path:
+    return Path(os.path.normpath(folder / os.path.expanduser(text)))
+
+
+def _starting_files(named: list[tuple[str, Path]], emptied: list[Path]) -> set[Path]:
+    """What a setting names in a log folder, and what `autoresume` and its kin look for there."""
+    wanted = {path for _, path in named}
+    if any("resume" in key for key, _ in named):
+        folders = [*emptied, *(path for key, path in named if key == "resume_dir")]
+        for folder in [*folders, *(it / "checkpoints" for it in folders)]:
+            wanted.update(folder.glob("*best*.pth"), folder.glob("*last*.pth"))
+            wanted.update(folder / path.name for key, path in named if key == "resume")
+    return {it for it in wanted if any(map(it.is_relative_to, emptied)) and os.path.isfile(it)}
+
+
+def _replace_scalars(text: str, change: Callable[[str], str]) -> str:
+    """Edit YAML or JSON in place, so that an error still names the right line."""
+    tokens = yaml.scan(text.replace("\t", " "))  # JSON may be indented by tabs
+    for token in reversed([it for it in tokens if isinstance(it, yaml.ScalarToken)]):
+        if (new := change(token.value)) != token.value:
+            start, end = token.start_mark.index, token.end_mark.index
+            ending = "\n" if text[end - 1] == "\n" else ""
+            text = text[:start] + json.dumps(new, ensure_ascii=False) + ending + text[end:]
+    return text
