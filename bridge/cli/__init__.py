@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import bridge
-from bridge.cli import fit, run
+from bridge.cli import fit, run, verify
 from bridge.errors import BridgeError
 from bridge.notices import printing_notices
 
-_COMMANDS = {"fit": fit, "run": run}
+_COMMANDS = {"fit": fit, "run": run, "verify": verify}
 _INTERRUPTED = 130
 
 
@@ -21,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     command = _COMMANDS[_parser().parse_args(words[:1]).command]
     try:
         with printing_notices():
-            command.main(words[1:])
+            status = command.main(words[1:])
     except BridgeError as error:
         error.where = error.where or _users_line(error)
         print(f"bridge: error: {error}", file=sys.stderr)
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interrupt:
         print(f"bridge: interrupted. {interrupt}".strip(), file=sys.stderr)
         return _INTERRUPTED
-    return 0
+    return status if command is verify else 0
 
 
 def _parser() -> argparse.ArgumentParser:
