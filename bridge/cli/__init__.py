@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import bridge
-from bridge.cli import fit, run, verify
+from bridge.cli import fit, migrate, run, verify
 from bridge.errors import BridgeError
 from bridge.notices import printing_notices
 
-_COMMANDS = {"fit": fit, "run": run, "verify": verify}
+_COMMANDS = {"fit": fit, "run": run, "migrate": migrate, "verify": verify}
 _INTERRUPTED = 130
 
 

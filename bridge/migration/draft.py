@@ -29,6 +29,8 @@ class StageDraft:
     name: str
     yaml: dict[str, Any]
     command: str = "fit"
+    features: dict[str, Any] = field(default_factory=dict)
+    """What its generated module has."""
 
 
 @dataclass

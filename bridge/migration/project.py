@@ -86,7 +86,7 @@ def open_project(release: Release, config: Config, trainer: dict[str, Any]) -> P
     if release.generation > 20 and os.getcwd() not in map(os.path.abspath, sys.path):
         sys.path.append(os.getcwd())
     if release.generation < 21 or project.args.get("expdir") is not None:
-        project.expdir = v19._find_expdir(config, project.args.get("expdir")).absolute()
+        project.expdir = v19.find_expdir(config, project.args.get("expdir")).absolute()
         project.package = import_module(project.expdir).__name__
     {21: _read_stages, 22: _read_calls}.get(release.generation, _read_experiment)(project)
     if not project.stages:

@@ -31,7 +31,7 @@ def settle(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) 
     given = argparse.Namespace(configs=list(map(str, config.paths)), **settings)
     _, args = _settle(config, given, overrides)
     _check_shape(config)
-    flag_rules.warn_of_idle(configured | _overridden_args(overrides), vars(flags), args)
+    flag_rules.warn_of_idle(configured | overridden_args(overrides), vars(flags), args)
     flag_rules.pass_on_devices(config.data, args)
     return args
 
@@ -40,8 +40,8 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
     args = settle(config, flags, overrides)
     set_global_seed(args.seed)
     prepare_cudnn(getattr(args, "deterministic", None), getattr(args, "benchmark", None))
-    with _locating_errors(config):
-        expdir = _find_expdir(config, getattr(args, "expdir", None))
+    with locating_errors(config):
+        expdir = find_expdir(config, getattr(args, "expdir", None))
         experiment_class, runner_class = import_experiment_and_runner(expdir)
         experiment, runner = experiment_class(config.data), _build_runner(runner_class, config.data)
         if type(experiment).__init__ is ConfigExperiment.__init__:
@@ -116,7 +116,7 @@ def _settle(
     return data, args
 
 
-def _overridden_args(overrides: Sequence[str]) -> dict[str, Any]:
+def overridden_args(overrides: Sequence[str]) -> dict[str, Any]:
     parsed = map(parse_override, overrides)
     return {it.path[1]: it.value for it in parsed if len(it.path) == 2 and it.path[0] == "args"}
 
@@ -133,7 +133,7 @@ def _check_shape(config: Config) -> None:
                 raise config.error((*path, key), f"`{key}` must be a mapping, not {value!r}")
 
 
-def _find_expdir(config: Config, expdir: Any) -> Path:
+def find_expdir(config: Config, expdir: Any) -> Path:
     if expdir is None:
         raise config.error(
             ("args",), "no expdir is given", fix="set `args.expdir`, or pass --expdir"
@@ -148,7 +148,7 @@ def _find_expdir(config: Config, expdir: Any) -> Path:
 
 
 @contextlib.contextmanager
-def _locating_errors(config: Config) -> Iterator[None]:
+def locating_errors(config: Config) -> Iterator[None]:
     """Experiments build from plain dicts, so the line of a mistake is looked up afterwards."""
     try:
         yield

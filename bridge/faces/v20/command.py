@@ -32,8 +32,8 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
     args = settle(config, flags, overrides)
     set_global_seed(args.seed)
     prepare_cudnn(getattr(args, "deterministic", None), getattr(args, "benchmark", None))
-    with v19._locating_errors(config):
-        expdir = v19._find_expdir(config, getattr(args, "expdir", None))
+    with v19.locating_errors(config):
+        expdir = v19.find_expdir(config, getattr(args, "expdir", None))
         experiment, runner, _ = prepare_config_api_components(expdir, config.data)
         if type(experiment).__init__ is ConfigExperiment.__init__:
             sections = [*experiment.STAGE_KEYWORDS, *ConfigExperiment.STAGE_KEYWORDS]
@@ -60,7 +60,7 @@ def settle(
     configured = dict(written) if isinstance(written, Mapping) else {}
     args = _complete(config, start, overrides)
     _check_shape(config)
-    _warn_of_idle_settings(configured | v19._overridden_args(overrides), given, args)
+    _warn_of_idle_settings(configured | v19.overridden_args(overrides), given, args)
     precision = {"apex": args.apex, "amp": args.amp}
     if not (args.apex or "apex" in given or quirks().apex_needs_flag):
         del precision["apex"]

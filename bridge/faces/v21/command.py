@@ -31,8 +31,8 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
     if os.getcwd() not in map(os.path.abspath, sys.path):
         sys.path.append(os.getcwd())
     REGISTRY._vars_dict.clear()
-    with v19._locating_errors(config):
-        expdir = None if args.get("expdir") is None else v19._find_expdir(config, args["expdir"])
+    with v19.locating_errors(config):
+        expdir = None if args.get("expdir") is None else v19.find_expdir(config, args["expdir"])
         runner = scripts.get_config_runner(expdir, config.data)
         if type(runner).__module__.startswith("bridge."):
             _warn_of_unread_keys(config.data["stages"])
@@ -63,7 +63,7 @@ def settle(
     _check_shape(config)
     switches = ("apex", "amp", "fp16", "ddp")
     defaults = {"seed": 42, **{it: os.getenv(f"USE_{it.upper()}") == "1" for it in switches}}
-    configured = {**(config.data.get("args") or {}), **v19._overridden_args(overrides)}
+    configured = {**(config.data.get("args") or {}), **v19.overridden_args(overrides)}
     config.overrides += map(parse_override, overrides)
     given = argparse.Namespace(configs=list(map(str, config.paths)), **defaults | flags)
     scripts.parse_config_args(config=config.data, args=given, unknown_args=overrides)

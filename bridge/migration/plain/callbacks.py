@@ -114,7 +114,9 @@ class CallbackReader:
 
     def _keys(self, arguments: Arguments) -> tuple[str, str]:
         """Those of the predictions and the targets. `input_key` changed sides in 21.x."""
-        names = ("output_key", "input_key") if self._generation < 21 else ("input_key", "target_key")
+        names = (
+            ("output_key", "input_key") if self._generation < 21 else ("input_key", "target_key")
+        )
         return arguments.key(names[0]), arguments.key(names[1])
 
     def _watch(self, arguments: Arguments, metric: Any, minimize: bool) -> Watch:
@@ -167,7 +169,9 @@ class CallbackReader:
         end, keys = arguments.take("suffix", default=""), self._keys(arguments)
         arguments.take("log_on_batch")
         marks = arguments.take("multiplier", default=1) * (100 if self._generation == 19 else 1)
-        self._recipe.accuracies += [Accuracy(f"{start}{k:02d}{end}", k, *keys, marks) for k in depths]
+        self._recipe.accuracies += [
+            Accuracy(f"{start}{k:02d}{end}", k, *keys, marks) for k in depths
+        ]
 
     # Optimization
 

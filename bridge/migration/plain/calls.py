@@ -67,7 +67,9 @@ class _CallsReader:
         if not isinstance(network, Part) or self._network not in (None, network):
             raise NotPlainError("more or less than one model")
         self._network, data = network, Data()
-        loaders.take_loaders(data, given.pop("loaders", None) or {"valid": given.pop("loader", None)})
+        loaders.take_loaders(
+            data, given.pop("loaders", None) or {"valid": given.pop("loader", None)}
+        )
         criterion, scheduler = given.pop("criterion", None), given.pop("scheduler", None)
         runner = self._runner
         recipe = Recipe(
@@ -137,7 +139,13 @@ class _CallsReader:
         for logger in (given.pop("loggers", None) or {}).values():
             if logger.name not in _LIGHTNING_LOGS_TOO:
                 raise NotPlainError(f"the logger `{logger.name}`", "Name one as `trainer.logger`.")
-        read = ("logdir", "valid_loader", "valid_metric", "minimize_valid_metric", "load_best_on_end")
+        read = (
+            "logdir",
+            "valid_loader",
+            "valid_metric",
+            "minimize_valid_metric",
+            "load_best_on_end",
+        )
         for name in given.keys() - {*read, *_ONLY_SHOWN, *_HARDWARE}:
             if given[name]:
                 raise NotPlainError(f"the argument `{name}`")

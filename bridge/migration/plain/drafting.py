@@ -44,7 +44,9 @@ def _check_handover(before: Recipe, recipe: Recipe, project: Project) -> None:
     assert earlier is not None
     needs_best = recipe.starts_from == "best" or (own and own.continues)
     if needs_best and len(before.kept) != 1:
-        raise NotPlainError("a stage that starts from the best epoch, without one ranking before it")
+        raise NotPlainError(
+            "a stage that starts from the best epoch, without one ranking before it"
+        )
     keeps_model = getattr(project.release.quirks, "keeps_model_across_stages", False)
     if own and earlier.accumulation > 1 and (keeps_model or project.generation == 22):
         raise NotPlainError("gradients that accumulate from one stage into the next")
@@ -54,9 +56,14 @@ def _check_handover(before: Recipe, recipe: Recipe, project: Project) -> None:
 
 def _replaces_all_options(own: Optimization, earlier: Optimization) -> bool:
     """Catalyst kept the earlier value of an option that the stage does not write."""
-    options = {*earlier.optimizer.arguments, *(key for it in earlier.layerwise.values() for key in it)}
+    options = {
+        *earlier.optimizer.arguments,
+        *(key for it in earlier.layerwise.values() for key in it),
+    }
     options |= {"weight_decay"} if earlier.has_decay else set()
-    return own.optimizer.factory is earlier.optimizer.factory and options <= {*own.optimizer.arguments}
+    return own.optimizer.factory is earlier.optimizer.factory and options <= {
+        *own.optimizer.arguments
+    }
 
 
 def draft_plain(project: Project, recipes: list[Recipe]) -> Draft:
@@ -69,19 +76,26 @@ def draft_plain(project: Project, recipes: list[Recipe]) -> Draft:
     settings = Settings(recipes, package, project.trainer)
     draft = Draft([])
     for recipe in recipes:
-        content = settings.of(recipe, sources.classes_for(recipe))
-        draft.stages.append(StageDraft(recipe.name, content, "fit" if recipe.optimization else "validate"))
-    paths = {it for stage in draft.stages for key, it in texts_in(stage.yaml) if key[-1] == "class_path"}
+        classes, command = sources.classes_for(recipe), "fit" if recipe.optimization else "validate"
+        content = settings.of(recipe, classes)
+        draft.stages.append(StageDraft(recipe.name, content, command, classes.features))
+    paths = {
+        it for stage in draft.stages for key, it in texts_in(stage.yaml) if key[-1] == "class_path"
+    }
     ours = {it.rpartition(".")[2] for it in paths if it.startswith(f"{package}.")}
     draft.sources = {f"{package}/{name}": text for name, text in sources.files(ours).items()}
     draft.paths = {it for it in (*paths, source_path) if it and not it.startswith(f"{package}.")}
-    draft.detached = [it for kind in (project.experiment, _runner_of(project)) if kind for it in own_classes(kind)]
+    draft.detached = [
+        it for kind in (project.experiment, _runner_of(project)) if kind for it in own_classes(kind)
+    ]
     draft.notes = list(dict.fromkeys(note for it in recipes for note in _notes(project, it)))
     return draft
 
 
 def _runner_of(project: Project) -> Any:
-    return project.runner or project.registry("runner").get(project.config.data["runner"]["_target_"])
+    return project.runner or project.registry("runner").get(
+        project.config.data["runner"]["_target_"]
+    )
 
 
 def _notes(project: Project, recipe: Recipe) -> list[str]:

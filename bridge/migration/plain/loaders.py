@@ -77,7 +77,9 @@ def arrange_loaders(
         if not isinstance(arguments.get("collate_fn"), Part | None):
             raise NotPlainError("a `collate_fn` that the config names by text")
         given = {**(source if isinstance(source, dict) else {"dataset": source}), **arguments}
-        has_order = given.get("sampler") is not None or isinstance(given["dataset"], IterableDataset)
+        has_order = given.get("sampler") is not None or isinstance(
+            given["dataset"], IterableDataset
+        )
         arguments["shuffle"] = is_training_loader(name) and not has_order
         if given.get("batch_sampler") is not None:
             arguments = {k: it for k, it in arguments.items() if k not in _DECIDED_BY_BATCH_SAMPLER}

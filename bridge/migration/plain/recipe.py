@@ -51,7 +51,10 @@ class Watch:
 
     @property
     def monitor(self) -> dict[str, str]:
-        return {"monitor": f"{self.loader}/{self.metric}", "mode": "min" if self.minimize else "max"}
+        return {
+            "monitor": f"{self.loader}/{self.metric}",
+            "mode": "min" if self.minimize else "max",
+        }
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,9 @@ class Settings:
             "network": recipe.network,
             "criterion": criteria.get(None) or {str(key): it for key, it in criteria.items()},
             "loss_weights": weights | {it.name: it.weights for it in recipe.totals},
-            **(self._training(recipe, recipe.optimization, features) if recipe.optimization else {}),
+            **(
+                self._training(recipe, recipe.optimization, features) if recipe.optimization else {}
+            ),
             "weights_from": self._file_before(recipe, recipe.starts_from),
         }
         return describe({key: it for key, it in arguments.items() if it not in (None, {})})
@@ -113,7 +115,9 @@ class Settings:
             }
             arguments = {key: it for key, it in options.items() if it}
             arguments |= {} if seeds.own is None else {"seed": seeds.own}
-            callbacks.append(_entry(f"{self._package}.quirks.Reseed", offset=seeds.offset, **arguments))
+            callbacks.append(
+                _entry(f"{self._package}.quirks.Reseed", offset=seeds.offset, **arguments)
+            )
         return callbacks
 
     def _stop(self, stop: Stop) -> dict[str, Any]:

@@ -84,7 +84,9 @@ class Sources:
             "module.py": without_unused_imports(f"{_MODULE_HEAD}\n\n{helper}{modules}"),
             "data.py": without_unused_imports(f"{head}\n\n{data}"),
         }
-        words = {*"".join(it if it.isalnum() or it == "_" else " " for it in modules + data).split()}
+        words = {
+            *"".join(it if it.isalnum() or it == "_" else " " for it in modules + data).split()
+        }
         for name in _HELPERS:
             if text := with_definitions(template(f"{name}.py"), words - {"seed"} | named_in_yaml):
                 files[f"{name}.py"] = text
@@ -135,11 +137,14 @@ class Sources:
             "loss": f"metrics[{literal(optimization.loss)}]",
             "optimizer_type": "OptimizerCallable" if is_typed else "dict",
             "optimizer": _call("self.make_optimizer", "parameters", is_typed),
-            "parameters": chosen if optimization.layout == "trainable" else "self.model.parameters()",
+            "parameters": chosen
+            if optimization.layout == "trainable"
+            else "self.model.parameters()",
             "groups": any(map(_needs_groups, self._trained)),
             "optimizer_from": any(it.continues for it in self._trained),
             "decoupled": decoupled,
-            "scheduler": bool(schedules) and _call("self.make_scheduler", "optimizer", is_typed_scheduler),
+            "scheduler": bool(schedules)
+            and _call("self.make_scheduler", "optimizer", is_typed_scheduler),
             "scheduler_type": "LRSchedulerCallable" if is_typed_scheduler else "dict",
             "plateau": any(it.watch for it in schedules),
             "one_cycle": ahead is not None,
@@ -169,7 +174,11 @@ class Sources:
         data, seeds = recipe.data, recipe.seeds
         draws = self._anywhere(lambda it: it.data.may_draw)
         builds = self._anywhere(lambda it: any(parts_in(it.data.loaders)))
-        shift = None if data.worker_seed is None or seeds.first is None else data.worker_seed - seeds.first
+        shift = (
+            None
+            if data.worker_seed is None or seeds.first is None
+            else data.worker_seed - seeds.first
+        )
         worker_init = {None: "quirks.keep_worker_seed", 0: "quirks.seed_worker"}
         return {
             **self._loader_features(recipe),
@@ -179,7 +188,9 @@ class Sources:
             "reseed_arguments": "self.trainer" + ", by_epoch=True" * (seeds.data == "by_epoch"),
             "twice": draws and data.builds_twice,
             "holds_arguments": self._anywhere(lambda it: it.data.may_hold_arguments),
-            "arguments": "build(self.hparams.loaders[name])" if builds else "self.hparams.loaders[name]",
+            "arguments": "build(self.hparams.loaders[name])"
+            if builds
+            else "self.hparams.loaders[name]",
             "workers": self._anywhere(
                 lambda it: any(each.get("num_workers") for each in it.data.loaders.values())
             ),

@@ -149,7 +149,9 @@ class _StageReader:
                 return data
             data.datasets, data.builds_twice = params.pop("datasets", None) or {}, True
         params.pop("per_gpu_scaling", None)
-        common = {k: params.pop(k) for k in ("batch_size", "num_workers", "drop_last") if k in params}
+        common = {
+            k: params.pop(k) for k in ("batch_size", "num_workers", "drop_last") if k in params
+        }
         own = self._loader_arguments(params)
         source = project.experiment or project.runner
         if any("get_datasets" in vars(it) for it in own_classes(source)):
@@ -184,7 +186,9 @@ class _StageReader:
 
     def _criteria(self) -> dict[str | None, Part]:
         section = self._stage.sections["criterion"]
-        is_several = section.get("_key_value") or (self._generation == 21 and "_target_" not in section)
+        is_several = section.get("_key_value") or (
+            self._generation == 21 and "_target_" not in section
+        )
         if not is_several:
             return {None: self._part("criterion", section)}
         members = ((key, it) for key, it in section.items() if key != "_key_value" and it)

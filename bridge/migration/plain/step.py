@@ -13,7 +13,9 @@ class Step:
         compared = [*recipe.losses, *recipe.accuracies]
         if not compared:
             raise NotPlainError("a stage that computes neither a loss nor a metric")
-        self.batch_size = f"len({self._given(compared[0].target)})" if recipe.weighs_batches else "1"
+        self.batch_size = (
+            f"len({self._given(compared[0].target)})" if recipe.weighs_batches else "1"
+        )
 
     def lines(self) -> list[str]:
         recipe = self._recipe
@@ -68,7 +70,9 @@ class Step:
 
     def _loss(self, loss: Loss) -> str:
         criterion = "" if loss.criterion is None else f"[{literal(str(loss.criterion))}]"
-        value = f"self.criterion{criterion}({self._output(loss.output)}, {self._given(loss.target)})"
+        value = (
+            f"self.criterion{criterion}({self._output(loss.output)}, {self._given(loss.target)})"
+        )
         return value if loss.multiplier == 1 else f"{value} * weights[{literal(loss.name)}]"
 
     def _accuracy(self, metric: Accuracy) -> str:

@@ -1,0 +1,160 @@
+"""MIGRATION.md: how to run the new project, and what is left to do in it."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bridge.migration.checkpoints import Converted
+from bridge.migration.code import CopiedCode
+from bridge.migration.draft import Draft
+from bridge.migration.project import Project
+
+_FILES = {
+    "module.py": "The LightningModule",
+    "data.py": "The LightningDataModule",
+    "optimization.py": "Parameter groups and weight decay",
+    "checkpoints.py": "How a stage starts from the one before",
+    "building.py": "Builds the `class_path` entries that LightningCLI leaves alone",
+    "quirks.py": "Only repeats Catalyst's habits, such as its seeds. Safe to delete.",
+}
+_REPLACEMENTS = {
+    "DiceLoss IoULoss FocalLossBinary FocalLossMultiClass LovaszLossBinary": (
+        "`segmentation_models_pytorch.losses` has its like."
+    ),
+    "OneCycleLRWithWarmup": "`torch.optim.lr_scheduler.OneCycleLR` is close.",
+    "RAdam": "`torch.optim.RAdam` is close.",
+    "BalanceClassSampler": "`torch.utils.data.WeightedRandomSampler` is close.",
+    "set_global_seed": "Use `lightning.seed_everything`.",
+    "set_requires_grad": "Use `module.requires_grad_`.",
+    "Callback CallbackOrder CallbackScope CallbackNode State RunnerState": (
+        "Goes with the callback, once that is a `lightning.Callback`."
+    ),
+    "ConfigExperiment ConfigRunner SupervisedConfigRunner SupervisedRunner Runner IRunner": (
+        "Goes with the runner: the DataModule and the LightningModule take its place."
+    ),
+}
+_COPY_IT = "Copy it into the project, or use a library that has it."
+
+
+@dataclass
+class Outcome:
+    project: Project
+    draft: Draft
+    code: CopiedCode
+    command: list[str]
+    """The configs and flags that were migrated."""
+    out: str
+    checkpoint: tuple[str, Converted] | None = None
+
+    @property
+    def compat_parts(self) -> list[str]:
+        found = sorted(it for it in self.draft.paths if it.startswith("bridge.compat."))
+        return [] if self.draft.is_hosted else found
+
+    @property
+    def needs_bridge(self) -> bool:
+        return bool(self.draft.is_hosted or self.compat_parts or self.code.compat_uses)
+
+    @property
+    def run_command(self) -> str:
+        return "python main.py" + " fit --config config.yaml" * (len(self.draft.stages) == 1)
+
+    @property
+    def verify_command(self) -> str:
+        words = [*self.command, "--against", self.out]
+        return f"python -m bridge verify {shlex.join(words)}"
+
+
+def migration_notes(outcome: Outcome) -> str:
+    sections = [_opening, _obstacles, _compat, _running, _files, _changes, _checkpoint]
+    return "\n\n".join(filter(None, (write(outcome) for write in sections))) + "\n"
+
+
+def _opening(outcome: Outcome) -> str:
+    if outcome.draft.is_hosted:
+        state = "It still trains through its Catalyst runner, which `bridge.compat` hosts."
+    elif outcome.needs_bridge:
+        state = "It is plain Lightning, apart from a few names that `bridge.compat` provides."
+    else:
+        state = "It is plain Lightning, and needs neither Catalyst nor bridge."
+    origin = f"This project was migrated from Catalyst {outcome.project.release.name}."
+    return f"# Migration\n\n{origin}\n{state}"
+
+
+def _obstacles(outcome: Outcome) -> str:
+    if not outcome.draft.is_hosted:
+        return ""
+    rows = [(it.what, it.where, it.advice) for it in outcome.draft.obstacles]
+    return (
+        "## What keeps the runner\n\n"
+        + _table(("Part", "In", "How to replace it"), rows)
+        + "\n\nIn the old project, a Lightning callback can stand in the config's callbacks or under "
+        "`trainer.callbacks`,\nbeside Catalyst's. Replace or take out these parts there, and migrate "
+        "again: the project then gets\na LightningModule and a DataModule of its own, into which the "
+        "rest can be written."
+    )
+
+
+def _compat(outcome: Outcome) -> str:
+    places = [(path, "the YAML") for path in outcome.compat_parts]
+    places += [(it.name, f"{it.file}:{it.line}") for it in outcome.code.compat_uses]
+    first = dict(reversed(places))
+    rows = [(f"`{name}`", first[name], _replacement(name)) for name in sorted(first)]
+    table = _table(("Name", "In", "How to replace it"), rows)
+    return f"## What comes from `bridge.compat`\n\n{table}" if rows else ""
+
+
+def _replacement(path: str) -> str:
+    name = path.rpartition(".")[2]
+    return next((it for names, it in _REPLACEMENTS.items() if name in names.split()), _COPY_IT)
+
+
+def _running(outcome: Outcome) -> str:
+    return (
+        f"## Run it\n\n    pip install -r requirements.txt\n    {outcome.run_command}\n\n"
+        "To compare it with the old project, run this in the old one's folder:\n\n"
+        + "\n".join(f"    {line}" for line in outcome.verify_command.splitlines())
+    )
+
+
+def _files(outcome: Outcome) -> str:
+    draft = outcome.draft
+    stages = zip(draft.yaml_files, draft.stages, strict=True)
+    rows = [(f"`{file}`", f"The hyperparameters of the stage `{it.name}`") for file, it in stages]
+    for file in draft.sources:
+        if purpose := _FILES.get(file.rpartition("/")[2]):
+            rows.append((f"`{file}`", purpose))
+    rows += [(f"`{path}`", "A link to the old project's data") for path in outcome.code.links]
+    return f"## Files\n\n{_table(('File', 'What it holds'), rows)}"
+
+
+def _changes(outcome: Outcome) -> str:
+    if outcome.draft.is_hosted:
+        return ""
+    notes = [
+        "Checkpoints are Lightning's, under `<logdir>/<stage>/checkpoints/`. The network's keys "
+        "start with `model.`.",
+        "Metrics are logged as `<loader>/<metric>`, without Catalyst's deviations and timers.",
+        *outcome.draft.notes,
+    ]
+    return "## What changed\n\n" + "\n".join(f"- {note}" for note in notes)
+
+
+def _checkpoint(outcome: Outcome) -> str:
+    if outcome.checkpoint is None:
+        return ""
+    file, converted = outcome.checkpoint
+    config = outcome.draft.yaml_files[converted.stage]
+    state = "holds weights alone, so a fit starts at the first epoch"
+    if converted.epochs_done is not None:
+        state = f"goes on after epoch {converted.epochs_done}, and forgets the best score so far"
+    command = shlex.join(["python", "main.py", "fit", "--config", config, "--ckpt_path", file])
+    return f"## The converted checkpoint\n\n`{file}` {state}.\n\n    {command}"
+
+
+def _table(head: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
+    def line(cells: tuple[str, ...]) -> str:
+        plain = (" ".join(cell.split()).replace("|", "\\|") for cell in cells)
+        return f"| {' | '.join(plain)} |"
+
+    return "\n".join(map(line, [head, ("---",) * len(head), *rows]))
