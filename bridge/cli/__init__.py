@@ -7,21 +7,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import bridge
-from bridge.cli import fit, run
+from bridge.cli import check, fit, run
 from bridge.errors import BridgeError
 from bridge.notices import printing_notices
 
-_COMMANDS = {"fit": fit, "run": run}
+_COMMANDS = {"fit": fit, "run": run, "check": check}
 _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit status: 0 done, 1 a failed run, 2 a mistake in the call or the config."""
+    """Exit status: 0 done, 1 a failed run or check, 2 a mistake in the call or the config."""
     words = list(sys.argv[1:] if argv is None else argv)
     command = _COMMANDS[_parser().parse_args(words[:1]).command]
     try:
         with printing_notices():
-            command.main(words[1:])
+            result = command.main(words[1:])
     except BridgeError as error:
         error.where = error.where or _users_line(error)
         print(f"bridge: error: {error}", file=sys.stderr)
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interrupt:
         print(f"bridge: interrupted. {interrupt}".strip(), file=sys.stderr)
         return _INTERRUPTED
-    return 0
+    return result if command is check else 0
 
 
 def _parser() -> argparse.ArgumentParser:

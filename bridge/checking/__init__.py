@@ -1,0 +1,1 @@
+"""`bridge check`: what a project will meet, found without importing torch or running its code."""

@@ -1,0 +1,185 @@
+"""Finding a project's files, and reading each. One that cannot be used becomes a finding."""
+
+import ast
+import json
+import os
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from bridge.checking.findings import Finding, Place, Severity
+from bridge.checking.sources import Source
+from bridge.config.config import Config
+from bridge.config.reading import read_file, read_text
+from bridge.errors import BridgeError, ConfigError
+
+_TEMPLATES = {".j2", ".jinja", ".jinja2"}
+_CONFIGS = {".yml", ".yaml", ".json"}
+_SUFFIXES = {".py", ".ipynb", *_CONFIGS, *_TEMPLATES}
+_NOT_SOURCE = {"__pycache__", "site-packages", "node_modules"}
+_LARGEST_CONFIG = 500_000
+_CONFIG_WORDS = re.compile(r"\b(model_params|stages|_call_)\b")
+_COMPONENT_WORDS = re.compile(r"\b(model_params|callbacks_params|_target_)\b")
+_JINJA = re.compile(r"^[^#\n]*(\{%|(?<!\$)\{\{)", re.MULTILINE)
+_MAGIC = re.compile(r"^([ \t]*)(?:[\w, ]+=\s*)?(?:!(?!=)|%[a-z%]|\?)(?:.*\\\n)*.*", re.MULTILINE)
+_PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun")
+
+
+def find_files(paths: Sequence[Path]) -> list[Path]:
+    """Each file once. One that is named is taken whatever it is."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise BridgeError("there is no such file or folder", where=path)
+        for file in _walk(path) if path.is_dir() else [path]:
+            found.setdefault(file.resolve(), file)
+    if not found:
+        fix = "name the project's folder, or its configs, Python files and notebooks"
+        raise BridgeError("there is nothing to check", where=paths[0], fix=fix)
+    return list(found.values())
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    for folder, folders, names in os.walk(top):
+        folders[:] = sorted(it for it in folders if _holds_source(Path(folder, it)))
+        for name in sorted(names):
+            if name[0] != "." and os.path.splitext(name)[1].lower() in _SUFFIXES:
+                file = Path(folder, name)
+                if file.is_file() and (file.suffix.lower() != ".json" or _may_be_config(file)):
+                    yield file
+
+
+def _holds_source(folder: Path) -> bool:
+    """Not so for environments, and for the copies that a run leaves in its log folder."""
+    marks = ("pyvenv.cfg", "conda-meta", "configs/_config.json")
+    is_foreign = any(os.path.exists(folder / it) for it in marks)
+    return not (folder.name[0] == "." or folder.name in _NOT_SOURCE or is_foreign)
+
+
+def _may_be_config(file: Path) -> bool:
+    """Most JSON is data, of which a project may have thousands of files."""
+    try:
+        is_small = file.stat().st_size < _LARGEST_CONFIG
+        return is_small and bool(_COMPONENT_WORDS.search(read_text(file)))
+    except ConfigError:
+        return False
+
+
+def read(path: Path, is_named: bool) -> Iterator[Source | Config | Finding]:
+    suffix = path.suffix.lower()
+    try:
+        if suffix == ".py":
+            yield _read_python(path, is_named)
+        elif suffix == ".ipynb":
+            yield from _read_notebook(path, is_named)
+        else:
+            yield _read_config(path, is_named)
+    except ConfigError as error:
+        yield _unreadable(Place.parse(error.where), is_named, error.problem, error.fix)
+
+
+def _unreadable(place: Place, is_needed: bool, cause: str, fix: str | None = None) -> Finding:
+    severity: Severity = "error" if is_needed else "warning"
+    return Finding(place, severity, "unreadable", cause, fix or "mend the file, and check again")
+
+
+def _parse(code: str | bytes) -> ast.Module:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(code)
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(str(error)) from None
+
+
+def _read_python(path: Path, is_named: bool) -> Source | Finding:
+    text = read_text(path)
+    try:
+        return Source(path, _parse(path.read_bytes()))
+    except SyntaxError as error:
+        place = Place(str(path), error.lineno or 1)
+        if _JINJA.match("".join(text.split("\n")[place.line - 1 : place.line])):
+            return _template(path, text)
+        is_needed = is_named or bool(re.search(r"(from|import) catalyst\b", text))
+        return _unreadable(place, is_needed, f"not valid Python: {error.msg}")
+
+
+def _read_notebook(path: Path, is_named: bool) -> Iterator[Source | Finding]:
+    try:
+        cells = json.loads(read_text(path))["cells"]
+        codes = {
+            n: "".join(it["source"]) for n, it in enumerate(cells, 1) if it["cell_type"] == "code"
+        }
+    except (ValueError, LookupError, TypeError, RecursionError):
+        cause = "not a notebook of format 4"
+        yield _unreadable(Place(str(path)), is_named, cause, "save it again from Jupyter")
+        return
+    body, starts, before = [], [], 0
+    for number, code in codes.items():
+        try:
+            body += ast.increment_lineno(_parse_cell(code), before).body
+        except SyntaxError as error:
+            place = Place(str(path), error.lineno or 1, number)
+            yield _unreadable(place, False, f"this cell is not valid Python: {error.msg}")
+        starts.append((number, before))
+        before += code.count("\n") + 1
+    yield Source(path, ast.Module(body, []), starts)
+
+
+def _parse_cell(code: str) -> ast.Module:
+    if code.lstrip().startswith("%%") and not code.lstrip().startswith(_PYTHON_CELL_MAGICS):
+        return _parse("")
+    try:
+        return _parse(code)
+    except SyntaxError:
+        plain = _MAGIC.sub(lambda it: f"{it[1]}pass" + "\n" * it[0].count("\n"), code)
+        return _parse(textwrap.dedent(plain))
+
+
+def _read_config(path: Path, is_named: bool) -> Config | Finding:
+    text = read_text(path)
+    if path.suffix.lower() in _TEMPLATES:
+        return _template(path, text)
+    if path.suffix.lower() not in _CONFIGS:
+        return _foreign(path)
+    try:
+        config = Config([path])
+    except ConfigError as error:
+        if _JINJA.search(text):
+            return _template(path, text)
+        if _is_valid(path):
+            return _foreign(path)
+        is_needed = is_named or bool(_CONFIG_WORDS.search(text) and _COMPONENT_WORDS.search(text))
+        return _unreadable(Place.parse(error.where), is_needed, error.problem, error.fix)
+    return config if _is_catalysts(config) else _foreign(path)
+
+
+def _is_valid(path: Path) -> bool:
+    try:
+        read_file(path)
+    except ConfigError:
+        return False
+    return True
+
+
+def _is_catalysts(config: Config) -> bool:
+    """DVC and CI files have `stages` too, but name no components."""
+    keys = {str(key) for _, mapping in config.mappings() for key in mapping}
+    if isinstance(config.data.get("stages"), Mapping):
+        return any(it == "_target_" or it.endswith("_params") for it in keys)
+    return isinstance(config.data.get("run"), list) and bool({"_target_", "_call_"} & keys)
+
+
+def _foreign(path: Path) -> Finding:
+    cause = "not a Catalyst config: it has no `stages` or `run` with components"
+    fix = "nothing, unless it is merged into one: its names are not checked"
+    return Finding(Place(str(path)), "note", "not-a-config", cause, fix)
+
+
+def _template(path: Path, text: str) -> Finding:
+    first = _JINJA.search(text)
+    place = Place(str(path), text.count("\n", 0, first.start() if first else 0) + 1)
+    fix = "render it, and check the result"
+    return Finding(place, "note", "template", "a Jinja template, which is not checked", fix)

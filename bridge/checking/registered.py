@@ -1,0 +1,43 @@
+"""The names that a project's own code may give to a config."""
+
+import ast
+from collections.abc import Sequence
+
+from bridge.checking.catalog import is_catalysts
+from bridge.checking.sources import Source, last_name
+
+# Libraries that register components when they are imported.
+_REGISTERING = {"catalyst", "mlcomp"}
+
+
+class Registered:
+    """It errs towards knowing a name. `is_open` says that a run may register yet others."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self.names: set[str] = set()
+        self.is_open = False
+        for source in sources:
+            self.names |= source.bound
+            for _, name, local, _ in source.imports:
+                if not is_catalysts(name):
+                    self.names |= {local, name.rpartition(".")[2]}
+                    self.is_open |= bool(_REGISTERING & {*name.split(".")})
+            for call in source.calls:
+                if "registry" in source.resolve(call.func).lower():
+                    self._read_registration(source, call)
+
+    def _read_registration(self, source: Source, call: ast.Call) -> None:
+        self.is_open |= last_name(call.func) in ("add_from_module", "late_add")
+        for argument in call.args:
+            self.names.add(last_name(argument))
+            is_named = source.resolve(argument) or any(
+                it.name == last_name(argument) for it in source.classes
+            )
+            self.is_open |= not is_named and not call.keywords
+        for keyword in call.keywords:
+            if keyword.arg == "name" and isinstance(keyword.value, ast.Constant):
+                self.names.add(str(keyword.value.value))
+            elif keyword.arg in ("name", None):
+                self.is_open = True
+            else:
+                self.names.add(str(keyword.arg))

@@ -1,0 +1,137 @@
+"""A Python file or notebook as a syntax tree that knows its imports and its places."""
+
+import ast
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from bridge.checking.findings import Finding, Place
+
+_CATCHING = {"ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException"}
+
+
+class Source:
+    """`cells` gives, for a notebook, each code cell's number and the count of lines before it."""
+
+    def __init__(self, path: Path, tree: ast.Module, cells: Sequence[tuple[int, int]] = ()) -> None:
+        self.path, self.tree, self._cells = path, tree, cells
+        self.nodes = list(ast.walk(tree))
+        self.imports = [it for node in self.nodes for it in _imports(node)]
+        self.classes = [it for it in self.nodes if isinstance(it, ast.ClassDef)]
+        self.calls = [it for it in self.nodes if isinstance(it, ast.Call)]
+
+    def place(self, node: ast.AST) -> Place:
+        line = getattr(node, "lineno", 1)
+        cell, before = next((it for it in reversed(self._cells) if it[1] < line), (None, 0))
+        return Place(str(self.path), line - before, cell)
+
+    def resolve(self, node: ast.AST) -> str:
+        """The import path that an expression stands for, or nothing."""
+        if isinstance(node, ast.Attribute):
+            owner = self.resolve(node.value)
+            return owner and f"{owner}.{node.attr}"
+        return self._aliases.get(node.id, "") if isinstance(node, ast.Name) else ""
+
+    def references(self) -> Iterator[tuple[ast.AST, str]]:
+        """Each whole expression that reads something imported, with its import path."""
+        inner = {it.value for it in self.nodes if isinstance(it, ast.Attribute)}
+        for node in self.nodes:
+            is_read = isinstance(getattr(node, "ctx", None), ast.Load) and node not in inner
+            if is_read and (name := self.resolve(node)) and name not in self._patched:
+                yield node, name
+
+    def weigh(self, node: ast.AST, finding: Finding) -> Iterator[Finding]:
+        """Drop a fault that the code expects, and soften one on a branch that may not be taken."""
+        if node not in self._guarded:
+            yield finding.softened() if node in self._conditional else finding
+
+    def alias(self, local: str, meaning: str) -> None:
+        """Declare a name that a star import brought."""
+        if local not in self.bound:
+            self._aliases.setdefault(local, meaning)
+
+    @functools.cached_property
+    def bound(self) -> set[str]:
+        """The names that the file gives a meaning of its own, in any scope."""
+        return set(filter(None, map(_bound_by, self.nodes)))
+
+    @functools.cached_property
+    def _aliases(self) -> dict[str, str]:
+        meanings: dict[str, set[str]] = {}
+        for _, _, local, meaning in self.imports:
+            meanings.setdefault(local, set()).add(meaning)
+        return {
+            local: found.pop()
+            for local, found in meanings.items()
+            if len(found) == 1 and local not in self.bound
+        }
+
+    @functools.cached_property
+    def _patched(self) -> set[str]:
+        attributes = (it for it in self.nodes if isinstance(it, ast.Attribute))
+        return {self.resolve(it) for it in attributes if isinstance(it.ctx, ast.Store)}
+
+    @functools.cached_property
+    def _guarded(self) -> set[ast.AST]:
+        roots: list[ast.AST] = []
+        for node in self.nodes:
+            if isinstance(node, ast.Try) and any(map(_catches_absence, node.handlers)):
+                # A broad `try` around a whole run hides no fault: only imports are expected to fail.
+                is_probe = any(isinstance(it, ast.Import | ast.ImportFrom) for it in node.body)
+                roots += [*node.body, *node.handlers, *node.orelse] if is_probe else []
+            elif isinstance(node, ast.With) and _CATCHING & _words(node.items[0]):
+                roots.append(node)
+            elif isinstance(node, ast.If) and "TYPE_CHECKING" in _words(node.test):
+                roots += node.body
+        return _below(roots)
+
+    @functools.cached_property
+    def _conditional(self) -> set[ast.AST]:
+        roots: list[ast.AST] = []
+        for node in self.nodes:
+            if isinstance(node, ast.If | ast.IfExp) and "__name__" not in _words(node.test):
+                roots.append(node)
+            elif isinstance(node, ast.Try) and any(map(_catches_absence, node.handlers)):
+                roots.append(node)
+        return _below(roots)
+
+
+def last_name(node: ast.AST) -> str:
+    return getattr(node, "id", None) or getattr(node, "attr", "")
+
+
+def _below(roots: Iterable[ast.AST]) -> set[ast.AST]:
+    found: set[ast.AST] = set()
+    for root in roots:
+        if root not in found:
+            found.update(ast.walk(root))
+    return found
+
+
+def _words(node: ast.AST) -> set[str]:
+    return set(map(last_name, ast.walk(node)))
+
+
+def _catches_absence(handler: ast.ExceptHandler) -> bool:
+    return handler.type is None or bool(_CATCHING & _words(handler.type))
+
+
+def _bound_by(node: ast.AST) -> str | None:
+    if isinstance(node, ast.Name):
+        return node.id if isinstance(node.ctx, ast.Store) else None
+    if isinstance(node, ast.ClassDef | ast.FunctionDef):
+        return node.name
+    return node.arg if isinstance(node, ast.arg) else None
+
+
+def _imports(node: ast.AST) -> Iterator[tuple[ast.AST, str, str, str]]:
+    """For each: the node, what it imports, the name that it binds and what that stands for."""
+    if isinstance(node, ast.ImportFrom):
+        module = "." * node.level + (node.module or "")
+        for alias in node.names:
+            name = f"{module}.{alias.name}"
+            yield alias, name, alias.asname or alias.name, name
+    elif isinstance(node, ast.Import):
+        for alias in node.names:
+            top = alias.name.partition(".")[0]
+            yield alias, alias.name, alias.asname or top, alias.name if alias.asname else top
