@@ -10,8 +10,20 @@ from bridge.compat.names import LeftOut, Origin, table_of
 from bridge.compat.releases import RELEASES, Release
 from bridge.errors import suggest
 
+_RENAMED = {
+    "accuracy_args": "topk_args topk",
+    "topk_args": "topk",
+    "main_metric": "valid_metric",
+    "minimize_metric": "minimize_valid_metric",
+    "state_kwargs": "stage_kwargs",
+    "loss_key": "metric_key",
+    "save_n_best": "topk",
+}
+
 
 class Catalog:
+    """The names of one release, from the tables that the import hook and detection read."""
+
     def __init__(self, release: Release) -> None:
         self.release = release
         self.table = table_of(release.generation)
@@ -19,16 +31,21 @@ class Catalog:
 
     def follow(self, dotted_name: str) -> tuple[str, list[str]]:
         """The last module on a path under `catalyst`, and the parts after it."""
-        module, *rest = dotted_name.split(".")
-        while rest:
-            origin = self.names(module).get(rest[0])
-            inner = origin.module if origin and not origin.name else f"{module}.{rest[0]}"
-            # `accuracy` may be both a function and the module that an import goes through.
-            is_definition = origin and origin.name and len(rest) == 1
-            if is_definition or not self.table.has_module(inner):
-                break
-            module, rest = inner, rest[1:]
-        return module, rest
+        top, *rest = dotted_name.split(".")
+        ends = list(self._ends(top, rest))
+        found = (it for it in ends if not it[1] or it[1][0] in self.names(it[0]))
+        return next(found, ends[0])
+
+    def _ends(self, module: str, rest: list[str]) -> Iterator[tuple[str, list[str]]]:
+        """A part may be a submodule, as `import` reads it, and also another thing of that name."""
+        origin = self.names(module).get(rest[0]) if rest else None
+        inner = [f"{module}.{it}" for it in rest[:1]]
+        inner += [origin.module] if origin and not origin.name else []
+        inner = list(filter(self.table.has_module, inner))
+        if not inner or (origin and origin.name and len(rest) == 1):
+            yield module, rest
+        for it in inner:
+            yield from self._ends(it, rest[1:])
 
     def origin(self, dotted_name: str) -> Origin | None:
         """The definition at exactly this path, if it is Catalyst's own."""
@@ -38,16 +55,24 @@ class Catalog:
         origin = self.names(module).get(rest[0]) if len(rest) == 1 else None
         return origin if origin and origin.name and is_catalysts(origin.module) else None
 
+    def origin_on(self, dotted_name: str) -> Origin | None:
+        """The definition that a path ends at or goes through."""
+        module, rest = self.follow(dotted_name)
+        return self.names(module).get(rest[0]) if rest else None
+
     def check_path(self, dotted_name: str, place: Place) -> Finding | None:
         module, rest = self.follow(dotted_name)
-        if not rest or rest[0] == "*" or rest[0].startswith("__"):
+        if not rest or rest[0] == "*" or ".__" in dotted_name:
             return None
-        if origin := self.names(module).get(rest[0]):
+        if origin := self.origin_on(dotted_name):
             return self.check_served(origin, place)
         starred = [torch_sources.classes_in(it) for it in self.table.starred(module)]
         if any(not it or rest[0] in it or rest[0].islower() for it in starred):
             return None
         cause = f"Catalyst {self.release.name} has no `{module}.{rest[0]}`"
+        if rest[0].startswith("_"):
+            cause = f"bridge does not serve the private name `{module}.{rest[0]}`"
+            return Finding(place, "error", "left-out", cause, "copy it into your project")
         known = [name for it in starred for name in it]
         return Finding(place, "error", "unknown-name", cause, self._advice(module, rest, known))
 
@@ -62,9 +87,7 @@ class Catalog:
         if homes := [it for it in self.table.modules if rest[-1] in self.names(it)]:
             advice.append(f"import `{rest[-1]}` from `{min(homes, key=len)}`")
         if others := having(".".join([module, *rest]))[1]:
-            advice.append(
-                f"if the project is for {_span(others)}, name its release with --catalyst"
-            )
+            advice.append(_other_release(others))
         inner = [it.rpartition(".") for it in self.table.modules]
         known = [*self.names(module), *foreign, *(it[2] for it in inner if it[0] == module)]
         return "; or, ".join(advice) or suggest(rest[0], known)
@@ -87,9 +110,9 @@ class Catalog:
         if not here or self.release in taking:
             return
         cause = f"`{name.lstrip('.')}` has no argument `{argument}` in Catalyst {self.release.name}"
-        fix = suggest(argument, frozenset().union(*here))
+        fix = _replacement(argument, frozenset().union(*here) - {"**"})
         if taking:
-            fix = f"if the project is for {_span(taking)}, say so with --catalyst; else {fix}"
+            fix = f"{fix}; or, {_other_release(taking)}"
         finding = Finding(place, "error", "unknown-argument", cause, fix)
         # One face serves a whole generation, and mostly takes the arguments of all its releases.
         is_near = any(it.generation == self.release.generation for it in taking)
@@ -116,6 +139,14 @@ def _signatures(name: str) -> list[tuple[frozenset[str], frozenset[Release]]]:
     return found
 
 
-def _span(releases: Collection[Release]) -> str:
+def _replacement(argument: str, known: Collection[str]) -> str:
+    if argument == "output_key" and "target_key" in known:
+        return "write the predictions as `input_key`, and the targets as `target_key`"
+    renamed = (new for new in _RENAMED.get(argument, "").split() if new in known)
+    return next((f"write `{it}`" for it in renamed), suggest(argument, known))
+
+
+def _other_release(releases: Collection[Release]) -> str:
     names = [it.name for it in RELEASES if it in releases]
-    return names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}"
+    span = " to ".join(dict.fromkeys([names[0], names[-1]]))
+    return f"if the project is for {span}, name its release with --catalyst"

@@ -7,28 +7,18 @@ from bridge.checking.catalog import Catalog, is_catalysts
 from bridge.checking.differences import COMPUTED, Use, check_uses
 from bridge.checking.findings import Finding
 from bridge.checking.overrides import Lineage, check_overrides
-from bridge.checking.sources import Source, last_name
+from bridge.checking.sources import Source
 
 _RUNNER_METHODS = ("train", "infer", "predict_loader", "evaluate_loader")
 
 
-def check_code(source: Source, lineage: Lineage, catalog: Catalog) -> list[Finding]:
+def check_code(source: Source, lineage: Lineage, catalog: Catalog) -> Iterator[Finding]:
     _expand_stars(source, catalog)
     calls = list(_built_in_calls(source, lineage, catalog))
-    findings = [
-        *_check_names(source, catalog),
-        *_check_arguments(source, calls, catalog),
-        *check_overrides(source, lineage, catalog.release),
-        *check_uses((_use(source, *it) for it in calls), catalog.release),
-    ]
-    adapts = any(name.startswith("catalyst.__version__") for _, name in source.references())
-    tests = (it.test for it in source.nodes if isinstance(it, ast.If | ast.IfExp))
-    # A file that branches on the release holds code that is meant for other ones.
-    return [it.softened() for it in findings] if adapts and _compares(tests) else findings
-
-
-def _compares(tests: Iterator[ast.expr]) -> bool:
-    return any("__name__" not in map(last_name, ast.walk(it)) for it in tests)
+    yield from _check_names(source, catalog)
+    yield from _check_arguments(source, calls, catalog)
+    yield from check_overrides(source, lineage, catalog.release)
+    yield from check_uses((_use(source, *it) for it in calls), catalog.release)
 
 
 def _expand_stars(source: Source, catalog: Catalog) -> None:
@@ -48,7 +38,7 @@ def _check_names(source: Source, catalog: Catalog) -> Iterator[Finding]:
         finding = catalog.check_path(name, source.place(node)) if is_catalysts(name) else None
         if finding is None or finding.cause in missing:
             continue
-        if finding.code == "left-out":
+        if finding.code == "left-out" and catalog.origin_on(name):
             finding = finding if node in called else finding.softened()
         elif isinstance(node, ast.alias):
             missing.add(finding.cause)

@@ -1,145 +1,144 @@
-"""The components that a config names, and the arguments that it gives them."""
+"""A config as a run reads it: its sections and components, stage by stage."""
 
+import difflib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from bridge.checking import torch_sources
-from bridge.checking.catalog import Catalog, is_catalysts
-from bridge.checking.dependencies import check_removed
-from bridge.checking.differences import Use, check_uses
+from bridge.checking.differences import Use
 from bridge.checking.findings import Finding, Place
-from bridge.checking.registered import Registered
-from bridge.config.config import Config, KeyPath
-from bridge.errors import suggest
+from bridge.compat.releases import Release
+from bridge.config.config import Config, KeyPath, _mappings
+from bridge.config.merging import merge_dicts
 
-# Up to 20.x: the key that names a component, and the section in which it does so.
-_NAMING_KEYS = {
-    "callback": "callbacks_params",
-    "criterion": "criterion_params",
-    "optimizer": "optimizer_params",
-    "scheduler": "scheduler_params",
-    "model": "model_params",
-    "transform": "transform_params",
-}
-_SECTIONS = {"args", "data_params", "optimizer_params", "runner_params", "scheduler"}
-_READ_BY_CATALYST = {
-    "layerwise_params",
-    "lr_linear_scaling",
-    "no_bias_weight_decay",
-    "load_from_previous_stage",
-}
-_TORCH = ("torch.optim.lr_scheduler", "torch.nn.modules.loss", "torch.optim")
-_ALBUMENTATIONS = ("A", "albu", "albumentations")
+SECTIONS = tuple(
+    f"{it}_params"
+    for it in (
+        *("model", "data", "state", "stage", "transform"),
+        *("criterion", "optimizer", "scheduler", "callbacks"),
+    )
+)
+"""Those of configs up to 20.x."""
+
+_SECTIONS_21 = ("num_epochs", "loaders", "criterion", "optimizer", "scheduler", "callbacks")
+_BUILT_21 = ("runner", "model", "engine", "loggers", "trial", "stages")
+_TOP_SECTIONS = ("args", "runner_params", "distributed_params")
 
 
-class ConfigCheck:
-    """`is_complete` says that the code which the config refers to was found."""
+class Outline:
+    """`uses` holds the sections and components; one that is built has the `kind` that names it."""
 
-    def __init__(
-        self, config: Config, catalog: Catalog, own: Registered, is_complete: bool
-    ) -> None:
-        self._config, self._catalog, self._own = config, catalog, own
-        self._knows_all = is_complete and not own.is_open
+    def __init__(self, config: Config, release: Release) -> None:
+        self._config, self._generation = config, release.generation
+        stages = _as_mapping(config.data.get("stages"))
+        self._sections = _SECTIONS_21 if self._generation == 21 else SECTIONS
+        self._stages = {
+            name: stage
+            for name, stage in stages.items()
+            if isinstance(stage, Mapping) and (self._generation == 21 or name not in SECTIONS)
+        }
 
-    def findings(self) -> Iterator[Finding]:
-        uses = []
+    def uses(self) -> Iterator[Use]:
+        for name in _TOP_SECTIONS:
+            if section := _as_mapping(self._config.data.get(name)):
+                yield self._use(name, section, [(name,)])
+        yield from self._targets() if self._generation >= 21 else self._staged()
+        for name in list(self._stages)[1:]:
+            yield self._later_stage(name)
+
+    def unread_keys(self) -> Iterator[Finding]:
+        """Only near misses, since an experiment may have sections of its own."""
+        paths: list[KeyPath] = [("stages", name) for name in self._stages]
+        paths += [("stages", name, key) for name, it in self._stages.items() for key in it]
+        for path in paths if self._generation < 22 else ():
+            nearest = difflib.get_close_matches(str(path[-1]), self._sections, 1, 0.85)
+            is_stage = len(path) == 2
+            if nearest and path[-1] != nearest[0] and not (is_stage and self._generation == 21):
+                effect = "runs as a stage" if is_stage else "is not read"
+                cause = f"`{path[-1]}` is no section, and {effect}"
+                fix = f"did you mean `{nearest[0]}`?"
+                yield Finding(self._place([path]), "warning", "unread-key", cause, fix)
+
+    def _targets(self) -> Iterator[Use]:
         for path, mapping in self._config.mappings():
-            if path and path[-1] in _SECTIONS:
-                uses.append(self._use(path[-1], path, mapping, path))
-            if path[-2:-1] == ("run",) and isinstance(mapping.get("_call_"), str):
-                uses.append(self._use(f".{mapping['_call_']}", path, mapping, path))
-            key = self._naming_key(path, mapping)
-            if key and "{{" not in (name := mapping[key]) and name not in self._own.names:
-                use = self._use(name.rpartition(".")[2], path, mapping, (*path, key))
-                yield from self._check_component(name, key, use)
-                uses += [use] if "." not in name or is_catalysts(name) else []
-        yield from check_uses(uses, self._catalog.release)
-
-    def _naming_key(self, path: KeyPath, mapping: Mapping[Any, Any]) -> str | None:
-        if self._catalog.release.generation >= 21:
-            return "_target_" if isinstance(mapping.get("_target_"), str) else None
-        for key, section in _NAMING_KEYS.items():
-            if isinstance(mapping.get(key), str) and section in path:
-                below = path[path.index(section) + 1 :]
-                if key == "transform" or len(below) == self._depth(path, section):
-                    return key
-        return None
-
-    def _depth(self, path: KeyPath, section: str) -> int:
-        """How far below its section a component is named; deeper keys are its arguments."""
-        node = self._config.data
-        for key in path[: path.index(section) + 1]:
-            node = node[key]
-        is_keyed = isinstance(node, Mapping) and node.get("_key_value")
-        return int(section == "callbacks_params" or bool(is_keyed))
-
-    def _use(self, name: str, path: KeyPath, mapping: Mapping[Any, Any], named_at: KeyPath) -> Use:
-        places = {str(key): Place.parse(self._config.locate((*path, key))) for key in mapping}
-        return Use(name, mapping, Place.parse(self._config.locate(named_at)), places)
-
-    def _check_component(self, name: str, key: str, use: Use) -> Iterator[Finding]:
-        prefix = name.rpartition(".")[0]
-        if prefix.partition(".")[0] in _ALBUMENTATIONS:
-            yield from filter(None, [check_removed(f"albumentations.{use.name}", use.place)])
-        elif prefix.startswith("catalyst.") and key == "_target_":
-            if finding := self._catalog.check_path(name, use.place):
-                yield finding
-            elif self._catalog.origin(name):
-                yield from self._check_arguments(key, use)
-        elif not prefix:
-            yield from self._check_bare_name(key, use)
-        elif prefix in _TORCH or prefix == "torch.nn":
-            yield from self._check_torch(_TORCH[1] if prefix == "torch.nn" else prefix, key, use)
-
-    def _check_bare_name(self, key: str, use: Use) -> Iterator[Finding]:
-        home = next((it for it in _TORCH if use.name in torch_sources.classes_in(it)), None)
-        findings: list[Finding] = []
-        if origins := self._catalog.definitions.get(use.name):
-            refusals = [
-                self._catalog.check_served(it, use.place) for it in sorted(origins, key=str)
-            ]
-            if not home:
-                findings += (
-                    filter(None, refusals[:1]) if all(refusals) else self._check_arguments(key, use)
-                )
-        elif home:
-            findings += self._check_torch(home, key, use)
-        elif key != "_target_" or use.name[:1].isupper():
-            findings += self._check_unknown(use)
-        # Code that was not seen may register a class of its own under any name.
-        yield from (it if self._knows_all else it.softened() for it in findings)
-
-    def _check_unknown(self, use: Use) -> Iterator[Finding]:
-        torch_own = torch_sources.classes_in("torch.nn.modules")
-        if use.name in torch_own or use.name.endswith(("Sampler", "DataLoader")) or not torch_own:
-            return
-        theirs = (name for it in _TORCH for name in torch_sources.classes_in(it))
-        fix = suggest(use.name, [*self._catalog.definitions, *self._own.names, *theirs])
-        if not fix.startswith("did you mean"):
-            fix = "define and register it in the project's code, and check that code too"
-        cause = f"neither Catalyst {self._catalog.release.name} nor the project has `{use.name}`"
-        yield Finding(use.place, "error", "unknown-name", cause, fix)
-
-    def _check_arguments(self, key: str, use: Use) -> Iterator[Finding]:
-        """Models and datasets may be built by `get_from_params`, which takes other arguments."""
-        if key != "model" and use.name.endswith(("Callback", "Loss", "Runner", "Logger")):
-            for argument in _given(key, use):
-                yield from self._catalog.check_argument(use.name, argument, use.places[argument])
-
-    def _check_torch(self, module: str, key: str, use: Use) -> Iterator[Finding]:
-        known = torch_sources.parameters_of(module, use.name)
-        for argument in _given(key, use):
-            if known is None or argument in known:
+            if not path or (self._generation == 21 and path[0] not in _BUILT_21):
                 continue
-            place, cause = use.places[argument], f"`{use.name}` has no argument `{argument}`"
-            if argument == "verbose" and module.endswith("lr_scheduler"):
-                yield Finding(
-                    place, "note", "dependency", f"{cause} today", "nothing; bridge leaves it out"
-                )
-            else:
-                yield Finding(place, "error", "unknown-argument", cause, suggest(argument, known))
+            if path[:-1] == ("run",) and isinstance(mapping.get("_call_"), str):
+                yield self._use(f".{mapping['_call_']}", mapping, [path], "_call_")
+            if isinstance(mapping.get("_target_"), str):
+                section = str(path[2] if path[0] == "stages" and path[2:] else path[0])
+                yield self._use(mapping["_target_"], mapping, [path], "_target_", section)
+                yield self._use(section, mapping, [path])
+
+    def _staged(self) -> Iterator[Use]:
+        model = _as_mapping(self._config.data.get("model_params"))
+        yield from self._components("model", model, [("model_params",)])
+        # An overlay may have shared sections and no stage.
+        for stage in self._stages or [None]:
+            for name in SECTIONS[1:]:
+                if section := self._merged(stage, name):
+                    paths: list[KeyPath] = [("stages", stage, name), ("stages", name)]
+                    yield self._use(name, section, paths)
+                    yield from self._components(name.removesuffix("_params"), section, paths)
+
+    def _merged(self, stage: Any, name: str) -> Mapping[Any, Any]:
+        own = _as_mapping(self._stages.get(stage, {}).get(name))
+        return merge_dicts(_as_mapping(self._config.data["stages"].get(name)), own)
+
+    def _components(
+        self, kind: str, section: Mapping[Any, Any], paths: list[KeyPath]
+    ) -> Iterator[Use]:
+        """Only transforms nest; in other components, a deeper key is an argument's own."""
+        key = kind.removesuffix("s")
+        depth = int(kind == "callbacks" or bool(section.get("_key_value")))
+        for below, mapping in (
+            _mappings(section, ()) if key not in ("data", "state", "stage") else ()
+        ):
+            is_named = kind == "transform" or len(below) == depth or below[1:] == ("_wrapper",)
+            if is_named and isinstance(mapping.get(key), str):
+                yield self._use(mapping[key], mapping, [(*it, *below) for it in paths], key, key)
+
+    def _later_stage(self, name: Any) -> Use:
+        """Its arguments are the callbacks' names, and the keys that any of them is given."""
+        if self._generation == 21:
+            callbacks = _as_mapping(self._stages[name].get("callbacks"))
+        else:
+            callbacks = self._merged(name, "callbacks_params")
+        entries = [_as_mapping(it) for it in callbacks.values()]
+        arguments = {str(key): value for it in entries for key, value in it.items() if value}
+        arguments["callbacks"] = [str(it.get("callback")) for it in entries]
+        return Use("later stage", arguments, self._place([("stages", name)]))
+
+    def _use(
+        self,
+        name: str,
+        mapping: Mapping[Any, Any],
+        paths: list[KeyPath],
+        key: str = "",
+        kind: str = "",
+    ) -> Use:
+        places = {str(it): self._place([(*path, it) for path in paths]) for it in mapping}
+        place = places.pop(key, None) or self._place(paths)
+        return Use(name, mapping, place, places, kind)
+
+    def _place(self, paths: list[KeyPath]) -> Place:
+        """That of the first path which the file has: a stage's own value beats the shared one."""
+        written = next((it for it in paths if _has(self._config.data, it)), paths[-1])
+        return Place.parse(self._config.locate(written))
 
 
-def _given(key: str, use: Use) -> list[str]:
-    names = (it for it in use.places if not it.startswith("_"))
-    return [it for it in names if it not in (key, "args", "kwargs", *_READ_BY_CATALYST)]
+def is_overlay(config: Config) -> bool:
+    """It has stages, but cannot run unless it is merged into another config."""
+    return "stages" in config.data and not {"model_params", "runner"} & config.data.keys()
+
+
+def _as_mapping(value: Any) -> Mapping[Any, Any]:
+    return value if isinstance(value, Mapping) else {}
+
+
+def _has(data: Any, path: KeyPath) -> bool:
+    try:
+        for key in path:
+            data = data[key]
+    except (LookupError, TypeError):
+        return False
+    return True

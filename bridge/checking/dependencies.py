@@ -4,7 +4,9 @@ import ast
 import functools
 import importlib.metadata
 import importlib.util
+import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from bridge.checking import torch_sources
 from bridge.checking.findings import Finding, Place
@@ -34,7 +36,12 @@ def check_dependencies(source: Source) -> Iterator[Finding]:
     imports = [(node, name) for node, name, _, _ in source.imports]
     for node, name in imports:
         if name.partition(".")[0] == "apex":
-            yield from source.weigh(node, _apex(source.place(node)))
+            finding = _apex(source.place(node))
+            # Inside a function, the import mostly serves an option.
+            is_lazy = any(
+                node in ast.walk(it) for it in source.nodes if type(it) is ast.FunctionDef
+            )
+            yield from source.weigh(node, finding.softened() if is_lazy else finding)
     attributes = [it for it in source.references() if isinstance(it[0], ast.Attribute)]
     for node, name in [*imports, *attributes]:
         if finding := check_removed(name, source.place(node)):
@@ -54,8 +61,20 @@ def check_removed(dotted_name: str, place: Place) -> Finding | None:
     if library == "albumentations" and name in _ALBUMENTATIONS:
         fix = f"use `{_ALBUMENTATIONS[name]}`, which may augment otherwise, or pin the old version"
         cause = f"today's albumentations has no `{name}`"
-        return Finding(place, "warning", "dependency", cause, fix)
+        finding = Finding(place, "error", "dependency", cause, fix)
+        return finding if _albumentations_lacks(name) else finding.softened()
     return None
+
+
+@functools.cache
+def _albumentations_lacks(name: str) -> bool:
+    """False where it is not installed, since the project may yet pin an old one."""
+    spec = importlib.util.find_spec("albumentations")
+    if spec is None or spec.origin is None:
+        return False
+    definition = re.compile(rf"^class {name}\b".encode(), re.MULTILINE)
+    files = Path(spec.origin).parent.rglob("*.py")
+    return not any(definition.search(it.read_bytes()) for it in files)
 
 
 @functools.cache

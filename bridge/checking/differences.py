@@ -1,12 +1,12 @@
 """The kept quirks and the fixes that a project can be seen to meet. See docs/differences."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from bridge.checking.findings import Code, Finding, Place
 from bridge.compat.detection.clues import within
-from bridge.compat.releases import Release
+from bridge.compat.releases import RELEASES, Release
 
 COMPUTED = object()
 """The value of an argument that only a run would know."""
@@ -22,18 +22,36 @@ class Use:
     arguments: Arguments
     place: Place
     places: Mapping[str, Place] = field(default_factory=dict)
+    kind: str = ""
+    """For a component in a config, what it is to the run: `model`, `callback`, ..."""
 
 
 @dataclass(frozen=True)
 class Rule:
-    """`subject` is a name, or `name:argument` where that argument must be set; `|` parts several."""
+    """`subject` is a name, or `name:argument` where that argument must be set; `|` parts several.
+
+    `releases` is a field of the quirk table wherever there is one, and else spans of releases.
+    """
 
     subject: str
-    releases: str
+    releases: Collection[Release]
     cause: str
     fix: str
     when: Callable[[Arguments], bool] = lambda arguments: True
     code: Code = "kept-quirk"
+
+
+def _with(quirk: str) -> frozenset[Release]:
+    return frozenset(it for it in RELEASES if getattr(it.quirks, quirk, False))
+
+
+def _without(quirk: str) -> frozenset[Release]:
+    """Among the generations that have this field."""
+    return frozenset(it for it in RELEASES if hasattr(it.quirks, quirk)) - _with(quirk)
+
+
+def _flag_wins(name: str) -> frozenset[Release]:
+    return frozenset(it for it in _with("flag_defaults") if name in dict(it.quirks.flag_defaults))
 
 
 def _accumulates(arguments: Arguments) -> bool:
@@ -41,11 +59,20 @@ def _accumulates(arguments: Arguments) -> bool:
     return isinstance(steps, int) and steps > 1
 
 
+def _has_several_rules(arguments: Arguments) -> bool:
+    rules = ("epochs", "ignore_epochs", "loaders", "ignore_loaders", "filter_fn")
+    return sum(arguments.get(it) is not None for it in rules) > 1
+
+
+def _saves_nothing(arguments: Arguments) -> bool:
+    return not any("Checkpoint" in it for it in arguments["callbacks"])
+
+
 def _lacks(*names: str) -> Callable[[Arguments], bool]:
     return lambda arguments: all(arguments.get(it) is None for it in (*names, "**"))
 
 
-def _fixed(subject: str, releases: str, cause: str) -> Rule:
+def _fixed(subject: str, releases: Collection[Release], cause: str) -> Rule:
     fix = "remove the setting to repeat a run of the real Catalyst"
     return Rule(subject, releases, cause, fix, code="changed-result")
 
@@ -56,175 +83,202 @@ _ACCUMULATION = "OptimizerCallback:accumulation_steps"
 RULES = (
     Rule(
         _ACCUMULATION,
-        "-20.4.1",
+        _with("accumulation_shortfall"),
         "`accumulation_steps: N` steps every N - 1 batches",
-        f"{_AS_BEFORE}; add 1 to step every N",
+        "add 1 to step every N, or leave it to train as before",
         _accumulates,
     ),
     Rule(
         _ACCUMULATION,
-        "19.6-",
+        within("19.6-"),
         "accumulated losses are summed, and leftover gradients carry into the next epoch",
         f"{_AS_BEFORE}; scale the loss to average",
         _accumulates,
     ),
     Rule(
         "OptimizerCallback:grad_clip_params",
-        "19.8.5-20.12",
+        within("19.8.5-20.12"),
         "clipping is per parameter group, which in a config is per tensor",
         _AS_BEFORE,
     ),
     Rule(
         "optimizer_params:weight_decay",
-        "-19.8.1",
+        _with("decays_by_first_group"),
         "every group gets the first one's weight decay, on top of its own",
         _AS_BEFORE,
     ),
     Rule(
-        "optimizer_params:weight_decay",
-        "19.9.5-20.11",
+        "decoupled:weight_decay",
+        within("19.9.5-20.2.4") | _with("decouples_weight_decay"),
         "weight decay is applied apart from the optimizer by default",
         f"{_AS_BEFORE}; `decouple_weight_decay: false` leaves it to the optimizer",
     ),
     Rule(
         "args:seed",
-        "-21.12",
+        within("-21.12"),
         "the default of --seed, 42, beats the config's `seed`",
         "pass --seed",
         lambda arguments: arguments["seed"] != 42,
     ),
     Rule(
         "args:verbose|args:check",
-        "-19.11.6",
+        _flag_wins("check"),
         "the config's `verbose` and `check` lose to the defaults of their flags",
         "pass --verbose or --check",
     ),
     Rule(
         "args:amp|args:apex|args:fp16|args:ddp",
-        "21.3-21.12",
+        within("21.3-21.12"),
         "this setting loses to the default of its flag",
         "pass it as a flag",
     ),
     Rule(
         "data_params:loaders_params",
-        "-19.9.5",
+        _without("reads_loaders_params"),
         "`loaders_params` is not applied",
         "build those loaders in the experiment",
     ),
     Rule(
         "data_params:samplers_params",
-        "-19.12.1",
+        _without("reads_samplers_params"),
         "`samplers_params` is not applied",
         "build the sampler in the experiment",
     ),
     Rule(
         "runner_params",
-        "-19.11.6",
+        _without("reads_runner_params"),
         "`runner_params` is not read",
         "set these in the runner's constructor",
     ),
     Rule(
         ".train:state_kwargs",
-        "-19.7.3",
+        _without("state_kwargs_win"),
         "`state_kwargs` lose to the other arguments of `train`",
         "pass such settings to `train` itself",
     ),
     Rule(
         "MixupCallback|CutmixCallback",
-        "19.12.3-20.1.1 20.3-20.12",
+        _with("ignores_own_compute_loss") | within("20.3-20.12"),
         "the inputs are mixed, but not the loss",
-        f"{_AS_BEFORE}; mix the loss in a callback of your own",
+        "mix the loss in a callback of your own, or leave it to train as before",
     ),
     Rule(
         "EarlyStoppingCallback",
-        "-20.6",
+        _with("first_epoch_can_be_bad"),
         "early stopping counts the first epoch as a bad one when minimising",
         _AS_BEFORE,
         lambda arguments: arguments.get("minimize", True) is True,
     ),
     Rule(
         "OneCycleLRWithWarmup",
-        "19.10.2-",
+        within("19.10.2-"),
         "`OneCycleLRWithWarmup` counts its steps in epochs",
         _AS_BEFORE,
     ),
     Rule(
         "ControlFlowCallback:filter_fn",
-        "20.7-20.7",
+        _with("filter_fn_excludes"),
         "the callback is off, not on, where `filter_fn` holds",
         _AS_BEFORE,
     ),
     Rule(
         "ControlFlowCallback|ControlFlowCallbackWrapper",
-        "20.7-",
-        "control flow gates only loader and batch events, and by the first rule given",
+        within("20.7-"),
+        "control flow follows only the first of its rules",
         "give one rule, or a `filter_fn`",
+        _has_several_rules,
     ),
     Rule(
         "CheckpointCallback:metric_key",
-        "21.3-21.12",
+        within("21.3-21.12"),
         "without `minimize`, numbered files keep the lowest score and best.pth the highest",
         "set `minimize`",
         _lacks("minimize"),
     ),
     Rule(
         ".train:logdir",
-        "21.3-21.12",
+        within("21.3-21.12"),
         "without `valid_loader` and `valid_metric`, best.pth stays the first epoch",
         "pass both",
         _lacks("valid_loader", "valid_metric", "callbacks"),
     ),
     Rule(
         ".train:load_best_on_end",
-        "21.3-21.10",
+        _without("loads_best_on_end"),
         "`load_best_on_end` does nothing",
         "load best.pth yourself",
     ),
     Rule(
         ".train:valid_metric",
-        "22.2-",
+        within("22.2-"),
         "without `minimize_valid_metric`, the last epoch is kept, not the best",
         "pass `minimize_valid_metric`",
         _lacks("minimize_valid_metric"),
     ),
     Rule(
-        "RAdam|Ralamb",
-        "19.6-",
-        "parameter groups share one step size (RAdam) or their betas (Ralamb)",
+        "RAdam:layerwise_params",
+        within("-21.12"),
+        "`RAdam` shares one step size across parameter groups",
         _AS_BEFORE,
     ),
     Rule(
+        "later stage",
+        _with("callback_loads_best"),
+        "this stage has no CheckpointCallback, so it starts from new weights",
+        "list one, to go on from the best epoch",
+        _saves_nothing,
+    ),
+    Rule(
+        "later stage",
+        _without("keeps_model_across_stages"),
+        "this stage starts on a new model",
+        "set `load_on_stage_start` on its CheckpointCallback to take over weights",
+        _lacks("load_on_stage_start"),
+    ),
+    Rule(
+        "distributed_params:opt_level",
+        within("-20.12"),
+        "where Apex was used, mixed precision is PyTorch's own, whatever the `opt_level`",
+        "nothing, or choose with --trainer.precision",
+        lambda arguments: arguments["opt_level"] != "O0",
+        "changed-result",
+    ),
+    Rule(
         "TripletLossV2",
-        "19.6-",
+        within("19.6-"),
         "`TripletLossV2` is 0 for ordinary labels",
         "use another triplet loss",
     ),
-    _fixed("args:resume", "20.7-21.10", "`resume` loads the checkpoint, which Catalyst did not"),
     _fixed(
-        ".train:resume", "21.3-21.10 22.2-", "`resume` loads the checkpoint, which Catalyst did not"
+        "args:resume", within("20.7-21.10"), "`resume` loads the checkpoint, which Catalyst did not"
     ),
     _fixed(
-        "scheduler:_target_",
-        "21.6-21.7",
+        ".train:resume",
+        within("21.3-21.10 22.2-"),
+        "`resume` loads the checkpoint, which Catalyst did not",
+    ),
+    _fixed(
+        "scheduler",
+        _with("scheduled_a_copy"),
         "the scheduler changes the rate; Catalyst scheduled a copy of the optimizer",
     ),
     _fixed(
         "OptimizerCallback:grad_clip_fn",
-        "22.2-",
+        within("22.2-"),
         "gradients are clipped before each step, which Catalyst did not do",
     ),
 )
 
 
 def check_uses(uses: Iterable[Use], release: Release) -> Iterator[Finding]:
-    rules = [it for it in RULES if release in within(it.releases)]
+    rules = [it for it in RULES if release in it.releases]
     subjects = [(rule, *it.partition(":")) for rule in rules for it in rule.subject.split("|")]
     for use in uses:
         for rule, name, _, argument in subjects:
             is_met = name == use.name and (not argument or use.arguments.get(argument))
             if is_met and rule.when(use.arguments):
                 place = use.places.get(argument, use.place)
-                is_harmless = rule.fix == _AS_BEFORE
+                is_harmless = rule.fix.startswith("nothing")
                 yield Finding(
                     place, "note" if is_harmless else "warning", rule.code, rule.cause, rule.fix
                 )

@@ -16,7 +16,9 @@ Code = Literal[
     "kept-quirk",
     "changed-result",
     "dependency",
+    "unread-key",
     "not-a-config",
+    "nothing-to-check",
     "template",
     "unreadable",
 ]
@@ -54,7 +56,7 @@ class Finding:
         return replace(self, severity="warning") if self.severity == "error" else self
 
     def __str__(self) -> str:
-        return f"{self.place}: {self.severity} [{self.code}] {self.cause}\n  fix: {self.fix}"
+        return f"{self.place}: {self.severity}[{self.code}] {self.cause}\n  fix: {self.fix}"
 
 
 @dataclass

@@ -2,36 +2,24 @@
 
 import ast
 import difflib
+import functools
+import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+import bridge
 from bridge.checking.catalog import is_catalysts
-from bridge.checking.findings import Finding
+from bridge.checking.findings import Finding, Place
 from bridge.checking.sources import Source, last_name
-from bridge.compat.detection.clues import within
 from bridge.compat.releases import Release
+from bridge.runtime.overrides import _private_methods
 
-_REFUSED = {"_run_loader": "19.6-", "_run_epoch": "19.6-", "_run_experiment": "22.2-"}
 _EVENTS = [
     f"on_{scope}_{moment}"
     for scope in ("experiment", "stage", "epoch", "loader", "batch")
     for moment in ("start", "end")
 ]
-# For each kind of base class: a method, the releases that call it, and what the others call.
-_RETIRED = {
-    "Runner": {
-        "_batch2device": ("-20.10.1", "`_handle_device` in 20.x, later `on_batch_start`"),
-        "_handle_batch": ("20.4-20.12", "`handle_batch` from 21.x, `forward` before 20.04"),
-        "handle_batch": ("21.3-", "`_handle_batch` from 20.04, `forward` before"),
-    },
-    "Experiment": {
-        "_preprocess_model_for_stage": ("-20.5.1", "`get_model`"),
-        "_postprocess_model_for_stage": ("-20.5.1", "`get_model`"),
-    },
-    "Callback": {
-        "on_stage_start": ("-21.12", "`on_experiment_start`"),
-        "on_stage_end": ("-21.12", "`on_experiment_end`"),
-    },
-}
+_KINDS = ("Runner", "Experiment", "Callback")
 
 
 class Lineage:
@@ -39,7 +27,11 @@ class Lineage:
 
     def __init__(self, sources: Sequence[Source]) -> None:
         self._classes: dict[str, list[tuple[Source, ast.ClassDef]]] = {}
+        self.called: set[str] = set()
+        """The methods that the project itself reaches for on `self`."""
         for source in sources:
+            attributes = (it for it in source.nodes if isinstance(it, ast.Attribute))
+            self.called |= {it.attr for it in attributes if last_name(it.value) == "self"}
             for node in source.classes:
                 self._classes.setdefault(node.name, []).append((source, node))
 
@@ -60,39 +52,83 @@ class Lineage:
 
 def check_overrides(source: Source, lineage: Lineage, release: Release) -> Iterator[Finding]:
     for node in source.classes:
-        bases = {name for it in node.bases for name in lineage.ancestry(source, it)[0]}
-        kind = next((kind for kind in _RETIRED for it in bases if it.endswith(kind)), None)
-        for method in node.body if kind else ():
-            if kind and isinstance(method, ast.FunctionDef):
-                for finding in _check_method(source, method, kind, release):
-                    yield from source.weigh(method, finding)
+        above = [lineage.ancestry(source, it) for it in node.bases]
+        bases = {name for it in above for name in it[0]}
+        methods = [it for it in node.body if isinstance(it, ast.FunctionDef) and bases]
+        defined = {it.name for it in methods}.union(*(it[1] for it in above))
+        for method in methods:
+            override = _Override(method.name, bases, defined, release)
+            finding = override.refused(source.place(method))
+            if not finding and method.name not in lineage.called:
+                finding = override.idle(source.place(method))
+            yield from source.weigh(method, finding) if finding else ()
 
 
-def _check_method(
-    source: Source, method: ast.FunctionDef, kind: str, release: Release
-) -> Iterator[Finding]:
-    name, place = method.name, source.place(method)
-    if kind == "Runner" and release in within(_REFUSED.get(name, "")):
-        cause = f"an override of `{name}` is refused, since Lightning owns the loop"
-        fix = "move it to a callback's loader and epoch events, or to the runner's batch method"
-        yield Finding(place, "error", "override", cause, fix)
-        return
-    fix = _better_name(name, kind, release)
-    if fix and not any(_calls_own(it, name) for it in source.calls):
-        cause = f"Catalyst {release.name} never calls `{name}`"
-        yield Finding(place, "warning", "override", cause, fix)
+class _Override:
+    """A method of a class that descends from `bases`, and has the project's methods `defined`."""
 
+    def __init__(self, name: str, bases: set[str], defined: set[str], release: Release) -> None:
+        self._name, self._bases, self._defined, self._release = name, bases, defined, release
+        self._kind = next((kind for kind in _KINDS for it in bases if it.endswith(kind)), None)
 
-def _better_name(name: str, kind: str, release: Release) -> str | None:
-    if name in _RETIRED[kind]:
-        spans, successor = _RETIRED[kind][name]
-        return None if release in within(spans) else f"override {successor}"
-    is_event = name.startswith((*_EVENTS, "on_exception"))
-    if name.startswith("on_") and not is_event:
+    def refused(self, place: Place) -> Finding | None:
+        outermost = ["_run_experiment"] if self._release.generation == 22 else []
+        if self._kind != "Runner" or self._name not in ("_run_loader", "_run_epoch", *outermost):
+            return None
+        cause = f"an override of `{self._name}` is refused, since Lightning owns the loop"
+        fix = "move its code into a callback or the runner's batch method, and delete it"
+        return Finding(place, "error", "override", cause, fix)
+
+    def idle(self, place: Place) -> Finding | None:
+        if fix := self._successor() or self._nearest_event():
+            cause = f"Catalyst {self._release.name} never calls `{self._name}`"
+            return Finding(place, "warning", "override", cause, fix)
+        recorded = (_private_methods().get(it, "").split() for it in self._bases)
+        if any(self._name in it for it in recorded) and self._name not in _private_words():
+            cause = f"bridge never calls `{self._name}`, so the run may differ from Catalyst's"
+            fix = "move its code into the event method that it served"
+            return Finding(place, "warning", "override", cause, fix)
+        return None
+
+    def _successor(self) -> str | None:
+        name, release, quirks = self._name, self._release, self._release.quirks
+        if release.generation == 22 and name in ("on_stage_start", "on_stage_end") and self._kind:
+            return f"override `{name.replace('stage', 'experiment')}`"
+        if self._kind == "Experiment" and name.endswith("process_model_for_stage"):
+            return None if getattr(quirks, "has_model_hooks", True) else "override `get_model`"
+        if self._kind != "Runner":
+            return None
+        handler = _batch_method(release)
+        # Where `predict_batch` does not train, it is still called to predict.
+        rivals = {"handle_batch", "_handle_batch", *["forward"] * (handler == "predict_batch")}
+        if name in rivals and handler not in self._defined:
+            return f"override `{handler}`"
+        hears_events = getattr(quirks, "runner_hears_events", release.generation > 20)
+        if name == "_batch2device" and hears_events:
+            return (
+                f"override `{'_handle_device' if release.generation == 20 else 'on_batch_start'}`"
+            )
+        return "move it into a callback" if name in _EVENTS and not hears_events else None
+
+    def _nearest_event(self) -> str | None:
+        name = self._name
+        if not self._kind or not name.startswith("on_") or name.startswith(tuple(_EVENTS)):
+            return None
         nearest = difflib.get_close_matches(name.replace("begin", "start"), _EVENTS, 1, 0.8)
         return f"did you mean `{nearest[0]}`?" if nearest else None
-    return None
 
 
-def _calls_own(call: ast.Call, name: str) -> bool:
-    return last_name(call.func) == name and last_name(getattr(call.func, "value", call)) == "self"
+def _batch_method(release: Release) -> str:
+    if release.generation == 19:
+        return release.quirks.forward_method
+    if release.generation == 20:
+        return "forward" if release.quirks.forward_handles_batch else "_handle_batch"
+    return "handle_batch"
+
+
+@functools.cache
+def _private_words() -> set[str]:
+    """A private method that bridge's source never names is surely not called by it."""
+    files = Path(bridge.__file__).parent.rglob("*.py")
+    texts = (it.read_text(encoding="utf-8") for it in files if it.parent.name != "checking")
+    return {word for it in texts for word in re.findall(r"\b_\w+", it)}

@@ -1,23 +1,24 @@
-"""Checking a set of paths: which files there are, the release of each, and what they meet."""
+"""Checking a set of paths: the release that each file would run under, and what it meets there."""
 
-import ast
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from bridge.checking.catalog import catalog_of, is_catalysts
 from bridge.checking.code import check_code
-from bridge.checking.configs import ConfigCheck
+from bridge.checking.components import ComponentCheck
+from bridge.checking.configs import Outline, is_overlay
 from bridge.checking.dependencies import check_dependencies
+from bridge.checking.files import Files
 from bridge.checking.findings import Finding, Place, Report
 from bridge.checking.overrides import Lineage
-from bridge.checking.reading import find_files, read
 from bridge.checking.registered import Registered
 from bridge.checking.sources import Source
+from bridge.compat import releases
 from bridge.compat.detection import Detection, _decide
-from bridge.compat.detection.clues import Clue
-from bridge.compat.detection.code import clues_in_code, files_of, read_project
+from bridge.compat.detection.clues import Clue, distinct
+from bridge.compat.detection.code import clues_in_code, files_of
 from bridge.compat.detection.pins import find_pins
 from bridge.compat.detection.shapes import clues_in_config
 from bridge.compat.releases import Release
@@ -27,96 +28,126 @@ from bridge.errors import BridgeError
 
 def check(paths: Sequence[Path], release: Release | None = None) -> Report:
     """The project's own modules that the files import or name are checked with them."""
-    return _Project(paths, release).check()
+    return _Project(Files(paths), release).check()
 
 
 class _Project:
-    def __init__(self, paths: Sequence[Path], release: Release | None) -> None:
-        self._named_release = release
+    def __init__(self, files: Files, release: Release | None) -> None:
+        self._files, self._named_release = files, release
         self._report = Report()
-        self._sources: dict[Path, Source] = {}
-        self._configs: list[Config] = []
-        self._releases: dict[Path, Release] = {}
-        self._pins = functools.cache(lambda folder: find_pins([folder, Path.cwd()]))
-        self._reach = functools.cache(self._follow_imports)
-        self._clues = functools.cache(lambda sources: clues_in_code(_trees(sources)))
+        self._releases: dict[Source, Release | None] = {}
+        self._pins = functools.cache(lambda folder: tuple(find_pins([folder, Path.cwd()])))
+        self._clues_in = functools.cache(lambda it: clues_in_code({it.path: it.tree}))
+        self._packages = functools.cache(files.packages)
         self._registered = functools.cache(Registered)
-        files = find_files(paths)
-        self._seen = {it.resolve() for it in files}
-        for file in files:
-            self._read(file, is_named=file in paths)
-        self._reach(tuple(it for it in paths if it.suffix == ".py"))
 
     def check(self) -> Report:
-        for config in self._configs:
-            self._check_config(config)
-        sources = list(self._sources.values())
-        self._detect_scripts([it for it in sources if it.path not in self._releases])
-        lineage, findings = Lineage(sources), self._report.findings
-        for source in sources:
+        findings = list(self._check_configs())
+        self._detect_scripts()
+        self._detect_the_rest()
+        lineage = Lineage(self._files.sources)
+        for source in self._files.sources:
             findings += check_dependencies(source)
-            if release := self._releases.get(source.path):
-                findings += check_code(source, lineage, catalog_of(release))
-        findings[:] = sorted(dict.fromkeys(findings), key=_position)
-        self._report.files = len(self._seen)
+            if release := self._releases.get(source):
+                # Code that branches on the release holds parts that are meant for other ones.
+                adapts = any(it.adapts_to_release for it in self._files.reach([source.path]))
+                found = check_code(source, lineage, catalog_of(release))
+                findings += (it.softened() if adapts else it for it in found)
+        findings += [*self._report.findings, *self._files.findings]
+        self._report.findings = sorted(dict.fromkeys(findings), key=_position)
+        self._report.files = len(self._files)
         return self._report
 
-    def _read(self, file: Path, is_named: bool) -> None:
-        for result in read(file, is_named):
-            if isinstance(result, Source):
-                self._sources[file.resolve()] = result
-            elif isinstance(result, Config):
-                self._configs.append(result)
+    def _check_configs(self) -> Iterator[Finding]:
+        """An overlay goes by a whole config of its folder, or of the one above."""
+        bases: dict[Path, tuple[Config, Release | None]] = {}
+        for config in sorted(self._files.configs, key=is_overlay):
+            folders = config.paths[0].resolve().parents
+            base = next((bases[it] for it in list(folders)[:2] if it in bases), None)
+            if base and is_overlay(config):
+                whole, release = base
             else:
-                self._report.findings.append(result)
+                whole, release = config, self._detect_config(config)
+                bases.setdefault(folders[0], (config, release))
+            if release:
+                yield from self._component_check(whole, release).findings(Outline(config, release))
 
-    def _follow_imports(self, entries: tuple[Path, ...]) -> tuple[Source, ...]:
-        files = [*filter(Path.is_file, entries), *read_project(entries)]
-        for file in files:
-            if file.resolve() not in self._seen:
-                self._seen.add(file.resolve())
-                self._read(Path(os.path.normpath(file)), is_named=True)
-        found = dict.fromkeys(it.resolve() for it in files)
-        return tuple(self._sources[it] for it in found if it in self._sources)
+    def _detect_config(self, config: Config) -> Release | None:
+        reached = self._files.reach([*self._expdir(config), *_target_files(config)])
+        shape = clues_in_config(config, {it.path: it.tree for it in reached})
+        return self._detect(config.paths[0], reached, shape)
 
-    def _check_config(self, config: Config) -> None:
-        entries, is_complete = _entry_files(config)
-        reached = self._reach(entries)
-        clues = [*clues_in_config(config, _trees(reached)), *self._clues(reached)]
-        if release := self._detect(config.paths[0], clues):
-            for source in reached:
-                self._releases.setdefault(source.path, release)
-            own = self._registered(reached if is_complete else tuple(self._sources.values()))
-            check = ConfigCheck(config, catalog_of(release), own, is_complete)
-            self._report.findings += check.findings()
+    def _component_check(self, config: Config, release: Release) -> ComponentCheck:
+        expdir = self._expdir(config)
+        sources = self._files.reach([*expdir, *_target_files(config)])
 
-    def _detect_scripts(self, sources: Sequence[Source]) -> None:
-        """Files under one pin are one project, whose configs have a say if it has any."""
+        def module_named(name: str) -> Source | None:
+            stems = (root.joinpath(*name.split(".")) for root in _roots(config))
+            return next(
+                filter(None, (self._files.source_at(Path(f"{it}.py")) for it in stems)), None
+            )
+
+        own = self._registered(tuple(sources if expdir else self._files.sources))
+        return ComponentCheck(catalog_of(release), own, bool(expdir), module_named)
+
+    def _expdir(self, config: Config) -> list[Path]:
+        """Its `__init__.py`. Where a flag must give it, that is the only package that could be."""
+        args = config.data.get("args")
+        if named := args.get("expdir") if isinstance(args, Mapping) else None:
+            candidates = [root / str(named) / "__init__.py" for root in _roots(config)]
+            return list(filter(os.path.isfile, candidates))[:1]
+        roots = {it.resolve() for it in _roots(config)[:2] if "stages" in config.data}
+        near = [it.path for it in self._packages() if it.path.parent.resolve().parent in roots]
+        return near if len(near) == 1 else []
+
+    def _detect_scripts(self) -> None:
+        """Each script by itself and what it imports, as `bridge run` does."""
+        for script in [it for it in self._files.scripts() if it not in self._releases]:
+            reached = self._files.reach([script.path])
+            if any(it.uses_catalyst for it in reached):
+                self._detect(script.path, reached, named=script.installed_release)
+
+    def _detect_the_rest(self) -> None:
+        """Modules that nothing was seen to import lean to the release of the files around them."""
+        known = dict.fromkeys(filter(None, self._releases.values()))
+        hints = [Clue("other files are of it", frozenset([it]), weight=0.5) for it in known]
         groups: dict[tuple[Clue, ...], list[Source]] = {}
-        for source in sources:
-            groups.setdefault(tuple(self._pins(source.path.parent)), []).append(source)
-        hints = [
-            Clue("its configs are of that release", frozenset([it]), weight=0.5)
-            for it in dict.fromkeys(self._releases.values())
-        ]
+        for source in self._files.sources:
+            if source not in self._releases:
+                groups.setdefault(self._pins(source.path.parent), []).append(source)
         for group in groups.values():
-            users = [it for it in group if any(is_catalysts(name) for _, name, *_ in it.imports)]
-            clues = [*clues_in_code(_trees(users)), *hints]
-            if users and (release := self._detect(users[0].path, clues)):
-                self._releases.update({it.path: release for it in group})
+            if user := next((it for it in group if it.uses_catalyst), None):
+                self._detect(user.path, group, hints)
 
-    def _detect(self, file: Path, clues: Sequence[Clue]) -> Release | None:
-        place = Place(str(file))
+    def _detect(
+        self,
+        file: Path,
+        sources: Sequence[Source],
+        clues: Sequence[Clue] = (),
+        named: tuple[str, Place] | None = None,
+    ) -> Release | None:
+        """Decide, and give the release to those of the sources that have none yet."""
+        release = None
         try:
             if self._named_release:
                 detection = Detection(self._named_release, "--catalyst names it")
+            elif named:
+                detection = Detection(releases.find(named[0]), f"{named[1]} installs it")
             else:
-                detection = _decide(self._pins(file.parent), clues)
+                in_code = distinct(clue for it in sources for clue in self._clues_in(it))
+                detection = _decide(self._pins(file.parent), [*clues, *in_code])
+            release = detection.release
+            self._announce(detection, Place(str(file)))
         except BridgeError as error:
+            place = named[1] if named else Place(str(file))
             self._report.findings.append(
                 Finding(place, "error", "release", error.problem, error.fix or "")
             )
-            return None
+        for source in sources:
+            self._releases.setdefault(source, release)
+        return release
+
+    def _announce(self, detection: Detection, place: Place) -> None:
         name, rivals = detection.release.name, detection.rivals
         if name not in self._report.releases and rivals:
             others = " to ".join(dict.fromkeys([rivals[0].name, rivals[-1].name]))
@@ -124,25 +155,18 @@ class _Project:
             fix = "pin the release in requirements.txt, or name it with --catalyst"
             self._report.findings.append(Finding(place, "warning", "release", cause, fix))
         self._report.releases.setdefault(name, detection.reason)
-        return detection.release
 
 
-def _entry_files(config: Config) -> tuple[tuple[Path, ...], bool]:
-    """The code that a config refers to, and whether that is all. It may run from a folder above."""
+def _roots(config: Config) -> list[Path]:
+    """A config may be meant to run from its own folder, from one above, or from here."""
     folder = config.paths[0].parent
-    roots = [*(Path(os.path.normpath(folder.joinpath(*[".."] * up))) for up in range(3)), Path()]
-    args = config.data.get("args")
-    expdir = args.get("expdir") if isinstance(args, Mapping) else None
-    packages = [root / str(expdir) / "__init__.py" for root in roots] if expdir else []
-    package = list(filter(os.path.isfile, packages))[:1]
+    return [folder, folder / "..", folder / ".." / "..", Path()]
+
+
+def _target_files(config: Config) -> list[Path]:
     targets = {str(it["_target_"]) for _, it in config.mappings() if "_target_" in it}
     paths = sorted(it for it in targets if "." in it and not is_catalysts(it))
-    modules = [file for it in paths for file in files_of(it, roots) if os.path.isfile(file)]
-    return tuple(dict.fromkeys([*package, *modules])), bool(package)
-
-
-def _trees(sources: Sequence[Source]) -> dict[Path, ast.Module]:
-    return {it.path: it.tree for it in sources}
+    return [file for it in paths for file in files_of(it, _roots(config))]
 
 
 def _position(finding: Finding) -> tuple[str, int, int]:

@@ -1,44 +1,42 @@
 """Finding a project's files, and reading each. One that cannot be used becomes a finding."""
 
 import ast
+import contextvars
 import json
 import os
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import yaml
+
+from bridge.checking.configs import SECTIONS
 from bridge.checking.findings import Finding, Place, Severity
 from bridge.checking.sources import Source
 from bridge.config.config import Config
-from bridge.config.reading import read_file, read_text
+from bridge.config.reading import read_text
 from bridge.errors import BridgeError, ConfigError
+from bridge.notices import BridgeWarning
 
 _TEMPLATES = {".j2", ".jinja", ".jinja2"}
 _CONFIGS = {".yml", ".yaml", ".json"}
 _SUFFIXES = {".py", ".ipynb", *_CONFIGS, *_TEMPLATES}
 _NOT_SOURCE = {"__pycache__", "site-packages", "node_modules"}
 _LARGEST_CONFIG = 500_000
-_CONFIG_WORDS = re.compile(r"\b(model_params|stages|_call_)\b")
-_COMPONENT_WORDS = re.compile(r"\b(model_params|callbacks_params|_target_)\b")
+_CONFIG_WORDS = re.compile(r"\b(stages|_call_)\b")
+_COMPONENT_WORDS = re.compile(r"""\b((model|optimizer|callbacks)_params|_target_)["']?\s*:""")
 _JINJA = re.compile(r"^[^#\n]*(\{%|(?<!\$)\{\{)", re.MULTILINE)
 _MAGIC = re.compile(r"^([ \t]*)(?:[\w, ]+=\s*)?(?:!(?!=)|%[a-z%]|\?)(?:.*\\\n)*.*", re.MULTILINE)
 _PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun")
 
 
-def find_files(paths: Sequence[Path]) -> list[Path]:
-    """Each file once. One that is named is taken whatever it is."""
-    found: dict[Path, Path] = {}
-    for path in paths:
-        if not path.exists():
-            raise BridgeError("there is no such file or folder", where=path)
-        for file in _walk(path) if path.is_dir() else [path]:
-            found.setdefault(file.resolve(), file)
-    if not found:
-        fix = "name the project's folder, or its configs, Python files and notebooks"
-        raise BridgeError("there is nothing to check", where=paths[0], fix=fix)
-    return list(found.values())
+def find_files(path: Path) -> list[Path]:
+    """A file that is named is taken whatever it is."""
+    if not os.path.exists(path):
+        raise BridgeError("there is no such file or folder", where=path)
+    return list(_walk(path)) if path.is_dir() else [path]
 
 
 def _walk(top: Path) -> Iterator[Path]:
@@ -75,7 +73,7 @@ def read(path: Path, is_named: bool) -> Iterator[Source | Config | Finding]:
         elif suffix == ".ipynb":
             yield from _read_notebook(path, is_named)
         else:
-            yield _read_config(path, is_named)
+            yield from _read_config(path, is_named)
     except ConfigError as error:
         yield _unreadable(Place.parse(error.where), is_named, error.problem, error.fix)
 
@@ -138,37 +136,63 @@ def _parse_cell(code: str) -> ast.Module:
         return _parse(textwrap.dedent(plain))
 
 
-def _read_config(path: Path, is_named: bool) -> Config | Finding:
-    text = read_text(path)
-    if path.suffix.lower() in _TEMPLATES:
-        return _template(path, text)
-    if path.suffix.lower() not in _CONFIGS:
-        return _foreign(path)
+def _read_config(path: Path, is_named: bool) -> Iterator[Config | Finding]:
+    suffix = path.suffix.lower()
+    text = read_text(path) if suffix in _CONFIGS | _TEMPLATES else ""
+    if suffix in _TEMPLATES:
+        yield _template(path, text)
+        return
+    if not text or (len(text) > _LARGEST_CONFIG and not _CONFIG_WORDS.search(text)):
+        yield _foreign(path)
+        return
     try:
-        config = Config([path])
+        config, notices = _with_notices(path)
     except ConfigError as error:
-        if _JINJA.search(text):
-            return _template(path, text)
-        if _is_valid(path):
-            return _foreign(path)
-        is_needed = is_named or bool(_CONFIG_WORDS.search(text) and _COMPONENT_WORDS.search(text))
-        return _unreadable(Place.parse(error.where), is_needed, error.problem, error.fix)
-    return config if _is_catalysts(config) else _foreign(path)
+        yield _explain(path, text, error, is_named)
+        return
+    if _is_catalysts(config):
+        yield config
+        yield from notices
+        yield from [_template(path, text)] if _JINJA.search(text) else []
+    else:
+        yield _template(path, text) if _JINJA.search(text) else _foreign(path)
 
 
-def _is_valid(path: Path) -> bool:
+def _with_notices(path: Path) -> tuple[Config, list[Finding]]:
+    """In a fresh context, what the reader would print during a run comes as warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        config = contextvars.Context().run(Config, [path])
+    notices = (str(it.message).partition(": `") for it in caught if it.category is BridgeWarning)
+    return config, [
+        Finding(Place.parse(where), "warning", "unread-key", f"`{cause}", "delete one of them")
+        for where, _, cause in notices
+    ]
+
+
+def _explain(path: Path, text: str, error: ConfigError, is_named: bool) -> Finding:
+    if _JINJA.search(text):
+        return _template(path, text)
+    is_meant = bool(_CONFIG_WORDS.search(text) and _COMPONENT_WORDS.search(text))
+    if not is_meant and _is_yaml(text):
+        return _foreign(path)
+    return _unreadable(Place.parse(error.where), is_named or is_meant, error.problem, error.fix)
+
+
+def _is_yaml(text: str) -> bool:
+    """Other tools' files may be lists, or have their own tags or several documents."""
     try:
-        read_file(path)
-    except ConfigError:
+        list(yaml.parse(text, yaml.SafeLoader))
+    except (yaml.YAMLError, RecursionError):
         return False
     return True
 
 
 def _is_catalysts(config: Config) -> bool:
-    """DVC and CI files have `stages` too, but name no components."""
+    """DVC and CI files have `stages` too, but not these sections."""
     keys = {str(key) for _, mapping in config.mappings() for key in mapping}
     if isinstance(config.data.get("stages"), Mapping):
-        return any(it == "_target_" or it.endswith("_params") for it in keys)
+        return "_target_" in keys or not keys.isdisjoint(SECTIONS)
     return isinstance(config.data.get("run"), list) and bool({"_target_", "_call_"} & keys)
 
 
@@ -182,4 +206,4 @@ def _template(path: Path, text: str) -> Finding:
     first = _JINJA.search(text)
     place = Place(str(path), text.count("\n", 0, first.start() if first else 0) + 1)
     fix = "render it, and check the result"
-    return Finding(place, "note", "template", "a Jinja template, which is not checked", fix)
+    return Finding(place, "note", "template", "a Jinja template, not a config or code yet", fix)

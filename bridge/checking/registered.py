@@ -16,15 +16,25 @@ class Registered:
     def __init__(self, sources: Sequence[Source]) -> None:
         self.names: set[str] = set()
         self.is_open = False
+        self._methods: set[str] = set()
         for source in sources:
             self.names |= source.bound
             for _, name, local, _ in source.imports:
                 if not is_catalysts(name):
                     self.names |= {local, name.rpartition(".")[2]}
                     self.is_open |= bool(_REGISTERING & {*name.split(".")})
+            for node in source.nodes:
+                if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+                    self.is_open |= "registry" in source.resolve(node.value).lower()
+            members = (it for node in source.classes for it in node.body)
+            self._methods |= {it.name for it in members if isinstance(it, ast.FunctionDef)}
             for call in source.calls:
                 if "registry" in source.resolve(call.func).lower():
                     self._read_registration(source, call)
+
+    def builds(self, kind: str) -> bool:
+        """An experiment or runner with its own `get_model` may read that section as it likes."""
+        return any(it.lstrip("_").startswith(f"get_{kind}") for it in self._methods)
 
     def _read_registration(self, source: Source, call: ast.Call) -> None:
         self.is_open |= last_name(call.func) in ("add_from_module", "late_add")

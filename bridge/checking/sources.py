@@ -2,12 +2,15 @@
 
 import ast
 import functools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from bridge.checking.findings import Finding, Place
 
 _CATCHING = {"ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException"}
+_SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_PARSER = re.compile("parse|version", re.IGNORECASE)
 
 
 class Source:
@@ -30,7 +33,8 @@ class Source:
         if isinstance(node, ast.Attribute):
             owner = self.resolve(node.value)
             return owner and f"{owner}.{node.attr}"
-        return self._aliases.get(node.id, "") if isinstance(node, ast.Name) else ""
+        is_global = isinstance(node, ast.Name) and node not in self._shadowed
+        return self._aliases.get(last_name(node), "") if is_global else ""
 
     def references(self) -> Iterator[tuple[ast.AST, str]]:
         """Each whole expression that reads something imported, with its import path."""
@@ -60,11 +64,54 @@ class Source:
         meanings: dict[str, set[str]] = {}
         for _, _, local, meaning in self.imports:
             meanings.setdefault(local, set()).add(meaning)
+        rebound = self.bound & meanings.keys()
+        if rebound:
+            local_nodes = _below(it for it in self.nodes if isinstance(it, _SCOPES))
+            outer = (it for it in self.nodes if it not in local_nodes or it in self.tree.body)
+            rebound &= set(map(_bound_by, outer))
         return {
             local: found.pop()
             for local, found in meanings.items()
-            if len(found) == 1 and local not in self.bound
+            if len(found) == 1 and local not in rebound
         }
+
+    @functools.cached_property
+    def _shadowed(self) -> set[ast.AST]:
+        """Where a function has its own `dl`, which is as often a loader as it is Catalyst's."""
+        names = self.bound & self._aliases.keys()
+        found: set[ast.AST] = set()
+        for scope in (it for it in self.nodes if names and isinstance(it, _SCOPES)):
+            inner = list(ast.walk(scope))
+            own = names.intersection(map(_bound_by, inner[1:]))
+            found.update(it for it in inner if isinstance(it, ast.Name) and it.id in own)
+        return found
+
+    @functools.cached_property
+    def uses_catalyst(self) -> bool:
+        return any(name.partition(".")[0] == "catalyst" for _, name, _, _ in self.imports)
+
+    @property
+    def installed_release(self) -> tuple[str, Place] | None:
+        """The release that a call of `bridge.install` spells out, and where."""
+        for call in self.calls:
+            given = [*call.args, *(it.value for it in call.keywords)][:1]
+            if self.resolve(call.func) == "bridge.install" and given:
+                spelling = given[0].value if isinstance(given[0], ast.Constant) else None
+                return None if spelling is None else (str(spelling), self.place(call))
+        return None
+
+    @functools.cached_property
+    def adapts_to_release(self) -> bool:
+        """It takes `catalyst.__version__` apart or compares it, and does not merely log it."""
+        for node in self.nodes if self.uses_catalyst else ():
+            parses = isinstance(node, ast.Call) and _PARSER.search(last_name(node.func))
+            if parses or isinstance(node, ast.Compare | ast.Subscript | ast.Attribute):
+                operands = map(self.resolve, ast.iter_child_nodes(node))
+                if any(
+                    it.startswith("catalyst.") and it.endswith("__version__") for it in operands
+                ):
+                    return True
+        return False
 
     @functools.cached_property
     def _patched(self) -> set[str]:
@@ -76,7 +123,7 @@ class Source:
         roots: list[ast.AST] = []
         for node in self.nodes:
             if isinstance(node, ast.Try) and any(map(_catches_absence, node.handlers)):
-                # A broad `try` around a whole run hides no fault: only imports are expected to fail.
+                # A `try` around a whole run hides no fault: only imports are expected to fail.
                 is_probe = any(isinstance(it, ast.Import | ast.ImportFrom) for it in node.body)
                 roots += [*node.body, *node.handlers, *node.orelse] if is_probe else []
             elif isinstance(node, ast.With) and _CATCHING & _words(node.items[0]):
@@ -89,9 +136,10 @@ class Source:
     def _conditional(self) -> set[ast.AST]:
         roots: list[ast.AST] = []
         for node in self.nodes:
-            if isinstance(node, ast.If | ast.IfExp) and "__name__" not in _words(node.test):
-                roots.append(node)
-            elif isinstance(node, ast.Try) and any(map(_catches_absence, node.handlers)):
+            branches = isinstance(node, ast.If | ast.IfExp) and "__name__" not in _words(node.test)
+            if branches or (
+                isinstance(node, ast.Try) and any(map(_catches_absence, node.handlers))
+            ):
                 roots.append(node)
         return _below(roots)
 
@@ -129,7 +177,7 @@ def _imports(node: ast.AST) -> Iterator[tuple[ast.AST, str, str, str]]:
     if isinstance(node, ast.ImportFrom):
         module = "." * node.level + (node.module or "")
         for alias in node.names:
-            name = f"{module}.{alias.name}"
+            name = f"{module}.{alias.name}" if node.module else module + alias.name
             yield alias, name, alias.asname or alias.name, name
     elif isinstance(node, ast.Import):
         for alias in node.names:

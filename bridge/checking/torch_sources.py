@@ -9,8 +9,10 @@ from pathlib import Path
 _FILES = {
     "torch.optim": "optim/[a-z]*.py",
     "torch.optim.lr_scheduler": "optim/lr_scheduler.py",
+    "torch.nn": "nn/modules/[a-z]*.py",
     "torch.nn.modules": "nn/modules/[a-z]*.py",
     "torch.nn.modules.loss": "nn/modules/loss.py",
+    "torch.utils.data": "utils/data/[a-z]*.py",
 }
 
 

@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interrupt:
         print(f"bridge: interrupted. {interrupt}".strip(), file=sys.stderr)
         return _INTERRUPTED
-    return result if command is check else 0
+    return result if isinstance(result, int) else 0
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,0 +1,141 @@
+"""Whether the components that a config names exist, and take the arguments that it gives."""
+
+import builtins
+import difflib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from bridge.checking import torch_sources
+from bridge.checking.catalog import Catalog, is_catalysts
+from bridge.checking.configs import Outline
+from bridge.checking.dependencies import check_removed
+from bridge.checking.differences import Use, check_uses
+from bridge.checking.findings import Finding
+from bridge.checking.registered import Registered
+from bridge.checking.sources import Source
+from bridge.errors import suggest
+
+_READ_BY_CATALYST = {
+    *("args", "kwargs", "layerwise_params", "lr_linear_scaling", "no_bias_weight_decay"),
+    *("load_from_previous_stage", "optimizer_key", "meta_factory"),
+}
+# These have a `get_from_params`, which takes other arguments than the class.
+_SELF_BUILDING = {"Lookahead", "Hydra"}
+_TORCH = ("torch.optim.lr_scheduler", "torch.optim", "torch.nn")
+_ALBUMENTATIONS = ("A", "albu", "albumentations")
+
+
+class ComponentCheck:
+    """`is_complete` says that `own` is all the code that a run of the config imports."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        own: Registered,
+        is_complete: bool,
+        module_named: Callable[[str], Source | None],
+    ) -> None:
+        self._catalog, self._own, self._module_named = catalog, own, module_named
+        self._knows_all = is_complete and not own.is_open
+
+    def findings(self, outline: Outline) -> Iterator[Finding]:
+        yield from outline.unread_keys()
+        uses = [it for it in outline.uses() if "{{" not in it.name]
+        runner = next((it.name for it in uses if it.kind == "runner"), "")
+        for use in uses:
+            if use.name.startswith("."):
+                if is_catalysts(runner):
+                    yield from self._check_arguments(use)
+                    yield from check_uses([use], self._catalog.release)
+            elif not use.kind:
+                yield from check_uses([use], self._catalog.release)
+            elif use.name not in self._own.names:
+                is_own_reading = self._catalog.release.generation < 22 and self._own.builds(
+                    use.kind
+                )
+                for finding in self._check_component(use):
+                    yield finding.softened() if is_own_reading else finding
+        decay = (it for it in uses if it.arguments.get("decouple_weight_decay") is False)
+        for use in uses if not any(decay) else ():
+            if use.name == "optimizer_params":
+                yield from check_uses([replace(use, name="decoupled")], self._catalog.release)
+
+    def _check_component(self, named: Use) -> Iterator[Finding]:
+        module, _, name = named.name.rpartition(".")
+        use, is_path = replace(named, name=name), self._catalog.release.generation >= 21
+        if not module or is_catalysts(module):
+            yield from check_uses([use], self._catalog.release)
+        if not module:
+            # Code that was not seen may register a class of its own under any name.
+            yield from (it if self._knows_all else it.softened() for it in self._check_bare(use))
+        elif module.partition(".")[0] in _ALBUMENTATIONS:
+            yield from filter(None, [check_removed(f"albumentations.{name}", use.place)])
+        elif is_path and module.startswith("catalyst."):
+            if finding := self._catalog.check_path(named.name, use.place):
+                yield finding
+            elif self._catalog.origin(named.name):
+                yield from self._check_arguments(use)
+        elif is_path and module in _TORCH:
+            yield from self._check_torch(module, use)
+        elif is_path and (source := self._module_named(module)):
+            yield from _check_defined(source, use)
+
+    def _check_bare(self, use: Use) -> Iterator[Finding]:
+        catalog = self._catalog
+        home = next((it for it in _TORCH if use.name in torch_sources.classes_in(it)), None)
+        origins = sorted(catalog.definitions.get(use.name, ()), key=str)
+        if catalog.release.generation == 22:
+            if not hasattr(builtins, use.name):
+                cause = f"nothing is registered as `{use.name}`"
+                fix = "give its full import path: the registry of 22.x starts empty"
+                yield Finding(use.place, "error", "unknown-name", cause, fix)
+        elif origins and not home:
+            refusals = [catalog.check_served(it, use.place) for it in origins]
+            yield from filter(None, refusals[:1]) if all(refusals) else self._check_arguments(use)
+        elif home and not origins:
+            yield from self._check_torch(home, use)
+        elif not home and (catalog.release.generation < 21 or use.name[:1].isupper()):
+            yield from self._report_unknown(use)
+
+    def _report_unknown(self, use: Use) -> Iterator[Finding]:
+        torch_own = [name for it in _TORCH for name in torch_sources.classes_in(it)]
+        if not torch_own or use.name in torch_sources.classes_in("torch.utils.data"):
+            return
+        fix = suggest(use.name, [*self._catalog.definitions, *self._own.names, *torch_own])
+        if not fix.startswith("did you mean"):
+            fix = "define and register it in the project's code, and check that code too"
+        cause = f"neither Catalyst {self._catalog.release.name} nor the project has `{use.name}`"
+        yield Finding(use.place, "error", "unknown-name", cause, fix)
+
+    def _check_arguments(self, use: Use) -> Iterator[Finding]:
+        for argument in _given(use) if use.name not in _SELF_BUILDING else ():
+            yield from self._catalog.check_argument(use.name, argument, use.places[argument])
+
+    def _check_torch(self, module: str, use: Use) -> Iterator[Finding]:
+        classes = torch_sources.classes_in(module)
+        # PyTorch has more names than its source shows at a glance, so only a near miss counts.
+        nearest = difflib.get_close_matches(use.name, classes, 1, 0.85)
+        if nearest and use.name not in classes and use.name[:1].isupper():
+            cause, fix = f"`{module}` has no `{use.name}`", f"did you mean `{nearest[0]}`?"
+            yield Finding(use.place, "error", "unknown-name", cause, fix)
+        known = torch_sources.parameters_of(module, use.name)
+        for argument in (it for it in _given(use) if known and it not in known):
+            place, cause = use.places[argument], f"`{use.name}` has no argument `{argument}`"
+            if argument == "verbose" and module.endswith("lr_scheduler"):
+                fix = "nothing: it only printed, and bridge leaves it out"
+                yield Finding(place, "note", "dependency", f"{cause} today", fix)
+            else:
+                fix = suggest(argument, known or ())
+                yield Finding(place, "error", "unknown-argument", cause, fix)
+
+
+def _check_defined(source: Source, use: Use) -> Iterator[Finding]:
+    names = source.bound | {local for _, _, local, _ in source.imports}
+    if source.path.name != "__init__.py" and not names & {use.name, "*", "__getattr__"}:
+        cause = f"{source.path} has no `{use.name}`"
+        fix = suggest(use.name, (it.name for it in source.classes))
+        yield Finding(use.place, "error", "unknown-name", cause, fix)
+
+
+def _given(use: Use) -> list[str]:
+    return [it for it in use.places if not it.startswith("_") and it not in _READ_BY_CATALYST]

@@ -1,0 +1,124 @@
+"""The files under check, each read once, and which of them import which."""
+
+import ast
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from bridge.checking.findings import Finding, Place
+from bridge.checking.reading import find_files, read
+from bridge.checking.sources import Source
+from bridge.compat.detection.code import files_of
+from bridge.config.config import Config
+
+
+class Files:
+    """It grows as imports lead to modules that were not among the paths."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.configs: list[Config] = []
+        self.findings: list[Finding] = []
+        self._read: dict[str, Source | None] = {}
+        self._real_path = functools.cache(_real_path)
+        self._imported = functools.cache(self._imported_by)
+        for path in paths:
+            files = find_files(path)
+            for file in files:
+                self._add(file, is_needed=file in paths)
+            if not files:
+                cause = "there is no config, Python file or notebook here"
+                fix = "name the project's folder"
+                self.findings.append(
+                    Finding(Place(str(path)), "warning", "nothing-to-check", cause, fix)
+                )
+
+    def __len__(self) -> int:
+        return len(self._read)
+
+    @property
+    def sources(self) -> list[Source]:
+        return list(filter(None, self._read.values()))
+
+    def source_at(self, file: Path) -> Source | None:
+        return self._read.get(self._real_path(file) or "")
+
+    def scripts(self) -> list[Source]:
+        """The notebooks, and the modules that nothing imports and that do something when run."""
+        return [it for it in self._unimported() if it.path.name != "__init__.py" and _runs(it)]
+
+    def packages(self) -> list[Source]:
+        """The `__init__.py` of each package that could be given as --expdir."""
+        found = [it for it in self.sources if it.path.name == "__init__.py"]
+        inner = {it for package in found for it in self.reach([package.path])[1:]}
+        outer = (it for it in found if it not in inner)
+        return [it for it in outer if any(one.uses_catalyst for one in self.reach([it.path]))]
+
+    def _unimported(self) -> list[Source]:
+        sources = self.sources
+        imported = {
+            it
+            for source in sources
+            for it in self._imported(source, (source.path.parent, Path()))
+            if it is not source
+        }
+        return [it for it in sources if it not in imported]
+
+    def reach(self, entries: Sequence[Path]) -> list[Source]:
+        """Those of the entries that exist, and the project's modules that they import."""
+        files = [it for it in entries if self._real_path(it)]
+        roots = (*dict.fromkeys(it.parent for it in files), Path())
+        found = list(dict.fromkeys(filter(None, map(self._add, files))))
+        for source in found:
+            found += [it for it in self._imported(source, roots) if it not in found]
+        return found
+
+    def _imported_by(self, source: Source, roots: tuple[Path, ...]) -> list[Source]:
+        files = (it for it in _candidates(source, roots) if self._real_path(it))
+        return list(dict.fromkeys(filter(None, map(self._add, files))))
+
+    def _add(self, file: Path, is_needed: bool = False) -> Source | None:
+        key = self._real_path(file) or str(file)
+        if key not in self._read:
+            self._read[key] = None
+            for result in read(Path(os.path.normpath(file)), is_needed):
+                if isinstance(result, Source):
+                    self._read[key] = result
+                elif isinstance(result, Config):
+                    self.configs.append(result)
+                else:
+                    self.findings.append(result)
+        return self._read[key]
+
+
+def _real_path(file: Path) -> str | None:
+    return os.path.realpath(file) if os.path.isfile(file) else None
+
+
+def _candidates(source: Source, roots: Sequence[Path]) -> Iterator[Path]:
+    for module, level in dict.fromkeys(_imported_names(source)):
+        if level:
+            yield from files_of(module, [source.path.parent.joinpath(*[".."] * (level - 1))])
+        elif module.partition(".")[0] not in ("catalyst", "bridge"):
+            top = module.partition(".")[0]
+            near = (
+                it for it in roots if os.path.isdir(it / top) or os.path.isfile(it / f"{top}.py")
+            )
+            yield from files_of(module, near)
+
+
+def _imported_names(source: Source) -> Iterator[tuple[str, int]]:
+    for _, name, _, _ in source.imports:
+        module = name.lstrip(".")
+        yield module, len(name) - len(module)
+
+
+def _runs(source: Source) -> bool:
+    """A call or a loop at the top, or a test of `__name__`, is no mere definition."""
+    for node in source.tree.body:
+        if isinstance(node, ast.If) and "__name__" in ast.unparse(node.test):
+            return True
+        is_call = isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
+        if is_call or isinstance(node, ast.For):
+            return True
+    return source.path.suffix.lower() == ".ipynb"
