@@ -86,7 +86,8 @@ class Catalog:
         advice = []
         if homes := [it for it in self.table.modules if rest[-1] in self.names(it)]:
             advice.append(f"import `{rest[-1]}` from `{min(homes, key=len)}`")
-        if others := having(".".join([module, *rest]))[1]:
+        had, others = having(".".join([module, *rest]))
+        if others and had.count(".") > module.count("."):
             advice.append(_other_release(others))
         inner = [it.rpartition(".") for it in self.table.modules]
         known = [*self.names(module), *foreign, *(it[2] for it in inner if it[0] == module)]

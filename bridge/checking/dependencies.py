@@ -44,8 +44,8 @@ def check_dependencies(source: Source) -> Iterator[Finding]:
             yield from source.weigh(node, finding.softened() if is_lazy else finding)
     attributes = [it for it in source.references() if isinstance(it[0], ast.Attribute)]
     for node, name in [*imports, *attributes]:
-        if finding := check_removed(name, source.place(node)):
-            yield from source.weigh(node, finding)
+        if removed := check_removed(name, source.place(node)):
+            yield from source.weigh(node, removed)
     for call in source.calls:
         yield from _check_call(source, call)
 

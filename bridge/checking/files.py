@@ -22,6 +22,7 @@ class Files:
         self._read: dict[str, Source | None] = {}
         self._real_path = functools.cache(_real_path)
         self._imported = functools.cache(self._imported_by)
+        self._named = {self._real_path(it) for it in paths}
         for path in paths:
             files = find_files(path)
             for file in files:
@@ -32,6 +33,7 @@ class Files:
                 self.findings.append(
                     Finding(Place(str(path)), "warning", "nothing-to-check", cause, fix)
                 )
+        self.reach([it for it in paths if it.suffix == ".py"])
 
     def __len__(self) -> int:
         return len(self._read)
@@ -44,8 +46,9 @@ class Files:
         return self._read.get(self._real_path(file) or "")
 
     def scripts(self) -> list[Source]:
-        """The notebooks, and the modules that nothing imports and that do something when run."""
-        return [it for it in self._unimported() if it.path.name != "__init__.py" and _runs(it)]
+        """What nothing imports, and is either named or does something when it is run."""
+        found = (it for it in self._unimported() if it.path.name != "__init__.py")
+        return [it for it in found if _runs(it) or self._real_path(it.path) in self._named]
 
     def packages(self) -> list[Source]:
         """The `__init__.py` of each package that could be given as --expdir."""
@@ -59,7 +62,7 @@ class Files:
         imported = {
             it
             for source in sources
-            for it in self._imported(source, (source.path.parent, Path()))
+            for it in self._imported(source, _roots_of([source.path]))
             if it is not source
         }
         return [it for it in sources if it not in imported]
@@ -67,7 +70,7 @@ class Files:
     def reach(self, entries: Sequence[Path]) -> list[Source]:
         """Those of the entries that exist, and the project's modules that they import."""
         files = [it for it in entries if self._real_path(it)]
-        roots = (*dict.fromkeys(it.parent for it in files), Path())
+        roots = _roots_of(files)
         found = list(dict.fromkeys(filter(None, map(self._add, files))))
         for source in found:
             found += [it for it in self._imported(source, roots) if it not in found]
@@ -93,6 +96,17 @@ class Files:
 
 def _real_path(file: Path) -> str | None:
     return os.path.realpath(file) if os.path.isfile(file) else None
+
+
+def _roots_of(files: Sequence[Path]) -> tuple[Path, ...]:
+    """Where their imports are looked for: beside them, here, and beside their packages."""
+    folders = [it.parent for it in files]
+    above = (next((up for up in it.parents if not _is_package(up)), Path()) for it in files)
+    return tuple(dict.fromkeys([*folders, Path(), *above]))
+
+
+def _is_package(folder: Path) -> bool:
+    return os.path.isfile(folder / "__init__.py")
 
 
 def _candidates(source: Source, roots: Sequence[Path]) -> Iterator[Path]:

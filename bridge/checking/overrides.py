@@ -55,7 +55,10 @@ def check_overrides(source: Source, lineage: Lineage, release: Release) -> Itera
         above = [lineage.ancestry(source, it) for it in node.bases]
         bases = {name for it in above for name in it[0]}
         methods = [it for it in node.body if isinstance(it, ast.FunctionDef) and bases]
-        defined = {it.name for it in methods}.union(*(it[1] for it in above))
+        assigned = (it.targets[0] for it in node.body if isinstance(it, ast.Assign))
+        defined = {it.name for it in methods}.union(
+            map(last_name, assigned), *(it[1] for it in above)
+        )
         for method in methods:
             override = _Override(method.name, bases, defined, release)
             finding = override.refused(source.place(method))

@@ -88,7 +88,8 @@ class _Project:
             )
 
         own = self._registered(tuple(sources if expdir else self._files.sources))
-        return ComponentCheck(catalog_of(release), own, bool(expdir), module_named)
+        is_complete = bool(expdir) or release.generation == 22  # which has no expdir
+        return ComponentCheck(catalog_of(release), own, is_complete, module_named)
 
     def _expdir(self, config: Config) -> list[Path]:
         """Its `__init__.py`. Where a flag must give it, that is the only package that could be."""

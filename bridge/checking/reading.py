@@ -28,7 +28,12 @@ _LARGEST_CONFIG = 500_000
 _CONFIG_WORDS = re.compile(r"\b(stages|_call_)\b")
 _COMPONENT_WORDS = re.compile(r"""\b((model|optimizer|callbacks)_params|_target_)["']?\s*:""")
 _JINJA = re.compile(r"^[^#\n]*(\{%|(?<!\$)\{\{)", re.MULTILINE)
-_MAGIC = re.compile(r"^([ \t]*)(?:[\w, ]+=\s*)?(?:!(?!=)|%[a-z%]|\?)(?:.*\\\n)*.*", re.MULTILINE)
+_MAGIC = re.compile(
+    r"^([ \t]*)(?:(?:[\w, ]+=\s*)?(?:!(?!=)|%[a-z%]|\?)(?:.*\\\n)*.*"
+    r"|[\w.*]+\?+[ \t]*$"  # a request for help
+    r"|(?:cd|ls|pip|conda|mkdir) [^=(\n].*)",  # IPython takes these without their `%`
+    re.MULTILINE,
+)
 _PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun")
 
 

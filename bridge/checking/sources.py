@@ -10,7 +10,7 @@ from bridge.checking.findings import Finding, Place
 
 _CATCHING = {"ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException"}
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_PARSER = re.compile("parse|version", re.IGNORECASE)
+_PARSER = re.compile("parse|version|findall|match|search|split", re.IGNORECASE)
 
 
 class Source:
