@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -72,8 +73,11 @@ class Files:
         files = [it for it in entries if self._real_path(it)]
         roots = _roots_of(files)
         found = list(dict.fromkeys(filter(None, map(self._add, files))))
+        seen = set(found)
         for source in found:
-            found += [it for it in self._imported(source, roots) if it not in found]
+            new = [it for it in self._imported(source, roots) if it not in seen]
+            found += new
+            seen.update(new)
         return found
 
     def _imported_by(self, source: Source, roots: tuple[Path, ...]) -> list[Source]:
@@ -99,10 +103,13 @@ def _real_path(file: Path) -> str | None:
 
 
 def _roots_of(files: Sequence[Path]) -> tuple[Path, ...]:
-    """Where their imports are looked for: beside them, here, and beside their packages."""
-    folders = [it.parent for it in files]
-    above = (next((up for up in it.parents if not _is_package(up)), Path()) for it in files)
-    return tuple(dict.fromkeys([*folders, Path(), *above]))
+    return tuple(dict.fromkeys([*(it.parent for it in files), Path()]))
+
+
+def _own_package(file: Path) -> Path | None:
+    """The outermost one around a file, which the file may import by its full name."""
+    packages = list(itertools.takewhile(_is_package, file.parents))
+    return packages[-1] if packages else None
 
 
 def _is_package(folder: Path) -> bool:
@@ -110,14 +117,16 @@ def _is_package(folder: Path) -> bool:
 
 
 def _candidates(source: Source, roots: Sequence[Path]) -> Iterator[Path]:
+    package = _own_package(source.path)
     for module, level in dict.fromkeys(_imported_names(source)):
+        top = module.partition(".")[0]
         if level:
             yield from files_of(module, [source.path.parent.joinpath(*[".."] * (level - 1))])
-        elif module.partition(".")[0] not in ("catalyst", "bridge"):
-            top = module.partition(".")[0]
-            near = (
+        elif top not in ("catalyst", "bridge"):
+            near = [
                 it for it in roots if os.path.isdir(it / top) or os.path.isfile(it / f"{top}.py")
-            )
+            ]
+            near += [package.parent] if package and package.name == top else []
             yield from files_of(module, near)
 
 

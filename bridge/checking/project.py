@@ -49,9 +49,10 @@ class _Project:
         for source in self._files.sources:
             findings += check_dependencies(source)
             if release := self._releases.get(source):
+                found = list(check_code(source, lineage, catalog_of(release)))
                 # Code that branches on the release holds parts that are meant for other ones.
-                adapts = any(it.adapts_to_release for it in self._files.reach([source.path]))
-                found = check_code(source, lineage, catalog_of(release))
+                reached = self._files.reach([source.path]) if found else []
+                adapts = any(it.adapts_to_release for it in reached)
                 findings += (it.softened() if adapts else it for it in found)
         findings += [*self._report.findings, *self._files.findings]
         self._report.findings = sorted(dict.fromkeys(findings), key=_position)
@@ -103,6 +104,8 @@ class _Project:
 
     def _detect_scripts(self) -> None:
         """Each script by itself and what it imports, as `bridge run` does."""
+        if not any(it.uses_catalyst for it in self._files.sources):
+            return
         for script in [it for it in self._files.scripts() if it not in self._releases]:
             reached = self._files.reach([script.path])
             if any(it.uses_catalyst for it in reached):
@@ -110,15 +113,22 @@ class _Project:
 
     def _detect_the_rest(self) -> None:
         """Modules that nothing was seen to import lean to the release of the files around them."""
-        known = dict.fromkeys(filter(None, self._releases.values()))
-        hints = [Clue("other files are of it", frozenset([it]), weight=0.5) for it in known]
-        groups: dict[tuple[Clue, ...], list[Source]] = {}
-        for source in self._files.sources:
-            if source not in self._releases:
-                groups.setdefault(self._pins(source.path.parent), []).append(source)
-        for group in groups.values():
+        known: dict[Path | None, set[Release]] = {}
+        for source, release in self._releases.items():
+            for folder in source.path.resolve().parents:
+                known.setdefault(folder, set()).update(filter(None, [release]))
+        groups: dict[tuple[Path | None, tuple[Clue, ...]], list[Source]] = {}
+        for source in (it for it in self._files.sources if it not in self._releases):
+            nearest = next((it for it in source.path.resolve().parents if it in known), None)
+            groups.setdefault((nearest, self._pins(source.path.parent)), []).append(source)
+        for (nearest, _), group in groups.items():
+            hint = Clue(
+                "the files around it are of that release",
+                frozenset(known.get(nearest, ())),
+                weight=0.5,
+            )
             if user := next((it for it in group if it.uses_catalyst), None):
-                self._detect(user.path, group, hints)
+                self._detect(user.path, group, [hint])
 
     def _detect(
         self,

@@ -64,3 +64,7 @@ def test_no_name_recorded_from_a_real_release_is_unknown(release):
     paths = [f"{module}.{it}" for module in catalog.table.modules for it in catalog.names(module)]
     findings = filter(None, (catalog.check_path(it, Place("a.py")) for it in paths))
     assert [it.cause for it in findings if it.code == "unknown-name"] == []
+
+
+def test_many_projects_in_one_folder_are_kept_apart(check):
+    assert check(paths=[ROOT / "tests/parity/cases"]).errors == []
