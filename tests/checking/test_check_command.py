@@ -47,7 +47,8 @@ def test_the_json_and_the_codes_are_the_documented_ones(check):
     page = (ROOT / "docs/check.md").read_text()
     shown = json.loads(re.search(r"```json\n(.*?)```", page, re.DOTALL)[1])
     assert check({"train.py": MISSPELT}, "22.04").document == shown
-    assert re.findall(r"^\| `([a-z-]+)` \|", page, re.MULTILINE) == list(typing.get_args(Code))
+    table = page.partition("## Codes")[2].partition("\n## ")[0]
+    assert re.findall(r"^\| `([a-z-]+)` \|", table, re.MULTILINE) == list(typing.get_args(Code))
 
 
 @pytest.mark.parametrize("words", [["gone.yml"], [".", "--catalyst", "18.1"]])
