@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import bridge
-from bridge.cli import fit, migrate, run, verify
+from bridge.cli import check, fit, migrate, run, verify
 from bridge.errors import BridgeError
 from bridge.notices import printing_notices
 
-_COMMANDS = {"fit": fit, "run": run, "migrate": migrate, "verify": verify}
+_COMMANDS = {"fit": fit, "run": run, "check": check, "migrate": migrate, "verify": verify}
 _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit status: 0 done, 1 a failed run, 2 a mistake in the call or the config."""
+    """Exit status: 0 done, 1 a failed run or check, 2 a mistake in the call or the config."""
     words = list(sys.argv[1:] if argv is None else argv)
     command = _COMMANDS[_parser().parse_args(words[:1]).command]
     try:
@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interrupt:
         print(f"bridge: interrupted. {interrupt}".strip(), file=sys.stderr)
         return _INTERRUPTED
-    return status if command is verify else 0
+    return status if command in (check, verify) else 0
 
 
 def _parser() -> argparse.ArgumentParser:

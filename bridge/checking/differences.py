@@ -1,0 +1,284 @@
+"""The kept quirks and the fixes that a project can be seen to meet. See docs/differences."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from bridge.checking.findings import Code, Finding, Place
+from bridge.compat.detection.clues import within
+from bridge.compat.releases import RELEASES, Release
+
+COMPUTED = object()
+"""The value of an argument that only a run would know."""
+
+Arguments = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Use:
+    """A built-in component, a runner's `.method` or a config's section, with its arguments."""
+
+    name: str
+    arguments: Arguments
+    place: Place
+    places: Mapping[str, Place] = field(default_factory=dict)
+    kind: str = ""
+    """For a component in a config, what it is to the run: `model`, `callback`, ..."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`subject` is a name, or `name:argument` where that argument must be set; `|` parts several.
+
+    `releases` is a field of the quirk table wherever there is one, and else spans of releases.
+    """
+
+    subject: str
+    releases: Collection[Release]
+    cause: str
+    fix: str
+    when: Callable[[Arguments], bool] = lambda arguments: True
+    code: Code = "kept-quirk"
+
+
+def _with(quirk: str) -> frozenset[Release]:
+    return frozenset(it for it in RELEASES if getattr(it.quirks, quirk, False))
+
+
+def _without(quirk: str) -> frozenset[Release]:
+    """Among the generations that have this field."""
+    return frozenset(it for it in RELEASES if hasattr(it.quirks, quirk)) - _with(quirk)
+
+
+def _flag_wins(name: str) -> frozenset[Release]:
+    return frozenset(it for it in _with("flag_defaults") if name in dict(it.quirks.flag_defaults))
+
+
+def _accumulates(arguments: Arguments) -> bool:
+    steps = arguments["accumulation_steps"]
+    return isinstance(steps, int) and steps > 1
+
+
+def _has_several_rules(arguments: Arguments) -> bool:
+    rules = ("epochs", "ignore_epochs", "loaders", "ignore_loaders", "filter_fn")
+    return sum(arguments.get(it) is not None for it in rules) > 1
+
+
+def _saves_nothing(arguments: Arguments) -> bool:
+    return not any("Checkpoint" in it for it in arguments["callbacks"])
+
+
+def _lacks(*names: str) -> Callable[[Arguments], bool]:
+    return lambda arguments: all(arguments.get(it) is None for it in (*names, "**"))
+
+
+def _fixed(subject: str, releases: Collection[Release], cause: str) -> Rule:
+    fix = "remove the setting to repeat a run of the real Catalyst"
+    return Rule(subject, releases, cause, fix, code="changed-result")
+
+
+_AS_BEFORE = "nothing, to train as before"
+_ACCUMULATION = "OptimizerCallback:accumulation_steps"
+
+RULES = (
+    Rule(
+        _ACCUMULATION,
+        _with("accumulation_shortfall"),
+        "`accumulation_steps: N` steps every N - 1 batches",
+        "add 1 to step every N, or leave it to train as before",
+        _accumulates,
+    ),
+    Rule(
+        _ACCUMULATION,
+        within("19.6-"),
+        "accumulated losses are summed, and leftover gradients carry into the next epoch",
+        f"{_AS_BEFORE}; scale the loss to average",
+        _accumulates,
+    ),
+    Rule(
+        "OptimizerCallback:grad_clip_params",
+        within("19.8.5-20.12"),
+        "clipping is per parameter group, which in a config is per tensor",
+        _AS_BEFORE,
+    ),
+    Rule(
+        "optimizer_params:weight_decay",
+        _with("decays_by_first_group"),
+        "every group gets the first one's weight decay, on top of its own",
+        _AS_BEFORE,
+    ),
+    Rule(
+        "decoupled:weight_decay",
+        within("19.9.5-20.2.4") | _with("decouples_weight_decay"),
+        "weight decay is applied apart from the optimizer by default",
+        f"{_AS_BEFORE}; `decouple_weight_decay: false` leaves it to the optimizer",
+    ),
+    Rule(
+        "args:seed",
+        within("-21.12"),
+        "the default of --seed, 42, beats the config's `seed`",
+        "pass --seed",
+        lambda arguments: arguments["seed"] != 42,
+    ),
+    Rule(
+        "args:verbose|args:check",
+        _flag_wins("check"),
+        "the config's `verbose` and `check` lose to the defaults of their flags",
+        "pass --verbose or --check",
+    ),
+    Rule(
+        "args:amp|args:apex|args:fp16|args:ddp",
+        within("21.3-21.12"),
+        "this setting loses to the default of its flag",
+        "pass it as a flag",
+    ),
+    Rule(
+        "data_params:loaders_params",
+        _without("reads_loaders_params"),
+        "`loaders_params` is not applied",
+        "build those loaders in the experiment",
+    ),
+    Rule(
+        "data_params:samplers_params",
+        _without("reads_samplers_params"),
+        "`samplers_params` is not applied",
+        "build the sampler in the experiment",
+    ),
+    Rule(
+        "runner_params",
+        _without("reads_runner_params"),
+        "`runner_params` is not read",
+        "set these in the runner's constructor",
+    ),
+    Rule(
+        ".train:state_kwargs",
+        _without("state_kwargs_win"),
+        "`state_kwargs` lose to the other arguments of `train`",
+        "pass such settings to `train` itself",
+    ),
+    Rule(
+        "MixupCallback|CutmixCallback",
+        _with("ignores_own_compute_loss") | within("20.3-20.12"),
+        "the inputs are mixed, but not the loss",
+        "mix the loss in a callback of your own, or leave it to train as before",
+    ),
+    Rule(
+        "EarlyStoppingCallback",
+        _with("first_epoch_can_be_bad"),
+        "early stopping counts the first epoch as a bad one when minimising",
+        _AS_BEFORE,
+        lambda arguments: arguments.get("minimize", True) is True,
+    ),
+    Rule(
+        "OneCycleLRWithWarmup",
+        within("19.10.2-"),
+        "`OneCycleLRWithWarmup` counts its steps in epochs",
+        _AS_BEFORE,
+    ),
+    Rule(
+        "ControlFlowCallback:filter_fn",
+        _with("filter_fn_excludes"),
+        "the callback is off, not on, where `filter_fn` holds",
+        _AS_BEFORE,
+    ),
+    Rule(
+        "ControlFlowCallback|ControlFlowCallbackWrapper",
+        within("20.7-"),
+        "control flow follows only the first of its rules",
+        "give one rule, or a `filter_fn`",
+        _has_several_rules,
+    ),
+    Rule(
+        "CheckpointCallback:metric_key",
+        within("21.3-21.12"),
+        "without `minimize`, numbered files keep the lowest score and best.pth the highest",
+        "set `minimize`",
+        _lacks("minimize"),
+    ),
+    Rule(
+        ".train:logdir",
+        within("21.3-21.12"),
+        "without `valid_loader` and `valid_metric`, best.pth stays the first epoch",
+        "pass both",
+        _lacks("valid_loader", "valid_metric", "callbacks"),
+    ),
+    Rule(
+        ".train:load_best_on_end",
+        _without("loads_best_on_end"),
+        "`load_best_on_end` does nothing",
+        "load best.pth yourself",
+    ),
+    Rule(
+        ".train:valid_metric",
+        within("22.2-"),
+        "without `minimize_valid_metric`, the last epoch is kept, not the best",
+        "pass `minimize_valid_metric`",
+        _lacks("minimize_valid_metric"),
+    ),
+    Rule(
+        "RAdam:layerwise_params",
+        within("-21.12"),
+        "`RAdam` shares one step size across parameter groups",
+        _AS_BEFORE,
+    ),
+    Rule(
+        "later stage",
+        _with("callback_loads_best"),
+        "this stage has no CheckpointCallback, so it starts from new weights",
+        "list one, to go on from the best epoch",
+        _saves_nothing,
+    ),
+    Rule(
+        "later stage",
+        _without("keeps_model_across_stages"),
+        "this stage starts on a new model",
+        "set `load_on_stage_start` on its CheckpointCallback to take over weights",
+        _lacks("load_on_stage_start"),
+    ),
+    Rule(
+        "distributed_params:opt_level",
+        within("-20.12"),
+        "where Apex was used, mixed precision is PyTorch's own, whatever the `opt_level`",
+        "nothing, or choose with --trainer.precision",
+        lambda arguments: arguments["opt_level"] != "O0",
+        "changed-result",
+    ),
+    Rule(
+        "TripletLossV2",
+        within("19.6-"),
+        "`TripletLossV2` is 0 for ordinary labels",
+        "use another triplet loss",
+    ),
+    _fixed(
+        "args:resume", within("20.7-21.10"), "`resume` loads the checkpoint, which Catalyst did not"
+    ),
+    _fixed(
+        ".train:resume",
+        within("21.3-21.10 22.2-"),
+        "`resume` loads the checkpoint, which Catalyst did not",
+    ),
+    _fixed(
+        "scheduler",
+        _with("scheduled_a_copy"),
+        "the scheduler changes the rate; Catalyst scheduled a copy of the optimizer",
+    ),
+    _fixed(
+        "OptimizerCallback:grad_clip_fn",
+        within("22.2-"),
+        "gradients are clipped before each step, which Catalyst did not do",
+    ),
+)
+
+
+def check_uses(uses: Iterable[Use], release: Release) -> Iterator[Finding]:
+    rules = [it for it in RULES if release in it.releases]
+    subjects = [(rule, *it.partition(":")) for rule in rules for it in rule.subject.split("|")]
+    for use in uses:
+        for rule, name, _, argument in subjects:
+            is_met = name == use.name and (not argument or use.arguments.get(argument))
+            if is_met and rule.when(use.arguments):
+                place = use.places.get(argument, use.place)
+                is_harmless = rule.fix.startswith("nothing")
+                yield Finding(
+                    place, "note" if is_harmless else "warning", rule.code, rule.cause, rule.fix
+                )

@@ -1,0 +1,147 @@
+"""The files under check, each read once, and which of them import which."""
+
+import ast
+import functools
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from bridge.checking.findings import Finding, Place
+from bridge.checking.reading import find_files, read
+from bridge.checking.sources import Source
+from bridge.compat.detection.code import files_of
+from bridge.config.config import Config
+
+
+class Files:
+    """It grows as imports lead to modules that were not among the paths."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.configs: list[Config] = []
+        self.findings: list[Finding] = []
+        self._read: dict[str, Source | None] = {}
+        self._real_path = functools.cache(_real_path)
+        self._imported = functools.cache(self._imported_by)
+        self._named = {self._real_path(it) for it in paths}
+        for path in paths:
+            files = find_files(path)
+            for file in files:
+                self._add(file, is_needed=file in paths)
+            if not files:
+                cause = "there is no config, Python file or notebook here"
+                fix = "name the project's folder"
+                self.findings.append(
+                    Finding(Place(str(path)), "warning", "nothing-to-check", cause, fix)
+                )
+        self.reach([it for it in paths if it.suffix == ".py"])
+
+    def __len__(self) -> int:
+        return len(self._read)
+
+    @property
+    def sources(self) -> list[Source]:
+        return list(filter(None, self._read.values()))
+
+    def source_at(self, file: Path) -> Source | None:
+        return self._read.get(self._real_path(file) or "")
+
+    def scripts(self) -> list[Source]:
+        """What nothing imports, and is either named or does something when it is run."""
+        found = (it for it in self._unimported() if it.path.name != "__init__.py")
+        return [it for it in found if _runs(it) or self._real_path(it.path) in self._named]
+
+    def packages(self) -> list[Source]:
+        """The `__init__.py` of each package that could be given as --expdir."""
+        found = [it for it in self.sources if it.path.name == "__init__.py"]
+        inner = {it for package in found for it in self.reach([package.path])[1:]}
+        outer = (it for it in found if it not in inner)
+        return [it for it in outer if any(one.uses_catalyst for one in self.reach([it.path]))]
+
+    def _unimported(self) -> list[Source]:
+        sources = self.sources
+        imported = {
+            it
+            for source in sources
+            for it in self._imported(source, _roots_of([source.path]))
+            if it is not source
+        }
+        return [it for it in sources if it not in imported]
+
+    def reach(self, entries: Sequence[Path]) -> list[Source]:
+        """Those of the entries that exist, and the project's modules that they import."""
+        files = [it for it in entries if self._real_path(it)]
+        roots = _roots_of(files)
+        found = list(dict.fromkeys(filter(None, map(self._add, files))))
+        seen = set(found)
+        for source in found:
+            new = [it for it in self._imported(source, roots) if it not in seen]
+            found += new
+            seen.update(new)
+        return found
+
+    def _imported_by(self, source: Source, roots: tuple[Path, ...]) -> list[Source]:
+        files = (it for it in _candidates(source, roots) if self._real_path(it))
+        return list(dict.fromkeys(filter(None, map(self._add, files))))
+
+    def _add(self, file: Path, is_needed: bool = False) -> Source | None:
+        key = self._real_path(file) or str(file)
+        if key not in self._read:
+            self._read[key] = None
+            for result in read(Path(os.path.normpath(file)), is_needed):
+                if isinstance(result, Source):
+                    self._read[key] = result
+                elif isinstance(result, Config):
+                    self.configs.append(result)
+                else:
+                    self.findings.append(result)
+        return self._read[key]
+
+
+def _real_path(file: Path) -> str | None:
+    return os.path.realpath(file) if os.path.isfile(file) else None
+
+
+def _roots_of(files: Sequence[Path]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys([*(it.parent for it in files), Path()]))
+
+
+def _own_package(file: Path) -> Path | None:
+    """The outermost one around a file, which the file may import by its full name."""
+    packages = list(itertools.takewhile(_is_package, file.parents))
+    return packages[-1] if packages else None
+
+
+def _is_package(folder: Path) -> bool:
+    return os.path.isfile(folder / "__init__.py")
+
+
+def _candidates(source: Source, roots: Sequence[Path]) -> Iterator[Path]:
+    package = _own_package(source.path)
+    for module, level in dict.fromkeys(_imported_names(source)):
+        top = module.partition(".")[0]
+        if level:
+            yield from files_of(module, [source.path.parent.joinpath(*[".."] * (level - 1))])
+        elif top not in ("catalyst", "bridge"):
+            near = [
+                it for it in roots if os.path.isdir(it / top) or os.path.isfile(it / f"{top}.py")
+            ]
+            near += [package.parent] if package and package.name == top else []
+            yield from files_of(module, near)
+
+
+def _imported_names(source: Source) -> Iterator[tuple[str, int]]:
+    for _, name, _, _ in source.imports:
+        module = name.lstrip(".")
+        yield module, len(name) - len(module)
+
+
+def _runs(source: Source) -> bool:
+    """A call or a loop at the top, or a test of `__name__`, is no mere definition."""
+    for node in source.tree.body:
+        if isinstance(node, ast.If) and "__name__" in ast.unparse(node.test):
+            return True
+        is_call = isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
+        if is_call or isinstance(node, ast.For):
+            return True
+    return source.path.suffix.lower() == ".ipynb"
