@@ -4,17 +4,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
+from torch import nn
 
-from bridge.errors import BridgeError, suggest
+from bridge.callbacks.fitting import CheckpointMismatchError, load_state, require_mapping
+from bridge.errors import suggest
 from bridge.runtime import precision
 from bridge.utils.distributed import get_nn_from_ddp_module
 
 # Named so that it goes wherever the optimizer's state goes.
 _SCALER = "optimizer_scaler_state_dict"
-
-
-class CheckpointMismatchError(BridgeError, KeyError, RuntimeError):
-    """A checkpoint that does not fit what it is loaded into."""
+_WEIGHTS = "model_state_dict"
 
 
 def _entries(components: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -63,6 +62,7 @@ def unpack_checkpoint(
         "optimizer": optimizer,
         "scheduler": scheduler,
     }
+    require_mapping(checkpoint)
     scaler = precision.running().scaler
     if optimizer is not None and scaler is not None and _SCALER in checkpoint:
         scaler.load_state_dict(checkpoint[_SCALER])
@@ -74,32 +74,30 @@ def unpack_checkpoint(
             raise CheckpointMismatchError(f"the checkpoint has no `{name}`", fix=fix)
 
 
-def load_state(component: Any, state: Any, name: str) -> None:
-    try:
-        component.load_state_dict(state)
-    except (RuntimeError, ValueError) as error:
-        raise CheckpointMismatchError(f"the checkpoint's `{name}` does not fit: {error}") from error
-
-
 def is_bare_state_dict(checkpoint: Any) -> bool:
-    if not isinstance(checkpoint, Mapping):
-        raise CheckpointMismatchError(f"the file holds a {type(checkpoint).__name__}, not a dict")
     return not any(
         str(name).endswith("_state_dict") and not isinstance(value, torch.Tensor)
-        for name, value in checkpoint.items()
+        for name, value in require_mapping(checkpoint).items()
     )
 
 
 def load_weights(checkpoint: Any, model: Any) -> None:
     """Load a model or a dict of them, from any of the layouts that Catalyst wrote."""
-    nested = None if is_bare_state_dict(checkpoint) else checkpoint.get("model_state_dict")
-    if isinstance(model, dict) and nested is not None:
-        checkpoint = {f"model_{key}_state_dict": state for key, state in nested.items()}
-    elif is_bare_state_dict(checkpoint):
-        checkpoint = {"model_state_dict": checkpoint}
+    if is_bare_state_dict(checkpoint):
+        checkpoint = {_WEIGHTS: checkpoint}
+    model = get_nn_from_ddp_module(model)
+    if isinstance(model, dict | nn.ModuleDict):
+        weights = require_mapping(checkpoint.get(_WEIGHTS, {}), f"`{_WEIGHTS}`")
+        if weights and not all(isinstance(it, Mapping) for it in weights.values()):
+            if isinstance(model, dict):  # they were saved as one ModuleDict
+                model = nn.ModuleDict({k: get_nn_from_ddp_module(it) for k, it in model.items()})
+        elif weights or _WEIGHTS not in checkpoint:
+            nested = {f"model_{key}_state_dict": state for key, state in weights.items()}
+            checkpoint, model = nested or checkpoint, dict(model.items())
     unpack_checkpoint(checkpoint, model=model)
 
 
 def has_training_state(checkpoint: Mapping[str, Any]) -> bool:
     kinds = ("criterion_", "optimizer_", "scheduler_")
-    return any(str(key).startswith(kinds) and key.endswith("state_dict") for key in checkpoint)
+    names = map(str, require_mapping(checkpoint))
+    return any(name.startswith(kinds) and name.endswith("state_dict") for name in names)

@@ -1,12 +1,30 @@
 """Comparing epochs: which checkpoints to keep, and when to stop."""
 
 import math
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
+from bridge.notices import notify
 from bridge.utils.comparison import MetricHandler
 
+NO_BEST_TO_LOAD = "the metric was NaN in every epoch, so none is the best: the last weights stay"
+_BEST = ("best", "best_full")
 _Entry = TypeVar("_Entry")
+
+
+def can_be_best(score: float) -> bool:
+    return not math.isnan(score)
+
+
+def without_best(sources: Any) -> Any:
+    """What is left to load, of a name or a mapping of names, when no epoch was the best."""
+    names = sources.values() if isinstance(sources, Mapping) else [sources]
+    if not any(name in _BEST for name in names):
+        return sources
+    notify(NO_BEST_TO_LOAD)
+    if isinstance(sources, Mapping):
+        return {part: name for part, name in sources.items() if name not in _BEST}
+    return None
 
 
 def beats(score: float, best: float | None, minimize: bool) -> bool:
@@ -46,7 +64,9 @@ class BestScore:
     best_score: float | None = None
 
     def _record_score(self, score: float, first_can_be_bad: bool = False) -> bool:
-        """Whether this epoch counts as progress."""
+        """Whether this epoch counts as progress. NaN never does, not even as the first score."""
+        if not can_be_best(score):
+            return False
         if self.best_score is None:
             self.best_score = score
             return not first_can_be_bad or self.is_better(score, score)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bridge.callbacks.ranking import BestScore
 from bridge.errors import UsageError
 from bridge.utils.comparison import MetricHandler
 from bridge.utils.extras import require
@@ -25,7 +26,7 @@ def report(trial: Any, score: float, epoch: int) -> None:
         raise optuna.TrialPruned(f"pruned after epoch {epoch}")
 
 
-class BestScoreReporting:
+class BestScoreReporting(BestScore):
     """Also leaves the best score so far on the trial, for the objective to return."""
 
     def __init__(self, trial: Any, minimize: bool, min_delta: float) -> None:
@@ -35,7 +36,6 @@ class BestScoreReporting:
         self.best_score: float | None = None
 
     def _report(self, score: float, epoch: int) -> None:
-        if self.best_score is None or self.is_better(score, self.best_score):
-            self.best_score = score
-        self.trial.best_score = self.best_score
+        self._record_score(score)
+        self.trial.best_score = score if self.best_score is None else self.best_score
         report(self.trial, score, epoch)

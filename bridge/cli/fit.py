@@ -19,6 +19,7 @@ from bridge.compat.detection import detect_config
 from bridge.compat.releases import Release
 from bridge.config.config import Config
 from bridge.errors import UsageError, suggest
+from bridge.runtime.trust import trusting_checkpoints
 
 SUMMARY = "train from Catalyst config files"
 
@@ -32,6 +33,7 @@ class Request:
     flags: argparse.Namespace
     overrides: list[str]
     trainer: list[tuple[str, Any]]
+    trusts_checkpoints: bool | None
 
     @property
     def command(self) -> ModuleType:
@@ -41,7 +43,8 @@ class Request:
 def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
     """Returns the runner."""
     request = read_request(words, _parser())
-    with under_trainer_options([*request.trainer, *(trainer or {}).items()]):
+    options = [*request.trainer, *(trainer or {}).items()]
+    with trusting_checkpoints(request.trusts_checkpoints), under_trainer_options(options):
         return request.command.fit(request.config, request.flags, request.overrides)
 
 
@@ -60,7 +63,8 @@ def read_request(words: list[str], parser: Parser) -> Request:
     if not isinstance(block, Mapping):
         raise config.error(("trainer",), "`trainer` must be a mapping of the Trainer's arguments")
     trainer = [*copy.deepcopy(block).items(), *from_words]
-    return Request(config, release, flags, [*unknown, *overrides], trainer)
+    trusts = vars(flags).pop("trust_checkpoints")
+    return Request(config, release, flags, [*unknown, *overrides], trainer, trusts)
 
 
 def _split(words: list[str], parser: Parser) -> tuple[list[str], list[str], list[Any]]:

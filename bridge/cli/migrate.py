@@ -8,6 +8,7 @@ from bridge.cli import fit
 from bridge.cli.options import Parser, take_value
 from bridge.config.trainer import add_option
 from bridge.errors import BridgeError
+from bridge.runtime.trust import trusting_checkpoints
 
 SUMMARY = "write a config project out as a Lightning project"
 
@@ -30,7 +31,9 @@ def main(words: list[str]) -> None:
     if "--out" in own and out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise BridgeError("this is not an empty folder", where=out, fix="choose another --out")
     sys.dont_write_bytecode = True  # not even that in the old project
-    _migrate(fit.read_request(for_fit, parser), out, own.get("--checkpoint"), for_fit)
+    request = fit.read_request(for_fit, parser)
+    with trusting_checkpoints(request.trusts_checkpoints):
+        _migrate(request, out, own.get("--checkpoint"), for_fit)
 
 
 def _migrate(request: fit.Request, out: Path, checkpoint: str | None, words: list[str]) -> None:

@@ -13,6 +13,7 @@ from bridge.compat.detection import Detection
 from bridge.config.reading import parse_yaml
 from bridge.config.trainer import add_option, build_option
 from bridge.errors import BridgeError
+from bridge.runtime import trust
 from bridge.runtime.options import trainer_options
 
 TRAINER_PREFIX = "--trainer."
@@ -27,6 +28,11 @@ class Parser(argparse.ArgumentParser):
         self.description = description
         self.add_argument(
             "--catalyst", metavar="RELEASE", help="such as 20.12; by default it is detected"
+        )
+        self.add_argument(
+            trust.FLAG,
+            action=argparse.BooleanOptionalAction,
+            help="load checkpoints that hold any object, which runs the code that they name",
         )
         # For the help text alone: `take_trainer_option` reads these.
         self.add_argument(

@@ -19,6 +19,7 @@ from bridge.cli.options import (
 from bridge.compat.detection import detect_scripts
 from bridge.compat.detection.code import files_of
 from bridge.errors import BridgeError
+from bridge.runtime.trust import trusting_checkpoints
 
 SUMMARY = "run a script or module that imports catalyst"
 
@@ -28,7 +29,7 @@ def main(words: list[str]) -> None:
     if not options.module:
         _check_script(Path(options.script))
     install_release(options.catalyst, lambda: detect_scripts(_files_to_run(options)))
-    with under_trainer_options(trainer):
+    with trusting_checkpoints(options.trust_checkpoints), under_trainer_options(trainer):
         if options.module:
             _run_module(options.module, arguments)
         else:

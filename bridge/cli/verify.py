@@ -12,6 +12,7 @@ from bridge.cli.options import Parser, take_value
 from bridge.config.config import Config
 from bridge.config.overrides import parse_override
 from bridge.errors import BridgeError
+from bridge.runtime.trust import trusting_checkpoints
 from bridge.verification.projects import Project, migrated_project, settings_in
 
 SUMMARY = "show that a migrated project trains as the legacy one does"
@@ -34,7 +35,9 @@ def main(words: list[str]) -> int:
         )
     if own.traces and Path(own.traces).is_file():
         parser.error(f"--traces names the file `{own.traces}`, not a folder")
-    return _verify(legacy, migrated, own.full, own.traces)
+    flags = parser.parse_known_intermixed_args(fit._split(for_fit, parser)[0])[0]
+    with trusting_checkpoints(flags.trust_checkpoints):  # the migrated side takes no such flag
+        return _verify(legacy, migrated, own.full, own.traces)
 
 
 def _verify(legacy: Project, migrated: Project, full: bool, traces: str | None) -> int:

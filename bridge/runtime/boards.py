@@ -9,17 +9,18 @@ from lightning.pytorch.loggers.logger import DummyLogger
 from torch.utils.tensorboard import SummaryWriter
 
 from bridge.runtime.console import say
-from bridge.utils.files import reporting_write_errors
+from bridge.runtime.log_files import Board
 from bridge.utils.numbers import numeric_items
 from bridge.utils.ranks import is_main_process
 
 
 def open_board(folder: str | os.PathLike[str]) -> SummaryWriter:
-    """The writer of Lightning's logger; on other ranks than 0 it takes calls and does nothing."""
+    """A run's writer; on other ranks than 0 it takes calls and does nothing."""
     if not is_main_process():
         return DummyLogger().experiment  # type: ignore[return-value]
-    with reporting_write_errors(folder):
+    if "://" in os.fspath(folder):
         return TensorBoardLogger(os.fspath(folder), name="", version="").experiment
+    return Board(os.fspath(folder))
 
 
 def write_scalars(board: SummaryWriter, metrics: Mapping[str, Any], step: int, suffix: str) -> None:

@@ -1,9 +1,12 @@
 """Checkpoint files: written whole, and read without running the code that they may name."""
 
+import contextlib
 import copy
 import os
 import pickle
 import re
+import time
+import zipfile
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -12,8 +15,13 @@ import numpy as np
 import torch
 from lightning.pytorch.plugins import CheckpointIO
 
-from bridge.errors import BridgeError, StorageError
-from bridge.utils.files import replacing, reporting_write_errors
+from bridge.errors import BridgeError, StorageError, suggest
+from bridge.runtime import trust
+from bridge.runtime.allowlist import load_plain
+from bridge.utils.files import remove_leftovers, replacing, reporting_write_errors, sync_folder
+
+_MARK_BEFORE_ZIP = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")  # until torch 1.6
+_STARTED = time.time()
 
 # What this process wrote may hold any object of the user's, and is safe to read back.
 _written_here: dict[Path, tuple[int, ...]] = {}
@@ -28,14 +36,10 @@ class WholeFileCheckpointIO(CheckpointIO):
     """Unlike Lightning's own, lets every error out and never leaves half a file."""
 
     def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
+        remove_leftovers(Path(path).parent)
         with replacing(path) as stream:
-            try:
-                torch.save(_with_builtins(checkpoint), stream)
-            except RuntimeError as error:
-                # torch hides a failed write behind a failure to close its archive.
-                if isinstance(error.__context__, OSError):
-                    raise error.__context__ from None
-                raise
+            torch.save(_with_builtins(checkpoint), stream)
+        sync_folder(Path(path).parent)  # the new name is on disk before an older one is pruned
         _written_here[Path(path).resolve()] = _identity(path)
 
     def load_checkpoint(
@@ -55,40 +59,90 @@ def leave_to_first_rank(path: str | os.PathLike[str]) -> None:
 
 
 def load_checkpoint(path: str | os.PathLike[str]) -> Any:
-    """Read a checkpoint onto the CPU. Beside tensors and builtins it may hold NumPy values."""
+    """Read a checkpoint onto the CPU. Only a trusted one may hold more than plain values."""
+    if os.path.isdir(path):
+        files = [it.name for it in Path(path).glob("*.pth")]
+        fix = f"name a file in it: {suggest('', files)}"
+        raise MissingCheckpointError("is a folder, not a checkpoint", where=path, fix=fix)
     if not os.path.isfile(path):
         raise MissingCheckpointError("there is no such checkpoint", where=path)
-    whole_path = Path(path).resolve()
-    if whole_path in _left_to_first_rank or _written_here.get(whole_path) == _identity(path):
-        return torch.load(path, map_location="cpu", weights_only=False)
     try:
-        with torch.serialization.safe_globals(_numpy_globals()):
-            return torch.load(path, map_location="cpu")
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError) as error:
-        raise _explain(error, path) from error
+        return load_plain(path)
+    except MemoryError:
+        raise
+    except Exception as error:  # a damaged pickle fails in any way
+        needs = _beyond_the_allowlist(error, path)
+        if needs is None:
+            raise _unreadable(error, path) from error
+        if not (trust.checkpoints_are_trusted() or _is_from_this_run(path)):
+            raise StorageError(
+                f"{needs}, and loading that could run code",
+                where=path,
+                fix=f"if you trust the file, pass {trust.FLAG} (from Python, set the "
+                f"environment variable {trust.VARIABLE}=1)",
+            ) from None
+    return _unpickle(path)
 
 
-def _explain(error: Exception, path: str | os.PathLike[str]) -> StorageError:
-    if found := re.search(r"GLOBAL (\S+)|but got <class '(\S+)'>", str(error)):
-        return StorageError(
-            f"holds a `{found[1] or found[2]}`, and loading that could run code",
-            where=path,
-            fix="if you trust the file, set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1",
-        )
-    reason = error.strerror if isinstance(error, PermissionError) else "it is cut short or damaged"
-    return StorageError(f"cannot be read as a checkpoint: {reason}", where=path)
+def _unpickle(path: str | os.PathLike[str]) -> Any:
+    try:
+        return torch.load(path, map_location="cpu", weights_only=False)
+    except (ImportError, AttributeError) as error:
+        problem = f"holds an object whose code is not here: {error}"
+        raise StorageError(problem, where=path, fix="make its module importable") from error
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError) as error:
+        raise _unreadable(error, path) from error
+
+
+def _beyond_the_allowlist(error: Exception, path: str | os.PathLike[str]) -> str | None:
+    text = str(error)
+    if isinstance(error, OSError) or not _starts_as_a_checkpoint(path):
+        return None
+    if found := re.search(r"GLOBAL (\S+)|but got <class '(\S+)'>", text):
+        return f"holds a `{found[1] or found[2]}`"
+    if "TorchScript" in text:
+        return "holds a TorchScript program"
+    if re.search(r"Unsupported operand (149|66|67)\b", text):  # a frame, or bytes
+        return "was saved with a later pickle protocol than torch's own"
+    return None
+
+
+def _starts_as_a_checkpoint(path: str | os.PathLike[str]) -> bool:
+    with open(path, "rb") as file:
+        start = file.read(32)
+    return start.startswith(b"PK") or _MARK_BEFORE_ZIP in start
+
+
+def _unreadable(error: Exception, path: str | os.PathLike[str]) -> StorageError:
+    if isinstance(error, PermissionError):
+        return StorageError(f"cannot be read: {error.strerror}", where=path)
+    size = os.path.getsize(path)
+    if size == 0:
+        reason = "it is empty"
+    elif not _starts_as_a_checkpoint(path) or _is_another_archive(path):
+        reason = "it was not written by `torch.save`"
+    else:
+        reason = f"it is cut short (truncated at {size} bytes) or damaged"
+    fix = "copy it again, or use another checkpoint"
+    return StorageError(f"cannot be read as a checkpoint: {reason}", where=path, fix=fix)
+
+
+def _is_another_archive(path: str | os.PathLike[str]) -> bool:
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return not any(name.endswith("/data.pkl") for name in archive.namelist())
+    return False
+
+
+def _is_from_this_run(path: str | os.PathLike[str]) -> bool:
+    whole_path = Path(path).resolve()
+    if whole_path in _left_to_first_rank:
+        return os.stat(path).st_mtime >= _STARTED  # not an older file under that name
+    return _written_here.get(whole_path) == _identity(path)
 
 
 def _identity(path: str | os.PathLike[str]) -> tuple[int, ...]:
     status = os.stat(path)
     return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _numpy_globals() -> list[Any]:
-    builders: list[Any] = [np.float64(0).__reduce__()[0], np.empty(0).__reduce__()[0]]
-    homes = ("numpy.core.multiarray", "numpy._core.multiarray")  # before and since NumPy 2
-    named = [(it, f"{home}.{it.__name__}") for it in builders for home in homes]
-    return [*named, np.ndarray, np.dtype, *{type(np.dtype(code)) for code in "?bhilqBHILQefdU"}]
 
 
 def _with_builtins(value: Any) -> Any:

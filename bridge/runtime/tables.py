@@ -8,7 +8,7 @@ from typing import Any
 
 from lightning.pytorch.loggers import Logger
 
-from bridge.utils.files import reporting_write_errors, write_text
+from bridge.utils.files import append, reporting_write_errors, write_text
 from bridge.utils.ranks import is_main_process
 
 
@@ -38,14 +38,12 @@ class MetricTable(Logger):
         cells = {str(name): value for name, value in metrics.items()}
         if not self._columns or not cells.keys() <= set(self._columns[1:]):
             self._rewrite(set(cells))
-        with (
-            reporting_write_errors(self.path),
-            self.path.open("a", encoding="utf-8", newline="") as file,
-        ):
-            file.write(_lines([[step, *(cells.get(name, "") for name in self._columns[1:])]]))
+        row = _lines([[step, *(cells.get(name, "") for name in self._columns[1:])]])
+        append(self.path, row.encode("utf-8", "backslashreplace"))
 
     def _rewrite(self, names: set[str]) -> None:
-        earlier = self._read()
+        with reporting_write_errors(self.path):
+            earlier = self._read()
         columns = sorted(names.union(*(cells for _, cells in earlier)))
         self._columns = ["step", *columns]
         rows = [[step, *(cells.get(name, "") for name in columns)] for step, cells in earlier]

@@ -9,7 +9,7 @@ from torch.utils.tensorboard import SummaryWriter
 from bridge.errors import StorageError
 from bridge.runtime.boards import close_boards, open_board, write_scalars
 from bridge.stepwise.pipeline import BasicPipeline
-from bridge.utils.files import reporting_write_errors
+from bridge.utils.files import make_folder
 from bridge.utils.ranks import is_main_process
 
 
@@ -44,8 +44,7 @@ class RunFolder:
     def save(self, step: int, metric: float) -> None:
         """On rank 0 alone, since a subclass's `checkpoint` may write by any means."""
         if is_main_process():
-            with reporting_write_errors(self._checkpoints):
-                self._checkpoints.mkdir(parents=True, exist_ok=True)
+            make_folder(self._checkpoints)
             self._pipeline.checkpoint(str(self._checkpoints), step, metric)
 
     def close(self) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from bridge.callbacks.ranking import beats
 from bridge.errors import UsageError
 from bridge.notices import notify
 
@@ -27,11 +28,8 @@ class Patience:
 
     def runs_out_at(self, metric: float) -> bool:
         """Count one more validation. True if training should stop."""
-        if self.best is None or self._is_better(metric, self.best):
+        if beats(metric, self.best, minimize=self.val_mode == "loss"):
             self.best, self.misses = metric, 0
         else:
             self.misses += 1
         return self.misses >= self.limit
-
-    def _is_better(self, metric: float, best: float) -> bool:
-        return metric < best if self.val_mode == "loss" else metric > best

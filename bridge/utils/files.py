@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +11,9 @@ from typing import IO, Any
 
 from bridge.errors import StorageError
 from bridge.utils.ranks import is_main_process
+
+_PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
+_tidied: set[Path] = set()
 
 
 @contextlib.contextmanager
@@ -28,17 +32,90 @@ def reporting_write_errors(path: str | os.PathLike[str]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A new file beside `path` that takes its place once it is complete."""
+    """A new file beside `path` that takes its place once it is complete and on the disk."""
     target = Path(path)
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
     with reporting_write_errors(target):
         target.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        if (folder := target.parent.absolute()) not in _tidied:  # once: it may hold many files
+            _tidied.add(folder)
+            remove_leftovers(folder)
+        with _partial_file(target.parent) as partial:
             with partial.open("wb") as stream:
-                yield stream
+                try:
+                    yield stream
+                except RuntimeError as error:
+                    # torch hides a failed write behind a failure to close its archive.
+                    if isinstance(error.__context__, OSError):
+                        raise error.__context__ from None
+                    raise
+                stream.flush()
+                os.fsync(stream.fileno())
             os.replace(partial, target)
+
+
+@contextlib.contextmanager
+def _partial_file(folder: Path) -> Iterator[Path]:
+    """An empty file under a hidden name, locked for as long as its writer lives."""
+    while True:
+        partial = folder / f".{uuid.uuid4().hex}.partial"
+        try:
+            with partial.open("xb") as held:
+                if not _lock(held, wait=True):
+                    held.close()  # Windows renames no open file
+                if partial.exists():  # or else it was taken for a leftover before the lock
+                    yield partial
+                    return
         finally:
-            partial.unlink(missing_ok=True)
+            with contextlib.suppress(OSError):
+                partial.unlink()
+
+
+def _lock(file: IO[bytes], wait: bool) -> bool:
+    """False if another holds the lock, or the file system has none."""
+    try:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    except (ImportError, OSError):
+        return False
+    return True
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Delete the partial files whose writer was killed."""
+    with contextlib.suppress(OSError):
+        for name in filter(_PARTIAL.fullmatch, os.listdir(folder)):
+            with contextlib.suppress(OSError), (folder / name).open("r+b") as file:
+                if _lock(file, wait=False):
+                    (folder / name).unlink()
+
+
+def sync_folder(folder: Path) -> None:
+    """Put a folder's names on the disk, where the file system has a way to."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def append(path: str | os.PathLike[str], content: bytes) -> None:
+    """Add to the end of a file: all of `content`, or nothing."""
+    with reporting_write_errors(path), open(path, "ab", buffering=0) as file:
+        size = file.tell()
+        try:
+            while content:
+                content = content[file.write(content) :]
+        except OSError:
+            with contextlib.suppress(OSError):
+                file.truncate(size)
+            raise
+
+
+def make_folder(path: str | os.PathLike[str]) -> None:
+    with reporting_write_errors(path):
+        os.makedirs(path, exist_ok=True)
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:

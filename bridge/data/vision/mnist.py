@@ -73,7 +73,7 @@ class MnistFiles(LabelledImages):
         if not self._check_exists():
             raise DatasetError(f"no MNIST in {self.processed_folder}", fix="pass download=True")
         path = Path(self.processed_folder, self.training_file if train else self.test_file)
-        self.data, self.targets = map(torch.as_tensor, torch.load(path))
+        self.data, self.targets = map(torch.as_tensor, torch.load(path, weights_only=True))
 
     @property
     def raw_folder(self) -> str:

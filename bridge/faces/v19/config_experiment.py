@@ -93,7 +93,8 @@ class ConfigExperiment(Experiment):
         if path is None or not path.exists():
             raise ConfigError(
                 f"this stage starts from {path or 'the best checkpoint'}, which is not there",
-                fix="add a CheckpointCallback to the stage before it",
+                fix="add a CheckpointCallback to the stage before it, and see that its main "
+                "metric is not NaN in every epoch",
             )
         return load_checkpoint(path)
 

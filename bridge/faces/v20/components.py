@@ -17,6 +17,7 @@ from bridge.runtime.legacy_scaling import scaling_from
 from bridge.runtime.scaling import Scaling
 from bridge.utils.devices import get_device
 from bridge.utils.distributed import get_nn_from_ddp_module, get_rank
+from bridge.utils.files import make_folder
 from bridge.utils.misc import maybe_recursive_call
 
 _StrPath = str | os.PathLike[str]
@@ -86,9 +87,9 @@ def unpack_checkpoint(
     scheduler: Any = None,
 ) -> None:
     """Load the state of each component that is given, from either layout."""
-    packing.unpack_checkpoint(checkpoint, None, criterion, optimizer, scheduler)
     if model is not None:
         packing.load_weights(checkpoint, model)
+    packing.unpack_checkpoint(checkpoint, None, criterion, optimizer, scheduler)
 
 
 def save_checkpoint(
@@ -104,7 +105,7 @@ def save_checkpoint(
     if saver_fn is torch.save:
         saver_fn = DETACHED.save
     elif getattr(saver_fn, "__module__", None) != DETACHED.save.__module__:
-        os.makedirs(logdir, exist_ok=True)
+        make_folder(logdir)
     copies = (name + special_suffix for name, it in (("best", is_best), ("last", is_last)) if it)
     for stem in (suffix, *copies):
         saver_fn(checkpoint, f"{logdir}/{stem}.pth")

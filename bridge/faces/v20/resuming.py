@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from bridge.callbacks.fitting import naming_file, require_mapping
 from bridge.callbacks.packing import has_training_state
 from bridge.faces.v20 import components
 from bridge.faces.v20.callback import Callback, check_callback_isinstance
@@ -40,17 +41,18 @@ def read(owner: Any, source: Any) -> Any:
 
 
 def stage_of(checkpoint: Mapping[str, Any]) -> Any:
-    return checkpoint.get("stage", checkpoint.get("stage_name"))
+    return require_mapping(checkpoint).get("stage", checkpoint.get("stage_name"))
 
 
 def load_into(*, filename: Any, runner: Any, load_full: bool = True) -> None:
     """The weights; in full also the other components, the stage's name and the epoch."""
     checkpoint = read(runner, filename)
     others = [getattr(runner, name) for name in TRAINING_PARTS] if load_full else []
-    if load_full and runner.optimizer is not None and not has_training_state(checkpoint):
-        notify(f"{filename} holds weights alone, so the optimizer starts afresh")
-        others = []
-    components.unpack_checkpoint(checkpoint, runner.model, *others)
+    with naming_file(path_of(runner.logdir, filename)):
+        if load_full and runner.optimizer is not None and not has_training_state(checkpoint):
+            notify(f"{filename} holds weights alone, so the optimizer starts afresh")
+            others = []
+        components.unpack_checkpoint(checkpoint, runner.model, *others)
     if load_full and not runner.stage.startswith("infer"):
         runner.stage = stage_of(checkpoint) or runner.stage
         runner.epoch = checkpoint.get("epoch", runner.epoch)
@@ -72,7 +74,8 @@ def parts_by_source(load_map: Mapping[str, str]) -> dict[str, list[str]]:
 def load_parts(*, runner: Any, load_map: Mapping[str, str]) -> None:
     for source, parts in parts_by_source(load_map).items():
         targets = {part: getattr(runner, part) for part in parts}
-        components.unpack_checkpoint(read(runner, source), **targets)
+        with naming_file(path_of(runner.logdir, source)):
+            components.unpack_checkpoint(read(runner, source), **targets)
         say(f"Loaded the {', '.join(parts)} of {source}")
 
 
@@ -105,7 +108,8 @@ def plan_resume(args: Mapping[str, Any], logdir: Any, stages: list[str]) -> Resu
         notify("`resume` is loaded; this Catalyst dropped it and started over")
     folder = "" if args.get("resume_dir") is None else f"{args['resume_dir']}/"
     path = path_of(logdir, f"{folder}{source}")
-    saved = stage_of(components.load_checkpoint(path)) if len(stages) > 1 else None
+    with naming_file(path):
+        saved = stage_of(components.load_checkpoint(path)) if len(stages) > 1 else None
     return ResumePlan(shared, source, saved if saved in stages else stages[0])
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from bridge.callbacks.fitting import naming_file
 from bridge.errors import UsageError
 from bridge.faces.v20 import components
 from bridge.faces.v20.callback import get_original_callback
@@ -200,7 +201,8 @@ class Runner(IStageBasedRunner):
             device=self.device,
         )
         if resume is not None:
-            components.unpack_checkpoint(components.load_checkpoint(resume), model=self.model)
+            with naming_file(resume):
+                components.unpack_checkpoint(components.load_checkpoint(resume), model=self.model)
         if quirks().predict_loader_sets_eval:
             self.experiment = None
             self._prepare_inner_state(stage="infer", model=self.model, device=self.device)

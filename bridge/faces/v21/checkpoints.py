@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from torch import nn
-
 from bridge.callbacks import packing
 
 
@@ -15,12 +13,6 @@ def unpack_checkpoint(
     scheduler: Any = None,
 ) -> None:
     """Load the state of each component that is given, a dict of models from any release's file."""
-    if isinstance(model, dict) and _holds_module_dict(checkpoint):
-        model = nn.ModuleDict(model)
     if model is not None:
         packing.load_weights(checkpoint, model)
     packing.unpack_checkpoint(checkpoint, None, criterion, optimizer, scheduler)
-
-
-def _holds_module_dict(checkpoint: Any) -> bool:
-    return any("." in name for name in checkpoint.get("model_state_dict", ()))

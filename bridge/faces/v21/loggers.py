@@ -15,7 +15,7 @@ from bridge.config.files import save_config
 from bridge.faces.v21.release import quirks
 from bridge.runtime.boards import close_boards, open_board, write_scalars
 from bridge.runtime.console import say
-from bridge.utils.files import replacing, reporting_write_errors
+from bridge.utils.files import append, replacing, reporting_write_errors
 from bridge.utils.numbers import numeric_items
 from bridge.utils.settings import SETTINGS
 
@@ -117,7 +117,8 @@ class RunTable:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._earlier = path.read_bytes() if path.exists() else b""
+        with reporting_write_errors(path):
+            self._earlier = path.read_bytes() if path.exists() else b""
         self._rows: list[tuple[int, Mapping[str, Any]]] = []
         self._columns: list[str] = []
 
@@ -125,8 +126,7 @@ class RunTable:
         self._rows.append((step, metrics))
         columns = sorted({*self._columns, *metrics})
         if columns == self._columns and len(self._rows) > 1:
-            with reporting_write_errors(self.path), self.path.open("ab") as file:
-                file.write(self._text(self._rows[-1:]))
+            append(self.path, self._text(self._rows[-1:]))
             return
         self._columns = columns
         with replacing(self.path) as stream:

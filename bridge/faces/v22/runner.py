@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from bridge.callbacks.fitting import naming_file
 from bridge.callbacks.packing import load_weights
 from bridge.errors import UsageError
 from bridge.faces.v22.callback import ICheckpointCallback
@@ -174,7 +175,8 @@ class Runner(IRunner):
         self.engine = engine or get_available_engine(cpu, fp16)
         self.model = self.__model_or_own(model)
         if resume is not None:
-            load_weights(load_checkpoint(resume), self.model)
+            with naming_file(resume):
+                load_weights(load_checkpoint(resume), self.model)
         self.model = maybe_recursive_call(self.model, self.engine.prepare)
         maybe_recursive_call(self.model, "train", mode=False)
         set_global_seed(seed)

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bridge.callbacks.fitting import naming_file
 from bridge.callbacks.packing import has_training_state
-from bridge.callbacks.ranking import rerank
+from bridge.callbacks.ranking import can_be_best, rerank
 from bridge.faces.v19 import components
 from bridge.faces.v19.callback import Callback, CallbackOrder, take_from_state
 from bridge.faces.v19.release import quirks
@@ -122,10 +123,11 @@ class CheckpointCallback(BaseCheckpointCallback):
         """Restore what the file holds. Before 20.02.2 the stage then runs all of its epochs."""
         checkpoint = components.load_checkpoint(filename)
         others = [getattr(state, name) for name in _TRAINING_PARTS]
-        if state.optimizer is not None and not has_training_state(checkpoint):
-            notify(f"{filename} holds weights alone, so the optimizer starts afresh")
-            others = []
-        components.unpack_checkpoint(checkpoint, state.model, *others)
+        with naming_file(filename):
+            if state.optimizer is not None and not has_training_state(checkpoint):
+                notify(f"{filename} holds weights alone, so the optimizer starts afresh")
+                others = []
+            components.unpack_checkpoint(checkpoint, state.model, *others)
         counters = ["epoch"]
         if quirks().resumes_inside_stage:
             counters = [] if state.stage.startswith("infer") else ["epoch", "stage_epoch", "stage"]
@@ -135,7 +137,7 @@ class CheckpointCallback(BaseCheckpointCallback):
 
     def get_metric(self, last_valid_metrics: dict[str, Any]) -> dict[str, Any]:
         kept = self.top_best_metrics
-        best = {"best": kept[0][-1]} if kept else {}
+        best = {"best": kept[0][-1]} if kept and can_be_best(kept[0][1]) else {}
         last = {"last": last_valid_metrics}
         rest = last | by_stem(kept) if quirks().lists_every_epoch else by_stem(kept) | last
         self.metrics = best | rest | by_epoch(self.epochs_metrics)

@@ -16,7 +16,7 @@ from bridge.faces.v19.callback import CallbackOrder, LoggerCallback
 from bridge.faces.v19.release import quirks
 from bridge.runtime.boards import close_boards, open_board, write_scalars
 from bridge.runtime.console import OwnsNoBar, say
-from bridge.utils.files import reporting_write_errors
+from bridge.runtime.log_files import LogFileHandler
 from bridge.utils.numbers import numeric_items
 from bridge.utils.ranks import is_main_process
 
@@ -92,9 +92,7 @@ class ConsoleLogger(LoggerCallback):
         logger.setLevel(logging.INFO)
         logger.propagate = False
         if logdir is not None and is_main_process():
-            with reporting_write_errors(logdir):
-                logdir.mkdir(parents=True, exist_ok=True)
-                handler = logging.FileHandler(logdir / quirks().log_file, encoding="utf-8")
+            handler = LogFileHandler(logdir / quirks().log_file)
             handler.setFormatter(TxtMetricsFormatter())
             logger.addHandler(handler)
         return logger

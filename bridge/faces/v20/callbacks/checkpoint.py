@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from bridge.callbacks.ranking import beats, rerank
+from bridge.callbacks.ranking import beats, can_be_best, rerank, without_best
 from bridge.errors import UsageError, suggest
 from bridge.faces.v20 import resuming
 from bridge.faces.v20.callbacks.saving import BaseCheckpointCallback, listing, pack_runner
@@ -25,6 +25,9 @@ class CheckpointCallback(BaseCheckpointCallback):
 
     _earlier_best: Mapping[str, Any] | None = None
     """The metrics of the `best.pth` that a resumed stage found, until an epoch beats them."""
+
+    _saw_only_nan: bool | None = None
+    """None until the stage has ended an epoch."""
 
     _follows_validations = True
 
@@ -62,7 +65,8 @@ class CheckpointCallback(BaseCheckpointCallback):
     def process_metrics(self, last_valid_metrics: Any) -> dict[str, Any]:
         self.metrics = {"last": last_valid_metrics}
         if kept := self.top_best_metrics:
-            best = {"best": self._earlier_best or kept[0][-1]}
+            has_best = self._earlier_best or can_be_best(kept[0][1])
+            best = {"best": self._earlier_best or kept[0][-1]} if has_best else {}
             self.metrics = best | self.metrics | listing(kept, self.metrics_history)
         return self.metrics
 
@@ -100,6 +104,8 @@ class CheckpointCallback(BaseCheckpointCallback):
     def on_epoch_end(self, runner: Any) -> None:
         if runner.stage.startswith("infer") or self.save_n_best == 0:
             return
+        is_nan = not can_be_best(runner.valid_metrics.get(runner.main_metric, 0))
+        self._saw_only_nan = is_nan and self._saw_only_nan is not False
         is_best = runner.is_best_valid and self.__beats_earlier_best(runner)
         if runner.logdir is None:
             return _hold(runner, is_best)
@@ -120,10 +126,11 @@ class CheckpointCallback(BaseCheckpointCallback):
         return True
 
     def __save_final_weights(self, runner: Any) -> None:
+        is_best = can_be_best(runner.valid_metrics.get(runner.main_metric, 0))
         if runner.logdir is None:
-            return _hold(runner, is_best=True)
+            return _hold(runner, is_best)
         self._host, checkpoint = runner._host, pack_runner(runner)
-        self._save_checkpoint(runner.logdir, "last", checkpoint, is_best=True, is_last=False)
+        self._save_checkpoint(runner.logdir, "last", checkpoint, is_best=is_best, is_last=False)
         self._save_metric(runner.logdir, self.process_metrics(checkpoint["valid_metrics"]))
 
     # Loading
@@ -136,7 +143,7 @@ class CheckpointCallback(BaseCheckpointCallback):
             resuming.load_into(filename=mapping, runner=runner, load_full=load_full)
 
     def on_stage_start(self, runner: Any) -> None:
-        self._earlier_best = None
+        self._earlier_best = self._saw_only_nan = None
         if (source := self.__take_resume(runner)) is not None:
             self._load_runner(runner, mapping=source, load_full=True)
             self.__find_earlier_best(runner, source)
@@ -180,6 +187,8 @@ class CheckpointCallback(BaseCheckpointCallback):
         self._host, source = DETACHED, self.load_on_stage_end
         for path, score, _ in self.top_best_metrics:
             say(f"Kept {path} ({runner.valid_loader}/{runner.main_metric} = {score:.4g})")
+        if self._saw_only_nan and not self._earlier_best:
+            source = without_best(source)
         if isinstance(source, Mapping):
             self._load_runner(runner, {k: it for k, it in source.items() if it not in _PRESENT})
         elif source not in (None, *_PRESENT):

@@ -15,8 +15,8 @@ from bridge.faces.v20.state import metrics_of
 from bridge.notices import notify
 from bridge.runtime.boards import close_boards, open_board, write_scalars
 from bridge.runtime.console import OwnsNoBar, say
+from bridge.runtime.log_files import LogFileHandler
 from bridge.runtime.tables import MetricTable
-from bridge.utils.files import reporting_write_errors
 from bridge.utils.numbers import numeric_items
 
 _NO_LOADER = "_base"
@@ -90,9 +90,7 @@ class ConsoleLogger(ILoggerCallback):
         self.logger.propagate = False
         ConsoleLogger.on_stage_end(self, runner)
         if runner.logdir is not None:
-            with reporting_write_errors(runner.logdir):
-                runner.logdir.mkdir(parents=True, exist_ok=True)
-                handler = logging.FileHandler(runner.logdir / "log.txt", encoding="utf-8")
+            handler = LogFileHandler(runner.logdir / "log.txt")
             handler.setFormatter(TxtMetricsFormatter())
             self.logger.addHandler(handler)
 

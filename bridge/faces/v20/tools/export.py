@@ -9,6 +9,7 @@ import torch
 
 from bridge.callbacks.lookup import pick
 from bridge.callbacks.packing import load_weights
+from bridge.callbacks.ranking import BestScore
 from bridge.contrib.checks import check_choice
 from bridge.faces.v20.callback import Callback, CallbackOrder
 from bridge.faces.v20.utils.exporting import save_quantized_model, trace_model_from_runner
@@ -19,7 +20,7 @@ from bridge.utils.export import quantize_model
 from bridge.utils.tracing import save_traced_model
 
 
-class _ExportingCallback(Callback, ABC):
+class _ExportingCallback(BestScore, Callback, ABC):
     """Exports once after the stage, or else after each epoch (`last`) or each better one."""
 
     def __init__(
@@ -48,9 +49,8 @@ class _ExportingCallback(Callback, ABC):
             return
         if self.mode == "best":
             score = pick(runner.valid_metrics, self.metric, "validation metric")
-            if self.best_score is not None and not self.is_better(score, self.best_score):
+            if not self._record_score(score):
                 return
-            self.best_score = score
         self._export(runner)
 
     def on_stage_end(self, runner: Any) -> None:

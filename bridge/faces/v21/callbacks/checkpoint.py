@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bridge.callbacks.lookup import loader_metric
-from bridge.callbacks.ranking import BestScore, progress_test, rerank
+from bridge.callbacks.ranking import BestScore, can_be_best, progress_test, rerank, without_best
 from bridge.config.files import save_config
 from bridge.errors import UsageError, suggest
 from bridge.faces.v21.callback import CallbackOrder, ICheckpointCallback
@@ -34,6 +34,7 @@ class CheckpointCallback(BestScore, ICheckpointCallback):
     """Saves every epoch as a numbered file, `last` and perhaps `best`; keeps `save_n_best`."""
 
     _follows_validations = True
+    _has_scored = False
 
     def __init__(
         self,
@@ -116,7 +117,7 @@ class CheckpointCallback(BestScore, ICheckpointCallback):
         if runner.is_infer_stage:
             return
         score, is_stage_start = self.__score(runner), self.best_score is None
-        is_best = self._record_score(score)
+        is_best, self._has_scored = self._record_score(score), True
         if self.save_n_best == 0:
             return
         self.__warn_of_surprises(runner, is_best, is_stage_start)
@@ -139,17 +140,21 @@ class CheckpointCallback(BestScore, ICheckpointCallback):
             notify("each stage forgets the best score so far and replaces best.pth, as in Catalyst")
 
     def on_stage_end(self, runner: Any) -> None:
-        if runner.is_infer_stage or self.best_score is None:
+        if runner.is_infer_stage or not self._has_scored:
             return
         if self.save_n_best == 0:
-            path = self._save_checkpoint(runner, self._pack_checkpoint(runner), True, False)
+            is_best = can_be_best(self.__score(runner))
+            path = self._save_checkpoint(runner, self._pack_checkpoint(runner), is_best, False)
             self.__write_metrics(runner)
             say(f"Checkpoint: {path}")
             return
         score, path, *_ = self.top_best_metrics[0]
         ranked = f"Best checkpoint: {path} ({self.loader_key}/{self.metric_key} = {score:.4g})"
-        say(ranked if self._use_model_selection else f"Last checkpoint: {path}")
         source = self.load_on_stage_end
+        if can_be_best(score):
+            say(ranked if self._use_model_selection else f"Last checkpoint: {path}")
+        else:
+            source = without_best(source)
         if isinstance(source, Mapping):
             source = {part: name for part, name in source.items() if name not in _LAST}
         if source and source not in _LAST:  # the last is what the runner holds
@@ -196,7 +201,7 @@ class CheckpointCallback(BestScore, ICheckpointCallback):
         """As in Catalyst, the `_score_` of `best` is the name of its numbered file."""
         kept = {Path(it[1]).stem: {**it[-1], "_score_": it[0]} for it in self.top_best_metrics}
         log: dict[str, Any] = OrderedDict()
-        if best := next(iter(kept), None):
+        if (best := next(iter(kept), None)) and can_be_best(kept[best]["_score_"]):
             log["best"] = {**kept[best], "_score_": best}
         log["last"] = {**last_epoch_metrics, "_score_": last_epoch_score}
         return log | kept

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from bridge.callbacks.fitting import naming_file
 from bridge.callbacks.lookup import pick
 from bridge.errors import UsageError, suggest
 from bridge.faces.v21.callback import Callback, CallbackOrder
@@ -25,7 +26,8 @@ def load(runner: Any, logdir: Any, source: Any) -> None:
         files = {_path_of(source, logdir): parts}
     contents = {path: runner.engine.load_checkpoint(path) for path in files}
     for path, parts in files.items():
-        _restore(runner, contents[path], parts)
+        with naming_file(path):
+            _restore(runner, contents[path], parts)
         say(f"Loaded {', '.join(part for part in parts if part in COMPONENTS)} from {path}")
 
 

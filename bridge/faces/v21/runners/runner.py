@@ -9,6 +9,7 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
+from bridge.callbacks.fitting import naming_file
 from bridge.errors import UsageError
 from bridge.faces.v21.callbacks.checkpoint import CheckpointCallback
 from bridge.faces.v21.callbacks.loading import set_resume
@@ -195,7 +196,8 @@ class Runner(IRunner):
             self.engine = self.__choose_engine(engine, fp16=fp16, ddp=ddp, amp=amp, apex=apex)
         self.model = self.engine.sync_device(self.__model_or_own(model))
         if resume is not None:
-            self.engine.unpack_checkpoint(self.engine.load_checkpoint(resume), model=self.model)
+            with naming_file(resume):
+                self.engine.unpack_checkpoint(self.engine.load_checkpoint(resume), model=self.model)
         maybe_recursive_call(self.model, "train", mode=False)
         set_global_seed(seed)
         yield from map(self.predict_batch, loader)

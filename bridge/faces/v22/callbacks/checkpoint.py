@@ -10,9 +10,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from bridge.callbacks.fitting import CheckpointMismatchError, naming_file, require_mapping
 from bridge.callbacks.lookup import loader_metric, pick
 from bridge.callbacks.packing import load_weights, pack_checkpoint, unpack_checkpoint
-from bridge.callbacks.ranking import beats, rerank
+from bridge.callbacks.ranking import NO_BEST_TO_LOAD, beats, can_be_best, rerank
 from bridge.errors import UsageError
 from bridge.faces.v22.callback import Callback, CallbackOrder, ICheckpointCallback
 from bridge.faces.v22.misc import get_original_callback
@@ -20,7 +21,7 @@ from bridge.notices import notify
 from bridge.runtime.checkpoint_io import load_checkpoint
 from bridge.runtime.console import say
 from bridge.runtime.rhythm import step_suffix
-from bridge.utils.files import write_json
+from bridge.utils.files import make_folder, reporting_write_errors, write_json
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
@@ -35,19 +36,27 @@ class Checkpoint(NamedTuple):
     metric: float
 
 
+class _NoRunnerError(CheckpointMismatchError, UsageError):
+    """A file of weights, given where a whole runner is asked for."""
+
+
 def _number(runner: IRunner) -> str:
     return f"{runner.epoch_step:04d}{step_suffix()}"
 
 
 def restore(runner: IRunner, path: str | os.PathLike[str], whole: bool | None = None) -> None:
     """Load the weights, or the whole runner; by default whatever the file holds."""
-    checkpoint = load_checkpoint(path)
+    with naming_file(path):
+        _restore(runner, require_mapping(load_checkpoint(path)), whole)
+
+
+def _restore(runner: IRunner, checkpoint: Mapping[str, Any], whole: bool | None) -> None:
     if not (whole or (whole is None and "epoch_step" in checkpoint)):
         load_weights(checkpoint, runner.model)
         return
     if "epoch_step" not in checkpoint:
         fix = 'use `resume_model`, or a file saved with mode="runner"'
-        raise UsageError("this file holds weights alone, not a runner", where=path, fix=fix)
+        raise _NoRunnerError("this file holds weights alone, not a runner", fix=fix)
     unpack_checkpoint(checkpoint, *(getattr(runner, name) for name in _COMPONENTS))
     for name in _COUNTERS:
         setattr(runner, name, pick(checkpoint, name, "checkpoint entry"))
@@ -90,7 +99,7 @@ class CheckpointCallback(ICheckpointCallback):
         self._is_ranked, self._minimize = minimize is not None, bool(minimize)
         self._storage: list[Checkpoint] = []
         self._earlier_best: float | None = None
-        os.makedirs(logdir, exist_ok=True)
+        make_folder(logdir)
         if type(self).on_epoch_end is not CheckpointCallback.on_epoch_end:
             notify(f"Catalyst 22 never called {type(self).__name__}.on_epoch_end, nor does bridge")
             ending = self.on_epoch_end_best if self._is_ranked else self.on_epoch_end_last
@@ -114,7 +123,7 @@ class CheckpointCallback(ICheckpointCallback):
             self._earlier_best = None
         self._handle_epoch(runner=runner, score=score)
         best = self._storage[0]
-        if not self.save_best or self._earlier_best is not None:
+        if not self.save_best or self._earlier_best is not None or not can_be_best(best.metric):
             return
         if best.logpath == f"{self.__prefix(_number(runner))}.pth":
             self._save(runner, best.obj, self.__prefix("best"))
@@ -126,6 +135,10 @@ class CheckpointCallback(ICheckpointCallback):
         if best is None:
             return
         path, score = best
+        if not can_be_best(score):
+            if self.load_best_on_end:
+                notify(NO_BEST_TO_LOAD)
+            return
         copy_of_best = f"{self.__prefix('best')}.pth"
         shown = copy_of_best if self.save_best and os.path.exists(copy_of_best) else path
         ranked = f"Best checkpoint: {shown} ({self.loader_key}/{self.metric_key} = {score:.4g})"
@@ -142,7 +155,8 @@ class CheckpointCallback(ICheckpointCallback):
         self._storage.append(Checkpoint(obj, path, score))
         for dropped in rerank(self._storage, lambda it: it.metric, self._minimize, self.topk):
             if os.path.isdir(dropped.logpath):  # a subclass may save a folder
-                shutil.rmtree(dropped.logpath)
+                with reporting_write_errors(dropped.logpath):
+                    shutil.rmtree(dropped.logpath)
             else:
                 runner.engine._host.remove(dropped.logpath)
         self.__write_storage()
@@ -226,6 +240,8 @@ class BestWeightsKeeper(Callback):
     def on_experiment_end(self, runner: IRunner) -> None:
         if self._weights is not None:
             load_weights(self._weights, runner.model)
+        elif runner.epoch_step:
+            notify(NO_BEST_TO_LOAD)
 
 
 def restore_best_on_end(
