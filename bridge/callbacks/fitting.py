@@ -3,7 +3,8 @@
 import contextlib
 import copy
 from collections import Counter
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import takewhile
 from typing import Any
 
 from torch import nn
@@ -65,7 +66,7 @@ def _without_wrappers(state: Any, model: nn.Module) -> Any:
     if not any(_WRAPPER in key for key in state):
         return state
     wanted, state = model.state_dict().keys(), copy.copy(state)
-    while _is_wrapped_whole(state.keys(), wanted):
+    for _ in range(_depth(state) - _depth(wanted)):
         if hasattr(state, "_metadata"):
             state._metadata = copy.copy(state._metadata)
         consume_prefix_in_state_dict_if_present(state, _WRAPPER)
@@ -77,12 +78,10 @@ def _without_wrappers(state: Any, model: nn.Module) -> Any:
     return state
 
 
-def _is_wrapped_whole(saved: Set[str], wanted: Set[str]) -> bool:
-    if not saved or not all(key.startswith(_WRAPPER) for key in saved):
-        return False
-    shorter = {key.removeprefix(_WRAPPER) for key in saved}
-    has_such_child = any(key.startswith(_WRAPPER) for key in wanted)
-    return not has_such_child or len(shorter & wanted) > len(saved & wanted)
+def _depth(keys: Iterable[str]) -> int:
+    """How many times every key starts with `module.`."""
+    names = (takewhile(lambda part: f"{part}." == _WRAPPER, key.split(".")[:-1]) for key in keys)
+    return min((len(list(it)) for it in names), default=0)
 
 
 def _without_one_or_all(key: str) -> Iterator[str]:

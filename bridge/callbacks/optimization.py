@@ -9,6 +9,7 @@ from torch.optim import Optimizer
 
 from bridge.errors import UsageError
 from bridge.runtime import precision
+from bridge.utils.numbers import numeric_items
 from bridge.utils.optimizers import get_optimizer_momentum
 
 Clip = Callable[[Iterable[nn.Parameter]], Any]
@@ -35,31 +36,38 @@ def parameters_of(model: Any) -> list[nn.Parameter]:
 
 def take_weight_decay(optimizer: Optimizer) -> list[float]:
     """Switch off the optimizer's own decay, and return each group's."""
-    decays = [group.get("weight_decay", 0.0) for group in optimizer.param_groups]
+    decays = [group.get("weight_decay") or 0.0 for group in optimizer.param_groups]
     put_weight_decay(optimizer, [0.0] * len(decays))
     return decays
 
 
 def put_weight_decay(optimizer: Optimizer, decays: Iterable[float]) -> None:
     for group, decay in zip(optimizer.param_groups, decays, strict=False):
-        group["weight_decay"] = decay
+        if _has_rate(group):
+            group["weight_decay"] = decay
+
+
+def _has_rate(group: Mapping[str, Any]) -> bool:
+    """Without one, the decay stays with the optimizer."""
+    return group.get("lr") is not None
 
 
 def decay_and_clip(optimizer: Optimizer, decays: Iterable[float], clip: Clip | None) -> None:
     """Each parameter group by itself, before a step."""
     is_skipped = precision.running().overflowed(optimizer)
     for group, decay in zip(optimizer.param_groups, decays, strict=False):
-        for parameter in group["params"] if decay > 0 and not is_skipped else ():
+        for parameter in (
+            group["params"] if decay > 0 and _has_rate(group) and not is_skipped else ()
+        ):
             # Not in place: a `state_dict()` that a user kept as a snapshot stayed as it was.
-            parameter.data = parameter.data.add(parameter.data, alpha=-decay * group["lr"])
+            parameter.data = parameter.data.add(parameter.data, alpha=float(-decay * group["lr"]))
         if clip is not None:
             clip(group["params"])
 
 
 def rates_of(optimizer: Optimizer, key: str | None = None, separator: str = "/") -> dict[str, Any]:
-    """`lr` and, if there is one, `momentum` of the first group, as metrics."""
+    """`lr` and `momentum` of the first group, where it has them, as metrics."""
     suffix = "" if key is None else f"{separator}{key}"
-    rates = {f"lr{suffix}": optimizer.param_groups[0]["lr"]}
-    if (momentum := get_optimizer_momentum(optimizer)) is not None:
-        rates[f"momentum{suffix}"] = momentum
-    return rates
+    rate, momentum = optimizer.param_groups[0].get("lr"), get_optimizer_momentum(optimizer)
+    # As floats, since a scheduler changes a tensor in place.
+    return numeric_items({f"lr{suffix}": rate, f"momentum{suffix}": momentum})

@@ -55,17 +55,17 @@ def unpack_checkpoint(
     optimizer: Any = None,
     scheduler: Any = None,
 ) -> None:
-    """Load the state of each component that is given."""
-    components = {
-        "model": model,
-        "criterion": criterion,
-        "optimizer": optimizer,
-        "scheduler": scheduler,
-    }
+    """Load the state of each component that is given, from any release's layout."""
     require_mapping(checkpoint)
+    if model is not None:
+        load_weights(checkpoint, model)
     scaler = precision.running().scaler
     if optimizer is not None and scaler is not None and _SCALER in checkpoint:
         scaler.load_state_dict(checkpoint[_SCALER])
+    _load_each(checkpoint, criterion=criterion, optimizer=optimizer, scheduler=scheduler)
+
+
+def _load_each(checkpoint: Mapping[str, Any], **components: Any) -> None:
     for name, member in _entries(components):
         if name in checkpoint:
             load_state(member, checkpoint[name], name)
@@ -94,7 +94,7 @@ def load_weights(checkpoint: Any, model: Any) -> None:
         elif weights or _WEIGHTS not in checkpoint:
             nested = {f"model_{key}_state_dict": state for key, state in weights.items()}
             checkpoint, model = nested or checkpoint, dict(model.items())
-    unpack_checkpoint(checkpoint, model=model)
+    _load_each(checkpoint, model=model)
 
 
 def has_training_state(checkpoint: Mapping[str, Any]) -> bool:

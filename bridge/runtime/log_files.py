@@ -7,6 +7,7 @@ import socket
 import time
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -31,6 +32,9 @@ class LogFileHandler(logging.FileHandler):
 
 class Board(SummaryWriter):
     """Writes each event at once, where torch's own leaves that to a thread."""
+
+    file_writer: Any
+    all_writers: Any
 
     def _get_file_writer(self) -> FileWriter:
         if self.file_writer is None:

@@ -1,7 +1,9 @@
 """Choosing a device and moving nested batches to it."""
 
+import copy
 import itertools
 import os
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -28,13 +30,34 @@ def get_available_gpus() -> list[Any]:
 
 
 def map_leaves(value: Any, convert: Callable[[Any], Any]) -> Any:
-    """Convert what a batch holds. Tuples come back as lists, and structured arrays as dicts."""
+    """Convert what a batch holds. Plain tuples become lists, and structured arrays dicts."""
     value = structed2dict(value)
+    if isinstance(value, np.ndarray) and value.dtype.kind not in "biufc":
+        return value  # no tensor holds texts, dates or objects
+    return map_items(value, lambda item: map_leaves(item, convert), convert)
+
+
+def map_items(value: Any, on_item: Callable[[Any], Any], otherwise: Callable[[Any], Any]) -> Any:
+    """A container with other items. One whose type gives them names, as a namedtuple, keeps it."""
     if isinstance(value, dict):
-        return {key: map_leaves(item, convert) for key, item in value.items()}
+        mapping = {} if type(value) in (dict, OrderedDict, defaultdict) else _writable_copy(value)
+        for key, item in value.items():
+            mapping[key] = on_item(item)
+        return mapping
     if isinstance(value, list | tuple):
-        return [map_leaves(item, convert) for item in value]
-    return convert(value)
+        items = [on_item(item) for item in value]
+        return getattr(value, "_make", list)(items)
+    return otherwise(value)
+
+
+def _writable_copy(mapping: dict[Any, Any]) -> dict[Any, Any]:
+    try:
+        twin = copy.copy(mapping)
+        for key in list(mapping)[:1]:
+            twin[key] = mapping[key]
+    except Exception:  # it is read-only, or its `__getattr__` trips `copy`
+        return {}
+    return twin
 
 
 def move_tensor(tensor: torch.Tensor, device: Device) -> torch.Tensor:

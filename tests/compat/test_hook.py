@@ -102,3 +102,14 @@ def test_any_spelling_of_a_release(spelling):
 def test_an_unknown_release_is_refused(spelling):
     with pytest.raises(BridgeError, match="not a release"):
         bridge.install(spelling)
+
+
+def test_a_packages_own_submodule_wins_and_what_it_passes_on_is_served():
+    from multiprocessing.pool import Pool
+
+    from torch import nn
+
+    from bridge.compat.v19 import dl, utils
+
+    assert dl.utils.torch._Model is dl.utils.torch._Criterion is nn.Module
+    assert utils.Pool is dl.utils.Pool is Pool

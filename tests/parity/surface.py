@@ -20,6 +20,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ORACLE_HOME = Path(os.environ.get("ORACLE_HOME", Path(tempfile.gettempdir(), "catalyst-oracle")))
 INCIDENTAL = {"logger", "LOG", "LOGGER", "T"}
+PASSED_ON = {("multiprocessing.pool", "Pool")}  # from a module to its package
 METHODS = {"train", "infer", "predict_loader", "evaluate_loader", "trace"}
 
 
@@ -88,7 +89,8 @@ class Release:
         found = {}
         if is_package and source.startswith(f"{module}."):
             child = source.removeprefix(f"{module}.").split(".")[0]
-            if child not in self.names[module]:
+            # Importing a submodule replaces another's that a star brought under the same name.
+            if not self.names[module].get(child, ("", ""))[1]:
                 found[child] = (f"{module}.{child}", "")
         for alias in node.names:
             if alias.name == "*":
@@ -105,7 +107,8 @@ class Release:
         stars = [star for star in self.names.get(source, {}) if star.startswith("*")]
         if stars and hasattr(__import__(stars[0][1:], fromlist=["*"]), name):
             return stars[0][1:], name
-        return (source, name) if is_package and source.startswith("torch") else None
+        is_exported = (source, name) in PASSED_ON or (is_package and source.startswith("torch"))
+        return (source, name) if is_exported else None
 
     def starred(self, source):
         if source not in self.files:

@@ -9,6 +9,8 @@ from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 
 import bridge
 from bridge.compat.v19 import dl as dl19
+from bridge.compat.v20 import dl as dl20
+from bridge.compat.v21 import dl as dl21
 from bridge.compat.v22 import dl
 from tests.parts import assert_same, make_model, rows
 
@@ -113,6 +115,46 @@ def test_the_built_in_clip_sees_true_gradients_and_the_scaler_is_saved(device):
     resume = dl.CheckpointCallback("new", resume_runner="old/runner.last.pth")
     resumed = fit(device, dl.SupervisedRunner(), scale=2.0, **given, callbacks=[resume])
     assert resumed.precision_plugin.scaler.get_scale() == scale
+
+
+@pytest.mark.parametrize("generation", [20, 21])
+def test_accumulated_gradients_are_clipped_at_their_true_size(device, generation):
+    """20.12 clips at the step, and 21.12 after each backward pass."""
+    model, (optimizer,) = parts(device)
+    if generation == 20:
+        clip = {"func": "clip_grad_norm_", "max_norm": 0.1}
+        stepper = dl20.OptimizerCallback(accumulation_steps=2, grad_clip_params=clip)
+        runner, options = dl20.SupervisedRunner(), {"valid_loader": "train"}
+    else:
+        stepper = dl21.OptimizerCallback("loss", accumulation_steps=2, grad_clip_fn=by_norm)
+        runner, options = dl21.SupervisedRunner(), {}
+    given = {"model": model, "optimizer": optimizer, "loaders": on_device(device)}
+    fit(device, runner, **given, callbacks=[stepper], **options)
+
+    plain, (optimizer,) = parts(device)
+    for number, (features, labels) in enumerate(on_device(device)["train"], 1):
+        nn.functional.cross_entropy(plain(features), labels).backward()
+        if generation == 21 or number % 2 == 0:
+            by_norm(plain.parameters())
+        if number % 2 == 0:
+            optimizer.step()
+            optimizer.zero_grad()
+    # A step moves the weights by 0.05 in all, and fp16 has three digits.
+    torch.testing.assert_close(model.state_dict(), plain.state_dict(), rtol=0, atol=2e-4)
+
+
+def test_20_saves_the_scaler_and_resumes_with_or_without_it(device):
+    def run(scale, **options):
+        model, (optimizer,) = parts(device)
+        given = {"model": model, "optimizer": optimizer, "loaders": on_device(device)}
+        trainer = fit(device, dl20.SupervisedRunner(), scale, **given, **options)
+        return trainer.precision_plugin.scaler.get_scale()
+
+    assert run(8.0, logdir="first") == 32  # doubled after every second step
+    saved = torch.load("first/checkpoints/last_full.pth")
+    torch.save({key: it for key, it in saved.items() if "scaler" not in key}, "old.pth")
+    assert run(2.0, resume="first/checkpoints/last_full.pth") == 32 * 4  # the epoch runs again
+    assert run(2.0, resume="old.pth") == 2 * 4
 
 
 @pytest.mark.parametrize("generation", [19, 22])

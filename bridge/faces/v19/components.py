@@ -46,17 +46,7 @@ def pack_checkpoint(
     return packing.pack_checkpoint(None, criterion, optimizer, scheduler, **entries)
 
 
-def unpack_checkpoint(
-    checkpoint: Mapping[str, Any],
-    model: Any = None,
-    criterion: Any = None,
-    optimizer: Any = None,
-    scheduler: Any = None,
-) -> None:
-    """Load the state of each component that is given."""
-    if model is not None:
-        packing.load_weights(checkpoint, model)
-    packing.unpack_checkpoint(checkpoint, None, criterion, optimizer, scheduler)
+unpack_checkpoint = packing.unpack_checkpoint
 
 
 def save_checkpoint(

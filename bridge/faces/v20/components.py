@@ -79,17 +79,7 @@ def pack_checkpoint(
     return packing.pack_checkpoint(model, criterion, optimizer, scheduler, **kwargs)
 
 
-def unpack_checkpoint(
-    checkpoint: Mapping[str, Any],
-    model: Any = None,
-    criterion: Any = None,
-    optimizer: Any = None,
-    scheduler: Any = None,
-) -> None:
-    """Load the state of each component that is given, from either layout."""
-    if model is not None:
-        packing.load_weights(checkpoint, model)
-    packing.unpack_checkpoint(checkpoint, None, criterion, optimizer, scheduler)
+unpack_checkpoint = packing.unpack_checkpoint
 
 
 def save_checkpoint(

@@ -9,7 +9,6 @@ import torch
 
 from bridge.callbacks import packing
 from bridge.errors import UsageError
-from bridge.faces.v21 import checkpoints
 from bridge.notices import notify
 from bridge.runtime.checkpoint_io import load_checkpoint
 from bridge.runtime.host import DETACHED, Host
@@ -137,7 +136,7 @@ class IEngine(ABC):
         scheduler: Any = None,
         **kwargs: Any,
     ) -> None:
-        checkpoints.unpack_checkpoint(checkpoint, model, criterion, optimizer, scheduler)
+        packing.unpack_checkpoint(checkpoint, model, criterion, optimizer, scheduler)
 
     def save_checkpoint(self, checkpoint: Any, path: Any) -> None:
         self._host.save(checkpoint, path)

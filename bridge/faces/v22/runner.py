@@ -13,12 +13,12 @@ from bridge.faces.v22.callback import ICheckpointCallback
 from bridge.faces.v22.callbacks.checkpoint import CheckpointCallback, restore, restore_best_on_end
 from bridge.faces.v22.callbacks.flow import BatchOverfitCallback, CheckRunCallback
 from bridge.faces.v22.callbacks.progress import ProfilerCallback, TimerCallback, TqdmCallback
+from bridge.faces.v22.checkpoints import load_checkpoint
 from bridge.faces.v22.core import IRunner, IRunnerError
 from bridge.faces.v22.engines import get_available_engine
 from bridge.faces.v22.loggers import ConsoleLogger, CSVLogger, TensorboardLogger
 from bridge.faces.v22.misc import has_callback, sort_callbacks_by_order
 from bridge.notices import notify
-from bridge.runtime.checkpoint_io import load_checkpoint
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.seeding import set_global_seed
 

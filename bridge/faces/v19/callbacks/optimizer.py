@@ -25,7 +25,7 @@ def _gradients_of(model: Any) -> dict[str, Any]:
 
 
 def _take_first_decay(optimizer: Any) -> float:
-    first, *others = (group.get("weight_decay", 0.0) for group in optimizer.param_groups)
+    first, *others = (group.get("weight_decay") or 0.0 for group in optimizer.param_groups)
     if first and others:
         notify(f"as in this Catalyst, every group gets the first one's weight decay, {first}, too")
     optimization.put_weight_decay(optimizer, [0.0])

@@ -26,11 +26,9 @@ def any2device(value: Any, device: devices.Device) -> Any:
 
 def tensors2device(value: Any, device: devices.Device) -> Any:
     """`any2device` before it touched arrays."""
-    if isinstance(value, dict):
-        return {key: tensors2device(item, device) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [tensors2device(item, device) for item in value]
-    return devices.move_tensor(value, device) if isinstance(value, torch.Tensor) else value
+    if isinstance(value, torch.Tensor):
+        return devices.move_tensor(value, device)
+    return devices.map_items(value, lambda item: tensors2device(item, device), lambda leaf: leaf)
 
 
 def prepare_cudnn(deterministic: bool | None = None, benchmark: bool | None = None) -> None:

@@ -33,7 +33,6 @@ NAMES = {
     """,
     f"{_FACE}.loaders": "get_loaders_from_params",
     f"{_FACE}.misc": "filter_callbacks_by_node",
-    f"{_FACE}.checkpoints": "unpack_checkpoint",
     f"{_FACE}.registry": "REGISTRY registry.Registry",
     f"{_FACE}.early_registry": """
         tools.registry.Registry call_meta_factory partial_meta_factory default_meta_factory
@@ -59,7 +58,7 @@ NAMES = {
     "bridge.faces.v22.misc": """
         callback_isinstance sort_callbacks_by_order _get_original_callback=get_original_callback
     """,
-    "bridge.callbacks.packing": "pack_checkpoint",
+    "bridge.callbacks.packing": "pack_checkpoint unpack_checkpoint",
     "bridge.config.expdir": "import_module",
     "bridge.config.files": "load_config save_config _load_ordered_yaml=load_ordered_yaml",
     "bridge.config.merging": "merge_dicts",

@@ -16,9 +16,9 @@ from bridge.callbacks.packing import load_weights, pack_checkpoint, unpack_check
 from bridge.callbacks.ranking import NO_BEST_TO_LOAD, beats, can_be_best, rerank
 from bridge.errors import UsageError
 from bridge.faces.v22.callback import Callback, CallbackOrder, ICheckpointCallback
+from bridge.faces.v22.checkpoints import load_checkpoint
 from bridge.faces.v22.misc import get_original_callback
 from bridge.notices import notify
-from bridge.runtime.checkpoint_io import load_checkpoint
 from bridge.runtime.console import say
 from bridge.runtime.rhythm import step_suffix
 from bridge.utils.files import make_folder, reporting_write_errors, write_json

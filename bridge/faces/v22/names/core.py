@@ -23,7 +23,7 @@ NAMES = {
         get_loader_batch_size get_loader_num_samples check_callbacks
     """,
     f"{_FACE}.registry": "REGISTRY",
-    f"{_FACE}.checkpoints": "save_checkpoint",
+    f"{_FACE}.checkpoints": "save_checkpoint load_checkpoint",
     f"{_FACE}.callbacks.batch": "BatchTransformCallback MixupCallback MetricAggregationCallback",
     f"{_FACE}.callbacks.checkpoint": "CheckpointCallback Checkpoint",
     f"{_FACE}.callbacks.flow": """
@@ -37,7 +37,6 @@ NAMES = {
     "bridge.config.files": "load_config save_config",
     "bridge.config.merging": "merge_dicts",
     "bridge.data.loaders": "ILoaderWrapper BatchLimitLoaderWrapper BatchPrefetchLoaderWrapper",
-    "bridge.runtime.checkpoint_io": "load_checkpoint",
     "bridge.utils.seeding": "set_global_seed",
 }
 
