@@ -13,7 +13,7 @@ SUMMARY = "write a config project out as a Lightning project"
 
 _OWN_FLAGS = ("--out", "--checkpoint")
 _FOR_SCRIPTS = (
-    "run it with `python -m bridge run SCRIPT`, or call `bridge.install(RELEASE)` before it imports "
+    "use `python -m bridge run SCRIPT`, or call `bridge.install(RELEASE)` before it imports "
     "catalyst; then `bridge.wrap(runner, ...)` gives a LightningModule for your own Trainer"
 )
 

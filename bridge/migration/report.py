@@ -33,6 +33,10 @@ _REPLACEMENTS = {
         "Goes with the runner: the DataModule and the LightningModule take its place."
     ),
 }
+_WAY_OUT = """\
+Replace or take out these parts in the old project, and migrate again. A Lightning callback may
+stand there among Catalyst's, or under `trainer.callbacks`. The new project then gets a
+LightningModule and a LightningDataModule of its own, into which the rest can be written."""
 _COPY_IT = "Copy it into the project, or use a library that has it."
 
 
@@ -85,14 +89,8 @@ def _obstacles(outcome: Outcome) -> str:
     if not outcome.draft.is_hosted:
         return ""
     rows = [(it.what, it.where, it.advice) for it in outcome.draft.obstacles]
-    return (
-        "## What keeps the runner\n\n"
-        + _table(("Part", "In", "How to replace it"), rows)
-        + "\n\nIn the old project, a Lightning callback can stand in the config's callbacks or under "
-        "`trainer.callbacks`,\nbeside Catalyst's. Replace or take out these parts there, and migrate "
-        "again: the project then gets\na LightningModule and a DataModule of its own, into which the "
-        "rest can be written."
-    )
+    table = _table(("Part", "In", "How to replace it"), rows)
+    return f"## What keeps the runner\n\n{table}\n\n{_WAY_OUT}"
 
 
 def _compat(outcome: Outcome) -> str:

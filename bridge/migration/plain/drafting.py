@@ -31,9 +31,9 @@ def _check_stage(recipe: Recipe) -> None:
     own, names = recipe.optimization, list(recipe.data.loaders)
     if own and not names[0].startswith("train"):
         raise NotPlainError("a stage with an optimizer, but no training loader")
-    if own and own.accumulation > 1 and own.clip and own.clip.each_backward:
-        if recipe.hardware.get("precision") == "16-mixed":
-            raise NotPlainError("clipping while scaled gradients accumulate", "Use bf16.")
+    clips_sums = own and own.accumulation > 1 and own.clip and own.clip.each_backward
+    if clips_sums and recipe.hardware.get("precision") == "16-mixed":
+        raise NotPlainError("clipping while scaled gradients accumulate", "Use bf16.")
     for watch in (*recipe.kept, *(it.watch for it in recipe.stops)):
         if watch.loader not in names:
             raise NotPlainError(f"deciding by the loader `{watch.loader}`, which is not there")

@@ -20,6 +20,7 @@ from bridge.migration.paths import import_path, is_built_in
 
 _counter = itertools.count()
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_FOR_TYPE_CHECKERS = {name: vars(abc)[name] for name in ("Callable", "Iterable", "Sequence")}
 _LISTS = (list, tuple, abc.Sequence, abc.Iterable)
 
 
@@ -104,7 +105,8 @@ def suits_lightning_cli(part: Part, kind: Any) -> bool:
         return False
     known = parameters_of(part.factory)
     try:
-        hints = typing.get_type_hints(part.factory.__init__)
+        # torch imports some names for type checkers alone.
+        hints = typing.get_type_hints(part.factory.__init__, localns=_FOR_TYPE_CHECKERS)
     except Exception:  # an annotation is the user's code, and may fail in any way
         return False
     values = dict(part.arguments)

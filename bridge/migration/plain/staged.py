@@ -105,9 +105,9 @@ class _StageReader:
         if not isinstance(part, Part) or (part.is_partial and kind != "sampler"):
             raise NotPlainError(f"a {kind} section that builds none")
         written = (it for each in parts_in(part) for _, it in texts_in(each.arguments))
-        if looked_up := self._project.registered_names().intersection(written):
-            if part.path.startswith("bridge."):
-                raise NotPlainError(f"`{min(looked_up)}`, which {part.name} finds in a registry")
+        looked_up = self._project.registered_names().intersection(written)
+        if looked_up and part.path.startswith("bridge."):
+            raise NotPlainError(f"`{min(looked_up)}`, which {part.name} finds in a registry")
         return part
 
     def _keys(self) -> Keys:
