@@ -15,6 +15,7 @@ from bridge.migration.code.source import Source
 LARGEST_COPY = 2**20
 _SOURCE_SUFFIXES = (".py", ".pyi", ".ipynb")
 _LINTER_CONFIGS = ("pyproject.toml", "ruff.toml")  # would overrule the new project's
+_LOG_PARTS = ("checkpoints", "code", "configs")
 _BLANK = re.compile(r"\{[^{}]*\}|%[0-9.]*[sdif]")
 
 
@@ -100,8 +101,11 @@ class Data:
             "__pycache__",
         ):
             return True
-        below_root = [it for it in (folder, *folder.parents) if not root.is_relative_to(it)]
-        return any(is_environment(it) or is_log_folder(it) for it in below_root)
+        if folder.resolve() in self._folders_with_code:
+            return False
+        is_part_of_logs = folder.name in _LOG_PARTS and folder.parent != root
+        owner = folder.parent if is_part_of_logs else folder
+        return is_environment(folder) or is_log_folder(folder) or is_log_folder(owner)
 
 
 def read_bytes(file: Path) -> bytes:

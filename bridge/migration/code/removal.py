@@ -69,7 +69,8 @@ def _has_stray_comma(source: Source, items: Sequence[Any], doomed: Collection[An
 
 
 def _is_bracketed(source: Source, items: Sequence[Any]) -> bool:
-    lines = source.lines[source.parents[items[0]].lineno - 1 : items[-1].lineno - 1]  # type: ignore[attr-defined]
+    owner: Any = source.parents[items[0]]
+    lines = source.lines[owner.lineno - 1 : items[-1].lineno - 1]
     return bool(lines) and not any(line.rstrip().endswith("\\") for line in lines)
 
 

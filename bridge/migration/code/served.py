@@ -8,7 +8,6 @@ from types import ModuleType
 from typing import Any
 
 from bridge.config.registry import BaseRegistry
-from bridge.contrib.layers.lookup import FindsModules
 from bridge.errors import UnsupportedError
 
 _ADDERS = ("add", "add_from_module", "late_add")
@@ -61,8 +60,9 @@ def library_home(path: str) -> tuple[str, str] | None:
 def adder(path: object) -> str | None:
     """The registry's method, if this is one that registers."""
     found = look_up(path)
-    is_method = inspect.ismethod(found) and isinstance(found.__self__, BaseRegistry)
-    return found.__name__ if is_method and found.__name__ in _ADDERS else None
+    if inspect.ismethod(found) and isinstance(found.__self__, BaseRegistry):
+        return found.__name__ if found.__name__ in _ADDERS else None
+    return None
 
 
 def is_registry(path: object) -> bool:
@@ -76,7 +76,7 @@ def touches_registry(path: str) -> bool:
     return is_module or is_registry(named) or adder(named) is not None
 
 
-def finds_layers_by_name(path: str) -> bool:
+def finds_parts_by_name(path: str) -> bool:
     """Such a part, as `SequentialNet` is, may be handed a name that the user registered."""
-    found = look_up(definition(path))
-    return inspect.isclass(found) and issubclass(found, FindsModules)
+    module = getattr(look_up(definition(path)), "__module__", None) or ""
+    return module.endswith(".contrib.registered")

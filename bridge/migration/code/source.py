@@ -100,8 +100,8 @@ class Source:
 
     def edited(self, edits: Iterable[Edit]) -> "Source":
         """An edit inside an earlier one's span is dropped."""
-        pieces, done = [], 0
-        for edit in sorted(set(edits), key=lambda it: (it.start, it.end > it.start, -it.end, it)):
+        pieces, done, distinct = [], 0, dict.fromkeys(edits)
+        for edit in sorted(distinct, key=lambda it: (it.start, it.end > it.start, -it.end)):
             if edit.start >= done:
                 pieces += [self.text[done : edit.start], edit.text]
                 done = edit.end
@@ -125,5 +125,6 @@ def _close_gaps(text: str) -> str:
             kept += run
         elif kept and run is not runs[-1]:
             above, below = run[: gone[0]], run[gone[-1] + 1 :]
-            kept += above if kept[-1].rstrip().endswith(":") else max(above, below, key=len)
+            opens_block = kept[-1].rstrip().endswith(":")
+            kept += above if opens_block or len(above) >= len(below) else below
     return "".join(kept)

@@ -17,6 +17,7 @@ def edits(
         it.name
         for it in orphans(project, source, usage, once_read)
         if it.statement in source.tree.body and not it.is_starred
+        if "noqa" not in source.comments.get(getattr(it.node, "lineno", 0), "")
     }
     listed = listed_names(source)
     if names and listed is None:

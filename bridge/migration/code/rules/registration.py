@@ -28,7 +28,7 @@ def edits(project: Project, source: Source) -> Iterator[Edit]:
 def is_needed(project: Project) -> bool:
     """Whether code from which registration was taken out still reaches for a registry."""
     return any(
-        served.touches_registry(path) or served.finds_layers_by_name(path)
+        served.touches_registry(path) or served.finds_parts_by_name(path)
         for source in project.sources.values()
         for _, meaning in project.references(source)
         if served.is_catalyst(path := str(meaning))
