@@ -51,9 +51,10 @@ def library_home(path: str) -> tuple[str, str] | None:
     parts = (getattr(found, "__module__", None) or "builtins").split(".")
     if parts[0] in ("bridge", "catalyst", "builtins"):
         return None
+    name = found.__name__
     for module in (".".join(parts[:count]) for count in range(1, len(parts) + 1)):
-        if getattr(sys.modules.get(module), "__dict__", {}).get(found.__name__) is found:
-            return module, found.__name__
+        if getattr(sys.modules.get(module), "__dict__", {}).get(name) is found:
+            return module, name
     return None
 
 
