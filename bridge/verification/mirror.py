@@ -68,11 +68,14 @@ class Mirror:
             shutil.rmtree(path)
 
     def copy_in(self, original: Path) -> None:
+        """Bring back a file, or as a link a folder, even from one that was left out."""
         path = self.place(original)
-        self.own(path.parent)
+        self.leave_out(original)
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.unlink(missing_ok=True)
-        shutil.copyfile(original, path)
+        if original.is_dir():
+            path.symlink_to(original)
+        else:
+            shutil.copyfile(original, path)
 
     def copy_small_files(self, original: Path) -> None:
         """Copies keep `Path(__file__).resolve()`, and writes by compiled code, in the mirror."""

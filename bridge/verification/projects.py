@@ -83,7 +83,7 @@ def _load(path: Path) -> Any:
 
 
 def move_to(mirror: Mirror, project: Project) -> Project:
-    """The project in a mirror, with empty log folders but for the files that it starts from."""
+    """The project in a mirror, with empty log folders but for what it reads from them."""
     texts = [(key, it) for key, it in project.settings if isinstance(it, str) and it]
     named = [(key, _locate(it, project.folder)) for key, it in texts]
     logs = [path for key, path in named if key in _LOG_KEYS]
@@ -96,7 +96,7 @@ def move_to(mirror: Mirror, project: Project) -> Project:
     for folder in emptied:
         mirror.leave_out(folder)
     mirror.copy_small_files(project.folder)
-    for path in _starting_files(named, emptied):
+    for path in sorted(_inputs_among_logs(named, emptied)):
         mirror.copy_in(path)
 
     def redirect(text: str) -> str:
@@ -104,7 +104,7 @@ def move_to(mirror: Mirror, project: Project) -> Project:
         is_moved = path in configs or any(map(path.is_relative_to, logs))
         return str(mirror.place(path)) if is_moved and _is_absolute(text) else text
 
-    for path in configs:
+    for path in configs if any(redirect(it) != it for _, it in texts) else ():
         text = read_text(path)
         if (redirected := _replace_scalars(text, redirect)) != text:
             mirror.copy_in(path)
@@ -122,15 +122,15 @@ def _locate(text: str, folder: Path) -> Path:
     return Path(os.path.normpath(folder / os.path.expanduser(text)))
 
 
-def _starting_files(named: list[tuple[str, Path]], emptied: list[Path]) -> set[Path]:
+def _inputs_among_logs(named: list[tuple[str, Path]], emptied: list[Path]) -> set[Path]:
     """What a setting names in a log folder, and what `autoresume` and its kin look for there."""
-    wanted = {path for _, path in named}
+    wanted = {path for _, path in named if not any(it.is_relative_to(path) for it in emptied)}
     if any("resume" in key for key, _ in named):
         folders = [*emptied, *(path for key, path in named if key == "resume_dir")]
         for folder in [*folders, *(it / "checkpoints" for it in folders)]:
             wanted.update(folder.glob("*best*.pth"), folder.glob("*last*.pth"))
             wanted.update(folder / path.name for key, path in named if key == "resume")
-    return {it for it in wanted if any(map(it.is_relative_to, emptied)) and os.path.isfile(it)}
+    return {it for it in wanted if any(map(it.is_relative_to, emptied)) and os.path.exists(it)}
 
 
 def _replace_scalars(text: str, change: Callable[[str], str]) -> str:

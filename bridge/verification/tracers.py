@@ -155,7 +155,7 @@ class _HostedLoop:
         self._start_loader(name, loader)
 
     def batches(self) -> Iterator[Any]:
-        return itertools.islice(self._batches(), self._extent and self._extent.batches)
+        return itertools.islice(self._batches(), self._extent.batches if self._extent else None)
 
     def run_batch(self, batch: Any) -> None:
         recorder, trains = self._recorder, is_training_loader(self._loader)
