@@ -1,5 +1,6 @@
 """A legacy project, and Lightning projects that were written by hand to train as it does."""
 
+import re
 from pathlib import Path
 
 import yaml
@@ -140,3 +141,21 @@ def write_migrated(configs=None, main=MAIN):
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(yaml.safe_dump(config))
     return str(folder)
+
+
+def assert_same(done):
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "The two train the same" in done.stdout
+
+
+def first_difference(done):
+    """Where and in what, then the legacy and the migrated value."""
+    assert done.returncode == 1 and "First difference: " in done.stdout, done.stdout + done.stderr
+    where, *values = done.stdout.partition("First difference: ")[2].splitlines()[:3]
+    return where, *(line.partition(":")[2].strip() for line in values)
+
+
+def compared(done):
+    """The table's counts, by stage and quantity."""
+    rows = [re.split(r"  +", line) for line in done.stdout.split("\n\n")[1].splitlines()[1:]]
+    return {(stage, quantity): int(count) for stage, quantity, count, *_ in rows}
