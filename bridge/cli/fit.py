@@ -47,7 +47,7 @@ def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
 
 def read_request(words: list[str], parser: Parser) -> Request:
     """Read the configs, and stand in for their release."""
-    ours, overrides, from_words = _split(words, parser)
+    ours, overrides, from_words = split_words(words, parser)
     flags, unknown = parser.parse_known_intermixed_args(ours)
     paths = [*vars(flags).pop("paths", ()), *vars(flags).pop("configs", ())]
     if not paths:
@@ -63,7 +63,7 @@ def read_request(words: list[str], parser: Parser) -> Request:
     return Request(config, release, flags, [*unknown, *overrides], trainer)
 
 
-def _split(words: list[str], parser: Parser) -> tuple[list[str], list[str], list[Any]]:
+def split_words(words: list[str], parser: Parser) -> tuple[list[str], list[str], list[Any]]:
     """Take out overrides and Trainer options, which argparse would mistake or abbreviate."""
     ours, overrides, trainer = [], [], []
     rest = list(words)

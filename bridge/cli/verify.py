@@ -76,7 +76,7 @@ def _split(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
 
 
 def _legacy_project(words: list[str], parser: Parser) -> Project:
-    ours, overrides, trainer = fit._split(words, parser)
+    ours, overrides, trainer = fit.split_words(words, parser)
     parsed, unknown = parser.parse_known_intermixed_args(ours)
     flags = vars(parsed)
     if shortened := flags.keys() & {"against", "traces", "full"}:
@@ -94,13 +94,14 @@ def _legacy_project(words: list[str], parser: Parser) -> Project:
 
 
 def _parser() -> Parser:
-    parser = fit._parser()
-    parser.prog = "bridge verify"
-    parser.usage = "%(prog)s CONFIG... [the flags of fit] --against DIR [--full] [--traces DIR]"
-    parser.description = (
-        "Run a Catalyst project and its migration in scratch folders, and compare their weights, "
-        "losses, learning rates and metrics. Give the configs and flags that `migrate` got."
+    parser = Parser(
+        "verify",
+        usage="CONFIG... [the flags of fit] --against DIR [--full] [--traces DIR]",
+        description="Run a Catalyst project and its migration in scratch folders, and compare "
+        "their weights, losses, learning rates and metrics. Give the configs and flags that "
+        "`migrate` got.",
     )
+    fit.add_flags(parser)
     parser.add_argument("--against", metavar="DIR", help="the migrated project")
     parser.add_argument("--full", action="store_true", help="run every batch of every epoch")
     parser.add_argument(

@@ -24,7 +24,7 @@ def import_path(factory: Any, release: Release, written: str = "") -> str | None
     """A path that needs neither a registry nor `catalyst`. None for a lambda and its like."""
     name = getattr(factory, "__qualname__", "<")
     if is_built_in(factory):
-        return _compat_path(factory, release, {name, written.rpartition(".")[2]})
+        return _compat_path(factory, release, written.rpartition(".")[2] or name)
     parts = str(getattr(factory, "__module__", "")).split(".")
     is_library = "site-packages" in str(getattr(sys.modules.get(parts[0]), "__file__", ""))
     # A library's shortest path is its public one. A project's packages may lose re-exports.
@@ -38,11 +38,14 @@ def import_path(factory: Any, release: Release, written: str = "") -> str | None
     return None
 
 
-def _compat_path(factory: Any, release: Release, names: set[str]) -> str | None:
-    table = table_of(release.generation)
+def _compat_path(factory: Any, release: Release, likely: str) -> str | None:
+    """A release's variant of a class has another name inside bridge."""
+    table, own = table_of(release.generation), getattr(factory, "__name__", "")
     for module in sorted(table.modules, key=lambda it: (it.count("."), len(it))):
         for name, origin in table.names(module).items():
-            if name in names and origin.name and hook.resolve(release, origin) is factory:
+            entry = table.serve(origin, release) if origin.name else None
+            may_be_it = name == likely or getattr(entry, "attribute", None) == own
+            if may_be_it and origin.name and hook.resolve(release, origin) is factory:
                 return f"bridge.compat.v{release.generation}{module[len('catalyst') :]}.{name}"
     return None
 

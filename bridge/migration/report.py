@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from bridge.migration.checkpoints import Converted
 from bridge.migration.code import CopiedCode
 from bridge.migration.draft import Draft
+from bridge.migration.plain.custom import overrides_without_callbacks
 from bridge.migration.project import Project
 
 _FILES = {
@@ -90,12 +91,29 @@ def _obstacles(outcome: Outcome) -> str:
         return ""
     rows = [(it.what, it.where, it.advice) for it in outcome.draft.obstacles]
     table = _table(("Part", "In", "How to replace it"), rows)
-    return f"## What keeps the runner\n\n{table}\n\n{_WAY_OUT}"
+    text = f"## What keeps the runner\n\n{table}\n\n{_WAY_OUT}"
+    if overrides := overrides_without_callbacks(outcome.project):
+        words = [
+            "python",
+            "-m",
+            "bridge",
+            "migrate",
+            *outcome.command,
+            *overrides,
+            "--out",
+            "plain",
+        ]
+        text += f" This leaves\nthe callbacks out:\n\n{_as_code(shlex.join(words))}"
+    return text
+
+
+def _as_code(command: str) -> str:
+    return "\n".join(f"    {line}" for line in command.splitlines())
 
 
 def _compat(outcome: Outcome) -> str:
     places = [(path, "the YAML") for path in outcome.compat_parts]
-    places += [(it.name, f"{it.file}:{it.line}") for it in outcome.code.compat_uses]
+    places += [(it.name, it.file) for it in outcome.code.compat_uses]
     first = dict(reversed(places))
     rows = [(f"`{name}`", first[name], _replacement(name)) for name in sorted(first)]
     table = _table(("Name", "In", "How to replace it"), rows)
@@ -111,7 +129,7 @@ def _running(outcome: Outcome) -> str:
     return (
         f"## Run it\n\n    pip install -r requirements.txt\n    {outcome.run_command}\n\n"
         "To compare it with the old project, run this in the old one's folder:\n\n"
-        + "\n".join(f"    {line}" for line in outcome.verify_command.splitlines())
+        + _as_code(outcome.verify_command)
     )
 
 

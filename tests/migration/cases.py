@@ -35,7 +35,10 @@ class Case:
             self.run(*words)
 
     def run(self, *words, cwd=None):
-        argv, env = [sys.executable, *map(str, words)], ENVIRONMENT | {"PARITY_TRACE": str(self.trace)}
+        argv, env = (
+            [sys.executable, *map(str, words)],
+            ENVIRONMENT | {"PARITY_TRACE": str(self.trace)},
+        )
         done = self._python.run(argv, cwd or self.folder, env)
         assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
         return done.stdout
@@ -53,7 +56,9 @@ class Case:
         own = {name for it in sources for name in re.findall(pattern, it.read_text(), re.M)}
         for word in (it for it in self.words if it.endswith((".yml", ".json"))):
             data = json.loads(json.dumps(read_file(self.folder / word)[0]))
-            dump = json.dumps if word.endswith(".json") else lambda it: yaml.dump(it, sort_keys=False)
+            dump = (
+                json.dumps if word.endswith(".json") else lambda it: yaml.dump(it, sort_keys=False)
+            )
             (self.folder / word).write_text(dump(_without(data, own)))
 
 

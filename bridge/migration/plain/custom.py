@@ -7,12 +7,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from bridge.migration.draft import Obstacle
-from bridge.migration.paths import is_built_in
+from bridge.migration.paths import import_path, is_built_in
 from bridge.migration.plain.callbacks import CallbackReader
 from bridge.migration.project import Project
 
 _SUPERVISED = ("SupervisedRunner", "SupervisedConfigRunner")
 _DATA_METHODS = {"get_datasets", "get_transforms"}
+
+MODEL_HOOK = "_postprocess_model_for_stage"
 
 _HOOKS = {
     "stage_start": "on_fit_start",
@@ -76,12 +78,18 @@ def _of_classes(project: Project) -> Iterator[Obstacle]:
     base = next((it for it in runner.__mro__ if is_built_in(it)), runner)
     supplies_data = _DATA_METHODS if project.generation == 21 else set()
     overridden = _needs_catalyst(runner, supplies_data)
-    if overridden or base.__name__ not in _SUPERVISED:
+    if overridden or _name_of(base, project) not in _SUPERVISED:
         advice = _advice_for(overridden) or "Write its forward pass as the module's `step`."
-        yield Obstacle(f"the runner `{runner.__name__}`", advice, _where(runner))
-    if project.experiment and (overridden := _needs_catalyst(project.experiment, _DATA_METHODS)):
+        yield Obstacle(f"the runner `{_name_of(runner, project)}`", advice, _where(runner))
+    allowed = {*_DATA_METHODS, MODEL_HOOK}
+    if project.experiment and (overridden := _needs_catalyst(project.experiment, allowed)):
         what = f"the experiment `{project.experiment.__name__}`"
         yield Obstacle(what, _advice_for(overridden), _where(project.experiment))
+
+
+def _name_of(kind: type, project: Project) -> str:
+    """Catalyst's, where bridge calls a release's variant otherwise."""
+    return (import_path(kind, project.release) or kind.__name__).rpartition(".")[2]
 
 
 def _needs_catalyst(kind: type, allowed: set[str]) -> list[str]:
@@ -132,6 +140,24 @@ def _of_callbacks(project: Project) -> Iterator[Obstacle]:
                 factory, short = project.registry(key).get(name), name.rpartition(".")[2]
                 if not CallbackReader.translates(factory, short):
                     yield _callback_obstacle(factory, short)
+
+
+def overrides_without_callbacks(project: Project) -> list[str]:
+    """Those that leave out every callback in the way, where nothing else is."""
+    if project.generation == 22 or any(_of_classes(project)):
+        return []
+    key, section = (
+        ("callback", "callbacks_params") if project.generation < 21 else ("_target_", "callbacks")
+    )
+    return [
+        f"--stages/{stage.name}/{section}/{label}=none:str"
+        for stage in project.stages
+        for label, entry in stage.sections["callbacks"].items()
+        if not all(
+            CallbackReader.translates(project.registry(key).get(it), it.rpartition(".")[2])
+            for it in _names_in(entry, key)
+        )
+    ]
 
 
 def _names_in(entry: Any, key: str) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """A stage's loaders as plain DataLoader arguments, and a look at the datasets behind them."""
 
+import pickle
 import random
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -20,10 +21,10 @@ _DECIDED_BY_BATCH_SAMPLER = ("batch_size", "shuffle", "sampler", "drop_last")
 
 def look_at(data: Data, expected: list[str]) -> Mapping[str, Any]:
     """Build the datasets to learn their names and samples. Without them, `expected` is assumed."""
-    before = _random_state()
+    before = random_state()
     try:
         datasets = _maker(data)()
-        may_draw = _random_state() != before
+        may_draw = random_state() != before
         sources = [it if isinstance(it, dict) else {"dataset": it} for it in datasets.values()]
         kinds = {_kind_of_batch(it) for it in sources}
     except Exception as error:  # the data need not be on this machine
@@ -47,8 +48,8 @@ def _maker(data: Data) -> Callable[[], Mapping[str, Any]]:
     return lambda: source.__new__(source).get_datasets(**data.source_args)  # type: ignore[call-overload]
 
 
-def _random_state() -> Any:
-    return random.getstate(), repr(np.random.get_state()[1:3]), torch.get_rng_state().tolist()
+def random_state() -> Any:
+    return random.getstate(), pickle.dumps(np.random.get_state()), torch.get_rng_state().tolist()
 
 
 def _kind_of_batch(source: Mapping[str, Any]) -> Any:

@@ -137,10 +137,8 @@ def _fits(value: Any, hint: Any) -> bool:
         return len(kinds) == len(value) and all(map(_fits, value, kinds))
     if origin is Any:
         return _stays_as_it_is(value)
-    return (
-        (type(value) is origin
-        and origin in (bool, int, float, str, type(None)))
-        or (origin is float and type(value) is int)
+    return (type(value) is origin and origin in (bool, int, float, str, type(None))) or (
+        origin is float and type(value) is int
     )
 
 

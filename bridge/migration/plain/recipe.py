@@ -155,6 +155,8 @@ class Recipe:
     kept: dict[Watch, int] = field(default_factory=dict)
     """How many checkpoints each ranking keeps."""
     starts_from: Literal["best", "last"] | None = None
+    adjusts_model: bool = False
+    """The class that gives the datasets also freezes layers for the stage."""
     hardware: dict[str, Any] = field(default_factory=dict)
     callbacks: list[Part] = field(default_factory=list)
     """Those that are Lightning's already."""

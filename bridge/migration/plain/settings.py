@@ -54,6 +54,7 @@ class Settings:
         criteria = recipe.criteria
         weights = {it.name: it.multiplier for it in recipe.losses if it.multiplier != 1}
         arguments = {
+            "stage": recipe.name if recipe.adjusts_model else None,
             "network": recipe.network,
             "criterion": criteria.get(None) or {str(key): it for key, it in criteria.items()},
             "loss_weights": weights | {it.name: it.weights for it in recipe.totals},

@@ -1,5 +1,6 @@
 """The Python of a plain project. Stages that work alike share a class."""
 
+import re
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ from lightning.pytorch import LightningModule
 from lightning.pytorch.cli import LRSchedulerCallable, OptimizerCallable
 from torch import nn
 from torchmetrics.functional.classification import multiclass_accuracy
-
+{source}
 from .building import build
 from .checkpoints import continue_optimizer, load_weights
 from .optimization import decay_weights, parameter_groups, take_over_weight_decay
@@ -78,15 +79,14 @@ class Sources:
         modules, data = ("\n\n".join(it.values()) for it in (self._modules, self._data))
         helper = f"{_TOP_K}\n\n" if any(it.accuracies for it in self._recipes) else ""
         home, _, name = (self._source or "").rpartition(".")
-        head = _DATA_HEAD.format(source=f"\nfrom {home} import {name}\n" if home else "")
+        source = f"\nfrom {home} import {name}\n" if home else ""
+        module_head, head = (it.format(source=source) for it in (_MODULE_HEAD, _DATA_HEAD))
         files = {
             "__init__.py": "",
-            "module.py": without_unused_imports(f"{_MODULE_HEAD}\n\n{helper}{modules}"),
+            "module.py": without_unused_imports(f"{module_head}\n\n{helper}{modules}"),
             "data.py": without_unused_imports(f"{head}\n\n{data}"),
         }
-        words = {
-            *"".join(it if it.isalnum() or it == "_" else " " for it in modules + data).split()
-        }
+        words = set(re.findall(r"\w+", modules + data))
         for name in _HELPERS:
             if text := with_definitions(template(f"{name}.py"), words - {"seed"} | named_in_yaml):
                 files[f"{name}.py"] = text
@@ -118,6 +118,7 @@ class Sources:
             ),
             "criterion_type": criterion_type if is_typed else "dict",
             "loss_weights": recipe.totals or any(it.multiplier != 1 for it in recipe.losses),
+            "adjusts": recipe.adjusts_model and (self._source or "").rpartition(".")[2],
             "weights_from": self._anywhere(lambda it: it.starts_from),
             **self._loader_features(recipe),
             **(self._training_features(recipe, optimization) if optimization else _UNTRAINED),

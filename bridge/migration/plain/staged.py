@@ -1,14 +1,17 @@
 """The recipes of a config with stages: 19.x, 20.x and 21.x."""
 
+import copy
 import importlib
 from collections.abc import Mapping
 from typing import Any
+
+import torch
 
 from bridge.migration.draft import NotPlainError
 from bridge.migration.hardware import hardware_of
 from bridge.migration.plain import loaders
 from bridge.migration.plain.callbacks import CallbackReader, in_running_order
-from bridge.migration.plain.custom import own_classes
+from bridge.migration.plain.custom import MODEL_HOOK, own_classes
 from bridge.migration.plain.parts import Part, make_part, parts_in
 from bridge.migration.plain.recipe import Data, Keys, Optimization, Recipe, Seeds, Watch
 from bridge.migration.plain.trees import TreeReader
@@ -72,8 +75,29 @@ class _StageReader:
         reader.finish()
         if scheduler is not None and recipe.schedule is None:
             raise NotPlainError("a scheduler that nothing steps", "Remove it.")
+        recipe.adjusts_model = self._adjusts_model(recipe.network)
         self._saves = "CheckpointCallback" in reader.seen
         return recipe, reader.loads
+
+    def _adjusts_model(self, network: Part) -> bool:
+        """The experiment may freeze layers for a stage. Then it does not matter when that is."""
+        experiment = self._project.experiment
+        if not any(MODEL_HOOK in vars(it) for it in own_classes(experiment or object)):
+            return False
+        if not getattr(self._quirks, "has_model_hooks", True):
+            return False
+        model = network.build()
+        before, draws = copy.deepcopy(model.state_dict()), loaders.random_state()
+        after = getattr(experiment.__new__(experiment), MODEL_HOOK)(self._stage.name, model)
+        state = model.state_dict()
+        is_same = (
+            after is model and state.keys() == before.keys() and draws == loaders.random_state()
+        )
+        if not (is_same and all(torch.equal(state[key], it) for key, it in before.items())):
+            raise NotPlainError(
+                f"`{MODEL_HOOK}`, which does more than freeze", "Move it to the module's `setup`."
+            )
+        return True
 
     def _refuse_what_is_special(self) -> None:
         if str(self._stage.name).startswith("infer"):
