@@ -2,10 +2,12 @@
 
 import sys
 import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import TQDMProgressBar
+from lightning.pytorch.loggers import Logger
 from tqdm import tqdm
 
 from bridge.runtime.stage import Stage, is_training_loader
@@ -18,6 +20,32 @@ def say(text: str) -> None:
     """Print a line, on rank 0 alone, without tearing the progress bar."""
     if is_main_process():
         tqdm.write(text, file=sys.stdout)
+
+
+class ConsoleLine(Logger):
+    """Prints a title that says where the run is, then the numbers as `cell` spells them."""
+
+    def __init__(self, title: str, cell: Callable[[str, float], str] = "{}: {}".format) -> None:
+        super().__init__()
+        self._title, self._cell = title, cell
+
+    @property
+    def name(self) -> str:
+        return "console"
+
+    @property
+    def version(self) -> None:
+        return None
+
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        say(f"{self._title}: {params}")
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        say(self.text(metrics))
+
+    def text(self, metrics: Mapping[str, Any]) -> str:
+        cells = (self._cell(*it) for it in sorted(numeric_items(metrics).items()))
+        return f"{self._title} {' | '.join(cells)}"
 
 
 class StageProgressBar(TQDMProgressBar):

@@ -8,13 +8,11 @@ from typing import Any
 
 from lightning.pytorch.loggers import Logger
 
-from bridge.utils.files import reporting_write_errors, write_text
+from bridge.utils.files import replacing, reporting_write_errors, write_text
 from bridge.utils.ranks import is_main_process
 
 
-class MetricTable(Logger):
-    """`step`, then the metrics by name. Goes on in an existing file, and widens it as needed."""
-
+class _Table(Logger):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.path = path
@@ -30,6 +28,10 @@ class MetricTable(Logger):
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """A table has no place for them."""
+
+
+class MetricTable(_Table):
+    """`step`, then the metrics by name. Goes on in an existing file, and widens it as needed."""
 
     def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
         if not is_main_process():
@@ -64,6 +66,37 @@ class MetricTable(Logger):
                     unnamed = [f"unnamed_{index}" for index in range(len(names), len(values))]
                     rows.append((step, dict(zip([*names, *unnamed], values, strict=False))))
         return rows
+
+
+class RunTable(_Table):
+    """One run's rows, under a header of their own that widens as needed, after earlier runs'."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._earlier = path.read_bytes() if path.exists() else b""
+        self._rows: list[tuple[int | None, Mapping[str, Any]]] = []
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        if not is_main_process():
+            return
+        self._rows.append((step, metrics))
+        columns = sorted({*self._columns, *metrics})
+        if columns == self._columns and len(self._rows) > 1:
+            with reporting_write_errors(self.path), self.path.open("ab") as file:
+                file.write(self._text(self._rows[-1:]))
+            return
+        self._columns = columns
+        with replacing(self.path) as stream:
+            header = ("step", dict(zip(columns, columns, strict=True)))
+            stream.write(self._earlier + self._text([header, *self._rows]))
+
+    def _text(self, rows: list[Any]) -> bytes:
+        lines = []
+        for step, cells in rows:
+            # As in Catalyst, a row ends at its last value.
+            width = max((n for n, name in enumerate(self._columns, 1) if name in cells), default=0)
+            lines.append([step, *(cells.get(name, "") for name in self._columns[:width])])
+        return _lines(lines).encode("utf-8", "backslashreplace")
 
 
 def _lines(rows: list[list[Any]]) -> str:

@@ -1,7 +1,5 @@
 """The logger interface, and the console, CSV and TensorBoard loggers."""
 
-import csv
-import io
 import os
 from collections.abc import Mapping
 from functools import cached_property
@@ -14,8 +12,8 @@ import torch
 from bridge.config.files import save_config
 from bridge.faces.v21.release import quirks
 from bridge.runtime.boards import close_boards, open_board, write_scalars
-from bridge.runtime.console import say
-from bridge.utils.files import replacing, reporting_write_errors
+from bridge.runtime.console import ConsoleLine
+from bridge.runtime.tables import RunTable
 from bridge.utils.numbers import numeric_items
 from bridge.utils.settings import SETTINGS
 
@@ -101,46 +99,14 @@ class ConsoleLogger(ILogger):
         self, hparams: Any, scope: Any = None, run_key: Any = None, stage_key: Any = None
     ) -> None:
         if self._log_hparams and scope == "experiment":
-            say(f"Hparams ({run_key}): {hparams}")
+            ConsoleLine(f"Hparams ({run_key})").log_hyperparams(hparams)
 
     def log_metrics(self, metrics: Any, scope: Any = None, *at: Any, **named: Any) -> None:
         if {"loader": self._log_loader_metrics, "epoch": self._log_epoch_metrics}.get(scope):
             now, is_epoch = Position(*at, **named), scope == "epoch"
-            values = numeric_items(metrics["_epoch_"] if is_epoch else metrics)
-            line = " | ".join(f"{name}: {values[name]}" for name in sorted(values))
             title = "* Epoch" if is_epoch else now.loader_key
-            say(f"{title} ({now.stage_epoch_step}/{now.stage_epoch_len}) {line}")
-
-
-class RunTable:
-    """One run's rows, under a header of their own that widens as needed, after earlier runs'."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._earlier = path.read_bytes() if path.exists() else b""
-        self._rows: list[tuple[int, Mapping[str, Any]]] = []
-        self._columns: list[str] = []
-
-    def append(self, step: int, metrics: Mapping[str, Any]) -> None:
-        self._rows.append((step, metrics))
-        columns = sorted({*self._columns, *metrics})
-        if columns == self._columns and len(self._rows) > 1:
-            with reporting_write_errors(self.path), self.path.open("ab") as file:
-                file.write(self._text(self._rows[-1:]))
-            return
-        self._columns = columns
-        with replacing(self.path) as stream:
-            header = ("step", dict(zip(columns, columns, strict=True)))
-            stream.write(self._earlier + self._text([header, *self._rows]))
-
-    def _text(self, rows: list[Any]) -> bytes:
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        for step, cells in rows:
-            # As in Catalyst, a row ends at its last value.
-            width = max((n for n, name in enumerate(self._columns, 1) if name in cells), default=0)
-            writer.writerow([step, *(cells.get(name, "") for name in self._columns[:width])])
-        return text.getvalue().encode("utf-8", "backslashreplace")
+            line = ConsoleLine(f"{title} ({now.stage_epoch_step}/{now.stage_epoch_len})")
+            line.log_metrics(metrics["_epoch_"] if is_epoch else metrics)
 
 
 class CSVLogger(ILogger):
@@ -167,7 +133,7 @@ class CSVLogger(ILogger):
                 if loader not in self.loggers:
                     self.loggers[loader] = RunTable(Path(self.logdir, f"{loader}.csv"))
                 cells = {str(name): it for name, it in values.items()} | numeric_items(values)
-                self.loggers[loader].append(Position(*at, **named).stage_epoch_step, cells)
+                self.loggers[loader].log_metrics(cells, Position(*at, **named).stage_epoch_step)
 
     def close_log(self, scope: Any = None) -> None:
         if scope != "stage":

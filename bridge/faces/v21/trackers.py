@@ -157,7 +157,7 @@ class CometLogger(CometRun, ILogger):
         step, epoch = now.global_batch_step, now.global_epoch_step
         if wants(self, scope) and not self._skips(scope, step):
             prefix = f"{now.stage_key}/{now.loader_key}_{scope}"
-            self._tracker.log_metrics(metrics, prefix, step, epoch)
+            self._tracker.log_metrics(metrics, step, prefix, epoch)
 
     def log_image(self, tag: str, image: Any, scope: Any = None, *at: Any, **named: Any) -> None:
         now = Position(*at, **named)
@@ -167,7 +167,7 @@ class CometLogger(CometRun, ILogger):
     def log_hparams(
         self, hparams: Any, scope: Any = None, run_key: Any = None, stage_key: Any = None
     ) -> None:
-        self.experiment.log_parameters(hparams, prefix=scope)
+        self._tracker.log_hyperparams(hparams, prefix=scope)
 
     def log_artifact(
         self,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from torch.utils.tensorboard import SummaryWriter
 
 from bridge.runtime.boards import close_boards, open_board, write_scalars
-from bridge.runtime.console import say
+from bridge.runtime.console import ConsoleLine
 from bridge.runtime.tables import MetricTable
 from bridge.utils.files import write_json
 from bridge.utils.numbers import numeric_items
@@ -67,15 +67,14 @@ class ConsoleLogger(ILogger):
 
     def log_hparams(self, hparams: Mapping[str, Any], runner: IRunner | None = None) -> None:
         if self._log_hparams:
-            say(f"Hparams: {hparams}")
+            ConsoleLine("Hparams").log_hyperparams(hparams)
 
     def log_metrics(self, metrics: Mapping[str, Any], scope: str, runner: IRunner) -> None:
         if scope != "batch":
             is_epoch = scope == "epoch"
-            values = numeric_items(metrics["_epoch_"] if is_epoch else metrics)
-            line = " | ".join(f"{name}: {values[name]}" for name in sorted(values))
             title = "* Epoch" if is_epoch else runner.loader_key
-            say(f"{title} ({runner.epoch_step}/{runner.num_epochs}) {line}")
+            line = ConsoleLine(f"{title} ({runner.epoch_step}/{runner.num_epochs})")
+            line.log_metrics(metrics["_epoch_"] if is_epoch else metrics)
 
 
 class CSVLogger(ILogger):

@@ -142,12 +142,12 @@ class CometLogger(CometRun, ILogger):
         self.experiment.log_image(image, name=name, step=runner.batch_step)
 
     def log_hparams(self, hparams: Mapping[str, Any], runner: Any = None) -> None:
-        self.experiment.log_parameters(hparams)
+        self._tracker.log_hyperparams(hparams)
 
     def log_metrics(self, metrics: Mapping[str, Any], scope: str, runner: Any) -> None:
         if wants(self, scope) and not self._skips(scope, runner.batch_step):
             prefix = f"{runner.loader_key}_{scope}"
-            self._tracker.log_metrics(metrics, prefix, runner.batch_step, runner.epoch_step)
+            self._tracker.log_metrics(metrics, runner.batch_step, prefix, runner.epoch_step)
 
     def close_log(self) -> None:
         self.experiment.end()

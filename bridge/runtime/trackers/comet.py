@@ -5,6 +5,7 @@ import pickle
 from collections.abc import Mapping
 from typing import Any
 
+from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 
 from bridge.errors import UsageError, suggest
@@ -15,10 +16,11 @@ from bridge.utils.numbers import numeric_items
 _COMET_EXPERIMENTS = {"online": "Experiment", "offline": "OfflineExperiment"}
 
 
-class CometTracker:
-    """A Comet experiment. Not through Lightning's logger, which records nothing when offline."""
+class CometTracker(Logger):
+    """A Comet experiment. Lightning's own `CometLogger` records nothing when offline."""
 
     def __init__(self, mode: str, experiment_id: str | None, tags: Any, **options: Any) -> None:
+        super().__init__()
         if mode not in _COMET_EXPERIMENTS:
             raise UsageError(f"`{mode}` is no Comet mode", fix=suggest(mode, _COMET_EXPERIMENTS))
         kind = _COMET_EXPERIMENTS[mode]
@@ -31,7 +33,24 @@ class CometTracker:
         if tags is not None:
             self.experiment.add_tags(tags)
 
-    def log_metrics(self, metrics: Mapping[str, Any], prefix: str, step: int, epoch: int) -> None:
+    @property
+    def name(self) -> str | None:
+        return self.experiment.project_name
+
+    @property
+    def version(self) -> str:
+        return self.experiment.get_key()
+
+    def log_hyperparams(self, params: Any, prefix: str | None = None) -> None:
+        self.experiment.log_parameters(params, prefix=prefix)
+
+    def log_metrics(
+        self,
+        metrics: Mapping[str, Any],
+        step: int | None = None,
+        prefix: str | None = None,
+        epoch: int | None = None,
+    ) -> None:
         """The metrics of an epoch come as a mapping for each loader, which Comet flattens."""
         nested = {key: numeric_items(it) for key, it in metrics.items() if isinstance(it, Mapping)}
         values = {**numeric_items(metrics), **{key: it for key, it in nested.items() if it}}

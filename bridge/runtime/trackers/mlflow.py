@@ -13,6 +13,19 @@ from bridge.utils.extras import require
 from bridge.utils.numbers import numeric_items
 
 
+class WholeParamsMlflowLogger(MLFlowLogger):
+    """One by one and whole: the stock one cuts values short, and one refusal would lose all."""
+
+    @rank_zero_only
+    def log_hyperparams(self, params: Any) -> None:
+        refusal = require("mlflow", "logging to MLflow").exceptions.MlflowException
+        for name, value in params.items():
+            try:
+                self.experiment.log_param(self.run_id, name, value)
+            except refusal as error:
+                notify(f"MLflow does not take the parameter `{name}`: {error}")
+
+
 class MlflowTracker:
     """MLflow's active run, so that the user's own `mlflow.log_*` calls reach the same one."""
 
@@ -44,7 +57,7 @@ class MlflowTracker:
         run_id = self.mlflow.active_run().info.run_id
         if run_id not in self._loggers:
             uri = self.mlflow.get_tracking_uri()
-            self._loggers[run_id] = MLFlowLogger(tracking_uri=uri, run_id=run_id)
+            self._loggers[run_id] = WholeParamsMlflowLogger(tracking_uri=uri, run_id=run_id)
         return self._loggers[run_id]
 
     @rank_zero_only
@@ -68,13 +81,7 @@ class MlflowTracker:
 
     @rank_zero_only
     def log_params(self, params: Mapping[str, Any], exclude: Collection[str] | None) -> None:
-        """One by one and whole: Lightning cuts values short, and one refusal would lose all."""
-        self._open()
-        for name, value in _flat_params(params, exclude or ()):
-            try:
-                self.mlflow.log_param(name, value)
-            except self.mlflow.exceptions.MlflowException as error:
-                notify(f"MLflow does not take the parameter `{name}`: {error}")
+        self._open().log_hyperparams(dict(_flat_params(params, exclude or ())))
 
     @rank_zero_only
     def log_image(self, name: str, image: Any) -> None:

@@ -31,6 +31,22 @@ class GrowingStep:
         return step
 
 
+class OwnStepWandbLogger(WandbLogger):
+    """On W&B's own step, as users' `wandb.log(step=...)` is. The stock one would outrun them."""
+
+    def __init__(self, run: Any) -> None:
+        super().__init__(experiment=run)
+        self._steps = GrowingStep()
+
+    @rank_zero_only
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        run = self.experiment
+        if run.settings.mode == "shared" or run.settings.sync_tensorboard:  # W&B owns the step
+            super().log_metrics(metrics, step)
+        else:
+            run.log(dict(metrics), step=self._steps.place(metrics, max(step or 0, run.step)))
+
+
 class WandbTracker:
     """A W&B run. Logging after `finish` starts another one with the same options."""
 
@@ -46,8 +62,7 @@ class WandbTracker:
     def _start(self) -> None:
         # Left to start the run, Lightning would set its own project, folder and `resume`.
         run = rank_zero_only(self._wandb.init)(**self._options)
-        self._logger = WandbLogger(experiment=run)
-        self._steps = GrowingStep()
+        self._logger = OwnStepWandbLogger(run)
         self._is_open = True
 
     def _open(self) -> WandbLogger:
@@ -61,15 +76,8 @@ class WandbTracker:
 
     @rank_zero_only
     def _log(self, values: Mapping[str, Any], counter: int) -> None:
-        """On W&B's own step, as users' `wandb.log(step=...)` is. Lightning's would outrun them."""
-        if not values:
-            return
-        logger = self._open()
-        run = logger.experiment
-        if run.settings.mode == "shared" or run.settings.sync_tensorboard:  # W&B owns the step
-            logger.log_metrics(values, counter)
-        else:
-            run.log(dict(values), step=self._steps.place(values, max(counter, run.step)))
+        if values:
+            self._open().log_metrics(values, counter)
 
     def log_metrics(self, metrics: Mapping[str, Any], counter: int) -> None:
         """Values that are not numbers pass as they are, since W&B also takes tables and media."""

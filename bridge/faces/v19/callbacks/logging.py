@@ -15,7 +15,7 @@ from bridge.errors import UsageError
 from bridge.faces.v19.callback import CallbackOrder, LoggerCallback
 from bridge.faces.v19.release import quirks
 from bridge.runtime.boards import close_boards, open_board, write_scalars
-from bridge.runtime.console import OwnsNoBar, say
+from bridge.runtime.console import ConsoleLine, OwnsNoBar, say
 from bridge.utils.files import reporting_write_errors
 from bridge.utils.numbers import numeric_items
 from bridge.utils.ranks import is_main_process
@@ -24,17 +24,17 @@ if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
 
 
-def _epoch_lines(state: RunnerState, without: tuple[str, ...] = ()) -> list[str]:
-    first, small = quirks().first_epoch_number, quirks().small_number_format
+def _cell(name: str, value: float) -> str:
+    return f"{name}={value:{quirks().small_number_format if value < 1e-4 else '.4f'}}"
+
+
+def _epoch_lines(state: RunnerState) -> list[tuple[ConsoleLine, Mapping[str, float]]]:
+    first = quirks().first_epoch_number
     position = f"{state.stage_epoch + first}/{state.num_epochs} * Epoch {state.epoch + first}"
-    lines = []
-    for loader, metrics in state.metrics.epoch_values.items():
-        values = [
-            it for it in sorted(numeric_items(metrics).items()) if not it[0].startswith(without)
-        ]
-        cells = (f"{name}={value:{small if value < 1e-4 else '.4f'}}" for name, value in values)
-        lines.append(f"{position} ({loader}): {' | '.join(cells)}")
-    return lines
+    return [
+        (ConsoleLine(f"{position} ({loader}):", _cell), numeric_items(metrics))
+        for loader, metrics in state.metrics.epoch_values.items()
+    ]
 
 
 class MetricsFormatter(logging.Formatter, ABC):
@@ -58,7 +58,7 @@ class TxtMetricsFormatter(MetricsFormatter):
         super().__init__("[{asctime}] ")
 
     def _format_message(self, state: RunnerState) -> str:
-        return "".join(f"\n{line}" for line in _epoch_lines(state))
+        return "".join(f"\n{line.text(metrics)}" for line, metrics in _epoch_lines(state))
 
 
 class JsonMetricsFormatter(MetricsFormatter):
@@ -104,7 +104,8 @@ class ConsoleLogger(LoggerCallback):
 
     def on_epoch_end(self, state: RunnerState) -> None:
         self.logger.info("", extra={"state": state})
-        say("\n".join(_epoch_lines(state, without=("_timers/",))))
+        for line, metrics in _epoch_lines(state):
+            line.log_metrics({k: it for k, it in metrics.items() if not k.startswith("_timers/")})
 
     def on_stage_end(self, state: RunnerState) -> None:
         while self.logger is not None and self.logger.handlers:

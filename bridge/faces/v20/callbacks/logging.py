@@ -14,7 +14,7 @@ from bridge.faces.v20.release import quirks
 from bridge.faces.v20.state import metrics_of
 from bridge.notices import notify
 from bridge.runtime.boards import close_boards, open_board, write_scalars
-from bridge.runtime.console import OwnsNoBar, say
+from bridge.runtime.console import ConsoleLine, OwnsNoBar, say
 from bridge.runtime.tables import MetricTable
 from bridge.utils.files import reporting_write_errors
 from bridge.utils.numbers import numeric_items
@@ -28,14 +28,14 @@ def _by_loader(runner: Any) -> dict[str, dict[str, Any]]:
     return ({_NO_LOADER: others} if others else {}) | {it: metrics_of(metrics, it) for it in names}
 
 
-def _epoch_lines(runner: Any) -> list[str]:
+def _cell(name: str, value: float) -> str:
+    return f"{name}={value:{'1.3e' if value < 1e-4 else '.4f'}}"
+
+
+def _epoch_lines(runner: Any) -> list[tuple[ConsoleLine, Mapping[str, Any]]]:
     position = f"{runner.epoch}/{runner.num_epochs} * Epoch {runner.global_epoch}"
-    lines = []
-    for loader, metrics in _by_loader(runner).items():
-        values = sorted(numeric_items(metrics).items())
-        cells = (f"{name}={value:{'1.3e' if value < 1e-4 else '.4f'}}" for name, value in values)
-        lines.append(f"{position} ({loader}): {' | '.join(cells)}")
-    return lines
+    by_loader = _by_loader(runner).items()
+    return [(ConsoleLine(f"{position} ({loader}):", _cell), it) for loader, it in by_loader]
 
 
 class MetricsFormatter(logging.Formatter, ABC):
@@ -59,7 +59,7 @@ class TxtMetricsFormatter(MetricsFormatter):
         super().__init__("[{asctime}] ")
 
     def _format_message(self, runner: Any) -> str:
-        return "\n".join(["", *_epoch_lines(runner)])
+        return "\n".join(["", *(line.text(metrics) for line, metrics in _epoch_lines(runner))])
 
 
 class JsonMetricsFormatter(MetricsFormatter):
@@ -98,7 +98,8 @@ class ConsoleLogger(ILoggerCallback):
 
     def on_epoch_end(self, runner: Any) -> None:
         self.logger.info("", extra={"runner": runner, "state": runner})
-        say("\n".join(_epoch_lines(runner)))
+        for line, metrics in _epoch_lines(runner):
+            line.log_metrics(metrics)
 
     def on_stage_end(self, runner: Any) -> None:
         while self.logger is not None and self.logger.handlers:
