@@ -5,6 +5,7 @@ Lightning's launcher would repeat `sys.argv`, which under `bridge run` is the us
 
 import atexit
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -15,12 +16,16 @@ from torch import distributed as dist
 
 from bridge.errors import UnsupportedError
 from bridge.runtime.options import FIRST_FOLDER
+from bridge.runtime.termination import on_termination
 from bridge.utils import ranks
 
 _SECONDS_TO_REPORT = 3
+_SECONDS_OF_GRACE = 20  # torchrun, SLURM and Kubernetes wait 30 before they kill
+_TERMINATED = 128 + signal.SIGTERM
+_LAUNCHER = "BRIDGE_LAUNCHER"
 _SLURM_NAMES = {"RANK": "SLURM_PROCID", "WORLD_SIZE": "SLURM_NTASKS", "LOCAL_RANK": "SLURM_LOCALID"}
 _children: list[subprocess.Popen[bytes]] = []
-_giving_up = threading.Event()
+_giving_up, _terminated = threading.Event(), threading.Event()
 
 
 def are_ours() -> bool:
@@ -40,6 +45,10 @@ def start(per_node: int, nodes: int) -> None:
         os.environ["LOCAL_WORLD_SIZE"] = str(per_node)
     if ranks.launched_world_size() > 1:
         os.environ.setdefault("LOCAL_RANK", str(int(os.environ["RANK"]) % per_node))
+    if launcher := os.environ.pop(_LAUNCHER, None):
+        on_termination(_end_after_grace, _kill_children)
+        if os.name == "posix":  # elsewhere `python` may be a stub that starts the real one
+            threading.Thread(target=_end_with_launcher, args=[int(launcher)], daemon=True).start()
     if per_node * nodes == 1 or "LOCAL_RANK" in os.environ:
         return
     if not can_start():
@@ -58,11 +67,13 @@ def start(per_node: int, nodes: int) -> None:
     if nodes == 1:
         os.environ[ranks.STARTED_AT] = ranks.stamp_for_ranks()
     first = int(os.environ.get("NODE_RANK", 0)) * per_node
+    on_termination(_end_after_grace, _kill_children)
     for local in reversed(range(per_node)):
         os.environ.update(RANK=str(first + local), LOCAL_RANK=str(local))
         if local:
             command = [sys.executable, *sys.orig_argv[1:]]
-            _children.append(subprocess.Popen(command, cwd=FIRST_FOLDER))
+            environment = os.environ | {_LAUNCHER: str(os.getpid())}
+            _children.append(subprocess.Popen(command, cwd=FIRST_FOLDER, env=environment))
     threading.Thread(target=_end_on_failure, daemon=True).start()
     atexit.register(_wait_for_children)
 
@@ -79,8 +90,28 @@ def stop() -> None:
     deadline = time.monotonic() + _SECONDS_TO_REPORT  # theirs may be the error that counts
     while time.monotonic() < deadline and any(child.poll() is None for child in _children):
         time.sleep(0.05)
+    _kill_children()
+
+
+def _kill_children() -> None:
     for child in _children:
         child.kill()
+
+
+def _end_after_grace() -> None:
+    """The ranks may stop by themselves, at the end of a batch. One in a collective cannot."""
+    _terminated.set()
+    for child in _children:
+        child.terminate()
+    time.sleep(_SECONDS_OF_GRACE)
+    _exit(_TERMINATED, f"the run had not stopped {_SECONDS_OF_GRACE} s after SIGTERM")
+
+
+def _end_with_launcher(launcher: int) -> None:
+    """SIGKILL leaves the launcher no time to end the other ranks."""
+    while os.getppid() == launcher:
+        time.sleep(0.5)
+    _exit(1, "the first rank has ended")
 
 
 def _failure() -> int | None:
@@ -97,11 +128,17 @@ def _end_on_failure() -> None:
 
 def _exit_for_child() -> None:
     status = _failure() or 1
-    print(f"bridge: error: another rank ended with status {status}", file=sys.stderr, flush=True)
-    for child in _children:
-        child.kill()
-    sys.stdout.flush()
-    os._exit(status if status > 0 else 128 - status)
+    own = _TERMINATED if _terminated.is_set() else status if status > 0 else 128 - status
+    _exit(own, f"another rank ended with status {status}")
+
+
+def _exit(status: int, reason: str) -> None:
+    _kill_children()
+    try:
+        print(f"bridge: error: {reason}", file=sys.stderr, flush=True)
+        sys.stdout.flush()
+    finally:  # whoever read the output may be gone
+        os._exit(status)
 
 
 def _wait_for_children() -> None:
