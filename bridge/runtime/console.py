@@ -10,6 +10,7 @@ from lightning.pytorch.callbacks import TQDMProgressBar
 from lightning.pytorch.loggers import Logger
 from tqdm import tqdm
 
+from bridge.runtime.fsdp.strategy import ShardStrategy
 from bridge.runtime.stage import Stage, is_training_loader
 from bridge.utils.loaders import nominal_batch_size
 from bridge.utils.numbers import numeric_items
@@ -97,6 +98,7 @@ class Opening(Callback):
         size = nominal_batch_size(next(loaders, None))
         total = size * (1 if self._splits_batches else ranks) if size else "unknown"
         devices = f"{ranks} {device} device{'s' * (ranks > 1)}"
+        devices += ", sharded" * isinstance(trainer.strategy, ShardStrategy)
         say(f"Training on {devices}, precision {trainer.precision}, effective batch size {total}")
 
 

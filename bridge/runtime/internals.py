@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Trainer
+from torch import Tensor, nn
+from torch.distributed import _composable_state
 
 
 def end_training_batches(trainer: Trainer) -> None:
@@ -42,3 +44,34 @@ def count_collectives() -> int:
     """The collective calls in the default process group so far. This one is torch's too."""
     group: Any = torch.distributed.group.WORLD
     return group._get_sequence_number_for_group()
+
+
+def is_view(tensor: Tensor) -> bool:
+    return tensor._is_view()
+
+
+def count_gradient_hooks(leaf: Tensor) -> int:
+    return len(leaf._backward_hooks or ()) + len(leaf._post_accumulate_grad_hooks or ())
+
+
+def undoing_fully_shard(model: nn.Module) -> Callable[[], None]:
+    """Returns the function that takes a later `fully_shard` off the modules, but for parameters."""
+    kinds = {module: type(module) for module in model.modules()}
+
+    def undo() -> None:
+        for module, kind in kinds.items():
+            module.__class__ = kind
+            _composable_state._module_state_mapping.pop(module, None)
+            for name, value in list(vars(module).items()):
+                if name.startswith(("__composable_api", "_is_fsdp_", "_fsdp_")):
+                    del vars(module)[name]
+                elif name.endswith("_hooks") and isinstance(value, dict):
+                    for key in [key for key, hook in value.items() if _is_fsdps(hook)]:
+                        del value[key]
+                        module._forward_pre_hooks_with_kwargs.pop(key, None)
+
+    return undo
+
+
+def _is_fsdps(hook: Any) -> bool:
+    return str(getattr(hook, "__module__", "")).startswith("torch.distributed.fsdp")

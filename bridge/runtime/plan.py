@@ -93,7 +93,8 @@ class Half:
         return True
 
     def _run_batch(self, batch: Any) -> None:
-        with torch.set_grad_enabled(self._with_gradients), self._session.precision.batch():
+        gradients = torch.set_grad_enabled(self._with_gradients)
+        with gradients, self._session.precision.batch(), self._replicas.batch():
             self._stage.run_batch(batch)
 
     def finish(self) -> None:

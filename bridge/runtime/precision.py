@@ -14,7 +14,8 @@ from lightning.pytorch.plugins import MixedPrecision
 from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
-from torch.overrides import TorchFunctionMode
+
+from bridge.runtime.backwards import BackwardsThrough, leaves_of
 
 _HALVES = (torch.float16, torch.bfloat16)
 
@@ -82,7 +83,7 @@ class HalfPrecision(FullPrecision):
             stack.enter_context(register_module_forward_pre_hook(self._before_forward))
             stack.enter_context(register_module_forward_hook(self._after_forward, always_call=True))
             if self.scaler is not None and torch.is_grad_enabled():
-                stack.enter_context(_BackwardsThrough(self._scaled_backward))
+                stack.enter_context(BackwardsThrough(self._scaled_backward))
             yield
         self._update_scale()
 
@@ -103,7 +104,7 @@ class HalfPrecision(FullPrecision):
         return apply_to_collection(output, Tensor, _in_full_precision, allow_frozen=True)
 
     def _scaled_backward(self, losses: list[Tensor], backward: Callable[..., None]) -> None:
-        leaves = _leaves_of(losses).union(it for it in self._parameters if it.requires_grad)
+        leaves = leaves_of(losses).union(it for it in self._parameters if it.requires_grad)
         earlier = {leaf: leaf.grad for leaf in leaves}
         self._spoilt -= {leaf for leaf, gradient in earlier.items() if gradient is None}
         for leaf in leaves:
@@ -141,45 +142,12 @@ class HalfPrecision(FullPrecision):
             self._steps_skipped.clear()
 
 
-class _BackwardsThrough(TorchFunctionMode):
-    """Sends every `backward` call through a function, also a bare one in the user's code."""
-
-    def __init__(self, run: Callable[[list[Tensor], Callable[..., None]], None]) -> None:
-        super().__init__()
-        self._run = run
-
-    def __torch_function__(
-        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        if func is Tensor.backward:
-            return self._run([args[0]], lambda scaled: func(*scaled, *args[1:], **kwargs))
-        if func is torch.autograd.backward:
-            losses = [args[0]] if isinstance(args[0], Tensor) else list(args[0])
-            return self._run(losses, lambda scaled: func(scaled, *args[1:], **kwargs))
-        return func(*args, **kwargs)
-
-
 def _in_full_precision(tensor: Tensor) -> Tensor:
     return tensor.float() if tensor.dtype in _HALVES else tensor
 
 
 def _parameters_of(optimizer: Any) -> Iterator[Tensor]:
     return (parameter for group in optimizer.param_groups for parameter in group["params"])
-
-
-def _leaves_of(losses: list[Tensor]) -> set[Tensor]:
-    """All that a backward pass gives a gradient, be it the runner's parameter or not."""
-    waiting: list[Any] = [loss.grad_fn for loss in losses]
-    seen, leaves = {None}, set()
-    while waiting:
-        node = waiting.pop()
-        if node not in seen:
-            seen.add(node)
-            waiting += (parent for parent, _ in node.next_functions)
-            if hasattr(node, "variable"):
-                leaves.add(node.variable)
-    return leaves
 
 
 def _all_finite(gradients: list[Tensor]) -> bool:

@@ -28,6 +28,11 @@ _BYTES_PER_MESSAGE = 2**25
 class Alone:
     """A run in one process, which has no one to keep step with."""
 
+    @property
+    def is_sharded(self) -> bool:
+        """Whether this rank holds only a part of the weights just now."""
+        return False
+
     def share_of(self, name: str, loader: Any) -> Any:
         """The part of a loader that this rank runs."""
         return loader
@@ -44,6 +49,10 @@ class Alone:
 
     def paused(self) -> contextlib.AbstractContextManager[None]:
         """Around other loaders that run in the middle of one."""
+        return contextlib.nullcontext()
+
+    def batch(self) -> contextlib.AbstractContextManager[Any]:
+        """Around one batch of the runner's."""
         return contextlib.nullcontext()
 
     def follow(self, model: nn.Module | None, parameters: list[nn.Parameter]) -> None: ...

@@ -1,5 +1,7 @@
 """Trainer settings under which a runner would train differently, refused before the first step."""
 
+from typing import Any
+
 from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import StochasticWeightAveraging, WeightAveraging
 from lightning.pytorch.plugins import MixedPrecision
@@ -8,19 +10,40 @@ from torch import nn
 
 from bridge.errors import UnsupportedError
 from bridge.notices import notify
+from bridge.runtime.fsdp.strategy import ShardStrategy
+
+
+def refuse_deepspeed(strategy: Any) -> None:
+    """Takes a name too, for which Lightning would first have DeepSpeed installed."""
+    if isinstance(strategy, DeepSpeedStrategy) or str(strategy).startswith("deepspeed"):
+        raise UnsupportedError(
+            "DeepSpeed must own the backward pass and the step, which a runner makes itself",
+            fix="pass --trainer.strategy fsdp to shard the model, or ddp",
+        )
 
 
 def refuse_unfit_trainer(trainer: Trainer) -> None:
+    refuse_deepspeed(trainer.strategy)
     every_epoch = "a runner validates once in each epoch; PeriodicLoaderCallback skips epochs"
-    is_replicated = isinstance(trainer.strategy, SingleDeviceStrategy | DDPStrategy)
-    is_replicated &= not isinstance(trainer.strategy, DeepSpeedStrategy)
+    is_known = isinstance(trainer.strategy, SingleDeviceStrategy | DDPStrategy | ShardStrategy)
+    is_sharded = isinstance(trainer.strategy, ShardStrategy)
     is_mixed = isinstance(trainer.precision_plugin, MixedPrecision)
     is_mixed_or_full = is_mixed or trainer.precision == "32-true"
     interval = trainer.val_check_interval
     problems = [
         (
-            not is_replicated,
+            not is_known,
             f"{type(trainer.strategy).__name__} is not supported",
+            'strategy="ddp", or --trainer.strategy fsdp to `bridge run` or `bridge fit`',
+        ),
+        (
+            is_sharded and trainer.precision == "16-mixed",
+            "a loss scaler cannot follow sharded gradients",
+            'precision="bf16-mixed"',
+        ),
+        (
+            is_sharded and _has(trainer, WeightAveraging),
+            "WeightAveraging needs whole weights at every step",
             'strategy="ddp"',
         ),
         (not is_mixed_or_full, "weights and batches stay as they are", 'precision="bf16-mixed"'),

@@ -34,6 +34,9 @@ class Scaling:
     needs_gpu: str | None = None
     """The name of an engine that could not run without one."""
 
+    sharded_engine: str | None = None
+    """The name of an engine that sharded the model or the optimizer."""
+
     def splits_batches(self, options: dict[str, Any]) -> bool:
         if self.data_parallel is not None:
             return self.data_parallel

@@ -7,9 +7,11 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import nn
 
+from bridge.notices import notify
 from bridge.runtime import precision
 from bridge.runtime.batchnorm import BatchNormFitter
 from bridge.runtime.events import NativeCallback
+from bridge.runtime.fsdp.strategy import ShardStrategy
 from bridge.runtime.host import DETACHED, TrainerHost
 from bridge.runtime.overrides import warn_of_idle_overrides
 from bridge.runtime.replicas import Alone, Replicas
@@ -45,15 +47,27 @@ class Session:
         asked = stage.scaling.distributed or splits_batches
         self._expects_wrapper = asked and self._trainer.world_size > 1
         self._aliased: nn.Module | None = None
-        self.replicas = Alone()
-        if self._trainer.world_size > 1:
-            self.replicas = Replicas(self._device, stage.trains, splits_batches)
+        self.replicas = self._join_ranks(splits_batches)
         devices = self._trainer.world_size
         if devices == 1 and self._device.type == "cuda":  # an interactive session stands in for all
             devices = torch.cuda.device_count()
         ranks.share.split_among = devices if splits_batches else 1
         self._outer_precision = precision.make_running(self.precision)
         stage.attach(self.host)
+
+    def _join_ranks(self, splits_batches: bool) -> Alone:
+        if isinstance(strategy := self._trainer.strategy, ShardStrategy):
+            from bridge.runtime.fsdp.shards import Shards  # DTensor is slow to import
+
+            return Shards(strategy, self._stage, splits_batches)
+        if engine := self._stage.scaling.sharded_engine:
+            notify(
+                f"{engine} becomes DDP: each rank holds the whole model and optimizer; "
+                "--trainer.strategy fsdp shards them"
+            )
+        if self._trainer.world_size == 1:
+            return Alone()
+        return Replicas(self._device, self._stage.trains, splits_batches)
 
     def introduce(self) -> None:
         """Show the Trainer what the stage has built."""
@@ -88,7 +102,8 @@ class Session:
         )
         parameters = list(dict.fromkeys([*(() if model is None else model.parameters()), *trained]))
         self._batchnorm.follow(model)
-        self._unused.follow(model, self.host.is_check_run)
+        if not isinstance(self._trainer.strategy, ShardStrategy):  # its hooks would not be called
+            self._unused.follow(model, self.host.is_check_run)
         self.precision.follow(model, parameters)
         self.replicas.follow(model, parameters)
 
@@ -106,7 +121,7 @@ class Session:
 
     def restore_device(self) -> None:
         """Lightning ends by moving everything to the CPU; Catalyst left it where it trained."""
-        if self._device.type != "cpu":
+        if self._device.type != "cpu" and not self.replicas.is_sharded:
             self._module.to(self._device)
             for optimizer in self._trainer.optimizers:
                 optimizer.load_state_dict(optimizer.state_dict())  # follows the parameters' device

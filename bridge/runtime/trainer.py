@@ -17,7 +17,8 @@ from bridge.errors import BridgeError, suggest
 from bridge.notices import notify
 from bridge.runtime import processes
 from bridge.runtime.console import EpochSummary, Opening, StageProgressBar
-from bridge.runtime.requirements import refuse_unfit_trainer
+from bridge.runtime.fsdp.strategy import ShardStrategy, asks_for_shards
+from bridge.runtime.requirements import refuse_deepspeed, refuse_unfit_trainer
 from bridge.runtime.scaling import ReplicaStrategy, count_devices, trainer_arguments
 from bridge.runtime.stage import Stage
 
@@ -50,8 +51,12 @@ def build_trainer(stage: Stage, options: dict[str, Any], splits_batches: bool) -
         "detect_anomaly": torch.is_anomaly_enabled(),
         **trainer_arguments(stage.scaling, options),
     }
-    if start_ranks(arguments) > 1:
-        arguments["strategy"] = _strategy_for_ranks(arguments.get("strategy", "auto"))
+    refuse_deepspeed(strategy := arguments.get("strategy", "auto"))
+    if (ranks := start_ranks(arguments)) > 1:
+        arguments["strategy"] = _strategy_for_ranks(strategy, ranks)
+    elif asks_for_shards(strategy, ranks):
+        notify("one device holds the whole model: --trainer.devices N shards it over N")
+        arguments["strategy"] = "auto"
     elif not options.keys() & {"plugins", "strategy"}:  # alone, whatever job it is a task of
         arguments["plugins"] = [LightningEnvironment()]
     given = options.get("callbacks") or []
@@ -93,7 +98,9 @@ def start_ranks(arguments: dict[str, Any]) -> int:
     return per_node * nodes
 
 
-def _strategy_for_ranks(strategy: Any) -> Any:
+def _strategy_for_ranks(strategy: Any, ranks: int) -> Any:
+    if asks_for_shards(strategy, ranks):
+        return ShardStrategy(ranks)
     if not isinstance(strategy, str) or not strategy.startswith(("auto", "ddp")):
         return strategy
     if any(word in strategy for word in ("spawn", "fork", "notebook")):

@@ -292,7 +292,7 @@ class DistributedDataParallelAPEXEngine(DistributedDataParallelEngine):
 
 class _ShardedEngine(DistributedDataParallelEngine):
     def _read_options(self, options: dict[str, Any]) -> None:
-        notify(f"{type(self).__name__} becomes DDP: each rank holds the whole model and optimizer")
+        self._ask(sharded_engine=type(self).__name__)
 
 
 class DistributedDataParallelDeepSpeedEngine(_ShardedEngine):

@@ -1,0 +1,49 @@
+"""What cannot be sharded and still train the same, refused before the first step."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from torch import nn, optim
+
+from bridge.errors import UnsupportedError
+from bridge.runtime import internals
+from bridge.runtime.fsdp.blocks import callable_parts
+
+# Their update of an element reads no other, and all their state is in `state`.
+_ELEMENTWISE = (
+    *(optim.SGD, optim.Adam, optim.AdamW, optim.Adamax, optim.NAdam, optim.RAdam),
+    *(optim.RMSprop, optim.Adagrad, optim.Adadelta),
+)
+
+
+def cannot_shard(problem: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"this run cannot be sharded: {problem}",
+        fix="pass --trainer.strategy ddp, which keeps the whole model on each rank",
+    )
+
+
+def refuse_unfit_components(model: nn.Module, optimizers: list[Any]) -> None:
+    if problem := next(_problems(model, optimizers), None):
+        raise cannot_shard(problem)
+
+
+def _problems(model: nn.Module, optimizers: list[Any]) -> Iterator[str]:
+    owners = Counter(it for part in callable_parts(model) for it in part.parameters())
+    for name, parameter in model.named_parameters():
+        if owners[parameter] != 1:
+            yield f"`{name}` belongs to {owners[parameter]} models, not to one"
+        if parameter.ndim == 0:
+            yield f"`{name}` is a scalar, where a shape of (1,) would do"
+        if internals.count_gradient_hooks(parameter) > 1:  # one is that of `Replicas`
+            yield f"`{name}` has a gradient hook, which its shards would not call"
+    for name, module in model.named_modules():
+        if isinstance(module, nn.Embedding | nn.EmbeddingBag) and module.sparse:
+            yield f"`{name}` has sparse gradients"
+    for optimizer in optimizers:
+        if (kind := type(optimizer)) not in _ELEMENTWISE:
+            known = ", ".join(it.__name__ for it in _ELEMENTWISE)
+            yield f"{kind.__module__}.{kind.__name__} is none of torch's {known}"
+        if any(it not in owners for group in optimizer.param_groups for it in group["params"]):
+            yield "an optimizer trains parameters outside the runner's model"
