@@ -143,6 +143,7 @@ class StageModule(LightningModule):
         try:
             if ends:
                 self.in_progress = False
+                self.trainer.strategy.barrier()  # its end may load what rank 0 is still writing
                 self.stage.end()
                 self.trainer.strategy.barrier()  # the next stage may read what rank 0 wrote
         finally:

@@ -97,6 +97,24 @@ def test_an_error_on_one_rank_ends_all(python, folder, where):
     assert "ZeroDivisionError" in done.stderr
 
 
+SLOW_DISK = """
+import time, torch
+from catalyst import dl
+from tests.parts import training
+
+save = torch.save
+torch.save = lambda *args: time.sleep(0.3) or save(*args)
+ranking = {"valid_loader": "valid", "valid_metric": "loss", "minimize_valid_metric": True}
+dl.SupervisedRunner().train(**training(), **ranking, logdir="logs", load_best_on_end=True)
+"""
+
+
+def test_no_rank_loads_the_best_checkpoint_before_it_is_written(python, folder):
+    Path("slow.py").write_text(SLOW_DISK)
+    done = run(python, folder, "-m", "bridge", "run", "--catalyst", "22", *TWO, "slow.py")
+    assert done.returncode == 0, done.stderr
+
+
 WRAPPED = """
 import sys, lightning, torch, bridge
 bridge.install("22.04")
