@@ -97,13 +97,13 @@ class Awkward(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.layers = nn.ModuleList(nn.Linear(4, 4) for _ in range(4))
+        self.layers = nn.ModuleList(nn.Linear(4, 4) for _ in range(5))
         self.layers[2].weight = self.layers[1].weight
         self.memory, self.head = nn.GRU(4, 5, batch_first=True), nn.Linear(5, 3)
 
     def forward(self, features):
         hidden = torch.stack([features, features.flip(1)], dim=1)
-        for layer in self.layers[:3]:
+        for layer in self.layers[:4]:
             hidden = layer(hidden).relu_()
         return self.head(self.memory(hidden)[0][:, -1])
 
@@ -129,17 +129,8 @@ def a_bare_backward_on_an_awkward_model():
 
 
 def every_optimizer_that_is_let_through():
-    for name in [
-        "SGD",
-        "Adam",
-        "AdamW",
-        "Adamax",
-        "NAdam",
-        "RAdam",
-        "RMSprop",
-        "Adagrad",
-        "Adadelta",
-    ]:
+    adams = ["Adam", "AdamW", "Adamax", "NAdam", "RAdam"]
+    for name in ["SGD", *adams, "RMSprop", "Adagrad", "Adadelta"]:
         parts, whole = given(16, 40), given(32, 40)
         for each in (parts, whole):
             each["optimizer"] = getattr(torch.optim, name)(each["model"].parameters(), lr=0.01)

@@ -14,7 +14,7 @@ def callable_parts(model: nn.Module) -> list[nn.Module]:
 
 
 def blocks_of(model: nn.Module) -> list[nn.Module]:
-    """The layers that each model lists in containers, then the model for the rest of its weights."""
+    """The layers in each model's containers, then the model for the rest of its weights."""
     blocks = []
     for part in callable_parts(model):
         uses = _uses(part)
