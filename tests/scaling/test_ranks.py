@@ -103,7 +103,7 @@ from catalyst import dl
 from tests.parts import training
 
 save = torch.save
-torch.save = lambda *args: time.sleep(0.3) or save(*args)
+torch.save = lambda *args: time.sleep(0.5) or save(*args)
 ranking = {"valid_loader": "valid", "valid_metric": "loss", "minimize_valid_metric": True}
 dl.SupervisedRunner().train(**training(), **ranking, logdir="logs", load_best_on_end=True)
 """
@@ -111,7 +111,8 @@ dl.SupervisedRunner().train(**training(), **ranking, logdir="logs", load_best_on
 
 def test_no_rank_loads_the_best_checkpoint_before_it_is_written(python, folder):
     Path("slow.py").write_text(SLOW_DISK)
-    done = run(python, folder, "-m", "bridge", "run", "--catalyst", "22", *TWO, "slow.py")
+    flags = [*TWO, "--trainer.max_steps", "2"]  # which ends an epoch without a last exchange
+    done = run(python, folder, "-m", "bridge", "run", "--catalyst", "22", *flags, "slow.py")
     assert done.returncode == 0, done.stderr
 
 
