@@ -1,0 +1,244 @@
+"""Projects of built-in parts become plain Lightning, which trains as the release did."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+
+from tests.migration import projects
+from tests.migration.cases import python_of
+
+
+@pytest.fixture
+def migrate(command):
+    def run(words, *more, out="new"):
+        done = command("migrate", *words, *more, "--out", out)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def verify(command):
+    return lambda words, *more: command(
+        "verify", *words, "--against", "new", "--traces", "traces", *more
+    )
+
+
+def stage(config, name):
+    return config["stages"][name]
+
+
+def only_first(config):
+    for name in ("second", "third"):
+        config["stages"].pop(name, None)
+
+
+@pytest.mark.parametrize(
+    "release",
+    [
+        "19.06.3",
+        "19.10",
+        "19.10.1",
+        "19.11.6",
+        "20.03",
+        "20.06",
+        "20.12",
+        "21.05",
+        "21.12",
+        "22.04",
+    ],
+)
+def test_it_trains_the_same_to_the_end(release, migrate, verify):
+    words = projects.write(release)
+    assert "free of bridge" in migrate(words).stdout
+    done = verify(words, "--full")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("release", ["19.11.1", "21.12", "22.04"])
+def test_one_stage_runs_by_lightnings_own_command_without_bridge(release, migrate, python, folder):
+    migrate(projects.write(release, only_first if release < "22" else None))
+    without = "import runpy, sys; sys.modules.update(bridge=None, catalyst=None); "
+    Path("new/alone.py").write_text(without + "runpy.run_path('main.py', run_name='__main__')")
+    words = ["alone.py", "fit", "--config", "config.yaml", "--trainer.max_epochs", "2"]
+    done = python.run([sys.executable, *words], folder / "new")
+    assert done.returncode == 0, done.stderr
+    (last,) = Path("new/logs").rglob("last.ckpt")
+    assert torch.load(last)["epoch"] == 1
+    assert "bridge" not in Path("new/requirements.txt").read_text()
+    assert "# three classes" in Path("new/src/parts.py").read_text()
+
+
+def test_it_uses_lightnings_own_parts_where_they_agree(migrate):
+    migrate(projects.write("22.04"))
+    trainer = yaml.safe_load(Path("new/config.yaml").read_text())["trainer"]
+    assert trainer["gradient_clip_val"] == 0.3
+    kinds = [it["class_path"].rpartition(".")[2] for it in trainer["callbacks"]]
+    assert kinds == ["EarlyStopping", "ModelCheckpoint", "Reseed"]
+    assert "automatic_optimization" not in python_of("new")
+
+
+def test_it_trains_with_the_quirks_deleted(migrate, main):
+    migrate(projects.write("21.12", only_first))
+    Path("new/lit/quirks.py").unlink()
+    data = Path("new/lit/data.py")
+    data.write_text(re.sub(r".*quirks.*\n", "", data.read_text()))
+    config = yaml.safe_load(Path("new/config.yaml").read_text())
+    listed = config["trainer"]["callbacks"]
+    config["trainer"]["callbacks"] = [it for it in listed if "quirks" not in it["class_path"]]
+    Path("new/config.yaml").write_text(yaml.safe_dump(config))
+    done = main("fit", "--config", "config.yaml")
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("hosted", [False, True], ids=["plain", "hosted"])
+@pytest.mark.parametrize(
+    ("old", "new", "quantity"),
+    [
+        (r"lr: 0.2", "lr: 0.21", "learning rate"),
+        (r"(gradient_clip_val|max_norm): 0.3", r"\1: 0.2", "gradient norm"),
+        (r"seed_everything: 42", "seed_everything: 43", "initial weights"),
+    ],
+)
+def test_a_changed_setting_is_caught(hosted, old, new, quantity, migrate, verify):
+    def change(config):
+        only_first(config)
+        if hosted:
+            config["stages"]["callbacks_params"]["check"] = {"callback": "CheckRunCallback"}
+
+    words = projects.write("20.12", change)
+    assert ("keeps its Catalyst runner" in migrate(words).stdout) == hosted
+    text, count = re.subn(old, new, Path("new/config.yaml").read_text())
+    assert count == 1
+    Path("new/config.yaml").write_text(text)
+    done = verify(words)
+    assert done.returncode == 1
+    assert quantity in done.stdout.splitlines()[-2]
+
+
+def with_workers(config):
+    only_first(config)
+    config["stages"]["data_params"]["num_workers"] = 1
+    stage(config, "first")["state_params"]["num_epochs"] = 2
+
+
+def with_workers_22(config):
+    config["run"][0]["loaders"]["train"]["num_workers"] = 1
+    config["run"][0]["num_epochs"] = 2
+
+
+def with_sampler(config):
+    only_first(config)
+    sampler = {"sampler": "WeightedRandomSampler", "weights": [1, 5, 2] * 14, "num_samples": 24}
+    config["stages"]["data_params"]["samplers_params"] = {"train": sampler}
+
+
+def with_two_losses(config):
+    only_first(config)
+    kinds = {"entropy": "CrossEntropyLoss", "margin": "MultiMarginLoss"}
+    stages = config["stages"]
+    stages["criterion_params"] = {"_key_value": True} | {
+        k: {"criterion": v} for k, v in kinds.items()
+    }
+    each = {k: {"callback": "CriterionCallback", "criterion_key": k, "prefix": k} for k in kinds}
+    total = {"callback": "CriterionAggregatorCallback", "prefix": "loss", "multiplier": 2}
+    total |= {"loss_keys": {"entropy": 1, "margin": 3}, "loss_aggregate_fn": "weighted_mean"}
+    stages["callbacks_params"] |= {"loss": total, **each}
+
+
+def with_maximised_stop(config):
+    only_first(config)
+    stop = {"metric": "accuracy02", "minimize": False}
+    stage(config, "first")["callbacks_params"]["stop"] |= stop
+
+
+def with_lightning_callback(config):
+    only_first(config)
+    pruning = {"_target_": "lightning.pytorch.callbacks.LearningRateMonitor"}
+    stage(config, "first")["callbacks"]["rates"] = pruning
+    config["trainer"] = {"logger": {"class_path": "CSVLogger", "init_args": {"save_dir": "csv"}}}
+
+
+@pytest.mark.parametrize(
+    ("release", "change"),
+    [
+        ("19.11.1", with_workers),
+        ("19.10", with_workers),
+        ("22.04", with_workers_22),
+        ("20.12", with_sampler),
+        ("19.12", with_two_losses),
+        ("19.11.1", with_maximised_stop),
+        ("21.12", with_lightning_callback),
+    ],
+)
+def test_other_built_in_parts(release, change, migrate, verify):
+    words = projects.write(release, change)
+    assert "free of bridge" in migrate(words).stdout
+    done = verify(words, "--full")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_it_migrates_where_the_data_is_missing(migrate, verify):
+    words = projects.write("20.12", only_first)
+    source = Path("src/__init__.py").read_text().replace(', "valid_more": Points(9)', "")
+    needy = source.replace("        return {", '        open("rows.txt").close()\n        return {')
+    Path("src/__init__.py").write_text(needy)
+    assert "the datasets cannot be built here" in migrate(words).stderr
+    for folder in (".", "new"):
+        Path(folder, "rows.txt").touch()
+    done = verify(words, "--full")
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("note", ["1e-3", "a: b", "007", '"; import os #\n${x} é\U0001f600'])
+def test_config_text_stays_text(note, migrate, verify):
+    name = f'st"age\n{note}/..'
+
+    def change(config):
+        only_first(config)
+        config["model_params"]["note"] = note
+        config["runner_params"] = {"output_key": note}
+        config["stages"][name] = config["stages"].pop("first")
+        for key in ("loss", "accuracy"):
+            config["stages"]["callbacks_params"][key]["output_key"] = note
+        config["stages"]["callbacks_params"]["accuracy"]["prefix"] = "{top}" + note[:1]
+        del config["stages"]["callbacks_params"]["saver"], config["args"]["logdir"]
+
+    words = projects.write("20.12", change)
+    parts = Path("src/parts.py")
+    parts.write_text(parts.read_text().replace("self.note = note", f"assert note == {note!a}"))
+    assert "free of bridge" in migrate(words).stdout
+    done = verify(words)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_notes_name_a_custom_callback_and_the_command_that_leaves_it_out(migrate, command):
+    def change(config):
+        config["stages"]["callbacks_params"]["mine"] = {"callback": "Greeter"}
+
+    words = projects.write("20.12", change)
+    with Path("src/__init__.py").open("a") as source:
+        source.write(
+            "from catalyst.dl import Callback\n@registry.Callback\nclass Greeter(Callback):\n"
+            "    def __init__(self): super().__init__(0)\n"
+            "    def on_epoch_end(self, runner): print('hello')\n"
+        )
+    migrate(words)
+    notes = Path("new/MIGRATION.md").read_text()
+    assert re.search(r"`Greeter`.*`on_epoch_end` as `on_train_epoch_end`", notes)
+    advised = shlex.split(re.search(r"python -m bridge (migrate .*)", notes)[1])
+    assert "a plain Lightning project" in command(*advised).stdout
+
+
+def test_old_hardware_settings_become_the_trainers(migrate, verify):
+    words = [*projects.write("20.12", only_first), "--amp", "--distributed"]
+    migrate(words)
+    trainer = yaml.safe_load(Path("new/config.yaml").read_text())["trainer"]
+    assert (trainer["precision"], trainer["strategy"]) == ("16-mixed", "ddp")
+    assert verify(words).returncode == 0
