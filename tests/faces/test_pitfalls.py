@@ -1,12 +1,29 @@
-"""Faults and quirks of Catalyst that span generations, each against a plain loop or a count."""
+"""Faults and quirks of Catalyst that span generations, each against a plain loop or a count.
+
+Those of one generation are in its `test_fixes.py`, those of fp16, ranks and step counters in
+`tests/scaling`, and odd loaders, batches and optimizers in `tests/runtime/test_odd_parts.py`.
+"""
+
+import json
+import sys
+from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from torch.nn.functional import one_hot
 from torch.utils.data import DataLoader, TensorDataset
 
-from tests.generations import callback, metric_callback, module, train
+from tests.generations import (
+    callback,
+    checkpoint_file,
+    every_generation,
+    metric_callback,
+    module,
+    train,
+)
 from tests.parts import assert_same, make_model, plain_loop, rows, training
+from tests.projects import write_project
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -122,3 +139,81 @@ def test_a_rate_that_is_a_tensor_is_reported_as_it_was_in_its_epoch(generation):
     scheduler = torch.optim.lr_scheduler.StepLR(given["optimizer"], 1, gamma=0.5)
     runner = train(generation, given, scheduler=scheduler)
     assert runner.epoch_metrics["train"]["lr"] == 0.5
+
+
+@pytest.mark.parametrize(("generation", "group"), [(19, 2), (20, 3), (21, 3), (22, 3)])
+def test_accumulation_sums_and_carries_over_the_epochs_end(generation, group):
+    def arguments():
+        return training(model=make_model(dropout=0), loaders={"train": DataLoader(rows(40), 8)})
+
+    stepper = module(generation).OptimizerCallback(
+        *["loss"] * (generation > 20), accumulation_steps=3
+    )
+    given, plain = arguments(), arguments()
+    given["loaders"]["valid"] = DataLoader(rows(8), 8)
+    train(generation, given, num_epochs=2, callbacks=[stepper])
+    for number, (features, labels) in enumerate([*plain["loaders"]["train"]] * 2, 1):
+        plain["criterion"](plain["model"](features), labels).backward()
+        if number % group == 0:
+            plain["optimizer"].step()
+            plain["optimizer"].zero_grad()
+    assert_same(given["model"], plain["model"].state_dict())
+
+
+@pytest.mark.parametrize(
+    ("generation", "epochs"),
+    [(19, 5), (20, 4), (21, 5), (22, 3)],
+    ids=["19 runs five more", "20 repeats the second", "21 starts over", "22 runs the rest"],
+)
+def test_resuming_a_run_of_two_epochs_with_five(generation, epochs):
+    savers = [module(22).CheckpointCallback("logs", mode="runner")] * (generation == 22)
+    train(generation, first := training(), num_epochs=2, logdir="logs", callbacks=savers)
+    saved = "logs/runner.last.pth" if generation == 22 else "logs/checkpoints/last_full.pth"
+    given, biases, ended = training(), [], []
+    watcher = callback(
+        generation,
+        on_batch_start=lambda _: biases.append(given["model"][0].bias.tolist()),
+        on_epoch_end=ended.append,
+    )
+    train(generation, given, num_epochs=5, logdir="again", resume=saved, callbacks=[watcher])
+    assert biases[0] == first["model"][0].bias.tolist()
+    assert len(ended) == epochs
+
+
+@pytest.mark.parametrize("release", ["19.11.1", "20.04.1", "20.12"])
+def test_the_saved_config_keeps_every_key(command, release):
+    stages = {
+        "optimizer_params": {"layerwise_params": {"bias": {"lr": 0.1}}},
+        "scheduler_params": {"scheduler": "StepLR", "step_size": 1},
+        "callbacks_params": {"scheduler": {"callback": "SchedulerCallback"}},
+    }
+    files = write_project(overlay={"stages": stages})
+    done = command("fit", *files, "--catalyst", release)
+    assert done.returncode == 0, done.stderr
+    saved = dict(leaves(json.loads(Path("logs/configs/_config.json").read_text())))
+    for name in files:
+        assert dict(leaves(yaml.safe_load(Path(name).read_text()))).items() <= saved.items()
+
+
+def leaves(value, path=()):
+    if not isinstance(value, dict):
+        yield path, value
+        return
+    for key, item in value.items():
+        yield from leaves(item, (*path, key))
+
+
+@every_generation
+def test_no_library_that_catalyst_leaned_on_is_needed(python, folder, generation):
+    absent = ["accelerate", "hydra_slayer", "safitty", "tensorboardX"]
+    Path("script.py").write_text(
+        "import sys\n"
+        f"sys.modules.update(dict.fromkeys({absent}))\n"
+        f"sys.path.append({str(Path(__file__).parents[2])!r})\n"
+        "from tests.generations import train\n"
+        "from tests.parts import training\n"
+        f"train({generation}, training(), logdir='logs')\n"
+    )
+    done = python.run([sys.executable, "script.py"], folder)
+    assert done.returncode == 0, done.stderr
+    assert checkpoint_file(generation, "best").exists()

@@ -50,6 +50,33 @@ def accumulation_and_clipping():
     return supervised(callbacks=[clip, dl.OptimizerCallback("loss", accumulation_steps=2)])
 
 
+def decisions_on_the_pooled_metric():
+    """The first validation batch gets better with each epoch, and the two together get worse."""
+    model = make_model(dropout=0)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.2)
+    valid = TensorDataset(rows(16).tensors[0], torch.tensor([0] * 8 + [1] * 8))
+    runner = dl.SupervisedRunner()
+
+    def score(logits, targets):
+        return (4 * targets.float().mean() - 1) * runner.epoch_step
+
+    runner.train(
+        model=model,
+        criterion=nn.CrossEntropyLoss(),
+        optimizer=optimizer,
+        scheduler=torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, factor=0.5, patience=0),
+        loaders=loaders() | {"valid": DataLoader(valid, 8)},
+        num_epochs=5,
+        callbacks=[
+            dl.FunctionalMetricCallback("logits", "targets", score, "score"),
+            dl.SchedulerCallback(loader_key="valid", metric_key="score"),
+            dl.EarlyStoppingCallback(2, "valid", "score", minimize=True),
+        ],
+    )
+    ended = {"epochs": runner.epoch_step, "lr": optimizer.param_groups[0]["lr"]}
+    return {"weights": model.state_dict(), "ended": ended}
+
+
 def a_rank_without_validation():
     given = loaders() | {"valid": DataLoader(rows(7, seed=1), 8)}
     keys = ("logits", "targets")
@@ -146,6 +173,7 @@ def stop_on_one_rank():
 LIKE_ONE_PROCESS = [
     metrics_and_files,
     accumulation_and_clipping,
+    decisions_on_the_pooled_metric,
     a_rank_without_validation,
     gathering_in_every_batch,
     shared_out_by_its_own_code,

@@ -19,6 +19,7 @@ LIKE_ONE_PROCESS = """
     metrics_and_files accumulation_and_clipping odd_remainder remainder_of_one drop_last
     a_rank_without_validation validation_first_and_lists data_parallel
     bare_gan_with_unused_parameters gathering_in_every_batch shared_out_by_its_own_code
+    decisions_on_the_pooled_metric
 """
 
 
@@ -44,6 +45,9 @@ def test_two_ranks_train_as_one_process_with_twice_the_batch(python, folder):
             atol=1e-6,
             msg=lambda text, name=name: f"{name}: {text}",
         )
+
+    for rank in (first, second):
+        assert rank["decisions_on_the_pooled_metric"]["ended"] == {"epochs": 3, "lr": 0.05}
 
     seen = [it["own_seeds_sampler_and_batchnorm"]["seen"] for it in (first, second)]
     assert sorted(seen[0]["valid"] + seen[1]["valid"]) == sorted(
