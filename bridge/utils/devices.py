@@ -3,7 +3,7 @@
 import copy
 import itertools
 import os
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
@@ -40,7 +40,7 @@ def map_leaves(value: Any, convert: Callable[[Any], Any]) -> Any:
 def map_items(value: Any, on_item: Callable[[Any], Any], otherwise: Callable[[Any], Any]) -> Any:
     """A container with other items. One whose type gives them names, as a namedtuple, keeps it."""
     if isinstance(value, dict):
-        mapping = {} if type(value) in (dict, OrderedDict, defaultdict) else _writable_copy(value)
+        mapping = {} if type(value) in (dict, OrderedDict) else _writable_copy(value)
         for key, item in value.items():
             mapping[key] = on_item(item)
         return mapping

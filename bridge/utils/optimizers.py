@@ -1,8 +1,13 @@
-"""Momentum, whether an optimizer calls it `momentum` or the first of its `betas`."""
+"""An optimizer's settings. Momentum may be called `momentum`, or be the first of its `betas`."""
 
 from typing import Any
 
 from torch.optim import Optimizer
+
+
+def defaults_of(optimizer: Optimizer) -> dict[str, Any]:
+    """A wrapper that skips its parent's constructor has none, so its first group stands in."""
+    return getattr(optimizer, "defaults", optimizer.param_groups[0])
 
 
 def _momentum_of(group: dict[str, Any]) -> float | None:

@@ -2,12 +2,13 @@
 
 import dataclasses
 import types
-from collections import namedtuple
+from collections import defaultdict, namedtuple
 
 import numpy as np
 import pytest
 import torch
 from torch import nn, optim
+from torch.nn.utils.rnn import pack_sequence
 from torch.optim import lr_scheduler as lr
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset, Sampler
 
@@ -124,6 +125,14 @@ class Indexed:
         return list(Generated())[index]
 
 
+class OwnLoader(DataLoader):
+    def __init__(self):
+        super().__init__(ROWS, 4)
+
+    def __iter__(self):
+        return ((features * 2, labels) for features, labels in super().__iter__())
+
+
 @cases(
     "loader",
     {
@@ -139,6 +148,9 @@ class Indexed:
         "list": lambda: list(Generated()),
         "generator for each epoch": Generated,
         "only indexed": Indexed,
+        "subclass": OwnLoader,
+        "tuple": lambda: tuple(Generated()),
+        "values of a dict": lambda: dict(enumerate(Generated())).values(),
     },
 )
 def test_any_loader(generation, loader):
@@ -178,6 +190,14 @@ class Attributes(dict):
         "array of objects": ([np.array([None, 2])], lambda it: FEATURES * it[0][1]),
         "nested": ({"a": {"b": [(FEATURES, None)]}}, lambda it: it["a"]["b"][0][0]),
         "number first": ({"scale": 2, "rows": FEATURES}, lambda it: it["rows"] * it["scale"]),
+        "numbers as keys": ({0: FEATURES}, lambda it: it[0]),
+        "defaultdict": (defaultdict(int, rows=FEATURES), lambda it: it["rows"] + it["shift"]),
+        "read-only mapping": (types.MappingProxyType({"rows": FEATURES}), lambda it: it["rows"]),
+        "packed sequence": (pack_sequence([FEATURES]), lambda it: it.data + it.batch_sizes[0]),
+        "set": ({2}, lambda it: FEATURES * max(it)),
+        "range": (range(3), lambda it: FEATURES * it[2]),
+        "bytes": (b"a", lambda it: FEATURES * len(it.decode())),
+        "0-d array": (np.array(2.0), lambda it: FEATURES * float(it)),
         "tensor": (FEATURES, lambda it: it),
         "sparse tensor": (FEATURES.to_sparse(), lambda it: it.to_dense()),
         "0-d tensor": (torch.tensor(2.0), lambda it: FEATURES * it),
@@ -221,6 +241,27 @@ class RateOfNone(WithoutRate):
         )
 
 
+class Wrapping(optim.Optimizer):
+    """As Lookahead is usually written: it never calls its parent's constructor."""
+
+    def __init__(self, parameters):
+        self.inner = optim.SGD(parameters, 0.1)
+        self.param_groups, self.state = self.inner.param_groups, self.inner.state
+
+    def step(self, closure=None):
+        return self.inner.step(closure)
+
+    def zero_grad(self):
+        self.inner.zero_grad()
+
+    def state_dict(self):
+        return self.inner.state_dict()
+
+    def load_state_dict(self, state):
+        self.inner.load_state_dict(state)
+        self.param_groups, self.state = self.inner.param_groups, self.inner.state
+
+
 @cases(
     "optimizer",
     {
@@ -232,10 +273,20 @@ class RateOfNone(WithoutRate):
         "tensor betas": lambda it: optim.Adam(it, betas=(torch.tensor(0.8), torch.tensor(0.9))),
         "fused": lambda it: optim.Adam(it, fused=True),
         "factored": optim.Adafactor,
+        "wrapper": Wrapping,
+        "empty first group": lambda it: optim.SGD([{"params": []}, {"params": it}], 0.1),
     },
 )
 def test_any_optimizer(generation, optimizer):
     assert_trains_like_a_plain_loop(generation, lambda: parts(optimizer=optimizer))
+
+
+def test_a_wrapping_optimizer_resumes(generation):
+    saved = parts(optimizer=lambda it: optim.SGD(it, 0.5))["optimizer"].state_dict()
+    optimizer = parts(optimizer=Wrapping)["optimizer"]
+    unpack = module(generation, "utils").unpack_checkpoint
+    unpack({"optimizer_state_dict": saved}, optimizer=optimizer)
+    assert optimizer.param_groups[0]["lr"] == 0.5
 
 
 def test_a_sparse_optimizer(generation):

@@ -13,7 +13,7 @@ from bridge.faces.v19.registry import GRAD_CLIPPERS
 from bridge.faces.v19.release import quirks
 from bridge.notices import notify
 from bridge.utils.misc import maybe_recursive_call
-from bridge.utils.optimizers import get_optimizer_momentum
+from bridge.utils.optimizers import defaults_of, get_optimizer_momentum
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
@@ -74,7 +74,7 @@ class OptimizerCallback(Callback):
 
     def on_stage_start(self, state: RunnerState) -> None:
         optimizer = component(state, "optimizer", self.optimizer_key, self)
-        state.set_key(optimizer.defaults.get("lr"), "lr", self.optimizer_key)
+        state.set_key(defaults_of(optimizer).get("lr"), "lr", self.optimizer_key)
         state.set_key(get_optimizer_momentum(optimizer), "momentum", self.optimizer_key)
 
     def on_epoch_start(self, state: RunnerState) -> None:

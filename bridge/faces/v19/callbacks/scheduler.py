@@ -8,7 +8,7 @@ from bridge.callbacks import scheduling
 from bridge.callbacks.lookup import component, pick
 from bridge.faces.v19.callback import Callback, CallbackOrder
 from bridge.faces.v19.release import quirks
-from bridge.utils.optimizers import get_optimizer_momentum
+from bridge.utils.optimizers import defaults_of, get_optimizer_momentum
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
@@ -77,7 +77,7 @@ class LRUpdater(scheduling.RateFormula, Callback):
             _report_rates(state, self._update_optimizer(optimizer=optimizer), self.optimizer_key)
 
     def on_stage_start(self, state: RunnerState) -> None:
-        self.init_lr = component(state, "optimizer", self.optimizer_key, self).defaults["lr"]
+        self.init_lr = defaults_of(component(state, "optimizer", self.optimizer_key, self))["lr"]
 
     def on_loader_start(self, state: RunnerState) -> None:
         if state.need_backward:

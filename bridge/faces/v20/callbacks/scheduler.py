@@ -7,7 +7,7 @@ from bridge.callbacks import scheduling
 from bridge.callbacks.lookup import component, pick
 from bridge.faces.v20.callback import Callback, release_order
 from bridge.faces.v20.release import quirks
-from bridge.utils.optimizers import get_optimizer_momentum, get_optimizer_momentum_list
+from bridge.utils.optimizers import defaults_of, get_optimizer_momentum, get_optimizer_momentum_list
 
 
 def _log_rates(metrics: dict[str, Any], rates: tuple[Any, Any], key: Any, separator: str) -> None:
@@ -106,7 +106,7 @@ class LRUpdater(scheduling.RateFormula, Callback):
 
     def on_stage_start(self, runner: Any) -> None:
         self._optimizer = component(runner, "optimizer", self.optimizer_key, self)
-        self.init_lr = self._optimizer.defaults["lr"]
+        self.init_lr = defaults_of(self._optimizer)["lr"]
 
     def on_loader_start(self, runner: Any) -> None:
         if runner.is_train_loader:
