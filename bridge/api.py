@@ -32,6 +32,7 @@ def fit(
         catalyst: The release; without it, it is detected.
         trainer: Arguments of Lightning's Trainer, which may be objects.
         flags: The command's flags as keywords: `logdir="logs"`, `num_epochs=2`, `check=True`.
+            `--continue` is `continue_=True`.
     """
     from bridge.cli import fit as command
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
+from bridge.cli.lifetime import add_continue_flag, as_a_run
 from bridge.cli.options import (
     TRAINER_PREFIX,
     Parser,
@@ -22,6 +23,7 @@ from bridge.errors import UsageError, suggest
 from bridge.runtime.trust import trusting_checkpoints
 
 SUMMARY = "train from Catalyst config files"
+_NO_SETTINGS = ("logdir", "verbose")
 
 
 @dataclass
@@ -44,8 +46,27 @@ def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
     """Returns the runner."""
     request = read_request(words, _parser())
     options = [*request.trainer, *(trainer or {}).items()]
-    with trusting_checkpoints(request.trusts_checkpoints), under_trainer_options(options):
+    continues = vars(request.flags).pop("continues", False)
+    with (
+        trusting_checkpoints(request.trusts_checkpoints),
+        under_trainer_options(options),
+        as_a_run(continues, _settings_of(request, options), needs_logdir=True),
+    ):
         return request.command.fit(request.config, request.flags, request.overrides)
+
+
+def _settings_of(request: Request, options: list[tuple[str, Any]]) -> dict[str, Any]:
+    """What a run that continues is compared by. Its folder may have moved."""
+    flags = {name: it for name, it in vars(request.flags).items() if name not in _NO_SETTINGS}
+    settings = {**request.config.data, "--catalyst": request.release.name}
+    if isinstance(args := settings.get("args"), Mapping):
+        settings["args"] = {name: it for name, it in args.items() if name not in _NO_SETTINGS}
+    return (
+        settings
+        | {f"--{name.replace('_', '-')}": it for name, it in flags.items()}
+        | dict(it.partition("=")[::2] for it in request.overrides)
+        | {f"{TRAINER_PREFIX}{name}": it for name, it in options}
+    )
 
 
 def read_request(words: list[str], parser: Parser) -> Request:
@@ -91,6 +112,7 @@ def _parser() -> Parser:
         "--stages/optimizer_params/lr=0.1:float sets a value; --name=VALUE:TYPE sets `args.name`. "
         "Catalyst 22 takes no overrides, and of its own flags only the cuDNN ones.",
     )
+    add_continue_flag(parser)
     return add_flags(parser)
 
 
@@ -135,6 +157,7 @@ def add_flags(parser: Parser) -> Parser:
 def as_words(**flags: Any) -> list[str]:
     """Keyword arguments as the flags of that name. None leaves a flag out."""
     known = {flag[2:].replace("-", "_"): flag for flag in _parser().flags if flag.startswith("--")}
+    known["continue_"] = known.pop("continue")
     words = []
     for name, value in flags.items():
         if name not in known:

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from bridge.cli.lifetime import add_continue_flag, as_a_run
 from bridge.cli.options import (
     TRAINER_PREFIX,
     Parser,
@@ -28,8 +29,14 @@ def main(words: list[str]) -> None:
     options, trainer, arguments = _parse(words)
     if not options.module:
         _check_script(Path(options.script))
-    install_release(options.catalyst, lambda: detect_scripts(_files_to_run(options)))
-    with trusting_checkpoints(options.trust_checkpoints), under_trainer_options(trainer):
+    release = install_release(options.catalyst, lambda: detect_scripts(_files_to_run(options)))
+    settings = {"--catalyst": release.name, "the script's arguments": arguments}
+    settings |= {f"{TRAINER_PREFIX}{name}": it for name, it in trainer}
+    with (
+        trusting_checkpoints(options.trust_checkpoints),
+        under_trainer_options(trainer),
+        as_a_run(options.continues, settings, needs_logdir=False),
+    ):
         if options.module:
             _run_module(options.module, arguments)
         else:
@@ -43,6 +50,7 @@ def _parse(words: list[str]) -> tuple[argparse.Namespace, list[Any], list[str]]:
         usage="[OPTION...] (SCRIPT | -m MODULE) [ARG...]",
         description=f"{SUMMARY.capitalize()}. Options go before the script.",
     )
+    add_continue_flag(parser)
     target = parser.add_mutually_exclusive_group(required=True)
     target.add_argument("script", nargs="?", metavar="SCRIPT", help="a Python file")
     target.add_argument("-m", dest="module", metavar="MODULE", help="a module, as for `python -m`")

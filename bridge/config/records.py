@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from bridge.runtime.continuing.run import claim_logdir
 from bridge.utils.files import reporting_write_errors, write_json, write_text
 from bridge.utils.misc import get_utcnow_time
 from bridge.utils.ranks import is_main_process
@@ -43,6 +44,7 @@ def dump_environment(
     experiment_config: Any, logdir: _StrPath, configs_path: Iterable[_StrPath] | None = None
 ) -> None:
     """Write the merged config, the files it came from and the environment to `configs/`."""
+    claim_logdir(logdir)
     folder = Path(logdir, "configs")
     write_json(folder / "_config.json", experiment_config)
     write_json(folder / "_environment.json", get_environment_vars())

@@ -18,7 +18,14 @@ from lightning.pytorch.plugins import CheckpointIO
 from bridge.errors import BridgeError, StorageError, suggest
 from bridge.runtime import trust
 from bridge.runtime.allowlist import load_plain
-from bridge.utils.files import remove_leftovers, replacing, reporting_write_errors, sync_folder
+from bridge.runtime.continuing.run import source_of
+from bridge.utils.files import (
+    before_change,
+    remove_leftovers,
+    replacing,
+    reporting_write_errors,
+    sync_folder,
+)
 
 _MARK_BEFORE_ZIP = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")  # until torch 1.6
 _STARTED = time.time()
@@ -49,6 +56,7 @@ class WholeFileCheckpointIO(CheckpointIO):
 
     def remove_checkpoint(self, path: Any) -> None:
         _written_here.pop(Path(path).resolve(), None)
+        before_change(path)
         with reporting_write_errors(path):
             Path(path).unlink(missing_ok=True)
 
@@ -60,6 +68,7 @@ def leave_to_first_rank(path: str | os.PathLike[str]) -> None:
 
 def load_checkpoint(path: str | os.PathLike[str]) -> Any:
     """Read a checkpoint onto the CPU. Only a trusted one may hold more than plain values."""
+    path = source_of(path)
     if os.path.isdir(path):
         files = [it.name for it in Path(path).glob("*.pth")]
         fix = f"name a file in it: {suggest('', files)}"

@@ -28,6 +28,14 @@ def set_max_steps(trainer: Trainer, max_steps: int) -> None:
     trainer.fit_loop.epoch_loop.max_steps = max_steps
 
 
+def set_progress(trainer: Trainer, epochs: int, optimizer_steps: int) -> None:
+    """`ckpt_path` would set these too, but then restarts the loops in the middle of an epoch."""
+    steps = trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress
+    for progress, done in ((trainer.fit_loop.epoch_progress, epochs), (steps, optimizer_steps)):
+        for counters in (progress.total, progress.current):
+            counters.load_state_dict(dict.fromkeys(counters.state_dict(), done))
+
+
 def validate_after_this_batch(trainer: Trainer) -> Callable[[], None]:
     """Returns the function that makes the epoch's end the next validation again."""
     at_the_end = trainer.val_check_batch
@@ -48,6 +56,10 @@ def count_collectives() -> int:
 
 def is_view(tensor: Tensor) -> bool:
     return tensor._is_view()
+
+
+def count_writes(tensor: Tensor) -> int:
+    return 0 if nn.parameter.is_lazy(tensor) or tensor.is_inference() else tensor._version
 
 
 def count_gradient_hooks(leaf: Tensor) -> int:

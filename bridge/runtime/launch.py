@@ -11,6 +11,8 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from bridge.errors import UsageError
+from bridge.runtime import signals
+from bridge.runtime.continuing.progress import Progress, progress_of
 from bridge.runtime.module import EscapedStopIterationError, StageModule
 from bridge.runtime.options import current_trainer_options
 from bridge.runtime.stage import Stage
@@ -40,12 +42,12 @@ def run_stage(stage: Stage) -> None:
         raise _Captured(stage)
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
-        with quiet_lightning(), own_share():
-            return _run_under_own_trainer(stage)
+        with quiet_lightning(), own_share(), progress_of(stage) as progress:
+            return _run_under_own_trainer(stage, progress)
     except EscapedStopIterationError as escaped:
         original = escaped.__cause__
-    except SIGTERMException:
-        original = SystemExit(128 + signal.SIGTERM)  # Lightning would exit with status 0
+    except (SIGTERMException, signals.Terminated):
+        original = signals.Terminated()  # Lightning would exit with status 0
     except SystemExit as leaving:
         # Lightning answers Ctrl-C with `sys.exit(1)`, and ignores it from then on.
         if not isinstance(leaving.__context__, KeyboardInterrupt):
@@ -54,6 +56,8 @@ def run_stage(stage: Stage) -> None:
             signal.signal(signal.SIGINT, on_interrupt)
         original = leaving.__context__
     assert original is not None
+    if isinstance(original, signals.Terminated):
+        stage.fail(original)  # a runner catches no SystemExit, so it would not hear of this one
     raise original
 
 
@@ -75,8 +79,9 @@ def _own_trainer(stage: Stage) -> tuple[Trainer, StageModule]:
     return trainer, StageModule(stage, epochs_from_trainer=has_epochs, splits_batches=splits)
 
 
-def _run_under_own_trainer(stage: Stage) -> None:
+def _run_under_own_trainer(stage: Stage, progress: Progress | None) -> None:
     trainer, module = (_supply.get() or _own_trainer)(stage)
+    module.progress = progress
     try:
         if stage.trains:
             trainer.fit(module)
@@ -84,6 +89,11 @@ def _run_under_own_trainer(stage: Stage) -> None:
             trainer.validate(module, verbose=False)
             while module.in_progress:
                 trainer.validate(module, verbose=False)
+        if trainer.received_sigterm:  # too late for Lightning to look
+            raise signals.Terminated
+    except BaseException:
+        signals.note_stage_left_early()
+        raise
     finally:
         module.restore_device()
         module.detach_stage()

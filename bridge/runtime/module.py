@@ -12,6 +12,7 @@ from lightning.pytorch import LightningModule
 from bridge.errors import UnsupportedError
 from bridge.notices import notify
 from bridge.runtime import internals
+from bridge.runtime.continuing.progress import Progress
 from bridge.runtime.plan import IDLE, Half, Plan
 from bridge.runtime.requirements import check_weight_averaging, refuse_unfit_trainer
 from bridge.runtime.rhythm import Rhythm
@@ -59,6 +60,8 @@ class StageModule(LightningModule):
         self.stage = stage
         self.model = as_one_module(stage.model)
         self.in_progress = False
+        self.progress: Progress | None = None
+        self._unsaved_epochs: int | None = None
         self._epochs_from_trainer = epochs_from_trainer
         self._was_started = False
         self._splits_batches = splits_batches
@@ -95,6 +98,11 @@ class StageModule(LightningModule):
         self._session.introduce()
         self._session.host.keeps_curves = self._runs_epochs
         check_weight_averaging(trainer, given, self.model)
+        if self._rhythm is not None:
+            counters = {"rhythm": self._rhythm, "reporter": self._session.host.reporter}
+            if self.progress is not None:
+                self._rhythm.is_stopped = self.progress.begin(self, counters)
+            self._announce_epochs_left(epochs_done=trainer.current_epoch)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._refuse_to_continue()
@@ -119,8 +127,6 @@ class StageModule(LightningModule):
         if not imposed and (limit == _LIGHTNINGS_DEFAULT_EPOCHS or counts_steps):
             notify("the run ends after the runner's own `num_epochs` at the latest")
         self.stage.start((sys.maxsize if limit == _UNLIMITED else limit) if imposed else None)
-        if self._fitting:
-            self._announce_epochs_left(epochs_done=0)
 
     def _announce_epochs_left(self, epochs_done: int) -> None:
         assert self._session is not None and self._rhythm is not None
@@ -142,7 +148,10 @@ class StageModule(LightningModule):
         self.restore_device()
         try:
             if ends:
+                self._save_progress()
                 self.in_progress = False
+                if self.progress is not None:
+                    self.progress.end()
                 self.trainer.strategy.barrier()  # its end may load what rank 0 is still writing
                 self.stage.end()
                 self.trainer.strategy.barrier()  # the next stage may read what rank 0 wrote
@@ -180,7 +189,8 @@ class StageModule(LightningModule):
             if not self._runs_epochs:
                 stage.start_evaluation()
                 names = [name for name in stage.loaders if not is_training_loader(name)]
-            elif stage.epochs_left:
+            elif stage.epochs_left and not (self._rhythm is not None and self._rhythm.is_stopped):
+                self._save_progress()
                 with torch.enable_grad():
                     stage.start_epoch()
                 names = list(stage.loaders)
@@ -227,6 +237,15 @@ class StageModule(LightningModule):
         self._end_epoch()
         self._publish_metrics(plan.names)
         self._announce_epochs_left(epochs_done=self.current_epoch + 1)
+        self._unsaved_epochs = self.current_epoch + 1
+        # Lightning calls these two after this hook, so then the state waits for the next epoch.
+        if not (self.trainer.checkpoint_callbacks or self.trainer.early_stopping_callbacks):
+            self._save_progress()
+
+    def _save_progress(self) -> None:
+        epochs, self._unsaved_epochs = self._unsaved_epochs, None
+        if self.progress is not None and epochs is not None:
+            self.progress.save(epochs, self.trainer.should_stop, self.trainer.is_global_zero)
 
     def _end_epoch(self) -> None:
         self._plan = None
@@ -283,14 +302,14 @@ class StageModule(LightningModule):
         if not half.run():
             return None
         assert self._session is not None
-        loss, host = self.stage.loss, self._session.host
+        loss, host = half.loss, self._session.host
         if self._rhythm is not None:
             self._rhythm.count(is_step=self.trainer.training and is_training_loader(half.name))
         host.refresh_bar(loss)
         if self.trainer.training and host.reporter.count_batch():
             metrics = self.stage.batch_metrics.items()
             host.reporter.log_metrics({f"{half.name}/{name}/batch": it for name, it in metrics})
-        return {"loss": torch.as_tensor(loss).detach()} if isinstance(loss, _NUMBERS) else None
+        return {"loss": torch.as_tensor(loss)} if isinstance(loss, _NUMBERS) else None
 
     def validation_step(self, batch: Any, batch_idx: int) -> dict[str, torch.Tensor] | None:
         return self.training_step(batch, batch_idx)

@@ -39,6 +39,7 @@ class Half:
         self.batch: Any = _NOTHING
         self._to_repeat: Any = _NOTHING
         self.name = ""
+        self.loss: Any = None
         self.on_loader_start: Callable[[], None] = lambda: None
         lengths = [length_of(self._share_of(name)) for name in self._waiting]
         known = [self._replicas.most(length) for length in lengths if length is not None]
@@ -80,7 +81,7 @@ class Half:
             self._batches_run += 1
 
     def run(self) -> bool:
-        """Run the fetched batch, if there is one."""
+        """Run the fetched batch, if there is one, and take its loss."""
         batch, self.batch = self.batch, _NOTHING
         self._batches_run += batch is not _NOTHING
         if batch is _NOTHING or batch is IDLE:
@@ -90,6 +91,9 @@ class Half:
         self._run_batch(batch)
         if self._replicas.exchanges() != exchanges:
             self._to_repeat = batch
+        loss = self._stage.loss
+        self.loss = loss.detach() if isinstance(loss, torch.Tensor) else loss
+        self._session.losses.note(self.loss)
         return True
 
     def _run_batch(self, batch: Any) -> None:
@@ -120,6 +124,7 @@ class Half:
 
     def _start_loader(self, name: str) -> None:
         self.name = name
+        self._session.losses.start_loader(name)
         self._replicas.start_loader(name)
         with torch.enable_grad():
             self._stage.start_loader(name, self._share_of(name))
@@ -130,6 +135,7 @@ class Half:
 
     def _end_loader(self) -> None:
         self._batches, self._to_repeat = None, _NOTHING
+        self._session.losses.look()
         self._replicas.end_loader(self.name)
         with torch.enable_grad():
             self._stage.end_loader()
@@ -151,6 +157,7 @@ class Plan:
     def pause_training(self) -> Interlude:
         self.interlude = Interlude(self._stage)
         self.interlude.enter_context(self._session.replicas.paused())
+        self.interlude.enter_context(self._session.losses.paused())
         self.validation.on_loader_start = self.interlude.note_resets
         return self.interlude
 

@@ -22,6 +22,13 @@ class Reporter:
         self._step = max((_steps_so_far.get(it, -1) for it in self._loggers), default=-1)
         self._batches = 0
 
+    def state_dict(self) -> dict[str, int]:
+        return {"step": self._step, "batches": self._batches}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self._step, self._batches = state["step"], state["batches"]
+        _steps_so_far.update(dict.fromkeys(self._loggers, self._step))
+
     def log_hparams(self, hparams: Mapping[str, Any]) -> None:
         for logger in self._loggers:
             if hparams and logger not in _steps_so_far:

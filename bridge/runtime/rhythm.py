@@ -38,6 +38,12 @@ class Rhythm:
         self.steps += is_step
         self.validates_now = is_step and self._period > 0 and self.steps % self._period == 0
 
+    def state_dict(self) -> dict[str, int]:
+        return {"steps": self.steps}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        self.steps = state["steps"]
+
     def close(self) -> None:
         vars(self._trainer).update(self._given)
         internals.set_max_steps(self._trainer, self.max_steps)

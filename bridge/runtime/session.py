@@ -1,5 +1,6 @@
 """A stage's time under one Trainer: what is hooked into its components, and taken out again."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,7 @@ from bridge.runtime.batchnorm import BatchNormFitter
 from bridge.runtime.events import NativeCallback
 from bridge.runtime.fsdp.strategy import ShardStrategy
 from bridge.runtime.host import DETACHED, TrainerHost
+from bridge.runtime.loss_watch import LossWatch
 from bridge.runtime.overrides import warn_of_idle_overrides
 from bridge.runtime.replicas import Alone, Replicas
 from bridge.runtime.stage import Stage
@@ -42,6 +44,7 @@ class Session:
         self._routes: list[StepRoute] = []
         self.host = TrainerHost(module)
         self.precision = self.host.precision
+        self.losses = LossWatch(stage.title, lambda: self._trainer.current_epoch + 1)
         self._batchnorm = BatchNormFitter(self._device, stage.scaling.sync_batchnorm)
         self._unused = UnusedParameters(self._trainer, stage)
         asked = stage.scaling.distributed or splits_batches
@@ -127,6 +130,8 @@ class Session:
                 optimizer.load_state_dict(optimizer.state_dict())  # follows the parameters' device
 
     def close(self) -> None:
+        with contextlib.suppress(RuntimeError):  # the device may be what has failed
+            self.losses.look()
         self._close_routes()
         if self._aliased is not None:
             vars(self._aliased).pop("module", None)

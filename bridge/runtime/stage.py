@@ -69,6 +69,16 @@ class Stage(ABC):
         return Scaling(self.preferred_device)
 
     @property
+    def logdir(self) -> Any:
+        """Asked before `start`."""
+        return getattr(self.runner, "_logdir", None)
+
+    @property
+    def state(self) -> Any:
+        """What callbacks are given."""
+        return self.runner
+
+    @property
     def callbacks(self) -> Mapping[Any, Any]:
         return getattr(self.runner, "callbacks", None) or {}
 

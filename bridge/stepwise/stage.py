@@ -42,6 +42,7 @@ class PipelineStage(Stage):
     needs_gradients = True  # `validate` turns them off itself, if it wants to
     is_verbose = trains = prints_metrics = True
     num_epochs = 1
+    logdir = None  # its folder serves one run
 
     def __init__(
         self,

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +14,18 @@ from bridge.utils.ranks import is_main_process
 
 _PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 _tidied: set[Path] = set()
+_watcher: Callable[[str, bool], None] | None = None
+
+
+def watch_changes(watcher: Callable[[str, bool], None] | None) -> None:
+    """Have a function told of each file that is about to change, and whether it only grows."""
+    global _watcher
+    _watcher = watcher
+
+
+def before_change(path: str | os.PathLike[str], appends: bool = False) -> None:
+    if _watcher is not None:
+        _watcher(os.path.abspath(path), appends)
 
 
 @contextlib.contextmanager
@@ -50,6 +62,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
                     raise
                 stream.flush()
                 os.fsync(stream.fileno())
+            before_change(target)
             os.replace(partial, target)
 
 
@@ -102,6 +115,7 @@ def sync_folder(folder: Path) -> None:
 
 def append(path: str | os.PathLike[str], content: bytes) -> None:
     """Add to the end of a file: all of `content`, or nothing."""
+    before_change(path, appends=True)
     with reporting_write_errors(path), open(path, "ab", buffering=0) as file:
         size = file.tell()
         try:

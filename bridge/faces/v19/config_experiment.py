@@ -24,6 +24,7 @@ from bridge.faces.v19.defaults import TRAINING_CALLBACKS, add_defaults, default_
 from bridge.faces.v19.experiment import Experiment
 from bridge.faces.v19.parameter_groups import take_parameters
 from bridge.faces.v19.release import quirks
+from bridge.runtime.continuing.run import note_dated_logdir
 from bridge.utils.misc import get_short_hash
 from bridge.utils.ranks import run_stamp
 
@@ -60,6 +61,7 @@ class ConfigExperiment(Experiment):
         return split_stages(stages_config, self.STAGE_KEYWORDS)
 
     def _get_logdir(self, config: Mapping[str, Any]) -> str:
+        note_dated_logdir()
         rank = self.distributed_params.get("rank", -1)
         return f"{run_stamp()}.{get_short_hash(config)}" + (f".rank{rank:02d}" if rank > -1 else "")
 

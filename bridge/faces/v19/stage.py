@@ -72,6 +72,14 @@ class ExperimentStage(Stage):
         return scaling_from(self.preferred_device, params)
 
     @property
+    def logdir(self) -> Any:
+        return getattr(self.runner.experiment, "logdir", None)
+
+    @property
+    def state(self) -> Any:
+        return self.runner.state
+
+    @property
     def hparams(self) -> Mapping[str, Any]:
         return getattr(self.runner.experiment, "_config", None) or {}
 

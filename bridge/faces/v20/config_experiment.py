@@ -24,6 +24,7 @@ from bridge.faces.v20.loaders import get_loaders_from_params
 from bridge.faces.v20.release import quirks
 from bridge.faces.v20.transforms import FieldByField, WholeSample, build_transform
 from bridge.notices import notify
+from bridge.runtime.continuing.run import note_dated_logdir
 from bridge.utils.misc import get_short_hash
 from bridge.utils.ranks import run_stamp
 
@@ -76,6 +77,7 @@ class ConfigExperiment(IExperiment):
             self._logdir = f"{args['baselogdir']}/{self._get_logdir(self._config)}"
 
     def _get_logdir(self, config: Mapping[str, Any]) -> str:
+        note_dated_logdir()
         return f"{run_stamp()}.{get_short_hash(config)}"
 
     def _get_stages_config(self, stages_config: Mapping[str, Any]) -> OrderedDict[str, Any]:

@@ -53,6 +53,14 @@ class ExperimentStage(Stage):
         return bool(self.runner.state.is_train_loader)
 
     @property
+    def logdir(self) -> Any:
+        return getattr(self.runner.experiment, "logdir", None)
+
+    @property
+    def state(self) -> Any:
+        return self.runner.state
+
+    @property
     def hparams(self) -> Mapping[str, Any]:
         return getattr(self.runner.experiment, "_config", None) or {}
 

@@ -14,6 +14,7 @@ from torch.utils.tensorboard import SummaryWriter
 from bridge.errors import UsageError
 from bridge.faces.v19.callback import CallbackOrder, LoggerCallback
 from bridge.faces.v19.release import quirks
+from bridge.runtime import signals
 from bridge.runtime.boards import close_boards, open_board, write_scalars
 from bridge.runtime.console import ConsoleLine, OwnsNoBar, say
 from bridge.runtime.log_files import LogFileHandler
@@ -133,7 +134,7 @@ class VerboseLogger(OwnsNoBar, LoggerCallback):
         state._host.show({name: value for name, value in values.items() if self._need_show(name)})
 
     def on_exception(self, state: RunnerState) -> None:
-        if isinstance(state.exception, KeyboardInterrupt):
+        if isinstance(state.exception, KeyboardInterrupt) and not signals.received():
             say("Interrupted")
             state.need_reraise_exception = False
 

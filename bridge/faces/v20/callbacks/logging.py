@@ -13,6 +13,7 @@ from bridge.faces.v20.callback import Callback, CallbackNode, release_order
 from bridge.faces.v20.release import quirks
 from bridge.faces.v20.state import metrics_of
 from bridge.notices import notify
+from bridge.runtime import signals
 from bridge.runtime.boards import close_boards, open_board, write_scalars
 from bridge.runtime.console import ConsoleLine, OwnsNoBar, say
 from bridge.runtime.log_files import LogFileHandler
@@ -127,7 +128,7 @@ class VerboseLogger(OwnsNoBar, ILoggerCallback):
         runner._host.show({name: value for name, value in metrics if self._need_show(name)})
 
     def on_exception(self, runner: Any) -> None:
-        if isinstance(runner.exception, KeyboardInterrupt):
+        if isinstance(runner.exception, KeyboardInterrupt) and not signals.received():
             say("Interrupted")
             runner.need_exception_reraise = False
 

@@ -22,6 +22,7 @@ from bridge.faces.v21.release import quirks
 from bridge.faces.v21.runners.defaults import add_default_callbacks, with_default_loggers
 from bridge.faces.v21.runners.supervised import ISelfSupervisedRunner, ISupervisedRunner
 from bridge.notices import notify
+from bridge.runtime.continuing.run import note_dated_logdir
 from bridge.utils.misc import get_short_hash, get_utcnow_time
 from bridge.utils.ranks import run_stamp
 
@@ -73,6 +74,7 @@ class ConfigRunner(IRunner):
         return self._read_section("args").get("name") or stamp
 
     def _get_logdir(self, config: Any) -> str:
+        note_dated_logdir()
         return f"{run_stamp()}.{get_short_hash(self._read_section())}"
 
     def _get_run_logdir(self) -> str | None:

@@ -1,0 +1,77 @@
+"""What has happened to a run's files since its last state, so that it can be undone."""
+
+import contextlib
+import json
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from bridge.utils.files import reporting_write_errors
+
+
+def second_name(file: Path, name: Path) -> None:
+    """Keep a file's content when it is replaced or removed, if possible without a copy."""
+    partial = name.with_suffix(".partial")
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    partial.unlink(missing_ok=True)
+    try:
+        os.link(file, partial)
+    except OSError:
+        shutil.copyfile(file, partial)
+    os.replace(partial, name)
+    partial.unlink(missing_ok=True)  # a rename onto another name of the same file does nothing
+
+
+class Journal:
+    """A line for each file, written before it first changes: its size, and where it is kept."""
+
+    def __init__(self, folder: Path, logdir: Path) -> None:
+        self.folder, self._logdir = folder, logdir
+        self._file = folder / "journal.jsonl"
+        self._entries: dict[str, dict[str, Any]] = {}
+        with contextlib.suppress(FileNotFoundError):
+            for line in self._file.read_bytes().splitlines():
+                with contextlib.suppress(ValueError):  # torn, so its change was never made
+                    entry = json.loads(line)
+                    self._entries[entry["path"]] = entry
+
+    def note(self, path: str, appends: bool) -> None:
+        name = os.path.relpath(path, self._logdir)
+        entry = self._entries.get(name)
+        if entry is not None and (appends or entry["kept"] or entry["size"] is None):
+            return
+        with reporting_write_errors(path):
+            size = os.path.getsize(path) if os.path.isfile(path) else None
+            entry = {"path": name, "size": size, "kept": None, **(entry or {})}
+            self.folder.mkdir(parents=True, exist_ok=True)
+            if size is not None and not appends:
+                entry["kept"] = os.urandom(8).hex()
+                second_name(Path(path), self.folder / entry["kept"])
+            with self._file.open("a", encoding="ascii") as lines:
+                lines.write(f"\n{json.dumps(entry)}")
+        self._entries[name] = entry
+
+    def undo(self, is_the_runs: Callable[[str], bool]) -> None:
+        """Can be repeated from the start if it is interrupted."""
+        for name, entry in self._entries.items():
+            path = Path(os.path.normpath(self._logdir / name))
+            if is_the_runs(str(path)):
+                with reporting_write_errors(path):
+                    self._put_back(path, entry["size"], entry["kept"])
+        self._entries.clear()
+        self.discard()
+
+    def _put_back(self, path: Path, size: int | None, kept: str | None) -> None:
+        if size is None:
+            return path.unlink(missing_ok=True)
+        if kept and (source := self.folder / Path(kept).name).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(source, path)
+        if path.exists() and path.stat().st_size > size:
+            os.truncate(path, size)
+
+    def discard(self) -> None:
+        self._file.unlink(missing_ok=True)
+        shutil.rmtree(self.folder, ignore_errors=True)

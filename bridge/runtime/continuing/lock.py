@@ -1,0 +1,60 @@
+"""One run at a time in a log folder."""
+
+import contextlib
+import errno
+import os
+import socket
+import sys
+from pathlib import Path
+
+from bridge.errors import StorageError
+
+
+class FolderLock:
+    """Held by the process, not by its children, and released by the system however it ends."""
+
+    def __init__(self, file: Path, logdir: object) -> None:
+        self._descriptor: int | None = None
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            self._descriptor = os.open(file, os.O_RDWR | os.O_CREAT, 0o666)
+        except OSError:
+            return  # a run that only reads needs none, and the first write will say what is wrong
+        try:
+            _take(self._descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EAGAIN):
+                return  # the file system has no locks
+            self.release()
+            raise StorageError(
+                f"another run is writing to this folder{_holder(file)}",
+                where=logdir,
+                fix="wait until it ends, or choose another logdir",
+            ) from None
+        with contextlib.suppress(OSError):
+            os.ftruncate(self._descriptor, 0)
+            os.write(self._descriptor, f"process {os.getpid()} on {socket.gethostname()}".encode())
+
+    def release(self) -> None:
+        if self._descriptor is not None:
+            with contextlib.suppress(OSError):
+                os.close(self._descriptor)
+            self._descriptor = None
+
+
+def _take(descriptor: int) -> None:
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _holder(file: Path) -> str:
+    with contextlib.suppress(OSError):
+        if text := file.read_text(errors="replace"):
+            return f" ({text})"
+    return ""

@@ -1,0 +1,293 @@
+"""Values as what `torch.load(weights_only=True)` reads, and back.
+
+Numbers and text stand for themselves. Anything else is a tuple of a tag and its parts. An object
+that the stage began with is named by its path; one made since is an entry in a table.
+"""
+
+import enum
+import functools
+import random
+import sys
+from collections import defaultdict, deque
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.utils.data import Dataset
+
+from bridge.runtime.continuing import kinds
+from bridge.runtime.continuing.survey import Survey, attributes_of
+
+_BYTES_OF_DATA = 2**24
+_BYTES_PER_ITEM = 16
+
+
+class CannotKeepError(Exception):
+    def __init__(self, kind: type | None = None) -> None:
+        self.kind = kind
+
+
+def _find(module: str, name: str) -> Any:
+    """Among what is imported already, so that a state file starts no code."""
+    try:
+        found = functools.reduce(getattr, name.split("."), sys.modules[module])
+    except (KeyError, AttributeError):
+        raise CannotKeepError from None
+    if not kinds.can_be_named(found):
+        raise CannotKeepError
+    return found
+
+
+def _name_of(thing: Any) -> tuple[str, str]:
+    name = str(getattr(thing, "__module__", "")), str(getattr(thing, "__qualname__", ""))
+    if _find(*name) is not thing:
+        raise CannotKeepError(type(thing))
+    return name
+
+
+def generator_state(generator: Any) -> Any:
+    if isinstance(generator, random.Random):
+        return None if isinstance(generator, random.SystemRandom) else generator.getstate()
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    return generator.get_state()
+
+
+def set_generator_state(generator: Any, state: Any) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    elif state is not None:
+        (generator.setstate if isinstance(generator, random.Random) else generator.set_state)(state)
+
+
+class Encoder:
+    """`shared` are tensors that are equal on all ranks, and stored once beside the records."""
+
+    def __init__(self, survey: Survey, shared: Sequence[torch.Tensor]) -> None:
+        self.made: list[Any] = []
+        self._known = survey.by_id
+        self._shared = {id(it): index for index, it in enumerate(shared)}
+        self._numbers: dict[int, tuple[int, Any]] = {}
+        self._copies = False
+        self._room: float = np.inf
+
+    def encode(self, value: Any, is_data: bool = False, copies: bool = False) -> Any:
+        """All of it or nothing. `copies` takes the content of containers that are known, too."""
+        made, self._copies = len(self.made), copies
+        self._room = _BYTES_OF_DATA if is_data else np.inf
+        try:
+            return self._value(value)
+        except (CannotKeepError, RecursionError) as error:
+            del self.made[made:]
+            while len(self._numbers) > made:
+                self._numbers.popitem()
+            raise CannotKeepError(getattr(error, "kind", None)) from None
+
+    def content(self, tensor: torch.Tensor) -> Any:
+        if (index := self._shared.get(id(tensor))) is not None:
+            return index
+        data = (
+            tensor.detach().as_subclass(torch.Tensor) if not tensor.is_sparse else tensor.detach()
+        )
+        is_part = data.layout == torch.strided and data.untyped_storage().nbytes() > data.nbytes
+        return data.to("cpu", copy=is_part)
+
+    def _spend(self, size: int) -> None:
+        self._room -= size
+        if self._room < 0:
+            raise CannotKeepError
+
+    def _values(self, values: Any) -> list[Any]:
+        self._spend(len(values) * _BYTES_PER_ITEM)
+        return [it if type(it) in kinds.PLAIN else self._value(it) for it in list(values)]
+
+    def _value(self, value: Any) -> Any:
+        kind = type(value)
+        if kind in kinds.PLAIN:
+            return value
+        if kind in (tuple, frozenset, torch.Size):
+            return kind.__name__, self._values(value)
+        known = self._known.get(id(value))
+        if known is not None and not (
+            self._copies and isinstance(value, dict | list | set | deque)
+        ):
+            return "known", known.path, kind.__name__
+        if (constant := self._constant(value)) is not None:
+            return constant
+        if id(value) not in self._numbers:
+            number = len(self.made)
+            self._numbers[id(value)] = number, value  # held, so that its id stays its own
+            self.made.append(None)
+            self.made[number] = self._new(value)
+        return "made", self._numbers[id(value)][0]
+
+    def _constant(self, value: Any) -> Any:
+        if isinstance(value, np.generic) and type(item := value.item()) in kinds.PLAIN:
+            return "scalar", value.dtype.str, item
+        if isinstance(value, Path | torch.device):
+            return "path" if isinstance(value, Path) else "device", str(value)
+        if isinstance(value, torch.dtype):
+            return "dtype", value
+        if isinstance(value, range):
+            return "range", value.start, value.stop, value.step
+        if isinstance(value, enum.Enum):
+            return "member", _name_of(type(value)), value.name
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            return "record", _name_of(type(value)), self._values(value)
+        if isinstance(value, MethodType):
+            return "method", self._value(value.__self__), value.__name__
+        if isinstance(value, type | FunctionType | BuiltinFunctionType):
+            return "named", _name_of(value)
+        return None
+
+    def _new(self, value: Any) -> Any:
+        kind: Any = type(value)
+        if kind in (torch.Tensor, nn.Parameter):
+            self._spend(value.numel() * value.element_size())
+            gradient = self._value(value.grad) if value.is_leaf else None
+            trains = value.is_leaf and value.requires_grad
+            return kind.__name__, self.content(value), value.device.type, trains, gradient
+        if kind is np.ndarray:
+            return self._array(value)
+        if kinds.COLLECTIONS.get(kind.__name__) is kind:
+            return kind.__name__, self._values(value), getattr(value, "maxlen", None)
+        if kinds.MAPPINGS.get(kind.__name__) is kind:
+            factory = self._value(getattr(value, "default_factory", None))
+            return kind.__name__, self._values(value), self._values(value.values()), factory
+        if kind in kinds.GENERATORS:
+            return "generator", kind.__name__, self._value(generator_state(value))
+        return self._object(value)
+
+    def _array(self, array: np.ndarray[Any, Any]) -> Any:
+        self._spend(array.nbytes)
+        if array.dtype.kind in "OUS":
+            return "items", self._values(array.ravel().tolist()), array.dtype.str, array.shape
+        if array.dtype.kind not in "biufc":
+            raise CannotKeepError(np.ndarray)
+        raw = torch.from_numpy(np.array(array, order="C").reshape(-1).view(np.uint8))
+        return "array", raw, array.dtype.str, array.shape
+
+    def _object(self, value: Any) -> Any:
+        kind = type(value)
+        has_slots = any(vars(it).get("__slots__") for it in kind.__mro__)
+        is_container = isinstance(value, dict | list | set | tuple | torch.Tensor)
+        if not (kinds.is_open(kind) and kind.__dictoffset__) or has_slots or is_container:
+            raise CannotKeepError(kind)
+        if isinstance(value, Dataset):
+            self._room = min(self._room, _BYTES_OF_DATA)
+        attributes = attributes_of(value)
+        return "object", _name_of(kind), list(attributes), self._values(attributes.values())
+
+
+class Decoder:
+    """`relocate` mends the paths of a run whose folder has been moved."""
+
+    def __init__(
+        self,
+        survey: Survey,
+        made: Sequence[Any],
+        shared: Sequence[torch.Tensor],
+        device: torch.device,
+        relocate: Callable[[str], str],
+    ) -> None:
+        self._known, self._made, self._shared = survey.by_path, made, shared
+        self._device, self._relocate = device, relocate
+        self._built: dict[int, Any] = {}
+
+    def content(self, stored: Any) -> torch.Tensor:
+        return self._shared[stored] if isinstance(stored, int) else stored
+
+    def decode(self, stored: Any) -> Any:
+        if not isinstance(stored, tuple):
+            return self._relocate(stored) if isinstance(stored, str) else stored
+        tag, first, *rest = stored
+        if tag == "known":
+            if first not in self._known or type(self._known[first].value).__name__ != rest[0]:
+                raise CannotKeepError
+            return self._known[first].value
+        if tag == "made":
+            if first not in self._built:
+                try:
+                    self._build(first, *self._made[first])
+                except CannotKeepError:
+                    self._built.pop(first, None)
+                    raise
+            return self._built[first]
+        return self._constant(tag, first, rest)
+
+    def _all(self, stored: Sequence[Any]) -> list[Any]:
+        return [self.decode(it) for it in stored]
+
+    def _constant(self, tag: str, first: Any, rest: list[Any]) -> Any:
+        readers: Mapping[str, Callable[[], Any]] = {
+            "tuple": lambda: tuple(self._all(first)),
+            "frozenset": lambda: frozenset(self._all(first)),
+            "Size": lambda: torch.Size(first),
+            "scalar": lambda: np.dtype(first).type(rest[0]),
+            "path": lambda: Path(self._relocate(first)),
+            "device": lambda: self._place(torch.device(first).type),
+            "dtype": lambda: first,
+            "range": lambda: range(first, *rest),
+            "member": lambda: _find(*first)[rest[0]],
+            "record": lambda: tuple.__new__(_find(*first), self._all(rest[0])),
+            "method": lambda: getattr(self.decode(first), rest[0]),
+            "named": lambda: _find(*first),
+        }
+        return readers[tag]()
+
+    def _place(self, device_type: str) -> torch.device:
+        return torch.device("cpu") if device_type == "cpu" else self._device
+
+    def _build(self, number: int, tag: str, first: Any, *rest: Any) -> None:
+        """A container is entered before it is filled, since its items may lead back to it."""
+        built: Any
+        if tag in kinds.COLLECTIONS:
+            self._built[number] = built = deque(maxlen=rest[0]) if tag == "deque" else None
+            if built is None:
+                self._built[number] = built = kinds.COLLECTIONS[tag]()
+            (built.update if tag == "set" else built.extend)(self._all(first))
+        elif tag in kinds.MAPPINGS:
+            self._built[number] = built = kinds.MAPPINGS[tag]()
+            if isinstance(built, defaultdict):
+                built.default_factory = self.decode(rest[1])
+            for key, item in zip(self._all(first), self._all(rest[0]), strict=True):
+                built[key] = item
+        elif tag == "object":
+            if not kinds.is_open(kind := _find(*first)):
+                raise CannotKeepError
+            self._built[number] = built = kind.__new__(kind)
+            vars(built).update(zip(rest[0], self._all(rest[1]), strict=True))
+        else:
+            self._built[number] = self._leaf(tag, first, *rest)
+
+    def _leaf(self, tag: str, first: Any, *rest: Any) -> Any:
+        if tag == "array":
+            return first.numpy().view(rest[0]).reshape(rest[1]).copy()
+        if tag == "items":
+            array = np.empty(len(first), dtype=rest[0])
+            for index, item in enumerate(self._all(first)):
+                array[index] = item
+            return array.reshape(rest[1])
+        if tag == "generator":
+            return _new_generator(first, self.decode(rest[0]))
+        device_type, trains, gradient = rest
+        tensor = self.content(first).to(self._place(device_type))
+        tensor = nn.Parameter(tensor, trains) if tag == "Parameter" else tensor.detach()
+        tensor.requires_grad_(trains).grad = self.decode(gradient)
+        return tensor
+
+
+def _new_generator(name: str, state: Any) -> Any:
+    generator: Any
+    if isinstance(state, torch.Tensor):
+        generator = torch.Generator()
+    elif name == "Generator":
+        generator = np.random.Generator(getattr(np.random, state["bit_generator"])())
+    else:
+        generator = random.Random() if name == "Random" else np.random.RandomState()
+    set_generator_state(generator, state)
+    return generator

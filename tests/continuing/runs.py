@@ -1,0 +1,107 @@
+"""Projects that can be stopped at any point, and all that a run leaves behind."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import torch
+from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
+
+from tests.migration import projects
+
+RELEASES = ["19.11.1", "20.12", "21.12", "22.04"]
+
+STOPPER = '''
+"""STOP=kind:N:SIGNAL sends a signal at the Nth sample read, or before the Nth file operation."""
+
+import os
+import signal
+import sys
+import threading
+
+KIND, DUE, SIGNAL = os.environ.get("STOP", "::").split(":")
+counts = {"sample": 0, "file": 0}
+
+
+def stop():
+    os.kill(os.getpid(), signal.Signals[SIGNAL])
+
+
+def count(kind):
+    counts[kind] += 1
+    if kind == KIND and counts[kind] == int(DUE):
+        stop()
+    if KIND == "ms" and counts == {"sample": 0, "file": 1}:
+        timer = threading.Timer(int(DUE) / 1000, stop)
+        timer.daemon = True
+        timer.start()
+
+
+def on_event(event, arguments):
+    touches = event in ("open", "os.rename", "os.remove", "os.link", "os.truncate", "os.rmdir")
+    if touches and "logs/" in str(arguments[0]) and "/configs/" not in str(arguments[0]):
+        count("file")
+
+
+sys.addaudithook(on_event)
+'''
+
+
+def write(release, change=None):
+    """The project of the migration tests: stages, accumulation, schedulers and an early stop."""
+    words = projects.write(release, change)
+    Path("src/stopper.py").write_text(STOPPER)
+    parts = Path("src/parts.py")
+    text = parts.read_text().replace("import nn\n", "import nn\n\nfrom . import stopper\n")
+    parts.write_text(
+        text.replace("        jitter = ", '        stopper.count("sample")\n        jitter = ')
+    )
+    return words
+
+
+def bridge(python, *words, stop=None, folder=None):
+    env = os.environ | ({"STOP": stop} if stop else {})
+    return python.run([sys.executable, "-m", "bridge", *words], folder or Path.cwd(), env)
+
+
+def outcome(logdir):
+    """Checkpoints, tables and curves by name, without what a clock has measured."""
+    found = {}
+    for path in sorted(Path(logdir).rglob("*")):
+        name = path.relative_to(logdir)
+        if path.is_dir() or name.parts[0] in ("continue", "configs") or "code" in name.parts[0]:
+            continue
+        if path.suffix == ".pth":
+            found[str(name)] = _comparable(torch.load(path, weights_only=True))
+        elif path.name.startswith("events."):
+            found.setdefault(str(name.parent), []).extend(_points(path))
+        elif path.suffix == ".json":
+            found[str(name)] = _comparable(json.loads(path.read_text()))
+        elif path.suffix == ".txt":
+            lines = (it for it in path.read_text().splitlines() if not it.startswith("["))
+            found[str(name)] = [[it for it in line.split() if "_timer" not in it] for line in lines]
+        elif not path.name.endswith(".partial"):
+            found[str(name)] = path.read_text()
+    return found
+
+
+def _points(path):
+    events = EventFileLoader(str(path)).Load()
+    points = (
+        (it.tag, event.step, str(it.tensor)) for event in events for it in event.summary.value
+    )
+    return [it for it in points if "_timer" not in it[0]]
+
+
+def _comparable(value):
+    if isinstance(value, torch.Tensor):
+        return str(value.dtype), repr(value.tolist())
+    if isinstance(value, dict):
+        return {key: _comparable(it) for key, it in value.items() if "_timer" not in str(key)}
+    return [_comparable(it) for it in value] if isinstance(value, list | tuple) else repr(value)
+
+
+def assert_same(got, expected):
+    assert sorted(got) == sorted(expected)
+    assert [name for name in expected if got[name] != expected[name]] == []
