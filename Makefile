@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format parity record docs
+.PHONY: demo test lint format parity record docs stress
 
 demo: $(VENV)/.runs
 	$(BIN)/python -m bridge fit configs/digits/config.yml
@@ -21,6 +21,9 @@ format: $(VENV)/.tests
 
 docs: $(VENV)/.tests
 	$(BIN)/python -m tests.compat.support
+
+stress: $(VENV)/.tests
+	KILL_POINTS=64 $(BIN)/python -m pytest -n 2 tests/continuing/test_kills.py
 
 # CASE is a case, or any folder above cases.
 CASE ?= tests/parity/cases

@@ -1,6 +1,7 @@
 import contextlib
 import functools
 import os
+from pathlib import Path
 
 import pytest
 
@@ -19,16 +20,16 @@ def inside(folder):
 
 @pytest.fixture(scope="session")
 def undisturbed(python, tmp_path_factory):
-    """What the project of a release leaves when nothing stops it."""
+    """The log folder of a release's project, when nothing has stopped it."""
 
     @functools.cache
-    def outcome(release):
+    def logdir(release):
         with inside(tmp_path_factory.mktemp("undisturbed")):
             done = runs.bridge(python, "fit", *runs.write(release))
             assert done.returncode == 0, done.stderr
-            return runs.outcome("logs")
+            return Path("logs").absolute()
 
-    return outcome
+    return logdir
 
 
 @pytest.fixture

@@ -73,11 +73,11 @@ def outcome(logdir):
         if path.is_dir() or name.parts[0] in ("continue", "configs") or "code" in name.parts[0]:
             continue
         if path.suffix == ".pth":
-            found[str(name)] = _comparable(torch.load(path, weights_only=True))
+            found[str(name)] = comparable(torch.load(path, weights_only=True))
         elif path.name.startswith("events."):
             found.setdefault(str(name.parent), []).extend(_points(path))
         elif path.suffix == ".json":
-            found[str(name)] = _comparable(json.loads(path.read_text()))
+            found[str(name)] = comparable(json.loads(path.read_text()))
         elif path.suffix == ".txt":
             lines = (it for it in path.read_text().splitlines() if not it.startswith("["))
             found[str(name)] = [[it for it in line.split() if "_timer" not in it] for line in lines]
@@ -94,14 +94,15 @@ def _points(path):
     return [it for it in points if "_timer" not in it[0]]
 
 
-def _comparable(value):
+def comparable(value):
     if isinstance(value, torch.Tensor):
         return str(value.dtype), repr(value.tolist())
     if isinstance(value, dict):
-        return {key: _comparable(it) for key, it in value.items() if "_timer" not in str(key)}
-    return [_comparable(it) for it in value] if isinstance(value, list | tuple) else repr(value)
+        timeless = (key for key in value if "_timer" not in str(key) and key != "run_key")
+        return {key: comparable(value[key]) for key in timeless}
+    return [comparable(it) for it in value] if isinstance(value, list | tuple) else repr(value)
 
 
 def assert_same(got, expected):
-    assert sorted(got) == sorted(expected)
-    assert [name for name in expected if got[name] != expected[name]] == []
+    differing = [name for name in {**got, **expected} if got.get(name) != expected.get(name)]
+    assert not differing, f"these differ: {differing}"

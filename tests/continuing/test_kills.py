@@ -36,7 +36,7 @@ def test_a_killed_run_goes_on_to_the_undisturbed_result(seed, bridge, undisturbe
 
     assert done.returncode == 0, done.stderr
     assert "could not be restored" not in done.stderr
-    runs.assert_same(runs.outcome("logs"), undisturbed(release))
+    runs.assert_same(runs.outcome("logs"), runs.outcome(undisturbed(release)))
 
 
 def assert_all_are_whole():

@@ -1,0 +1,191 @@
+"""`fit --continue`: the folder, the lock, changed configs and the stored format."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.continuing import runs
+
+every_release = pytest.mark.parametrize("release", runs.RELEASES)
+SAMPLES = Path(__file__).with_name("samples")
+IN_THE_SECOND_EPOCH = "sample:90:SIGKILL"
+
+
+def files_in(folder):
+    return {it: it.read_bytes() for it in Path(folder).rglob("*") if it.is_file()}
+
+
+@every_release
+def test_a_folder_of_format_1_goes_on(release, bridge, undisturbed):
+    """The samples were killed in their last stage. Any renamed attribute would show here."""
+    words = runs.write(release)
+    shutil.copytree(SAMPLES / release, "logs")
+    done = bridge("fit", *words, "--continue")
+    assert done.returncode == 0 and "continues after epoch" in done.stdout, done.stderr
+    assert "could not be restored" not in done.stderr and "has changed" not in done.stderr
+    got, expected = (runs.outcome(it) for it in ("logs", undisturbed(release)))
+    assert sorted(got) == sorted(expected)
+    for path in Path("logs").rglob("*.pth"):  # another machine has written the sample
+        files = [torch.load(it) for it in (path, undisturbed(release).parent / path)]
+        torch.testing.assert_close(*(it.get("model_state_dict", it) for it in files))
+
+
+def test_the_state_is_a_lightning_checkpoint_outside_checkpoints(bridge):
+    assert bridge("fit", *runs.write("22.04"), "--continue").returncode == 0
+    (path,) = Path("logs").rglob("*.ckpt")
+    state = torch.load(path, weights_only=True)
+    assert path.parts[:2] == ("logs", "continue")
+    assert (state["bridge"]["format_version"], state["epoch"], state["global_step"]) == (1, 2, 18)
+    assert "pytorch-lightning_version" in state and len(state["optimizer_states"]) == 1
+    last = torch.load("logs/checkpoints/model.last.pth")
+    torch.testing.assert_close(state["state_dict"], {f"model.{k}": it for k, it in last.items()})
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda path: torch.save({"bridge": {"format_version": 2}}, path), "upgrade bridge"),
+        (lambda path: torch.save([1], path), "is not the state of a run"),
+        (lambda path: os.truncate(path, 500), "cut short"),
+    ],
+)
+def test_a_state_that_cannot_be_read_is_an_error(damage, message, bridge):
+    words = runs.write("22.04")
+    bridge("fit", *words, stop=IN_THE_SECOND_EPOCH)
+    damage("logs/continue/stage-0001.ckpt")
+    before = files_in("logs/checkpoints")
+    done = bridge("fit", *words, "--continue")
+    assert done.returncode == 1 and "stage-0001.ckpt" in done.stderr and message in done.stderr
+    assert files_in("logs/checkpoints") == before
+
+
+@every_release
+def test_a_finished_run_is_not_trained_again(release, bridge, undisturbed):
+    words = runs.write(release)
+    shutil.copytree(undisturbed(release), "logs")
+    done = bridge("fit", *words, "--continue", stop="sample:1:SIGKILL")
+    assert done.returncode == 0 and "has finished" in done.stdout, done.stderr
+    runs.assert_same(runs.outcome("logs"), runs.outcome(undisturbed(release)))
+
+
+def test_without_the_flag_a_run_starts_afresh(bridge, undisturbed):
+    words = runs.write("22.04")
+    shutil.copytree(undisturbed("22.04"), "logs")
+    assert "holds an earlier run" in bridge("fit", *words, stop="sample:9:SIGKILL").stderr
+    assert "Epoch (1/6)" in bridge("fit", *words, "--continue").stdout
+
+
+def test_a_changed_config_is_reported_and_applies(bridge):
+    words = runs.write("20.12")
+    bridge("fit", *words, stop=IN_THE_SECOND_EPOCH)
+    config = Path("config.yml")
+    config.write_text(config.read_text().replace("patience: 2", "patience: 4"))
+    done = bridge("fit", *words, "--continue", "--stages/third/state_params/num_epochs=1:int")
+    assert "stages/first/callbacks_params/stop/patience: 2 -> 4" in done.stderr
+    assert "--stages/third/state_params/num_epochs: not set -> '1:int'" in done.stderr
+    assert "5/6 * Epoch 5" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("hidden: 6", "hidden: 7", "`body.0.weight` was [6, 4], and is now [7, 4]"),
+        ("  first:", "  warm_up:", "went on with the stage `first`, not `warm_up`"),
+    ],
+)
+def test_a_change_that_the_state_does_not_fit_is_refused(old, new, message, bridge, undisturbed):
+    words, config = runs.write("20.12"), Path("config.yml")
+    bridge("fit", *words, stop=IN_THE_SECOND_EPOCH)
+    config.write_text(config.read_text().replace(old, new))
+    done = bridge("fit", *words, "--continue")
+    assert done.returncode == 2 and message in done.stderr
+
+    config.write_text(config.read_text().replace(new, old))
+    assert "continues after epoch 1" in bridge("fit", *words, "--continue").stdout
+    runs.assert_same(runs.outcome("logs"), runs.outcome(undisturbed("20.12")))
+
+
+def test_a_later_stage_may_have_another_shape(bridge):
+    """It starts from the best weights of the stage before, and then replaces that file."""
+    words = runs.write("19.11.1", lambda it: it["stages"].pop("third"))
+    source = Path("src/__init__.py")
+    widening = 'model.head = nn.Linear(6, 5) if stage == "second" else model.head'
+    text = source.read_text().replace('model.head.bias.requires_grad_(stage != "second")', widening)
+    source.write_text(f"from torch import nn\n{text}")
+    assert bridge("fit", *words, "--logdir", "whole").returncode == 0
+    bridge("fit", *words, stop="sample:250:SIGKILL")
+    assert torch.load("logs/checkpoints/best.pth")["stage"] == "second"
+    done = bridge("fit", *words, "--continue")
+    assert done.returncode == 0, done.stderr
+    last = (
+        torch.load(f"{it}/checkpoints/last.pth")["model_state_dict"] for it in ("logs", "whole")
+    )
+    torch.testing.assert_close(*last, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("release", ["20.12", "21.12"])
+def test_a_copy_of_a_run_leaves_the_original_alone(release, bridge):
+    def moves_with_the_logdir(config):
+        for stage in config["stages"].values() if release == "21.12" else ():
+            saver = stage["callbacks"]["saver"]
+            saver |= {"logdir": None, "use_runner_logdir": True, "use_logdir_postfix": True}
+
+    words = runs.write(release, moves_with_the_logdir)
+    bridge("fit", *words, stop=IN_THE_SECOND_EPOCH)
+    shutil.copytree("logs", "the copy")
+    before = files_in("logs")
+    done = bridge("fit", *words, "--continue", "--logdir", "the copy")
+    assert "continues after epoch 1" in done.stdout and done.returncode == 0, done.stderr
+    assert files_in("logs") == before
+
+
+@pytest.mark.parametrize("release", runs.RELEASES[:3])
+def test_a_dated_folder_is_refused(release, bridge):
+    words = [*runs.write(release, lambda it: it["args"].pop("logdir")), "--baselogdir", "base"]
+    done = bridge("fit", *words, "--continue")
+    assert done.returncode == 2 and "baselogdir" in done.stderr and not Path("base").exists()
+
+
+def test_a_run_in_a_dated_folder_says_its_name(bridge):
+    words = [*runs.write("20.12", lambda it: it["args"].pop("logdir")), "--baselogdir", "base"]
+    stderr = bridge("fit", *words, stop="sample:90:SIGTERM").stderr
+    (logdir,) = Path("base").iterdir()
+    assert f"--continue --logdir {logdir}" in stderr
+    done = bridge("fit", *words, "--continue", "--logdir", str(logdir))
+    assert "continues after epoch 1" in done.stdout
+
+
+def test_a_config_without_a_logdir_is_refused(bridge):
+    done = bridge("fit", *runs.write("22.04", lambda it: it["run"][0].pop("logdir")), "--continue")
+    assert done.returncode == 2 and "needs a log folder" in done.stderr
+
+
+def test_two_runs_cannot_share_a_folder_and_a_killed_one_leaves_no_lock(bridge):
+    words = runs.write("20.12")
+    argv = [sys.executable, "-m", "bridge", "fit", *words]
+    first = subprocess.Popen(argv, env=os.environ | {"STOP": "sample:90:SIGSTOP"})
+    try:
+        assert os.WIFSTOPPED(os.waitpid(first.pid, os.WUNTRACED)[1])
+        before = files_in("logs")
+        for flags in ([], ["--continue"]):
+            second = bridge("fit", *words, *flags)
+            assert second.returncode == 1
+            assert f"another run is writing to this folder (process {first.pid}" in second.stderr
+        assert files_in("logs") == before
+    finally:
+        first.kill()
+        first.wait()
+    assert bridge("fit", *words, "--continue").returncode == 0
+
+
+def test_fit_continues_from_python(folder, python):
+    runs.write("22.04")
+    call = "bridge.fit('config.yml', catalyst='22.04', continue_=True)"
+    Path("twice.py").write_text(f"import bridge\n{call}\nprint('epochs:', {call}.epoch_step)")
+    done = python.run([sys.executable, "twice.py"], folder)
+    assert done.stdout.count("train (1/6)") == 1 and "epochs: 3" in done.stdout, done.stderr
