@@ -35,7 +35,7 @@ def main(words: list[str]) -> int:
         )
     if own.traces and Path(own.traces).is_file():
         parser.error(f"--traces names the file `{own.traces}`, not a folder")
-    flags = parser.parse_known_intermixed_args(fit._split(for_fit, parser)[0])[0]
+    flags = parser.parse_known_intermixed_args(fit.split_words(for_fit, parser)[0])[0]
     with trusting_checkpoints(flags.trust_checkpoints):  # the migrated side takes no such flag
         return _verify(legacy, migrated, own.full, own.traces)
 

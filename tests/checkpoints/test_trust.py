@@ -45,13 +45,24 @@ def test_run_trusts_the_scripts_own_loads_too(command):
     assert done.stdout == "1/3 1/3\n", done.stderr
 
 
-def test_migrate_and_verify_take_the_flag(command):
+def test_migrate_takes_the_flag(command):
     words = [*write_project(), "--catalyst", "19.11.1"]
     migrate = ["migrate", *words, "--checkpoint", "odd.pth", "--out", "new"]
     assert "--trust-checkpoints" in command(*migrate).stderr
     done = command(*migrate, "--trust-checkpoints")
     assert done.returncode == 0 and list(Path("new").rglob("*.ckpt")), done.stderr
-    assert "--trust-checkpoints" in command("verify", "--help").stdout
+
+
+def test_verify_trusts_on_both_sides(command, tmp_path_factory):
+    words = [*write_project(), "--catalyst", "19.11.1", "--resume", Path("odd.pth").resolve()]
+    new, traces = (tmp_path_factory.mktemp(it) for it in ("new", "traces"))
+    done = command("migrate", *words, "--out", new, "--trust-checkpoints")
+    assert done.returncode == 0, done.stderr
+    verify = ["verify", *words, "--against", new, "--traces", traces]
+    refused = command(*verify)
+    assert refused.returncode != 0 and "fractions.Fraction" in refused.stderr
+    done = command(*verify, "--trust-checkpoints")
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_trust_from_python_ends_with_the_call(monkeypatch):
