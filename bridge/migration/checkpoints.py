@@ -46,6 +46,7 @@ def _file(weights: Mapping[str, Any]) -> dict[str, Any]:
         "global_step": 0,
         "optimizer_states": [],
         "lr_schedulers": [],
+        "callbacks": {},  # without the key, Lightning calls no callback's `on_load_checkpoint`
     }
 
 
