@@ -46,6 +46,7 @@ def _file(weights: Mapping[str, Any]) -> dict[str, Any]:
         "global_step": 0,
         "optimizer_states": [],
         "lr_schedulers": [],
+        "callbacks": {},  # without it, no callback hears of the loading
     }
 
 
@@ -53,7 +54,7 @@ def _any_weights(old: Any) -> dict[str, Any]:
     """Of one model or several, which a hosted module holds as `model`."""
     if packing.is_bare_state_dict(old):
         old = {"model_state_dict": old}
-    weights = {}
+    weights: dict[str, Any] = {}
     for key, state in old.items():
         if str(key).startswith("model_") and key.endswith("_state_dict"):
             member = key.removeprefix("model_").removesuffix("state_dict").rstrip("_")

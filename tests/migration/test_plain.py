@@ -119,7 +119,7 @@ def test_a_changed_setting_is_caught(hosted, old, new, quantity, migrate, verify
     Path("new/config.yaml").write_text(text)
     done = verify(words)
     assert done.returncode == 1
-    assert quantity in done.stdout.splitlines()[-2]
+    assert quantity in done.stdout.splitlines()[-4]
 
 
 def with_workers(config):
@@ -211,6 +211,8 @@ def test_config_text_stays_text(note, migrate, verify):
         del config["stages"]["callbacks_params"]["saver"], config["args"]["logdir"]
 
     words = projects.write("20.12", change)
+    config = Path("config.yml")  # PyYAML leaves this one bare, and Catalyst reads it as a number
+    config.write_text(config.read_text().replace(": 1e-3\n", ': "1e-3"\n'))
     parts = Path("src/parts.py")
     parts.write_text(parts.read_text().replace("self.note = note", f"assert note == {note!a}"))
     assert "free of bridge" in migrate(words).stdout

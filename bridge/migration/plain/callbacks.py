@@ -100,12 +100,13 @@ class CallbackReader:
                 raise NotPlainError("a stage that has not exactly one OptimizerCallback")
             if self._generation == 22:
                 optimization.loss = self._backward or ""
-            if optimization.loss not in {it.name for it in (*recipe.losses, *recipe.totals)}:
+            if optimization.loss not in recipe.loss_names:
                 raise NotPlainError(f"training on `{optimization.loss}`, which is no known loss")
         if len(set(recipe.metric_names)) < len(recipe.metric_names):
             raise NotPlainError("two metrics of one name")
         watches = [*recipe.kept, *(it.watch for it in recipe.stops)]
-        for watch in filter(None, [*watches, recipe.schedule and recipe.schedule.watch]):
+        scheduled = None if recipe.schedule is None else recipe.schedule.watch
+        for watch in filter(None, [*watches, scheduled]):
             if watch.metric not in recipe.metric_names:
                 raise NotPlainError(f"deciding by `{watch.metric}`, which Lightning would not log")
 
@@ -141,7 +142,7 @@ class CallbackReader:
     def _aggregation(self, arguments: Arguments) -> None:
         chosen = arguments.take("loss_keys", "metrics")
         mode = arguments.take("loss_aggregate_fn", "mode")
-        known = [it.name for it in (*self._recipe.losses, *self._recipe.totals)]
+        known = self._recipe.loss_names
         if mode not in aggregation.MODES or (chosen is None and self._generation > 19):
             raise NotPlainError("an aggregate that does not name its terms and a built-in mode")
         if self._generation == 19 and not mode.startswith("weighted") and isinstance(chosen, dict):
@@ -201,7 +202,7 @@ class CallbackReader:
         if function is None or (optimization := self._recipe.optimization) is None:
             return
         if isinstance(function, Part):
-            function, options = function.path, function.arguments | options
+            options, function = function.arguments | options, function.path
         module, _, name = str(function).rpartition(".")
         algorithm, limit = _CLIPS.get(name.rstrip("_"), (None, None))
         is_torchs = module in ("", "torch.nn.utils", "torch.nn.utils.clip_grad")

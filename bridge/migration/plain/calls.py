@@ -103,7 +103,7 @@ class _CallsReader:
         if not isinstance(optimizer, Part) or optimizer in self._optimizers:
             raise NotPlainError("a call that has not one optimizer of its own")
         self._optimizers.append(optimizer)
-        if optimizer.arguments.pop("params", None) != ParametersOf(self._network):  # type: ignore[arg-type]
+        if optimizer.arguments.pop("params", None) != ParametersOf(self._network):
             raise NotPlainError("an optimizer of other parameters than `model.parameters`")
         optimizer.check(())
         if scheduler is not None and (

@@ -69,7 +69,7 @@ def _replaces_all_options(own: Optimization, earlier: Optimization) -> bool:
 def draft_plain(project: Project, recipes: list[Recipe]) -> Draft:
     package = next(it for it in ("lit", "lit_project", "lit_project_") if it not in sys.modules)
     source = next((it.data.source for it in recipes if it.data.source), None)
-    source_path = source and import_path(source, project.release)
+    source_path = None if source is None else import_path(source, project.release)
     if source and not source_path:
         raise NotPlainError(f"`{source.__name__}`, which cannot be imported by a name")
     sources = Sources(recipes, outputs_join_batch=project.generation > 20, source=source_path)

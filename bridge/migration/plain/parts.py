@@ -122,7 +122,7 @@ def suits_lightning_cli(part: Part, kind: Any) -> bool:
 
 
 def _kind_of(default: Any) -> Any:
-    return type(default) if isinstance(default, int | float | str | tuple) else Any
+    return type(default) if isinstance(default, int | float | tuple) else Any
 
 
 def _fits(value: Any, hint: Any) -> bool:

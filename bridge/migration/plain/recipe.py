@@ -164,5 +164,9 @@ class Recipe:
     writes_csv: bool = False
 
     @property
+    def loss_names(self) -> list[str]:
+        return [it.name for it in self.losses] + [it.name for it in self.totals]
+
+    @property
     def metric_names(self) -> list[str]:
-        return [it.name for kind in (self.losses, self.totals, self.accuracies) for it in kind]
+        return self.loss_names + [it.name for it in self.accuracies]

@@ -10,7 +10,7 @@ class Step:
         self._recipe, self._keys = recipe, recipe.keys
         self._outputs_join_batch = outputs_join_batch
         self._is_pair = recipe.data.batch == "pair" and isinstance(self._keys.input, str)
-        compared = [*recipe.losses, *recipe.accuracies]
+        compared: list[Loss | Accuracy] = [*recipe.losses, *recipe.accuracies]
         if not compared:
             raise NotPlainError("a stage that computes neither a loss nor a metric")
         self.batch_size = (

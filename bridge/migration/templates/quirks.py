@@ -114,7 +114,8 @@ class StepSchedulerInValidation(Callback):
     """Catalyst 19 stepped a batch scheduler on validation batches too."""
 
     def on_validation_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        trainer.lr_scheduler_configs[0].scheduler.step()
+        scheduler: Any = trainer.lr_scheduler_configs[0].scheduler
+        scheduler.step()
 
 
 class FirstEpochIsBad(EarlyStopping):
