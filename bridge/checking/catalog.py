@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 
 from bridge.checking import torch_sources
 from bridge.checking.findings import Finding, Place
-from bridge.compat.detection.clues import _history, having, within
+from bridge.compat.detection.clues import having, history, within
 from bridge.compat.names import LeftOut, Origin, table_of
 from bridge.compat.releases import RELEASES, Release
 from bridge.errors import suggest
@@ -131,7 +131,7 @@ def is_catalysts(dotted_name: str) -> bool:
 def _signatures(name: str) -> list[tuple[frozenset[str], frozenset[Release]]]:
     """The keywords of each recorded signature, with `**` for any, and the releases that had it."""
     found = []
-    for text, spans in _history().get(f"{name}()", {}).items():
+    for text, spans in history().get(f"{name}()", {}).items():
         words = (it.strip().partition("=")[0] for it in text.split(","))
         keywords = {"**" if it.startswith("**") else it for it in words}
         found.append(

@@ -7,7 +7,7 @@ from typing import Any
 from bridge.checking.differences import Use
 from bridge.checking.findings import Finding, Place
 from bridge.compat.releases import Release
-from bridge.config.config import Config, KeyPath, _mappings
+from bridge.config.config import Config, KeyPath, mappings_in
 from bridge.config.merging import merge_dicts
 
 SECTIONS = tuple(
@@ -91,7 +91,7 @@ class Outline:
         key = kind.removesuffix("s")
         depth = int(kind == "callbacks" or bool(section.get("_key_value")))
         for below, mapping in (
-            _mappings(section, ()) if key not in ("data", "state", "stage") else ()
+            mappings_in(section, ()) if key not in ("data", "state", "stage") else ()
         ):
             is_named = kind == "transform" or len(below) == depth or below[1:] == ("_wrapper",)
             if is_named and isinstance(mapping.get(key), str):

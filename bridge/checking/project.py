@@ -16,7 +16,7 @@ from bridge.checking.overrides import Lineage
 from bridge.checking.registered import Registered
 from bridge.checking.sources import Source
 from bridge.compat import releases
-from bridge.compat.detection import Detection, _decide
+from bridge.compat.detection import Detection, decide
 from bridge.compat.detection.clues import Clue, distinct
 from bridge.compat.detection.code import clues_in_code, files_of
 from bridge.compat.detection.pins import find_pins
@@ -146,7 +146,7 @@ class _Project:
                 detection = Detection(releases.find(named[0]), f"{named[1]} installs it")
             else:
                 in_code = distinct(clue for it in sources for clue in self._clues_in(it))
-                detection = _decide(self._pins(file.parent), [*clues, *in_code])
+                detection = decide(self._pins(file.parent), [*clues, *in_code])
             release = detection.release
             self._announce(detection, Place(str(file)))
         except BridgeError as error:

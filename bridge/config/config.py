@@ -57,7 +57,7 @@ class Config:
 
     def mappings(self) -> Iterator[tuple[KeyPath, Mapping[Any, Any]]]:
         """Every mapping in the config with its path, in file order."""
-        return _mappings(self.data, ())
+        return mappings_in(self.data, ())
 
     def error(self, path: KeyPath, problem: str, fix: str | None = None) -> ConfigError:
         return ConfigError(problem, where=self.locate(path), fix=fix)
@@ -80,11 +80,11 @@ def _descend(node: yaml.Node | None, path: KeyPath) -> tuple[int, int]:
     return depth, line + 1
 
 
-def _mappings(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Mapping[Any, Any]]]:
+def mappings_in(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Mapping[Any, Any]]]:
     if isinstance(value, Mapping):
         yield path, value
         for key, item in value.items():
-            yield from _mappings(item, (*path, key))
+            yield from mappings_in(item, (*path, key))
     elif isinstance(value, list):
         for index, item in enumerate(value):
-            yield from _mappings(item, (*path, index))
+            yield from mappings_in(item, (*path, index))

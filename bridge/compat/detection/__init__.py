@@ -43,17 +43,17 @@ def detect_config(config: Config, expdir: str | None = None) -> Detection:
             "this has neither the `stages` nor the `run` of a Catalyst config",
             fix="pass all of the project's config files",
         )
-    return _decide(pins, [*shape, *clues_in_code(modules)])
+    return decide(pins, [*shape, *clues_in_code(modules)])
 
 
 def detect_scripts(files: Sequence[Path]) -> Detection:
     """Those of the files that exist are the entry points."""
     modules = read_project(file for file in files if file.is_file())
     folders = [*(file.parent for file in list(modules)[:1]), Path.cwd()]
-    return _decide(find_pins(folders), clues_in_code(modules))
+    return decide(find_pins(folders), clues_in_code(modules))
 
 
-def _decide(pins: Sequence[Clue], clues: Sequence[Clue]) -> Detection:
+def decide(pins: Sequence[Clue], clues: Sequence[Clue]) -> Detection:
     """The first pin is binding. Of the releases that it allows, those that fit most clues remain.
 
     A clue may be wrong, since projects hold files that failed even on their own release.

@@ -41,7 +41,7 @@ def distinct(clues: Iterable[Clue]) -> list[Clue]:
 
 
 @functools.cache
-def _history() -> dict[str, Any]:
+def history() -> dict[str, Any]:
     recorded = resources.files("bridge.compat") / "surface" / "history.json"
     return json.loads(recorded.read_text(encoding="utf-8"))
 
@@ -51,7 +51,7 @@ def having(dotted_name: str) -> tuple[str, frozenset[Release]]:
     parts = dotted_name.split(".")
     for length in range(len(parts), 1, -1):
         module, name = ".".join(parts[: length - 1]), parts[length - 1]
-        for spans, names in _history().get(module, {}).items():
+        for spans, names in history().get(module, {}).items():
             if name in names.split():
                 return f"{module}.{name}", within(spans)
     return dotted_name, frozenset()
@@ -61,7 +61,7 @@ def taking(
     name: str, positional: int, keywords: Collection[str], complete: bool
 ) -> frozenset[Release]:
     """The releases in which a class, function or `.method` of this name takes such a call."""
-    variants = _history().get(f"{name}()", {})
+    variants = history().get(f"{name}()", {})
     fitting = (
         spans for text, spans in variants.items() if _fits(text, positional, keywords, complete)
     )
