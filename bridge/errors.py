@@ -1,7 +1,7 @@
 """Errors that bridge itself gives. Errors in users' code pass through untouched."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class BridgeError(Exception):
@@ -25,6 +25,35 @@ class ConfigError(BridgeError, ValueError):
     """A config file or a command-line override that cannot be used."""
 
 
+class ConfigErrors(ConfigError):
+    """Several mistakes, told at once. Its own fields are those of the first."""
+
+    _SHOWN = 30
+
+    def __init__(self, mistakes: Sequence[BridgeError]) -> None:
+        super().__init__(mistakes[0].problem, fix=mistakes[0].fix, where=mistakes[0].where)
+        self.mistakes = list(mistakes)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return type(self), (self.mistakes,)
+
+    def __str__(self) -> str:
+        hidden = len(self.mistakes) - self._SHOWN
+        lines = [f"{len(self.mistakes)} mistakes", *map(str, self.mistakes[: self._SHOWN])]
+        return "\n".join([*lines, *([f"and {hidden} more"] if hidden > 0 else [])])
+
+
+def each_mistake(error: BridgeError) -> list[BridgeError]:
+    return error.mistakes if isinstance(error, ConfigErrors) else [error]
+
+
+def raise_together(errors: Iterable[BridgeError]) -> None:
+    """Raise what there is. A mistake in a part that several stages share is told once."""
+    distinct = list({str(it): it for error in errors for it in each_mistake(error)}.values())
+    if distinct:
+        raise distinct[0] if len(distinct) == 1 else ConfigErrors(distinct)
+
+
 class UsageError(BridgeError, AssertionError, ValueError):
     """A call that cannot work. Catalyst raised either base here, and legacy code catches them."""
 
@@ -39,11 +68,21 @@ class StorageError(BridgeError, OSError):
     exit_status = 1
 
 
+def nearest(name: object, known: Iterable[str], cutoff: float = 0.75) -> str | None:
+    """The spelling that was probably meant. Case and swapped letters count for little."""
+    text, candidates = str(name), list(known)
+    if close := difflib.get_close_matches(text, candidates, n=1, cutoff=cutoff):
+        return close[0]
+    letters = sorted(text.lower())
+    alike = (it for it in candidates if len(it) == len(text) and sorted(it.lower()) == letters)
+    return next(alike, None)
+
+
 def suggest(name: object, known: Iterable[object]) -> str:
     """Advice for a name that was not found: the nearest spelling, else the candidates."""
     candidates = sorted({str(candidate) for candidate in known})
-    if nearest := difflib.get_close_matches(str(name), candidates, n=1, cutoff=0.75):
-        return f"did you mean `{nearest[0]}`?"
+    if spelling := nearest(name, candidates):
+        return f"did you mean `{spelling}`?"
     if not candidates:
         return "there is none to choose from"
     more = ", ..." if len(candidates) > 20 else ""

@@ -1,17 +1,18 @@
 """A config before anything is built: merged data, and where each value was written."""
 
+import functools
 import os
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from bridge.config.lines import Lines, descend
 from bridge.config.merging import merge_dicts
 from bridge.config.overrides import Override
 from bridge.config.reading import read_file
-from bridge.errors import ConfigError
+from bridge.errors import ConfigError, raise_together
+from bridge.notices import notify
 
 KeyPath = tuple[Any, ...]
 
@@ -21,24 +22,39 @@ class Config:
 
     def __init__(self, paths: Sequence[str | os.PathLike[str]]) -> None:
         self.paths = [Path(path) for path in paths]
-        self.data: OrderedDict[Any, Any] = OrderedDict()
-        self._trees: list[tuple[Path, yaml.Node | None]] = []
         self.overrides: list[Override] = []
-        for path in self.paths:
-            data, tree = read_file(path)
-            if not isinstance(data, Mapping | None):
-                raise ConfigError("a config is a mapping, of `key: value` lines", where=f"{path}:1")
-            self.data = merge_dicts(self.data, data)
-            self._trees.append((path, tree))
+        self._lines: list[tuple[Path, Lines]] = []
+        contents = self._read_files()
+        self.data: OrderedDict[Any, Any] = functools.reduce(merge_dicts, contents, OrderedDict())
         if not self.data:
-            raise ConfigError("the config is empty", where=self.paths[0])
+            fix = "write the config in it, or name another file"
+            raise ConfigError("the config is empty", where=f"{self.paths[0]}:1", fix=fix)
+        for path in (path for path, data in zip(self.paths, contents, strict=True) if not data):
+            notify(f"{path}:1: this file is empty, and changes nothing")
+
+    def _read_files(self) -> list[Any]:
+        contents, mistakes = [], []
+        for path in self.paths:
+            try:
+                data, lines = read_file(path)
+            except ConfigError as error:
+                mistakes.append(error)
+                continue
+            if not isinstance(data, Mapping | None):
+                problem, fix = "a config is a mapping", "write `key: value` lines"
+                mistakes.append(ConfigError(problem, where=f"{path}:1", fix=fix))
+            contents.append(data)
+            self._lines.append((path, lines))
+        raise_together(mistakes)
+        return contents
 
     def locate(self, path: KeyPath) -> str:
         """`file:line` of the last place that wrote a path, or else of its nearest parent."""
         for override in reversed(self.overrides):
-            if path[: len(override.path)] == override.path:
+            written = override.path if override.is_path else ("args", *override.path)
+            if path[: len(written)] == written:
                 return override.text
-        found = [(*_descend(tree, path), file) for file, tree in reversed(self._trees)]
+        found = [(*descend(lines, path), file) for file, lines in reversed(self._lines)]
         _, line, file = max(found, key=lambda place: place[0])
         return f"{file}:{line}"
 
@@ -61,23 +77,6 @@ class Config:
 
     def error(self, path: KeyPath, problem: str, fix: str | None = None) -> ConfigError:
         return ConfigError(problem, where=self.locate(path), fix=fix)
-
-
-def _descend(node: yaml.Node | None, path: KeyPath) -> tuple[int, int]:
-    """How much of a path a file has, and the line of that part."""
-    depth, line = 0, 0
-    for key in path:
-        if isinstance(node, yaml.MappingNode):
-            pairs = [pair for pair in node.value if pair[0].value == str(key)]
-        elif isinstance(node, yaml.SequenceNode) and isinstance(key, int):
-            pairs = [(item, item) for item in node.value[key : key + 1]]
-        else:
-            break
-        if not pairs:
-            break
-        marker, node = pairs[-1]
-        depth, line = depth + 1, marker.start_mark.line
-    return depth, line + 1
 
 
 def mappings_in(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Mapping[Any, Any]]]:

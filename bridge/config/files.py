@@ -13,6 +13,15 @@ from bridge.config.reading import decode, format_of, parse_json, parse_yaml, rea
 from bridge.utils.files import replacing
 
 
+class _PlainLoader(yaml.SafeLoader):
+    """For text that `parse_yaml` has accepted."""
+
+
+_PlainLoader.add_constructor(
+    "tag:yaml.org,2002:python/tuple", lambda loader, node: tuple(loader.construct_sequence(node))
+)
+
+
 def load_ordered_yaml(
     stream: Any, Loader: Any = None, object_pairs_hook: Callable[..., Any] = OrderedDict
 ) -> Any:
@@ -34,8 +43,9 @@ def load_config(
     text = read_text(file) if encoding == "utf-8" else file.read_text(encoding)
     is_json = format_of(file, data_format) == "json"
     data, _ = (parse_json if is_json else parse_yaml)(text, str(file))
-    if not ordered:
-        data = json.loads(text) if is_json and data is not None else yaml.safe_load(text)
+    if not ordered and data is not None:
+        documents = [json.loads(text)] if is_json else yaml.load_all(text, _PlainLoader)
+        data = next(it for it in documents if it is not None)
     return {} if data is None else data
 
 

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any
 
+from bridge.config import limits
 from bridge.errors import ConfigError, suggest
 
 _TYPES = {kind.__name__: kind for kind in (int, float, bool, list, tuple, dict, set, complex, str)}
@@ -30,7 +31,8 @@ def set_path(config: dict[Any, Any], override: Override) -> None:
             level[key] = OrderedDict()
         level = level[key]
         if not isinstance(level, dict):
-            raise ConfigError(f"`{key}` is not a mapping", where=override.text)
+            fix = f"set `{key}` as a whole"
+            raise ConfigError(f"`{key}` is not a mapping", where=override.text, fix=fix)
     level[override.path[-1]] = override.value
 
 
@@ -44,6 +46,8 @@ def parse_override(text: str) -> Override:
             where=text,
             fix="write --name=VALUE:TYPE or --path/to/key=VALUE:TYPE, such as --a/lr=0.1:float",
         )
+    if len(path) > limits.DEPTH:
+        raise limits.too_deep(text)
     if type_name not in _TYPES:
         raise ConfigError(f"unknown type `{type_name}`", where=text, fix=suggest(type_name, _TYPES))
     if type_name == "str":
