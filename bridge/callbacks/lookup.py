@@ -1,16 +1,42 @@
 """Look-ups that say what there is when they fail."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from bridge.errors import UsageError, suggest
+from bridge.errors import UsageError, nearest, suggest
 from bridge.metrics.lookup import MissingKeyError
+
+_LISTED = 40
+
+
+class UnknownNameError(MissingKeyError):
+    """`key` is no `what` of the run. Whoever has the config adds the line that asks for it."""
+
+    key: Any
+    what: str
+
+
+def unknown_name(key: Any, known: Iterable[Any], what: str) -> UnknownNameError:
+    names = sorted(map(str, known))
+    fix = f"choose from {', '.join(names[:_LISTED])}{', ...' if names[_LISTED:] else ''}"
+    if meant := nearest(key, names):
+        fix = f"did you mean `{meant}`? Else {fix}"
+    error = UnknownNameError(f"there is no {what} `{key}`", fix=fix if names else suggest(key, ()))
+    error.key, error.what = key, what
+    return error
 
 
 def pick(mapping: Mapping[Any, Any], key: Any, what: str) -> Any:
     if key not in mapping:
-        raise MissingKeyError(f"there is no {what} `{key}`", fix=suggest(key, mapping))
+        raise unknown_name(key, mapping, what)
     return mapping[key]
+
+
+def require_valid_loader(loaders: Mapping[str, Any], name: str) -> None:
+    if name not in loaders:
+        error = unknown_name(name, loaders, "validation loader")
+        error.fix = f"set `valid_loader`: {error.fix}"
+        raise error
 
 
 def loader_metric(epoch_metrics: Mapping[str, Any], loader: str | None, metric: str | None) -> Any:

@@ -2,7 +2,7 @@
 
 import builtins
 import difflib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from bridge.checking import torch_sources
@@ -10,9 +10,10 @@ from bridge.checking.catalog import Catalog, is_catalysts
 from bridge.checking.configs import Outline
 from bridge.checking.dependencies import check_removed
 from bridge.checking.differences import Use, check_uses
-from bridge.checking.findings import Finding
+from bridge.checking.findings import Finding, Place
 from bridge.checking.registered import Registered
 from bridge.checking.sources import Source
+from bridge.config.values import Fault, judge_argument
 from bridge.errors import suggest
 
 _READ_BY_CATALYST = {
@@ -21,6 +22,15 @@ _READ_BY_CATALYST = {
 }
 # These have a `get_from_params`, which takes other arguments than the class.
 _SELF_BUILDING = {"Lookahead", "Hydra"}
+# A run reads these from the classes, which `check` cannot import without torch.
+_CATALYST_TYPES = {
+    **dict.fromkeys(("num_epochs", "patience", "save_n_best", "accumulation_steps"), "int"),
+    **dict.fromkeys(("num_steps", "warmup_steps", "decay_steps", "num_classes"), "int"),
+    **dict.fromkeys(("lr", "weight_decay", "momentum", "eps", "init_lr", "final_lr"), "float"),
+    **dict.fromkeys(("min_delta", "multiplier", "threshold", "margin"), "float"),
+    **dict.fromkeys(("betas", "lr_range", "momentum_range"), "Sequence[float]"),
+    **dict.fromkeys(("minimize", "minimize_valid_metric"), "bool"),
+}
 _TORCH = ("torch.optim.lr_scheduler", "torch.optim", "torch.nn")
 _ALBUMENTATIONS = ("A", "albu", "albumentations")
 
@@ -40,6 +50,10 @@ class ComponentCheck:
 
     def findings(self, outline: Outline) -> Iterator[Finding]:
         yield from outline.unread_keys()
+        for kind, where, fault in outline.wrong_settings():
+            finding = _wrong_type(Place.parse(where), fault)
+            readers = ("stage", "state") if kind == "state" else (kind,)
+            yield finding.softened() if any(map(self._own.builds, readers)) else finding
         uses = [it for it in outline.uses() if "{{" not in it.name]
         runner = next((it.name for it in uses if it.kind == "runner"), "")
         for use in uses:
@@ -110,6 +124,7 @@ class ComponentCheck:
     def _check_arguments(self, use: Use) -> Iterator[Finding]:
         for argument in _given(use) if use.name not in _SELF_BUILDING else ():
             yield from self._catalog.check_argument(use.name, argument, use.places[argument])
+        yield from _check_values(use, _CATALYST_TYPES, "bridge")
 
     def _check_torch(self, module: str, use: Use) -> Iterator[Finding]:
         classes = torch_sources.classes_in(module)
@@ -119,6 +134,7 @@ class ComponentCheck:
             cause, fix = f"`{module}` has no `{use.name}`", f"did you mean `{nearest[0]}`?"
             yield Finding(use.place, "error", "unknown-name", cause, fix)
         known = torch_sources.parameters_of(module, use.name)
+        yield from _check_values(use, known or {}, module)
         for argument in (it for it in _given(use) if known and it not in known):
             place, cause = use.places[argument], f"`{use.name}` has no argument `{argument}`"
             if argument == "verbose" and module.endswith("lr_scheduler"):
@@ -127,6 +143,18 @@ class ComponentCheck:
             else:
                 fix = suggest(argument, known or ())
                 yield Finding(place, "error", "unknown-argument", cause, fix)
+
+
+def _check_values(use: Use, annotations: Mapping[str, str], module: str) -> Iterator[Finding]:
+    replaced = ["lr"] if use.arguments.get("lr_linear_scaling") else []
+    for name in (it for it in _given(use) if it in annotations and it not in replaced):
+        if fault := judge_argument(module, name, use.arguments[name], annotations[name]):
+            yield _wrong_type(use.places[name], fault)
+
+
+def _wrong_type(place: Place, fault: Fault) -> Finding:
+    finding = Finding(place, "error", "wrong-type", fault.problem, fault.fix)
+    return finding if fault.is_certain else finding.softened()
 
 
 def _check_defined(source: Source, use: Use) -> Iterator[Finding]:

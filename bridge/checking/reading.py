@@ -12,12 +12,13 @@ from pathlib import Path
 
 import yaml
 
-from bridge.checking.configs import SECTIONS
 from bridge.checking.findings import Finding, Place, Severity
 from bridge.checking.sources import Source
+from bridge.config import limits
 from bridge.config.config import Config
 from bridge.config.reading import read_text
-from bridge.errors import BridgeError, ConfigError
+from bridge.config.sections import STAGED_SECTIONS
+from bridge.errors import BridgeError, ConfigError, each_mistake
 from bridge.notices import BridgeWarning
 
 _TEMPLATES = {".j2", ".jinja", ".jinja2"}
@@ -153,7 +154,7 @@ def _read_config(path: Path, is_named: bool) -> Iterator[Config | Finding]:
     try:
         config, notices = _with_notices(path)
     except ConfigError as error:
-        yield _explain(path, text, error, is_named)
+        yield from _explain(path, text, error, is_named)
         return
     if _is_catalysts(config):
         yield config
@@ -175,20 +176,28 @@ def _with_notices(path: Path) -> tuple[Config, list[Finding]]:
     ]
 
 
-def _explain(path: Path, text: str, error: ConfigError, is_named: bool) -> Finding:
+def _explain(path: Path, text: str, error: ConfigError, is_named: bool) -> list[Finding]:
     if _JINJA.search(text):
-        return _template(path, text)
+        return [_template(path, text)]
     is_meant = bool(_CONFIG_WORDS.search(text) and _COMPONENT_WORDS.search(text))
     if not is_meant and _is_yaml(text):
-        return _foreign(path)
-    return _unreadable(Place.parse(error.where), is_named or is_meant, error.problem, error.fix)
+        return [_foreign(path)]
+    return [
+        _unreadable(Place.parse(it.where), is_named or is_meant, it.problem, it.fix)
+        for it in each_mistake(error)
+    ]
 
 
 def _is_yaml(text: str) -> bool:
     """Other tools' files may be lists, or have their own tags or several documents."""
+    depth = 0
     try:
-        list(yaml.parse(text, yaml.SafeLoader))
-    except (yaml.YAMLError, RecursionError):
+        for event in yaml.parse(text, yaml.SafeLoader) if len(text) <= limits.FILE_BYTES else ():
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if depth > limits.DEPTH:
+                return False
+    except (yaml.YAMLError, ValueError, OverflowError):
         return False
     return True
 
@@ -197,7 +206,7 @@ def _is_catalysts(config: Config) -> bool:
     """DVC and CI files have `stages` too, but not these sections."""
     keys = {str(key) for _, mapping in config.mappings() for key in mapping}
     if isinstance(config.data.get("stages"), Mapping):
-        return "_target_" in keys or not keys.isdisjoint(SECTIONS)
+        return "_target_" in keys or not keys.isdisjoint(STAGED_SECTIONS)
     return isinstance(config.data.get("run"), list) and bool({"_target_", "_call_"} & keys)
 
 

@@ -28,14 +28,15 @@ def classes_in(module: str) -> dict[str, Path]:
 
 
 @functools.cache
-def parameters_of(module: str, name: str) -> frozenset[str] | None:
-    """The keywords that a class takes; None where that is not plain from its own `__init__`."""
+def parameters_of(module: str, name: str) -> dict[str, str] | None:
+    """A class's keywords and their annotations; None where its own `__init__` does not show."""
     file = classes_in(module).get(name)
     classes = (it for it in (_parse(file).body if file else ()) if isinstance(it, ast.ClassDef))
     for member in (member for it in classes if it.name == name for member in it.body):
         if isinstance(member, ast.FunctionDef) and member.name == "__init__":
             named = [*member.args.args[1:], *member.args.kwonlyargs]
-            return None if member.args.kwarg else frozenset(it.arg for it in named)
+            typed = {it.arg: ast.unparse(it.annotation) if it.annotation else "" for it in named}
+            return None if member.args.kwarg else typed
     return None
 
 

@@ -45,6 +45,7 @@ def _migrate(request: fit.Request, out: Path, checkpoint: str | None, words: lis
         add_option(trainer, name, value)
     request.command.settle(request.config, request.flags, request.overrides)
     with locating_errors(request.config):
+        request.command.preflight(request.config)
         project = open_project(request.release, request.config, trainer)
         outcome = migrate(project, out, checkpoint, words)
     if outcome.draft.is_hosted:

@@ -1,10 +1,12 @@
 """Calling what a config names, and telling its mistakes from errors in the code called."""
 
 import inspect
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from bridge.errors import ConfigError, suggest
+from bridge.config.values import is_garbled, misspelt_number
+from bridge.errors import BridgeError, ConfigError, suggest
 from bridge.notices import notify
 
 
@@ -33,17 +35,34 @@ def parameters_of(factory: Any) -> Mapping[str, inspect.Parameter]:
 
 def call(factory: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Call a factory. Arguments that do not fit its signature are the config's mistake."""
-    if "verbose" in kwargs and _lost_verbose(factory):
+    if "verbose" in kwargs and has_lost_verbose(factory):
         notify(f"{name} has no `verbose` in today's PyTorch; it only printed, and is left out")
         kwargs = {key: value for key, value in kwargs.items() if key != "verbose"}
     try:
         return factory(*args, **kwargs)
-    except TypeError:
-        check_arguments(factory, name, args, kwargs)
+    except BridgeError:
+        raise
+    except (TypeError, ValueError) as error:
+        if isinstance(error, TypeError):
+            check_arguments(factory, name, args, kwargs)
+        _blame_values(factory, name, kwargs, error)
         raise
 
 
-def _lost_verbose(factory: Any) -> bool:
+def _blame_values(factory: Any, name: str, kwargs: Mapping[str, Any], error: Exception) -> None:
+    """A failure is the config's if it gave a template or `0,001`, or if PyTorch refuses a value."""
+    for key, value in kwargs.items():
+        if is_garbled(value) and (fault := misspelt_number(key, value)):
+            problem = f"{fault.problem}, and {name} failed: {error}"
+            raise ComponentError(problem, fix=fault.fix, component=name, argument=key) from error
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
+    modules = [getattr(factory, "__module__", ""), *(it.f_globals.get("__name__") for it in frames)]
+    if isinstance(error, ValueError) and all(str(it).startswith("torch.") for it in modules):
+        fix = f"correct the arguments of {name}"
+        raise ComponentError(f"{name}: {error}", fix=fix, component=name) from error
+
+
+def has_lost_verbose(factory: Any) -> bool:
     is_torch_scheduler = getattr(factory, "__module__", None) == "torch.optim.lr_scheduler"
     return is_torch_scheduler and "verbose" not in parameters_of(factory)
 

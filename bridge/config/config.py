@@ -9,7 +9,7 @@ from typing import Any
 
 from bridge.config.lines import Lines, descend
 from bridge.config.merging import merge_dicts
-from bridge.config.overrides import Override
+from bridge.config.overrides import Override, parse_override
 from bridge.config.reading import read_file
 from bridge.errors import ConfigError, raise_together
 from bridge.notices import notify
@@ -47,6 +47,14 @@ class Config:
             self._lines.append((path, lines))
         raise_together(mistakes)
         return contents
+
+    def note_overrides(self, texts: Sequence[str]) -> None:
+        """From here on, what these set is located on the command line."""
+        self.overrides += map(parse_override, texts)
+
+    def note_flags(self, flags: Mapping[str, Any]) -> None:
+        for name, value in flags.items():
+            self.overrides.append(Override(f"--{name.replace('_', '-')}", (name,), value))
 
     def locate(self, path: KeyPath) -> str:
         """`file:line` of the last place that wrote a path, or else of its nearest parent."""

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+from bridge.config.templates import RENDER_IT, template_in
 from bridge.errors import ConfigError
 
 # The folder imported last, and what was on `sys.path` only for its sake.
@@ -19,12 +20,8 @@ def import_module(expdir: str | os.PathLike[str]) -> ModuleType:
     folder = Path(os.path.abspath(expdir))
     entry = folder / "__init__.py"
     if not entry.is_file():
-        raise ConfigError(
-            f"the expdir `{expdir}` has no __init__.py"
-            if folder.is_dir()
-            else f"the expdir `{expdir}` is not in {Path.cwd()}",
-            fix="run from the project's folder, or pass --expdir",
-        )
+        problem, fix = missing_expdir(expdir, folder)
+        raise ConfigError(problem, fix=fix)
     if _imported is None or _imported[0] != folder:
         if _imported is not None:
             _forget(*_imported)
@@ -43,6 +40,15 @@ def import_module(expdir: str | os.PathLike[str]) -> ModuleType:
         del sys.modules[folder.name]
         raise
     return module
+
+
+def missing_expdir(expdir: object, folder: Path) -> tuple[str, str]:
+    """The problem and the fix."""
+    if folder.is_dir():
+        fix = "add one that imports the project's classes, or name another folder"
+        return f"the expdir `{expdir}` has no __init__.py", fix
+    fix = RENDER_IT if template_in(expdir) else "run from the project's folder, or pass --expdir"
+    return f"the expdir `{expdir}` is not in {Path.cwd()}", fix
 
 
 def _forget(folder: Path, path_entries: list[str]) -> None:

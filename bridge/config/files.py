@@ -16,10 +16,11 @@ from bridge.utils.files import replacing
 class _PlainLoader(yaml.SafeLoader):
     """For text that `parse_yaml` has accepted."""
 
+    def construct_tuple(self, node: Any) -> tuple[Any, ...]:
+        return tuple(self.construct_sequence(node))
 
-_PlainLoader.add_constructor(
-    "tag:yaml.org,2002:python/tuple", lambda loader, node: tuple(loader.construct_sequence(node))
-)
+
+_PlainLoader.add_constructor("tag:yaml.org,2002:python/tuple", _PlainLoader.construct_tuple)
 
 
 def load_ordered_yaml(

@@ -5,7 +5,7 @@ import os
 import platform
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -54,16 +54,20 @@ def dump_environment(
 def dump_code(expdir: _StrPath, logdir: _StrPath) -> None:
     """Copy the source files of an experiment folder to `code/`. Its data stays behind."""
     source, logs = Path(expdir).resolve(), Path(logdir).resolve()
-    for parent, folders, files in os.walk(source):
-        folders[:] = [name for name in folders if _holds_source(Path(parent, name), logs)]
-        for path in (Path(parent, name) for name in files if name.endswith(_SOURCE_SUFFIXES)):
-            _copy(path, logs / "code" / source.name / path.relative_to(source))
+    for path in source_files(source, skipped=(logs, logs / "code")):
+        _copy(path, logs / "code" / source.name / path.relative_to(source))
 
 
-def _holds_source(folder: Path, logs: Path) -> bool:
+def source_files(folder: Path, skipped: Collection[Path] = ()) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if _holds_source(Path(parent, name), skipped)]
+        yield from (Path(parent, name) for name in files if name.endswith(_SOURCE_SUFFIXES))
+
+
+def _holds_source(folder: Path, skipped: Collection[Path]) -> bool:
     """False for hidden folders, environments, and the logs of this run and of earlier ones."""
     markers = ("pyvenv.cfg", "configs/_config.json")
-    is_ours = folder in (logs, logs / "code")
+    is_ours = folder in skipped
     return not (is_ours or folder.name[0] == "." or any((folder / it).exists() for it in markers))
 
 

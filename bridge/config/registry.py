@@ -73,6 +73,10 @@ class BaseRegistry(MutableMapping[str, Any]):
         self._run_late_adds()
         return list({**self._built_ins(), **self._factories})
 
+    def is_registered(self, name: str) -> bool:
+        self._run_late_adds()
+        return name in self._factories or name in self._built_ins()
+
     def added(self) -> list[str]:
         """The names that are not built in."""
         self._run_late_adds()

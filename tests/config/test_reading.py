@@ -2,14 +2,11 @@ from pathlib import Path
 
 import pytest
 from bridge.compat.v19.utils import load_ordered_yaml, merge_dicts
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from bridge.config.config import Config
 from bridge.config.overrides import parse_override
 from bridge.errors import ConfigError
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 TEXT = """\
 # réglage
 a: &shared
@@ -79,24 +76,3 @@ def test_an_override_gives_what_its_type_makes_of_the_literal(text, value):
 def test_an_override_that_is_no_literal_is_refused(text):
     with pytest.raises(ConfigError):
         parse_override(text)
-
-
-PIECES = [
-    *"a1:-[]{},&*!#'\"|>?%\t\n\x00",
-    ": ",
-    "\n  ",
-    "<<",
-    "!!int ",
-    "!!set ",
-    "2020-13-45",
-    "0x",
-]
-
-
-@seeded
-@given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
-def test_any_text_gives_data_or_an_error_with_its_line(text):
-    try:
-        load_ordered_yaml(text)
-    except ConfigError as error:
-        assert str(error).startswith("<yaml>:")

@@ -4,18 +4,26 @@ import argparse
 import contextlib
 import copy
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bridge.callbacks.lookup import UnknownNameError
 from bridge.config.calling import ComponentError, call
-from bridge.config.config import Config
-from bridge.config.expdir import import_module
+from bridge.config.config import Config, KeyPath
+from bridge.config.expdir import import_module, missing_expdir
 from bridge.config.overrides import parse_override, set_path
+from bridge.config.preflight.inspection import Inspection
+from bridge.config.preflight.own_code import OwnCode
+from bridge.config.preflight.staged import StagedPass
+from bridge.config.preflight.watching import locate_name
 from bridge.config.records import dump_code, dump_environment
+from bridge.config.sections import Section, as_mapping, limit_sharing, require_mappings, stage_names
 from bridge.config.stages import warn_of_unread_keys
 from bridge.errors import ConfigError
 from bridge.faces.v19 import flags as flag_rules
+from bridge.faces.v19 import registry
 from bridge.faces.v19.config_experiment import ConfigExperiment
 from bridge.faces.v19.release import quirks, served
 from bridge.notices import notify
@@ -25,8 +33,9 @@ from bridge.utils.seeding import set_global_seed
 
 def settle(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
     """Write the flags and overrides into the config, and return all of its `args`."""
-    configured = dict(config.data.get("args") or {})
+    configured = dict(as_mapping(config.data.get("args")))
     flag_rules.refuse_foreign(vars(flags))
+    config.note_flags(vars(flags))
     settings = dict(quirks().flag_defaults) | vars(flags)
     given = argparse.Namespace(configs=list(map(str, config.paths)), **settings)
     _, args = _settle(config, given, overrides)
@@ -40,10 +49,12 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
     args = settle(config, flags, overrides)
     set_global_seed(args.seed)
     prepare_cudnn(getattr(args, "deterministic", None), getattr(args, "benchmark", None))
-    with locating_errors(config):
+    with locating_errors(config) as progress:
+        preflight(config)
         expdir = find_expdir(config, getattr(args, "expdir", None))
         experiment_class, runner_class = import_experiment_and_runner(expdir)
         experiment, runner = experiment_class(config.data), _build_runner(runner_class, config.data)
+        progress.stage = lambda: ("stages", getattr(runner.state, "stage", None))
         if type(experiment).__init__ is ConfigExperiment.__init__:
             warn_of_unread_keys(config.data["stages"], experiment.STAGE_KEYWORDS)
         if not experiment.stages:
@@ -57,6 +68,29 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
     if isinstance(getattr(runner.state, "exception", None), KeyboardInterrupt):
         raise runner.state.exception  # `--verbose` forgives it, but the run is not done
     return runner
+
+
+def preflight(config: Config) -> None:
+    """Import the expdir, and raise the mistakes of a settled config together."""
+    inspection, experiment, runner = inspect_expdir(config, import_experiment_and_runner)
+    if runner is not None and quirks().reads_runner_params:
+        inspection.check_call(runner, "Runner", Section.at(config, ("runner_params",)))
+    experiment = experiment or ConfigExperiment
+    if isinstance(experiment, type) and issubclass(experiment, ConfigExperiment):
+        StagedPass(inspection, registry, 19).run(experiment, quirks().layerwise_key)
+    inspection.finish()
+
+
+def inspect_expdir(
+    config: Config, find_classes: Callable[[Path], tuple[Any, Any]]
+) -> tuple[Inspection, Any, Any]:
+    """An inspection, the Experiment and the Runner. Without these, it goes on as far as it can."""
+    try:
+        expdir = find_expdir(config, config.data["args"].get("expdir"))
+        experiment, runner = find_classes(expdir)
+    except ConfigError as error:
+        return Inspection.without_code(config, error), None, None
+    return Inspection(config, OwnCode([experiment, runner], [expdir])), experiment, runner
 
 
 def _build_runner(runner_class: Any, config: Mapping[str, Any]) -> Any:
@@ -108,9 +142,8 @@ def parse_args_uargs(
 def _settle(
     config: Config, args: argparse.Namespace, overrides: Sequence[str]
 ) -> tuple[Any, argparse.Namespace]:
-    if not isinstance(config.data.get("args"), Mapping | None):
-        raise config.error(("args",), "`args` must be a mapping")
-    config.overrides += map(parse_override, overrides)
+    require_mappings(config, [("args",), ("distributed_params",)])
+    config.note_overrides(overrides)
     data, args = parse_config_args(config=config.data, args=args, unknown_args=overrides)
     vars(args).update(data["args"])
     return data, args
@@ -124,13 +157,20 @@ def overridden_args(overrides: Sequence[str]) -> dict[str, Any]:
 def _check_shape(config: Config) -> None:
     stages = config.data.get("stages")
     if not isinstance(stages, Mapping):
-        raise config.error(("stages",), "a Catalyst 19 config needs a mapping under `stages`")
-    sections = served("dl.ConfigExperiment").STAGE_KEYWORDS
-    for path, mapping in config.mappings():
-        for key, value in mapping.items():
-            is_level = path == ("stages",) or (path[:-1] == ("stages",) and key in sections)
-            if is_level and not isinstance(value, Mapping | None):
-                raise config.error((*path, key), f"`{key}` must be a mapping, not {value!r}")
+        raise no_stages(config, 19)
+    check_stages(config, served("dl.ConfigExperiment").STAGE_KEYWORDS)
+
+
+def no_stages(config: Config, generation: int) -> ConfigError:
+    problem = f"a Catalyst {generation} config needs a stage under `stages`"
+    return config.error(("stages",), problem, fix="add one, or pass the file that has them too")
+
+
+def check_stages(config: Config, sections: Sequence[str]) -> None:
+    paths: list[KeyPath] = [("stages", name) for name in config.data["stages"]]
+    names = stage_names(config, sections)
+    require_mappings(config, [*paths, *(("stages", it, key) for it in names for key in sections)])
+    limit_sharing(config, sections)
 
 
 def find_expdir(config: Config, expdir: Any) -> Path:
@@ -141,17 +181,27 @@ def find_expdir(config: Config, expdir: Any) -> Path:
     beside_config = config.paths[0].parent / str(expdir)
     use_fallback = not os.path.exists(str(expdir)) and beside_config.exists()
     folder = beside_config if use_fallback else Path(str(expdir))
-    if not folder.exists():
-        fix = "run from the project's folder, or pass --expdir"
-        raise config.error(("args", "expdir"), f"the expdir `{expdir}` is not in {Path.cwd()}", fix)
+    if not (folder / "__init__.py").is_file():
+        problem, fix = missing_expdir(expdir, folder)
+        raise config.error(("args", "expdir"), problem, fix)
     return folder
 
 
+@dataclass
+class Progress:
+    stage: Callable[[], KeyPath] = tuple
+    """Gives the path of the stage that is running."""
+
+
 @contextlib.contextmanager
-def locating_errors(config: Config) -> Iterator[None]:
+def locating_errors(config: Config) -> Iterator[Progress]:
     """Experiments build from plain dicts, so the line of a mistake is looked up afterwards."""
+    progress = Progress()
     try:
-        yield
+        yield progress
     except ComponentError as error:
         error.where = error.where or config.locate_component(error.component, error.argument)
+        raise
+    except UnknownNameError as error:
+        error.where = error.where or locate_name(config, error, progress.stage())
         raise

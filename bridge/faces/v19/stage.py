@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from bridge.errors import UsageError, suggest
+from bridge.callbacks.lookup import require_valid_loader
+from bridge.errors import UsageError
 from bridge.faces.v19 import events
 from bridge.faces.v19.callbacks.logging import ConsoleLogger
 from bridge.faces.v19.defaults import members
@@ -155,9 +156,8 @@ class ExperimentStage(Stage):
         if quirks().runner_holds_loaders:
             runner._prepare_for_epoch(stage=self.title, epoch=state.stage_epoch)
             self._loaders = runner.loaders
-        if self.trains and state.valid_loader not in self._loaders:
-            fix = f"set `valid_loader`: {suggest(state.valid_loader, self._loaders)}"
-            raise UsageError(f"there is no validation loader `{state.valid_loader}`", fix=fix)
+        if self.trains:
+            require_valid_loader(self._loaders, state.valid_loader)
         if not self.trains and any(map(is_training_loader, self._loaders)):
             fix = "rename the stage, or the loaders that start with `train`"
             raise UsageError(f"the stage `{self.title}` infers, and cannot train", fix=fix)

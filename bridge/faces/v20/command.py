@@ -10,7 +10,9 @@ from bridge.config.calling import call
 from bridge.config.config import Config
 from bridge.config.expdir import import_module
 from bridge.config.overrides import parse_override, set_path
+from bridge.config.preflight.staged import StagedPass
 from bridge.config.records import dump_code, dump_environment
+from bridge.config.sections import Section, require_mappings
 from bridge.config.stages import warn_of_unread_keys
 from bridge.errors import ConfigError
 from bridge.faces.v19 import command as v19
@@ -32,9 +34,11 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
     args = settle(config, flags, overrides)
     set_global_seed(args.seed)
     prepare_cudnn(getattr(args, "deterministic", None), getattr(args, "benchmark", None))
-    with v19.locating_errors(config):
+    with v19.locating_errors(config) as progress:
+        preflight(config)
         expdir = v19.find_expdir(config, getattr(args, "expdir", None))
         experiment, runner, _ = prepare_config_api_components(expdir, config.data)
+        progress.stage = lambda: ("stages", getattr(runner.state, "stage", None))
         if type(experiment).__init__ is ConfigExperiment.__init__:
             sections = [*experiment.STAGE_KEYWORDS, *ConfigExperiment.STAGE_KEYWORDS]
             warn_of_unread_keys(config.data["stages"], sections)
@@ -49,6 +53,25 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
     return runner
 
 
+def preflight(config: Config) -> None:
+    """Import the expdir, and raise the mistakes of a settled config together."""
+    runner_params = Section.at(config, ("runner_params",))
+
+    def find_classes(expdir: Any) -> tuple[Any, Any]:
+        package, named = import_module(expdir), Section.at(config, ("experiment_params",)).data
+        experiment = class_of("Experiment", package, dict(named), registry.EXPERIMENTS)
+        return experiment, class_of("Runner", package, dict(runner_params.data), registry.RUNNERS)
+
+    inspection, experiment, runner = v19.inspect_expdir(config, find_classes)
+    if runner is not None:
+        name = getattr(runner, "__name__", "Runner")
+        inspection.check_call(runner, name, runner_params, taken=["runner"])
+    experiment = experiment or ConfigExperiment
+    if isinstance(experiment, type) and issubclass(experiment, ConfigExperiment):
+        StagedPass(inspection, registry, 20).run(experiment)
+    inspection.finish()
+
+
 def settle(
     config: Config, flags: argparse.Namespace, overrides: Sequence[str]
 ) -> argparse.Namespace:
@@ -58,6 +81,7 @@ def settle(
     start = argparse.Namespace(configs=list(map(str, config.paths)), **_DEFAULTS | switches | given)
     written = config.data.get("args")
     configured = dict(written) if isinstance(written, Mapping) else {}
+    config.note_flags(given)
     args = _complete(config, start, overrides)
     _check_shape(config)
     _warn_of_idle_settings(configured | v19.overridden_args(overrides), given, args)
@@ -81,15 +105,10 @@ def _warn_of_idle_settings(
 
 
 def _check_shape(config: Config) -> None:
-    stages, sections = config.data.get("stages"), ConfigExperiment.STAGE_KEYWORDS
-    if not isinstance(stages, Mapping):
-        raise config.error(("stages",), "a Catalyst 20 config needs a mapping under `stages`")
-    for name, level in stages.items():
-        if not isinstance(level, Mapping | None):
-            raise config.error(("stages", name), f"`{name}` must be a mapping, not {level!r}")
-        for key in sections if level and name not in sections else ():
-            if not isinstance((level or {}).get(key), Mapping | None):
-                raise config.error(("stages", name, key), f"`{key}` must be a mapping")
+    if not isinstance(config.data.get("stages"), Mapping):
+        raise v19.no_stages(config, 20)
+    require_mappings(config, [(f"{it}_params",) for it in ("distributed", "runner", "experiment")])
+    v19.check_stages(config, ConfigExperiment.STAGE_KEYWORDS)
 
 
 def prepare_config_api_components(expdir: Any, config: Any) -> tuple[Any, Any, Any]:
@@ -157,8 +176,7 @@ def parse_args_uargs(
 def _complete(
     config: Config, args: argparse.Namespace, overrides: Sequence[str]
 ) -> argparse.Namespace:
-    if not isinstance(config.data.get("args") or {}, Mapping):
-        raise config.error(("args",), "`args` must be a mapping")
-    config.overrides += map(parse_override, overrides)
+    require_mappings(config, [("args",)])
+    config.note_overrides(overrides)
     parse_config_args(config=config.data, args=args, unknown_args=overrides)
     return argparse.Namespace(**vars(args) | config.data["args"])

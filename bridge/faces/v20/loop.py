@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from bridge.errors import BridgeError, UsageError, suggest
+from bridge.callbacks.lookup import require_valid_loader
+from bridge.errors import BridgeError, UsageError
 from bridge.faces.v20.release import quirks
 from bridge.runtime.stage import is_training_loader
 from bridge.utils.loaders import (
@@ -32,9 +33,8 @@ def check_loaders(state: Any) -> None:
     for name, loader in state.loaders.items():
         if quirks().refuses_empty_loaders and length_of(loader) == 0:
             raise RunnerException(f"the loader `{name}` is empty")
-    if not state.is_infer_stage and state.valid_loader not in state.loaders:
-        fix = f"set `valid_loader`: {suggest(state.valid_loader, state.loaders)}"
-        raise UsageError(f"there is no validation loader `{state.valid_loader}`", fix=fix)
+    if not state.is_infer_stage:
+        require_valid_loader(state.loaders, state.valid_loader)
     if state.is_infer_stage and any(map(is_training_loader, state.loaders)):
         fix = "rename the stage, or the loaders that start with `train`"
         raise UsageError(f"the stage `{state.stage}` infers, and cannot train", fix=fix)

@@ -4,14 +4,21 @@ import argparse
 import os
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from bridge.config.config import Config
-from bridge.config.overrides import parse_override
-from bridge.errors import suggest
+from bridge.config.config import Config, KeyPath
+from bridge.config.expdir import import_module
+from bridge.config.preflight.inspection import Inspection
+from bridge.config.preflight.own_code import OwnCode
+from bridge.config.preflight.targets import project_roots
+from bridge.config.sections import Section, require_mappings, stage_names
+from bridge.errors import ConfigError, suggest
 from bridge.faces.v19 import command as v19
 from bridge.faces.v21 import scripts
+from bridge.faces.v21.preflight import inspect_sections
 from bridge.faces.v21.registry import REGISTRY
+from bridge.faces.v21.runners.config import ConfigRunner
 from bridge.notices import notify
 from bridge.utils.devices import prepare_cudnn
 from bridge.utils.seeding import set_global_seed
@@ -28,12 +35,11 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
     args = settle(config, flags, overrides)
     set_global_seed(args["seed"])
     prepare_cudnn(args.get("deterministic"), args.get("benchmark"))
-    if os.getcwd() not in map(os.path.abspath, sys.path):
-        sys.path.append(os.getcwd())
     REGISTRY._vars_dict.clear()
-    with v19.locating_errors(config):
-        expdir = None if args.get("expdir") is None else v19.find_expdir(config, args["expdir"])
-        runner = scripts.get_config_runner(expdir, config.data)
+    with v19.locating_errors(config) as progress:
+        preflight(config)
+        runner = scripts.get_config_runner(expdir := _expdir_of(config), config.data)
+        progress.stage = lambda: ("stages", getattr(runner, "stage_key", None))
         if type(runner).__module__.startswith("bridge."):
             _warn_of_unread_keys(config.data["stages"])
         if (logdir := getattr(runner, "logdir", None)) is not None:
@@ -41,6 +47,32 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
             scripts.dump_code(logdir, expdir)
         runner.run()
     return runner
+
+
+def preflight(config: Config) -> None:
+    """Import the expdir and the runner, and raise the mistakes of a settled config together."""
+    if os.getcwd() not in map(os.path.abspath, sys.path):
+        sys.path.append(os.getcwd())
+    section, roots = Section.at(config, ("runner",)), project_roots(config)
+    name = section.data.get("_target_")
+    try:
+        if (expdir := _expdir_of(config)) is not None:
+            import_module(expdir)
+            roots.append(expdir)
+        runner = scripts.runner_named(name)
+    except ConfigError as error:
+        inspection, runner = Inspection.without_code(config, error), ConfigRunner
+    else:
+        inspection = Inspection(config, OwnCode([runner], roots))
+        inspection.check_call(runner, str(name), section, ["_target_"], ["config"])
+    if isinstance(runner, type) and issubclass(runner, ConfigRunner):
+        inspect_sections(inspection, runner)
+    inspection.finish()
+
+
+def _expdir_of(config: Config) -> Path | None:
+    named = config.data["args"].get("expdir")
+    return None if named is None else v19.find_expdir(config, named)
 
 
 def _own_flags(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -64,7 +96,8 @@ def settle(
     switches = ("apex", "amp", "fp16", "ddp")
     defaults = {"seed": 42, **{it: os.getenv(f"USE_{it.upper()}") == "1" for it in switches}}
     configured = {**(config.data.get("args") or {}), **v19.overridden_args(overrides)}
-    config.overrides += map(parse_override, overrides)
+    config.note_flags(flags)
+    config.note_overrides(overrides)
     given = argparse.Namespace(configs=list(map(str, config.paths)), **defaults | flags)
     scripts.parse_config_args(config=config.data, args=given, unknown_args=overrides)
     _check_shape(config)
@@ -81,17 +114,11 @@ def settle(
 def _check_shape(config: Config) -> None:
     stages = config.data.get("stages")
     if not isinstance(stages, Mapping) or not stages:
-        raise config.error(("stages",), "a Catalyst 21 config needs a stage under `stages`")
-    places: dict[tuple[Any, ...], Any] = {
-        (key,): config.data.get(key) for key in ("args", "runner", "model", "engine", "loggers")
-    }
-    for name, stage in stages.items():
-        places["stages", name] = stage
-        if isinstance(stage, Mapping):
-            places |= {("stages", name, key): stage.get(key) for key in _SECTIONS}
-    for path, value in places.items():
-        if not isinstance(value, Mapping | None):
-            raise config.error(path, f"`{path[-1]}` must be a mapping, not {value!r}")
+        raise v19.no_stages(config, 21)
+    paths: list[KeyPath] = [(key,) for key in ("args", "runner", "model", "engine", "loggers")]
+    paths += [("stages", name) for name in stages]
+    paths += [("stages", name, key) for name in stage_names(config) for key in _SECTIONS]
+    require_mappings(config, paths)
 
 
 def _warn_of_unread_keys(stages: Mapping[str, Any]) -> None:

@@ -67,10 +67,14 @@ def get_config_runner(expdir: _StrPath | None, config: Any) -> Any:
     own = copy.deepcopy(config)
     params = own.get("runner") or {}
     name = params.pop("_target_", None)
+    return call(runner_named(name), str(name), (), {**params, "config": own})
+
+
+def runner_named(name: Any) -> Any:
     if name is None:
         fix = "add `runner: {_target_: SupervisedConfigRunner}`"
         raise ComponentError("the config names no runner", fix=fix, argument="runner")
-    return call(REGISTRY.get(name), str(name), (), {**params, "config": own})
+    return REGISTRY.get(name)
 
 
 def dump_environment(

@@ -7,10 +7,16 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from bridge.config.calling import ComponentError, check_arguments
+from bridge.callbacks.lookup import UnknownNameError
 from bridge.config.config import Config
+from bridge.config.preflight.inspection import Inspection
+from bridge.config.preflight.own_code import OwnCode, is_library
+from bridge.config.preflight.targets import check_node, project_roots
+from bridge.config.preflight.watching import check_listed_loader, check_listed_loaders, locate_name
+from bridge.config.sections import Section, as_mapping
 from bridge.config.targets import TreeBuilder
-from bridge.errors import suggest
+from bridge.config.values import Fault, is_built
+from bridge.errors import raise_together, suggest
 from bridge.faces.v22.registry import REGISTRY
 from bridge.notices import notify
 from bridge.runtime.unused import checking_every_stage
@@ -31,42 +37,81 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
     """Nothing is seeded before the config is built, so it must seed for itself."""
     settle(config, flags, overrides)
     prepare_cudnn(vars(flags).get("deterministic"), vars(flags).get("benchmark"))
-    if os.getcwd() not in map(os.path.abspath, sys.path):
-        sys.path.insert(0, os.getcwd())
+    preflight(config)
     built = TreeBuilder(REGISTRY, variables={}, locate=config.locate).build(config.data)
     runner = built["runner"]
     if isinstance(runner, Mapping):
         raise config.error(("runner",), "`runner` builds nothing", fix="give it a `_target_`")
-    calls = [_prepare(config, runner, *entry) for entry in enumerate(built["run"])]
-    for method, arguments in calls:
-        with checking_every_stage(bool(vars(flags).get("check"))):
-            result = method(**arguments)
+    inspection = Inspection(config, OwnCode())
+    for index, entry in enumerate(built["run"]):
+        _check_call(inspection, runner, Section(config, as_mapping(entry), (("run", index),)))
+    raise_together(inspection.errors)
+    for index, entry in enumerate(built["run"]):
+        arguments = dict(entry)
+        method = getattr(runner, arguments.pop("_call_"))
+        try:
+            with checking_every_stage(bool(vars(flags).get("check"))):
+                result = method(**arguments)
+        except UnknownNameError as error:
+            error.where = error.where or locate_name(config, error, ("run", index))
+            raise
         if inspect.isgenerator(result):
             notify(f"`_call_: {method.__name__}` predicts nothing, since no one reads its result")
     return runner
 
 
+def preflight(config: Config) -> None:
+    """Raise together the mistakes that show before anything is built."""
+    if os.getcwd() not in map(os.path.abspath, sys.path):
+        sys.path.insert(0, os.getcwd())
+    inspection = Inspection(config, OwnCode(roots=project_roots(config)))
+    top, runner = Section.at(config, ()), None
+    for section in top.descendants():
+        factory = check_node(inspection, REGISTRY, section)
+        runner = factory if section.paths[0] == ("runner",) else runner
+    is_stock = inspect.isclass(runner) and is_library(runner.__module__)
+    for index in range(len(config.data["run"])):
+        entry = top.child("run", index)
+        if is_stock and not is_built(entry.data):
+            _check_call(inspection, runner, entry)
+        if entry.data.get("_call_") == "train":
+            _check_loaders(inspection.doubtful(not is_stock), entry)
+    inspection.finish()
+
+
 def _check_shape(config: Config) -> None:
-    for key in ("runner", "run"):
+    for key, example in (("runner", "{_target_: ...}"), ("run", "[{_call_: train, ...}]")):
         if config.data.get(key) is None:
-            raise config.error((key,), f"a Catalyst 22 config needs `{key}`")
+            fix = f"add `{key}: {example}`, or pass the file that has it too"
+            raise config.error((key,), f"a Catalyst 22 config needs `{key}`", fix)
     if not isinstance(config.data["run"], list):
         raise config.error(("run",), "`run` must be a list", fix="begin each call with `- _call_:`")
 
 
-def _prepare(config: Config, runner: Any, index: int, entry: Any) -> tuple[Any, dict[str, Any]]:
-    """One call, checked before the first of them trains for hours."""
-    if not isinstance(entry, Mapping) or not isinstance(entry.get("_call_"), str):
-        raise config.error(("run", index), "this entry has no `_call_`", fix="add `_call_: train`")
-    arguments = dict(entry)
-    name = arguments.pop("_call_")
-    method = getattr(runner, name, None)
-    if not callable(method):
+def _check_call(inspection: Inspection, runner: Any, entry: Section) -> None:
+    """`runner` is the object, or before it is built its class."""
+    name = entry.data.get("_call_")
+    if not isinstance(name, str):
+        inspection.add(entry.where(), Fault("this entry has no `_call_`", "add `_call_: train`"))
+    elif not callable(method := getattr(runner, name, None)):
         fix = suggest(name, (it for it in dir(runner) if not it.startswith(("_", "on_", "get_"))))
-        raise config.error(("run", index, "_call_"), f"the runner has no method `{name}`", fix)
-    try:
-        check_arguments(method, f"`{name}`", (), arguments)
-    except ComponentError as error:
-        error.where = config.locate(("run", index, error.argument))
-        raise
-    return method, arguments
+        inspection.add(entry.where("_call_"), Fault(f"the runner has no method `{name}`", fix))
+    else:
+        inspection.check_call(method, f"`{name}`", entry, ["_call_", "_var_"], ["self"])
+
+
+def _check_loaders(inspection: Inspection, entry: Section) -> None:
+    loaders, given = entry.child("loaders").data, entry.data
+    if not loaders or is_built(loaders):
+        return
+    listed = given.get("callbacks")
+    keys = range(len(listed)) if isinstance(listed, list) else as_mapping(listed)
+    callbacks = [] if is_built(listed) else [entry.child("callbacks", it) for it in keys]
+    check_listed_loaders(inspection, callbacks, list(loaders), 22)
+    ranking = ("logdir", "valid_metric", "minimize_valid_metric")
+    names = (str(it.data.get("_target_")) for it in callbacks)
+    has_own_saver = is_built(listed) or any(
+        not is_library(it) or "Checkpoint" in it for it in names
+    )
+    is_watched = not has_own_saver and all(given.get(it) is not None for it in ranking)
+    check_listed_loader(inspection.doubtful(not is_watched), entry, "valid_loader", list(loaders))

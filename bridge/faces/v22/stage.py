@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from bridge.config.preflight.watching import check_built_loaders
 from bridge.faces.v22.loggers import ConsoleLogger
 from bridge.runtime.events import fire
 from bridge.runtime.host import DETACHED, Host
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class ExperimentStage(Stage):
+    _has_checked_loaders = False
+
     def __init__(self, runner: IRunner) -> None:
         self.runner = runner
         self._imposed_epochs: int | None = None
@@ -100,6 +103,9 @@ class ExperimentStage(Stage):
         self.runner._run_event("on_experiment_start")
 
     def start_epoch(self) -> None:
+        if not self._has_checked_loaders:
+            self._has_checked_loaders = True
+            check_built_loaders(self.runner)
         self.runner._run_event("on_epoch_start")
 
     def start_evaluation(self) -> None:

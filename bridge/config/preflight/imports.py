@@ -1,0 +1,67 @@
+"""Import paths that a config names, looked at without importing them.
+
+A module may seed or draw as it is imported, so importing one early would change the run.
+"""
+
+import importlib.util
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from bridge.config.preflight.own_code import is_library
+from bridge.config.text import read_text
+from bridge.config.values import Fault
+from bridge.errors import suggest
+
+_OPEN_ENDED = re.compile(
+    r"import \*|__getattr__|globals\(|locals\(|vars\(|setattr|exec\(|\.modules"
+)
+_DEFINITION = re.compile(r"^(?:class|def) (\w+)", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Unimported:
+    """The first module on a path that is not imported yet: its file or folder, and the rest."""
+
+    location: Path | None
+    rest: list[str]
+
+    def fault(self, dotted_name: str) -> Fault | None:
+        """A name that a plain module's source never mentions is not in it."""
+        place, rest = self.location, self.rest
+        while place is not None and place.is_dir() and rest:
+            inner = (place / rest[0], place / f"{rest[0]}.py")
+            place, rest = next(filter(Path.exists, inner), None), rest[1:]
+        if place is None or place.suffix != ".py" or not rest:
+            return None
+        text = read_text(place)
+        if _OPEN_ENDED.search(text) or re.search(rf"\b{re.escape(rest[0])}\b", text):
+            return None
+        fix = suggest(rest[0], _DEFINITION.findall(text))
+        return Fault(f"`{dotted_name}` cannot be found", fix)
+
+
+def unimported(dotted_name: str) -> Unimported | None:
+    """None if looking the name up would import nothing of the project."""
+    parts = dotted_name.split(".")
+    if is_library(dotted_name) or not all(parts):
+        return None
+    for count in range(1, len(parts) + 1):
+        module = ".".join(parts[:count])
+        if module not in sys.modules:
+            parent = sys.modules.get(module.rpartition(".")[0])
+            has_submodules = count == 1 or hasattr(parent, "__path__")
+            spec = importlib.util.find_spec(module) if has_submodules else None
+            if spec is None:
+                return None
+            location = next(iter(spec.submodule_search_locations or ()), spec.origin)
+            return Unimported(Path(location) if location else None, parts[count:])
+    return None
+
+
+def project_root(dotted_name: str) -> Path | None:
+    """The file or package that a path starts in, unless that is installed."""
+    top = dotted_name.partition(".")[0]
+    candidates = [] if is_library(top) or not top.isidentifier() else [Path(top), Path(f"{top}.py")]
+    return next(filter(Path.exists, candidates), None)

@@ -1,0 +1,72 @@
+"""The pass over `_target_` nodes, of which configs are made from 21.x on."""
+
+import inspect
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from bridge.config.calling import parameters_of
+from bridge.config.config import Config
+from bridge.config.preflight.imports import project_root, unimported
+from bridge.config.preflight.inspection import Inspection
+from bridge.config.sections import Section
+from bridge.config.targets import TargetRegistry
+
+_OWN_KEYS = ("_target_", "_var_", "_mode_", "_key_value")
+
+
+def project_roots(config: Config) -> list[Path]:
+    names = {it["_target_"] for _, it in config.mappings() if isinstance(it.get("_target_"), str)}
+    return list(filter(None, {project_root(it) for it in names if "." in it}))
+
+
+def check_tree(
+    inspection: Inspection,
+    registry: TargetRegistry,
+    section: Section,
+    taken: Collection[str] = (),
+    supplied: Collection[str] = (),
+) -> None:
+    """`taken` are keys of the outermost node, which a runner reads itself."""
+    check_node(inspection, registry, section, taken, supplied)
+    depth = len(section.paths[0])
+    for inner in section.descendants():
+        if (below := inner.paths[0][depth:]) and below[0] not in taken:
+            check_node(inspection, registry, inner, (), supplied)
+
+
+def check_node(
+    inspection: Inspection,
+    registry: TargetRegistry,
+    section: Section,
+    taken: Collection[str] = (),
+    supplied: Collection[str] = (),
+) -> Any:
+    """Returns the factory, if that is known before the run."""
+    name = section.data.get("_target_")
+    if not isinstance(name, str):
+        if name is None:
+            inspection.warn_of_near_misses(section, ["_target_"])
+        return None
+    if not registry.is_registered(name) and (module := unimported(name)):
+        if fault := module.fault(name):
+            inspection.add(section.where("_target_"), fault)
+        return None
+    factory = inspection.find(registry, section, "_target_")
+    if not callable(factory) or "_meta_factory_" in section.data:
+        return None
+    function, mode = (
+        getattr(factory, "get_from_params", factory),
+        section.data.get("_mode_", "auto"),
+    )
+    is_called = function is not factory or mode == "call"
+    is_called |= mode == "auto" and inspect.isclass(factory)
+    starred = [
+        it.name
+        for it in parameters_of(factory).values()
+        if it.kind in (it.VAR_POSITIONAL, it.VAR_KEYWORD) and it.name in section.data
+    ]
+    keys = [*taken, *_OWN_KEYS, *starred]
+    others = supplied if is_called and not starred else None
+    inspection.doubtful(not is_called).check_call(function, name, section, keys, others)
+    return factory

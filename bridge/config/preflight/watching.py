@@ -1,0 +1,80 @@
+"""The loaders and metrics that checkpoints, early stopping and schedulers go by."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from bridge.callbacks.lookup import UnknownNameError, unknown_name
+from bridge.config.config import Config, KeyPath
+from bridge.config.preflight.inspection import Inspection
+from bridge.config.preflight.own_code import OwnCode, is_library
+from bridge.config.sections import Section, value_at
+from bridge.config.values import Fault
+from bridge.notices import notify
+
+_BESIDE_LOADERS = "_epoch_"
+_LOADER_KEYS = ("valid_loader", "loader_key", "valid_loader_key")
+_METRIC_KEYS = (
+    *("main_metric", "valid_metric", "metric", "metric_key", "valid_metric_key"),
+    *("reduce_metric", "reduced_metric"),
+)
+_WATCHERS = ("Checkpoint", "Stopping", "Scheduler", "Pruning", "Optimizer", "Backward")
+
+
+def check_listed_loaders(
+    inspection: Inspection, callbacks: Iterable[Section], loaders: Collection[Any], generation: int
+) -> None:
+    """For a stage whose loaders the config itself lists."""
+    for callback in callbacks:
+        given = callback.data
+        module, _, name = str(given.get("_target_")).rpartition(".")
+        is_ranked = given.get("metric_key") and (
+            generation < 22 or given.get("minimize") is not None
+        )
+        decides = name == "EarlyStoppingCallback" or (name == "CheckpointCallback" and is_ranked)
+        if decides and (not module or is_library(module)) and "_wrapper" not in given:
+            check_listed_loader(inspection, callback, "loader_key", loaders)
+
+
+def check_listed_loader(
+    inspection: Inspection, section: Section, key: str, loaders: Collection[Any]
+) -> None:
+    name = section.data.get(key)
+    if isinstance(name, str) and name not in (*loaders, _BESIDE_LOADERS):
+        error = unknown_name(name, loaders, "loader")
+        fault = Fault(error.problem, error.fix or "", not inspection.code.may_add_loaders)
+        inspection.add(section.where(key), fault)
+
+
+def check_built_loaders(runner: Any) -> None:
+    """From 21.x on, before a stage's first batch."""
+    callbacks = list(runner.callbacks.values())
+    for callback in callbacks:
+        name = getattr(callback, "loader_key", None)
+        decides = getattr(callback, "_follows_validations", False) and is_library(
+            callback.__module__
+        )
+        is_ranked = getattr(callback, "_is_ranked", True) and getattr(callback, "metric_key", None)
+        if decides and is_ranked and name not in (*runner.loaders, _BESIDE_LOADERS, None):
+            error = unknown_name(name, runner.loaders, "loader")
+            if not OwnCode(map(type, [runner, *callbacks])).may_add_loaders:
+                raise error
+            notify(f"{error}\n  {type(callback).__name__} fails unless your code adds it")
+
+
+def locate_name(config: Config, error: UnknownNameError, stage: KeyPath) -> str | None:
+    """Where the config asks for it: in the running stage if there, and in a watcher if in one."""
+    if not error.what.endswith(("loader", "metric")):
+        return None
+    keys = _LOADER_KEYS if error.what.endswith("loader") else _METRIC_KEYS
+    found: list[tuple[bool, bool, int, KeyPath]] = []
+    for path, mapping in config.mappings():
+        component = str(mapping.get("callback") or mapping.get("_target_") or "")
+        watches = not component or any(it in component for it in _WATCHERS)
+        is_own = bool(stage) and path[: len(stage)] == stage
+        is_shared = not path[1:] or str(path[1]).endswith("_params")
+        for key in keys:
+            if key in mapping and mapping[key] == error.key and (is_own or is_shared or not stage):
+                found.append((not watches, not is_own, len(found), (*path, key)))
+    if found:
+        return config.locate(min(found)[-1])
+    return config.locate(stage) if stage and value_at(config.data, stage) is not None else None
