@@ -2,12 +2,15 @@
 
 import sys
 import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import TQDMProgressBar
+from lightning.pytorch.loggers import Logger
 from tqdm import tqdm
 
+from bridge.runtime.fsdp.strategy import ShardStrategy
 from bridge.runtime.stage import Stage, is_training_loader
 from bridge.utils.loaders import nominal_batch_size
 from bridge.utils.numbers import numeric_items
@@ -18,6 +21,32 @@ def say(text: str) -> None:
     """Print a line, on rank 0 alone, without tearing the progress bar."""
     if is_main_process():
         tqdm.write(text, file=sys.stdout)
+
+
+class ConsoleLine(Logger):
+    """Prints a title that says where the run is, then the numbers as `cell` spells them."""
+
+    def __init__(self, title: str, cell: Callable[[str, float], str] = "{}: {}".format) -> None:
+        super().__init__()
+        self._title, self._cell = title, cell
+
+    @property
+    def name(self) -> str:
+        return "console"
+
+    @property
+    def version(self) -> None:
+        return None
+
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        say(f"{self._title}: {params}")
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        say(self.text(metrics))
+
+    def text(self, metrics: Mapping[str, Any]) -> str:
+        cells = (self._cell(*it) for it in sorted(numeric_items(metrics).items()))
+        return f"{self._title} {' | '.join(cells)}"
 
 
 class StageProgressBar(TQDMProgressBar):
@@ -69,6 +98,7 @@ class Opening(Callback):
         size = nominal_batch_size(next(loaders, None))
         total = size * (1 if self._splits_batches else ranks) if size else "unknown"
         devices = f"{ranks} {device} device{'s' * (ranks > 1)}"
+        devices += ", sharded" * isinstance(trainer.strategy, ShardStrategy)
         say(f"Training on {devices}, precision {trainer.precision}, effective batch size {total}")
 
 
