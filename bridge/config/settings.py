@@ -27,11 +27,13 @@ def wrong_settings(config: Config, generation: int) -> Iterator[WrongSetting]:
             data, optimizer = (
                 stage_section(config, stage, f"{it}_params") for it in ("data", "optimizer")
             )
-            yield from _in_stage(state_section(config, stage, generation), data, optimizer)
+            yield from _in_state(state_section(config, stage, generation), generation)
+            yield from _in_stage(data, optimizer)
     elif generation == 21:
         for stage in stage_names(config):
             own = Section.at(config, ("stages", stage))
-            yield from _in_stage(own, own.child("loaders"), own.child("optimizer"))
+            yield from _in_state(own, generation)
+            yield from _in_stage(own.child("loaders"), own.child("optimizer"))
 
 
 def state_section(config: Config, stage: Any, generation: int) -> Section:
@@ -41,8 +43,13 @@ def state_section(config: Config, stage: Any, generation: int) -> Section:
     return Section.at(config, *own, ("args",), *shared)
 
 
-def _in_stage(state: Section, data: Section, optimizer: Section) -> Iterator[WrongSetting]:
-    yield from _judged("state", state, _STATE)
+def _in_state(state: Section, generation: int) -> Iterator[WrongSetting]:
+    """From 20.x on, epochs are only compared with their number, which may be 1.5 or `.inf`."""
+    is_compared = generation > 19 and isinstance(state.data.get("num_epochs"), float)
+    yield from _judged("state", state, _STATE | ({"num_epochs": "float"} if is_compared else {}))
+
+
+def _in_stage(data: Section, optimizer: Section) -> Iterator[WrongSetting]:
     for loader in (data, *data.child("loaders_params").children()):
         yield from _judged("loaders", loader, _LOADER)
     for member in optimizer.members():

@@ -70,6 +70,8 @@ def judge_argument(module: str, name: str, value: Any, annotation: str) -> Fault
     if module.startswith("torch.") and (template := template_in(value)):
         return unrendered(template)
     is_optimizer = module.startswith("torch.optim") and not module.endswith("lr_scheduler")
+    if name == "num_epochs" and isinstance(value, float):
+        return None
     counts_epochs = name == "num_epochs" and isinstance(value, str)
     return judge(name, value, annotation, is_strict=is_optimizer or counts_epochs)
 

@@ -1,5 +1,7 @@
 """Metric values as Python floats."""
 
+import math
+import sys
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -23,6 +25,11 @@ def numeric_items(metrics: Mapping[Any, Any]) -> dict[str, float]:
     """The metrics that are single numbers."""
     numbers = ((str(name), as_number(value)) for name, value in metrics.items())
     return {name: number for name, number in numbers if number is not None}
+
+
+def epochs_until(end: float, position: int) -> int:
+    """The turns of `while position < end`, whose end may be a fraction or infinite."""
+    return max(math.ceil(min(end, sys.maxsize)) - position, 0)
 
 
 def as_epochs(value: Any) -> int:

@@ -52,10 +52,39 @@ def test_templates_that_parse_as_text_are_refused(fit, release):
     assert_refused(fit(release), *((it, "not rendered.*render the template") for it in lines))
 
 
+@every_generation
+@pytest.mark.parametrize(
+    ("new", "pattern"),
+    [
+        ("\tlr: 0.001", "has a tab.*spaces"),
+        ("      lr: {{ lr }}", "not rendered"),
+        ("      lr: !!python/object/apply:os.mkdir [made]", "tag.*is not read"),
+    ],
+)
+def test_a_file_that_cannot_be_read_is_told_by_its_line(fit, release, new, pattern):
+    (line,) = write(release, ("      lr: 0.001", new))
+    assert_refused(fit(release), (line, pattern))
+    assert not Path("made").exists()
+
+
+@every_generation
+def test_an_empty_file_is_refused(fit, release):
+    Path("c.yml").touch()
+    assert_refused(fit(release), (1, "is empty"))
+
+
+@every_generation
+def test_of_a_repeated_key_the_last_counts_with_a_warning(fit, release):
+    (line,) = write(release, ("lr: 0.001", "lr: fast\n      lr: 0.001"))
+    done = fit(release)
+    assert done.returncode == 0 and f"c.yml:{line + 1}: `lr` is given twice" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("release", "old", "new", "pattern"),
     [
         ("19", "lr: 0.001", "betas: (0.9, 0.99)", "must be a list of numbers"),
+        ("19", "num_epochs: 1", "num_epochs: 1.5", "must be a whole number"),
         ("19", "lr: 0.001", "lr:", "must be a number, not empty"),
         ("19", "lr: 0.001", "lr: {lr}", "not a mapping"),
         ("19", "batch_size: 8", "batch_size: '8'", "without quotes"),

@@ -91,9 +91,10 @@ def test_a_repeated_key_in_json_keeps_the_last_value_with_a_warning(folder):
 
 
 def weights_in(logs):
-    (file,) = [it for it in Path(logs).rglob("*.pth") if it.stem in ("last", "model.last")]
-    checkpoint = torch.load(file)
-    return checkpoint.get("model_state_dict", checkpoint)
+    files = [it for it in Path(logs).rglob("*.pth") if it.stem in ("last", "model.last")]
+    assert files
+    checkpoints = {str(it.relative_to(logs)): torch.load(it) for it in files}
+    return {name: it.get("model_state_dict", it) for name, it in checkpoints.items()}
 
 
 @pytest.mark.parametrize("release", PROJECTS)

@@ -60,6 +60,15 @@ def unimported(dotted_name: str) -> Unimported | None:
     return None
 
 
+def installed_root(dotted_name: str) -> Path | None:
+    """The file or package that a path starts in, if that is elsewhere and has yet to be run."""
+    top = dotted_name.partition(".")[0]
+    if project_root(top) or top in sys.stdlib_module_names or not top.isidentifier():
+        return None
+    module = unimported(top)
+    return module.location if module else None
+
+
 def project_root(dotted_name: str) -> Path | None:
     """The file or package that a path starts in, unless that is installed."""
     top = dotted_name.partition(".")[0]

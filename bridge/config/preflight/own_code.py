@@ -18,7 +18,9 @@ _LIBRARIES = {"bridge", "catalyst", "torch", "lightning", "builtins", "abc", "ty
 _KEPT_CONFIG = {"stages_config", "_stage_config", "_config"}
 _READERS = {"get", "items", "keys", "values"}
 _WRITERS = {"pop", "popitem", "update", "setdefault", "clear"}
-_REGISTERS = re.compile(r"registry|\b[A-Z]+S\.add|add_from_module|sys\.path", re.IGNORECASE)
+_REGISTERS = re.compile(r"registry|\b[A-Z]+S\.add|add_from_module", re.IGNORECASE)
+_IMPORTS_CATALYST = re.compile(r"(from|import) catalyst\b")
+_EXTENDS_PATH = re.compile(r"sys\.path|sys\.modules|addsitedir|chdir")
 
 
 def is_library(module: str | None) -> bool:
@@ -28,11 +30,19 @@ def is_library(module: str | None) -> bool:
 class OwnCode:
     """Sources are read only once there is a mistake to weigh, so a clean run pays nothing."""
 
-    def __init__(self, classes: Iterable[Any] = (), roots: Iterable[Path] = ()) -> None:
-        """`classes` are those that read the config; `roots` are files or folders of the project."""
+    def __init__(
+        self,
+        classes: Iterable[Any] = (),
+        roots: Iterable[Path] = (),
+        installed: Iterable[Path] = (),
+    ) -> None:
+        """`classes` are those that read the config; `roots` are files or folders of the project.
+
+        What is `installed` may be any library, so it counts only where it registers with Catalyst.
+        """
         bases = (base for it in classes for base in getattr(it, "__mro__", ()))
         self._classes = [it for it in bases if not is_library(it.__module__)]
-        self._roots = list(roots)
+        self._roots, self._installed = list(roots), list(installed)
 
     def overrides(self, names: Collection[str]) -> list[Any]:
         return [vars(it)[name] for it in self._classes for name in names if name in vars(it)]
@@ -51,7 +61,11 @@ class OwnCode:
         return self._is_opaque or any(_escapes(it, names, ()) for it in self._trees)
 
     def may_register(self, name: str) -> bool:
-        """Code that has yet to run may add a name that the project's source holds."""
+        """Code that has yet to run may add a name that its source holds, or any import path."""
+        if self._is_extended_by_installed:
+            return True
+        if "." in name and not is_library(name) and _EXTENDS_PATH.search(self._yet_to_run):
+            return True
         if not _REGISTERS.search(self._yet_to_run):
             return False
         word = re.compile(rf"\b{re.escape(name.partition('.')[0])}\b")
@@ -77,6 +91,11 @@ class OwnCode:
         return False
 
     @functools.cached_property
+    def _is_extended_by_installed(self) -> bool:
+        texts = _read(it for root in self._installed for it in _python_files(root)).values()
+        return any(_IMPORTS_CATALYST.search(it) and _REGISTERS.search(it) for it in texts)
+
+    @functools.cached_property
     def _files_of_classes(self) -> list[str | None]:
         modules = (sys.modules.get(it.__module__) for it in self._classes)
         return [getattr(it, "__file__", None) for it in modules]
@@ -89,13 +108,7 @@ class OwnCode:
     def _texts(self) -> dict[Path, str]:
         files = [it for root in self._roots for it in _python_files(root)]
         files += [Path(it) for it in self._files_of_classes if it]
-        texts = {}
-        for file in {it.resolve() for it in files}:
-            try:
-                texts[file] = read_text(file)
-            except ConfigError:
-                continue
-        return texts
+        return _read(files)
 
     @functools.cached_property
     def _trees(self) -> list[ast.AST]:
@@ -126,6 +139,16 @@ def _python_files(root: Path) -> Iterator[Path]:
     return (
         (it for it in source_files(root) if it.suffix == ".py") if root.is_dir() else iter([root])
     )
+
+
+def _read(files: Iterable[Path]) -> dict[Path, str]:
+    texts = {}
+    for file in {it.resolve() for it in files}:
+        try:
+            texts[file] = read_text(file)
+        except ConfigError:
+            continue
+    return texts
 
 
 def _uses(tree: ast.AST, attributes: Collection[str]) -> bool:

@@ -1,23 +1,28 @@
 """The pass over `_target_` nodes, of which configs are made from 21.x on."""
 
 import inspect
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
 from bridge.config.calling import parameters_of
 from bridge.config.config import Config
-from bridge.config.preflight.imports import project_root, unimported
+from bridge.config.preflight.imports import installed_root, project_root, unimported
 from bridge.config.preflight.inspection import Inspection
+from bridge.config.preflight.own_code import OwnCode
 from bridge.config.sections import Section
 from bridge.config.targets import TargetRegistry
 
 _OWN_KEYS = ("_target_", "_var_", "_mode_", "_key_value")
 
 
-def project_roots(config: Config) -> list[Path]:
+def code_named_by(config: Config, classes: Iterable[Any] = (), *folders: Path) -> OwnCode:
     names = {it["_target_"] for _, it in config.mappings() if isinstance(it.get("_target_"), str)}
-    return list(filter(None, {project_root(it) for it in names if "." in it}))
+    roots, installed = (
+        filter(None, {find(it) for it in names if "." in it})
+        for find in (project_root, installed_root)
+    )
+    return OwnCode(classes, [*roots, *folders], installed)
 
 
 def check_tree(

@@ -21,16 +21,21 @@ _WATCHERS = ("Checkpoint", "Stopping", "Scheduler", "Pruning", "Optimizer", "Bac
 
 
 def check_listed_loaders(
-    inspection: Inspection, callbacks: Iterable[Section], loaders: Collection[Any], generation: int
+    inspection: Inspection,
+    callbacks: Iterable[Section],
+    loaders: Collection[Any],
+    generation: int,
+    is_infer: bool = False,
 ) -> None:
-    """For a stage whose loaders the config itself lists."""
+    """For a stage whose loaders the config itself lists. One that infers saves nothing."""
     for callback in callbacks:
         given = callback.data
         module, _, name = str(given.get("_target_")).rpartition(".")
         is_ranked = given.get("metric_key") and (
             generation < 22 or given.get("minimize") is not None
         )
-        decides = name == "EarlyStoppingCallback" or (name == "CheckpointCallback" and is_ranked)
+        saves = name == "CheckpointCallback" and is_ranked and not is_infer
+        decides = saves or name == "EarlyStoppingCallback"
         if decides and (not module or is_library(module)) and "_wrapper" not in given:
             check_listed_loader(inspection, callback, "loader_key", loaders)
 
@@ -54,6 +59,8 @@ def check_built_loaders(runner: Any) -> None:
             callback.__module__
         )
         is_ranked = getattr(callback, "_is_ranked", True) and getattr(callback, "metric_key", None)
+        if getattr(runner, "is_infer_stage", False) and "Checkpoint" in type(callback).__name__:
+            continue
         if decides and is_ranked and name not in (*runner.loaders, _BESIDE_LOADERS, None):
             error = unknown_name(name, runner.loaders, "loader")
             if not OwnCode(map(type, [runner, *callbacks])).may_add_loaders:

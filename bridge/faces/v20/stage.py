@@ -19,7 +19,7 @@ from bridge.runtime.rhythm import followers
 from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import Stage, find_loss
 from bridge.utils.devices import get_device
-from bridge.utils.numbers import as_epochs
+from bridge.utils.numbers import as_epochs, epochs_until
 from bridge.utils.ranks import agreed
 
 
@@ -83,7 +83,7 @@ class ExperimentStage(Stage):
     @property
     def epochs_left(self) -> int:
         state = self.runner.state
-        return 0 if self._stopped else max(state.num_epochs + 1 - state.epoch, 0)
+        return 0 if self._stopped else epochs_until(state.num_epochs + 1, state.epoch)
 
     @property
     def loss(self) -> Any:
@@ -118,7 +118,9 @@ class ExperimentStage(Stage):
         if not quirks().runner_hears_events:
             runner._prepare_for_stage(self.title)
         runner._run_event("on_stage_start")
-        runner.state.num_epochs = as_epochs(runner.state.num_epochs)
+        epochs = runner.state.num_epochs
+        if not isinstance(epochs, float) or epochs.is_integer():
+            runner.state.num_epochs = as_epochs(epochs)
         self._watch_schedulers(runner.state.scheduler)
 
     def _watch_schedulers(self, scheduler: Any) -> None:

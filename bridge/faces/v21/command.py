@@ -10,8 +10,7 @@ from typing import Any
 from bridge.config.config import Config, KeyPath
 from bridge.config.expdir import import_module
 from bridge.config.preflight.inspection import Inspection
-from bridge.config.preflight.own_code import OwnCode
-from bridge.config.preflight.targets import project_roots
+from bridge.config.preflight.targets import code_named_by
 from bridge.config.sections import Section, require_mappings, stage_names
 from bridge.errors import ConfigError, suggest
 from bridge.faces.v19 import command as v19
@@ -53,17 +52,16 @@ def preflight(config: Config) -> None:
     """Import the expdir and the runner, and raise the mistakes of a settled config together."""
     if os.getcwd() not in map(os.path.abspath, sys.path):
         sys.path.append(os.getcwd())
-    section, roots = Section.at(config, ("runner",)), project_roots(config)
+    section = Section.at(config, ("runner",))
     name = section.data.get("_target_")
     try:
         if (expdir := _expdir_of(config)) is not None:
             import_module(expdir)
-            roots.append(expdir)
         runner = scripts.runner_named(name)
     except ConfigError as error:
         inspection, runner = Inspection.without_code(config, error), ConfigRunner
     else:
-        inspection = Inspection(config, OwnCode([runner], roots))
+        inspection = Inspection(config, code_named_by(config, [runner], *filter(None, [expdir])))
         inspection.check_call(runner, str(name), section, ["_target_"], ["config"])
     if isinstance(runner, type) and issubclass(runner, ConfigRunner):
         inspect_sections(inspection, runner)

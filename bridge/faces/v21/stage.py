@@ -9,6 +9,7 @@ from bridge.faces.v21.loaders import are_loader_params
 from bridge.faces.v21.loggers import ConsoleLogger
 from bridge.faces.v21.release import quirks
 from bridge.faces.v22.stage import ExperimentStage
+from bridge.utils.numbers import epochs_until
 
 
 class RunnerStage(ExperimentStage):
@@ -37,7 +38,8 @@ class RunnerStage(ExperimentStage):
 
     @property
     def epochs_left(self) -> int:
-        return 0 if self._was_stopped else max(self.num_epochs - self.runner.stage_epoch_step, 0)
+        done = self.runner.stage_epoch_step
+        return 0 if self._was_stopped else epochs_until(self.num_epochs, done)
 
     @property
     def prints_metrics(self) -> bool:

@@ -11,7 +11,7 @@ from bridge.callbacks.lookup import UnknownNameError
 from bridge.config.config import Config
 from bridge.config.preflight.inspection import Inspection
 from bridge.config.preflight.own_code import OwnCode, is_library
-from bridge.config.preflight.targets import check_node, project_roots
+from bridge.config.preflight.targets import check_node, code_named_by
 from bridge.config.preflight.watching import check_listed_loader, check_listed_loaders, locate_name
 from bridge.config.sections import Section, as_mapping
 from bridge.config.targets import TreeBuilder
@@ -64,7 +64,7 @@ def preflight(config: Config) -> None:
     """Raise together the mistakes that show before anything is built."""
     if os.getcwd() not in map(os.path.abspath, sys.path):
         sys.path.insert(0, os.getcwd())
-    inspection = Inspection(config, OwnCode(roots=project_roots(config)))
+    inspection = Inspection(config, code_named_by(config))
     top, runner = Section.at(config, ()), None
     for section in top.descendants():
         factory = check_node(inspection, REGISTRY, section)

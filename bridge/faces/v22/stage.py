@@ -16,6 +16,7 @@ from bridge.runtime.host import DETACHED, Host
 from bridge.runtime.rhythm import followers
 from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import Stage, find_loss, is_training_loader
+from bridge.utils.numbers import epochs_until
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
@@ -76,7 +77,7 @@ class ExperimentStage(Stage):
     @property
     def epochs_left(self) -> int:
         runner = self.runner
-        return 0 if runner.need_early_stop else max(self.num_epochs - runner.epoch_step, 0)
+        return 0 if runner.need_early_stop else epochs_until(self.num_epochs, runner.epoch_step)
 
     @property
     def loss(self) -> Any:
