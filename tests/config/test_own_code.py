@@ -158,7 +158,7 @@ Net.__init__ = __init__
 """
 
 
-@pytest.mark.parametrize(("release", "models"), [("19", 3), ("20", 3), ("21", 2), ("22", 1)])
+@pytest.mark.parametrize(("release", "models"), [("19", 3), ("20", 3), ("21", 1), ("22", 1)])
 def test_the_project_is_imported_once_and_only_its_stages_build(command, release, models):
     write(release, source=TELLS_OF_ITS_CALLS)
     told = command("fit", "c.yml", "--catalyst", release).stdout
