@@ -8,7 +8,7 @@ from typing import Any
 from bridge.config import limits
 from bridge.config.lines import Lines, warn_of_repeated_key
 from bridge.config.templates import RENDER_IT, template_in
-from bridge.config.text import UNDECODABLE, not_utf8
+from bridge.config.text import UNDECODABLE, fence_in, not_utf8
 from bridge.errors import ConfigError
 
 _TOKEN = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[\[\]{}\n]|[^\s\[\]{},"]+')
@@ -18,12 +18,15 @@ def parse_json(text: str, name: str) -> tuple[Any, Lines]:
     try:
         data = json.loads(text, object_pairs_hook=OrderedDict) if text.strip() else None
     except json.JSONDecodeError as error:
-        if template := template_in(text.split("\n")[error.lineno - 1]):
+        line = text.split("\n")[error.lineno - 1]
+        if template := template_in(line):
             problem, fix = f"`{template}` is a template that was not rendered", RENDER_IT
         else:
             problem = f"not valid JSON: {error.msg}"
             fix = "JSON has double quotes, a comma between entries but none after, and no comments"
-        raise ConfigError(problem, where=f"{name}:{error.lineno}", fix=fix) from None
+        raise ConfigError(
+            problem, where=f"{name}:{error.lineno}", fix=fence_in(line) or fix
+        ) from None
     except (RecursionError, ValueError):  # past one of Python's limits, and so past ours
         _find_lines(text, name)
         raise limits.too_deep(f"{name}:1") from None

@@ -48,5 +48,10 @@ def read_text(path: Path, limit: int | None = None) -> str:
     return decode(content)
 
 
+def fence_in(line: str) -> str | None:
+    """The fix, if the line came along when the config was copied from Markdown."""
+    return "delete the ``` lines, which are Markdown" if line.lstrip().startswith("```") else None
+
+
 def not_utf8(where: str) -> ConfigError:
     return ConfigError("this text is not UTF-8", where=where, fix="save the file as UTF-8")

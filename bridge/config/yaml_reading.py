@@ -10,7 +10,7 @@ import yaml
 from bridge.config import limits
 from bridge.config.lines import Lines, warn_of_repeated_key
 from bridge.config.templates import RENDER_IT, template_in
-from bridge.config.text import UNDECODABLE, not_utf8
+from bridge.config.text import UNDECODABLE, fence_in, not_utf8
 from bridge.errors import ConfigError, raise_together
 
 _TAG = "tag:yaml.org,2002:"
@@ -221,7 +221,7 @@ def _explain(error: yaml.MarkedYAMLError, lines: list[str], name: str) -> list[C
             if (found := template_in(line))
         ]
     cause = " ".join(filter(None, [error.context, error.problem]))
-    fix = _advice(error, "".join(lines[max(first - 1, 0) : first + 1]))
+    fix = fence_in(lines[first]) or _advice(error, "".join(lines[max(first - 1, 0) : first + 1]))
     return [ConfigError(f"not valid YAML: {cause}", where=f"{name}:{first + 1}", fix=fix)]
 
 

@@ -64,6 +64,8 @@ def test_document_markers(folder, start, end):
         ("c.yml", "a: {b: ${b}}\n", [1], "template"),
         ("c.json", '{\n"a": {{ a }}}', [2], "template"),
         ("c.yml", "a: !!python/name:os.getcwd\nb: !!python/object:x {}\n", [1, 2], "tag"),
+        ("c.yml", "```yaml\na: 1\n```\n", [1], "Markdown"),
+        ("c.json", '```json\n{"a": 1}\n```\n', [1], "Markdown"),
         ("c.yml", 'a: 1\nb: "C:\\data"\n', [2], "single quotes"),
         ("c.yml", 'a: "\\UFFFFFFFF"\n', [1], "single quotes"),
     ],
