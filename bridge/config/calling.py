@@ -50,11 +50,19 @@ def call(factory: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
 
 
 def _blame_values(factory: Any, name: str, kwargs: Mapping[str, Any], error: Exception) -> None:
-    """A failure is the config's if it gave a template or `0,001`, or if PyTorch refuses a value."""
+    """A failure is the config's if it gave a template, `0,001` or `8.0`, or PyTorch refuses."""
     for key, value in kwargs.items():
         if is_garbled(value) and (fault := misspelt_number(key, value)):
             problem = f"{fault.problem}, and {name} failed: {error}"
             raise ComponentError(problem, fix=fault.fix, component=name, argument=key) from error
+    is_stock = str(getattr(factory, "__module__", "")).startswith(("torch.", "bridge."))
+    for key, parameter in parameters_of(factory).items() if is_stock else ():
+        value = kwargs.get(key)
+        wants_whole = isinstance(error, TypeError) and parameter.annotation in (int, "int")
+        if wants_whole and isinstance(value, float | str):
+            problem = f"`{key}` must be a whole number, not {value!r}, and {name} failed"
+            fix = "write its digits, without a point, an exponent or quotes"
+            raise ComponentError(problem, fix=fix, component=name, argument=key) from error
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
     modules = [getattr(factory, "__module__", ""), *(it.f_globals.get("__name__") for it in frames)]
     if isinstance(error, ValueError) and all(str(it).startswith("torch.") for it in modules):

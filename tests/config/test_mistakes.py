@@ -97,6 +97,8 @@ def test_of_a_repeated_key_the_last_counts_with_a_warning(fit, release):
         ("21", "batch_size: 8", "batch_sise: 8", "did you mean `batch_size`"),
         ("21", "src.Net", "src.Nett", "did you mean `Net`"),
         ("22", "_call_: train", "_call_: trian", "did you mean `train`"),
+        ("22", "seed: 7", "seed: 7.0", "must be a whole number.*without a point"),
+        ("19", "model: Net", "model:", "has no `model`.*write `model: NAME`"),
         ("22", "src.Net", "gone.Net", "cannot be found"),
     ],
 )

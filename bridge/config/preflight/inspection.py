@@ -161,8 +161,8 @@ class Inspection:
         return section.children()
 
     def report_nameless(self, section: Section, key: str) -> None:
-        misspelt = nearest(key, map(str, section.data))
-        fix = f"did you mean `{key}` by `{misspelt}`?" if misspelt else f"add `{key}: NAME`"
+        misspelt = nearest(key, [str(it) for it in section.data if it != key])
+        fix = f"did you mean `{key}` by `{misspelt}`?" if misspelt else f"write `{key}: NAME`"
         fault = Fault(f"`{section.paths[0][-1]}` has no `{key}` to name what it builds", fix)
         self.add(section.where(*filter(None, [misspelt])), fault)
 
