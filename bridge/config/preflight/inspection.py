@@ -164,7 +164,7 @@ class Inspection:
         misspelt = nearest(key, [str(it) for it in section.data if it != key])
         fix = f"did you mean `{key}` by `{misspelt}`?" if misspelt else f"write `{key}: NAME`"
         fault = Fault(f"`{section.paths[0][-1]}` has no `{key}` to name what it builds", fix)
-        self.add(section.where(*filter(None, [misspelt])), fault)
+        self.add(section.where(misspelt or key), fault)
 
 
 def _judge_argument(function: Any, parameter: inspect.Parameter, value: Any) -> Fault | None:
