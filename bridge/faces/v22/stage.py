@@ -9,18 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from bridge.config.preflight.watching import check_built_loaders
 from bridge.faces.v22.loggers import ConsoleLogger
 from bridge.runtime.events import fire
 from bridge.runtime.host import DETACHED, Host
 from bridge.runtime.rhythm import followers
 from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import Stage, find_loss, is_training_loader
+from bridge.utils.numbers import epochs_until
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
 
 
 class ExperimentStage(Stage):
+    _has_checked_loaders = False
+
     def __init__(self, runner: IRunner) -> None:
         self.runner = runner
         self._imposed_epochs: int | None = None
@@ -73,7 +77,7 @@ class ExperimentStage(Stage):
     @property
     def epochs_left(self) -> int:
         runner = self.runner
-        return 0 if runner.need_early_stop else max(self.num_epochs - runner.epoch_step, 0)
+        return 0 if runner.need_early_stop else epochs_until(self.num_epochs, runner.epoch_step)
 
     @property
     def loss(self) -> Any:
@@ -100,6 +104,9 @@ class ExperimentStage(Stage):
         self.runner._run_event("on_experiment_start")
 
     def start_epoch(self) -> None:
+        if not self._has_checked_loaders:
+            self._has_checked_loaders = True
+            check_built_loaders(self.runner)
         self.runner._run_event("on_epoch_start")
 
     def start_evaluation(self) -> None:
