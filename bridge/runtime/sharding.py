@@ -15,6 +15,7 @@ from torch import distributed as dist
 from torch.utils.data import (
     BatchSampler,
     DataLoader,
+    Dataset,
     DistributedSampler,
     IterableDataset,
     SequentialSampler,
@@ -116,6 +117,15 @@ def _rounds(batches: Iterator[Any], size: int) -> Iterator[list[Any]]:
     return iter(lambda: list(itertools.islice(batches, size)), [])
 
 
+def _stand_in_for(sampler: Any) -> Any:
+    """To draw from without moving the sampler's own order or generator. Data is not copied."""
+    held = getattr(sampler, "__dict__", {}).values()
+    try:
+        return copy.deepcopy(sampler, {id(it): it for it in held if isinstance(it, Dataset)})
+    except Exception:  # it holds something of the user's that cannot be copied
+        return copy.copy(sampler)
+
+
 def _is_own_share(dataset: Any, sampler: Any) -> bool:
     """Whether the project's code has split the rows by rank. Every rank must ask."""
     is_users = not type(sampler).__module__.startswith(("torch.", "bridge."))
@@ -123,7 +133,7 @@ def _is_own_share(dataset: Any, sampler: Any) -> bool:
         return False
     if is_users:
         with isolate_rng(include_cuda=False):
-            drawn = list(copy.copy(sampler))
+            drawn = list(_stand_in_for(sampler))
     else:
         drawn = list(getattr(sampler, "indices", range(len(dataset))))
     rows = [row for it in drawn for row in (it if isinstance(it, list) else [it])]

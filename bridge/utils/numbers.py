@@ -1,8 +1,8 @@
 """Metric values as Python floats."""
 
-from collections.abc import Mapping, Sequence
 import math
 import sys
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 

@@ -22,7 +22,7 @@ def files_in(folder):
 
 @every_release
 def test_a_folder_of_format_1_goes_on(release, bridge, undisturbed):
-    """The samples were killed in their last stage. Any renamed attribute would show here."""
+    """The samples are this project, killed in mid-run. A renamed attribute would show here."""
     words = runs.write(release)
     shutil.copytree(SAMPLES / release, "logs")
     done = bridge("fit", *words, "--continue")
