@@ -6,7 +6,8 @@ was there from the start is not copied.
 
 import io
 import itertools
-from collections import deque
+import operator
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,8 +16,8 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
-from bridge.runtime.continuing import kinds
-from bridge.runtime.continuing.survey import Node, Survey
+from bridge.runtime.continuing import kinds, marks
+from bridge.runtime.continuing.survey import Node, Survey, pop_attribute, set_attribute
 from bridge.runtime.continuing.values import (
     CannotKeepError,
     Decoder,
@@ -38,7 +39,7 @@ def _same(one: Any, other: Any) -> bool:
 class Recorder:
     def __init__(self, survey: Survey, encoder: Encoder) -> None:
         self._encoder = encoder
-        self.lost: list[str] = []
+        self.lost = list(survey.unreadable)
         self.altered: set[Node] = set()
         """The objects whose attributes have changed."""
         self._spoilt: set[Node] = set()
@@ -54,7 +55,8 @@ class Recorder:
         value, encode = node.value, self._encoder.encode
         try:
             if isinstance(value, torch.Tensor):
-                if node.has_changed and not nn.parameter.is_lazy(value):
+                if node.has_changed and not (nn.parameter.is_lazy(value) or value.is_meta):
+                    _refuse_a_cache(node)
                     gradient = encode(value.grad) if value.is_leaf else None
                     yield "tensor", self._encoder.content(value), value.requires_grad, gradient
             elif isinstance(value, kinds.GENERATORS):
@@ -62,13 +64,18 @@ class Recorder:
             elif isinstance(node.was, dict):
                 yield from self._changed_entries(node)
             elif isinstance(value, list | set | deque | np.ndarray) and node.has_changed:
+                _refuse_a_cache(node)
                 self.altered.add(node.owner)
                 content = value.copy() if isinstance(value, np.ndarray) else list(value)
                 yield "content", encode(content, node.is_data)
-            elif isinstance(value, Iterator) and not isinstance(value, io.IOBase):
+            elif type(value) in kinds.COUNTING_ITERATORS:
+                yield "left", operator.length_hint(value)
+            elif _has_moved_unseen(node):
                 self._lose(node, node.label, type(value), spoils=False)
         except CannotKeepError as error:
             self._lose(node, node.label, error.kind)
+        except Exception:  # an object of the user's may fail in any way
+            self._lose(node, node.label, type(value))
         if kinds.has_state_dict(type(value)):
             try:
                 yield "state_dict", encode(value.state_dict(), copies=True)
@@ -79,8 +86,12 @@ class Recorder:
         now, encode, entries = node.entries(), self._encoder.encode, []
         if not now and not node.was:
             return
-        for key, value in now.items():
-            if not _same(value, node.was.get(key, _ABSENT)):
+        changed = {k: it for k, it in now.items() if not _same(it, node.was.get(k, _ABSENT))}
+        if node.is_data and not node.has_attributes:  # the limit is on all items together
+            _, pairs = encode(tuple(changed.items()), is_data=True)
+            entries = [tuple(pair) for _, pair in pairs]
+        else:
+            for key, value in changed.items():
                 try:
                     entries.append((encode(key), encode(value, node.is_data)))
                 except CannotKeepError as error:
@@ -102,11 +113,45 @@ class Recorder:
             self.lost.append(label)
 
 
+def _has_moved_unseen(node: Node) -> bool:
+    if marks.is_table(node.value):
+        return node.has_changed
+    return isinstance(node.value, Iterator) and not isinstance(node.value, io.IOBase)
+
+
+def _refuse_a_cache(node: Node) -> None:
+    value = node.value
+    if node.is_data and isinstance(value, torch.Tensor | np.ndarray):
+        size = value.numel() * value.element_size() if torch.is_tensor(value) else value.nbytes
+        if size > marks.BYTES_OF_DATA:
+            raise CannotKeepError
+
+
 def apply(changes: Sequence[Change], survey: Survey, decoder: Decoder) -> list[str]:
     """Returns the names of what could not be put back."""
-    lost = []
+    tensors = [it for it in changes if it[2] == "tensor"]
+    lost = _apply(tensors, survey, decoder)  # first, since new tensors may be views of them
+    _part_views(tensors, survey, decoder)
+    others = (it for it in changes if it[2] != "tensor")
     # A `load_state_dict` has the last word.
-    for path, kind, how, *parts in sorted(changes, key=lambda it: it[2] == "state_dict"):
+    return lost + _apply(sorted(others, key=lambda it: it[2] == "state_dict"), survey, decoder)
+
+
+def _part_views(changes: Sequence[Change], survey: Survey, decoder: Decoder) -> None:
+    """Two that began in the same memory have overwritten each other, if `.data =` parted them."""
+    found = ((survey.by_path.get(path), stored) for path, _, _, stored, *_ in changes)
+    saved = [(it.value, stored) for it, stored in found if it and torch.is_tensor(it.value)]
+    users = Counter(marks.memory_of(target) for target, _ in saved)
+    for target, stored in saved:
+        if (memory := marks.memory_of(target)) is not None and users[memory] > 1:
+            content = decoder.content(stored).to(target.device)
+            if not torch.equal(target.detach(), content):
+                target.data = content.clone()
+
+
+def _apply(changes: Sequence[Change], survey: Survey, decoder: Decoder) -> list[str]:
+    lost = []
+    for path, kind, how, *parts in changes:
         node = survey.by_path.get(path)
         if node is None or (type(node.value).__name__ != kind and not _is_settled(node, how)):
             lost.append(f"{kind} at {path}")
@@ -129,16 +174,18 @@ def _is_settled(node: Node, how: str) -> bool:
 
 
 def _set_entries(node: Node, decoder: Decoder, entries: list[Any], order: Any) -> list[str]:
-    target, lost = vars(node.value) if node.has_attributes else node.value, []
+    target, lost = node.value, []
+    put: Any = set_attribute if node.has_attributes else operator.setitem
+    pop: Any = pop_attribute if node.has_attributes else type(target).pop
     for key, value in entries:
         try:
-            target[decoder.decode(key)] = decoder.decode(value)
+            put(target, decoder.decode(key), decoder.decode(value))
         except CannotKeepError:
             lost.append(f"{type(node.value).__name__}.{key}" if node.has_attributes else node.label)
     if order is not None:
-        present = {key: target.pop(key) for key in node.entries()}
+        present = {key: pop(target, key) for key in node.entries()}
         for key in (it for it in decoder.decode(order) if it in present):
-            target[key] = present[key]
+            put(target, key, present[key])
     return lost
 
 
@@ -148,6 +195,8 @@ def _set_whole(target: Any, how: str, decoder: Decoder, stored: Any, *more: Any)
     value = decoder.decode(stored)
     if how == "generator":
         set_generator_state(target, value)
+    elif how == "left":
+        deque(itertools.islice(target, max(operator.length_hint(target) - value, 0)), maxlen=0)
     elif how == "state_dict":
         target.load_state_dict(value)
     elif isinstance(target, np.ndarray):

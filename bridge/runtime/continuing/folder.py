@@ -37,6 +37,8 @@ class StateFolder:
         """The titles of those that this command has entered."""
 
     def lock(self) -> None:
+        if self._lock is not None and self._lock.is_deleted:
+            self.unlock()
         if self._lock is None and is_main_process():
             self._lock = FolderLock(self._path / "lock", self.logdir)
             watch_changes(self._before_change)
@@ -67,7 +69,7 @@ class StateFolder:
 
     def _clear(self, had_state: bool) -> None:
         if had_state:
-            notify(f"{self.logdir} holds an earlier run; without --continue, it starts afresh")
+            notify(f"{self.logdir} holds an earlier run, whose state for --continue is dropped")
         with reporting_write_errors(self._path):
             # Journals first and early stages last, so that a kill leaves an earlier moment.
             for entry in sorted(self._path.glob("*"), reverse=True):

@@ -5,10 +5,11 @@ import logging
 import random
 import sys
 import sysconfig
+import weakref
 from argparse import Namespace
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
-from types import SimpleNamespace
+from types import MemberDescriptorType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ PLAIN = frozenset({type(None), bool, int, float, str, bytes})
 MAPPINGS: dict[str, Any] = {it.__name__: it for it in (dict, OrderedDict, defaultdict, Counter)}
 COLLECTIONS: dict[str, Any] = {it.__name__: it for it in (list, set, deque)}
 GENERATORS = (torch.Generator, random.Random, np.random.RandomState, np.random.Generator)
+COUNTING_ITERATORS = frozenset(type(iter(it)) for it in ([], (), range(0)))
 TORCHS_PARTS = (nn.Module, Optimizer, LRScheduler)
 
 _OPEN_BASES = (*TORCHS_PARTS, DataLoader, Dataset, Sampler, SimpleNamespace, Namespace)
@@ -46,6 +48,23 @@ def _is_from_a_library(thing: Any) -> bool:
     file = getattr(sys.modules.get(name), "__file__", None) or ""
     is_installed = file.startswith(_LIBRARY_FOLDERS) or "-packages" in file
     return name != "__main__" and (is_installed or name.split(".")[0] in sys.stdlib_module_names)
+
+
+@_cached
+def is_proxy(kind: type) -> bool:
+    """Even `isinstance` would ask the object behind it, which may be gone, or not made yet."""
+    return kind in weakref.ProxyTypes or any("__class__" in vars(it) for it in kind.__mro__[:-1])
+
+
+@functools.lru_cache(maxsize=4096)
+def slots_of(kind: type) -> dict[str, MemberDescriptorType]:
+    members = (vars(it).items() for it in reversed(kind.__mro__) if "__slots__" in vars(it))
+    return {name: it for each in members for name, it in each if type(it) is MemberDescriptorType}
+
+
+@_cached
+def has_attributes(kind: type) -> bool:
+    return bool(kind.__dictoffset__ or slots_of(kind))
 
 
 @_cached

@@ -5,6 +5,7 @@ import errno
 import os
 import socket
 import sys
+import weakref
 from pathlib import Path
 
 from bridge.errors import StorageError
@@ -14,7 +15,9 @@ class FolderLock:
     """Held by the process, not by its children, and released by the system however it ends."""
 
     def __init__(self, file: Path, logdir: object) -> None:
+        self._file = file
         self._descriptor: int | None = None
+        _all.add(self)
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
             self._descriptor = os.open(file, os.O_RDWR | os.O_CREAT, 0o666)
@@ -35,11 +38,29 @@ class FolderLock:
             os.ftruncate(self._descriptor, 0)
             os.write(self._descriptor, f"process {os.getpid()} on {socket.gethostname()}".encode())
 
+    @property
+    def is_deleted(self) -> bool:
+        """A script may empty its logdir between two trainings."""
+        return self._descriptor is not None and not self._file.exists()
+
     def release(self) -> None:
         if self._descriptor is not None:
             with contextlib.suppress(OSError):
                 os.close(self._descriptor)
             self._descriptor = None
+
+
+_all: weakref.WeakSet[FolderLock] = weakref.WeakSet()
+
+
+def _leave_to_the_parent() -> None:
+    """A loader's workers outlive a run that is killed."""
+    for lock in _all:
+        lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_the_parent)
 
 
 def _take(descriptor: int) -> None:
@@ -50,7 +71,8 @@ def _take(descriptor: int) -> None:
     else:
         import fcntl
 
-        fcntl.lockf(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        # `lockf` would end as soon as the script reads the file, say to back the folder up.
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
 def _holder(file: Path) -> str:

@@ -14,7 +14,7 @@ from bridge.runtime import signals
 from bridge.runtime.console import say
 from bridge.runtime.continuing.folder import StateFolder
 from bridge.runtime.continuing.run import FLAG, Run, as_settings, current_run, report_changes
-from bridge.runtime.continuing.state import StageState
+from bridge.runtime.continuing.state import StageState, report_unkept
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import optimizers_in
 
@@ -96,7 +96,12 @@ class Progress:
             position = {"epoch": epochs_done, "is_finished": is_finished}
             settings = {"settings": self._run.settings, "stage_settings": self._settings}
             state["bridge"] |= position | settings
-            self._folder.commit(self._number, state)
+            try:
+                self._folder.commit(self._number, state)
+            except BridgeError:  # the disk
+                raise
+            except Exception as error:  # a tensor that torch does not save
+                report_unkept(error)
 
     def end(self) -> None:
         """Before the stage's end event, which may read a checkpoint."""

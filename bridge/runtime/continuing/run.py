@@ -57,6 +57,8 @@ def keeping_state(
 ) -> Iterator[Run]:
     global _run
     outer, _run = _run, (run := Run(continues, settings, needs_logdir))
+    if outer is not None and not outer.is_in_stage:  # a script calls `fit`, maybe in its folder
+        outer.release()
     try:
         yield run
     finally:

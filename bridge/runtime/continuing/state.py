@@ -18,7 +18,7 @@ from bridge.runtime import internals
 from bridge.runtime.continuing import changes, kinds
 from bridge.runtime.continuing.folder import AFRESH
 from bridge.runtime.continuing.survey import Survey
-from bridge.runtime.continuing.values import CannotKeepError, Decoder, Encoder
+from bridge.runtime.continuing.values import Decoder, Encoder
 from bridge.runtime.session import as_one_module
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import optimizers_in
@@ -67,17 +67,17 @@ class StageState:
 
     def capture(self) -> dict[str, Any] | None:
         """Called on every rank. None if one has failed, which must not end the training."""
-        shared, record = [], None
+        shared, record, lightnings = [], None, {}
         try:
-            shared = self._shared_tensors()
+            shared, lightnings = self._shared_tensors(), self._lightnings_part()
             record = self._record(Encoder(self._survey, shared))
         except Exception as error:
-            notify(f"this epoch's state cannot be kept for --continue: {error!r}")
+            report_unkept(error)
         records = all_gather(record) if self._trainer.world_size > 1 else [record]
         if any(it is None for it in records):
             return None
         own = {"layout": self._layout, "logdir": self._logdir, "ranks": records}
-        return self._lightnings_part() | {"bridge": own | {"tensors": [it.data for it in shared]}}
+        return lightnings | {"bridge": own | {"tensors": [it.data for it in shared]}}
 
     def _record(self, encoder: Encoder) -> dict[str, Any]:
         recorder = changes.Recorder(self._survey, encoder)
@@ -85,7 +85,7 @@ class StageState:
         for callback in vars(self._trainer)["callbacks"]:
             try:
                 natives[callback.state_key] = encoder.encode(callback.state_dict(), copies=True)
-            except CannotKeepError:
+            except Exception:
                 recorder.lost.append(f"{type(callback).__name__}.state_dict()")
         scaler = getattr(self._trainer.precision_plugin, "scaler", None)
         users = (it.value for it in recorder.altered if hasattr(type(it.value), "on_epoch_end"))
@@ -144,6 +144,10 @@ class StageState:
                 raise BridgeError(problem, where=self._logdir, fix=f"undo that change, or {AFRESH}")
 
 
+def report_unkept(error: Exception) -> None:
+    notify(f"this epoch's state cannot be kept for --continue: {error!r}")
+
+
 def _is_guessed(callback: Any) -> bool:
     kind = type(callback)
     return not (kinds.is_ours(kind) or kinds.builds_on_ours(kind) or kinds.has_state_dict(kind))
@@ -181,7 +185,7 @@ def _plain(entries: dict[Any, Any]) -> dict[Any, Any]:
     def is_plain(value: Any) -> bool:
         if type(value) is tuple:
             return all(map(is_plain, value))
-        return type(value) in (*kinds.PLAIN, torch.Tensor, np.float64)
+        return type(value) in (*kinds.PLAIN - {bytes}, torch.Tensor, np.float64)
 
     return {key: it for key, it in entries.items() if is_plain(key) and is_plain(it)}
 

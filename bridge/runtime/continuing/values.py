@@ -19,11 +19,14 @@ import torch
 from torch import nn
 from torch.utils.data import Dataset
 
-from bridge.runtime.continuing import kinds
-from bridge.runtime.continuing.survey import Survey, attributes_of
+from bridge.runtime.continuing import kinds, marks
+from bridge.runtime.continuing.survey import Survey, attributes_of, set_attribute
 
-_BYTES_OF_DATA = 2**24
 _BYTES_PER_ITEM = 16
+_AS_THEY_ARE = frozenset({type(None), bool, int, float})
+# Each tensor is an entry of its own in the archive, which is slow for a long history of losses.
+_ITEMS_LISTED = 8
+_LISTED_TYPES = frozenset({torch.float32, torch.float64, torch.int64, torch.int32, torch.bool})
 
 
 class CannotKeepError(Exception):
@@ -74,27 +77,35 @@ class Encoder:
         self._numbers: dict[int, tuple[int, Any]] = {}
         self._copies = False
         self._room: float = np.inf
+        self._written_as: dict[Any, torch.dtype] = {}
+        tensors = (it for it in survey.by_path.values() if isinstance(it.value, torch.Tensor))
+        self._owners = {marks.memory_of(it.value): it for it in reversed(list(tensors))}
+        self._owners.pop(None, None)
 
     def encode(self, value: Any, is_data: bool = False, copies: bool = False) -> Any:
         """All of it or nothing. `copies` takes the content of containers that are known, too."""
         made, self._copies = len(self.made), copies
-        self._room = _BYTES_OF_DATA if is_data else np.inf
+        self._room = marks.BYTES_OF_DATA if is_data else np.inf
         try:
             return self._value(value)
-        except (CannotKeepError, RecursionError) as error:
+        except Exception as error:  # an object of the user's may fail in any way
             del self.made[made:]
             while len(self._numbers) > made:
                 self._numbers.popitem()
-            raise CannotKeepError(getattr(error, "kind", None)) from None
+            raise CannotKeepError(error.kind if type(error) is CannotKeepError else None) from None
 
     def content(self, tensor: torch.Tensor) -> Any:
         if (index := self._shared.get(id(tensor))) is not None:
             return index
-        data = (
-            tensor.detach().as_subclass(torch.Tensor) if not tensor.is_sparse else tensor.detach()
-        )
-        is_part = data.layout == torch.strided and data.untyped_storage().nbytes() > data.nbytes
-        return data.to("cpu", copy=is_part)
+        if tensor.layout != torch.strided:
+            return tensor.detach().cpu()
+        data = tensor.detach().as_subclass(torch.Tensor)
+        if data.dtype in _LISTED_TYPES and data.numel() <= _ITEMS_LISTED and data.is_contiguous():
+            return data.tolist(), data.dtype, tuple(data.shape)
+        is_part = data.untyped_storage().nbytes() > data.nbytes
+        # torch saves no memory under two types.
+        is_recast = self._written_as.setdefault(marks.memory_of(data), data.dtype) != data.dtype
+        return data.to("cpu", copy=is_part or is_recast)
 
     def _spend(self, size: int) -> None:
         self._room -= size
@@ -103,12 +114,18 @@ class Encoder:
 
     def _values(self, values: Any) -> list[Any]:
         self._spend(len(values) * _BYTES_PER_ITEM)
-        return [it if type(it) in kinds.PLAIN else self._value(it) for it in list(values)]
+        return [it if type(it) in _AS_THEY_ARE else self._value(it) for it in list(values)]
+
+    def _plain(self, value: Any) -> Any:
+        if type(value) in (str, bytes):
+            self._spend(len(value))
+        # Pickled, empty bytes would name a class that torch does not allow.
+        return ("bytes", value.decode("latin-1")) if type(value) is bytes else value
 
     def _value(self, value: Any) -> Any:
         kind = type(value)
         if kind in kinds.PLAIN:
-            return value
+            return self._plain(value)
         if kind in (tuple, frozenset, torch.Size):
             return kind.__name__, self._values(value)
         known = self._known.get(id(value))
@@ -127,7 +144,9 @@ class Encoder:
 
     def _constant(self, value: Any) -> Any:
         if isinstance(value, np.generic) and type(item := value.item()) in kinds.PLAIN:
-            return "scalar", value.dtype.str, item
+            return "scalar", value.dtype.str, self._plain(item)
+        if type(value) is complex:
+            return "complex", value.real, value.imag
         if isinstance(value, Path | torch.device):
             return "path" if isinstance(value, Path) else "device", str(value)
         if isinstance(value, torch.dtype):
@@ -146,6 +165,8 @@ class Encoder:
 
     def _new(self, value: Any) -> Any:
         kind: Any = type(value)
+        if kind is torch.Tensor and (view := self._view(value)) is not None:
+            return view
         if kind in (torch.Tensor, nn.Parameter):
             self._spend(value.numel() * value.element_size())
             gradient = self._value(value.grad) if value.is_leaf else None
@@ -162,6 +183,18 @@ class Encoder:
             return "generator", kind.__name__, self._value(generator_state(value))
         return self._object(value)
 
+    def _view(self, tensor: torch.Tensor) -> Any:
+        """What `model.state_dict()` or `.data` gave follows the weights, and must go on to."""
+        owner = self._owners.get(marks.memory_of(tensor))
+        if owner is None or id(tensor) in self._shared or tensor.requires_grad:
+            return None
+        whole = owner.value
+        fills_its_memory = whole.untyped_storage().nbytes() == whole.nbytes
+        if whole.dtype != tensor.dtype or not fills_its_memory:
+            return None
+        place = tuple(tensor.shape), tensor.stride(), tensor.storage_offset()
+        return "view", owner.path, whole.stride(), *place
+
     def _array(self, array: np.ndarray[Any, Any]) -> Any:
         self._spend(array.nbytes)
         if array.dtype.kind in "OUS":
@@ -173,12 +206,11 @@ class Encoder:
 
     def _object(self, value: Any) -> Any:
         kind = type(value)
-        has_slots = any(vars(it).get("__slots__") for it in kind.__mro__)
         is_container = isinstance(value, dict | list | set | tuple | torch.Tensor)
-        if not (kinds.is_open(kind) and kind.__dictoffset__) or has_slots or is_container:
+        if not (kinds.is_open(kind) and kinds.has_attributes(kind)) or is_container:
             raise CannotKeepError(kind)
         if isinstance(value, Dataset):
-            self._room = min(self._room, _BYTES_OF_DATA)
+            self._room = min(self._room, marks.BYTES_OF_DATA)
         attributes = attributes_of(value)
         return "object", _name_of(kind), list(attributes), self._values(attributes.values())
 
@@ -199,6 +231,8 @@ class Decoder:
         self._built: dict[int, Any] = {}
 
     def content(self, stored: Any) -> torch.Tensor:
+        if isinstance(stored, tuple):
+            return torch.tensor(stored[0], dtype=stored[1], device="cpu").reshape(stored[2])
         return self._shared[stored] if isinstance(stored, int) else stored
 
     def decode(self, stored: Any) -> Any:
@@ -227,7 +261,9 @@ class Decoder:
             "tuple": lambda: tuple(self._all(first)),
             "frozenset": lambda: frozenset(self._all(first)),
             "Size": lambda: torch.Size(first),
-            "scalar": lambda: np.dtype(first).type(rest[0]),
+            "bytes": lambda: first.encode("latin-1"),
+            "complex": lambda: complex(first, *rest),
+            "scalar": lambda: np.array(self.decode(rest[0]), dtype=first)[()],
             "path": lambda: Path(self._relocate(first)),
             "device": lambda: self._place(torch.device(first).type),
             "dtype": lambda: first,
@@ -260,7 +296,8 @@ class Decoder:
             if not kinds.is_open(kind := _find(*first)):
                 raise CannotKeepError
             self._built[number] = built = kind.__new__(kind)
-            vars(built).update(zip(rest[0], self._all(rest[1]), strict=True))
+            for name, item in zip(rest[0], self._all(rest[1]), strict=True):
+                set_attribute(built, name, item)
         else:
             self._built[number] = self._leaf(tag, first, *rest)
 
@@ -272,6 +309,11 @@ class Decoder:
             for index, item in enumerate(self._all(first)):
                 array[index] = item
             return array.reshape(rest[1])
+        if tag == "view":
+            whole = self._known[first].value if first in self._known else None
+            if not isinstance(whole, torch.Tensor) or whole.stride() != rest[0]:
+                raise CannotKeepError
+            return whole.data.as_strided(*rest[1:])
         if tag == "generator":
             return _new_generator(first, self.decode(rest[0]))
         device_type, trains, gradient = rest
