@@ -13,7 +13,10 @@ from tests.migration import projects
 RELEASES = ["19.11.1", "20.12", "21.12", "22.04"]
 
 STOPPER = '''
-"""STOP=kind:N:SIGNAL sends a signal at the Nth sample read, or before the Nth file operation."""
+"""STOP=kind:N:SIGNAL sends a signal at the Nth sample read, or before the Nth file operation.
+
+The kind `state` stops when an epoch's checkpoints are written and its state is not.
+"""
 
 import os
 import signal
@@ -21,7 +24,7 @@ import sys
 import threading
 
 KIND, DUE, SIGNAL = os.environ.get("STOP", "::").split(":")
-counts = {"sample": 0, "file": 0}
+counts = {"sample": 0, "file": 0, "state": 0}
 
 
 def stop():
@@ -32,7 +35,7 @@ def count(kind):
     counts[kind] += 1
     if kind == KIND and counts[kind] == int(DUE):
         stop()
-    if KIND == "ms" and counts == {"sample": 0, "file": 1}:
+    if KIND == "ms" and counts == {"sample": 0, "file": 1, "state": 0}:
         timer = threading.Timer(int(DUE) / 1000, stop)
         timer.daemon = True
         timer.start()
@@ -42,6 +45,8 @@ def on_event(event, arguments):
     touches = event in ("open", "os.rename", "os.remove", "os.link", "os.truncate", "os.rmdir")
     if touches and "logs/" in str(arguments[0]) and "/configs/" not in str(arguments[0]):
         count("file")
+    if event == "os.rename" and str(arguments[1]).endswith(".ckpt"):
+        count("state")
 
 
 sys.addaudithook(on_event)

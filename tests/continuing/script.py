@@ -106,7 +106,7 @@ class Annealer(Hook):
 class Cycler(Hook):
     def __init__(self):
         super().__init__()
-        self.stream = iter(range(1000))
+        self.stream = (it for it in range(1000))
 
 
 class Lazy(Hook):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -78,6 +79,29 @@ def test_without_the_flag_a_run_starts_afresh(bridge, undisturbed):
     shutil.copytree(undisturbed("22.04"), "logs")
     assert "holds an earlier run" in bridge("fit", *words, stop="sample:9:SIGKILL").stderr
     assert "Epoch (1/6)" in bridge("fit", *words, "--continue").stdout
+
+
+@pytest.mark.parametrize("release", ["20.02.4", "20.12", "21.12"])
+@pytest.mark.parametrize("has_checkpoints", [False, True])
+def test_autoresume_decides_as_it_did_when_the_run_began(release, has_checkpoints, bridge):
+    words = ["fit", *runs.write(release), "--autoresume", "last"]
+    Path("before").mkdir()
+    if has_checkpoints:
+        bridge(*words, stop="state:2:SIGKILL")
+        shutil.move("logs/checkpoints", "before")
+
+    def outcome_of(*stops):
+        shutil.rmtree("logs", ignore_errors=True)
+        shutil.copytree("before", "logs")
+        for stop in stops:
+            assert bridge(*words, "--continue", stop=stop).returncode == -signal.SIGKILL
+        done = bridge(*words, "--continue")
+        assert done.returncode == 0, done.stderr
+        return runs.outcome("logs")
+
+    # Before the first state, and when `last` is ahead of the state.
+    later = f"state:{3 if has_checkpoints else 4}:SIGKILL"
+    runs.assert_same(outcome_of("state:1:SIGKILL", later), outcome_of())
 
 
 def test_a_changed_config_is_reported_and_applies(bridge):

@@ -9,6 +9,7 @@ from bridge.compat import releases
 from bridge.errors import ConfigError
 from bridge.faces.v19.release import quirks
 from bridge.notices import notify
+from bridge.runtime.continuing.run import finds_checkpoint
 
 _IN_EVERY_RELEASE = {
     *("expdir", "logdir", "baselogdir", "resume", "seed", "num_epochs", "batch_size"),
@@ -32,8 +33,10 @@ def apply_autoresume(args: dict[str, Any]) -> None:
         notify("this Catalyst does not read `autoresume`; it came in 20.02.2")
     elif args.get("logdir") is None:
         notify("`autoresume` needs a `logdir`, so the run starts afresh")
-    elif (path := Path(args["logdir"], "checkpoints", f"{args['autoresume']}_full.pth")).is_file():
-        args["resume"] = str(path)
+    else:
+        path = Path(args["logdir"], "checkpoints", f"{args['autoresume']}_full.pth")
+        if finds_checkpoint(args["logdir"], path):
+            args["resume"] = str(path)
 
 
 def pass_on_devices(config: dict[str, Any], args: argparse.Namespace) -> None:

@@ -21,6 +21,7 @@ from bridge.faces.v20.components import distributed_cmd_run
 from bridge.faces.v20.config_experiment import ConfigExperiment
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
+from bridge.runtime.continuing.run import finds_checkpoint
 from bridge.utils.devices import prepare_cudnn
 from bridge.utils.seeding import set_global_seed
 
@@ -160,7 +161,8 @@ def parse_config_args(
         if value is not None and not (name in ("logdir", "baselogdir") and value == ""):
             written[name] = value
     path = resuming.path_of(written.get("logdir"), f"{written.get('autoresume')}_full")
-    if written.get("autoresume") and written.get("resume") is None and os.path.isfile(path):
+    is_automatic = written.get("autoresume") and written.get("resume") is None
+    if is_automatic and finds_checkpoint(written.get("logdir"), path):
         written["resume"] = path
     return config, args
 

@@ -12,6 +12,7 @@ from bridge.faces.v20.callback import Callback, check_callback_isinstance
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
 from bridge.runtime.console import say
+from bridge.runtime.continuing.run import finds_checkpoint
 
 NAMED = ("best", "last", "best_full", "last_full")
 TRAINING_PARTS = ("criterion", "optimizer", "scheduler")
@@ -94,7 +95,7 @@ def plan_resume(args: Mapping[str, Any], logdir: Any, stages: list[str]) -> Resu
     shared = source = args.get("resume")
     automatic = args.get("autoresume") and path_of(logdir, f"{args['autoresume']}_full")
     if automatic and (shared is None or os.path.abspath(shared) == os.path.abspath(automatic)):
-        if not os.path.isfile(automatic):
+        if not finds_checkpoint(logdir, automatic):
             say(f"There is no {automatic} yet: starting afresh")
             return ResumePlan(shared)
         source = automatic

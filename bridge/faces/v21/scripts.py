@@ -16,6 +16,7 @@ from bridge.config.loaders import gpu_factor
 from bridge.config.overrides import parse_override, set_path
 from bridge.faces.v21.registry import REGISTRY
 from bridge.notices import notify
+from bridge.runtime.continuing.run import finds_checkpoint
 from bridge.utils.extras import require
 
 _StrPath = str | os.PathLike[str]
@@ -29,7 +30,7 @@ def resume_source(args: Mapping[str, Any]) -> Any:
         notify("`autoresume` needs a `logdir`, so the run starts afresh")
         return None
     path = Path(args["logdir"], "checkpoints", f"{args['autoresume']}_full.pth")
-    return str(path) if path.is_file() else None
+    return str(path) if finds_checkpoint(args["logdir"], path) else None
 
 
 def parse_config_args(

@@ -12,6 +12,7 @@ from bridge.notices import notify
 from bridge.runtime.checkpoint_io import WholeFileCheckpointIO, load_checkpoint
 from bridge.runtime.continuing.journal import Journal, second_name
 from bridge.runtime.continuing.lock import FolderLock
+from bridge.runtime.continuing.run import FOLDER
 from bridge.utils.files import reporting_write_errors, watch_changes
 from bridge.utils.ranks import is_main_process
 
@@ -26,7 +27,7 @@ class StateFolder:
     def __init__(self, logdir: str) -> None:
         self.logdir = logdir
         self._root = Path(logdir).absolute()
-        self._path = self._root / "continue"
+        self._path = self._root / FOLDER
         self._lock: FolderLock | None = None
         self._journal: Journal | None = None
         self._written_to = {os.path.abspath(logdir)}
@@ -53,9 +54,7 @@ class StateFolder:
 
     def open(self, continues: bool) -> dict[str, Any] | None:
         """Before the first stage. Returns the header of the latest state, if the run goes on."""
-        found = (_STATE.fullmatch(it.name) for it in self._path.glob("*.ckpt"))
-        latest = max((int(it[1]) for it in found if it), default=0)
-        header = None
+        latest, header = self._find_latest(), None
         if continues and latest:
             header = self._read(latest)["bridge"]
             self._latest, self._recorded_stages = latest, header["stages"]
@@ -66,6 +65,10 @@ class StateFolder:
             if header is None:
                 self.undo_later_changes()
         return header
+
+    def _find_latest(self) -> int:
+        found = (_STATE.fullmatch(it.name) for it in self._path.glob("*.ckpt"))
+        return max((int(it[1]) for it in found if it), default=0)
 
     def _clear(self, had_state: bool) -> None:
         if had_state:
@@ -149,6 +152,18 @@ class StateFolder:
     def _before_change(self, path: str, appends: bool) -> None:
         if self._journal is not None and self._holds(path):
             self._journal.note(path, appends)
+
+    def held_at_first(self, path: str) -> bool:
+        """Whether a checkpoint was there as the run began, which then goes on to read that one."""
+        if self.stages:
+            return os.path.isfile(path)
+        self._latest = self._find_latest()
+        if self.is_catching_up:
+            return self.source_of(path) is not None
+        was_made = Journal(self._path / "undo-0-0", self._root).has_made(path)
+        if is_main_process():
+            self.open(continues=True)
+        return not was_made and os.path.isfile(path)
 
     def source_of(self, path: str) -> Path | None:
         """A stage starts from a file that a later one replaces, so it is kept as it was read."""

@@ -53,6 +53,10 @@ class Journal:
                 lines.write(f"\n{json.dumps(entry)}")
         self._entries[name] = entry
 
+    def has_made(self, path: str) -> bool:
+        entry = self._entries.get(os.path.relpath(path, self._logdir))
+        return entry is not None and entry["size"] is None
+
     def undo(self, is_the_runs: Callable[[str], bool]) -> None:
         """Can be repeated from the start if it is interrupted."""
         for name, entry in self._entries.items():

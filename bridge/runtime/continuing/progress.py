@@ -46,7 +46,7 @@ class Progress:
         elif self._run.continues and any(Path(folder.logdir).glob("checkpoints/*.pth")):
             notify(
                 f"{folder.logdir} has checkpoints but no state for {FLAG}, so the run starts "
-                "afresh; `resume` starts from a checkpoint"
+                "afresh, unless `resume` or `autoresume` names one of them"
             )
 
     def begin(self, module: LightningModule, counters: Mapping[str, Any]) -> bool:

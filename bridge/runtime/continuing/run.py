@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # the commands import this module before torch
     from bridge.runtime.continuing.folder import StateFolder
 
 FLAG = "--continue"
+FOLDER = "continue"
 _CHANGES_SHOWN = 20
 
 
@@ -77,6 +78,14 @@ def source_of(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
     if _run is not None and _run.folder is not None:
         return _run.folder.source_of(os.path.abspath(path)) or path
     return path
+
+
+def finds_checkpoint(logdir: Any, path: str | os.PathLike[str]) -> bool:
+    """For `autoresume`. A run that continues gets the answer that it got when it began."""
+    was_used = os.path.isdir(os.path.join(str(logdir), FOLDER))
+    if _run is not None and _run.continues and not _run.is_in_stage and was_used:
+        return _run.claim(logdir).held_at_first(os.path.abspath(path))
+    return os.path.isfile(path)
 
 
 def note_dated_logdir() -> None:

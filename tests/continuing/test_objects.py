@@ -1,0 +1,209 @@
+"""What users' objects hold: it is restored or named, and never harms a run."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+import torch
+
+SCRIPT = """
+import dataclasses, os, shutil, subprocess, sys, weakref
+import numpy as np, torch
+from catalyst import dl, metrics
+
+torch.manual_seed(0)
+model = torch.nn.Linear(16, 1)
+
+
+class Points(torch.utils.data.Dataset):
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return torch.arange(16.0).cos() * index, torch.ones(1)
+
+
+@dataclasses.dataclass(slots=True)
+class Rate:
+    value: float = 1.0
+
+
+class Own(dl.Callback):
+    def __init__(self):
+        super().__init__(500)
+{start}
+
+    def on_batch_end(self, runner):
+        if os.environ.get("STOP") and runner.epoch_step == 3:
+            os.kill(os.getpid(), 9)
+
+    def on_epoch_end(self, runner):
+        epoch = runner.epoch_step
+{epoch}
+
+
+def train():
+    dl.SupervisedRunner().train(
+        model=model,
+        criterion=torch.nn.MSELoss(),
+        optimizer=torch.optim.SGD(model.parameters(), 0.01),
+        loaders={{"train": torch.utils.data.DataLoader(data, 2, num_workers={workers})}},
+        callbacks=[self],
+        num_epochs=4,
+        logdir="logs",
+    )
+
+
+data = Points()
+self = Own()
+train()
+print("result:", repr({result}), model.weight.tolist())
+"""
+RUN = ("run", "--catalyst", "22.04")
+STATE = Path("logs/continue/stage-0001.ckpt")
+
+
+def write(start="", epoch="", result="None", workers=0):
+    start, epoch = (textwrap.indent(it, " " * 8) for it in (start, epoch))
+    script = SCRIPT.format(start=start, epoch=epoch, result=result, workers=workers)
+    Path("script.py").write_text(script)
+
+
+def result_of(done):
+    assert done.returncode == 0, done.stderr
+    return done.stdout.partition("result:")[2]
+
+
+def killed_and_continued(bridge):
+    assert bridge(*RUN, "script.py", stop="yes").returncode == -signal.SIGKILL
+    assert torch.load(STATE, weights_only=True)
+    done = bridge(*RUN, "--continue", "script.py")
+    assert "continues after epoch 2" in done.stdout, done.stderr
+    return done
+
+
+KEPT = {
+    "slots": ("self.rate = Rate()", "self.rate.value *= 0.9", "self.rate"),
+    "a metric made later": (
+        "",
+        "if epoch == 1: self.mean = metrics.AdditiveMetric()\nself.mean.update(epoch, 1)",
+        "self.mean.compute()",
+    ),
+    "an iterator of a list": (
+        "self.rates = iter([4, 3, 2, 1])",
+        "self.last = next(self.rates)",
+        "self.last",
+    ),
+    "a view of the weights": (
+        "",
+        "if epoch == 1: self.best = model.state_dict()",
+        "self.best['weight'].tolist()",
+    ),
+    "a view that was parted": (
+        "self.first = model.weight.data",
+        "model.weight.data = model.weight.data * 0.9",
+        "self.first.tolist()",
+    ),
+    "a large array of labels": (
+        "data.labels = np.zeros(500_000)",
+        "data.labels[7] += 1",
+        "data.labels.sum()",
+    ),
+    "an array of names": (
+        "data.names = np.array(list('abcdefg'))",
+        "data.names[:] = np.roll(data.names, 1)",
+        "data.names",
+    ),
+    "rare values": (
+        "",
+        "if epoch == 1: self.all = b'', b'\\xff', 1j, np.datetime64(1, 'ns'), torch.tensor(0.1)",
+        "(self.all, self.all[-1].item())",
+    ),
+    "a dead proxy": ("self.gone = weakref.proxy(Points())", "", "None"),
+    "memory under two types": (
+        "self.values = torch.zeros(64)\nself.bits = self.values.view(torch.int32)",
+        "self.values += 1",
+        "self.bits.sum()",
+    ),
+    "tensors without plain memory": (
+        "self.all = torch.zeros(4, device='meta'), torch.eye(3).to_sparse_csr()",
+        "",
+        "None",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", KEPT)
+def test_a_run_goes_on_exactly_with(name, bridge):
+    write(*KEPT[name])
+    expected = result_of(bridge(*RUN, "script.py"))
+    done = killed_and_continued(bridge)
+    assert result_of(done) == expected
+    assert "could not be restored" not in done.stderr
+
+
+NAMED = {
+    "a cache in a dict": ("data.held = {}", "data.held |= {n: np.ones(2**19) for n in range(8)}"),
+    "a cache of bytes": ("data.held = []", "data.held += [os.urandom(2**22) for _ in range(8)]"),
+    "a cache in a tensor": ("data.held = torch.zeros(2**23)", "data.held[epoch] = 1"),
+    "a cache in an array": ("data.held = np.zeros(2**22)", "data.held += 1"),
+    "a table": (
+        "data.held = __import__('pandas').DataFrame({'label': [0, 0]})",
+        "data.held.loc[1, 'label'] += 1",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NAMED)
+def test_what_is_left_out_of_the_state_is_named(name, bridge):
+    write(*NAMED[name])
+    assert "undisturbed one: Points.held" in killed_and_continued(bridge).stderr
+    assert STATE.stat().st_size < 2**20
+
+
+def test_a_state_that_torch_does_not_save_leaves_the_run_alone(bridge):
+    write(
+        "model.register_buffer('values', torch.zeros(64), persistent=False)\n"
+        "model.register_buffer('bits', model.values.view(torch.int32), persistent=False)"
+    )
+    done = bridge(*RUN, "script.py")
+    assert result_of(done) and "cannot be kept for --continue" in done.stderr
+
+
+SECOND_RUN = """
+if epoch == 2 and "SECOND" not in os.environ and {is_due}:
+    argv = [sys.executable, "-m", "bridge", "run", "--catalyst", "22.04", "script.py"]
+    subprocess.run(argv, env=os.environ | {{"SECOND": "1"}})
+"""
+
+
+@pytest.mark.parametrize(
+    ("epoch", "result"),
+    [
+        (f"shutil.copytree('logs', f'copy{{epoch}}'){SECOND_RUN.format(is_due=True)}", "None"),
+        (SECOND_RUN.format(is_due="hasattr(self, 'again')"), "again()"),
+    ],
+    ids=["backs it up", "empties it between trainings"],
+)
+def test_the_folder_stays_locked_when_the_script(epoch, result, bridge):
+    again = "def again():\n    shutil.rmtree('logs')\n    self.again = True\n    train()"
+    write(f"global again\n{again}", epoch, result)
+    done = bridge(*RUN, "script.py")
+    assert result_of(done) and "another run is writing to this folder" in done.stderr
+
+
+def test_workers_that_outlive_a_killed_run_hold_no_lock(bridge):
+    write(workers=2)
+    expected = result_of(bridge(*RUN, "script.py"))
+    argv = [sys.executable, "-m", "bridge", *RUN, "script.py"]
+    killed = subprocess.Popen(argv, env=os.environ | {"STOP": "yes"}, start_new_session=True)
+    try:
+        assert killed.wait() == -signal.SIGKILL
+        os.killpg(killed.pid, signal.SIGSTOP)  # or else they would end within seconds
+        assert result_of(bridge(*RUN, "--continue", "script.py")) == expected
+    finally:
+        os.killpg(killed.pid, signal.SIGKILL)
