@@ -90,8 +90,9 @@ KEPT = {
     "slots": ("self.rate = Rate()", "self.rate.value *= 0.9", "self.rate"),
     "a metric made later": (
         "",
-        "if epoch == 1: self.mean = metrics.AdditiveMetric()\nself.mean.update(epoch, 1)",
-        "self.mean.compute()",
+        "if epoch == 1: self.counts = metrics.ConfusionMatrixMetric(num_classes=2)\n"
+        "self.counts.update(torch.tensor([epoch % 2]), torch.tensor([1]))",
+        "self.counts.compute()",
     ),
     "an iterator of a list": (
         "self.rates = iter([4, 3, 2, 1])",

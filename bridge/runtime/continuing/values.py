@@ -6,6 +6,7 @@ that the stage began with is named by its path; one made since is an entry in a 
 
 import enum
 import functools
+import importlib
 import random
 import sys
 from collections import defaultdict, deque
@@ -23,6 +24,10 @@ from bridge.runtime.continuing import kinds, marks
 from bridge.runtime.continuing.survey import Survey, attributes_of, set_attribute
 
 _BYTES_PER_ITEM = 16
+_IMPORTED_AT_FIRST_USE = tuple(
+    f"bridge.{it}."
+    for it in ("callbacks", "contrib", "data", "faces", "metrics", "model_utils", "utils")
+)
 _AS_THEY_ARE = frozenset({type(None), bool, int, float})
 # Each tensor is an entry of its own in the archive, which is slow for a long history of losses.
 _ITEMS_LISTED = 8
@@ -35,10 +40,12 @@ class CannotKeepError(Exception):
 
 
 def _find(module: str, name: str) -> Any:
-    """Among what is imported already, so that a state file starts no code."""
+    """Among what is imported already, so that a state file starts no code but bridge's parts."""
     try:
+        if module.startswith(_IMPORTED_AT_FIRST_USE):
+            importlib.import_module(module)
         found = functools.reduce(getattr, name.split("."), sys.modules[module])
-    except (KeyError, AttributeError):
+    except (KeyError, AttributeError, ImportError):
         raise CannotKeepError from None
     if not kinds.can_be_named(found):
         raise CannotKeepError
