@@ -107,6 +107,16 @@ def test_a_mistake_is_told_before_training(fit, release, old, new, pattern):
     assert_refused(fit(release), (line, pattern))
 
 
+@pytest.mark.parametrize(
+    ("release", "key"), [("19", "callback"), ("21", "metric_key: loss, _target_")]
+)
+@pytest.mark.parametrize("limit", ["'0,5'", "0,5"])
+def test_a_wrong_limit_of_clipping_is_told_before_training(fit, release, key, limit):
+    entry = f"clip: {{{key}: OptimizerCallback, grad_clip_params: {{max_norm: {limit}}}}}"
+    (line,) = write(release, ("stop:", f"{entry}\n      stop:"))
+    assert_refused(fit(release), (line, "decimal"))
+
+
 def test_a_missing_argument_is_told_before_training(fit):
     (line,) = write("20", ("stop:", "halt: {callback: EarlyStoppingCallback}\n      stop:"))
     assert_refused(fit("20"), (line, "missing the argument `patience`"))

@@ -137,10 +137,19 @@ class Inspection:
         for key in (it for it in given if it in named and judges_values):
             if wrong := _judge_argument(function, named[key], given[key]):
                 self.add(section.where(key), wrong)
+        if judges_values and "grad_clip_params" in given:
+            self._check_clipping(section.child("grad_clip_params"))
         for key, parameter in named.items() if supplied is not None and not unknown else ():
             if parameter.default is parameter.empty and key not in {*given, *(supplied or ())}:
                 fault = Fault(f"{name} is missing the argument `{key}`", f"add `{key}`")
                 self.add(section.where(), fault)
+
+    def _check_clipping(self, section: Section) -> None:
+        """Its function is first called at a step, maybe in a late stage."""
+        for key, value in section.data.items():
+            is_limit = key in ("max_norm", "clip_value")
+            if fault := judge(key, value, "float") if is_limit else split_decimal(key, value):
+                self.add(section.where(key), fault)
 
     def warn_of_near_misses(self, section: Section, known: Iterable[str]) -> None:
         """For a section that takes any key, so that a misspelt one does nothing."""

@@ -24,7 +24,7 @@ PLAIN = frozenset({type(None), bool, int, float, str, bytes})
 MAPPINGS: dict[str, Any] = {it.__name__: it for it in (dict, OrderedDict, defaultdict, Counter)}
 COLLECTIONS: dict[str, Any] = {it.__name__: it for it in (list, set, deque)}
 GENERATORS = (torch.Generator, random.Random, np.random.RandomState, np.random.Generator)
-COUNTING_ITERATORS = frozenset(type(iter(it)) for it in ([], (), range(0)))
+COUNTING_ITERATORS = frozenset(type(iter(it)) for it in ([0], (0,), range(1)))
 TORCHS_PARTS = (nn.Module, Optimizer, LRScheduler)
 
 _OPEN_BASES = (*TORCHS_PARTS, DataLoader, Dataset, Sampler, SimpleNamespace, Namespace)

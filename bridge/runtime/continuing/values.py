@@ -172,9 +172,9 @@ class Encoder:
 
     def _new(self, value: Any) -> Any:
         kind: Any = type(value)
-        if kind is torch.Tensor and (view := self._view(value)) is not None:
-            return view
         if kind in (torch.Tensor, nn.Parameter):
+            if (view := self._view(value)) is not None:
+                return view
             self._spend(value.numel() * value.element_size())
             gradient = self._value(value.grad) if value.is_leaf else None
             trains = value.is_leaf and value.requires_grad
@@ -193,7 +193,8 @@ class Encoder:
     def _view(self, tensor: torch.Tensor) -> Any:
         """What `model.state_dict()` or `.data` gave follows the weights, and must go on to."""
         owner = self._owners.get(marks.memory_of(tensor))
-        if owner is None or id(tensor) in self._shared or tensor.requires_grad:
+        is_own = id(tensor) in self._shared or tensor.requires_grad or type(tensor) is nn.Parameter
+        if owner is None or is_own:
             return None
         whole = owner.value
         fills_its_memory = whole.untyped_storage().nbytes() == whole.nbytes
