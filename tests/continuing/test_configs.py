@@ -100,7 +100,7 @@ def test_autoresume_decides_as_it_did_when_the_run_began(release, has_checkpoint
         return runs.outcome("logs")
 
     # Before the first state, and when `last` is ahead of the state.
-    later = f"state:{3 if has_checkpoints else 4}:SIGKILL"
+    later = f"state:{2 if has_checkpoints else 4}:SIGKILL"
     runs.assert_same(outcome_of("state:1:SIGKILL", later), outcome_of())
 
 

@@ -181,9 +181,9 @@ class Encoder:
             return kind.__name__, self.content(value), value.device.type, trains, gradient
         if kind is np.ndarray:
             return self._array(value)
-        if kinds.COLLECTIONS.get(kind.__name__) is kind:
+        if kind in kinds.COLLECTIONS.values():
             return kind.__name__, self._values(value), getattr(value, "maxlen", None)
-        if kinds.MAPPINGS.get(kind.__name__) is kind:
+        if kind in kinds.MAPPINGS.values():
             factory = self._value(getattr(value, "default_factory", None))
             return kind.__name__, self._values(value), self._values(value.values()), factory
         if kind in kinds.GENERATORS:
