@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format parity record docs stress
+.PHONY: demo test lint format parity record docs stress bench
 
 demo: $(VENV)/.runs
 	$(BIN)/python -m bridge fit configs/digits/config.yml
@@ -24,6 +24,10 @@ docs: $(VENV)/.tests
 
 stress: $(VENV)/.tests
 	KILL_POINTS=64 $(BIN)/python -m pytest -n 2 tests/continuing/test_kills.py
+
+# PARTS is any of: steps models growth start_up
+bench: $(VENV)/.runs
+	$(BIN)/python -m benchmarks $(PARTS)
 
 # CASE is a case, or any folder above cases.
 CASE ?= tests/parity/cases

@@ -69,5 +69,7 @@ def rates_of(optimizer: Optimizer, key: str | None = None, separator: str = "/")
     """`lr` and `momentum` of the first group, where it has them, as metrics."""
     suffix = "" if key is None else f"{separator}{key}"
     rate, momentum = optimizer.param_groups[0].get("lr"), get_optimizer_momentum(optimizer)
+    if type(rate) is float and type(momentum) in (float, int):
+        return {f"lr{suffix}": rate, f"momentum{suffix}": float(momentum)}  # type: ignore[arg-type]
     # As floats, since a scheduler changes a tensor in place.
     return numeric_items({f"lr{suffix}": rate, f"momentum{suffix}": momentum})

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from bridge.cli.lifetime import add_continue_flag, as_a_run
+from bridge.cli.lifetime import add_run_flags, as_a_run
 from bridge.cli.options import (
     TRAINER_PREFIX,
     Parser,
@@ -20,6 +20,7 @@ from bridge.compat.detection import detect_config
 from bridge.compat.releases import Release
 from bridge.config.config import Config
 from bridge.errors import UsageError, suggest
+from bridge.runtime.options import compiling_models
 from bridge.runtime.trust import trusting_checkpoints
 
 SUMMARY = "train from Catalyst config files"
@@ -36,6 +37,8 @@ class Request:
     overrides: list[str]
     trainer: list[tuple[str, Any]]
     trusts_checkpoints: bool | None
+    continues: bool
+    compiles: bool
 
     @property
     def command(self) -> ModuleType:
@@ -46,11 +49,11 @@ def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
     """Returns the runner."""
     request = read_request(words, _parser())
     options = [*request.trainer, *(trainer or {}).items()]
-    continues = vars(request.flags).pop("continues", False)
     with (
+        compiling_models(request.compiles),
         trusting_checkpoints(request.trusts_checkpoints),
         under_trainer_options(options),
-        as_a_run(continues, _settings_of(request, options), needs_logdir=True),
+        as_a_run(request.continues, _settings_of(request, options), needs_logdir=True),
     ):
         return request.command.fit(request.config, request.flags, request.overrides)
 
@@ -58,6 +61,7 @@ def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
 def _settings_of(request: Request, options: list[tuple[str, Any]]) -> dict[str, Any]:
     """What a run that continues is compared by. Its folder may have moved."""
     flags = {name: it for name, it in vars(request.flags).items() if name not in _NO_SETTINGS}
+    flags |= {"compile": True} if request.compiles else {}
     settings = {**request.config.data, "--catalyst": request.release.name}
     if isinstance(args := settings.get("args"), Mapping):
         settings["args"] = {name: it for name, it in args.items() if name not in _NO_SETTINGS}
@@ -85,7 +89,9 @@ def read_request(words: list[str], parser: Parser) -> Request:
         raise config.error(("trainer",), "`trainer` must be a mapping of the Trainer's arguments")
     trainer = [*copy.deepcopy(block).items(), *from_words]
     trusts = vars(flags).pop("trust_checkpoints")
-    return Request(config, release, flags, [*unknown, *overrides], trainer, trusts)
+    continues, compiles = (vars(flags).pop(it, False) for it in ("continues", "compile"))
+    overrides = [*unknown, *overrides]
+    return Request(config, release, flags, overrides, trainer, trusts, continues, compiles)
 
 
 def split_words(words: list[str], parser: Parser) -> tuple[list[str], list[str], list[Any]]:
@@ -112,7 +118,7 @@ def _parser() -> Parser:
         "--stages/optimizer_params/lr=0.1:float sets a value; --name=VALUE:TYPE sets `args.name`. "
         "Catalyst 22 takes no overrides, and of its own flags only the cuDNN ones.",
     )
-    add_continue_flag(parser)
+    add_run_flags(parser)
     return add_flags(parser)
 
 

@@ -13,7 +13,13 @@ from bridge.runtime import signals
 from bridge.runtime.continuing.run import FLAG, Run, keeping_state
 
 
-def add_continue_flag(parser: argparse.ArgumentParser) -> None:
+def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--compile",
+        action=argparse.BooleanOptionalAction,
+        default=False,
+        help="run the models through torch.compile; checkpoints keep their keys",
+    )
     parser.add_argument(
         FLAG,
         dest="continues",

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bridge.cli.lifetime import add_continue_flag, as_a_run
+from bridge.cli.lifetime import add_run_flags, as_a_run
 from bridge.cli.options import (
     TRAINER_PREFIX,
     Parser,
@@ -20,6 +20,7 @@ from bridge.cli.options import (
 from bridge.compat.detection import detect_scripts
 from bridge.compat.detection.code import files_of
 from bridge.errors import BridgeError
+from bridge.runtime.options import compiling_models
 from bridge.runtime.trust import trusting_checkpoints
 
 SUMMARY = "run a script or module that imports catalyst"
@@ -32,7 +33,9 @@ def main(words: list[str]) -> None:
     release = install_release(options.catalyst, lambda: detect_scripts(_files_to_run(options)))
     settings = {"--catalyst": release.name, "the script's arguments": arguments}
     settings |= {f"{TRAINER_PREFIX}{name}": it for name, it in trainer}
+    settings |= {"--compile": True} if options.compile else {}
     with (
+        compiling_models(options.compile),
         trusting_checkpoints(options.trust_checkpoints),
         under_trainer_options(trainer),
         as_a_run(options.continues, settings, needs_logdir=False),
@@ -50,7 +53,7 @@ def _parse(words: list[str]) -> tuple[argparse.Namespace, list[Any], list[str]]:
         usage="[OPTION...] (SCRIPT | -m MODULE) [ARG...]",
         description=f"{SUMMARY.capitalize()}. Options go before the script.",
     )
-    add_continue_flag(parser)
+    add_run_flags(parser)
     target = parser.add_mutually_exclusive_group(required=True)
     target.add_argument("script", nargs="?", metavar="SCRIPT", help="a Python file")
     target.add_argument("-m", dest="module", metavar="MODULE", help="a module, as for `python -m`")

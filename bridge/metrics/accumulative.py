@@ -22,6 +22,7 @@ class AccumulativeMetric(ICallbackLoaderMetric):
     """Collects the batch's entries `keys`. `storage` has the rows seen, or is None before any."""
 
     _totalled = ("collected_batches", "collected_samples", "_pieces")
+    _only_collects = True
 
     def __init__(
         self,
@@ -71,6 +72,8 @@ def notify_if_short(collected: AccumulativeMetric, name: str) -> None:
 
 class FunctionalLoaderMetric(ICallbackLoaderMetric):
     """Any function of a loader's collected values, passed by keyword. NaN if no batch ran."""
+
+    _only_collects = True
 
     def __init__(
         self,

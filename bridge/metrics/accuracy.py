@@ -11,8 +11,8 @@ from bridge.errors import UsageError
 from bridge.metrics.additive import AdditiveMetric, TopKMetric
 from bridge.metrics.base import ICallbackBatchMetric
 from bridge.metrics.counts import get_binary_statistics
-from bridge.metrics.inputs import process_multilabel_components
-from bridge.notices import notify
+from bridge.metrics.inputs import notify_in_case, process_multilabel_components
+from bridge.utils import unread
 
 
 def get_default_topk(num_classes: int | None) -> list[int]:
@@ -22,23 +22,25 @@ def get_default_topk(num_classes: int | None) -> list[int]:
 
 def topk_hits(outputs: Tensor, targets: Tensor, depth: int) -> Tensor:
     """Whether each of a row's `depth` best guesses is right. One column holds labels."""
-    if outputs.ndim > 2 or targets.numel() not in (len(outputs), 1):
+    shape = outputs.shape
+    if len(shape) > 2 or targets.numel() not in (shape[0], 1):
         raise UsageError(
             "accuracy needs a row of scores and one label per sample, but got shapes "
             f"{tuple(outputs.shape)} and {tuple(targets.shape)}"
         )
-    if outputs.ndim == 1 or outputs.shape[1] == 1:
+    if len(shape) == 1 or shape[1] == 1:
         guesses = _as_labels(outputs.detach())
     else:
-        guesses = outputs.detach().topk(min(depth, outputs.shape[1])).indices
+        guesses = outputs.detach().topk(min(depth, shape[1])).indices
     return guesses == targets.long().reshape(-1, 1)
 
 
 def _as_labels(column: Tensor) -> Tensor:
-    if column.is_floating_point() and column.frac().any():
-        notify(
+    if column.is_floating_point():
+        notify_in_case(
+            column.frac().any(),
             "accuracy reads a single column of predictions as class labels, but these are not "
-            "whole numbers and so count as wrong, as in Catalyst; threshold them first"
+            "whole numbers and so count as wrong, as in Catalyst; threshold them first",
         )
     return column.reshape(-1, 1)
 
@@ -47,9 +49,10 @@ def topk_accuracy(
     outputs: Tensor, targets: Tensor, topk: Iterable[int], full_marks: float
 ) -> list[Tensor]:
     """For each k, the rows whose label is among the k best scored, out of `full_marks`."""
-    hits = topk_hits(outputs, targets, max(topk))
-    per_row = full_marks / len(targets)
-    return [hits[:, :k].sum(dtype=torch.float32).mul_(per_row).view(1) for k in topk]
+    hits = topk_hits(outputs, targets, depth := max(topk))
+    per_row = full_marks / targets.shape[0]
+    counts = ((hits if k == depth else hits[:, :k]).sum(dtype=torch.float32) for k in topk)
+    return [it.mul_(per_row).view(1) for it in counts]
 
 
 def accuracy(outputs: Tensor, targets: Tensor, topk: Iterable[int] = (1,)) -> list[Tensor]:
@@ -107,6 +110,11 @@ class MultilabelAccuracyMetric(AdditiveMetric, ICallbackBatchMetric):
 
     def update_key_value(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         return {self.metric_name_mean: self.update(outputs, targets)}
+
+    def _update_unread(self, outputs: Tensor, targets: Tensor) -> dict[str, Any]:
+        fraction = unread.unread_number(multilabel_accuracy(outputs, targets, self.threshold))
+        unread.when_read(self._take_in, fraction, np.prod(targets.shape))
+        return {self.metric_name_mean: fraction}
 
     def compute_key_value(self) -> dict[str, float]:
         return dict(zip((self.metric_name_mean, self.metric_name_std), self.compute(), strict=True))

@@ -10,6 +10,7 @@ from torch import Tensor
 from bridge.errors import UsageError, suggest
 from bridge.metrics.base import ICallbackBatchMetric, IMetric
 from bridge.metrics.pooling import State, joint_moments
+from bridge.utils import unread
 
 
 def as_float(value: Any) -> float:
@@ -62,6 +63,9 @@ class AdditiveMetric(IMetric):
     def _merge(self, shards: list[State]) -> State:
         return joint_moments(shards, "num_samples") | {"n": sum(it["n"] for it in shards)}
 
+    def _take_in(self, value: Any, num_samples: int) -> None:
+        AdditiveMetric.update(self, float(value), num_samples)
+
     def __absorb(self, value: Any, weight: int) -> None:
         if self.n == 1 or not self.num_samples:
             self.mean, self.std = value + 0.0, 0.0
@@ -93,17 +97,27 @@ class FunctionalBatchMetric(ICallbackBatchMetric):
         self.additive_metric.reset()
 
     def update(self, batch_size: int, *args: Any, **kwargs: Any) -> Any:
+        value = self.__value_of(*args, **kwargs)
+        self.additive_metric.update(as_float(value), batch_size)
+        return value
+
+    def __value_of(self, /, *args: Any, **kwargs: Any) -> Any:
         value = self.metric_fn(*args, **kwargs)
         if isinstance(value, Tensor) and value.numel() != 1:
             raise UsageError(
                 f"`{self.metric_name}` must be one number, but has shape {tuple(value.shape)}",
                 fix="reduce it, for example with `.mean()`",
             )
-        self.additive_metric.update(as_float(value), batch_size)
         return value
 
     def update_key_value(self, batch_size: int, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return {self.metric_name: self.update(batch_size, *args, **kwargs)}
+
+    def _update_unread(self, batch_size: int, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        value = self.__value_of(*args, **kwargs)
+        number = unread.unread_number(value) if isinstance(value, Tensor) else as_float(value)
+        unread.when_read(self.additive_metric._take_in, number, batch_size)
+        return {self.metric_name: value}
 
     def compute(self) -> tuple[float, float]:
         return self.additive_metric.compute()
@@ -143,6 +157,13 @@ class TopKMetric(ICallbackBatchMetric):
 
     def update_key_value(self, logits: Tensor, targets: Tensor) -> dict[str, float]:
         return self._by_name(self.update(logits, targets))
+
+    def _update_unread(self, logits: Tensor, targets: Tensor) -> dict[str, Any]:
+        scores, rows = self.metric_function(logits, targets, topk=self.topk), targets.shape[0]
+        numbers = [unread.unread_number(it, is_own=not it.requires_grad) for it in scores]
+        for running, number in zip(self.metrics, numbers, strict=False):
+            unread.when_read(running._take_in, number, rows)
+        return self._by_name(numbers)
 
     def compute(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         moments = [running.compute() for running in self.metrics]

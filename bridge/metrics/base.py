@@ -9,8 +9,14 @@ from bridge.utils.settings import SETTINGS
 PER_CLASS_BY_DEFAULT = SETTINGS.compute_per_class_metrics
 
 
+_WAYS_TO_UPDATE = ("update", "update_key_value")
+
+
 class IMetric(Poolable, ABC):
     """Calling a metric updates it, and with `compute_on_call` returns the running result."""
+
+    _only_collects = False
+    """`update` keeps copies on the CPU, so it may as well be given such copies later."""
 
     def __init__(self, compute_on_call: bool = True) -> None:
         self.compute_on_call = compute_on_call
@@ -51,9 +57,20 @@ class _NamedMetric(IMetric):
 class ICallbackBatchMetric(_NamedMetric):
     """A metric with named values for each batch and for the loader."""
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """A class that updates in a way of its own does not inherit the unread way."""
+        super().__init_subclass__(**kwargs)
+        origin = next(it for it in cls.__mro__ if "_update_unread" in vars(it))
+        if any(getattr(cls, it) is not getattr(origin, it) for it in _WAYS_TO_UPDATE):
+            cls._update_unread = ICallbackBatchMetric._update_unread  # type: ignore[method-assign]
+
     @abstractmethod
     def update_key_value(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Take in a batch, and return its own values by name."""
+
+    def _update_unread(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """The same, but the values may be `Unread`, and the batch be taken in when they are."""
+        return self.update_key_value(*args, **kwargs)
 
 
 class ICallbackLoaderMetric(_NamedMetric):

@@ -15,13 +15,15 @@ from torchmetrics.functional.classification import multilabel_stat_scores
 from bridge.errors import UsageError
 from bridge.metrics.base import ICallbackBatchMetric
 from bridge.metrics.inputs import (
-    is_binary,
+    has_other_than_binary,
+    notify_in_case,
     process_multiclass_components,
     process_multilabel_components,
     require_same_shape,
 )
 from bridge.metrics.pooling import State, over_all_ranks
 from bridge.notices import notify
+from bridge.utils import unread
 
 COUNTS = ("tn", "fp", "fn", "tp", "support")
 
@@ -66,11 +68,11 @@ def get_multilabel_statistics(outputs: Tensor, targets: Tensor) -> tuple[Any, ..
 
 
 def _notify_if_scores(decisions: Tensor) -> None:
-    if not is_binary(decisions):
-        notify(
-            "precision, recall and F1 were given predictions that are not all 0 or 1; as in "
-            "Catalyst only an exact 1 counts as positive, so threshold them first"
-        )
+    notify_in_case(
+        has_other_than_binary(decisions),
+        "precision, recall and F1 were given predictions that are not all 0 or 1; as in "
+        "Catalyst only an exact 1 counts as positive, so threshold them first",
+    )
 
 
 class _CountingMetric(ICallbackBatchMetric):
@@ -101,24 +103,33 @@ class _CountingMetric(ICallbackBatchMetric):
         merged = super()._merge(shards)
         return merged | {"statistics": defaultdict(self._no_counts, merged["statistics"])}
 
+    def _count_on_device(self, outputs: Tensor, targets: Tensor) -> Any:
+        """The counts and their width without a read of the device, or None if that takes one."""
+
     def _no_counts(self) -> Any:
         return np.zeros(self.num_classes or 0)
 
     def _add(self, counts: Any) -> tuple[Any, ...]:
-        arrays = torch.stack(counts).cpu().numpy()
+        return self._add_table(torch.stack(counts).cpu())
+
+    def _add_table(self, table: Any) -> tuple[Any, ...]:
+        arrays = np.asarray(unread.value_of(table))
         for name, count in zip(COUNTS, arrays, strict=True):
             self.statistics[name] += count
         return tuple(arrays)
 
     def _add_per_class(self, *counts: Any) -> tuple[Any, ...]:
         *per_class, width = counts
+        self._settle_classes(width)
+        return *self._add(per_class), self.num_classes
+
+    def _settle_classes(self, width: int) -> None:
         self.num_classes = self.num_classes or width
         if width not in (1, self.num_classes):
             raise UsageError(
                 f"{type(self).__name__} counts {self.num_classes} classes, but a batch has {width}",
                 fix="set `num_classes` to the model's number of outputs, and check the labels",
             )
-        return *self._add(per_class), self.num_classes
 
     def update_key_value(self, outputs: Tensor, targets: Tensor) -> dict[str, Any]:
         return self.__by_name(dict(zip(COUNTS, self.update(outputs, targets), strict=False)))
@@ -162,9 +173,21 @@ class MulticlassStatisticsMetric(_CountingMetric):
             )
         return counts
 
+    def _count_on_device(self, outputs: Tensor, targets: Tensor) -> Any:
+        width = self.num_classes or 0
+        if width < 2 or outputs.shape != (*targets.shape, width) or targets.ndim != 1:
+            return None
+        highest = unread.unread_number(targets.max(), is_own=True)
+        unread.when_read(lambda: self._settle_classes(max(width, int(float(highest)) + 1)))
+        classes = torch.arange(width, device=outputs.device)
+        return _tally_columns(outputs.argmax(1, True) == classes, targets[:, None] == classes)
+
 
 class MultilabelStatisticsMetric(_CountingMetric):
     """The counts of each column."""
 
     def update(self, outputs: Tensor, targets: Tensor) -> tuple[Any, ...]:
         return self._add_per_class(*get_multilabel_statistics(outputs, targets))
+
+    def _count_on_device(self, outputs: Tensor, targets: Tensor) -> Any:
+        return get_multilabel_statistics(outputs, targets)

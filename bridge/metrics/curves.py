@@ -76,7 +76,7 @@ class AUCMetric(ICallbackLoaderMetric):
     so with several labels to a row `auc/_weighted` can exceed 1.
     """
 
-    _totalled = ("scores", "targets")
+    _totalled, _only_collects = ("scores", "targets"), True
 
     def __init__(
         self,

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from bridge.errors import UsageError
 from bridge.notices import notify
+from bridge.utils import unread
 
 
 def as_tensor(values: Any) -> Tensor:
@@ -32,13 +33,19 @@ def widened(values: Tensor) -> Tensor:
     return values.float() if values.dtype in (torch.float16, torch.bfloat16) else values
 
 
-def is_binary(values: Tensor) -> bool:
-    return bool(((values == 0) | (values == 1)).all())
+def notify_in_case(condition: Tensor, message: str) -> None:
+    unread.in_case(condition, lambda: notify(message))
+
+
+def has_other_than_binary(values: Tensor) -> Tensor:
+    return ((values != 0) & (values != 1)).any()
 
 
 def require_binary(targets: Tensor) -> None:
-    if not is_binary(targets):
+    def refuse() -> None:
         raise UsageError("this metric needs targets that are all 0 or 1")
+
+    unread.in_case(has_other_than_binary(targets), refuse)
 
 
 def require_same_shape(outputs: Tensor, targets: Tensor) -> None:

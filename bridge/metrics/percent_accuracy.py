@@ -10,6 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from bridge.metrics.accuracy import agreement, topk_accuracy
+from bridge.metrics.inputs import notify_in_case
 from bridge.notices import notify
 from bridge.utils.activations import get_activation_fn
 
@@ -42,10 +43,11 @@ def accuracy_out_of(
         scores = (scores > threshold).long()
     if not is_multilabel:
         return topk_accuracy(scores, targets, topk, full_marks)
-    if scores.is_floating_point() and scores.frac().any():
-        notify(
+    if scores.is_floating_point():
+        notify_in_case(
+            scores.frac().any(),
             "without `threshold`, multi-label accuracy cuts the scores to whole numbers, as in "
-            "Catalyst, which makes it meaningless; set `threshold` and `activation`"
+            "Catalyst, which makes it meaningless; set `threshold` and `activation`",
         )
     return [agreement(scores, targets)]
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from bridge.metrics.base import PER_CLASS_BY_DEFAULT
@@ -13,6 +15,7 @@ from bridge.metrics.counts import (
 )
 from bridge.metrics.fscore import get_aggregated_metrics, get_binary_metrics
 from bridge.metrics.pooling import over_all_ranks
+from bridge.utils import unread
 
 SCORES = ("precision", "recall", "f1")
 
@@ -78,6 +81,22 @@ class _AveragedScores(_CountingMetric):
 
     def update_key_value(self, outputs: Tensor, targets: Tensor) -> dict[str, Any]:
         return self._convert_metrics_to_kv(*self.update(outputs, targets))
+
+    def _update_unread(self: Any, outputs: Tensor, targets: Tensor) -> dict[str, Any]:
+        if (counts := self._count_on_device(outputs, targets)) is None:
+            unread.settle()
+            return self.update_key_value(outputs, targets)
+        self._settle_classes(width := counts[-1])
+        table = unread.unread_copy(torch.stack(counts[:-1]))
+        unread.when_read(self._add_table, table)
+
+        def values() -> dict[str, Any]:
+            _, fp, fn, tp, support = np.asarray(unread.value_of(table))
+            scores = get_aggregated_metrics(tp, fp, fn, support, self.zero_division)
+            return self._convert_metrics_to_kv(*scores)
+
+        names = self._convert_metrics_to_kv([range(width)] * 4, *[SCORES] * 3)
+        return unread.entries_of(names, values)
 
     def compute_key_value(self) -> dict[str, Any]:
         return self._convert_metrics_to_kv(*self.compute())

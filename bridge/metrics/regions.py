@@ -12,6 +12,7 @@ from bridge.metrics import overlap
 from bridge.metrics.base import PER_CLASS_BY_DEFAULT, ICallbackBatchMetric
 from bridge.metrics.inputs import widened
 from bridge.metrics.pooling import over_all_ranks
+from bridge.utils import unread
 
 
 class RegionBasedMetric(ICallbackBatchMetric):
@@ -52,15 +53,35 @@ class RegionBasedMetric(ICallbackBatchMetric):
         self._totals = None
 
     def update(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        masks = widened(outputs), widened(targets)
-        per_channel = overlap.get_segmentation_statistics(*masks, self.class_dim, self.threshold)
-        counts = torch.stack(per_channel).cpu()
-        self.__settle_classes(counts.shape[1])
-        self._totals = counts if self._totals is None else self._totals + counts
+        counts = self.__count(outputs, targets).cpu()
+        self.__add(counts)
         return self.metric_fn(*counts)
 
     def update_key_value(self, outputs: Tensor, targets: Tensor) -> dict[str, Any]:
-        scores = self.update(outputs, targets)
+        return self.__of_batch(self.update(outputs, targets))
+
+    def _update_unread(self, outputs: Tensor, targets: Tensor) -> dict[str, Any]:
+        on_device = self.__count(outputs, targets)
+        counts = unread.unread_copy(on_device)
+        unread.when_read(self.__add, counts)
+        weighted = None if self.weights is None else 0
+        names = self.__by_name(range(on_device.shape[1]), {"": 0}, weighted)
+        return unread.entries_of(
+            names, lambda: self.__of_batch(self.metric_fn(*unread.value_of(counts)))
+        )
+
+    def __count(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        masks = widened(outputs), widened(targets)
+        per_channel = overlap.get_segmentation_statistics(*masks, self.class_dim, self.threshold)
+        counts = torch.stack(per_channel)
+        self.__settle_classes(counts.shape[1])
+        return counts
+
+    def __add(self, counts: Any) -> None:
+        counts = unread.value_of(counts)
+        self._totals = counts if self._totals is None else self._totals + counts
+
+    def __of_batch(self, scores: Tensor) -> dict[str, Any]:
         return self.__by_name(scores, {"": scores.mean()}, self.__weighted(scores))
 
     def compute(self) -> Any:

@@ -24,6 +24,8 @@ def open_board(folder: str | os.PathLike[str]) -> SummaryWriter:
 
 
 def write_scalars(board: SummaryWriter, metrics: Mapping[str, Any], step: int, suffix: str) -> None:
+    if type(board) is Board and "add_scalar" not in vars(board) and step is not None:
+        return board.add_row(metrics, suffix, step)
     for name, value in numeric_items(metrics).items():
         board.add_scalar(name + suffix, value, step)
 

@@ -70,13 +70,13 @@ class StageProgressBar(TQDMProgressBar):
         description = f"{self._title} Epoch {trainer.current_epoch + 1}{total}"
         self.train_progress_bar.set_description(description.strip())
 
-    def on_train_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
-        if self._redraw_is_due() or trainer.is_last_batch:
-            super().on_train_batch_end(trainer, *args, **kwargs)
-
-    def on_validation_batch_end(self, trainer: Trainer, *args: Any, **kwargs: Any) -> None:
+    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any, **__: Any) -> None:
         if self._redraw_is_due():
-            super().on_validation_batch_end(trainer, *args, **kwargs)
+            super().on_train_batch_end(trainer, module, None, None, module.batches_run - 1)
+
+    def on_validation_batch_end(self, trainer: Trainer, module: Any, *_: Any, **__: Any) -> None:
+        if self._redraw_is_due():
+            super().on_validation_batch_end(trainer, module, None, None, module.batches_run - 1)
 
     def _redraw_is_due(self) -> bool:
         now = time.monotonic()

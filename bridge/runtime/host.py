@@ -1,6 +1,8 @@
 """What callbacks and engines may ask of the Trainer that they run under."""
 
 import contextlib
+import math
+import sys
 import time
 from collections.abc import Mapping
 from os import PathLike
@@ -10,12 +12,14 @@ import torch
 from lightning.pytorch import LightningModule
 from lightning.pytorch.plugins import CheckpointIO, MixedPrecision, TorchCheckpointIO
 
+from bridge.runtime import internals
 from bridge.runtime.checkpoint_io import WholeFileCheckpointIO, leave_to_first_rank
 from bridge.runtime.precision import FullPrecision, HalfPrecision
 from bridge.runtime.reporting import Reporter
+from bridge.utils import unread
 from bridge.utils.numbers import numeric_items
 
-_SECONDS_BETWEEN_SHOWINGS = 0.1
+_SECONDS_BETWEEN_SHOWINGS = 1.0
 
 
 class Host:
@@ -56,10 +60,13 @@ class TrainerHost(Host):
         self.reporter = Reporter(module.trainer)
         if isinstance(plugin := module.trainer.precision_plugin, MixedPrecision):
             self.precision = HalfPrecision(plugin)
-        self._module = module
+        self._module, self._trainer = module, module.trainer
+        self.is_unobserved = False
         self._has_bar = module.trainer.progress_bar_callback is not None
         self._to_show: dict[str, Any] = {}
-        self._next_showing = 0.0
+        self._last_shown: dict[str, Any] | None = None
+        # Somebody who watches should not wait for 50 slow steps.
+        self._next_showing = 0.0 if sys.stdout.isatty() else math.inf
         strategy = module.trainer.strategy
         self.device = strategy.root_device
         # The stock plugin swallows a PermissionError; any other is the user's choice.
@@ -67,11 +74,16 @@ class TrainerHost(Host):
             self.checkpoint_io = strategy.checkpoint_io
 
     def backward(self, loss: torch.Tensor, **options: Any) -> None:
+        if self.is_unobserved:
+            return loss.backward(**options)
         strategy = self._module.trainer.strategy
         # A stock DDP wrapper must stay out of it: `Replicas` averages the gradients.
         unwrapped = getattr(strategy, "block_backward_sync", contextlib.nullcontext)
         with self.precision.plain(), unwrapped():
             self._module.manual_backward(loss, **options)
+
+    def count_optimizer_step(self) -> None:
+        internals.count_optimizer_step(self._trainer)
 
     def save(self, checkpoint: Any, path: str | PathLike[str]) -> None:
         if self._module.trainer.is_global_zero:
@@ -88,14 +100,22 @@ class TrainerHost(Host):
 
     def show(self, metrics: Mapping[str, Any]) -> None:
         if self._has_bar:
-            self._to_show.update(metrics)
+            self._to_show.update(unread.unread_numbers(metrics))
 
-    def refresh_bar(self, loss: Any) -> None:
-        """Read the values only as often as anyone can see them, since a GPU makes us wait."""
-        trainer = self._module.trainer
-        if self._has_bar and trainer.training:
-            now = time.monotonic()
-            if now >= self._next_showing or trainer.is_last_batch:
-                self._next_showing = now + _SECONDS_BETWEEN_SHOWINGS
-                trainer.progress_bar_metrics.update(numeric_items({**self._to_show, "loss": loss}))
-        self._to_show.clear()
+    def refresh_bar(self, loss: Any, trains: bool) -> bool:
+        """The bar gets the latest values whenever they are read. True if that should be now."""
+        if not self._has_bar:
+            return False
+        values, self._to_show = self._to_show, {}
+        if not trains:
+            return False
+        values["loss"] = loss
+        is_first, self._last_shown = self._last_shown is None, values
+        if is_first:
+            unread.when_read(self._update_bar)
+        return time.monotonic() >= self._next_showing
+
+    def _update_bar(self) -> None:
+        values, self._last_shown = unread.BatchValues(self._last_shown or {}), None
+        self._trainer.progress_bar_metrics.update(numeric_items(values))
+        self._next_showing = max(self._next_showing, time.monotonic() + _SECONDS_BETWEEN_SHOWINGS)

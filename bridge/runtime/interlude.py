@@ -13,6 +13,7 @@ from bridge.metrics.pooling import metrics_in
 from bridge.runtime.session import as_one_module
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import optimizers_in
+from bridge.utils import unread
 
 _Attributes = dict[str, Any]
 
@@ -22,6 +23,7 @@ class Interlude(contextlib.ExitStack):
 
     def __init__(self, stage: Stage) -> None:
         super().__init__()
+        unread.settle()
         self.enter_context(isolate_rng())
         callbacks = [*_with_wrapped(stage.callbacks.values())]
         held = [it for holder in (stage.runner, *callbacks) for it in _objects_in(holder)]
@@ -52,11 +54,13 @@ class Interlude(contextlib.ExitStack):
 @contextlib.contextmanager
 def discarding_metrics(stage: Stage) -> Iterator[None]:
     """The built-in metrics and meters forget what they see inside."""
+    unread.settle()
     holders = (*stage.loader_state, *_with_wrapped(stage.callbacks.values()))
     states = [(it, it._snapshot()) for it in metrics_in([vars(it) for it in holders])]
     try:
         yield
     finally:
+        unread.settle()
         for metric, state in states:
             vars(metric).update(state)
 

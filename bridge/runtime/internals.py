@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from lightning.pytorch import Trainer
+from lightning.pytorch import LightningModule, Trainer
 from torch import Tensor, nn
 from torch.distributed import _composable_state
 
@@ -43,6 +43,31 @@ def validate_after_this_batch(trainer: Trainer) -> Callable[[], None]:
     return lambda: setattr(trainer, "val_check_batch", at_the_end)
 
 
+def count_optimizer_step(trainer: Trainer) -> None:
+    """For a step that does not go through Lightning, since nothing there would notice it."""
+    progress = trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress
+    progress.increment_ready()
+    progress.increment_completed()
+
+
+class LeanModule(LightningModule):
+    """Skips bookkeeping that takes longer than a small training step. It has one batch hook."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "_current_fx_name":  # set some 30 times a step
+            self.__dict__[name] = value
+        else:
+            super().__setattr__(name, value)
+
+    def _on_before_batch_transfer(self, batch: Any, dataloader_idx: int = 0) -> Any:
+        return batch
+
+    def _apply_batch_transfer_handler(
+        self, batch: Any, device: torch.device | None = None, dataloader_idx: int = 0
+    ) -> Any:
+        return self.transfer_batch_to_device(batch, device or self.device, dataloader_idx)
+
+
 def after_backward(function: Callable[[], None]) -> None:
     """From a gradient hook: call a function when the backward pass ends. This one is torch's."""
     torch.autograd.Variable._execution_engine.queue_callback(function)
@@ -52,6 +77,19 @@ def count_collectives() -> int:
     """The collective calls in the default process group so far. This one is torch's too."""
     group: Any = torch.distributed.group.WORLD
     return group._get_sequence_number_for_group()
+
+
+def redirect_calls(model: nn.Module, call: Callable[..., Any]) -> Callable[[], None]:
+    """As `model.compile()` does, which cannot be undone. Returns the function that undoes this."""
+    earlier, model._compiled_call_impl = model._compiled_call_impl, call
+    if earlier is None:
+        return lambda: delattr(model, "_compiled_call_impl")
+    return lambda: setattr(model, "_compiled_call_impl", earlier)
+
+
+def call_plainly(model: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+    """With its hooks, but past any redirection."""
+    return model._call_impl(*args, **kwargs)
 
 
 def is_view(tensor: Tensor) -> bool:

@@ -17,6 +17,7 @@ from bridge.runtime.module import EscapedStopIterationError, StageModule
 from bridge.runtime.options import current_trainer_options
 from bridge.runtime.stage import Stage
 from bridge.runtime.trainer import build_trainer, quiet_lightning
+from bridge.utils import unread
 from bridge.utils.ranks import own_share
 
 Supply = Callable[[Stage], tuple[Trainer, StageModule]]
@@ -42,7 +43,7 @@ def run_stage(stage: Stage) -> None:
         raise _Captured(stage)
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
-        with quiet_lightning(), own_share(), progress_of(stage) as progress:
+        with quiet_lightning(), own_share(), unread.at_once(), progress_of(stage) as progress:
             return _run_under_own_trainer(stage, progress)
     except EscapedStopIterationError as escaped:
         original = escaped.__cause__

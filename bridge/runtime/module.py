@@ -1,13 +1,14 @@
 """A stage as a LightningModule: Lightning's hooks, turned into the steps of a `Stage`."""
 
 import functools
+import inspect
 import math
 import sys
+import time
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
 import torch
-from lightning.pytorch import LightningModule
 
 from bridge.errors import UnsupportedError
 from bridge.notices import notify
@@ -19,11 +20,13 @@ from bridge.runtime.rhythm import Rhythm
 from bridge.runtime.session import Session, as_one_module
 from bridge.runtime.stage import Stage, is_training_loader
 from bridge.runtime.stepping import optimizers_in
+from bridge.utils import unread
 from bridge.utils.numbers import numeric_items
 
 _Hook = TypeVar("_Hook", bound=Callable[..., Any])
 _NUMBERS = (torch.Tensor, float, int)
 _UNLIMITED = -1
+_SECONDS_PER_STEP = 0.02
 _LIGHTNINGS_DEFAULT_EPOCHS = 1000
 
 
@@ -42,10 +45,17 @@ def _runs_user_code(hook: _Hook) -> _Hook:
         except StopIteration as stop:
             raise EscapedStopIterationError("a runner or callback raised StopIteration") from stop
 
+    vars(hook)["__signature__"] = inspect.signature(hook)  # Lightning asks for it on every step
     return cast(_Hook, guarded)
 
 
-class StageModule(LightningModule):
+def _as_output(loss: Any) -> dict[str, torch.Tensor] | None:
+    if isinstance(loss, unread.Unread):
+        loss = loss.value if loss.tensor is None else loss.tensor.reshape(())
+    return {"loss": torch.as_tensor(loss).detach()} if isinstance(loss, _NUMBERS) else None
+
+
+class StageModule(internals.LeanModule):
     """Runs one stage of a Catalyst runner under a Trainer, with manual optimisation.
 
     `fit` runs the stage. So does `validate`, an epoch a call, if the stage does not train;
@@ -298,18 +308,51 @@ class StageModule(LightningModule):
 
     @_runs_user_code
     def training_step(self, batch: Any, batch_idx: int) -> dict[str, torch.Tensor] | None:
-        half = self._current_half
-        if not half.run():
-            return None
+        """A batch; and if nobody can tell, those that follow within a moment."""
         assert self._session is not None
-        loss, host = half.loss, self._session.host
+        trains, half, rhythm = self.trainer.training, self._current_half, self._rhythm
+        deadline = time.monotonic() + _SECONDS_PER_STEP
+        while True:
+            loss = self._run_batch(half, trains)
+            is_due = rhythm is not None and (rhythm.is_over or rhythm.validates_now)
+            if self._session.counts_batches or is_due or time.monotonic() > deadline:
+                return _as_output(loss) if self._session.has_audience else None
+            if self.trainer.received_sigterm or not half.fetch():
+                return None
+
+    def _run_batch(self, half: Half, trains: bool) -> Any:
+        """Returns the loss."""
+        waiting = unread.backlog()
+        was_open, waiting.is_open = waiting.is_open, True
+        try:
+            if not half.run():
+                return None
+            loss = self.stage.loss
+            self._report_batch(half, trains, unread.unread_number(loss))
+            return loss
+        finally:
+            waiting.is_open = was_open
+
+    def _report_batch(self, half: Half, trains: bool, loss: Any) -> None:
+        assert self._session is not None
+        host, loader = self._session.host, half.name
         if self._rhythm is not None:
-            self._rhythm.count(is_step=self.trainer.training and is_training_loader(half.name))
-        host.refresh_bar(loss)
-        if self.trainer.training and host.reporter.count_batch():
-            metrics = self.stage.batch_metrics.items()
-            host.reporter.log_metrics({f"{half.name}/{name}/batch": it for name, it in metrics})
-        return {"loss": torch.as_tensor(loss)} if isinstance(loss, _NUMBERS) else None
+            self._rhythm.count(is_step=trains and is_training_loader(loader))
+        self._session.losses.note(loss)
+        is_wanted = host.refresh_bar(loss, trains)
+        if trains and host.reporter.count_batch():
+            metrics = unread.BatchValues(unread.unread_numbers(self.stage.batch_metrics))
+            unread.settle()
+            host.reporter.log_metrics({f"{loader}/{k}/batch": it for k, it in metrics.items()})
+        elif is_wanted:
+            unread.settle()
+        else:
+            unread.count_step()
+
+    @property
+    def batches_run(self) -> int:
+        """In this half of the epoch. Lightning's own count is of its steps."""
+        return self._current_half.batches_run
 
     def validation_step(self, batch: Any, batch_idx: int) -> dict[str, torch.Tensor] | None:
         return self.training_step(batch, batch_idx)

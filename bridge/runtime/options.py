@@ -1,4 +1,4 @@
-"""The `--trainer.*` arguments, on their way to every Trainer that a command starts."""
+"""`--compile` and the `--trainer.*` arguments, on their way to every stage of a command."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
@@ -10,6 +10,7 @@ FIRST_FOLDER = os.getcwd()
 
 # Not a context variable: a script may train in a thread of its own.
 _make_options: Callable[[], Mapping[str, Any]] = dict
+_compiles = False
 
 
 @contextmanager
@@ -26,3 +27,17 @@ def trainer_options(make: Callable[[], Mapping[str, Any]]) -> Iterator[None]:
 
 def current_trainer_options() -> dict[str, Any]:
     return dict(_make_options())
+
+
+@contextmanager
+def compiling_models(compiles: bool) -> Iterator[None]:
+    global _compiles
+    outer, _compiles = _compiles, compiles or _compiles
+    try:
+        yield
+    finally:
+        _compiles = outer
+
+
+def compiles_models() -> bool:
+    return _compiles

@@ -1,5 +1,6 @@
 """An epoch as a plan of loaders: a half for Lightning's training loop, a half for validation."""
 
+import contextlib
 import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,9 +11,12 @@ import torch
 
 from bridge.notices import notify
 from bridge.runtime.interlude import Interlude, discarding_metrics
+from bridge.runtime.precision import FullPrecision
+from bridge.runtime.replicas import Alone
 from bridge.runtime.rhythm import at_step
 from bridge.runtime.session import Session
 from bridge.runtime.stage import Stage, is_training_loader
+from bridge.utils import unread
 from bridge.utils.loaders import length_of
 
 _NOTHING = object()
@@ -31,15 +35,16 @@ class Half:
     def __init__(self, stage: Stage, session: Session, names: Iterable[str], idles: bool) -> None:
         self._stage, self._session, self._idles = stage, session, idles
         self._replicas = session.replicas
+        kinds = type(self._replicas), type(session.precision)
+        self._is_bare = kinds == (Alone, FullPrecision) and session.compiler is None
         self._loaders: Mapping[str, Any] = stage.loaders
         self._waiting = deque(names)
         self._batches: Iterator[Any] | None = None
         self._with_gradients = False
-        self._batches_run = 0
+        self.batches_run = 0
         self.batch: Any = _NOTHING
         self._to_repeat: Any = _NOTHING
         self.name = ""
-        self.loss: Any = None
         self.on_loader_start: Callable[[], None] = lambda: None
         lengths = [length_of(self._share_of(name)) for name in self._waiting]
         known = [self._replicas.most(length) for length in lengths if length is not None]
@@ -59,8 +64,11 @@ class Half:
             if self._batches is None:
                 self._start_loader(self._waiting.popleft())
             assert self._batches is not None
-            with torch.set_grad_enabled(self._with_gradients):
+            if torch.is_grad_enabled() == self._with_gradients:  # a context takes microseconds
                 batch = next(self._batches, _NOTHING)
+            else:
+                with torch.set_grad_enabled(self._with_gradients):
+                    batch = next(self._batches, _NOTHING)
             # Training goes on while all ranks have a batch, the rest while any has.
             agree = self._replicas.least if self._with_gradients else self._replicas.most
             if not agree(batch is not _NOTHING):
@@ -78,12 +86,12 @@ class Half:
         if self._idles:
             self.batch = IDLE
         else:
-            self._batches_run += 1
+            self.batches_run += 1
 
     def run(self) -> bool:
-        """Run the fetched batch, if there is one, and take its loss."""
+        """Run the fetched batch, if there is one."""
         batch, self.batch = self.batch, _NOTHING
-        self._batches_run += batch is not _NOTHING
+        self.batches_run += batch is not _NOTHING
         if batch is _NOTHING or batch is IDLE:
             return False
         self._replicas.start_batch(batch)
@@ -91,19 +99,23 @@ class Half:
         self._run_batch(batch)
         if self._replicas.exchanges() != exchanges:
             self._to_repeat = batch
-        loss = self._stage.loss
-        self.loss = loss.detach() if isinstance(loss, torch.Tensor) else loss
-        self._session.losses.note(self.loss)
         return True
 
     def _run_batch(self, batch: Any) -> None:
+        if self._is_bare and torch.is_grad_enabled() == self._with_gradients:
+            self._stage.run_batch(batch)
+            if torch.is_grad_enabled() != self._with_gradients:
+                torch.set_grad_enabled(self._with_gradients)
+            return
         gradients = torch.set_grad_enabled(self._with_gradients)
-        with gradients, self._session.precision.batch(), self._replicas.batch():
+        compiler = self._session.compiler
+        compiled = contextlib.nullcontext() if compiler is None else compiler.batch()
+        with gradients, self._session.precision.batch(), self._replicas.batch(), compiled:
             self._stage.run_batch(batch)
 
     def finish(self) -> None:
         """Lightning asks for no more batches: either the tickets ran out, or it cut us short."""
-        if self._length is not None and self._batches_run >= self._length:
+        if self._length is not None and self.batches_run >= self._length:
             # A loader may give more batches than its length promised.
             while self.fetch():
                 self.run()
@@ -123,6 +135,7 @@ class Half:
         return self._replicas.share_of(name, self._loaders[name])
 
     def _start_loader(self, name: str) -> None:
+        unread.settle()
         self.name = name
         self._session.losses.start_loader(name)
         self._replicas.start_loader(name)
@@ -135,7 +148,7 @@ class Half:
 
     def _end_loader(self) -> None:
         self._batches, self._to_repeat = None, _NOTHING
-        self._session.losses.look()
+        unread.settle()
         self._replicas.end_loader(self.name)
         with torch.enable_grad():
             self._stage.end_loader()

@@ -37,6 +37,10 @@ class FullPrecision:
         """Around a backward pass or a step that goes through Lightning."""
         return contextlib.nullcontext()
 
+    def call_as_a_whole(self, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """A model's forward pass that must meet none of our hooks, since it is compiled."""
+        return forward(*args, **kwargs)
+
     def follow(self, model: nn.Module | None, parameters: list[nn.Parameter]) -> None: ...
 
     def overflowed(self, optimizer: Any) -> bool:
@@ -55,6 +59,7 @@ class HalfPrecision(FullPrecision):
         self._parameters: list[nn.Parameter] = []
         self._outermost: tuple[nn.Module, Any] | None = None
         self._depth = 0
+        self._hooks, self._is_in_a_whole = contextlib.ExitStack(), False
         self._spoilt: set[Tensor] = set()
         self._steps_skipped: list[bool] = []
 
@@ -79,13 +84,31 @@ class HalfPrecision(FullPrecision):
     def batch(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             stack.enter_context(torch.autocast(self._device_type, enabled=False))
-            # Hooks on the models themselves would be copied and pickled with them.
-            stack.enter_context(register_module_forward_pre_hook(self._before_forward))
-            stack.enter_context(register_module_forward_hook(self._after_forward, always_call=True))
+            self._add_hooks()
+            stack.callback(self._hooks.close)
             if self.scaler is not None and torch.is_grad_enabled():
                 stack.enter_context(BackwardsThrough(self._scaled_backward))
             yield
         self._update_scale()
+
+    def _add_hooks(self) -> None:
+        """Hooks on the models themselves would be copied and pickled with them."""
+        self._hooks.enter_context(register_module_forward_pre_hook(self._before_forward))
+        after = register_module_forward_hook(self._after_forward, always_call=True)
+        self._hooks.enter_context(after)
+
+    def call_as_a_whole(self, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if self._is_in_a_whole:  # one model calls another
+            return forward(*args, **kwargs)
+        self._hooks.close()
+        self._is_in_a_whole = True
+        try:
+            with self.autocast():
+                output = forward(*args, **kwargs)
+        finally:
+            self._is_in_a_whole = False
+            self._add_hooks()
+        return apply_to_collection(output, Tensor, _in_full_precision, allow_frozen=True)
 
     def _before_forward(self, module: nn.Module, _: Any) -> None:
         if self._outermost is None and module in self._modules:

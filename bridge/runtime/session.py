@@ -8,19 +8,25 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import nn
 
+from bridge.errors import UnsupportedError
 from bridge.notices import notify
 from bridge.runtime import precision
 from bridge.runtime.batchnorm import BatchNormFitter
+from bridge.runtime.compiling import Compiler
 from bridge.runtime.events import NativeCallback
 from bridge.runtime.fsdp.strategy import ShardStrategy
 from bridge.runtime.host import DETACHED, TrainerHost
 from bridge.runtime.loss_watch import LossWatch
+from bridge.runtime.options import compiles_models
+from bridge.runtime.overhead import counts_batches, has_listener, is_unobserved
 from bridge.runtime.overrides import warn_of_idle_overrides
 from bridge.runtime.replicas import Alone, Replicas
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import StepRoute, optimizers_in
 from bridge.runtime.unused import UnusedParameters
-from bridge.utils import ranks
+from bridge.utils import ranks, unread
+
+_ENDS_OF_A_BATCH = ("on_train_batch_end", "on_validation_batch_end")
 
 
 def as_one_module(model: Any) -> nn.Module | None:
@@ -42,9 +48,14 @@ class Session:
         self._stage, self._trainer = stage, module.trainer
         self._device = self._trainer.strategy.root_device
         self._routes: list[StepRoute] = []
+        self.has_audience = True
+        """Whether a callback may look at what a step returns."""
+        self.counts_batches = True
+        """Whether each batch must be a step of Lightning's."""
         self.host = TrainerHost(module)
         self.precision = self.host.precision
         self.losses = LossWatch(stage.title, lambda: self._trainer.current_epoch + 1)
+        self.compiler = self._new_compiler() if compiles_models() else None
         self._batchnorm = BatchNormFitter(self._device, stage.scaling.sync_batchnorm)
         self._unused = UnusedParameters(self._trainer, stage)
         asked = stage.scaling.distributed or splits_batches
@@ -57,6 +68,11 @@ class Session:
         ranks.share.split_among = devices if splits_batches else 1
         self._outer_precision = precision.make_running(self.precision)
         stage.attach(self.host)
+
+    def _new_compiler(self) -> Compiler:
+        if isinstance(self._trainer.strategy, ShardStrategy):
+            raise UnsupportedError("--compile does not go with fsdp", fix="leave one of them out")
+        return Compiler(self.precision)
 
     def _join_ranks(self, splits_batches: bool) -> Alone:
         if isinstance(strategy := self._trainer.strategy, ShardStrategy):
@@ -109,6 +125,11 @@ class Session:
             self._unused.follow(model, self.host.is_check_run)
         self.precision.follow(model, parameters)
         self.replicas.follow(model, parameters)
+        if self.compiler is not None:
+            self.compiler.follow(self._stage.model)
+        self.host.is_unobserved = is_unobserved(self._module)
+        self.has_audience = has_listener(self._trainer, *_ENDS_OF_A_BATCH)
+        self.counts_batches = self._unused.is_watching or counts_batches(self._module)
 
     def _route_steps(self, optimizers: list[Any]) -> None:
         if list(map(id, optimizers)) != [id(route.optimizer) for route in self._routes]:
@@ -116,7 +137,7 @@ class Session:
             self._trainer.optimizers = optimizers
             wrappers: Any = self._module.optimizers()
             listed = wrappers if isinstance(wrappers, list) else [wrappers]
-            self._routes = [StepRoute(wrapper, self.precision) for wrapper in listed]
+            self._routes = [StepRoute(wrapper, self.host) for wrapper in listed]
 
     def _close_routes(self) -> None:
         while self._routes:
@@ -130,8 +151,8 @@ class Session:
                 optimizer.load_state_dict(optimizer.state_dict())  # follows the parameters' device
 
     def close(self) -> None:
-        with contextlib.suppress(RuntimeError):  # the device may be what has failed
-            self.losses.look()
+        with contextlib.suppress(Exception):  # work is left only after an error, which comes first
+            unread.settle()
         self._close_routes()
         if self._aliased is not None:
             vars(self._aliased).pop("module", None)

@@ -8,7 +8,7 @@ from typing import Any
 from lightning.fabric.utilities.types import Optimizable
 from lightning.pytorch.core.optimizer import LightningOptimizer
 
-from bridge.runtime.precision import FullPrecision
+from bridge.runtime.host import TrainerHost
 
 
 def optimizers_in(component: Any) -> list[Any]:
@@ -30,8 +30,8 @@ class StepRoute:
     `load_state_dict` on that wrapper does not reach the optimizer.
     """
 
-    def __init__(self, wrapper: LightningOptimizer, precision: FullPrecision) -> None:
-        self._precision = precision
+    def __init__(self, wrapper: LightningOptimizer, host: TrainerHost) -> None:
+        self._host, self._precision = host, host.precision
         self.optimizer = wrapper.optimizer
         self._wrapper: LightningOptimizer | None = wrapper
         self._own_step = self.optimizer.step
@@ -58,6 +58,8 @@ class StepRoute:
     def _step(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._wrapper is None or self._inside_own_step:
             return self._own_step(*args, **kwargs)
+        if self._host.is_unobserved:
+            return self._step_directly(args, kwargs)
         if self._call is not None:
             return self._step_for_lightning(*self._call, kwargs.get("closure"))
         closure = kwargs.get("closure", args[0] if args else None)
@@ -68,6 +70,15 @@ class StepRoute:
         finally:
             self._precision.note_step(self.optimizer)
             self._call = None
+
+    def _step_directly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._inside_own_step = True
+        try:
+            result = self._own_step(*args, **kwargs)
+        finally:
+            self._inside_own_step = False
+        self._host.count_optimizer_step()
+        return result
 
     def _step_for_lightning(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], hooks: Callable[[], Any] | None

@@ -18,6 +18,7 @@ from bridge.notices import notify
 from bridge.runtime import processes
 from bridge.runtime.console import EpochSummary, Opening, StageProgressBar
 from bridge.runtime.fsdp.strategy import ShardStrategy, asks_for_shards
+from bridge.runtime.overhead import NoProfiler
 from bridge.runtime.requirements import refuse_deepspeed, refuse_unfit_trainer
 from bridge.runtime.scaling import ReplicaStrategy, count_devices, trainer_arguments
 from bridge.runtime.stage import Stage
@@ -48,6 +49,7 @@ def build_trainer(stage: Stage, options: dict[str, Any], splits_batches: bool) -
         "enable_model_summary": False,
         "enable_progress_bar": stage.trains or stage.is_verbose,
         "inference_mode": False,
+        "profiler": None if options.get("barebones") else NoProfiler(),
         "detect_anomaly": torch.is_anomaly_enabled(),
         **trainer_arguments(stage.scaling, options),
     }

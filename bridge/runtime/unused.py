@@ -56,6 +56,10 @@ class UnusedParameters(Callback):
         if self._owes_report or self._wrappers:
             self._watch()
 
+    @property
+    def is_watching(self) -> bool:
+        return self._owes_report or bool(self._wrappers)
+
     def _watch(self) -> None:
         for parameter in self._model.parameters():
             if parameter.requires_grad and not nn.parameter.is_lazy(parameter):

@@ -13,6 +13,7 @@ import torch
 from bridge.utils.arrays import structed2dict
 
 Device = str | torch.device
+_CPU = torch.device("cpu")
 
 
 def get_device() -> torch.device:
@@ -31,6 +32,10 @@ def get_available_gpus() -> list[Any]:
 
 def map_leaves(value: Any, convert: Callable[[Any], Any]) -> Any:
     """Convert what a batch holds. Plain tuples become lists, and structured arrays dicts."""
+    if type(value) is torch.Tensor:
+        return convert(value)
+    if type(value) is dict:
+        return {key: map_leaves(item, convert) for key, item in value.items()}
     value = structed2dict(value)
     if isinstance(value, np.ndarray) and value.dtype.kind not in "biufc":
         return value  # no tensor holds texts, dates or objects
@@ -62,6 +67,8 @@ def _writable_copy(mapping: dict[Any, Any]) -> dict[Any, Any]:
 
 def move_tensor(tensor: torch.Tensor, device: Device) -> torch.Tensor:
     """Copy without waiting, except to the CPU, where the copy could be read before it is done."""
+    if tensor.is_cpu and device == _CPU:
+        return tensor
     to_cpu = device is not None and str(device).startswith("cpu")
     return tensor.to(device, non_blocking=not to_cpu)
 

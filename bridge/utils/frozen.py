@@ -9,7 +9,7 @@ class FrozenClass:
     __frozen = False
 
     def __setattr__(self, key: str, value: Any) -> None:
-        if self.__frozen and not hasattr(self, key):
+        if self.__frozen and key not in self.__dict__ and not hasattr(self, key):
             raise TypeError(f"{self!r} is a frozen class: it has no attribute `{key}` to set")
         super().__setattr__(key, value)
 

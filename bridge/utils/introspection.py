@@ -1,7 +1,9 @@
 """What a function's signature and source say."""
 
+import functools
 import inspect
 from collections.abc import Callable, Container
+from types import MethodType
 from typing import Any
 
 
@@ -23,3 +25,20 @@ def get_fn_default_params(
 
 def fn_ends_with_pass(fn: Callable[..., Any]) -> bool:
     return inspect.getsource(fn).splitlines()[-1].strip() == "pass"
+
+
+def is_built_in(instance: object) -> bool:
+    """Whether its class is one of bridge's own, and not a user's subclass."""
+    return type(instance).__module__.startswith("bridge.")
+
+
+def parameter_kinds(function: Any) -> tuple[Any, ...]:
+    """For every batch: a method's signature is looked up only once."""
+    if inspect.ismethod(function):
+        return _kinds_of_method(function.__func__)
+    return tuple(it.kind for it in inspect.signature(function).parameters.values())
+
+
+@functools.lru_cache(maxsize=1024)
+def _kinds_of_method(function: Any) -> tuple[Any, ...]:
+    return tuple(it.kind for it in inspect.signature(MethodType(function, ...)).parameters.values())

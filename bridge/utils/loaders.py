@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from torch import Tensor
 from torch.utils.data import DistributedSampler
 
 
@@ -21,7 +22,7 @@ def nominal_batch_size(loader: Any) -> int | None:
 
 def measured_batch_size(batch: Any) -> int | None:
     """The length of a batch's first value, or failing that of the first that has one."""
-    if isinstance(batch, Mapping):
+    if type(batch) is dict or isinstance(batch, Mapping):
         values = batch.values()
     elif isinstance(batch, list | tuple):
         values = batch  # type: ignore[assignment]
@@ -31,6 +32,8 @@ def measured_batch_size(batch: Any) -> int | None:
     else:
         values = getattr(batch, "__dict__", {}).values()
     for value in values:
+        if type(value) is Tensor and (shape := value.shape):  # its `len` is slow
+            return shape[0]
         if (length := length_of(value)) is not None:
             return length
     return None

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -19,23 +19,6 @@ def as_number(value: Any) -> float | None:
     elif isinstance(value, np.ndarray | np.generic):
         value = value.item() if value.size == 1 else None
     return float(value) if isinstance(value, float | int | Real) else None
-
-
-def read_numbers(values: Sequence[Any]) -> list[float | None]:
-    """`as_number` of each, with one read of the device for all tensors of a type."""
-    numbers: list[Any] = list(values)
-    alike: dict[Any, list[int]] = {}
-    for index, value in enumerate(values):
-        if type(value) is torch.Tensor and value.numel() == 1 and not value.is_complex():
-            alike.setdefault((value.device, value.dtype, value.shape), []).append(index)
-        elif type(value) is not float:
-            numbers[index] = as_number(value)
-    for indices in alike.values():
-        with torch.no_grad():
-            read = torch.stack([values[it] for it in indices]).flatten().tolist()
-        for index, number in zip(indices, read, strict=True):
-            numbers[index] = float(number)
-    return numbers
 
 
 def numeric_items(metrics: Mapping[Any, Any]) -> dict[str, float]:

@@ -85,3 +85,56 @@ def test_fully_shard_comes_off_without_a_trace_and_goes_on_again():
         assert {name: it for name, it in vars(model).items() if name != "_parameters"} == before
         for name, parameter in parameters.items():
             setattr(model, name, parameter)
+
+
+@pytest.mark.usefixtures("folder")
+def test_a_lean_module_is_spared_the_hooks_but_for_the_transfer():
+    class Lean(internals.LeanModule, BoringModel):
+        def __init__(self):
+            super().__init__()
+            self.seen = []
+
+        def on_before_batch_transfer(self, batch, dataloader_idx):
+            raise AssertionError("Lightning no longer asks `_on_before_batch_transfer`")
+
+        on_after_batch_transfer = on_before_batch_transfer
+
+        def transfer_batch_to_device(self, batch, device, dataloader_idx):
+            self.seen.append("transfer")
+            return batch
+
+        def on_train_batch_start(self, batch, batch_idx):
+            self.seen.append(vars(self)["_current_fx_name"])
+
+    module = Lean()
+    lightning.Trainer(max_steps=1, limit_val_batches=0, barebones=True).fit(module)
+    assert module.seen == ["transfer", "on_train_batch_start"]
+
+
+@pytest.mark.usefixtures("folder")
+def test_progress_can_be_set_and_steps_be_counted():
+    class Manual(BoringModel):
+        automatic_optimization = False
+
+        def setup(self, stage):
+            internals.set_progress(self.trainer, epochs=2, optimizer_steps=10)
+
+        def training_step(self, batch):
+            internals.count_optimizer_step(self.trainer)
+
+    limits = {"limit_train_batches": 4, "limit_val_batches": 0}
+    (trainer := lightning.Trainer(max_epochs=3, barebones=True, **limits)).fit(Manual())
+    assert (trainer.current_epoch, trainer.global_step) == (3, 14)
+
+
+def test_a_models_calls_can_be_redirected_for_a_while():
+    model, one = torch.nn.Identity(), torch.ones(1)
+    undo = internals.redirect_calls(model, lambda it: 2 * internals.call_plainly(model, it))
+    assert model(one) == 2 and copy.deepcopy(model)(one) == 1
+    undo()
+    assert model(one) == 1
+
+
+def test_writes_to_a_tensor_are_counted():
+    before = internals.count_writes(tensor := torch.ones(1))
+    assert internals.count_writes(tensor.add_(1)) == before + 1

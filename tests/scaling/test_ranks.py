@@ -107,7 +107,7 @@ from catalyst import dl
 from tests.parts import training
 
 save = torch.save
-torch.save = lambda *args: time.sleep(0.5) or save(*args)
+torch.save = lambda *args, **more: time.sleep(0.5) or save(*args, **more)
 ranking = {"valid_loader": "valid", "valid_metric": "loss", "minimize_valid_metric": True}
 dl.SupervisedRunner().train(**training(), **ranking, logdir="logs", load_best_on_end=True)
 """

@@ -26,7 +26,7 @@ TRAINING_CALLBACKS: dict[str, type] = {
 
 def members(callbacks: Any) -> Iterable[Any]:
     """Those of a dict or a list."""
-    return callbacks.values() if isinstance(callbacks, Mapping) else callbacks or ()
+    return callbacks.values() if isinstance(callbacks, (dict, Mapping)) else callbacks or ()
 
 
 def add_defaults(callbacks: Any, defaults: Mapping[str, type], *, unwrap: bool = False) -> None:

@@ -10,11 +10,26 @@ from bridge.callbacks.ranking import beats
 from bridge.errors import UsageError
 from bridge.metrics.meters import AverageValueMeter
 from bridge.metrics.pooling import means_of_all_ranks
-from bridge.utils.numbers import as_number
+from bridge.utils import unread
+
+
+def _as_single_number(value: Any) -> Any:
+    number = unread.unread_number(value)
+    if number is None:
+        raise UsageError(f"a batch metric must be a single number, not {value!r}")
+    return number
+
+
+def _add_to_meters(meters: Any, values: Mapping[str, Any]) -> None:
+    for name, value in values.items():
+        meters[name].add(value if type(value) is float else unread.value_of(value))
 
 
 class MetricManager:
     """A loader's metric is the plain mean of its batch values, whatever the batches' sizes."""
+
+    _meters: Any = unread.Settled()
+    _is_watched = False
 
     def __init__(
         self,
@@ -27,7 +42,8 @@ class MetricManager:
         self._minimize = minimize
         self._batch_consistant_metrics = batch_consistant_metrics
         self._current_loader_name: Any = None
-        self._meters: Any = None
+        self._meters = None
+        self._names: Any = None
         self._batch_values: Any = None
         self.epoch_values: Any = None
         self.valid_values: Any = None
@@ -44,10 +60,7 @@ class MetricManager:
 
     @staticmethod
     def _to_single_value(value: Any) -> float:
-        number = as_number(value)
-        if number is None:
-            raise UsageError(f"a batch metric must be a single number, not {value!r}")
-        return number
+        return unread.value_of(_as_single_number(value))
 
     def add_batch_value(
         self,
@@ -56,32 +69,35 @@ class MetricManager:
         metrics_dict: Mapping[str, Any] | None = None,
     ) -> None:
         for key, each in (metrics_dict or {}).items():
-            self._batch_values[key] = self._to_single_value(each)
+            self._batch_values[key] = each if type(each) is float else _as_single_number(each)
         if name:
-            self._batch_values[name] = self._to_single_value(value)
+            self._batch_values[name] = _as_single_number(value)
 
     def begin_epoch(self) -> None:
         self.epoch_values = defaultdict(dict)
 
     def begin_loader(self, name: str) -> None:
         self._current_loader_name = name
-        self._meters = defaultdict(AverageValueMeter)
+        self._meters, self._names = defaultdict(AverageValueMeter), None
 
     def begin_batch(self) -> None:
-        self._batch_values = {}
+        self._batch_values = unread.BatchValues()
 
     def end_batch(self) -> None:
-        meters, values = self._meters, self._batch_values
-        if self._batch_consistant_metrics and meters and meters.keys() != values.keys():
+        names, values = self._names, dict(unread.as_they_are(self._batch_values))
+        if self._batch_consistant_metrics and names and names != values.keys():
             raise UsageError(
-                f"the metrics {sorted(meters.keys() ^ values.keys())} are not on every batch",
+                f"the metrics {sorted(names ^ values.keys())} are not on every batch",
                 fix="set `batch_consistant_metrics: False` to average each over its own batches",
             )
-        for name, value in values.items():
-            meters[name].add(value)
+        self._names = names or set(values)
+        unread.when_read(_add_to_meters, vars(self)["_meters"], values)
+        if self._is_watched:
+            unread.settle()
 
     def publish_means(self) -> None:
-        means = means_of_all_ranks(self._meters)
+        unread.settle()
+        means = means_of_all_ranks(vars(self)["_meters"])
         if means:
             self.epoch_values[self._current_loader_name].update(means)
 

@@ -66,7 +66,12 @@ def _also_as_state(method: Callable[..., Any]) -> Callable[..., Any]:
             kwargs["runner"] = kwargs.pop("state")
         return method(*args, **kwargs)
 
-    return renaming
+    @functools.wraps(method)
+    def of_an_event(self: Any, runner: Any = None, *, state: Any = None) -> Any:
+        return method(self, state if runner is None else runner)
+
+    is_event = list(inspect.signature(method).parameters) == ["self", "runner"]
+    return of_an_event if is_event else renaming
 
 
 def _accept_state_keyword(kind: type) -> None:

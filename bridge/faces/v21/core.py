@@ -13,7 +13,7 @@ from bridge.errors import BridgeError, UsageError
 from bridge.faces.v20.loaders import validate_loaders
 from bridge.faces.v21 import misc
 from bridge.faces.v21.callback import ICallback
-from bridge.faces.v21.loggers import ILogger, Position
+from bridge.faces.v21.loggers import ILogger, Position, ignores_batches
 from bridge.faces.v21.release import quirks
 from bridge.faces.v21.stage import RunnerStage
 from bridge.notices import notify
@@ -28,6 +28,7 @@ from bridge.utils.loaders import (
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.numbers import as_number, numeric_items
 from bridge.utils.seeding import set_global_seed
+from bridge.utils.unread import BatchValues
 
 Metrics = dict[str, Any]
 
@@ -146,6 +147,8 @@ class IRunner(ICallback, ILogger, ABC):
         return {name: getattr(self, name) for name in Position._fields}
 
     def log_metrics(self, *args: Any, **kwargs: Any) -> None:
+        if kwargs.get("scope") == "batch" and all(map(ignores_batches, self.loggers.values())):
+            return
         self.__tell_loggers("log_metrics", *args, **kwargs, **self._log_defaults)
 
     def log_image(self, tag: str, image: Any, *args: Any, **kwargs: Any) -> None:
@@ -271,11 +274,14 @@ class IRunner(ICallback, ILogger, ABC):
         self.batch = self.engine.sync_device(tensor_or_module=self.batch)
         size = measured_batch_size(self.batch)
         self.batch_size = (self.loader_batch_size or 1) if size is None else size
-        for scope in ("global", "stage", "loader"):
-            for unit, count in (("batch", 1), ("sample", self.batch_size)):
-                counter = f"{scope}_{unit}_step"
-                setattr(self, counter, getattr(self, counter) + count * self.engine.world_size)
-        self.batch_metrics = defaultdict(None)
+        ranks = self.engine.world_size
+        self.global_batch_step += ranks
+        self.stage_batch_step += ranks
+        self.loader_batch_step += ranks
+        self.global_sample_step += ranks * self.batch_size
+        self.stage_sample_step += ranks * self.batch_size
+        self.loader_sample_step += ranks * self.batch_size
+        self.batch_metrics = BatchValues()
 
     def on_batch_end(self, runner: Any) -> None:
         if quirks().batch_metrics_become_tensors:

@@ -192,6 +192,15 @@ class TensorboardLogger(ILogger):
             close_boards(self.loggers, self.logdir)
 
 
+def ignores_batches(logger: Any) -> bool:
+    kind = type(logger)
+    if "log_metrics" in getattr(logger, "__dict__", ()):
+        return False
+    return kind in (ConsoleLogger, CSVLogger) or (
+        kind is TensorboardLogger and not logger.log_batch_metrics
+    )
+
+
 def _runs_of(metrics: Any, scope: str, loader: str) -> Mapping[str, Any]:
     """The metrics to write now, by TensorBoard run."""
     at_loader_end = quirks().board_writes_at_loader_end

@@ -20,6 +20,7 @@ from bridge.utils.loaders import length_of, measured_batch_size, set_sampler_epo
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.numbers import numeric_items
 from bridge.utils.seeding import set_global_seed
+from bridge.utils.unread import BatchValues
 
 Metrics = dict[str, Any]
 
@@ -223,7 +224,7 @@ class IRunner(ICallback, ILogger, ABC):
         self.loader_batch_step += ranks
         self.sample_step += ranks * self.batch_size
         self.loader_sample_step += ranks * self.batch_size
-        self.batch_metrics = defaultdict(None)
+        self.batch_metrics = BatchValues()
 
     def on_batch_end(self, runner: IRunner) -> None:
         self.log_metrics(metrics=self.batch_metrics, scope="batch")

@@ -19,8 +19,12 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.data import DataLoader, Dataset, Sampler
 from torch.utils.tensorboard import SummaryWriter
 
+from bridge.utils.unread import BatchValues
+
 PLAIN = frozenset({type(None), bool, int, float, str, bytes})
-MAPPINGS: dict[str, Any] = {it.__name__: it for it in (dict, OrderedDict, defaultdict, Counter)}
+MAPPINGS: dict[str, Any] = {
+    it.__name__: it for it in (dict, OrderedDict, defaultdict, Counter, BatchValues)
+}
 COLLECTIONS: dict[str, Any] = {it.__name__: it for it in (list, set, deque)}
 GENERATORS = (torch.Generator, random.Random, np.random.RandomState, np.random.Generator)
 TORCHS_PARTS = (nn.Module, Optimizer, LRScheduler)

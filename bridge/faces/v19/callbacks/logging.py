@@ -20,6 +20,7 @@ from bridge.runtime.console import ConsoleLine, OwnsNoBar, say
 from bridge.runtime.log_files import LogFileHandler
 from bridge.utils.numbers import numeric_items
 from bridge.utils.ranks import is_main_process
+from bridge.utils.unread import as_they_are
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
@@ -130,8 +131,8 @@ class VerboseLogger(OwnsNoBar, LoggerCallback):
         return is_wanted and key not in self.never_show
 
     def on_batch_end(self, state: RunnerState) -> None:
-        values = state.metrics.batch_values
-        state._host.show({name: value for name, value in values.items() if self._need_show(name)})
+        values = as_they_are(state.metrics.batch_values)
+        state._host.show({name: value for name, value in values if self._need_show(name)})
 
     def on_exception(self, state: RunnerState) -> None:
         if isinstance(state.exception, KeyboardInterrupt) and not signals.received():
@@ -159,7 +160,8 @@ class TensorboardLogger(LoggerCallback):
         self, metrics: Mapping[str, Any], step: int, mode: str, suffix: str = ""
     ) -> None:
         if self.metrics_to_log is not None:
-            metrics = {name: metrics[name] for name in self.metrics_to_log if name in metrics}
+            values = dict(as_they_are(metrics))
+            metrics = {name: values[name] for name in self.metrics_to_log if name in values}
         if mode in self.loggers:
             write_scalars(self.loggers[mode], metrics, step, suffix)
 

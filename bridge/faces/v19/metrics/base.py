@@ -16,7 +16,9 @@ from bridge.metrics.lookup import pick
 from bridge.metrics.meters import Meter
 from bridge.metrics.pooling import pooled
 from bridge.notices import notify
+from bridge.utils import unread
 from bridge.utils.activations import get_activation_fn
+from bridge.utils.introspection import is_built_in
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
@@ -29,6 +31,11 @@ class _ComparingCallback(Callback):
         super().__init__(CallbackOrder.Metric)
         self.input_key = input_key
         self.output_key = output_key
+
+    @property
+    def _can_wait(self) -> bool:
+        """Nobody else's code holds the meters, or reads them after a batch."""
+        return type(self) is not MeterMetricsCallback and is_built_in(self)
 
     def _outputs_and_targets(self, state: RunnerState) -> tuple[Any, Any]:
         return pick(state.output, self.output_key, self), pick(state.input, self.input_key, self)
@@ -113,6 +120,12 @@ class MeterMetricsCallback(_ComparingCallback):
     def on_batch_end(self, state: RunnerState) -> None:
         logits, targets = (it.detach().float() for it in self._outputs_and_targets(state))
         scores, truth = self.__with_columns(self.activation_fn(logits), targets)
+        if self._can_wait:
+            unread.with_copies(self.__add, scores, truth)
+        else:
+            self.__add(scores, truth)
+
+    def __add(self, scores: Tensor, truth: Tensor) -> None:
         for column in range(self.num_classes):
             self.meters[column].add(scores[:, column], truth[:, column])
 

@@ -19,6 +19,7 @@ from bridge.runtime.console import ConsoleLine, OwnsNoBar, say
 from bridge.runtime.log_files import LogFileHandler
 from bridge.runtime.tables import MetricTable
 from bridge.utils.numbers import numeric_items
+from bridge.utils.unread import as_they_are
 
 _NO_LOADER = "_base"
 
@@ -124,7 +125,7 @@ class VerboseLogger(OwnsNoBar, ILoggerCallback):
         return is_wanted and key not in self.never_show
 
     def on_batch_end(self, runner: Any) -> None:
-        metrics = runner.batch_metrics.items()
+        metrics = as_they_are(runner.batch_metrics)
         runner._host.show({name: value for name, value in metrics if self._need_show(name)})
 
     def on_exception(self, runner: Any) -> None:
@@ -134,7 +135,10 @@ class VerboseLogger(OwnsNoBar, ILoggerCallback):
 
 
 def _chosen(metrics: Mapping[str, Any], names: Sequence[str] | None) -> Mapping[str, Any]:
-    return metrics if names is None else {name: metrics[name] for name in names if name in metrics}
+    if names is None:
+        return metrics
+    values = dict(as_they_are(metrics))
+    return {name: values[name] for name in names if name in values}
 
 
 class TensorboardLogger(ILoggerCallback):

@@ -13,18 +13,26 @@ from bridge.faces.v20.release import quirks
 from bridge.faces.v20.served import served
 from bridge.faces.v20.state import metrics_of
 from bridge.metrics.pooling import means_of_all_ranks
-from bridge.utils.numbers import as_number
+from bridge.utils import unread
 from bridge.utils.timing import TimeManager
 
 EPS = 1e-8
 
 
+def _add_to_meters(meters: Any, values: list[tuple[str, Any]], weight: list[int]) -> None:
+    for name, value in values:
+        meters[name].add(unread.value_of(value), *weight)
+
+
 class MetricManagerCallback(Callback):
     """Turns batch metrics into floats, and their means into loader and epoch metrics."""
 
+    meters: Any = unread.Settled()
+    _is_watched = False
+
     def __init__(self) -> None:
         super().__init__(release_order("logging") - 1)
-        self.meters: Any = None
+        self.meters = None
 
     @staticmethod
     def to_single_value(value: Any) -> float:
@@ -34,10 +42,12 @@ class MetricManagerCallback(Callback):
 
     @staticmethod
     def _process_metrics(metrics: Mapping[str, Any]) -> dict[str, Any]:
-        numbers = {name: as_number(value) for name, value in metrics.items()}
-        for name in (name for name, number in numbers.items() if number is None):
-            raise UsageError(f"the batch metric `{name}` must be one number, not {metrics[name]!r}")
-        return numbers
+        numbers = unread.unread_numbers(metrics)
+        for name, number in numbers.items():
+            if number is None:
+                problem = f"the batch metric `{name}` must be one number, not {metrics[name]!r}"
+                raise UsageError(problem)
+        return unread.BatchValues(numbers)
 
     def on_epoch_start(self, runner: Any) -> None:
         runner.epoch_metrics = defaultdict(None)
@@ -47,17 +57,19 @@ class MetricManagerCallback(Callback):
         self.meters = defaultdict(served("tools.meters", "AverageValueMeter"))
 
     def on_batch_start(self, runner: Any) -> None:
-        runner.batch_metrics = defaultdict(None)
+        runner.batch_metrics = unread.BatchValues()
 
     def on_batch_end(self, runner: Any) -> None:
         runner.batch_metrics = self._process_metrics(runner.batch_metrics)
         weight = [runner.batch_size] if quirks().counts_real_samples else []
-        for name, value in runner.batch_metrics.items():
-            self.meters[name].add(value, *weight)
+        values = list(unread.as_they_are(runner.batch_metrics))
+        unread.when_read(_add_to_meters, vars(self)["meters"], values, weight)
+        if self._is_watched:
+            unread.settle()
 
     def on_loader_end(self, runner: Any) -> None:
         weight = "n_samples" if quirks().counts_real_samples else "n"
-        runner.loader_metrics.update(means_of_all_ranks(self.meters, weight))
+        runner.loader_metrics.update(means_of_all_ranks(vars(self)["meters"], weight))
         named = {f"{runner.loader_key}_{name}": it for name, it in runner.loader_metrics.items()}
         runner.epoch_metrics.update(named)
 

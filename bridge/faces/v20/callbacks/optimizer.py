@@ -1,6 +1,5 @@
 """Backward pass, weight decay, clipping and step, in one callback."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ from bridge.faces.v20.callback import Callback, CallbackOrder
 from bridge.faces.v20.registry import GRAD_CLIPPERS
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
+from bridge.utils.introspection import parameter_kinds
 
 
 def zero_grad(optimizer: Any) -> None:
@@ -82,7 +82,7 @@ class OptimizerCallback(IOptimizerCallback):
         optimization.decay_and_clip(optimizer, decays, grad_clip_fn)
         if self is None:
             optimizer.step()
-        elif inspect.signature(self._optimizer_step).parameters:
+        elif parameter_kinds(self._optimizer_step):
             self._optimizer_step(optimizer)
         else:  # an override written for 20.12
             self._optimizer_step()

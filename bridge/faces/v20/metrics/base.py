@@ -1,5 +1,6 @@
 """Callbacks that publish a function of each batch, or of the whole loader."""
 
+import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -12,10 +13,11 @@ import torch
 from bridge.errors import UsageError
 from bridge.faces.v19.metrics.base import by_argument
 from bridge.faces.v20.callback import Callback, CallbackNode, CallbackOrder
-from bridge.metrics.accumulative import kept
 from bridge.metrics.inputs import widened
 from bridge.metrics.lookup import pick
 from bridge.metrics.pooling import of_all_ranks
+from bridge.utils import unread
+from bridge.utils.introspection import is_built_in, parameter_kinds
 
 Keys = str | Sequence[str] | Mapping[str, str] | None
 _WHOLE = "_data"
@@ -28,8 +30,8 @@ def _names_one(key: Keys) -> bool:
 
 def _takes_runner(hook: Callable[..., Any]) -> bool:
     """Before 20.08 the hooks took the runner, or its state, instead of its output and input."""
-    parameters = list(inspect.signature(hook).parameters.values())
-    return len(parameters) == 1 and parameters[0].kind != inspect.Parameter.VAR_POSITIONAL
+    kinds = parameter_kinds(hook)
+    return len(kinds) == 1 and kinds[0] != inspect.Parameter.VAR_POSITIONAL
 
 
 class IMetricCallback(ABC, Callback):
@@ -97,15 +99,20 @@ class IMetricCallback(ABC, Callback):
         return self._compute_metric(runner.output, runner.input)
 
     def _process_computed_metric(self, metric: Any) -> dict[str, Any]:
-        by_tail = metric if isinstance(metric, Mapping) else {"": metric}
-        if any(isinstance(it, (list, tuple, type(None))) for it in by_tail.values()):
-            raise UsageError(f"`{self.prefix}` must be a number or a dict of them, not {metric!r}")
-        return {f"{self.prefix}{tail}": it * self.multiplier for tail, it in by_tail.items()}
+        is_one = type(metric) is torch.Tensor or not isinstance(metric, Mapping)
+        values = {}
+        for tail, value in (("", metric),) if is_one else metric.items():
+            if value is None or isinstance(value, (list, tuple)):
+                problem = f"`{self.prefix}` must be a number or a dict of them, not {metric!r}"
+                raise UsageError(problem)
+            values[f"{self.prefix}{tail}"] = value * self.multiplier
+        return values
 
 
 class IBatchMetricCallback(IMetricCallback):
     def on_batch_end(self, runner: Any) -> None:
-        runner.batch_metrics.update(self._process_computed_metric(self._compute_of_batch(runner)))
+        values = self._process_computed_metric(self._compute_of_batch(runner))
+        unread.put(runner.batch_metrics, values)
 
 
 class ILoaderMetricCallback(IMetricCallback):
@@ -125,6 +132,8 @@ class ILoaderMetricCallback(IMetricCallback):
     def on_batch_end(self, runner: Any) -> None:
         _collect(self.output, self._get_output(runner.output, self.output_key))
         _collect(self.input, self._get_input(runner.input, self.input_key))
+        if not is_built_in(self):
+            unread.settle()
 
     def on_loader_end(self, runner: Any) -> None:
         outputs, inputs = of_all_ranks(self.output), of_all_ranks(self.input)
@@ -136,7 +145,11 @@ class ILoaderMetricCallback(IMetricCallback):
 
 def _collect(storage: dict[str, list[np.ndarray]], selected: Any) -> None:
     for name, rows in (selected if isinstance(selected, Mapping) else {_WHOLE: selected}).items():
-        storage[name].append(kept(widened(rows)).numpy())
+        unread.with_copies(functools.partial(_append, storage, name), widened(rows))
+
+
+def _append(storage: dict[str, list[np.ndarray]], name: str, rows: torch.Tensor) -> None:
+    storage[name].append(np.asarray(rows))
 
 
 def _joined(storage: dict[str, list[np.ndarray]], key: Keys) -> dict[Any, Any]:
@@ -163,7 +176,8 @@ class _GivenFunction(IMetricCallback):
 
     @property
     def metric_fn(self) -> Any:
-        return self.metric
+        is_ours = type(self.metric) is functools.partial and is_built_in(self)
+        return getattr(self.metric, "leaving_unread", self.metric) if is_ours else self.metric
 
 
 class BatchMetricCallback(_GivenFunction, IBatchMetricCallback):

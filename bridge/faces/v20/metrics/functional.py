@@ -17,7 +17,8 @@ _GAINS = {"pow_rank": "exp_rank", "rank": "linear_rank"}
 def accuracy(
     outputs: Tensor, targets: Tensor, topk: Iterable[int] = (1,), activation: str | None = None
 ) -> list[Tensor]:
-    return top.accuracy(get_activation_fn(activation)(outputs), targets, topk)
+    scores = get_activation_fn(activation)(outputs) if activation else outputs
+    return top.accuracy(scores, targets, topk)
 
 
 def thresholded_accuracy(

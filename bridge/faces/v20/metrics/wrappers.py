@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 from bridge.notices import notify
 from bridge.utils.activations import get_activation_fn
+from bridge.utils.unread import unread_number
 
 MetricFn = Callable[..., Any]
 
@@ -35,6 +37,7 @@ def wrap_topk_metric2dict(metric_fn: MetricFn, topk_args: Sequence[int]) -> Metr
 
 
 def _by_class(
+    read: Callable[[Any], Any],
     metric_fn: MetricFn,
     names: Sequence[str] | None,
     means: Sequence[str],
@@ -45,8 +48,14 @@ def _by_class(
     scores = metric_fn(*args, **kwargs)
     if names is None:
         names = [f"/class_{index:02}" for index in range(len(scores))]
-    each = {name: score.item() for name, score in zip(names, scores, strict=False)}
-    return each | dict.fromkeys(means, scores.mean().item())
+    each = {name: read(score) for name, score in zip(names, scores, strict=False)}
+    return each | dict.fromkeys(means, read(scores.mean()))
+
+
+def _naming_classes(*arguments: Any) -> MetricFn:
+    named = partial(_by_class, methodcaller("item"), *arguments)
+    vars(named)["leaving_unread"] = partial(_by_class, unread_number, *arguments)
+    return named
 
 
 def wrap_class_metric2dict(
@@ -54,12 +63,12 @@ def wrap_class_metric2dict(
 ) -> MetricFn:
     """Names the mean `""`; with `per_class` also `/mean`, and the classes `/class_00`, ..."""
     if per_class:
-        return partial(_by_class, metric_fn, class_args or None, ("", "/mean"))
+        return _naming_classes(metric_fn, class_args or None, ("", "/mean"))
     if class_args is not None:
         notify("`class_args` has no effect, as in Catalyst, unless `per_class` is true")
-    return partial(_by_class, metric_fn, (), ("",))
+    return _naming_classes(metric_fn, (), ("",))
 
 
 def wrap_every_class(metric_fn: MetricFn, class_args: Sequence[str] | None = None) -> MetricFn:
     """Names the classes `/class_00`, ..., and their mean only `/mean`, as before 20.12."""
-    return partial(_by_class, metric_fn, class_args or None, ("/mean",))
+    return _naming_classes(metric_fn, class_args or None, ("/mean",))

@@ -27,7 +27,7 @@ class CriterionCallback(later.CriterionCallback, FunctionalMetricCallback, ICrit
         self.metric_key = metric_key
         kind = FunctionalBatchMetric if quirks().loss_has_mean_key else LossMetric
         self.metric = kind(self._metric_fn, metric_key, True, prefix, suffix)
-        self._metric_update_method = self.metric.update_key_value
+        self._metric_update_method = self._metric.update_key_value
 
     def on_experiment_start(self, runner: Any) -> None:
         pass

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
 
 from bridge.errors import UsageError
 from bridge.faces.v22.callback import IMetricCallback
@@ -12,6 +16,7 @@ from bridge.metrics.additive import FunctionalBatchMetric
 from bridge.metrics.base import ICallbackBatchMetric, ICallbackLoaderMetric, IMetric
 from bridge.metrics.lookup import pick
 from bridge.metrics.pooling import pooled
+from bridge.utils import unread
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
@@ -22,6 +27,12 @@ Keys = str | Iterable[str] | Mapping[str, str]
 def _require_kind(metric: object, kind: type) -> None:
     if not isinstance(metric, kind):
         raise UsageError(f"`metric` must be an instance of {kind.__name__}, not {metric!r}")
+
+
+@functools.cache
+def _builds_its_metric(kind: Any) -> bool:
+    is_ours = kind.__module__.startswith("bridge.")
+    return is_ours and "metric" not in inspect.signature(kind.__init__).parameters
 
 
 class _IMetricCallback(IMetricCallback, ABC):
@@ -41,10 +52,13 @@ class _MetricCallback(_IMetricCallback):
     Users' subclasses override the underscored methods, so they keep Catalyst's names.
     """
 
+    metric: Any = unread.Settled()
+    _is_watched = False
+
     def __init__(self, metric: IMetric, input_key: Keys, target_key: Keys) -> None:
         super().__init__()
         _require_kind(metric, IMetric)
-        self.metric: Any = metric
+        self.metric = metric
         self.input_key: Any = input_key
         self.target_key: Any = target_key
         self._metric_update_method = metric.update
@@ -61,6 +75,15 @@ class _MetricCallback(_IMetricCallback):
                 f"`input_key` is {input_key!r} and `target_key` is {target_key!r}",
                 fix="give two strings, or a list or a dict on both sides",
             )
+
+    @property
+    def _metric(self) -> Any:
+        return vars(self)["metric"]
+
+    @property
+    def _can_wait(self) -> bool:
+        """Whether the metric may be updated late, since no other code has got hold of it."""
+        return _builds_its_metric(type(self)) and not self._is_watched
 
     @staticmethod
     def _convert_keys_to_kv(keys: Keys) -> dict[str, str]:
@@ -99,16 +122,22 @@ class BatchMetricCallback(_MetricCallback):
         self.log_on_batch = log_on_batch
 
     def on_loader_start(self, runner: IRunner) -> None:
-        self.metric.reset()
+        self._metric.reset()
 
     def on_batch_end(self, runner: IRunner) -> None:
-        values = self._update_metric(self._get_inputs(runner))
+        inputs = self._get_inputs(runner)
+        if not self._can_wait:
+            values = self._update_metric(inputs)
+        elif type(inputs) is tuple:
+            values = self._metric._update_unread(*inputs)
+        else:
+            values = self._metric._update_unread(**inputs)
         if self.log_on_batch:
-            runner.batch_metrics.update(values)
+            unread.put(runner.batch_metrics, values)
 
     def on_loader_end(self, runner: IRunner) -> None:
-        with pooled(self.metric):
-            values = self.metric.compute_key_value()
+        with pooled(self._metric):
+            values = self._metric.compute_key_value()
         runner.loader_metrics.update(self._of_all_ranks(runner, values))
 
     def _of_all_ranks(self, runner: Any, values: dict[str, Any]) -> dict[str, Any]:
@@ -162,11 +191,20 @@ class LoaderMetricCallback(_MetricCallback):
 
     def on_loader_start(self, runner: IRunner) -> None:
         batches, samples = runner.loader_batch_len, runner.loader_sample_len
-        self.metric.reset(num_batches=batches, num_samples=samples)
+        self._metric.reset(num_batches=batches, num_samples=samples)
 
     def on_batch_end(self, runner: IRunner) -> None:
-        self._update_metric(self._get_inputs(runner))
+        inputs = self._get_inputs(runner)
+        values = inputs.values() if isinstance(inputs, dict) else inputs
+        collects = self._metric._only_collects and all(type(it) is Tensor for it in values)
+        if not (collects and self._can_wait):
+            self._update_metric(inputs)
+        elif isinstance(inputs, dict):
+            named = lambda *it: dict(zip(inputs, it, strict=True))  # noqa: E731
+            unread.with_copies(lambda *it: self._update_metric(named(*it)), *values)
+        else:
+            unread.with_copies(lambda *it: self._update_metric(it), *values)
 
     def on_loader_end(self, runner: IRunner) -> None:
-        with pooled(self.metric):
-            runner.loader_metrics.update(self.metric.compute_key_value())
+        with pooled(self._metric):
+            runner.loader_metrics.update(self._metric.compute_key_value())

@@ -1,0 +1,105 @@
+"""`python -m benchmarks [PART...]` prints the tables of docs/performance.md."""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from statistics import median
+
+from benchmarks.workers import RELEASES, bridge, plain_python, real_catalyst, started, time_steps
+
+_CEILINGS = dict(zip(RELEASES, (0.8, 0.8, 1.5, 0.9), strict=True))
+_CEILING_OF_PORT = 0.35
+_MODELS = {"resnet": (3, 18), "transformer": (10, 70)}
+_PAIRS = {
+    f"{name} {release}": command(release)
+    for release in RELEASES
+    for name, command in (("Catalyst", real_catalyst), ("bridge", bridge))
+}
+
+
+def _print_table(*rows: Iterable[object]) -> None:
+    head, *body = ([str(it) for it in row] for row in rows)
+    lines = (f"| {' | '.join(it)} |" for it in (head, ["---"] * len(head), *body))
+    print("", *lines, sep="\n", flush=True)
+
+
+def _against(ratio: float, ceiling: float) -> str:
+    return f"{ratio:.2f} ({'within' if ratio <= ceiling else 'OVER'} {ceiling})"
+
+
+def steps(repeats: int) -> None:
+    others = {"Lightning port": "lightning_port", "Lightning, no logging": "lightning_bare"}
+    commands = {"Plain PyTorch": plain_python("plain"), **_PAIRS}
+    with started(commands | {name: plain_python(it) for name, it in others.items()}) as workers:
+        timings = time_steps(workers, "mlp", 200, 2200, repeats)
+    rows = []
+    for name, timing in timings.items():
+        shares = ["", ""]
+        if (release := name.removeprefix("bridge ")) in RELEASES:
+            rivals = {f"Catalyst {release}": _CEILINGS[release], "Lightning port": _CEILING_OF_PORT}
+            shares = [_against(timing.median / timings[k].median, it) for k, it in rivals.items()]
+        ratio = timing.median / timings["Plain PyTorch"].median
+        rows.append([name, timing.describe(1e-6), f"{ratio:.2f}", *shares])
+    _print_table(
+        ["MLP", "µs per step", "Times plain", "Times its release", "Times the port"], *rows
+    )
+
+
+def models(repeats: int) -> None:
+    half, latest = ["--trainer.precision", "bf16-mixed"], RELEASES[-1]
+    options = {
+        f"bridge {latest}, bf16-mixed": bridge(latest, *half),
+        f"bridge {latest}, --compile": bridge(latest, "--compile"),
+        f"bridge {latest}, both": bridge(latest, "--compile", *half),
+    }
+    with started({"Plain PyTorch": plain_python("plain"), **_PAIRS, **options}) as workers:
+        columns = [time_steps(workers, task, *it, repeats) for task, it in _MODELS.items()]
+    rows = ([name, *(it[name].describe(1e-3, 1) for it in columns)] for name in workers)
+    _print_table(["ms per step", *_MODELS], *rows)
+
+
+def growth(_: int) -> None:
+    """Each figure is from a new process, whose peak memory is then that of one run."""
+    base = {"steps": 500, "epochs": 2, "stages": 1}
+    sizes = {
+        "base": base,
+        **{f"10 times the {key}": base | {key: 10 * it} for key, it in base.items()},
+    }
+    commands = {f"bridge {it}": bridge(it) for it in RELEASES}
+    rows = []
+    for name, command in (commands | {"Lightning port": plain_python("lightning_port")}).items():
+        cells = []
+        for size in sizes.values():
+            with started({name: command}) as workers:
+                workers[name].train("mlp", 5)
+                result = workers[name].train("mlp", **size)
+            per_step = result["seconds"] / (size["steps"] * size["epochs"] * size["stages"])
+            cells.append(f"{per_step * 1e6:.0f} µs, {result['megabytes']:.0f} MB")
+        rows.append([name, *cells])
+    _print_table(["Whole run per step, peak memory", *sizes], *rows)
+
+
+def start_up(repeats: int) -> None:
+    def seconds(release: str) -> float:
+        script = Path(__file__).with_name("start_up.py")
+        return float(subprocess.check_output([sys.executable, script, release]))
+
+    rows = [[it, f"{median(seconds(it) for _ in range(repeats)):.2f}"] for it in RELEASES]
+    _print_table(["Start-up", "Seconds on top of torch and Lightning"], *rows)
+
+
+PARTS: dict[str, Callable[[int], None]] = {
+    it.__name__: it for it in (steps, models, growth, start_up)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--repeats", type=int, default=5)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - PARTS.keys():
+        parser.error(f"there is no part {', '.join(unknown)}")
+    for part in arguments.parts or PARTS:
+        PARTS[part](arguments.repeats)
