@@ -13,8 +13,8 @@ from tests.continuing import runs
 POINTS = int(os.environ.get("KILL_POINTS", 8))
 # Each lies within the shortest run of its release: samples read, file operations, milliseconds.
 REACH = {
-    "19.11.1": {"sample": 590, "file": 900, "ms": 600},
-    "20.12": {"sample": 660, "file": 900, "ms": 600},
+    "19.11.1": {"sample": 590, "file": 500, "ms": 600},
+    "20.12": {"sample": 660, "file": 580, "ms": 600},
     "21.12": {"sample": 440, "file": 400, "ms": 400},
     "22.04": {"sample": 190, "file": 100, "ms": 150},
 }
