@@ -71,7 +71,7 @@ class StageProgressBar(TQDMProgressBar):
         self.train_progress_bar.set_description(description.strip())
 
     def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any, **__: Any) -> None:
-        if self._redraw_is_due():
+        if self._redraw_is_due() or module.batches_run >= self.total_train_batches:
             super().on_train_batch_end(trainer, module, None, None, module.batches_run - 1)
 
     def on_validation_batch_end(self, trainer: Trainer, module: Any, *_: Any, **__: Any) -> None:

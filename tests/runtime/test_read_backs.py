@@ -21,12 +21,22 @@ pytestmark = pytest.mark.usefixtures("folder")
 READS = {"item", "tolist", "numpy", "cpu", "__float__", "__int__", "__bool__", "__index__"}
 
 
+def is_on_host(tensor):
+    """What has been read comes back by way of NumPy, whose memory torch cannot resize."""
+    return hasattr(tensor, "from_host") or not tensor.untyped_storage().resizable()
+
+
 class CountingReads(TorchFunctionMode):
     count = 0
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
-        self.count += getattr(func, "__name__", "") in READS
-        return func(*args, **(kwargs or {}))
+        result = func(*args, **(kwargs or {}))
+        inputs = [it for it in args if isinstance(it, Tensor)]
+        if not (inputs and all(map(is_on_host, inputs))):
+            self.count += getattr(func, "__name__", "") in READS
+        elif isinstance(result, Tensor):
+            result.from_host = True
+        return result
 
 
 def arguments(steps, targets="labels"):
@@ -78,6 +88,7 @@ CLIP = {"grad_clip_fn": nn.utils.clip_grad_norm_, "grad_clip_params": {"max_norm
         (19, "DiceCallback", {}, "masks"),
         (19, "IouCallback", {}, "masks"),
         (19, "AUCCallback", {"num_classes": 3}, "labels"),
+        (19, "PrecisionRecallF1ScoreCallback", {"num_classes": 3}, "masks"),
         (19, "AccuracyCallback", {"threshold": 0.5, "activation": "Sigmoid"}, "masks"),
         (20, "DiceCallback", {"per_class": True}, "masks"),
         (20, "AUCCallback", {}, "masks"),
