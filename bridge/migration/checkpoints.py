@@ -84,7 +84,9 @@ def _for_plain(old: Any, project: Project, draft: Draft, recipes: list[Recipe]) 
     if (criterion := as_one_module(criteria.get(None) or criteria)) is not None:
         module.criterion = criterion
     content, described = _file(module.state_dict()), draft.stages[index].yaml["model"]
-    content["hyper_parameters"] = {
+    # LightningCLI lets `hyper_parameters` overrule the YAML; `load_from_checkpoint` reads both.
+    content["hyper_parameters"] = {}
+    content["hparams"] = {
         "_instantiator": "lightning.pytorch.cli.instantiate_module",
         "_class_path": described["class_path"],
         **described["init_args"],
@@ -93,6 +95,9 @@ def _for_plain(old: Any, project: Project, draft: Draft, recipes: list[Recipe]) 
         return Converted(content, index)
     in_stage, overall = _epochs_done(old, project, recipes[:index])
     content |= _training_state(old, draft.stages[index].features) | {"epochs_done": overall}
+    for callback in draft.stages[index].yaml["trainer"]["callbacks"]:
+        if index and callback["class_path"].endswith(".quirks.Reseed"):
+            callback["init_args"]["epochs_before"] = overall - in_stage
     steps = [int(it.get("step", 0)) for it in content["optimizer_states"][0]["state"].values()]
     content |= _position(in_stage, max(steps, default=0))
     return Converted(content, index, in_stage)

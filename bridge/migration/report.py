@@ -13,6 +13,7 @@ from bridge.migration.project import Project
 _FILES = {
     "module.py": "The LightningModule",
     "data.py": "The LightningDataModule",
+    "metrics.py": "The metrics, by Catalyst's formulas",
     "optimization.py": "Parameter groups and weight decay",
     "checkpoints.py": "How a stage starts from the one before",
     "building.py": "Builds the `class_path` entries that LightningCLI leaves alone",
@@ -151,6 +152,10 @@ def _changes(outcome: Outcome) -> str:
         "Checkpoints are Lightning's, under `<logdir>/<stage>/checkpoints/`. The network's keys "
         "start with `model.`.",
         "Metrics are logged as `<loader>/<metric>`, without Catalyst's deviations and timers.",
+        "Change a loader's settings in the YAML: on the command line, LightningCLI replaces the "
+        "loader's whole entry, `shuffle` too.",
+        "With `--ckpt_path` of a checkpoint that this project saved, LightningCLI takes the "
+        "settings under `model` from the checkpoint, not from the YAML.",
         *outcome.draft.notes,
     ]
     return "## What changed\n\n" + "\n".join(f"- {note}" for note in notes)

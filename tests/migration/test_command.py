@@ -1,5 +1,6 @@
 """What `migrate` refuses, what it leaves alone, and the checkpoints that it converts."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -115,6 +116,55 @@ def test_converted_weights_load_into_the_new_module(command, python, folder):
     done = python.run([sys.executable, "load.py"], folder / "new")
     assert done.returncode == 0, done.stderr
     torch.testing.assert_close(torch.load("new/loaded.pth"), torch.load(old)["model_state_dict"])
+
+
+@pytest.mark.parametrize("release", ["20.12", "21.12"])
+def test_a_checkpoint_of_a_later_stage_resumes_without_the_stage_before(release, command, main):
+    def second_lasts(epochs):
+        def change(config):
+            config["stages"].pop("third", None)
+            second = config["stages"]["second"]
+            (second.get("callbacks") or second["callbacks_params"])["optimizer"].pop(
+                "accumulation_steps"
+            )
+            second.get("callbacks", {}).pop("stop", None)
+            second |= (
+                {"state_params": {"num_epochs": epochs}}
+                if release < "21"
+                else {"num_epochs": epochs}
+            )
+
+        return change
+
+    last = "logs/checkpoints/last_full.pth"
+    assert command("fit", *projects.write(release, second_lasts(1))).returncode == 0
+    Path(last).rename("one.pth")
+    shutil.rmtree("logs")
+    words = projects.write(release, second_lasts(3))
+    assert command("fit", *words).returncode == 0
+    assert command("migrate", *words, "--out", "new", "--checkpoint", "one.pth").returncode == 0
+    second = ["fit", "--config", "stages/2_second.yaml"]
+    assert "run the stage before" in main(*second).stderr
+
+    done = main(*second, "--ckpt_path", "one.ckpt")
+
+    assert done.returncode == 0, done.stderr
+    resumed = torch.load("new/logs/second/checkpoints/last.ckpt")["state_dict"]
+    expected = {f"model.{key}": it for key, it in torch.load(last)["model_state_dict"].items()}
+    torch.testing.assert_close(resumed, expected)
+
+
+def test_the_yaml_sets_the_rate_of_a_fit_from_converted_weights(command, main):
+    words = projects.write("21.12", one_stage(1))
+    assert command("fit", *words).returncode == 0
+    old = "logs/checkpoints/best.pth"
+    assert command("migrate", *words, "--out", "new", "--checkpoint", old).returncode == 0
+    config = Path("new/config.yaml")
+    config.write_text(config.read_text().replace("lr: 0.2", "lr: 0.125"))
+    done = main("fit", "--config", "config.yaml", "--ckpt_path", "best.ckpt")
+    assert done.returncode == 0, done.stderr
+    (optimizer,) = torch.load(next(Path("new/logs").rglob("last.ckpt")))["optimizer_states"]
+    assert optimizer["param_groups"][0]["lr"] == 0.125
 
 
 def hosted(config):

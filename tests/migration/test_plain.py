@@ -13,23 +13,6 @@ from tests.migration import projects
 from tests.migration.cases import python_of
 
 
-@pytest.fixture
-def migrate(command):
-    def run(words, *more, out="new"):
-        done = command("migrate", *words, *more, "--out", out)
-        assert done.returncode == 0, done.stderr
-        return done
-
-    return run
-
-
-@pytest.fixture
-def verify(command):
-    return lambda words, *more: command(
-        "verify", *words, "--against", "new", "--traces", "traces", *more
-    )
-
-
 def stage(config, name):
     return config["stages"][name]
 
@@ -244,3 +227,58 @@ def test_old_hardware_settings_become_the_trainers(migrate, verify):
     trainer = yaml.safe_load(Path("new/config.yaml").read_text())["trainer"]
     assert (trainer["precision"], trainer["strategy"]) == ("16-mixed", "ddp")
     assert verify(words).returncode == 0
+
+
+KEYED_RUNNER = """
+
+class Runner(Runner):
+    def __init__(self, model=None, device=None):
+        super(Runner, self).__init__(model=model, device=device, output_key="scores")
+"""
+
+
+@pytest.mark.parametrize("release", ["19.11.1", "20.12"])
+def test_a_runner_that_only_names_its_keys_is_not_kept(release, migrate, verify):
+    def change(config):
+        only_first(config)
+        for key in ("loss", "accuracy"):
+            config["stages"]["callbacks_params"][key]["output_key"] = "scores"
+
+    words = projects.write(release, change)
+    Path("src/__init__.py").write_text(projects.EXPERIMENT + KEYED_RUNNER)
+    assert "free of bridge" in migrate(words).stdout
+    assert "super(Runner" not in python_of("new")
+    done = verify(words)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_clipping_algorithm_of_the_yaml_takes_effect(migrate, verify):
+    def by_value(config):
+        only_first(config)
+        clip = {"func": "clip_grad_value_", "clip_value": 0.3}
+        config["stages"]["callbacks_params"]["optimizer"]["grad_clip_params"] = clip
+
+    migrate(projects.write("20.12", only_first))
+    config = Path("new/config.yaml")
+    config.write_text(config.read_text().replace("algorithm: norm", "algorithm: value"))
+    done = verify(projects.write("20.12", by_value))
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_an_argument_of_the_datasets_can_be_set_on_the_command_line(migrate, main):
+    migrate(projects.write("20.12", only_first))
+    done = main("fit", "--config=config.yaml", "--trainer.max_epochs=1", "--data.datasets.rows=16")
+    assert done.returncode == 0, done.stderr
+    assert torch.load(next(Path("new/logs").rglob("last.ckpt")))["global_step"] == 16 / 8
+
+
+def test_a_second_run_keeps_the_table_of_the_first(migrate, main):
+    migrate(projects.write("22.04"))
+    for _ in range(2):
+        assert main("fit", "--config=config.yaml", "--trainer.max_epochs=1").returncode == 0
+    assert len([*Path("new/logs").rglob("metrics.csv")]) == 2
+
+
+def test_the_notes_say_that_deterministic_is_gone(migrate):
+    migrate([*projects.write("20.12", only_first), "--deterministic"])
+    assert "`trainer.deterministic`" in Path("new/MIGRATION.md").read_text()

@@ -7,11 +7,12 @@ from lightning.pytorch import Callback
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from bridge.callbacks import aggregation
-from bridge.config.calling import parameters_of
 from bridge.contrib.schedulers import BatchScheduler, OneCycleLRWithWarmup
 from bridge.metrics.accuracy import get_default_topk
 from bridge.migration.draft import NotPlainError
 from bridge.migration.paths import is_built_in
+from bridge.migration.plain import scores
+from bridge.migration.plain.arguments import Arguments
 from bridge.migration.plain.parts import Part
 from bridge.migration.plain.recipe import (
     Accuracy,
@@ -19,6 +20,7 @@ from bridge.migration.plain.recipe import (
     Loss,
     Recipe,
     Schedule,
+    Score,
     Stop,
     Total,
     Watch,
@@ -34,35 +36,6 @@ _CLIPS: dict[str, Any] = {
     "clip_grad_norm": ("norm", "max_norm"),
     "clip_grad_value": ("value", "clip_value"),
 }
-
-
-class Arguments:
-    """Those of one callback. Any that is set and never read would be lost, and is refused."""
-
-    def __init__(self, part: Part) -> None:
-        part.check()
-        self._part, self._unread = part, set(part.arguments)
-
-    def take(self, *names: str, default: Any = None) -> Any:
-        """The first that is set, of an argument's names over the years."""
-        self._unread -= set(names)
-        known = parameters_of(self._part.factory).keys() | self._part.arguments.keys()
-        values = (self._part.value_of(name) for name in names if name in known)
-        return next((it for it in values if it is not None), default)
-
-    def key(self, name: str) -> str:
-        if not isinstance(value := self.take(name), str) or value == "__all__":
-            raise self.refusal(name)
-        return value
-
-    def finish(self) -> None:
-        known = parameters_of(self._part.factory)
-        for name in sorted(self._unread):
-            if name not in known or self._part.arguments[name] != known[name].default:
-                raise self.refusal(name)
-
-    def refusal(self, name: str) -> NotPlainError:
-        return NotPlainError(f"`{name}` of {self._part.name}, as it is set")
 
 
 class CallbackReader:
@@ -107,7 +80,7 @@ class CallbackReader:
         watches = [*recipe.kept, *(it.watch for it in recipe.stops)]
         scheduled = None if recipe.schedule is None else recipe.schedule.watch
         for watch in filter(None, [*watches, scheduled]):
-            if watch.metric not in recipe.metric_names:
+            if not recipe.logs(watch.metric):
                 raise NotPlainError(f"deciding by `{watch.metric}`, which Lightning would not log")
 
     def _quirk(self, name: str, otherwise: Any = False) -> Any:
@@ -170,9 +143,30 @@ class CallbackReader:
         end, keys = arguments.take("suffix", default=""), self._keys(arguments)
         arguments.take("log_on_batch")
         marks = arguments.take("multiplier", default=1) * (100 if self._generation == 19 else 1)
-        self._recipe.accuracies += [
-            Accuracy(f"{start}{k:02d}{end}", k, *keys, marks) for k in depths
-        ]
+        names = {k: f"{start}{k:02d}{end}" for k in depths}
+        if not self._recipe.holds_no_labels(keys[1]):
+            self._recipe.accuracies += [Accuracy(it, k, *keys, marks) for k, it in names.items()]
+            return
+        if list(names) != [1] or not (formula := scores.decisions(arguments, marks)):
+            raise NotPlainError(
+                "an accuracy without a `threshold`, of targets that are no class numbers"
+            )
+        self._add_score(names[1], keys, formula)
+
+    def _score(self, arguments: Arguments) -> None:
+        name, formula = scores.read(arguments)
+        self._add_score(name, self._keys(arguments), formula)
+
+    def _add_score(self, name: str, keys: tuple[str, str], formula: scores.Formula) -> None:
+        recipe = self._recipe
+        if any(it.name == name for it in recipe.scores):
+            raise NotPlainError("two metrics of one name")
+        if formula.needs_labels and recipe.holds_no_labels(keys[1]):
+            raise NotPlainError("precision, recall or F1 of targets that are no class numbers")
+        weighs = {"weigh_by_size": True} if formula.is_of_batches and recipe.weighs_batches else {}
+        start = formula.settings.get("prefix", name)
+        names = tuple(start + it for it in formula.endings)
+        recipe.scores.append(Score(name, *keys, formula.kind, formula.settings | weighs, names))
 
     # Optimization
 
@@ -280,6 +274,7 @@ _READERS: dict[str, Callable[[CallbackReader, Arguments], None]] = {
     "CriterionAggregatorCallback": CallbackReader._aggregation,
     "MetricAggregationCallback": CallbackReader._aggregation,
     "AccuracyCallback": CallbackReader._accuracy,
+    **dict.fromkeys(scores.CALLBACKS, CallbackReader._score),
     "BackwardCallback": CallbackReader._backward_pass,
     "OptimizerCallback": CallbackReader._optimizer,
     "SchedulerCallback": CallbackReader._schedule,

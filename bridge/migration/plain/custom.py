@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from bridge.migration.code.rules.detached_bases import only_calls_base
 from bridge.migration.draft import Obstacle
 from bridge.migration.paths import import_path, is_built_in
 from bridge.migration.plain.callbacks import CallbackReader
@@ -77,7 +78,8 @@ def _of_classes(project: Project) -> Iterator[Obstacle]:
         return
     base = next((it for it in runner.__mro__ if is_built_in(it)), runner)
     supplies_data = _DATA_METHODS if project.generation == 21 else set()
-    overridden = _needs_catalyst(runner, supplies_data)
+    is_keyed = project.generation < 21 and only_sets_keys(runner)
+    overridden = [] if is_keyed else _needs_catalyst(runner, supplies_data)
     if overridden or _name_of(base, project) not in _SUPERVISED:
         advice = _advice_for(overridden) or "Write its forward pass as the module's `step`."
         yield Obstacle(f"the runner `{_name_of(runner, project)}`", advice, _where(runner))
@@ -85,6 +87,18 @@ def _of_classes(project: Project) -> Iterator[Obstacle]:
     if project.experiment and (overridden := _needs_catalyst(project.experiment, allowed)):
         what = f"the experiment `{project.experiment.__name__}`"
         yield Obstacle(what, _advice_for(overridden), _where(project.experiment))
+
+
+def only_sets_keys(runner: type) -> bool:
+    """Whether the project's runner has nothing but an `__init__` that passes arguments on."""
+    own = own_classes(runner)
+    try:
+        trees: list[Any] = [ast.parse(textwrap.dedent(inspect.getsource(it))) for it in own]
+    except (OSError, SyntaxError):
+        return False
+    classes = [tree.body[0] for tree in trees]
+    members = [it for each in classes for it in each.body[ast.get_docstring(each) is not None :]]
+    return bool(members) and all(map(only_calls_base, members))
 
 
 def _name_of(kind: type, project: Project) -> str:

@@ -107,6 +107,8 @@ def _notes(project: Project, recipe: Recipe) -> list[str]:
         "`lr_linear_scaling` is worked out: a rate no longer follows the batch size.": (
             "lr_linear_scaling" in written
         ),
+        "`deterministic` is gone. It concerned cuDNN alone, while `trainer.deterministic` "
+        "concerns every operation: set that if you need it.": project.args.get("deterministic"),
         "`per_gpu_scaling` is gone: under Lightning each device gets a whole batch.": (
             "per_gpu_scaling" in written
         ),

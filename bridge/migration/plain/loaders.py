@@ -1,8 +1,9 @@
 """A stage's loaders as plain DataLoader arguments, and a look at the datasets behind them."""
 
+import math
 import pickle
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,13 +27,15 @@ def look_at(data: Data, expected: list[str]) -> Mapping[str, Any]:
         datasets = _maker(data)()
         may_draw = random_state() != before
         sources = [it if isinstance(it, dict) else {"dataset": it} for it in datasets.values()]
-        kinds = {_kind_of_batch(it) for it in sources}
+        samples = [_first_sample(it) for it in sources]
     except Exception as error:  # the data need not be on this machine
         notify(
             f"the datasets cannot be built here ({type(error).__name__}: {error}); "
             f"the loaders are taken to be {', '.join(data.datasets or expected)}"
         )
         return dict.fromkeys(data.datasets or expected)
+    kinds = set(map(_kind_of_batch, samples))
+    data.no_labels = {key for it in samples for key in _keys_of_no_label(it)}
     data.may_draw, data.batch = may_draw, kinds.pop() if len(kinds) == 1 else None
     data.was_seen = True
     data.may_hold_arguments = any(isinstance(it, dict) for it in datasets.values())
@@ -52,11 +55,22 @@ def random_state() -> Any:
     return random.getstate(), pickle.dumps(np.random.get_state()), torch.get_rng_state().tolist()
 
 
-def _kind_of_batch(source: Mapping[str, Any]) -> Any:
+def _first_sample(source: Mapping[str, Any]) -> Any:
+    """None where it says nothing about a batch."""
     dataset = source["dataset"]
-    if source.get("collate_fn") or isinstance(dataset, IterableDataset):
-        return None
-    sample = dataset[0]
+    return None if source.get("collate_fn") or isinstance(dataset, IterableDataset) else dataset[0]
+
+
+def _keys_of_no_label(sample: Any) -> Iterator[Any]:
+    listed = enumerate(sample if isinstance(sample, tuple | list) else ())
+    for key, value in sample.items() if isinstance(sample, Mapping) else listed:
+        is_array = isinstance(value, torch.Tensor | np.ndarray | np.generic)
+        is_single = is_array and math.prod(value.shape) == 1
+        if not isinstance(value.item() if is_single else value, int):
+            yield key
+
+
+def _kind_of_batch(sample: Any) -> Any:
     if isinstance(sample, Mapping):
         return "dict"
     return "pair" if isinstance(sample, tuple | list) and len(sample) == 2 else None
@@ -117,7 +131,7 @@ def _refuse_epoch_samplers(arguments: Mapping[str, Any]) -> None:
 
 def finish(data: Data) -> None:
     if any(it.get("collate_fn") for it in data.loaders.values()):
-        data.batch = None
+        data.batch, data.no_labels = None, set()
     if any(map(is_training_loader, list(data.loaders)[1:])):
         raise NotPlainError(
             "a training loader that is not the first loader",

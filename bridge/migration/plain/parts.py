@@ -128,7 +128,7 @@ def _kind_of(default: Any) -> Any:
 def _fits(value: Any, hint: Any) -> bool:
     origin, inner = typing.get_origin(hint) or hint, typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):
-        return _stays_as_it_is(value) and any(_fits(value, it) for it in inner)
+        return stays_as_it_is(value) and any(_fits(value, it) for it in inner)
     if origin is typing.Literal:
         return value in inner
     if origin in _LISTS and isinstance(value, list | tuple):
@@ -136,16 +136,16 @@ def _fits(value: Any, hint: Any) -> bool:
         kinds = inner if is_fixed else [inner[0] if inner else Any] * len(value)
         return len(kinds) == len(value) and all(map(_fits, value, kinds))
     if origin is Any:
-        return _stays_as_it_is(value)
+        return stays_as_it_is(value)
     return (type(value) is origin and origin in (bool, int, float, str, type(None))) or (
         origin is float and type(value) is int
     )
 
 
-def _stays_as_it_is(value: Any) -> bool:
+def stays_as_it_is(value: Any) -> bool:
     """LightningCLI reads a string of no declared type as YAML once more."""
     if isinstance(value, list | tuple):
-        return all(map(_stays_as_it_is, value))
+        return all(map(stays_as_it_is, value))
     if not isinstance(value, str):
         return value is None or type(value) in (bool, int, float)
     try:

@@ -1,5 +1,6 @@
 """What a stage does, free of any generation's names."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -39,6 +40,19 @@ class Accuracy:
     output: str
     target: str
     full_marks: float
+
+
+@dataclass(frozen=True)
+class Score:
+    """A class of the new project's `metrics.py`, with its settings."""
+
+    name: str
+    output: str
+    target: str
+    kind: str
+    settings: dict[str, Any]
+    logged_as: tuple[str, ...]
+    """`class_NN` stands for each class, whose number is not known."""
 
 
 @dataclass(frozen=True)
@@ -117,6 +131,8 @@ class Data:
     # What a look at the datasets showed. The defaults suit any.
     was_seen: bool = False
     batch: Literal["pair", "dict"] | None = None
+    no_labels: set[Any] = field(default_factory=set)
+    """The keys, or the positions, at which a sample holds anything but one whole number."""
     may_hold_arguments: bool = True
     may_draw: bool = True
 
@@ -149,6 +165,7 @@ class Recipe:
     losses: list[Loss] = field(default_factory=list)
     totals: list[Total] = field(default_factory=list)
     accuracies: list[Accuracy] = field(default_factory=list)
+    scores: list[Score] = field(default_factory=list)
     optimization: Optimization | None = None
     schedule: Schedule | None = None
     stops: list[Stop] = field(default_factory=list)
@@ -169,4 +186,14 @@ class Recipe:
 
     @property
     def metric_names(self) -> list[str]:
-        return self.loss_names + [it.name for it in self.accuracies]
+        scored = [name for it in self.scores for name in it.logged_as]
+        return self.loss_names + [it.name for it in self.accuracies] + scored
+
+    def logs(self, metric: str) -> bool:
+        return not {metric, re.sub(r"/class_\d\d+$", "/class_NN", metric)}.isdisjoint(
+            self.metric_names
+        )
+
+    def holds_no_labels(self, key: str) -> bool:
+        found = self.data.no_labels
+        return key in found or (key == self.keys.target and 1 in found)

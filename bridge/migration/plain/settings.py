@@ -58,6 +58,10 @@ class Settings:
             "network": recipe.network,
             "criterion": criteria.get(None) or {str(key): it for key, it in criteria.items()},
             "loss_weights": weights | {it.name: it.weights for it in recipe.totals},
+            "metrics": {
+                it.name: _entry(f"{self._package}.metrics.{it.kind}", **it.settings)
+                for it in recipe.scores
+            },
             **(
                 self._training(recipe, recipe.optimization, features) if recipe.optimization else {}
             ),
@@ -87,11 +91,12 @@ class Settings:
         if own and own.clip and own.accumulation == 1:
             trainer["gradient_clip_val"] = own.clip.value
             trainer["gradient_clip_algorithm"] = own.clip.algorithm
-        kinds = ["TensorBoardLogger", *["CSVLogger"] * recipe.writes_csv]
-        place = {"save_dir": self._logdir, "name": self._folder_name(recipe)}
+        folder = self._folder_name(recipe)
+        kinds = {"TensorBoardLogger": folder, "CSVLogger": recipe.writes_csv and f"{folder}/csv"}
         loggers = [
-            _entry(f"{_LOGGERS}.{kind}", **place, **({"version": "csv"} if "CSV" in kind else {}))
-            for kind in kinds
+            _entry(f"{_LOGGERS}.{kind}", save_dir=self._logdir, name=name)
+            for kind, name in kinds.items()
+            if name
         ]
         listed = {"logger": loggers, "callbacks": self._callbacks(recipe)}
         given = dict(self._given)

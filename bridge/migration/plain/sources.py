@@ -10,7 +10,7 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from bridge.migration.plain.parts import Part, parts_in, suits_lightning_cli
+from bridge.migration.plain.parts import Part, parts_in, stays_as_it_is, suits_lightning_cli
 from bridge.migration.plain.recipe import Optimization, Recipe
 from bridge.migration.plain.step import Step
 from bridge.migration.rendering import (
@@ -24,13 +24,17 @@ from bridge.runtime.stage import is_training_loader
 
 _MODULE_HEAD = '''"""The model, its losses and metrics, and how it is optimised."""
 
+from typing import Any
+
 from lightning.pytorch import LightningModule
 from lightning.pytorch.cli import LRSchedulerCallable, OptimizerCallable
 from torch import nn
+from torchmetrics import Metric
 from torchmetrics.functional.classification import multiclass_accuracy
 {source}
 from .building import build
-from .checkpoints import continue_optimizer, load_weights
+from .checkpoints import continue_optimizer, load_weights, require_stage_before
+from .metrics import Scores
 from .optimization import decay_weights, parameter_groups, take_over_weight_decay
 '''
 _TOP_K = """def top_k(logits, targets, k):
@@ -41,6 +45,7 @@ _TOP_K = """def top_k(logits, targets, k):
 _DATA_HEAD = '''"""The datasets and their loaders."""
 
 from functools import partial
+from typing import Any
 
 import torch
 from lightning.pytorch import LightningDataModule
@@ -49,7 +54,7 @@ from torch.utils.data import DataLoader
 from . import quirks
 from .building import build
 '''
-_HELPERS = ("building", "checkpoints", "optimization", "quirks")
+_HELPERS = ("building", "checkpoints", "metrics", "optimization", "quirks")
 
 
 @dataclass
@@ -118,6 +123,7 @@ class Sources:
             ),
             "criterion_type": criterion_type if is_typed else "dict",
             "loss_weights": recipe.totals or any(it.multiplier != 1 for it in recipe.losses),
+            "scores": recipe.scores,
             "adjusts": recipe.adjusts_model and (self._source or "").rpartition(".")[2],
             "weights_from": self._anywhere(lambda it: it.starts_from),
             **self._loader_features(recipe),
@@ -151,6 +157,7 @@ class Sources:
             "one_cycle": ahead is not None,
             "cycle_epoch": "self.current_epoch" + (f" + {ahead}" if ahead else ""),
             "manual": is_manual,
+            "steps_scheduler": is_manual and bool(schedules),
             "manual_clip": is_manual and clip,
             "clips_each_backward": is_manual and clip and clip.each_backward,
             "clips_at_step": clips_at_step,
@@ -185,6 +192,8 @@ class Sources:
             **self._loader_features(recipe),
             "trains": recipe.optimization,
             "source": data.source and (self._source or "").rpartition(".")[2],
+            # Under a bare `dict`, a number from the command line would stay a text.
+            "datasets_type": "dict" if self._anywhere(_needs_bare_dict) else "dict[str, Any]",
             "reseeds": draws and seeds.data,
             "reseed_arguments": "self.trainer" + ", by_epoch=True" * (seeds.data == "by_epoch"),
             "twice": draws and data.builds_twice,
@@ -203,6 +212,7 @@ _UNTRAINED = dict.fromkeys(
     """
     trains scheduler plateau groups manual manual_clip optimizer_from decoupled one_cycle
     before_step clips_at_step clips_each_backward clips_groups automatic_group_clip
+    steps_scheduler
     """.split(),  # noqa: SIM905
     False,
 )
@@ -213,6 +223,10 @@ def _needs_groups(it: Optimization) -> bool:
     spares_biases = not it.decays_biases and it.has_decay
     differ = it.layerwise or spares_biases or (it.clip and it.clip.each_group)
     return it.layout == "per_tensor" and bool(differ)
+
+
+def _needs_bare_dict(recipe: Recipe) -> bool:
+    return not (recipe.data.source and all(map(stays_as_it_is, recipe.data.source_args.values())))
 
 
 def _are_typed(parts: list[Part], kind: type) -> bool:

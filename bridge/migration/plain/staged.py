@@ -11,7 +11,7 @@ from bridge.migration.draft import NotPlainError
 from bridge.migration.hardware import hardware_of
 from bridge.migration.plain import loaders
 from bridge.migration.plain.callbacks import CallbackReader, in_running_order
-from bridge.migration.plain.custom import MODEL_HOOK, own_classes
+from bridge.migration.plain.custom import MODEL_HOOK, only_sets_keys, own_classes
 from bridge.migration.plain.parts import Part, make_part, parts_in
 from bridge.migration.plain.recipe import Data, Keys, Optimization, Recipe, Seeds, Watch
 from bridge.migration.plain.trees import TreeReader
@@ -136,6 +136,11 @@ class _StageReader:
 
     def _keys(self) -> Keys:
         given = self._project.runner_params
+        if only_sets_keys(self._project.runner):
+            runner = self._project.runner(**given)
+            if runner.model is not None:
+                raise NotPlainError("a runner that brings its own model")
+            return Keys(runner.input_key, runner.output_key, runner.target_key)
         target = given.get("input_target_key", given.get("target_key", "targets"))
         return Keys(given.get("input_key", "features"), given.get("output_key", "logits"), target)
 

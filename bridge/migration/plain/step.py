@@ -1,7 +1,9 @@
 """The body of the module's `step`: the forward pass, the losses and the metrics."""
 
+from collections.abc import Iterator
+
 from bridge.migration.draft import NotPlainError
-from bridge.migration.plain.recipe import Accuracy, Loss, Recipe
+from bridge.migration.plain.recipe import Accuracy, Loss, Recipe, Score
 from bridge.migration.rendering import literal
 
 
@@ -10,7 +12,11 @@ class Step:
         self._recipe, self._keys = recipe, recipe.keys
         self._outputs_join_batch = outputs_join_batch
         self._is_pair = recipe.data.batch == "pair" and isinstance(self._keys.input, str)
-        compared: list[Loss | Accuracy] = [*recipe.losses, *recipe.accuracies]
+        compared: list[Loss | Accuracy | Score] = [
+            *recipe.losses,
+            *recipe.accuracies,
+            *recipe.scores,
+        ]
         if not compared:
             raise NotPlainError("a stage that computes neither a loss nor a metric")
         self.batch_size = (
@@ -29,7 +35,16 @@ class Step:
         for total in map(literal, (it.name for it in recipe.totals)):
             terms = f"metrics[name] * weight for name, weight in weights[{total}].items()"
             lines.append(f"metrics[{total}] = sum({terms})")
-        return lines
+        return [*lines, *self._scoring()]
+
+    def _scoring(self) -> Iterator[str]:
+        """Where all metrics compare the same two, so does one that is added to the YAML."""
+        names: dict[str, list[str]] = {}
+        for it in self._recipe.scores:
+            compared = f"{self._output(it.output)}, {self._given(it.target)}"
+            names.setdefault(compared, []).append(literal(it.name))
+        for compared, own in names.items():
+            yield f"self.scores.update({', '.join(['loader', compared, *own * (len(names) > 1)])})"
 
     def _unpacking(self) -> list[str]:
         if self._is_pair:

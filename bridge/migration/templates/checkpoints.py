@@ -1,8 +1,10 @@
 """How one stage hands its result to the next."""
 
+import os
 from typing import Any
 
 import torch
+from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch import nn
 from torch.optim import Optimizer
@@ -14,9 +16,16 @@ def read_checkpoint(path: str) -> dict[str, Any]:
 
 def load_weights(model: nn.Module, path: str) -> None:
     """Those of the network alone, since a stage may have another criterion."""
+    if not os.path.exists(path):
+        return  # `--ckpt_path` may still give them: see `require_stage_before`
     state = read_checkpoint(path)["state_dict"]
     own = {key: it for key, it in state.items() if key.startswith("model.")}
     nn.ModuleDict({"model": model}).load_state_dict(own)
+
+
+def require_stage_before(trainer: Trainer, path: str | None) -> None:
+    if path and not trainer.ckpt_path and not os.path.exists(path):
+        raise FileNotFoundError(f"{path} is missing: run the stage before, or give --ckpt_path")
 
 
 def continue_optimizer(optimizer: Optimizer, path: str) -> None:

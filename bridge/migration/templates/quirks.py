@@ -28,6 +28,7 @@ class Reseed(Callback):
         offset: Added to the base.
         seed: The base; by default it is `seed_everything`.
         after: The last checkpoint of the stage before, whose epochs count too.
+        epochs_before: Stands in for that file, where the stage before has not run.
         skipped: Epochs that Catalyst counted between two stages.
         stop_repeats_epoch: An epoch that stops early is not counted.
     """
@@ -37,13 +38,14 @@ class Reseed(Callback):
         offset: int,
         seed: int | None = None,
         after: str | None = None,
+        epochs_before: int = 0,
         skipped: int = 0,
         stop_repeats_epoch: bool = False,
     ) -> None:
         self.base = int(os.environ["PL_GLOBAL_SEED"]) if seed is None else seed
         self.offset, self.stop_repeats_epoch = offset, stop_repeats_epoch
-        self.epochs_done = 0
-        if after is not None:
+        self.epochs_done = epochs_before
+        if after is not None and os.path.exists(after):
             earlier = torch.load(after, map_location="cpu", weights_only=True)
             self.epochs_done = earlier["epochs_done"] + skipped
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from bridge.migration.code import served
 from bridge.migration.code.modules import find_chain
 from bridge.migration.code.project import Project
-from bridge.migration.code.removal import remove_items
+from bridge.migration.code.removal import remove_items, remove_statements
 from bridge.migration.code.source import Edit, Source
 
 
@@ -23,6 +23,18 @@ def edits(project: Project, source: Source, detached: Collection[type]) -> Itera
         if isinstance(node, ast.ClassDef) and _qualified_name(source, node) in names:
             doomed = [it for it in node.bases if served.is_catalyst(project.meaning(source, it))]
             yield from _remove_bases(source, node, doomed)
+            yield from remove_statements(source, list(filter(only_calls_base, node.body)))
+
+
+def only_calls_base(node: ast.AST) -> bool:
+    """Whether this is an `__init__` that does nothing but call its base's."""
+    if not isinstance(node, ast.FunctionDef) or node.name != "__init__":
+        return False
+    body = node.body[ast.get_docstring(node) is not None :]
+    call = body[0].value if len(body) == 1 and isinstance(body[0], ast.Expr) else None
+    return isinstance(call, ast.Call) and bool(
+        re.fullmatch(r"super\([\w, ]*\)\.__init__", ast.unparse(call.func))
+    )
 
 
 def _remove_bases(source: Source, node: ast.ClassDef, doomed: list[ast.expr]) -> Iterator[Edit]:
