@@ -5,6 +5,8 @@ together again here and built by the release's own rules, so the numbers cannot 
 """
 
 import importlib
+import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +24,8 @@ from bridge.runtime.module import StageModule
 from bridge.runtime.stage import Stage
 
 __all__ = ["HostedCLI", "HostedModule", "run_stages"]
+
+_INSIDE_A_SECTION = re.compile(r"--model\.(init_args\.)?(?!init_args\.)\w+\.[^=]+")
 
 
 class HostedModule(StageModule):
@@ -93,6 +97,10 @@ class HostedCLI(LightningCLI):
     """`fit` runs a project's first stage; `--ckpt_path` gives the weights that it starts from."""
 
     def __init__(self, args: list[str] | None = None, run: bool = True) -> None:
+        for word in sys.argv[1:] if args is None else args:
+            if flag := _INSIDE_A_SECTION.match(word):
+                problem = f"LightningCLI would pass on `{flag[0]}` as text, or drop its neighbours"
+                raise UsageError(problem, fix="change it in the YAML")
         super().__init__(
             HostedModule,
             subclass_mode_model=True,

@@ -152,8 +152,8 @@ def _changes(outcome: Outcome) -> str:
         "Checkpoints are Lightning's, under `<logdir>/<stage>/checkpoints/`. The network's keys "
         "start with `model.`.",
         "Metrics are logged as `<loader>/<metric>`, without Catalyst's deviations and timers.",
-        "Change a loader's settings in the YAML: on the command line, LightningCLI replaces the "
-        "loader's whole entry, `shuffle` too.",
+        "Change what is nested under `data` in the YAML. From the command line, LightningCLI "
+        "replaces a loader's whole entry, `shuffle` too, and may pass a number on as text.",
         "With `--ckpt_path` of a checkpoint that this project saved, LightningCLI takes the "
         "settings under `model` from the checkpoint, not from the YAML.",
         *outcome.draft.notes,

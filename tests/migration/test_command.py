@@ -200,3 +200,12 @@ def test_a_later_hosted_stage_reads_no_setting_of_the_whole_run(command, main):
     second = Path("new/stages/2_second.yaml")
     second.write_text(yaml.safe_dump({"seed_everything": 7, **yaml.safe_load(second.read_text())}))
     assert "`seed_everything` of the stage `second` is not read" in main().stderr
+
+
+def test_a_flag_that_would_reach_a_hosted_section_as_text_is_refused(command, main):
+    assert command("migrate", *projects.write("20.12", hosted), "--out", "new").returncode == 0
+    first = ["fit", "--config", "stages/1_first.yaml"]
+    for flag in ("--model.loaders.rows", "--model.init_args.loaders.rows"):
+        done = main(*first, f"{flag}=16")
+        assert done.returncode != 0 and f"`{flag}` as text" in done.stderr
+    assert main(*first, "--model.init_args.release=20.12").returncode == 0

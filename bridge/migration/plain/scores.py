@@ -95,7 +95,7 @@ def _of_function(callback: Any, arguments: Arguments) -> Formula | None:
     if isinstance(callback, v19.MeterMetricsCallback):
         arguments.take("class_names", "num_classes", "activation")
         names = [f"/class_{it}" for it in callback.class_names or range(callback.num_classes)]
-        settings = {"activation": _activation(arguments, callback.activation)}
+        settings: dict[str, Any] = {"activation": _activation(arguments, callback.activation)}
         return _auc(settings | {"columns": len(names), "mean_name": "/_mean"}, True, names)
     if kind is until_20_11.AUCCallback:
         return _auc({"squash": True, "mean_name": "/mean"}, True, arguments.take("class_args"))

@@ -226,7 +226,8 @@ class PrecisionRecallF1(Metric):
 
     def compute(self) -> dict[str, Tensor]:
         counts = dim_zero_cat(self.counts).sum(0)
-        support, micro, values = counts[2], self.scores(*counts.sum(1)), {}
+        support, micro = counts[2], self.scores(*counts.sum(1))
+        values: dict[str, Tensor] = {}
         for name, each in self.scores(*counts).items():
             weighted = (each * support).sum() / support.sum()
             own = {"/_micro": micro[name], "/_macro": each.mean(), "/_weighted": weighted}
