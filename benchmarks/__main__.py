@@ -1,13 +1,22 @@
 """`python -m benchmarks [PART...]` prints the tables of docs/performance.md."""
 
 import argparse
+import compileall
 import subprocess
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from statistics import median
 
-from benchmarks.workers import RELEASES, bridge, plain_python, real_catalyst, started, time_steps
+from benchmarks.workers import (
+    RELEASES,
+    ROOT,
+    bridge,
+    plain_python,
+    real_catalyst,
+    started,
+    time_steps,
+)
 
 _CEILINGS = dict(zip(RELEASES, (0.8, 0.8, 1.5, 0.9), strict=True))
 _CEILING_OF_PORT = 0.35
@@ -32,6 +41,8 @@ def _against(ratio: float, ceiling: float) -> str:
 def steps(repeats: int) -> None:
     others = {"Lightning port": "lightning_port", "Lightning, no logging": "lightning_bare"}
     commands = {"Plain PyTorch": plain_python("plain"), **_PAIRS}
+    timer = ["--trainer.max_time", "01:00:00:00"]
+    commands[f"bridge {RELEASES[-1]} with a Lightning callback"] = bridge(RELEASES[-1], *timer)
     with started(commands | {name: plain_python(it) for name, it in others.items()}) as workers:
         timings = time_steps(workers, "mlp", 200, 2200, repeats)
     rows = []
@@ -86,6 +97,7 @@ def start_up(repeats: int) -> None:
         script = Path(__file__).with_name("start_up.py")
         return float(subprocess.check_output([sys.executable, script, release]))
 
+    compileall.compile_dir(ROOT / "bridge", quiet=1)  # as pip does
     rows = [[it, f"{median(seconds(it) for _ in range(repeats)):.2f}"] for it in RELEASES]
     _print_table(["Start-up", "Seconds on top of torch and Lightning"], *rows)
 

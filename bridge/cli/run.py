@@ -31,7 +31,7 @@ def main(words: list[str]) -> None:
     if not options.module:
         _check_script(Path(options.script))
     release = install_release(options.catalyst, lambda: detect_scripts(_files_to_run(options)))
-    settings = {"--catalyst": release.name, "the script's arguments": arguments}
+    settings: dict[str, Any] = {"--catalyst": release.name, "the script's arguments": arguments}
     settings |= {f"{TRAINER_PREFIX}{name}": it for name, it in trainer}
     settings |= {"--compile": True} if options.compile else {}
     with (

@@ -3,6 +3,7 @@
 import importlib.metadata
 import os
 import platform
+import re
 import shutil
 import sys
 from collections.abc import Collection, Iterable, Iterator
@@ -36,8 +37,15 @@ def get_environment_vars() -> dict[str, Any]:
 
 
 def list_pip_packages() -> str:
-    found = {f"{it.name}=={it.version}" for it in importlib.metadata.distributions()}
+    found = set(map(_as_requirement, importlib.metadata.distributions()))
     return "\n".join(sorted(found, key=str.lower))
+
+
+def _as_requirement(package: importlib.metadata.Distribution) -> str:
+    """`package.name` parses the whole description, which for all packages delays the start."""
+    text = package.read_text("METADATA") or ""
+    name, version = (re.search(rf"^{it}: (.+)", text, re.M) for it in ("Name", "Version"))
+    return f"{name[1]}=={version[1]}" if name and version else f"{package.name}=={package.version}"
 
 
 def dump_environment(

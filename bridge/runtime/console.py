@@ -70,13 +70,14 @@ class StageProgressBar(TQDMProgressBar):
         description = f"{self._title} Epoch {trainer.current_epoch + 1}{total}"
         self.train_progress_bar.set_description(description.strip())
 
-    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any, **__: Any) -> None:
-        if self._redraw_is_due() or module.batches_run >= self.total_train_batches:
-            super().on_train_batch_end(trainer, module, None, None, module.batches_run - 1)
+    def on_train_batch_end(self, trainer: Trainer, *args: Any, **__: Any) -> None:
+        done = (module := args[0]).batches_run
+        if self._redraw_is_due() or done >= self.total_train_batches:
+            super().on_train_batch_end(trainer, module, None, None, done - 1)
 
-    def on_validation_batch_end(self, trainer: Trainer, module: Any, *_: Any, **__: Any) -> None:
+    def on_validation_batch_end(self, trainer: Trainer, *args: Any, **__: Any) -> None:
         if self._redraw_is_due():
-            super().on_validation_batch_end(trainer, module, None, None, module.batches_run - 1)
+            super().on_validation_batch_end(trainer, args[0], None, None, args[0].batches_run - 1)
 
     def _redraw_is_due(self) -> bool:
         now = time.monotonic()

@@ -72,7 +72,7 @@ class Stage(ABC):
     @property
     def logdir(self) -> Any:
         """Asked before `start`."""
-        return getattr(self.runner, "_logdir", None)
+        return getattr(self.runner, "_logdir", None) or vars(self.runner).get("logdir")
 
     @property
     def state(self) -> Any:

@@ -30,9 +30,10 @@ class CountingReads(TorchFunctionMode):
     count = 0
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
-        result = func(*args, **(kwargs or {}))
         inputs = [it for it in args if isinstance(it, Tensor)]
-        if not (inputs and all(map(is_on_host, inputs))):
+        on_host = inputs and all(map(is_on_host, inputs))
+        result = func(*args, **(kwargs or {}))
+        if not on_host:
             self.count += getattr(func, "__name__", "") in READS
         elif isinstance(result, Tensor):
             result.from_host = True

@@ -18,6 +18,8 @@ from bridge.runtime.continuing.state import StageState, report_unkept
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import optimizers_in
 
+_SUBFOLDERS = ("checkpoints", "csv_logger", "tensorboard")
+
 
 class Progress:
     def __init__(self, run: Run, stage: Stage) -> None:
@@ -53,8 +55,7 @@ class Progress:
         """Once the stage has started. True if it had finished in an earlier process."""
         stage, folders = self._stage, _folders_of(self._stage)
         if self._folder is None and folders:  # a runner of the user's may tell its callbacks alone
-            first = Path(folders[0])
-            self._take(first.parent if first.name == "checkpoints" else first)
+            self._take(_folder_above(folders) or (folders[0] if self._run.continues else None))
         if (folder := self._folder) is None:
             self._explain_missing_folder()
             return False
@@ -112,6 +113,11 @@ class Progress:
 
 def _is_local(logdir: Any) -> bool:
     return isinstance(logdir, str | os.PathLike) and "://" not in str(logdir) and logdir != ""
+
+
+def _folder_above(folders: list[str]) -> Path | None:
+    """The logdir that Catalyst's layout implies. A part's own folder gets no state unasked."""
+    return next((it.parent for it in map(Path, folders) if it.name in _SUBFOLDERS), None)
 
 
 def _folders_of(stage: Stage) -> list[str]:
