@@ -44,7 +44,10 @@ def catalyst(job: Job) -> None:
     from catalyst import dl
 
     arguments: dict[str, Any] = {"callbacks": [], "valid_loader": "valid"}
-    if int(package.__version__[:2]) > 20:
+    generation, loaders = int(package.__version__[:2]), {"train": job.train, "valid": job.valid}
+    if generation == 21:
+        loaders = {name: it.as_data_loader() for name, it in loaders.items()}
+    if generation > 20:
         arguments |= {"valid_metric": "loss", "minimize_valid_metric": True}
         arguments["callbacks"].append(dl.AccuracyCallback("logits", "targets"))
     else:
@@ -53,7 +56,7 @@ def catalyst(job: Job) -> None:
         model=job.model,
         criterion=nn.CrossEntropyLoss(),
         optimizer=torch.optim.SGD(job.model.parameters(), RATE),
-        loaders={"train": job.train, "valid": job.valid},
+        loaders=loaders,
         num_epochs=job.epochs,
         logdir=job.logdir,
         **arguments,

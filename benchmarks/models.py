@@ -6,18 +6,25 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader
 
 CLASSES = 10
 
 
-class Batches(DataLoader[Any]):
-    """A few batches in turn, so that no time goes into loading."""
+class Batches:
+    """A few batches in turn, so that no time goes into loading. Catalyst reads its attributes."""
+
+    sampler: Any = None
+    batch_sampler: Any = None
 
     def __init__(self, pairs: list[tuple[Tensor, Tensor]], steps: int) -> None:
-        size = len(pairs[0][1])
-        super().__init__(TensorDataset(torch.empty(steps * size, 0)), size)
         self._pairs, self._steps = pairs, steps
+        size = len(pairs[0][1])
+        vars(self).update(batch_size=size, dataset=range(steps * size), drop_last=False)
+
+    def as_data_loader(self) -> Any:
+        """Catalyst 21 takes nothing else, while 22 would build a new one from its dataset."""
+        return type("Loader", (Batches, DataLoader), {})(self._pairs, self._steps)
 
     def __len__(self) -> int:
         return self._steps

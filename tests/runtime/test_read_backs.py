@@ -26,17 +26,23 @@ def is_on_host(tensor):
     return hasattr(tensor, "from_host") or not tensor.untyped_storage().resizable()
 
 
+def tensors_in(value):
+    if isinstance(value, list | tuple):
+        return [it for item in value for it in tensors_in(item)]
+    return [value] if isinstance(value, Tensor) else []
+
+
 class CountingReads(TorchFunctionMode):
     count = 0
 
     def __torch_function__(self, func, types, args=(), kwargs=None):
-        inputs = [it for it in args if isinstance(it, Tensor)]
+        inputs = tensors_in(args)
         on_host = inputs and all(map(is_on_host, inputs))
         result = func(*args, **(kwargs or {}))
         if not on_host:
             self.count += getattr(func, "__name__", "") in READS
-        elif isinstance(result, Tensor):
-            result.from_host = True
+        for tensor in tensors_in(result) if on_host else ():
+            tensor.from_host = True
         return result
 
 
