@@ -51,8 +51,8 @@ def topk_accuracy(
     """For each k, the rows whose label is among the k best scored, out of `full_marks`."""
     hits = topk_hits(outputs, targets, depth := max(topk))
     per_row = full_marks / targets.shape[0]
-    counts = ((hits if k == depth else hits[:, :k]).sum(dtype=torch.float32) for k in topk)
-    return [it.mul_(per_row).view(1) for it in counts]
+    columns = [hits if k == depth else hits[:, :k] for k in topk]
+    return [it.sum(dtype=torch.float32).mul_(per_row).view(1) for it in columns]
 
 
 def accuracy(outputs: Tensor, targets: Tensor, topk: Iterable[int] = (1,)) -> list[Tensor]:

@@ -328,7 +328,8 @@ class StageModule(internals.LeanModule):
             if not half.run():
                 return None
             loss = self.stage.loss
-            self._report_batch(half, trains, unread.unread_number(loss))
+            final = loss.detach() if isinstance(loss, torch.Tensor) else loss
+            self._report_batch(half, trains, unread.unread_number(final, is_own=True))
             return loss
         finally:
             waiting.is_open = was_open

@@ -94,6 +94,11 @@ class Half:
         self.batches_run += batch is not _NOTHING
         if batch is _NOTHING or batch is IDLE:
             return False
+        if self._is_bare and torch.is_grad_enabled() == self._with_gradients:
+            self._stage.run_batch(batch)  # the contexts would do nothing, in microseconds
+            if torch.is_grad_enabled() != self._with_gradients:
+                torch.set_grad_enabled(self._with_gradients)
+            return True
         self._replicas.start_batch(batch)
         exchanges = self._replicas.exchanges()
         self._run_batch(batch)
@@ -102,11 +107,6 @@ class Half:
         return True
 
     def _run_batch(self, batch: Any) -> None:
-        if self._is_bare and torch.is_grad_enabled() == self._with_gradients:
-            self._stage.run_batch(batch)
-            if torch.is_grad_enabled() != self._with_gradients:
-                torch.set_grad_enabled(self._with_gradients)
-            return
         gradients = torch.set_grad_enabled(self._with_gradients)
         compiler = self._session.compiler
         compiled = contextlib.nullcontext() if compiler is None else compiler.batch()

@@ -13,7 +13,7 @@ import torch
 from bridge.utils.arrays import structed2dict
 
 Device = str | torch.device
-_CPU = torch.device("cpu")
+_CPU = ("cpu", torch.device("cpu"))
 
 
 def get_device() -> torch.device:
@@ -67,7 +67,7 @@ def _writable_copy(mapping: dict[Any, Any]) -> dict[Any, Any]:
 
 def move_tensor(tensor: torch.Tensor, device: Device) -> torch.Tensor:
     """Copy without waiting, except to the CPU, where the copy could be read before it is done."""
-    if tensor.is_cpu and device == _CPU:
+    if tensor.is_cpu and device in _CPU:
         return tensor
     to_cpu = device is not None and str(device).startswith("cpu")
     return tensor.to(device, non_blocking=not to_cpu)
@@ -75,6 +75,8 @@ def move_tensor(tensor: torch.Tensor, device: Device) -> torch.Tensor:
 
 def any2device(value: Any, device: Device) -> Any:
     """Move the tensors, arrays and modules in nested containers. Arrays keep their dtype."""
+    if type(value) is dict and set(map(type, value.values())) == {torch.Tensor}:  # the usual batch
+        return {key: move_tensor(it, device) for key, it in value.items()}
 
     def move(leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor):

@@ -70,6 +70,11 @@ def _also_as_state(method: Callable[..., Any]) -> Callable[..., Any]:
     def of_an_event(self: Any, runner: Any = None, *, state: Any = None) -> Any:
         return method(self, state if runner is None else runner)
 
+    @functools.wraps(method)
+    def idle(self: Any, runner: Any = None, *, state: Any = None) -> None: ...
+
+    if method.__qualname__.startswith("ICallback."):
+        return idle
     is_event = list(inspect.signature(method).parameters) == ["self", "runner"]
     return of_an_event if is_event else renaming
 

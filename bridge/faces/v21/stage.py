@@ -80,8 +80,9 @@ class RunnerStage(ExperimentStage):
 
     def run_batch(self, batch: Any) -> None:
         engine, self.runner.batch = self.runner.engine, batch
-        is_users = not engine.autocast.__module__.startswith("bridge.")
-        with engine.autocast() if is_users else contextlib.nullcontext():
+        if engine.autocast.__module__.startswith("bridge."):
+            return self.runner._run_batch()
+        with engine.autocast():
             self.runner._run_batch()
 
     def end_epoch(self) -> None:
