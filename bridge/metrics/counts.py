@@ -175,6 +175,8 @@ class MulticlassStatisticsMetric(_CountingMetric):
 
     def _count_on_device(self, outputs: Tensor, targets: Tensor) -> Any:
         width = self.num_classes or 0
+        if not (isinstance(outputs, Tensor) and isinstance(targets, Tensor)):
+            return None
         if width < 2 or outputs.shape != (*targets.shape, width) or targets.ndim != 1:
             return None
         highest = unread.unread_number(targets.max(), is_own=True)

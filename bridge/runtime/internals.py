@@ -45,9 +45,10 @@ def validate_after_this_batch(trainer: Trainer) -> Callable[[], None]:
 
 def count_optimizer_step(trainer: Trainer) -> None:
     """For a step that does not go through Lightning, since nothing there would notice it."""
-    progress = trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress
-    progress.increment_ready()
-    progress.increment_completed()
+    if trainer.strategy._lightning_module._current_fx_name == "training_step":  # type: ignore[union-attr]
+        progress = trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress
+        progress.increment_ready()
+        progress.increment_completed()
 
 
 class LeanModule(LightningModule):

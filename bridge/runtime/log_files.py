@@ -62,6 +62,10 @@ class Board(SummaryWriter):
             self._write_rows()
         super().flush()
 
+    def close(self) -> None:
+        self.flush()
+        super().close()
+
     def _get_file_writer(self) -> Any:
         if self.file_writer is None:
             self.file_writer = _DirectFileWriter(self.log_dir)

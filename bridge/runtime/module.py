@@ -51,7 +51,7 @@ def _runs_user_code(hook: _Hook) -> _Hook:
 
 def _as_output(loss: Any) -> dict[str, torch.Tensor] | None:
     if isinstance(loss, unread.Unread):
-        loss = loss.value if loss.tensor is None else loss.tensor.reshape(())
+        loss = loss.value if loss.tensor is None else loss.tensor.reshape(()).clone()
     return {"loss": torch.as_tensor(loss).detach()} if isinstance(loss, _NUMBERS) else None
 
 
@@ -317,7 +317,7 @@ class StageModule(internals.LeanModule):
             is_due = rhythm is not None and (rhythm.is_over or rhythm.validates_now)
             if self._session.counts_batches or is_due or time.monotonic() > deadline:
                 return _as_output(loss) if self._session.has_audience else None
-            if self.trainer.received_sigterm or not half.fetch():
+            if half.batches_run == half.length or self.trainer.received_sigterm or not half.fetch():
                 return None
 
     def _run_batch(self, half: Half, trains: bool) -> Any:
@@ -370,7 +370,7 @@ class StageModule(internals.LeanModule):
         trainer, half = self.trainer, self._current_half
         if self._rhythm.is_over:
             half.leave()
-        elif trainer.is_last_batch:
+        elif trainer.is_last_batch or half.batches_run == half.length:
             half.finish()
         elif not trainer.should_stop:
             half.fetch()

@@ -48,7 +48,7 @@ class Half:
         self.on_loader_start: Callable[[], None] = lambda: None
         lengths = [length_of(self._share_of(name)) for name in self._waiting]
         known = [self._replicas.most(length) for length in lengths if length is not None]
-        self._length = sum(known) if len(known) == len(lengths) else None
+        self.length = sum(known) if len(known) == len(lengths) else None
 
     @property
     def finished(self) -> bool:
@@ -56,7 +56,7 @@ class Half:
 
     def tickets(self) -> Iterable[int]:
         """At least one: Lightning ends a fit for good at an epoch without batches."""
-        return itertools.count() if self._length is None else range(max(self._length, 1))
+        return itertools.count() if self.length is None else range(max(self.length, 1))
 
     def fetch(self) -> bool:
         """Have the next batch ready, ending and starting loaders on the way. False at the end."""
@@ -65,7 +65,11 @@ class Half:
                 self._start_loader(self._waiting.popleft())
             assert self._batches is not None
             if torch.is_grad_enabled() == self._with_gradients:  # a context takes microseconds
-                batch = next(self._batches, _NOTHING)
+                try:
+                    batch = next(self._batches, _NOTHING)
+                finally:
+                    if torch.is_grad_enabled() != self._with_gradients:
+                        torch.set_grad_enabled(self._with_gradients)
             else:
                 with torch.set_grad_enabled(self._with_gradients):
                     batch = next(self._batches, _NOTHING)
@@ -95,9 +99,11 @@ class Half:
         if batch is _NOTHING or batch is IDLE:
             return False
         if self._is_bare and torch.is_grad_enabled() == self._with_gradients:
-            self._stage.run_batch(batch)  # the contexts would do nothing, in microseconds
-            if torch.is_grad_enabled() != self._with_gradients:
-                torch.set_grad_enabled(self._with_gradients)
+            try:
+                self._stage.run_batch(batch)  # the contexts would do nothing, in microseconds
+            finally:
+                if torch.is_grad_enabled() != self._with_gradients:
+                    torch.set_grad_enabled(self._with_gradients)
             return True
         self._replicas.start_batch(batch)
         exchanges = self._replicas.exchanges()
@@ -115,7 +121,7 @@ class Half:
 
     def finish(self) -> None:
         """Lightning asks for no more batches: either the tickets ran out, or it cut us short."""
-        if self._length is not None and self.batches_run >= self._length:
+        if self.length is not None and self.batches_run >= self.length:
             # A loader may give more batches than its length promised.
             while self.fetch():
                 self.run()

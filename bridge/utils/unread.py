@@ -61,13 +61,26 @@ class Unread:
     def value(self) -> Any:
         if self._value is _PENDING:
             settle()
+        if self._value is _PENDING:  # it waits in another thread's queue, or the block has failed
+            tensor = self.tensor
+            return self._value if tensor is None else self._read_alone(tensor)
         return self._value
+
+    def _read_alone(self, tensor: Tensor) -> Any:
+        return as_number(tensor)
 
     def __float__(self) -> float:
         return float(self.value)
 
     def __mul__(self, factor: Any) -> "Unread":
         return self if factor == 1 else Derived(lambda: self.value * factor)
+
+
+class _UnreadCopy(Unread):
+    __slots__ = ()
+
+    def _read_alone(self, tensor: Tensor) -> Any:
+        return tensor.cpu()
 
 
 class Derived(Unread):
@@ -83,6 +96,10 @@ class Derived(Unread):
         if self._value is _PENDING:
             self._value = self._compute()
         return self._value
+
+
+FIXED = frozenset({float, int, Unread, Derived})
+"""The types of values that cannot change while they wait."""
 
 
 def value_of(value: Any) -> Any:
@@ -115,7 +132,7 @@ def unread_copy(tensor: Tensor) -> Any:
     is_usual = type(tensor) is Tensor and tensor.layout == torch.strided and tensor.numel()
     if not (waiting.is_open and is_usual):
         return tensor.detach().to("cpu", copy=True)
-    unread = Unread(tensor.detach().clone(memory_format=torch.contiguous_format))
+    unread = _UnreadCopy(tensor.detach().clone(memory_format=torch.contiguous_format))
     waiting.arrays.append(unread)
     waiting.bytes += tensor.nbytes
     return unread
@@ -162,10 +179,16 @@ def settle() -> None:
     waiting.numbers, waiting.arrays, waiting.work = [], [], []
     waiting.steps = waiting.bytes = 0
     waiting.is_open = False
+    turns = iter(work)
     try:
         _read(numbers, arrays)
-        for function, arguments in work:
+        for function, arguments in turns:
             function(*arguments)
+    except BaseException:  # a late complaint, or Ctrl-C, which mostly comes during the wait
+        for function, arguments in turns:  # logs and meters still get what they are owed
+            with contextlib.suppress(Exception):
+                function(*arguments)
+        raise
     finally:
         waiting.is_open = was_open
 
@@ -189,13 +212,19 @@ def _read(numbers: list[Unread], arrays: list[Unread]) -> None:
         tensor = number.tensor
         alike.setdefault((tensor.device, tensor.dtype, tensor.ndim), []).append(number)
     blocks: list[tuple[Tensor, Any]] = [(it.tensor, it) for it in arrays]
-    blocks += ((torch.stack([it.tensor for it in group]), group) for group in alike.values())
+    blocks += ((_stacked([it.tensor for it in group]), group) for group in alike.values())
     for device in {tensor.device for tensor, _ in blocks}:
         own = [it for it in blocks if it[0].device == device]
         rows = [tensor.view(-1).view(torch.uint8) for tensor, _ in own]
         content, start = torch.cat(rows).numpy(force=True), 0
         for tensor, receiver in own:
             _hand_out(content[start : (start := start + tensor.nbytes)].copy(), tensor, receiver)
+
+
+def _stacked(tensors: list[Tensor]) -> Tensor:
+    if tensors[0].dtype != torch.float16:
+        return torch.stack(tensors)
+    return torch.stack([it.float() for it in tensors])  # bfloat16's autocast refuses these
 
 
 def _hand_out(content: np.ndarray[Any, Any], like: Tensor, receiver: Any) -> None:
@@ -260,6 +289,11 @@ def as_they_are(metrics: Mapping[Any, Any]) -> Iterable[tuple[Any, Any]]:
     return dict.items(metrics) if type(metrics) is BatchValues else metrics.items()
 
 
+def subset(metrics: Mapping[Any, Any], names: Iterable[Any]) -> BatchValues:
+    values = dict(as_they_are(metrics))
+    return BatchValues({name: values[name] for name in names if name in values})
+
+
 def unread_numbers(metrics: Mapping[Any, Any]) -> dict[Any, Any]:
     """`unread_number` of each metric. What is not a single number becomes None."""
     return {
@@ -268,7 +302,7 @@ def unread_numbers(metrics: Mapping[Any, Any]) -> dict[Any, Any]:
 
 
 class Settled:
-    """An attribute whose value is updated late. Once code has asked for it, that must stop.
+    """An attribute whose value is updated late, until code asks for it or replaces it.
 
     Its owner goes by `vars(self)`, and updates at once if `_is_watched`.
     """
@@ -281,10 +315,16 @@ class Settled:
             return self
         if self._name not in vars(holder):
             raise AttributeError(self._name)
-        if not vars(holder).get("_is_watched"):
-            vars(holder)["_is_watched"] = True
-            settle()
+        _start_watching(holder)
         return vars(holder)[self._name]
 
     def __set__(self, holder: Any, value: Any) -> None:
+        if self._name in vars(holder):
+            _start_watching(holder)
         vars(holder)[self._name] = value
+
+
+def _start_watching(holder: Any) -> None:
+    if not vars(holder).get("_is_watched"):
+        vars(holder)["_is_watched"] = True
+        settle()

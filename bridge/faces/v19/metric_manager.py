@@ -72,13 +72,15 @@ class MetricManager:
             self._batch_values[key] = each if type(each) is float else _as_single_number(each)
         if name:
             self._batch_values[name] = _as_single_number(value)
+        if type(values := self._batch_values) is not unread.BatchValues:  # the user's own
+            unread.put(values, values)
 
     def begin_epoch(self) -> None:
         self.epoch_values = defaultdict(dict)
 
     def begin_loader(self, name: str) -> None:
         self._current_loader_name = name
-        self._meters, self._names = defaultdict(AverageValueMeter), None
+        vars(self)["_meters"], self._names = defaultdict(AverageValueMeter), None
 
     def begin_batch(self) -> None:
         self._batch_values = unread.BatchValues()
@@ -92,7 +94,7 @@ class MetricManager:
             )
         self._names = names or set(values)
         unread.when_read(_add_to_meters, vars(self)["_meters"], values)
-        if self._is_watched:
+        if self._is_watched or not unread.FIXED.issuperset(map(type, values.values())):
             unread.settle()
 
     def publish_means(self) -> None:

@@ -20,7 +20,7 @@ from bridge.runtime.console import ConsoleLine, OwnsNoBar, say
 from bridge.runtime.log_files import LogFileHandler
 from bridge.utils.numbers import numeric_items
 from bridge.utils.ranks import is_main_process
-from bridge.utils.unread import as_they_are
+from bridge.utils.unread import as_they_are, subset
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
@@ -160,8 +160,7 @@ class TensorboardLogger(LoggerCallback):
         self, metrics: Mapping[str, Any], step: int, mode: str, suffix: str = ""
     ) -> None:
         if self.metrics_to_log is not None:
-            values = dict(as_they_are(metrics))
-            metrics = {name: values[name] for name in self.metrics_to_log if name in values}
+            metrics = subset(metrics, self.metrics_to_log)
         if mode in self.loggers:
             write_scalars(self.loggers[mode], metrics, step, suffix)
 

@@ -32,11 +32,6 @@ class _ComparingCallback(Callback):
         self.input_key = input_key
         self.output_key = output_key
 
-    @property
-    def _can_wait(self) -> bool:
-        """Nobody else's code holds the meters, or reads them after a batch."""
-        return type(self) is not MeterMetricsCallback and is_built_in(self)
-
     def _outputs_and_targets(self, state: RunnerState) -> tuple[Any, Any]:
         return pick(state.output, self.output_key, self), pick(state.input, self.input_key, self)
 
@@ -92,6 +87,9 @@ class MultiMetricCallback(_ComparingCallback):
 class MeterMetricsCallback(_ComparingCallback):
     """Feeds a meter per column; the loader gets `name/class_0`, ... and `name/_mean`."""
 
+    meters: Any = unread.Settled()
+    _is_watched = False
+
     def __init__(
         self,
         metric_names: Sequence[str],
@@ -110,8 +108,15 @@ class MeterMetricsCallback(_ComparingCallback):
         self.activation = activation
         self.activation_fn = get_activation_fn(activation)
 
+    @property
+    def _can_wait(self) -> bool:
+        """Nobody else's code holds the meters, or reads them after a batch."""
+        is_given_them = type(self).__name__ == "MeterMetricsCallback"  # in 20.x too
+        return not (is_given_them or self._is_watched) and is_built_in(self)
+
     def _reset_stats(self) -> None:
-        for meter in self.meters:
+        unread.settle()
+        for meter in vars(self)["meters"]:
             meter.reset()
 
     def on_loader_start(self, state: RunnerState) -> None:
@@ -127,13 +132,14 @@ class MeterMetricsCallback(_ComparingCallback):
 
     def __add(self, scores: Tensor, truth: Tensor) -> None:
         for column in range(self.num_classes):
-            self.meters[column].add(scores[:, column], truth[:, column])
+            vars(self)["meters"][column].add(scores[:, column], truth[:, column])
 
     def on_loader_end(self, state: RunnerState) -> None:
         published = self._loader_values(state)
         by_name: dict[str, list[Any]] = {name: [] for name in self.metric_names}
-        with pooled(self.meters):
-            readings = [_readings(meter) for meter in self.meters]
+        unread.settle()
+        with pooled(meters := vars(self)["meters"]):
+            readings = [_readings(meter) for meter in meters]
         for index, reading in enumerate(readings):
             label = index if self.class_names is None else self.class_names[index]
             for name, value in zip(self.metric_names, reading, strict=False):

@@ -10,6 +10,7 @@ from bridge.faces.v19.metrics import classification
 from bridge.metrics import percent_accuracy
 from bridge.metrics.accuracy import get_default_topk
 from bridge.notices import notify
+from bridge.utils import unread
 
 
 def topk_up_to(num_classes: int | None) -> list[int]:
@@ -30,6 +31,8 @@ def accuracy(
 class AUCCallback(classification.AUCCallback):
     """Scores one column unless told of more."""
 
+    auc_meters: Any = unread.Settled()
+
     def __init__(
         self,
         input_key: str = "targets",
@@ -40,4 +43,4 @@ class AUCCallback(classification.AUCCallback):
     ) -> None:
         super().__init__(input_key, output_key, prefix, class_names, num_classes)
         self.prefix = prefix
-        self.auc_meters = self.meters
+        self.auc_meters = vars(self)["meters"]

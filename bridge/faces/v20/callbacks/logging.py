@@ -19,7 +19,7 @@ from bridge.runtime.console import ConsoleLine, OwnsNoBar, say
 from bridge.runtime.log_files import LogFileHandler
 from bridge.runtime.tables import MetricTable
 from bridge.utils.numbers import numeric_items
-from bridge.utils.unread import as_they_are
+from bridge.utils.unread import as_they_are, subset
 
 _NO_LOADER = "_base"
 
@@ -135,10 +135,7 @@ class VerboseLogger(OwnsNoBar, ILoggerCallback):
 
 
 def _chosen(metrics: Mapping[str, Any], names: Sequence[str] | None) -> Mapping[str, Any]:
-    if names is None:
-        return metrics
-    values = dict(as_they_are(metrics))
-    return {name: values[name] for name in names if name in values}
+    return metrics if names is None else subset(metrics, names)
 
 
 class TensorboardLogger(ILoggerCallback):

@@ -54,7 +54,7 @@ class MetricManagerCallback(Callback):
 
     def on_loader_start(self, runner: Any) -> None:
         runner.loader_metrics = defaultdict(None)
-        self.meters = defaultdict(served("tools.meters", "AverageValueMeter"))
+        vars(self)["meters"] = defaultdict(served("tools.meters", "AverageValueMeter"))
 
     def on_batch_start(self, runner: Any) -> None:
         runner.batch_metrics = unread.BatchValues()
@@ -68,6 +68,7 @@ class MetricManagerCallback(Callback):
             unread.settle()
 
     def on_loader_end(self, runner: Any) -> None:
+        unread.settle()
         weight = "n_samples" if quirks().counts_real_samples else "n"
         runner.loader_metrics.update(means_of_all_ranks(vars(self)["meters"], weight))
         named = {f"{runner.loader_key}_{name}": it for name, it in runner.loader_metrics.items()}

@@ -94,6 +94,11 @@ class IMetricCallback(ABC, Callback):
         return self.metric_fn(**outputs, **inputs, **self.metrics_kwargs)
 
     def _compute_of_batch(self, runner: Any) -> Any:
+        given: Any = self.__dict__.get("metric")
+        can_wait = type(given) is functools.partial and "leaving_unread" in given.__dict__
+        if can_wait and is_built_in(self) and self._compute_metric == self._compute_metric_value:
+            selected = self.__selected(runner.output, runner.input)
+            return given.__dict__["leaving_unread"](*selected, **self.metrics_kwargs)
         if _takes_runner(self._compute_metric):
             return self._compute_metric(runner)
         return self._compute_metric(runner.output, runner.input)
@@ -118,25 +123,29 @@ class IBatchMetricCallback(IMetricCallback):
 class ILoaderMetricCallback(IMetricCallback):
     """Collects each batch's arrays in `input` and `output`, and computes once for the loader."""
 
+    input: Any = unread.Settled()
+    output: Any = unread.Settled()
+    _is_watched = False
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.__forget()
 
     def __forget(self) -> None:
-        self.input: dict[str, list[np.ndarray]] = defaultdict(list)
-        self.output: dict[str, list[np.ndarray]] = defaultdict(list)
+        vars(self).update(input=defaultdict(list), output=defaultdict(list))
 
     def on_loader_start(self, runner: Any) -> None:
         self.__forget()
 
     def on_batch_end(self, runner: Any) -> None:
-        _collect(self.output, self._get_output(runner.output, self.output_key))
-        _collect(self.input, self._get_input(runner.input, self.input_key))
-        if not is_built_in(self):
+        _collect(vars(self)["output"], self._get_output(runner.output, self.output_key))
+        _collect(vars(self)["input"], self._get_input(runner.input, self.input_key))
+        if self._is_watched or not is_built_in(self):
             unread.settle()
 
     def on_loader_end(self, runner: Any) -> None:
-        outputs, inputs = of_all_ranks(self.output), of_all_ranks(self.input)
+        unread.settle()
+        outputs, inputs = of_all_ranks(vars(self)["output"]), of_all_ranks(vars(self)["input"])
         if outputs or inputs:
             joined = _joined(outputs, self.output_key), _joined(inputs, self.input_key)
             values = self._process_computed_metric(self._compute_metric(*joined))
@@ -176,8 +185,7 @@ class _GivenFunction(IMetricCallback):
 
     @property
     def metric_fn(self) -> Any:
-        is_ours = type(self.metric) is functools.partial and is_built_in(self)
-        return getattr(self.metric, "leaving_unread", self.metric) if is_ours else self.metric
+        return self.metric
 
 
 class BatchMetricCallback(_GivenFunction, IBatchMetricCallback):

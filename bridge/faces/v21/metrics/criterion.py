@@ -26,7 +26,7 @@ class CriterionCallback(later.CriterionCallback, FunctionalMetricCallback, ICrit
         super().__init__(input_key, target_key, metric_key, criterion_key, prefix, suffix)
         self.metric_key = metric_key
         kind = FunctionalBatchMetric if quirks().loss_has_mean_key else LossMetric
-        self.metric = kind(self._metric_fn, metric_key, True, prefix, suffix)
+        vars(self)["metric"] = kind(self._metric_fn, metric_key, True, prefix, suffix)
         self._metric_update_method = self._metric.update_key_value
 
     def on_experiment_start(self, runner: Any) -> None:

@@ -81,6 +81,12 @@ class _MetricCallback(_IMetricCallback):
         return vars(self)["metric"]
 
     @property
+    def _settled_metric(self) -> Any:
+        """Users' code may fire a loader's events itself, in the middle of a batch."""
+        unread.settle()
+        return self._metric
+
+    @property
     def _can_wait(self) -> bool:
         """Whether the metric may be updated late, since no other code has got hold of it."""
         return _builds_its_metric(type(self)) and not self._is_watched
@@ -122,7 +128,7 @@ class BatchMetricCallback(_MetricCallback):
         self.log_on_batch = log_on_batch
 
     def on_loader_start(self, runner: IRunner) -> None:
-        self._metric.reset()
+        self._settled_metric.reset()
 
     def on_batch_end(self, runner: IRunner) -> None:
         inputs = self._get_inputs(runner)
@@ -136,7 +142,7 @@ class BatchMetricCallback(_MetricCallback):
             unread.put(runner.batch_metrics, values)
 
     def on_loader_end(self, runner: IRunner) -> None:
-        with pooled(self._metric):
+        with pooled(self._settled_metric):
             values = self._metric.compute_key_value()
         runner.loader_metrics.update(self._of_all_ranks(runner, values))
 
@@ -191,7 +197,7 @@ class LoaderMetricCallback(_MetricCallback):
 
     def on_loader_start(self, runner: IRunner) -> None:
         batches, samples = runner.loader_batch_len, runner.loader_sample_len
-        self._metric.reset(num_batches=batches, num_samples=samples)
+        self._settled_metric.reset(num_batches=batches, num_samples=samples)
 
     def on_batch_end(self, runner: IRunner) -> None:
         inputs = self._get_inputs(runner)
@@ -206,5 +212,5 @@ class LoaderMetricCallback(_MetricCallback):
             unread.with_copies(lambda *it: self._update_metric(it), *values)
 
     def on_loader_end(self, runner: IRunner) -> None:
-        with pooled(self._metric):
+        with pooled(self._settled_metric):
             runner.loader_metrics.update(self._metric.compute_key_value())
