@@ -6,12 +6,15 @@ every 50 steps and before a loader's end event. User code never meets an `Unread
 """
 
 import contextlib
+import copy
 import threading
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import torch
+import yaml
 from torch import Tensor
 
 from bridge.utils.numbers import as_number
@@ -254,7 +257,14 @@ class BatchValues(dict[Any, Any]):
         return value_of(dict.get(self, name, default))
 
     def __reduce__(self) -> Any:
-        return dict, (dict(self),)
+        """`torch.load` trusts this class by default, and would refuse a call of `dict`."""
+        return OrderedDict, (), None, None, iter(self.items())
+
+    def __copy__(self) -> dict[Any, Any]:
+        return dict(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> dict[Any, Any]:
+        return copy.deepcopy(dict(self), memo)
 
     def __eq__(self, other: object) -> bool:
         return dict(self) == (dict(other) if isinstance(other, BatchValues) else other)
@@ -275,6 +285,8 @@ def _after_reading(method: Callable[..., Any]) -> Callable[..., Any]:
 
 for _name in ("items", "values", "pop", "popitem", "setdefault", "copy", "__repr__", "__or__"):
     setattr(BatchValues, _name, _after_reading(getattr(dict, _name)))
+for _dumper in (yaml.SafeDumper, yaml.Dumper):  # they go by the exact type
+    _dumper.add_representer(BatchValues, _dumper.represent_dict)
 
 
 def put(metrics: Any, values: Mapping[Any, Any]) -> None:

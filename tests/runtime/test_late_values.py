@@ -7,6 +7,7 @@ from pathlib import Path
 import lightning
 import pytest
 import torch
+import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from torch.overrides import TorchFunctionMode
 from torch.utils.tensorboard import SummaryWriter
@@ -82,6 +83,23 @@ def test_another_thread_gets_plain_numbers(generation):
         ]
         generations.train(generation, arguments(3), callbacks=callbacks)
     assert seen[:3] == accuracies_by_hand(3, 100 if generation == 19 else 1)
+
+
+@pytest.mark.parametrize("generation", [19, 20])
+def test_batch_metrics_can_be_saved_as_a_dict_can(generation):
+    seen = []
+
+    def save(runner):
+        metrics = metrics_of(generation, runner)
+        torch.save(metrics, "metrics.pth")
+        texts = (yaml.safe_dump(metrics), yaml.dump(metrics))
+        seen.append(
+            [it["accuracy01"] for it in (torch.load("metrics.pth"), *map(yaml.safe_load, texts))]
+        )
+
+    callbacks = [accuracy(module(generation)), callback(generation, 500, on_batch_end=save)]
+    generations.train(generation, arguments(1), callbacks=callbacks)
+    assert seen[0] == 3 * accuracies_by_hand(1, 100 if generation == 19 else 1)
 
 
 class InterruptingTheWait(TorchFunctionMode):
