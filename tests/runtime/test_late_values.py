@@ -306,3 +306,11 @@ def test_only_the_steps_of_training_batches_count_as_lightnings():
     wrapped = bridge.wrap(module(22).SupervisedRunner(), **arguments(3), callbacks=[step])
     (trainer := lightning.Trainer(max_epochs=1, **QUIET)).fit(wrapped)
     assert trainer.global_step == 3
+
+
+def test_a_patch_of_a_built_in_metric_class_is_called(monkeypatch):
+    kind, batches = module(22, "metrics").AccuracyMetric, []
+    update = kind.update
+    monkeypatch.setattr(kind, "update", lambda *args: batches.append(1) or update(*args))
+    generations.train(22, arguments(3), callbacks=[accuracy(module(22))])
+    assert len(batches) == 4

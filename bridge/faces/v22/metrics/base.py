@@ -35,6 +35,12 @@ def _builds_its_metric(kind: Any) -> bool:
     return is_ours and "metric" not in inspect.signature(kind.__init__).parameters
 
 
+def _is_patched(kind: Any) -> bool:
+    """Whether users' code has put its own way to update into a built-in class."""
+    homes = (getattr(it, "__globals__", {}) for it in (kind.update, kind.update_key_value))
+    return not all(it.get("__name__", "").startswith("bridge.") for it in homes)
+
+
 class _IMetricCallback(IMetricCallback, ABC):
     @abstractmethod
     def on_loader_start(self, runner: IRunner) -> None: ...
@@ -129,6 +135,8 @@ class BatchMetricCallback(_MetricCallback):
 
     def on_loader_start(self, runner: IRunner) -> None:
         self._settled_metric.reset()
+        if _is_patched(type(self._metric)):
+            self._is_watched = True
 
     def on_batch_end(self, runner: IRunner) -> None:
         inputs = self._get_inputs(runner)
