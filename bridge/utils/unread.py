@@ -10,6 +10,7 @@ import copy
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,9 @@ class _UnreadCopy(Unread):
 
     def _read_alone(self, tensor: Tensor) -> Any:
         return tensor.cpu()
+
+
+Real.register(Unread)  # so that `as_number` reads one, and does not pass it over
 
 
 class Derived(Unread):
