@@ -21,6 +21,8 @@ from benchmarks.workers import (
 _CEILINGS = dict(zip(RELEASES, (0.8, 0.8, 1.5, 0.9), strict=True))
 _CEILING_OF_PORT = 0.35
 _MODELS = {"resnet": (3, 18), "transformer": (10, 70)}
+# Else glibc hands back and faults in megabytes at each step, as many as a process's luck has it.
+_STEADY_HEAP = (f"MALLOC_TRIM_THRESHOLD_={2**30}", f"MALLOC_MMAP_THRESHOLD_={2**25}")
 _PAIRS = {
     f"{name} {release}": command(release)
     for release in RELEASES
@@ -65,7 +67,8 @@ def models(repeats: int) -> None:
         f"bridge {latest}, --compile": bridge(latest, "--compile"),
         f"bridge {latest}, both": bridge(latest, "--compile", *half),
     }
-    with started({"Plain PyTorch": plain_python("plain"), **_PAIRS, **options}) as workers:
+    commands = {"Plain PyTorch": plain_python("plain"), **_PAIRS, **options}
+    with started({name: ["env", *_STEADY_HEAP, *it] for name, it in commands.items()}) as workers:
         columns = [time_steps(workers, task, *it, repeats) for task, it in _MODELS.items()]
     rows = ([name, *(it[name].describe(1e-3, 1) for it in columns)] for name in workers)
     _print_table(["ms per step", *_MODELS], *rows)
