@@ -14,16 +14,13 @@ from bridge.config.components import is_folder_set
 from bridge.config.targets import locate
 from bridge.errors import BridgeError
 from bridge.migration.project import LOG_KEYS, texts_in
-
-
-def is_built_in(factory: Any) -> bool:
-    return str(getattr(factory, "__module__", "")).startswith("bridge.")
+from bridge.utils.introspection import is_ours
 
 
 def import_path(factory: Any, release: Release, written: str = "") -> str | None:
     """A path that needs neither a registry nor `catalyst`. None for a lambda and its like."""
     name = getattr(factory, "__qualname__", "<")
-    if is_built_in(factory):
+    if is_ours(factory):
         return _compat_path(factory, release, written.rpartition(".")[2] or name)
     parts = str(getattr(factory, "__module__", "")).split(".")
     is_library = "site-packages" in str(getattr(sys.modules.get(parts[0]), "__file__", ""))

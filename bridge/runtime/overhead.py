@@ -19,10 +19,14 @@ class NoProfiler(PassThroughProfiler):
         return _NOTHING
 
 
+def _is_the_runtimes(callback: Callback) -> bool:
+    return type(callback).__module__.startswith("bridge.runtime.")
+
+
 def has_listener(trainer: Trainer, *hooks: str) -> bool:
     """Whether a callback of the user's has one of these hooks."""
     callbacks = vars(trainer)["callbacks"]
-    users = (it for it in callbacks if not type(it).__module__.startswith("bridge.runtime."))
+    users = (it for it in callbacks if not _is_the_runtimes(it))
     return any(
         getattr(getattr(callback, hook), "__func__", None) is not getattr(Callback, hook)
         for callback in users
@@ -57,5 +61,5 @@ def counts_batches(module: LightningModule) -> bool:
         and type(trainer.precision_plugin) is Precision  # or loading would fall under its autocast
         and type(settings["profiler"]) is NoProfiler  # and so it is our own Trainer
         and all(it == "1.0" for it in limits)
-        and all(type(it).__module__.startswith("bridge.runtime.") for it in settings["callbacks"])
+        and all(map(_is_the_runtimes, settings["callbacks"]))
     )

@@ -27,9 +27,14 @@ def fn_ends_with_pass(fn: Callable[..., Any]) -> bool:
     return inspect.getsource(fn).splitlines()[-1].strip() == "pass"
 
 
+def is_ours(definition: object) -> bool:
+    """Whether a class or a function is defined in bridge."""
+    return str(getattr(definition, "__module__", "")).startswith("bridge.")
+
+
 def is_built_in(instance: object) -> bool:
     """Whether its class is one of bridge's own, and not a user's subclass."""
-    return type(instance).__module__.startswith("bridge.")
+    return is_ours(type(instance))
 
 
 def parameter_kinds(function: Any) -> tuple[Any, ...]:

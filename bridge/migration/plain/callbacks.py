@@ -10,7 +10,6 @@ from bridge.callbacks import aggregation
 from bridge.contrib.schedulers import BatchScheduler, OneCycleLRWithWarmup
 from bridge.metrics.accuracy import get_default_topk
 from bridge.migration.draft import NotPlainError
-from bridge.migration.paths import is_built_in
 from bridge.migration.plain import scores
 from bridge.migration.plain.arguments import Arguments
 from bridge.migration.plain.parts import Part
@@ -26,6 +25,7 @@ from bridge.migration.plain.recipe import (
     Watch,
 )
 from bridge.migration.project import Project
+from bridge.utils.introspection import is_ours
 
 # Lightning's progress bar and loggers stand in for these.
 _DISPLAYS = """
@@ -55,7 +55,7 @@ class CallbackReader:
     def translates(cls, factory: Any, name: str) -> bool:
         if isinstance(factory, type) and issubclass(factory, Callback):
             return True
-        return is_built_in(factory) and (name in _DISPLAYS.split() or name in _READERS)
+        return is_ours(factory) and (name in _DISPLAYS.split() or name in _READERS)
 
     def read(self, part: Part) -> None:
         if part.is_a(Callback):

@@ -8,9 +8,10 @@ from typing import Any
 
 from bridge.migration.code.rules.detached_bases import only_calls_base
 from bridge.migration.draft import Obstacle
-from bridge.migration.paths import import_path, is_built_in
+from bridge.migration.paths import import_path
 from bridge.migration.plain.callbacks import CallbackReader
 from bridge.migration.project import Project
+from bridge.utils.introspection import is_ours
 
 _SUPERVISED = ("SupervisedRunner", "SupervisedConfigRunner")
 _DATA_METHODS = {"get_datasets", "get_transforms"}
@@ -61,7 +62,7 @@ def custom_obstacles(project: Project) -> list[Obstacle]:
 
 def own_classes(kind: type) -> list[type]:
     """A class and its bases, as far as the project wrote them."""
-    return [it for it in kind.__mro__ if not is_built_in(it) and not _is_pythons(it)]
+    return [it for it in kind.__mro__ if not is_ours(it) and not _is_pythons(it)]
 
 
 def _is_pythons(kind: type) -> bool:
@@ -76,7 +77,7 @@ def _of_classes(project: Project) -> Iterator[Obstacle]:
     if not inspect.isclass(runner):
         yield Obstacle("a runner that a function makes", "Name SupervisedRunner itself.")
         return
-    base = next((it for it in runner.__mro__ if is_built_in(it)), runner)
+    base = next((it for it in runner.__mro__ if is_ours(it)), runner)
     supplies_data = _DATA_METHODS if project.generation == 21 else set()
     is_keyed = project.generation < 21 and only_sets_keys(runner)
     overridden = [] if is_keyed else _needs_catalyst(runner, supplies_data)
@@ -110,7 +111,7 @@ def _needs_catalyst(kind: type, allowed: set[str]) -> list[str]:
     """What a class overrides of Catalyst's, or takes from it."""
     own = own_classes(kind)
     defined = {name for it in own for name in vars(it)}
-    inherited = {name for it in kind.__mro__ if is_built_in(it) for name in vars(it)}
+    inherited = {name for it in kind.__mro__ if is_ours(it) for name in vars(it)}
     is_hook = lambda name: not name.startswith(("__", "_abc")) or name == "__init__"  # noqa: E731
     overridden = [name for name in sorted(defined & inherited - allowed) if is_hook(name)]
     overridden += [name for name in sorted(defined - inherited) if name == "__init__"]
@@ -182,7 +183,7 @@ def _names_in(entry: Any, key: str) -> Iterator[str]:
 
 
 def _callback_obstacle(factory: Any, name: str) -> Obstacle:
-    if is_built_in(factory):
+    if is_ours(factory):
         metric = "Compute it in the module's `step`, with torchmetrics if it is a metric."
         advice = next((it for word, it in _EQUIVALENTS.items() if word in name), metric)
         return Obstacle(f"Catalyst's `{name}`", advice)
@@ -198,4 +199,4 @@ def _callback_obstacle(factory: Any, name: str) -> Obstacle:
 
 
 def _where(factory: Any) -> str:
-    return "" if is_built_in(factory) else str(getattr(factory, "__module__", ""))
+    return "" if is_ours(factory) else str(getattr(factory, "__module__", ""))

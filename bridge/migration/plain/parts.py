@@ -16,7 +16,8 @@ from bridge.config.calling import check_arguments, parameters_of
 from bridge.config.reading import parse_yaml
 from bridge.errors import BridgeError
 from bridge.migration.draft import NotPlainError
-from bridge.migration.paths import import_path, is_built_in
+from bridge.migration.paths import import_path
+from bridge.utils.introspection import is_ours
 
 _counter = itertools.count()
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
@@ -101,7 +102,7 @@ def describe(node: Any) -> Any:
 
 def suits_lightning_cli(part: Part, kind: Any) -> bool:
     """Whether LightningCLI would make the very same call. It converts values by their types."""
-    if not part.is_a(kind) or part.positional or part.is_partial or is_built_in(part.factory):
+    if not part.is_a(kind) or part.positional or part.is_partial or is_ours(part.factory):
         return False
     known = parameters_of(part.factory)
     try:

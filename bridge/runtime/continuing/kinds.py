@@ -20,6 +20,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.data import DataLoader, Dataset, Sampler
 from torch.utils.tensorboard import SummaryWriter
 
+from bridge.utils.introspection import is_ours
 from bridge.utils.unread import BatchValues
 
 PLAIN = frozenset({type(None), bool, int, float, str, bytes})
@@ -41,10 +42,6 @@ _LIBRARY_FOLDERS = tuple({sysconfig.get_path(it) for it in ("stdlib", "purelib",
 
 def _cached(test: Callable[[type], bool]) -> Callable[[type], bool]:
     return functools.lru_cache(maxsize=4096)(test)
-
-
-def is_ours(thing: Any) -> bool:
-    return str(getattr(thing, "__module__", "")).startswith("bridge.")
 
 
 def _is_from_a_library(thing: Any) -> bool:

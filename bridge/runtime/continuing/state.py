@@ -23,6 +23,7 @@ from bridge.runtime.session import as_one_module
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import optimizers_in
 from bridge.utils.distributed import all_gather
+from bridge.utils.introspection import is_ours
 
 
 class StageState:
@@ -150,7 +151,7 @@ def report_unkept(error: Exception) -> None:
 
 def _is_guessed(callback: Any) -> bool:
     kind = type(callback)
-    return not (kinds.is_ours(kind) or kinds.builds_on_ours(kind) or kinds.has_state_dict(kind))
+    return not (is_ours(kind) or kinds.builds_on_ours(kind) or kinds.has_state_dict(kind))
 
 
 def _report(lost: list[str], without_state_dict: list[str]) -> None:

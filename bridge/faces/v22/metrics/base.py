@@ -17,6 +17,7 @@ from bridge.metrics.base import ICallbackBatchMetric, ICallbackLoaderMetric, IMe
 from bridge.metrics.lookup import pick
 from bridge.metrics.pooling import pooled
 from bridge.utils import unread
+from bridge.utils.introspection import is_ours
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
@@ -31,8 +32,7 @@ def _require_kind(metric: object, kind: type) -> None:
 
 @functools.cache
 def _builds_its_metric(kind: Any) -> bool:
-    is_ours = kind.__module__.startswith("bridge.")
-    return is_ours and "metric" not in inspect.signature(kind.__init__).parameters
+    return is_ours(kind) and "metric" not in inspect.signature(kind.__init__).parameters
 
 
 def _is_patched(kind: Any) -> bool:
