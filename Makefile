@@ -7,7 +7,9 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.runs
 	$(BIN)/python -m bridge fit configs/digits/config.yml
 
+# Hundreds of tests start a process, and each would compile bridge anew where Python keeps no bytecode.
 test: lint
+	$(BIN)/python -m compileall -q bridge tests/*.py tests/parity/support
 	$(BIN)/python -m pytest -n 2
 
 lint: $(VENV)/.tests

@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import pytest
@@ -6,6 +7,10 @@ import torch
 from tests.processes import WarmPython
 
 torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks torch, Lightning and every test
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 Nothing of bridge is imported before the fork, so each one starts as `python -m bridge` would.
 """
 
+import atexit
 import gc
 import json
 import os
@@ -11,9 +12,11 @@ import signal
 import subprocess
 import sys
 import tempfile
+import weakref
 from pathlib import Path
 
 SECONDS_ALLOWED = 300
+LIBRARIES = ["lightning", "torch._dynamo", "torch.utils.tensorboard"]
 
 
 class WarmPython:
@@ -58,16 +61,49 @@ def _become(words, cwd, env, outputs):
         runpy.run_path(words[0], run_name="__main__")
 
 
-def _serve():
-    for module in ("lightning", "torch._dynamo", "torch.utils.tensorboard"):
+def _end_without_teardown(status):
+    """The last exit handler. Taking torch's modules apart would take longer than most runs."""
+    if status:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(*status)
+
+
+def _preload():
+    gc.disable()
+    for module in LIBRARIES:
         __import__(module)
+    for it in gc.get_objects():
+        if type(it) is weakref.finalize:
+            it.atexit = False  # these unregister torch's operators
     gc.freeze()
+    gc.enable()
+
+
+def _answer(request, status):
+    """Python still reports the ending. After Ctrl-C it also ends the process, by the signal."""
+    __import__("torch").seed()  # as unseeded as a new process
+    __import__("numpy").random.seed()
+    try:
+        _become(*request)
+    except SystemExit as ending:
+        status.append(ending.code if isinstance(ending.code, int) else ending.code is not None)
+        raise
+    except Exception:
+        status.append(1)
+        raise
+    status.append(0)
+
+
+def _serve():
+    status = []
+    atexit.register(_end_without_teardown, status)
+    _preload()
     while line := sys.stdin.readline():
         if (child := os.fork()) == 0:
-            __import__("torch").seed()  # as unseeded as a new process
-            __import__("numpy").random.seed()
-            return _become(*json.loads(line))
+            return _answer(json.loads(line), status)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+    status.append(0)
 
 
 if __name__ == "__main__":
