@@ -1,12 +1,26 @@
 import gc
+import os
 import sys
+import tempfile
 
 import pytest
 import torch
 
-from tests.processes import WarmPython
+from tests.processes import WarmPython, seed_without_tracebacks
 
 torch.set_num_threads(1)
+seed_without_tracebacks()
+
+MEMORY = "/dev/shm"
+
+
+def pytest_configure():
+    """Runs sync every checkpoint, so temporary files go to memory if it has room for them."""
+    if "TMPDIR" in os.environ or not os.access(MEMORY, os.W_OK):
+        return
+    space = os.statvfs(MEMORY)
+    if space.f_bavail * space.f_frsize > 2**31 and not space.f_flag & os.ST_NOEXEC:
+        os.environ["TMPDIR"] = tempfile.tempdir = MEMORY
 
 
 def pytest_collection_finish():
@@ -31,4 +45,4 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def command(python, folder):
     """Runs `python -m bridge WORDS...` in the working folder."""
-    return lambda *words: python.run([sys.executable, "-m", "bridge", *words], folder)
+    return lambda *words, **how: python.run([sys.executable, "-m", "bridge", *words], folder, **how)

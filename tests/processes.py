@@ -6,17 +6,27 @@ Nothing of bridge is imported before the fork, so each one starts as `python -m 
 import atexit
 import gc
 import json
+import multiprocessing
 import os
 import runpy
 import signal
 import subprocess
 import sys
 import tempfile
+import types
 import weakref
 from pathlib import Path
 
 SECONDS_ALLOWED = 300
-LIBRARIES = ["lightning", "torch._dynamo", "torch.utils.tensorboard"]
+LIBRARIES = [
+    "lightning",
+    "torch._dynamo",
+    "torch.utils.tensorboard",
+    "lightning.pytorch.cli",
+    "docstring_parser",
+    "typeshed_client",
+    "pytest",
+]
 
 
 class WarmPython:
@@ -29,11 +39,15 @@ class WarmPython:
             env=os.environ | {"OMP_NUM_THREADS": "1"},
         )
 
-    def run(self, argv, cwd, env=None):
-        """Like `subprocess.run` with captured text, for `python SCRIPT` and `python -m MODULE`."""
+    def run(self, argv, cwd, env=None, warm_child=False):
+        """Like `subprocess.run` with captured text, for `python SCRIPT` and `python -m MODULE`.
+
+        With `warm_child`, the first Python that the process starts, such as its second rank, is a
+        fork too. The two then hash alike, so ranks that must agree on an order need a cold one.
+        """
         with tempfile.TemporaryDirectory() as scratch:
             outputs = [Path(scratch, "stdout"), Path(scratch, "stderr")]
-            request = [argv[1:], cwd, dict(env or os.environ), outputs]
+            request = [[argv[1:], cwd, dict(env or os.environ)], outputs, warm_child]
             print(json.dumps(request, default=str), file=self._server.stdin, flush=True)
             status = int(self._server.stdout.readline())
             return subprocess.CompletedProcess(argv, status, *(it.read_text() for it in outputs))
@@ -42,15 +56,22 @@ class WarmPython:
         self._server.communicate()
 
 
-def _become(words, cwd, env, outputs):
+def seed_without_tracebacks():
+    """On every seeding, torch formats the stack for each device, in case it fails to start."""
+    import torch
+
+    if torch.accelerator.current_accelerator() is None:  # asks the build, not the driver
+        for device in (torch.cuda, torch.xpu, torch.mtia):
+            device.traceback = types.SimpleNamespace(format_stack=list)
+
+
+def _become(words, cwd, env):
     signal.alarm(SECONDS_ALLOWED)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    for descriptor, path in enumerate(outputs, 1):
-        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
+    _redo_what_imports_did()
     is_module = words[0] == "-m"
     first = cwd if is_module else os.path.dirname(os.path.abspath(words[0]))
     sys.path[:1] = [first, *filter(None, env.get("PYTHONPATH", "").split(os.pathsep))]
@@ -59,6 +80,63 @@ def _become(words, cwd, env, outputs):
         runpy.run_module(words[1], run_name="__main__", alter_sys=True)
     else:
         runpy.run_path(words[0], run_name="__main__")
+
+
+def _redo_what_imports_did():
+    import numpy
+    import torch
+    from lightning.pytorch.utilities import rank_zero_only
+
+    multiprocessing.process.ORIGINAL_DIR = os.getcwd()
+    torch.seed()
+    numpy.random.seed()
+    rank_zero_only.rank = int(os.environ.get("RANK", os.environ.get("LOCAL_RANK", 0)))
+
+
+def _redirect(outputs):
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    for descriptor, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+
+
+def _fork_a_child_in_advance():
+    """Returns in both: nothing in the parent, and in the child the command that `Popen` got."""
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        os.close(writing)
+        with open(reading) as pipe:
+            return json.loads(pipe.readline() or os._exit(0))
+    os.close(reading)
+    execute = subprocess.Popen._execute_child
+
+    def hand_over(popen, argv, executable, preexec_fn, close_fds, pass_fds, cwd, env, *more):
+        if argv[0] != sys.executable:
+            return execute(
+                popen, argv, executable, preexec_fn, close_fds, pass_fds, cwd, env, *more
+            )
+        subprocess.Popen._execute_child = execute
+        with open(writing, "w") as pipe:
+            command = [argv[1:], cwd or os.getcwd(), dict(env or os.environ)]
+            print(json.dumps(command, default=str), file=pipe)
+        popen.pid, popen._child_created = child, True
+
+    subprocess.Popen._execute_child = hand_over
+
+
+def _answer(command, outputs, warm_child, status):
+    """Python still reports the ending. After Ctrl-C it also ends the process, by the signal."""
+    _redirect(outputs)
+    if warm_child:
+        command = _fork_a_child_in_advance() or command
+    try:
+        _become(*command)
+    except SystemExit as ending:
+        status.append(ending.code if isinstance(ending.code, int) else ending.code is not None)
+        raise
+    except Exception:
+        status.append(1)
+        raise
+    status.append(0)
 
 
 def _end_without_teardown(status):
@@ -73,26 +151,12 @@ def _preload():
     gc.disable()
     for module in LIBRARIES:
         __import__(module)
+    seed_without_tracebacks()
     for it in gc.get_objects():
         if type(it) is weakref.finalize:
             it.atexit = False  # these unregister torch's operators
     gc.freeze()
     gc.enable()
-
-
-def _answer(request, status):
-    """Python still reports the ending. After Ctrl-C it also ends the process, by the signal."""
-    __import__("torch").seed()  # as unseeded as a new process
-    __import__("numpy").random.seed()
-    try:
-        _become(*request)
-    except SystemExit as ending:
-        status.append(ending.code if isinstance(ending.code, int) else ending.code is not None)
-        raise
-    except Exception:
-        status.append(1)
-        raise
-    status.append(0)
 
 
 def _serve():
@@ -101,7 +165,7 @@ def _serve():
     _preload()
     while line := sys.stdin.readline():
         if (child := os.fork()) == 0:
-            return _answer(json.loads(line), status)
+            return _answer(*json.loads(line), status)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
     status.append(0)
 

@@ -31,7 +31,7 @@ def test_fit_refuses_then_loads_on_every_rank(command):
     assert refused.returncode == 1 and "Traceback" not in refused.stderr
     assert "odd.pth: holds a `fractions.Fraction`" in refused.stderr
     assert "--trust-checkpoints" in refused.stderr
-    done = command(*words, "--trust-checkpoints", *TWO_RANKS)
+    done = command(*words, "--trust-checkpoints", *TWO_RANKS, warm_child=True)
     assert done.returncode == 0 and "Loaded odd.pth" in done.stdout, done.stderr
 
 

@@ -65,9 +65,10 @@ def write(release, change=None):
     return words
 
 
-def bridge(python, *words, stop=None, folder=None):
+def bridge(python, *words, stop=None, folder=None, warm_child=False):
     env = os.environ | ({"STOP": stop} if stop else {})
-    return python.run([sys.executable, "-m", "bridge", *words], folder or Path.cwd(), env)
+    argv = [sys.executable, "-m", "bridge", *words]
+    return python.run(argv, folder or Path.cwd(), env, warm_child)
 
 
 def outcome(logdir):

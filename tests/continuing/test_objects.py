@@ -193,7 +193,7 @@ if epoch == 2 and "SECOND" not in os.environ and {is_due}:
 def test_the_folder_stays_locked_when_the_script(epoch, result, bridge):
     again = "def again():\n    shutil.rmtree('logs')\n    self.again = True\n    train()"
     write(f"global again\n{again}", epoch, result)
-    done = bridge(*RUN, "script.py")
+    done = bridge(*RUN, "script.py", warm_child=True)
     assert result_of(done) and "another run is writing to this folder" in done.stderr
 
 

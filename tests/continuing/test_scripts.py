@@ -21,7 +21,8 @@ def run(bridge, folder):
         flags = [it for it in words if it.startswith("--")]
         features = [it for it in words if it not in flags]
         own = ["--catalyst", RELEASE[generation], *flags, *options]
-        return bridge("run", *own, "script.py", str(generation), *features, stop=stop)
+        words = ["run", *own, "script.py", str(generation), *features]
+        return bridge(*words, stop=stop, warm_child="--trainer.devices" in options)
 
     return run
 

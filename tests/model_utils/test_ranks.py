@@ -1,7 +1,6 @@
 """Unused parameters and SyncBatchNorm on two CPU processes, with gloo on loopback."""
 
 import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -47,9 +46,10 @@ Wrapping().train(**with_spare())
 """
 
 
-def test_a_trainer_with_stock_ddp_takes_unused_parameters_and_sync_batchnorm(folder):
+def test_a_trainer_with_stock_ddp_takes_unused_parameters_and_sync_batchnorm(python, folder):
     Path("script.py").write_text(PARTS + OWN_TRAINER)
-    subprocess.run([sys.executable, "script.py"], env=ENVIRONMENT, check=True, timeout=200)
+    done = python.run([sys.executable, "script.py"], folder, ENVIRONMENT, warm_child=True)
+    assert done.returncode == 0, done.stderr
     given = training(model=make_model(dropout=0), loaders={"train": DataLoader(rows(64), 16)})
     expected = {**plain_loop(given, 2)[-1], "spare": torch.ones(2, 5)}
     first, second = (torch.load(f"rank_{rank}.pt") for rank in (0, 1))
@@ -62,7 +62,7 @@ def test_the_failure_of_a_users_own_wrapper_names_the_parameters(python, folder)
     Path("script.py").write_text(PARTS + OWN_WRAPPER)
     words = ["-m", "bridge", "run", "--catalyst", "22.04", "--trainer.accelerator", "cpu"]
     words += ["--trainer.devices", "2", "script.py"]
-    done = python.run([sys.executable, *words], folder, ENVIRONMENT)
+    done = python.run([sys.executable, *words], folder, ENVIRONMENT, warm_child=True)
     assert "SyncBatchNorm is reverted" in done.stderr
     assert "the advice works" in done.stdout, done.stderr
     assert done.returncode == 1

@@ -23,14 +23,14 @@ LIKE_ONE_PROCESS = """
 """
 
 
-def run(python, folder, *words):
-    return python.run([sys.executable, *words], folder, ENVIRONMENT)
+def run(python, folder, *words, warm_child=True):
+    return python.run([sys.executable, *words], folder, ENVIRONMENT, warm_child)
 
 
 def test_two_ranks_train_as_one_process_with_twice_the_batch(python, folder):
     bridge = ["-m", "bridge", "run", "--catalyst", "22.04"]
     for options, size in (([], "32"), (TWO, "16")):
-        done = run(python, folder, *bridge, *options, HERE / "scenarios.py", size)
+        done = run(python, folder, *bridge, *options, HERE / "scenarios.py", size, warm_child=False)
         assert done.returncode == 0, done.stderr
     alone, first, second = (torch.load(f"rank_{it}.pt") for it in ("alone", 0, 1))
 
@@ -69,7 +69,9 @@ def test_two_ranks_train_as_one_process_with_twice_the_batch(python, folder):
 def test_the_earlier_generations_do_too_and_pool_their_metrics(python, folder):
     bridge = ["-m", "bridge", "run", "--catalyst", "20.12"]
     for options, size in (([], "32"), ([*TWO, "--trainer.val_check_interval", "2"], "16")):
-        done = run(python, folder, *bridge, *options, HERE / "generations.py", size)
+        done = run(
+            python, folder, *bridge, *options, HERE / "generations.py", size, warm_child=False
+        )
         assert done.returncode == 0, done.stderr
     alone, first, second = (torch.load(f"rank_{it}.pt") for it in ("alone", 0, 1))
     torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
@@ -143,11 +145,10 @@ if __name__ == "__main__":
 
 
 @pytest.mark.parametrize(("strategy", "ranks"), [("ddp", [0, 1]), ("ddp_spawn", [0])])
-def test_a_wrapped_runner_is_right_under_the_stock_strategies(folder, strategy, ranks):
+def test_a_wrapped_runner_is_right_under_the_stock_strategies(python, folder, strategy, ranks):
     Path("wrapped.py").write_text(WRAPPED)
-    subprocess.run(
-        [sys.executable, "wrapped.py", strategy], env=ENVIRONMENT, check=True, timeout=200
-    )
+    done = run(python, folder, "wrapped.py", strategy)
+    assert done.returncode == 0, done.stderr
     loader = torch.utils.data.DataLoader(rows(64), 16)
     expected = plain_loop(training(model=make_model(dropout=0), loaders={"train": loader}), 2)[-1]
     for rank in ranks:

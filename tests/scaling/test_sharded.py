@@ -23,8 +23,10 @@ RUN = ["-m", "bridge", "run", "--catalyst", "22.04"]
 
 @pytest.fixture
 def check(python, folder):
-    def check(*scenarios, flags=SHARDED):
-        done = run(python, folder, *RUN, *flags, HERE / "sharded.py", *scenarios)
+    def check(*scenarios, flags=SHARDED, warm_child=True):
+        done = run(
+            python, folder, *RUN, *flags, HERE / "sharded.py", *scenarios, warm_child=warm_child
+        )
         assert done.returncode == 0, done.stderr
         assert done.stdout.count(" passed ") == 2 * len(scenarios)
         return done
@@ -43,6 +45,7 @@ def test_shards_train_as_plain_pytorch_with_twice_the_batch(check):
         "checkpoints_are_whole_and_resume",
         "the_best_epoch_is_loaded_at_the_end",
         "a_fairscale_engine",
+        warm_child=False,
     )
     assert "Training on 2 cpu devices, sharded, precision 32-true" in done.stdout
     assert "becomes DDP" not in done.stderr and "does not follow" not in done.stderr
