@@ -7,10 +7,10 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.runs
 	$(BIN)/python -m bridge fit configs/digits/config.yml
 
-# Hundreds of tests start a process, and each would compile bridge anew where Python keeps no bytecode.
+# Hundreds of tests start a process. Where Python keeps no bytecode, each would compile bridge anew.
 test: lint
 	$(BIN)/python -m compileall -q bridge tests/*.py tests/parity/support
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 lint: $(VENV)/.tests
 	$(BIN)/ruff check .
