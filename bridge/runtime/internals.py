@@ -51,6 +51,14 @@ def count_optimizer_step(trainer: Trainer) -> None:
         progress.increment_completed()
 
 
+def show_to_callbacks(module: LightningModule, metrics: dict[str, float]) -> None:
+    """What `log_dict(logger=False)` does at an epoch's end, less a millisecond for each metric."""
+    dtype = torch.promote_types(torch.get_default_dtype(), torch.float32)
+    module.trainer.callback_metrics.update(
+        {name: torch.tensor(it, dtype=dtype, device=module.device) for name, it in metrics.items()}
+    )
+
+
 class LeanModule(LightningModule):
     """Skips bookkeeping that takes longer than a small training step. It has one batch hook."""
 

@@ -272,12 +272,12 @@ class StageModule(internals.LeanModule):
         }
         new = {name: it for name, it in new.items() if repr(self._published.get(name)) != repr(it)}
         self._published |= new
-        # `validate` returns only what Lightning itself sends to the loggers.
-        by_lightning = not self._fitting
-        self.log_dict(new, logger=by_lightning, batch_size=1, rank_zero_only=True)  # equal on all
-        assert self._session is not None
-        if not by_lightning:
+        if self._fitting:
+            assert self._session is not None
+            internals.show_to_callbacks(self, new)
             self._session.host.reporter.log_metrics(new)
+        else:  # `validate` returns only what Lightning itself sends to the loggers
+            self.log_dict(new, batch_size=1, rank_zero_only=True)  # equal on all
 
     # Batches
 

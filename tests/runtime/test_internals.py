@@ -5,6 +5,7 @@ import copy
 import lightning
 import pytest
 import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.demos import BoringModel
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -34,6 +35,25 @@ def test_an_epoch_can_be_ended_early_and_the_epochs_set_late():
     module = Counting()
     lightning.Trainer(max_epochs=5, num_sanity_val_steps=0, barebones=True).fit(module)
     assert module.events == ["train", "train", "validate"] * 2
+
+
+@pytest.mark.usefixtures("folder")
+@pytest.mark.parametrize("precision", ["32-true", "64-true", "bf16-true"])
+@pytest.mark.parametrize("hook", ["on_validation_epoch_end", "on_train_epoch_end"])
+def test_callbacks_see_a_metric_that_is_shown_as_one_that_is_logged(hook, precision):
+    def seen_after(publish):
+        module = BoringModel()
+        setattr(module, hook, lambda: publish(module, {"a": [0.3, 0.1, 0.2][module.current_epoch]}))
+        best = ModelCheckpoint(monitor="a", save_on_train_epoch_end="train" in hook)
+        limits = {"max_epochs": 3, "limit_train_batches": 1, "limit_val_batches": 1}
+        trainer = lightning.Trainer(callbacks=best, precision=precision, logger=False, **limits)
+        trainer.fit(module)
+        last = trainer.callback_metrics["a"]
+        return best.best_model_score.item(), last.item(), last.dtype, last.shape
+
+    logged = seen_after(lambda module, metrics: module.log_dict(metrics))
+    assert seen_after(internals.show_to_callbacks) == logged
+    assert logged[:2] == pytest.approx((0.1, 0.2))
 
 
 def test_a_hook_can_act_when_the_backward_pass_has_ended():
