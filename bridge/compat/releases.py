@@ -1,5 +1,6 @@
 """Every release that bridge can stand in for, and the one that is installed."""
 
+import functools
 import os
 import re
 import sys
@@ -21,7 +22,7 @@ class Release:
     generation: int
     quirks: Any = field(compare=False)
 
-    @property
+    @functools.cached_property
     def numbers(self) -> tuple[int, ...]:
         return _numbers(self.name)
 

@@ -53,10 +53,9 @@ def missing_expdir(expdir: object, folder: Path) -> tuple[str, str]:
 
 def _forget(folder: Path, path_entries: list[str]) -> None:
     """Most projects call their package `src`; a second one must not get the first one's modules."""
+    own = {folder.name, *(it.name.removesuffix(".py") for it in folder.glob("*"))}
     for name, module in list(sys.modules.items()):
-        top_level = name.partition(".")[0]
-        is_sibling = (folder / top_level).is_dir() or (folder / f"{top_level}.py").is_file()
-        if (top_level == folder.name or is_sibling) and _lies_in(module, folder):
+        if name.partition(".")[0] in own and _lies_in(module, folder):
             del sys.modules[name]
     for entry in path_entries:
         if entry in sys.path:

@@ -41,23 +41,28 @@ class Mirror:
 
     def own(self, path: Path, keep_content: bool = True) -> None:
         """Replace each link on the way to a path, so that writing there changes no original."""
-        reached = Path(path.anchor)
-        for part in path.parts[1:]:
-            reached = reached.parent if part == ".." else reached / part
-            if not (reached.is_relative_to(self.root) and reached.is_symlink()):
-                continue
-            original = Path(os.path.realpath(reached))
-            if original.is_relative_to(self.root):
-                reached = original
-            elif original.is_dir():
-                reached.unlink()
-                reached.mkdir()
-                _link_entries(original, reached)
-            elif original.is_file() or not original.exists():  # a device stays what it is
-                reached.unlink()
-                if keep_content and original.exists():
-                    shutil.copyfile(original, reached)
-                    reached.chmod(original.stat().st_mode | 0o200)
+        # This runs on every write, and text is several times faster than a Path.
+        inside, (reached, *parts) = os.path.join(self.root, ""), path.parts or ("",)
+        for part in parts:
+            reached = os.path.dirname(reached) if part == ".." else os.path.join(reached, part)
+            if reached.startswith(inside) and os.path.islink(reached):
+                reached = str(self._own_link(Path(reached), keep_content))
+
+    def _own_link(self, link: Path, keep_content: bool) -> Path:
+        """Returns where the way goes on."""
+        original = Path(os.path.realpath(link))
+        if original.is_relative_to(self.root):
+            return original
+        if original.is_dir():
+            link.unlink()
+            link.mkdir()
+            _link_entries(original, link)
+        elif original.is_file() or not original.exists():  # a device stays what it is
+            link.unlink()
+            if keep_content and original.exists():
+                shutil.copyfile(original, link)
+                link.chmod(original.stat().st_mode | 0o200)
+        return link
 
     def leave_out(self, original: Path) -> None:
         path = self.place(original)
@@ -120,7 +125,8 @@ class Mirror:
                 path = _absolute(arguments[position])
                 if path.is_absolute() and arguments[descriptor] in (None, -1):
                     self.own(path.parent)
-                    self._protect_checkpoint(path.parent.resolve() / path.name)
+                    if path.suffix in _CHECKPOINT_SUFFIXES:
+                        self._protect_checkpoint(path.parent.resolve() / path.name)
         elif isinstance(arguments[0], int):
             return
         elif event == "shutil.rmtree":
