@@ -2,13 +2,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format parity record docs stress bench
+.PHONY: demo test pytest lint format parity record docs stress bench
 
 demo: $(VENV)/.runs
 	$(BIN)/python -m bridge fit configs/digits/config.yml
 
-# Hundreds of tests start a process. Where Python keeps no bytecode, each would compile bridge anew.
-test: lint
+# mypy alone would leave a core idle.
+test: $(VENV)/.tests
+	$(MAKE) --no-print-directory -j 2 lint pytest
+
+# Hundreds of tests start a process. Where Python keeps no bytecode, each would compile anew.
+pytest: $(VENV)/.tests
 	$(BIN)/python -m compileall -q bridge tests/*.py tests/parity/support
 	$(BIN)/python -m pytest -n 2 --dist worksteal
 

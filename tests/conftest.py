@@ -6,10 +6,12 @@ import tempfile
 import pytest
 import torch
 
-from tests.processes import WarmPython, seed_without_tracebacks
+from tests.processes import WarmPython
+from tests.warming import look_for_plugins_once, seed_without_tracebacks
 
 torch.set_num_threads(1)
 seed_without_tracebacks()
+look_for_plugins_once()
 
 MEMORY = "/dev/shm"
 

@@ -4,7 +4,6 @@ Nothing of bridge is imported before the fork, so each one starts as `python -m 
 """
 
 import atexit
-import gc
 import json
 import multiprocessing
 import os
@@ -13,20 +12,10 @@ import signal
 import subprocess
 import sys
 import tempfile
-import types
-import weakref
 from pathlib import Path
 
 SECONDS_ALLOWED = 300
-LIBRARIES = [
-    "lightning",
-    "torch._dynamo",
-    "torch.utils.tensorboard",
-    "lightning.pytorch.cli",
-    "docstring_parser",
-    "typeshed_client",
-    "pytest",
-]
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # a fork has fewer of them to map
 
 
 class WarmPython:
@@ -36,7 +25,7 @@ class WarmPython:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | {"OMP_NUM_THREADS": "1"},
+            env=os.environ | {"OMP_NUM_THREADS": "1"} | HUGE_PAGES,
         )
 
     def run(self, argv, cwd, env=None, warm_child=False):
@@ -56,21 +45,13 @@ class WarmPython:
         self._server.communicate()
 
 
-def seed_without_tracebacks():
-    """On every seeding, torch formats the stack for each device, in case it fails to start."""
-    import torch
-
-    if torch.accelerator.current_accelerator() is None:  # asks the build, not the driver
-        for device in (torch.cuda, torch.xpu, torch.mtia):
-            device.traceback = types.SimpleNamespace(format_stack=list)
-
-
 def _become(words, cwd, env):
     signal.alarm(SECONDS_ALLOWED)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
+    tempfile.tempdir = None
     _redo_what_imports_did()
     is_module = words[0] == "-m"
     first = cwd if is_module else os.path.dirname(os.path.abspath(words[0]))
@@ -147,22 +128,12 @@ def _end_without_teardown(status):
         os._exit(*status)
 
 
-def _preload():
-    gc.disable()
-    for module in LIBRARIES:
-        __import__(module)
-    seed_without_tracebacks()
-    for it in gc.get_objects():
-        if type(it) is weakref.finalize:
-            it.atexit = False  # these unregister torch's operators
-    gc.freeze()
-    gc.enable()
-
-
 def _serve():
+    import warming  # this file runs as a script
+
     status = []
     atexit.register(_end_without_teardown, status)
-    _preload()
+    warming.prepare_for_forks()
     while line := sys.stdin.readline():
         if (child := os.fork()) == 0:
             return _answer(*json.loads(line), status)

@@ -1,7 +1,6 @@
 """The metric callbacks in real runs, where Catalyst crashed or needs an optional library."""
 
 import os
-import subprocess
 import sys
 
 import pytest
@@ -132,10 +131,11 @@ def test_a_missing_key_is_reported_with_the_nearest_one():
         frozen_run(v22, [v22.dl.AccuracyCallback("logit", "targets")])
 
 
-def test_the_environment_turns_on_per_class_values():
+def test_the_environment_turns_on_per_class_values(python, folder):
     script = "from bridge.compat.v22 import dl; print(dl.AUCCallback('a', 'b').metric.__dict__)"
+    (folder / "script.py").write_text(script)
     environment = os.environ | {"CATALYST_COMPUTE_PER_CLASS_METRICS": "1"}
 
-    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    printed = python.run([sys.executable, "script.py"], folder, environment).stdout
 
     assert "'compute_per_class_metrics': True" in printed

@@ -1,8 +1,6 @@
 """`verify` against ordinary Lightning projects. The legacy one has 5 epochs of 6 batches."""
 
 import os
-import subprocess
-import sys
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -29,16 +27,11 @@ def curves(folder):
     return {tag: [it.value for it in events.Scalars(tag)] for tag in events.Tags()["scalars"]}
 
 
-def test_a_faithful_migration_passes_and_leaves_only_two_runs(folder):
+def test_a_faithful_migration_passes_and_leaves_only_two_runs(command, folder):
     (temporary := folder.parent / "temporary").mkdir()
     words = "verify", *write_legacy(), "--catalyst", "19.11", "--against", single()
 
-    done = subprocess.run(  # a warm process has chosen its temporary folder already
-        [sys.executable, "-m", "bridge", *words],
-        env=os.environ | {"TMPDIR": str(temporary)},
-        capture_output=True,
-        text=True,
-    )
+    done = command(*words, env=os.environ | {"TMPDIR": str(temporary)})
 
     assert_same(done)
     counts = compared(done)
