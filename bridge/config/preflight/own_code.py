@@ -3,6 +3,7 @@
 import ast
 import functools
 import inspect
+import os
 import re
 import sys
 import warnings
@@ -126,7 +127,13 @@ class OwnCode:
     def _yet_to_run(self) -> str:
         """The files that are not imported, and the indented lines of those that are."""
         modules = filter(inspect.ismodule, list(sys.modules.values()))
-        imported = {Path(file).resolve() for it in modules if (file := vars(it).get("__file__"))}
+        files = filter(None, (vars(it).get("__file__") for it in modules))
+        names = {it.name for it in self._texts}  # to resolve all of torch's files would be slow
+        imported = {
+            Path(it).resolve()
+            for it in files
+            if os.path.basename(it) in names or os.path.islink(it)
+        }
         return "\n".join(
             line
             for file, text in self._texts.items()
