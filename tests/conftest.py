@@ -4,14 +4,9 @@ import sys
 import tempfile
 
 import pytest
-import torch
 
 from tests.processes import WarmPython
 from tests.warming import look_for_plugins_once, seed_without_tracebacks
-
-torch.set_num_threads(1)
-seed_without_tracebacks()
-look_for_plugins_once()
 
 MEMORY = "/dev/shm"
 
@@ -26,6 +21,11 @@ def pytest_configure():
 
 
 def pytest_collection_finish():
+    import torch  # not at the top, or the process that only hands out tests would import it too
+
+    torch.set_num_threads(1)
+    seed_without_tracebacks()
+    look_for_plugins_once()
     gc.freeze()  # or each full collection walks torch, Lightning and every test
 
 

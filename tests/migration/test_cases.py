@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -39,8 +40,9 @@ def test_a_parity_case_migrates_and_verifies(name, tmp_path, python):
 def test_an_example_migrates_and_verifies(example, is_free, tmp_path, python):
     config, out = f"configs/{example}/config.yml", str(tmp_path / "new")
     traces = ["--traces", str(tmp_path / "traces")]
+    shutil.copytree(ROOT / "configs", tmp_path / "old/configs")
     for words in (["migrate", config, "--out", out], ["verify", config, "--against", out, *traces]):
-        done = python.run([sys.executable, "-m", "bridge", *words], ROOT)
+        done = python.run([sys.executable, "-m", "bridge", *words], tmp_path / "old")
         assert done.returncode == 0, done.stdout + done.stderr
     assert_is_clean(out)
     assert bool(re.search(IMPORT.format("bridge"), python_of(out), re.M)) != is_free

@@ -1,6 +1,5 @@
 """What Catalyst's small helpers got wrong, and what the `table_utils` cases cannot record."""
 
-import subprocess
 import sys
 from datetime import datetime, timezone
 
@@ -35,7 +34,7 @@ def test_data_names_are_served_or_have_advice(generation):
     assert [str(it) for it in origins if table.serve(it, release) == LeftOut(NOT_PROVIDED)] == []
 
 
-def test_helpers_import_without_any_extra():
+def test_helpers_import_without_any_extra(python, folder):
     script = """
 import importlib, sys
 import lightning  # it imports whichever of them are installed
@@ -46,7 +45,9 @@ for area in ("v19.names.data", "v19.names.utils", "v22.names.data", "v22.names.u
         for word in words.split():
             getattr(importlib.import_module(module), word.split("=")[-1].split(".")[-1])
 """
-    subprocess.run([sys.executable, "-c", script], check=True)
+    (folder / "script.py").write_text(script)
+    done = python.run([sys.executable, "script.py"], folder)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_missing_library_names_its_extra(monkeypatch):

@@ -58,7 +58,7 @@ def old(folder, monkeypatch):
     yield OldProject(root)
     for name, module in list(sys.modules.items()):
         known = getattr(module, "__dict__", {})
-        is_own = str(folder) in f"{known.get('__file__')} {known.get('__spec__')}"
+        is_own = str(folder) in str(known.get("__file__") or known.get("__spec__"))
         if is_own or name.split(".")[0] == "catalyst":
             del sys.modules[name]
     sys.modules.update(served)
