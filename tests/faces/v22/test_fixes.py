@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn.utils import clip_grad_norm_, clip_grad_value_
 
 from bridge.compat.v22 import dl
+from bridge.notices import BridgeWarning
 from tests.parts import assert_same, make_model, plain_loop, rows, training, worsening_loaders
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -177,9 +178,40 @@ def test_aggregation_by_weighted_mean_and_of_one_name(metrics, mode, expected):
     assert runner.batch_metrics["total"] == runner.loader_metrics["total"] == expected
 
 
-def test_batch_transform_in_place_keeps_every_row():
+@pytest.mark.parametrize(
+    ("callback", "guesses", "targets", "precision", "recall"),
+    [
+        ("PrecisionRecallF1SupportCallback", [0, 1, 1, 1], [0, 1, 1, 0], 3 / 4, 3 / 4),
+        (
+            "MultilabelPrecisionRecallF1SupportCallback",
+            [[1, 1], [1, 1]],
+            [[1, 1], [0, 1]],
+            3 / 4,
+            1,
+        ),
+    ],
+)
+def test_precision_and_recall_callbacks_honour_prefix_and_suffix(
+    callback, guesses, targets, precision, recall
+):
+    class Runner(dl.Runner):
+        def handle_batch(self, batch):
+            self.batch = {"guesses": torch.tensor(guesses), "targets": torch.tensor(targets)}
+
+    with pytest.warns(BridgeWarning, match="ignored `prefix` and `suffix`"):
+        named = getattr(dl, callback)("guesses", "targets", 2, prefix="a_", suffix="_z")
+    runner = Runner()
+    runner.train(model=make_model(), loaders={"train": [rows(2).tensors]}, callbacks=[named])
+    for values in (runner.batch_metrics, runner.loader_metrics):
+        assert values["a_precision_z/_micro"] == pytest.approx(precision)
+        assert values["a_recall_z/_micro"] == pytest.approx(recall)
+        assert "precision/_micro" not in values
+
+
+@pytest.mark.parametrize("transform", [torch.neg, lambda it: (-it,)], ids=["tensor", "tuple"])
+def test_batch_transform_in_place_keeps_every_row(transform):
     recorder = Recorder(lambda runner: runner.batch["features"])
-    negate = dl.BatchTransformCallback(torch.neg, "on_batch_start", input_key="features")
+    negate = dl.BatchTransformCallback(transform, "on_batch_start", input_key="features")
     train(training(loaders={"train": [rows(6).tensors]}), callbacks=[negate, recorder])
     assert recorder.values[0].equal(-rows(6).tensors[0])
 
