@@ -4,6 +4,9 @@ Nothing of bridge is imported before the fork, so each one starts as `python -m 
 """
 
 import atexit
+import contextlib
+import gc
+import io
 import json
 import multiprocessing
 import os
@@ -91,7 +94,8 @@ def _fork_a_child_in_advance():
     execute = subprocess.Popen._execute_child
 
     def hand_over(popen, argv, executable, preexec_fn, close_fds, pass_fds, cwd, env, *more):
-        if argv[0] != sys.executable:
+        is_redirected = set(more[3:9]) != {-1}  # the ends of its three streams
+        if argv[0] != sys.executable or is_redirected:
             return execute(
                 popen, argv, executable, preexec_fn, close_fds, pass_fds, cwd, env, *more
             )
@@ -123,6 +127,10 @@ def _answer(command, outputs, warm_child, status):
 def _end_without_teardown(status):
     """The last exit handler. Taking torch's modules apart would take longer than most runs."""
     if status:
+        for it in gc.get_objects():  # only what the fork made: the rest is frozen
+            if issubclass(type(it), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
+                with contextlib.suppress(OSError, ValueError):
+                    it.flush()
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(*status)
