@@ -59,6 +59,8 @@ def _become(words, cwd, env):
     is_module = words[0] == "-m"
     first = cwd if is_module else os.path.dirname(os.path.abspath(words[0]))
     sys.path[:1] = [first, *filter(None, env.get("PYTHONPATH", "").split(os.pathsep))]
+    if env.get("PRETEND_GPUS") or env.get("DEVICE_LOG"):  # a cold Python runs this as it starts
+        runpy.run_path(str(Path(__file__).parent / "gpu/sitecustomize.py"))
     sys.argv, sys.orig_argv = words[is_module:], [sys.executable, *words]
     if is_module:
         runpy.run_module(words[1], run_name="__main__", alter_sys=True)
