@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.cli import LightningCLI
 
@@ -101,13 +102,14 @@ class HostedCLI(LightningCLI):
             if flag := _INSIDE_A_SECTION.match(word):
                 problem = f"LightningCLI would pass on `{flag[0]}` as text, or drop its neighbours"
                 raise UsageError(problem, fix="change it in the YAML")
+        accelerator = "cuda" if torch.cuda.is_available() else "cpu"  # "auto" takes a Mac's GPU
         super().__init__(
             HostedModule,
             subclass_mode_model=True,
             save_config_callback=None,
             seed_everything_default=False,
             auto_configure_optimizers=False,
-            trainer_defaults={"inference_mode": False},
+            trainer_defaults={"accelerator": accelerator, "inference_mode": False},
             args=args,
             run=run,
         )

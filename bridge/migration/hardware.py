@@ -13,7 +13,9 @@ _SEVERAL_DEVICES = ("Distributed", "FairScale", "DeepSpeed", "Sharded")
 
 def hardware_of(project: Project, stage: LegacyStage) -> dict[str, Any]:
     asked = _of_engine(project, stage) if project.generation > 20 else _of_params(project)
-    trainer: dict[str, Any] = {"accelerator": "cpu" if asked.get("cpu") else "auto", "devices": 1}
+    # Otherwise `main.py` picks the accelerator, since "auto" would take a Mac's GPU.
+    trainer: dict[str, Any] = {"accelerator": "cpu"} if asked.get("cpu") else {}
+    trainer["devices"] = 1
     if asked.get("distributed"):
         trainer |= {"devices": "auto", "strategy": "ddp"}
     for name in ("precision", "sync_batchnorm"):
