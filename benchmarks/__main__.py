@@ -12,14 +12,18 @@ from benchmarks.workers import (
     RELEASES,
     ROOT,
     bridge,
+    bridge_run,
     plain_python,
     real_catalyst,
     started,
+    time_ranks,
     time_steps,
 )
 
 _CEILINGS = dict(zip(RELEASES, (0.8, 0.8, 1.5, 0.9), strict=True))
 _CEILING_OF_PORT = 0.35
+_CEILING_OF_DDP = 1.1
+_STEPS_OF_RANKS = (10, 110)
 _MODELS = {"resnet": (3, 18), "transformer": (10, 70)}
 # Else glibc hands back and faults in megabytes at each step, as many as a process's luck has it.
 _STEADY_HEAP = (f"MALLOC_TRIM_THRESHOLD_={2**30}", f"MALLOC_MMAP_THRESHOLD_={2**25}")
@@ -74,6 +78,24 @@ def models(repeats: int) -> None:
     _print_table(["ms per step", *_MODELS], *rows)
 
 
+def ranks(repeats: int) -> None:
+    """By the clock, since a rank that waits for the other uses no CPU time."""
+    two = ["--trainer.accelerator", "cpu", "--trainer.devices", "2"]
+    stock, script = "Lightning DDP", ["-m", "benchmarks.ranks"]
+    starts = {
+        stock: [sys.executable, *script, "lightning_ddp"],
+        f"bridge {RELEASES[-1]}": [*bridge_run(RELEASES[-1], *two), *script, "catalyst"],
+    }
+    lengths = [str(it) for it in _STEPS_OF_RANKS]
+    commands = {name: ["env", *_STEADY_HEAP, *it, *lengths] for name, it in starts.items()}
+    timings = time_ranks(commands, repeats)
+    rows = []
+    for name, timing in timings.items():
+        share = _against(timing.median / timings[stock].median, _CEILING_OF_DDP)
+        rows.append([name, timing.describe(1e-3, 1), "" if name == stock else share])
+    _print_table(["resnet on two CPU ranks", "ms per step", f"Times {stock}"], *rows)
+
+
 def growth(_: int) -> None:
     """Each figure is from a new process, whose peak memory is then that of one run."""
     base = {"steps": 500, "epochs": 2, "stages": 1}
@@ -106,7 +128,7 @@ def start_up(repeats: int) -> None:
 
 
 PARTS: dict[str, Callable[[int], None]] = {
-    it.__name__: it for it in (steps, models, growth, start_up)
+    it.__name__: it for it in (steps, models, ranks, growth, start_up)
 }
 
 if __name__ == "__main__":

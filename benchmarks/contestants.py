@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader
 
 from benchmarks.models import CLASSES, Batches
 
@@ -15,8 +16,8 @@ RATE = 0.01
 @dataclass
 class Job:
     model: nn.Module
-    train: Batches
-    valid: Batches
+    train: Batches | DataLoader
+    valid: Batches | DataLoader
     epochs: int
     logdir: str
     device: str
@@ -46,7 +47,7 @@ def catalyst(job: Job) -> None:
     arguments: dict[str, Any] = {"callbacks": [], "valid_loader": "valid"}
     generation, loaders = int(package.__version__[:2]), {"train": job.train, "valid": job.valid}
     if generation == 21:
-        loaders = {name: it.as_data_loader() for name, it in loaders.items()}
+        loaders |= {k: it.as_data_loader() for k, it in loaders.items() if isinstance(it, Batches)}
     if generation > 20:
         arguments |= {"valid_metric": "loss", "minimize_valid_metric": True}
         arguments["callbacks"].append(dl.AccuracyCallback("logits", "targets"))
@@ -106,6 +107,25 @@ def lightning_bare(job: Job) -> None:
             return torch.optim.SGD(self.parameters(), RATE)
 
     Trainer(logger=False, enable_checkpointing=False, **_quiet(job)).fit(Bare(), job.train)
+
+
+def lightning_ddp(job: Job) -> None:
+    """Automatic optimisation on two ranks under the stock strategy, and no logging."""
+    from lightning.pytorch import LightningModule, Trainer
+
+    class Plain(LightningModule):
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = job.model
+
+        def training_step(self, batch: Any) -> Any:
+            return cross_entropy(self.model(batch[0]), batch[1])
+
+        def configure_optimizers(self) -> Any:
+            return torch.optim.SGD(self.parameters(), RATE)
+
+    options: dict[str, Any] = _quiet(job) | {"devices": 2, "strategy": "ddp"}
+    Trainer(logger=False, enable_checkpointing=False, **options).fit(Plain(), job.train)
 
 
 def _quiet(job: Job) -> dict[str, Any]:

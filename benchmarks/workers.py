@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[1]
 RELEASES = ("19.11.1", "20.12", "21.12", "22.04")
 _WORKER = ["-m", "benchmarks.worker"]
+_SETTINGS = {"PYTHON": sys.executable, "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
 
 
 def plain_python(contestant: str) -> list[str]:
@@ -25,15 +27,18 @@ def real_catalyst(release: str) -> list[str]:
     return [oracle, release.replace(".0", "."), *_WORKER, "catalyst"]
 
 
-def bridge(release: str, *flags: str) -> list[str]:
+def bridge_run(release: str, *flags: str) -> list[str]:
     options = ["--catalyst", release, "--trainer.enable_progress_bar", "false", *flags]
-    return [sys.executable, "-m", "bridge", "run", *options, *_WORKER, "catalyst"]
+    return [sys.executable, "-m", "bridge", "run", *options]
+
+
+def bridge(release: str, *flags: str) -> list[str]:
+    return [*bridge_run(release, *flags), *_WORKER, "catalyst"]
 
 
 class Worker:
     def __init__(self, command: list[str]) -> None:
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
-        settings = {"PYTHON": sys.executable, "OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)}
         self._process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
@@ -41,7 +46,7 @@ class Worker:
             stderr=self._errors,
             text=True,
             cwd=ROOT,
-            env=os.environ | settings,
+            env=os.environ | _SETTINGS,
         )
 
     def train(self, task: str, steps: int, epochs: int = 1, stages: int = 1) -> dict[str, float]:
@@ -95,4 +100,18 @@ def time_steps(
         for name, worker in workers.items():
             first, second = (worker.train(task, it)["seconds"] for it in (short, long))
             timings[name].repeats.append((second - first) / (long - short))
+    return timings
+
+
+def time_ranks(commands: Mapping[str, list[str]], repeats: int) -> dict[str, Timing]:
+    """Each figure is a new start of `ranks.py`, since ranks cannot share a pipe of requests."""
+    timings = {name: Timing([]) for name in commands}
+    for _ in range(repeats):
+        for name, command in commands.items():
+            env = os.environ | _SETTINGS
+            done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=env)
+            figure = re.search(r"^seconds per step: (.+)$", done.stdout, re.MULTILINE)
+            if done.returncode or not figure:
+                raise RuntimeError(f"{command!r} failed:\n{done.stderr}")
+            timings[name].repeats.append(float(figure[1]))
     return timings
