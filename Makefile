@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test pytest lint format parity record docs stress bench
+.PHONY: demo test test-pretend-gpu test-gpu pytest lint format parity record docs stress bench
 
 demo: $(VENV)/.runs
 	$(BIN)/python -m bridge fit configs/digits/config.yml
@@ -13,8 +13,16 @@ test: $(VENV)/.tests
 
 # Hundreds of tests start a process. Where Python keeps no bytecode, each would compile anew.
 pytest: $(VENV)/.tests
-	$(BIN)/python -m compileall -q bridge tests/*.py tests/parity/support
+	$(BIN)/python -m compileall -q bridge tests/*.py tests/gpu tests/parity/support
 	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+test-pretend-gpu: $(VENV)/.tests
+	ALL_CASES=1 $(BIN)/python -m pytest -n 2 --dist worksteal tests/gpu -m "not gpu"
+
+# Without a GPU, pytest would skip every test and pass.
+test-gpu: $(VENV)/.tests
+	PRETEND_GPUS= $(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('test-gpu needs a CUDA device, and torch sees none')"
+	PRETEND_GPUS= $(BIN)/python -m pytest -m gpu -rs
 
 lint: $(VENV)/.tests
 	$(BIN)/ruff check .
@@ -31,7 +39,7 @@ docs: $(VENV)/.tests
 stress: $(VENV)/.tests
 	KILL_POINTS=64 $(BIN)/python -m pytest -n 2 tests/continuing/test_kills.py
 
-# PARTS is any of: steps models growth start_up
+# PARTS is any of: steps models ranks growth start_up
 bench: $(VENV)/.runs
 	$(BIN)/python -m benchmarks $(PARTS)
 

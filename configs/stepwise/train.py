@@ -26,6 +26,7 @@ class Batcher:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--save-dir", default="logs/stepwise")
+    parser.add_argument("--accelerator", default="cpu")
     parser.add_argument("--devices", type=int, default=1)
     parser.add_argument("--precision", default="32-true")
     parser.add_argument("--max-steps", type=int, default=1000)

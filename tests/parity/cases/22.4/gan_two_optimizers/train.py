@@ -11,18 +11,18 @@ NOISE = 8
 class GanRunner(dl.Runner):
     def handle_batch(self, batch):
         real, _ = batch
-        size = len(real)
+        size, device = len(real), real.device
         generator, critic = self.model["generator"], self.model["critic"]
-        fake = generator(torch.randn(size, NOISE)).detach()
+        fake = generator(torch.randn(size, NOISE).to(device)).detach()
         self.batch = {
             "critic_scores": critic(torch.cat([real, fake])),
-            "is_real": torch.cat([torch.ones(size, 1), torch.zeros(size, 1)]),
-            "fooling_scores": critic(generator(torch.randn(size, NOISE))),
-            "all_real": torch.ones(size, 1),
+            "is_real": torch.cat([torch.ones(size, 1), torch.zeros(size, 1)]).to(device),
+            "fooling_scores": critic(generator(torch.randn(size, NOISE).to(device))),
+            "all_real": torch.ones(size, 1).to(device),
         }
 
     def predict_batch(self, batch):
-        return self.model["generator"](torch.randn(batch, NOISE)).detach()
+        return self.model["generator"](torch.randn(batch, NOISE).to(self.engine.device)).detach()
 
 
 torch.manual_seed(2)
