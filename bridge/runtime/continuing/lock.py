@@ -28,7 +28,7 @@ class FolderLock:
         except OSError as error:
             if error.errno not in (errno.EACCES, errno.EAGAIN):
                 return  # the file system has no locks
-            self.release()
+            self.close()
             raise StorageError(
                 f"another run is writing to this folder{_holder(file)}",
                 where=logdir,
@@ -44,6 +44,13 @@ class FolderLock:
         return self._descriptor is not None and not self._file.exists()
 
     def release(self) -> None:
+        """Closing alone would leave it locked while a child that was just forked has its copy."""
+        if self._descriptor is not None:
+            with contextlib.suppress(OSError):
+                _give_up(self._descriptor)
+        self.close()
+
+    def close(self) -> None:
         if self._descriptor is not None:
             with contextlib.suppress(OSError):
                 os.close(self._descriptor)
@@ -56,7 +63,7 @@ _all: weakref.WeakSet[FolderLock] = weakref.WeakSet()
 def _leave_to_the_parent() -> None:
     """A loader's workers outlive a run that is killed."""
     for lock in _all:
-        lock.release()
+        lock.close()
 
 
 if hasattr(os, "register_at_fork"):
@@ -73,6 +80,13 @@ def _take(descriptor: int) -> None:
 
         # `lockf` would end as soon as the script reads the file, say to back the folder up.
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _give_up(descriptor: int) -> None:
+    if sys.platform != "win32":  # which has no fork
+        import fcntl
+
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
 
 
 def _holder(file: Path) -> str:
