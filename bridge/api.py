@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from bridge.compat import hook, releases
 from bridge.errors import UsageError
 from bridge.runtime import options  # noqa: F401  notes the working folder before a script moves
+from bridge.runtime.distributed import random_state
 
 if TYPE_CHECKING:
     from lightning.pytorch import LightningModule
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 def install(release: str) -> None:
     """From here on, `import catalyst` gives bridge's stand-in for a release, such as "22.04"."""
     hook.install(releases.find(release))
+    random_state.enter_script()
 
 
 def fit(

@@ -39,6 +39,8 @@ def write_jpeg(path: str, picture: np.ndarray) -> None:
 class MaskWriting:
     """Writes `{out_dir}/{out_prefix}/{loader}/{name or count}.jpg` for every sample."""
 
+    _needs_whole_loader = True  # ranks would number their own samples, and overwrite each other's
+
     def __init__(
         self,
         out_dir: str | None = None,

@@ -14,6 +14,7 @@ from bridge.config.reading import parse_yaml
 from bridge.config.trainer import add_option, build_option
 from bridge.errors import BridgeError
 from bridge.runtime import trust
+from bridge.runtime.distributed import random_state
 from bridge.runtime.options import trainer_options
 
 TRAINER_PREFIX = "--trainer."
@@ -83,16 +84,30 @@ def take_trainer_option(word: str, following: list[str]) -> tuple[str, Any]:
     return name.removeprefix(TRAINER_PREFIX).replace("-", "_"), value
 
 
+def _enter_with_ranks(options: dict[str, Any]) -> None:
+    """Torch is imported only if there may be ranks, since a script may first set its variables."""
+    random_state.enter_script()
+    is_asked = bool({"devices", "num_nodes"} & options.keys())
+    if not (is_asked or "RANK" in os.environ):
+        return
+    from bridge.runtime import processes
+    from bridge.runtime.distributed import sync_points
+    from bridge.runtime.trainer import start_ranks
+
+    if is_asked:
+        start_ranks(options)
+    processes.join_launched()
+    if sync_points.is_connected():
+        random_state.take_from_first_rank("starts the command")
+
+
 @contextlib.contextmanager
 def under_trainer_options(given: Iterable[tuple[str, Any]]) -> Iterator[None]:
     """Apply options, later ones winning, and start the ranks that they ask for."""
     options: dict[str, Any] = {}
     for name, value in given:
         add_option(options, name, value)
-    if {"devices", "num_nodes"} & options.keys():
-        from bridge.runtime.trainer import start_ranks
-
-        start_ranks(options)
+    _enter_with_ranks(options)
 
     @functools.cache
     def logger() -> Any:

@@ -25,6 +25,11 @@ def gpu_factor(per_gpu_scaling: bool) -> int:
     return ranks.share.split_among if per_gpu_scaling else 1
 
 
+def ranks_to_a_batch(per_gpu_scaling: bool) -> int:
+    """From 20.12, a distributed project's batch size is otherwise that of all ranks together."""
+    return 1 if per_gpu_scaling else ranks.share.project_ranks
+
+
 def _seed_worker(seed: int, worker: int) -> None:
     set_global_seed(seed + worker)
 
@@ -39,6 +44,7 @@ def build_loaders(
     factor: int,
     seed: int | None,
     has_rank: bool = False,
+    divisor: int = 1,
 ) -> OrderedDict[str, DataLoader[Any]]:
     """Each dataset may be a dict of DataLoader arguments, which lose to those of the config.
 
@@ -56,7 +62,13 @@ def build_loaders(
         num_workers = own.pop("num_workers", num_workers)
         if factor > 1:
             batch_size, num_workers = batch_size * factor, num_workers * factor
-        sizes = {"batch_size": batch_size, "num_workers": num_workers, "drop_last": drop_last}
+        if divisor > 1 and batch_size % divisor:
+            raise ConfigError(
+                f"the batch size {batch_size} of `{name}` cannot be divided among {divisor} ranks",
+                fix="choose a multiple, or set `per_gpu_scaling` to give each rank a whole batch",
+            )
+        size = batch_size // divisor if divisor > 1 else batch_size
+        sizes = {"batch_size": size, "num_workers": num_workers, "drop_last": drop_last}
         arguments = {"pin_memory": torch.cuda.is_available(), **sizes, **own}
         if isinstance(source, dict):
             arguments = merge_dicts(source, arguments)

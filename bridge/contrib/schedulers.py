@@ -85,6 +85,11 @@ class OneCycleLRWithWarmup(BatchScheduler):
     def get_momentum(self) -> list[float]:
         return self._for_each_group(self.momentums, afterwards=self.momentum_range[-1])
 
+    @property
+    def is_stretched(self) -> bool:
+        """Whether `recalculate` has turned its steps into batches."""
+        return len(self.learning_rates) != self.num_steps
+
     def reset(self) -> None:
         """Go back to the start, and to counting in epochs. The optimizer follows at `step`."""
         self._stretch(1)

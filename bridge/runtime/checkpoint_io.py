@@ -26,6 +26,7 @@ from bridge.utils.files import (
     reporting_write_errors,
     sync_folder,
 )
+from bridge.utils.ranks import on_first_rank
 
 _MARK_BEFORE_ZIP = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")  # until torch 1.6
 _STARTED = time.time()
@@ -68,7 +69,7 @@ def leave_to_first_rank(path: str | os.PathLike[str]) -> None:
 
 def load_checkpoint(path: str | os.PathLike[str]) -> Any:
     """Read a checkpoint onto the CPU. Only a trusted one may hold more than plain values."""
-    path = source_of(path)
+    path = source_of(on_first_rank(path))
     if os.path.isdir(path):
         files = [it.name for it in Path(path).glob("*.pth")]
         fix = f"name a file in it: {suggest('', files)}"

@@ -10,7 +10,9 @@ from lightning.pytorch.callbacks import TQDMProgressBar
 from lightning.pytorch.loggers import Logger
 from tqdm import tqdm
 
+from bridge.runtime.data_parallel import DataParallelStrategy
 from bridge.runtime.fsdp.strategy import ShardStrategy
+from bridge.runtime.scaling import BatchMode
 from bridge.runtime.stage import Stage, is_training_loader
 from bridge.utils.loaders import nominal_batch_size
 from bridge.utils.numbers import numeric_items
@@ -90,15 +92,18 @@ class StageProgressBar(TQDMProgressBar):
 class Opening(Callback):
     """Says what a stage trains on."""
 
-    def __init__(self, stage: Stage, splits_batches: bool) -> None:
-        self._stage, self._splits_batches = stage, splits_batches
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
 
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        ranks, device = trainer.world_size, trainer.strategy.root_device.type
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        ranks, strategy = trainer.world_size, trainer.strategy
         loaders = (it for name, it in self._stage.loaders.items() if is_training_loader(name))
         size = nominal_batch_size(next(loaders, None))
-        total = size * (1 if self._splits_batches else ranks) if size else "unknown"
-        devices = f"{ranks} {device} device{'s' * (ranks > 1)}"
+        batches = ranks if pl_module.batch_mode is BatchMode.PER_RANK else 1
+        total = size * batches if size else "unknown"
+        count = len(strategy.device_ids) if isinstance(strategy, DataParallelStrategy) else ranks
+        devices = f"{count} {strategy.root_device.type} device{'s' * (count > 1)}"
+        devices += " in one process" * (count > ranks)
         devices += ", sharded" * isinstance(trainer.strategy, ShardStrategy)
         say(f"Training on {devices}, precision {trainer.precision}, effective batch size {total}")
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NoReturn
 
 from lightning.pytorch import Callback
@@ -50,6 +50,17 @@ def _order_of(callback: Any) -> int:
         f"the callback {type(callback).__name__} has no `order`",
         fix="subclass Catalyst's Callback, and call `super().__init__(order=...)`",
     )
+
+
+def with_wrapped(callbacks: Any) -> Iterator[Any]:
+    """The callbacks, and those that they wrap."""
+    for callback in callbacks:
+        yield callback
+        yield from with_wrapped(it for it in vars(callback).values() if _is_callback(it))
+
+
+def _is_callback(candidate: Any) -> bool:
+    return hasattr(type(candidate), "on_loader_start") and "order" in vars(candidate)
 
 
 def fire(callbacks: Iterable[Any], event: str, argument: Any) -> None:

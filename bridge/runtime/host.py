@@ -11,11 +11,14 @@ from typing import Any
 import torch
 from lightning.pytorch import LightningModule
 from lightning.pytorch.plugins import CheckpointIO, MixedPrecision, TorchCheckpointIO
+from torch import nn
 
 from bridge.runtime import internals
 from bridge.runtime.checkpoint_io import WholeFileCheckpointIO, leave_to_first_rank
+from bridge.runtime.data_parallel import DataParallelStrategy, unwrapped
 from bridge.runtime.precision import FullPrecision, HalfPrecision
 from bridge.runtime.reporting import Reporter
+from bridge.runtime.scaling import Scaling
 from bridge.utils import unread
 from bridge.utils.numbers import numeric_items
 
@@ -33,6 +36,10 @@ class Host:
 
     is_check_run = False
     """Set by the time a loader has started, to have unused parameters reported."""
+
+    def parallelize(self, model: Any) -> Any:
+        """A model, or a dict of them, as the runner holds it on these devices."""
+        return model
 
     def backward(self, loss: torch.Tensor, **options: Any) -> None:
         loss.backward(**options)
@@ -56,7 +63,7 @@ DETACHED = Host()
 class TrainerHost(Host):
     """The same services, through a Trainer's strategy and plugins. Only rank 0 writes."""
 
-    def __init__(self, module: LightningModule) -> None:
+    def __init__(self, module: LightningModule, scaling: Scaling) -> None:
         self.reporter = Reporter(module.trainer)
         if isinstance(plugin := module.trainer.precision_plugin, MixedPrecision):
             self.precision = HalfPrecision(plugin)
@@ -69,15 +76,40 @@ class TrainerHost(Host):
         self._next_showing = 0.0 if sys.stdout.isatty() else math.inf
         strategy = module.trainer.strategy
         self.device = strategy.root_device
+        is_current_gpu = scaling.device == torch.device("cuda") and self.device.type == "cuda"
+        if is_current_gpu and self._trainer.world_size == 1:
+            self.device = scaling.device  # with an index, the next stage would stay on this GPU
+        is_asked = scaling.asks_for_ranks and self._trainer.world_size > 1
+        self._expects_wrapper = is_asked or bool(scaling.data_parallel)
+        self._aliased: list[nn.Module] = []
         # The stock plugin swallows a PermissionError; any other is the user's choice.
         if type(strategy.checkpoint_io) is not TorchCheckpointIO:
             self.checkpoint_io = strategy.checkpoint_io
+
+    def parallelize(self, model: Any) -> Any:
+        model = unwrapped(model)
+        if isinstance(strategy := self._trainer.strategy, DataParallelStrategy):
+            return strategy.parallelize(model)
+        for member in model.values() if isinstance(model, Mapping) else [model]:
+            # Code that was written for a wrapper reaches the model as `model.module`.
+            if self._expects_wrapper and isinstance(member, nn.Module):
+                self._alias(member)
+        return model
+
+    def _alias(self, model: nn.Module) -> None:
+        if not hasattr(model, "module"):
+            vars(model)["module"] = model
+            self._aliased.append(model)
+
+    def close(self) -> None:
+        while self._aliased:
+            vars(self._aliased.pop()).pop("module", None)
 
     def backward(self, loss: torch.Tensor, **options: Any) -> None:
         if self.is_unobserved:
             return loss.backward(**options)
         strategy = self._module.trainer.strategy
-        # A stock DDP wrapper must stay out of it: `Replicas` averages the gradients.
+        # `GradientAveraging` prepares DDP, for this call as for a bare one.
         unwrapped = getattr(strategy, "block_backward_sync", contextlib.nullcontext)
         with self.precision.plain(), unwrapped():
             self._module.manual_backward(loss, **options)

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -10,9 +10,10 @@ from lightning.pytorch.utilities.seed import isolate_rng
 from torch import nn
 
 from bridge.metrics.pooling import metrics_in
+from bridge.runtime.events import with_wrapped
 from bridge.runtime.session import as_one_module
 from bridge.runtime.stage import Stage
-from bridge.runtime.stepping import optimizers_in
+from bridge.runtime.stepping import members_of, optimizers_in
 from bridge.utils import unread
 
 _Attributes = dict[str, Any]
@@ -25,7 +26,7 @@ class Interlude(contextlib.ExitStack):
         super().__init__()
         unread.settle()
         self.enter_context(isolate_rng())
-        callbacks = [*_with_wrapped(stage.callbacks.values())]
+        callbacks = [*with_wrapped(stage.callbacks.values())]
         held = [it for holder in (stage.runner, *callbacks) for it in _objects_in(holder)]
         self._watched = [(it, dict(vars(it)), _filled_containers(it)) for it in callbacks + held]
         for generator in _generators_of(stage.loaders.values()):
@@ -36,7 +37,7 @@ class Interlude(contextlib.ExitStack):
         for module in (as_one_module(stage.model) or nn.Module()).modules():
             self.callback(setattr, module, "training", module.training)
         # 19.x steps a batch scheduler in validation too.
-        for scheduler in _members(stage.scheduler):
+        for scheduler in members_of(stage.scheduler):
             self.callback(vars(scheduler).update, dict(vars(scheduler)))
         for group in (it for each in optimizers_in(stage.optimizer) for it in each.param_groups):
             self.callback(group.update, dict(group))
@@ -55,7 +56,7 @@ class Interlude(contextlib.ExitStack):
 def discarding_metrics(stage: Stage) -> Iterator[None]:
     """The built-in metrics and meters forget what they see inside."""
     unread.settle()
-    holders = (*stage.loader_state, *_with_wrapped(stage.callbacks.values()))
+    holders = (*stage.loader_state, *with_wrapped(stage.callbacks.values()))
     states = [(it, it._snapshot()) for it in metrics_in([vars(it) for it in holders])]
     try:
         yield
@@ -63,16 +64,6 @@ def discarding_metrics(stage: Stage) -> Iterator[None]:
         unread.settle()
         for metric, state in states:
             vars(metric).update(state)
-
-
-def _with_wrapped(callbacks: Any) -> Iterator[Any]:
-    for callback in callbacks:
-        yield callback
-        yield from _with_wrapped(it for it in vars(callback).values() if _is_callback(it))
-
-
-def _is_callback(candidate: Any) -> bool:
-    return hasattr(type(candidate), "on_loader_start") and "order" in vars(candidate)
 
 
 def _filled_containers(holder: Any) -> _Attributes:
@@ -94,8 +85,3 @@ def _generators_of(loaders: Iterable[Any]) -> set[torch.Generator]:
     owners = (it for loader in loaders for it in (loader, getattr(loader, "sampler", None)))
     found = (getattr(it, "generator", None) for it in owners)
     return {it for it in found if isinstance(it, torch.Generator)}
-
-
-def _members(component: Any) -> list[Any]:
-    members = component.values() if isinstance(component, Mapping) else [component]
-    return [it for it in members if it is not None]

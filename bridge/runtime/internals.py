@@ -5,8 +5,11 @@ from typing import Any
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.overrides.distributed import _register_ddp_comm_hook
+from lightning.pytorch.strategies import DDPStrategy, Strategy
 from torch import Tensor, nn
 from torch.distributed import _composable_state
+from torch.nn.parallel import DistributedDataParallel
 
 
 def end_training_batches(trainer: Trainer) -> None:
@@ -77,13 +80,91 @@ class LeanModule(LightningModule):
         return self.transfer_batch_to_device(batch, device or self.device, dataloader_idx)
 
 
-def after_backward(function: Callable[[], None]) -> None:
-    """From a gradient hook: call a function when the backward pass ends. This one is torch's."""
-    torch.autograd.Variable._execution_engine.queue_callback(function)
+def keep_in_place_at_teardown(strategy: Strategy) -> None:
+    """Lightning ends by moving the module and the optimizers' state to the CPU. Once, skip that."""
+
+    def teardown() -> None:
+        del vars(strategy)["teardown"]
+        optimizers, module = strategy.optimizers, strategy.lightning_module
+        strategy.optimizers, vars(module)["cpu"] = [], lambda: module
+        try:
+            strategy.teardown()
+        finally:
+            strategy.optimizers = optimizers
+            del vars(module)["cpu"]
+
+    vars(strategy)["teardown"] = teardown
+
+
+def ddp_options(strategy: DDPStrategy) -> dict[str, Any]:
+    """The keywords that the strategy passes on to `DistributedDataParallel`."""
+    return strategy._ddp_kwargs
+
+
+def configure_ddp(
+    strategy: DDPStrategy, options: dict[str, Any], earlier: DistributedDataParallel | None
+) -> None:
+    """Have the strategy wrap its module, with more options and an earlier wrapper's hook."""
+    given, strategy._ddp_kwargs = strategy._ddp_kwargs, strategy._ddp_kwargs | options
+    try:
+        type(strategy).configure_ddp(strategy)
+    finally:
+        strategy._ddp_kwargs = given
+    wrapper = strategy.model
+    if not isinstance(wrapper, DistributedDataParallel) or wrapper._comm_hooks:
+        return
+    if earlier is not None and earlier._comm_hooks:
+        hook, state = earlier._comm_hooks[0]
+        wrapper.register_comm_hook(state, hook)
+    else:  # Lightning registers the strategy's hook on CUDA alone
+        parts = strategy._ddp_comm_state, strategy._ddp_comm_hook, strategy._ddp_comm_wrapper
+        _register_ddp_comm_hook(wrapper, *parts)
+
+
+# The rest are torch's.
+
+
+def remove_reducer_hooks(wrapper: DistributedDataParallel) -> None:
+    wrapper._remove_autograd_hooks()
+
+
+def module_of(parameters: list[Tensor]) -> nn.Module:
+    """Unlike a `ParameterList`, it keeps a trained tensor that is no `Parameter` as it is."""
+    module = nn.Module()
+    module._parameters.update({str(index): it for index, it in enumerate(parameters)})  # type: ignore[misc]
+    return module
+
+
+def default_store() -> torch.distributed.Store:
+    return torch.distributed.distributed_c10d._get_default_store()
+
+
+def gives_sparse_gradient(node: Any) -> bool:
+    """For a node of a backward pass."""
+    if type(node).__name__.startswith("Embedding"):
+        return getattr(node, "_saved_sparse", False)
+    return type(node).__name__.startswith("Gather") and getattr(node, "_saved_sparse_grad", False)
+
+
+def run_backward(roots: list[Tensor], gradients: list[Tensor]) -> None:
+    """A backward pass that no `TorchFunctionMode` gets between."""
+    torch.autograd._engine_run_backward(
+        tuple(roots),
+        tuple(gradients),
+        False,
+        False,
+        (),
+        allow_unreachable=True,
+        accumulate_grad=True,
+    )
+
+
+def is_in_backward() -> bool:
+    return torch._C._current_graph_task_id() != -1
 
 
 def count_collectives() -> int:
-    """The collective calls in the default process group so far. This one is torch's too."""
+    """The collective calls in the default process group so far."""
     group: Any = torch.distributed.group.WORLD
     return group._get_sequence_number_for_group()
 

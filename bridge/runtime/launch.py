@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from bridge.errors import UsageError
-from bridge.runtime import signals
+from bridge.runtime import processes, signals
 from bridge.runtime.continuing.progress import Progress, progress_of
+from bridge.runtime.distributed import sync_points
 from bridge.runtime.module import EscapedStopIterationError, StageModule
 from bridge.runtime.options import current_trainer_options
 from bridge.runtime.stage import Stage
@@ -74,30 +76,43 @@ def supplying_trainers(supply: Supply) -> Iterator[None]:
 
 def _own_trainer(stage: Stage) -> tuple[Trainer, StageModule]:
     options = current_trainer_options()
-    splits = stage.scaling.splits_batches(options)
-    trainer = build_trainer(stage, options, splits)
-    has_epochs = "max_epochs" in options
-    return trainer, StageModule(stage, epochs_from_trainer=has_epochs, splits_batches=splits)
+    trainer, mode = build_trainer(stage, options), stage.scaling.batch_mode(options)
+    if trainer.world_size == 1:
+        processes.note_training_alone()
+    return trainer, StageModule(stage, epochs_from_trainer="max_epochs" in options, batch_mode=mode)
 
 
 def _run_under_own_trainer(stage: Stage, progress: Progress | None) -> None:
     trainer, module = (_supply.get() or _own_trainer)(stage)
     module.progress = progress
     try:
-        if stage.trains:
-            trainer.fit(module)
-        else:
-            trainer.validate(module, verbose=False)
-            while module.in_progress:
+        with _keeping_current_gpu(trainer):
+            if stage.trains:
+                trainer.fit(module)
+            else:
                 trainer.validate(module, verbose=False)
+                while module.in_progress:
+                    trainer.validate(module, verbose=False)
         if trainer.received_sigterm:  # too late for Lightning to look
             raise signals.Terminated
-    except BaseException:
+    except BaseException as error:
         signals.note_stage_left_early()
+        sync_points.leave(error)
         raise
     finally:
-        module.restore_device()
         module.detach_stage()
+
+
+@contextmanager
+def _keeping_current_gpu(trainer: Trainer) -> Iterator[None]:
+    """Lightning makes its device the current one, which the script's next `"cuda"` would mean."""
+    is_alone_on_gpu = trainer.world_size == 1 and trainer.strategy.root_device.type == "cuda"
+    current = torch.cuda.current_device() if is_alone_on_gpu else None
+    try:
+        yield
+    finally:
+        if current is not None:
+            torch.cuda.set_device(current)
 
 
 class _TellRunnerOfException(Callback):
@@ -108,6 +123,7 @@ class _TellRunnerOfException(Callback):
     ) -> None:
         if not isinstance(pl_module, StageModule):
             return
+        sync_points.leave(exception)
         try:
             if pl_module.in_progress:
                 pl_module.stage.fail(exception)

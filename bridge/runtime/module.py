@@ -17,6 +17,7 @@ from bridge.runtime.continuing.progress import Progress
 from bridge.runtime.plan import IDLE, Half, Plan
 from bridge.runtime.requirements import check_weight_averaging, refuse_unfit_trainer
 from bridge.runtime.rhythm import Rhythm
+from bridge.runtime.scaling import BatchMode
 from bridge.runtime.session import Session, as_one_module
 from bridge.runtime.stage import Stage, is_training_loader
 from bridge.runtime.stepping import optimizers_in
@@ -63,7 +64,7 @@ class StageModule(internals.LeanModule):
     """
 
     def __init__(
-        self, stage: Stage, *, epochs_from_trainer: bool, splits_batches: bool = False
+        self, stage: Stage, *, epochs_from_trainer: bool, batch_mode: BatchMode | None = None
     ) -> None:
         super().__init__()
         self.automatic_optimization = False
@@ -74,7 +75,7 @@ class StageModule(internals.LeanModule):
         self._unsaved_epochs: int | None = None
         self._epochs_from_trainer = epochs_from_trainer
         self._was_started = False
-        self._splits_batches = splits_batches
+        self.batch_mode = batch_mode
         self._session: Session | None = None
         self._plan: Plan | None = None
         self._rhythm: Rhythm | None = None
@@ -101,9 +102,14 @@ class StageModule(internals.LeanModule):
             self._refuse_to_continue()
         vars(trainer).update(num_sanity_val_steps=0, reload_dataloaders_every_n_epochs=1)
         self._rhythm = Rhythm(trainer) if self._fitting else None
-        self._session = Session(self, self.stage, self._splits_batches)
+        self.batch_mode = self.batch_mode or self.stage.scaling.batch_mode()
+        self._session = Session(self, self.stage, self.batch_mode)
         if self._fitting or not self._was_started or (self._runs_epochs and not self.in_progress):
+            self._session.replicas.before_start()
+            if self.progress is not None:
+                self.progress.take_logdir()
             self._start_stage()
+            self._session.replicas.after_start()
         given = self.model
         self._session.introduce()
         self._session.host.keeps_curves = self._runs_epochs
@@ -155,22 +161,18 @@ class StageModule(internals.LeanModule):
 
     def teardown(self, stage: str) -> None:
         ends = self.in_progress and (self._fitting or self.stage.epochs_left == 0)
-        self.restore_device()
         try:
-            if ends:
+            if ends and self._session is not None:
+                replicas = self._session.replicas
                 self._save_progress()
                 self.in_progress = False
                 if self.progress is not None:
                     self.progress.end()
-                self.trainer.strategy.barrier()  # its end may load what rank 0 is still writing
+                replicas.barrier("ends a stage")  # its end may load what rank 0 is still writing
                 self.stage.end()
-                self.trainer.strategy.barrier()  # the next stage may read what rank 0 wrote
+                replicas.after_end()  # the next stage may read what rank 0 wrote
         finally:
             self.detach_stage()
-
-    def restore_device(self) -> None:
-        if self._session is not None:
-            self._session.restore_device()
 
     def detach_stage(self) -> None:
         """Leave the runner and its optimizers free of the Trainer."""

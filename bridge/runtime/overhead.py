@@ -8,6 +8,9 @@ from lightning.pytorch.plugins import Precision
 from lightning.pytorch.profilers import PassThroughProfiler
 from lightning.pytorch.strategies import SingleDeviceStrategy
 
+from bridge.runtime.data_parallel import DataParallelStrategy
+
+_ONE_PROCESS = (SingleDeviceStrategy, DataParallelStrategy)
 _NOTHING = contextlib.nullcontext()
 _AROUND_A_STEP = ("on_before_backward", "on_after_backward", "on_before_optimizer_step")
 
@@ -38,7 +41,7 @@ def is_unobserved(module: LightningModule) -> bool:
     """Whether Lightning would do nothing at all around a backward pass or an optimizer's step."""
     trainer = module.trainer
     return (
-        type(trainer.strategy) is SingleDeviceStrategy
+        type(trainer.strategy) in _ONE_PROCESS
         and type(trainer.precision_plugin) is Precision
         and type(vars(trainer)["profiler"]) in (NoProfiler, PassThroughProfiler)
         and not has_listener(trainer, *_AROUND_A_STEP)
@@ -57,7 +60,7 @@ def counts_batches(module: LightningModule) -> bool:
     trainer, settings = module.trainer, vars(module.trainer)
     limits = (repr(settings[f"limit_{it}_batches"]) for it in ("train", "val"))
     return not (
-        type(trainer.strategy) is SingleDeviceStrategy
+        type(trainer.strategy) in _ONE_PROCESS
         and type(trainer.precision_plugin) is Precision  # or loading would fall under its autocast
         and type(settings["profiler"]) is NoProfiler  # and so it is our own Trainer
         and all(it == "1.0" for it in limits)

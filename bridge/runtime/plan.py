@@ -10,9 +10,9 @@ from typing import Any
 import torch
 
 from bridge.notices import notify
+from bridge.runtime.distributed.replicas import Alone
 from bridge.runtime.interlude import Interlude, discarding_metrics
 from bridge.runtime.precision import FullPrecision
-from bridge.runtime.replicas import Alone
 from bridge.runtime.rhythm import at_step
 from bridge.runtime.session import Session
 from bridge.runtime.stage import Stage, is_training_loader
@@ -116,7 +116,9 @@ class Half:
         gradients = torch.set_grad_enabled(self._with_gradients)
         compiler = self._session.compiler
         compiled = contextlib.nullcontext() if compiler is None else compiler.batch()
-        with gradients, self._session.precision.batch(), self._replicas.batch(), compiled:
+        # Entered first, so that it averages scaled gradients and all ranks see an overflow.
+        averaged = self._replicas.batch(self._with_gradients)
+        with gradients, averaged, self._session.precision.batch(), compiled:
             self._stage.run_batch(batch)
 
     def finish(self) -> None:
@@ -144,12 +146,14 @@ class Half:
         unread.settle()
         self.name = name
         self._session.losses.start_loader(name)
+        share = self._share_of(name)
         self._replicas.start_loader(name)
         with torch.enable_grad():
-            self._stage.start_loader(name, self._share_of(name))
+            self._stage.start_loader(name, share)
         self.on_loader_start()
         self._with_gradients = self._stage.needs_gradients
         self._session.follow_components()
+        self._replicas.prepare_loader()
         self._batches = self._stage.batches()
 
     def _end_loader(self) -> None:

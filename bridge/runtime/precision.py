@@ -6,7 +6,8 @@ or reads it, and however many optimizers step, needs to know nothing of the scal
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -15,7 +16,9 @@ from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
+from bridge.runtime import internals
 from bridge.runtime.backwards import BackwardsThrough, leaves_of
+from bridge.utils.optimizers import stepped_by
 
 _HALVES = (torch.float16, torch.bfloat16)
 
@@ -41,7 +44,7 @@ class FullPrecision:
         """A model's forward pass that must meet none of our hooks, since it is compiled."""
         return forward(*args, **kwargs)
 
-    def follow(self, model: nn.Module | None, parameters: list[nn.Parameter]) -> None: ...
+    def follow(self, modules: Iterable[nn.Module], parameters: list[nn.Parameter]) -> None: ...
 
     def overflowed(self, optimizer: Any) -> bool:
         """Whether the optimizer's next step must be skipped."""
@@ -58,13 +61,14 @@ class HalfPrecision(FullPrecision):
         self._modules: set[nn.Module] = set()
         self._parameters: list[nn.Parameter] = []
         self._outermost: tuple[nn.Module, Any] | None = None
-        self._depth = 0
+        self._depth = self._thread = 0
+        self._called_directly: set[nn.Module] = set()
         self._hooks, self._is_in_a_whole = contextlib.ExitStack(), False
         self._spoilt: set[Tensor] = set()
         self._steps_skipped: list[bool] = []
 
-    def follow(self, model: nn.Module | None, parameters: list[nn.Parameter]) -> None:
-        self._modules = set(() if model is None else model.modules())
+    def follow(self, modules: Iterable[nn.Module], parameters: list[nn.Parameter]) -> None:
+        self._modules = set(modules)
         self._parameters = parameters
 
     def autocast(self) -> contextlib.AbstractContextManager[Any]:
@@ -86,6 +90,7 @@ class HalfPrecision(FullPrecision):
             stack.enter_context(torch.autocast(self._device_type, enabled=False))
             self._add_hooks()
             stack.callback(self._hooks.close)
+            stack.callback(self._called_directly.clear)
             if self.scaler is not None and torch.is_grad_enabled():
                 stack.enter_context(BackwardsThrough(self._scaled_backward))
             yield
@@ -111,10 +116,23 @@ class HalfPrecision(FullPrecision):
         return apply_to_collection(output, Tensor, _in_full_precision, allow_frozen=True)
 
     def _before_forward(self, module: nn.Module, _: Any) -> None:
-        if self._outermost is None and module in self._modules:
-            self._outermost = module, self.autocast()
+        if self._outermost is None and self._starts_autocast(module):
+            self._outermost, self._thread = (module, self.autocast()), threading.get_ident()
             self._outermost[1].__enter__()
-        self._depth += self._outermost is not None and module is self._outermost[0]
+            self._called_directly.add(module)
+        if self._outermost is None:
+            return
+        if module is self._outermost[0]:
+            self._depth += 1
+        elif threading.get_ident() != self._thread:
+            # DataParallel tells its threads that autocast is on, but not its type.
+            torch.set_autocast_dtype(self._device_type, _HALVES[self.name == "bf16-mixed"])
+
+    def _starts_autocast(self, module: nn.Module) -> bool:
+        if not internals.is_in_backward():
+            return module in self._modules
+        # A checkpointed part runs again, under the autocast that it first had.
+        return module in self._called_directly and not torch.is_autocast_enabled(self._device_type)
 
     def _after_forward(self, module: nn.Module, _: Any, output: Any) -> Any:
         if self._outermost is None or module is not self._outermost[0]:
@@ -126,19 +144,16 @@ class HalfPrecision(FullPrecision):
         context.__exit__(None, None, None)
         return apply_to_collection(output, Tensor, _in_full_precision, allow_frozen=True)
 
-    def _scaled_backward(self, losses: list[Tensor], backward: Callable[..., None]) -> None:
+    def _scaled_backward(self, losses: list[Tensor], backward: Callable[..., None], _: Any) -> None:
         leaves = leaves_of(losses).union(it for it in self._parameters if it.requires_grad)
         earlier = {leaf: leaf.grad for leaf in leaves}
         self._spoilt -= {leaf for leaf, gradient in earlier.items() if gradient is None}
         for leaf in leaves:
             leaf.grad = None
         inverse = 1 / self.scaler.get_scale()
-        # Checkpointed parts of a model run again here, and must not meet the hooks as outermost.
-        modules, self._modules = self._modules, set()
         try:
             backward(self.scaler.scale(losses))
         finally:
-            self._modules = modules
             reached = {leaf: leaf.grad for leaf in leaves if leaf.grad is not None}
             if reached and not _all_finite(list(reached.values())):
                 self._spoilt |= reached.keys()
@@ -147,12 +162,12 @@ class HalfPrecision(FullPrecision):
                 leaf.grad = gradient if new is None else new if gradient is None else gradient + new
 
     def overflowed(self, optimizer: Any) -> bool:
-        return bool(self._spoilt) and not self._spoilt.isdisjoint(_parameters_of(optimizer))
+        return bool(self._spoilt) and not self._spoilt.isdisjoint(stepped_by(optimizer))
 
     def note_step(self, optimizer: Any) -> None:
         if self.scaler is not None:
             self._steps_skipped.append(self.overflowed(optimizer))
-            self._spoilt.difference_update(_parameters_of(optimizer) if self._spoilt else ())
+            self._spoilt.difference_update(stepped_by(optimizer) if self._spoilt else ())
 
     def _update_scale(self) -> None:
         """Once, after a batch's last step. A scaler learns of overflows only by unscaling."""
@@ -167,10 +182,6 @@ class HalfPrecision(FullPrecision):
 
 def _in_full_precision(tensor: Tensor) -> Tensor:
     return tensor.float() if tensor.dtype in _HALVES else tensor
-
-
-def _parameters_of(optimizer: Any) -> Iterator[Tensor]:
-    return (parameter for group in optimizer.param_groups for parameter in group["params"])
 
 
 def _all_finite(gradients: list[Tensor]) -> bool:

@@ -12,9 +12,16 @@ import sys
 import threading
 import time
 
+from lightning.pytorch.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
 from torch import distributed as dist
 
 from bridge.errors import UnsupportedError
+from bridge.runtime.distributed import random_state, sync_points
 from bridge.runtime.options import FIRST_FOLDER
 from bridge.runtime.termination import on_termination
 from bridge.utils import ranks
@@ -22,15 +29,41 @@ from bridge.utils import ranks
 _SECONDS_TO_REPORT = 3
 _SECONDS_OF_GRACE = 20  # torchrun, SLURM and Kubernetes wait 30 before they kill
 _TERMINATED = 128 + signal.SIGTERM
-_LAUNCHER = "BRIDGE_LAUNCHER"
+_LAUNCHER, _OURS = "BRIDGE_LAUNCHER", "BRIDGE_STARTED_RANKS"
 _SLURM_NAMES = {"RANK": "SLURM_PROCID", "WORLD_SIZE": "SLURM_NTASKS", "LOCAL_RANK": "SLURM_LOCALID"}
 _children: list[subprocess.Popen[bytes]] = []
 _giving_up, _terminated = threading.Event(), threading.Event()
+_has_trained_alone = False
+
+
+class _PlacedEnvironment(LightningEnvironment):
+    """Ranks that have their places in torchrun's variables, for the process's whole life."""
+
+    def node_rank(self) -> int:
+        return int(os.environ["RANK"]) // int(os.environ["LOCAL_WORLD_SIZE"])
+
+    def teardown(self) -> None:
+        """The inherited one deletes `WORLD_SIZE`, which the next stage needs."""
+
+
+def cluster_environment() -> ClusterEnvironment | None:
+    """None where Lightning's own choice is right, which is under torchrun or srun."""
+    by_launcher = TorchElasticEnvironment.detect() or (_is_slurm_step() and not are_ours())
+    return None if by_launcher else _PlacedEnvironment()
 
 
 def are_ours() -> bool:
     """Whether this process runs alone, or among ranks that bridge started."""
-    return ranks.launched_world_size() == 1 or ranks.STARTED_AT in os.environ
+    return ranks.launched_world_size() == 1 or _OURS in os.environ
+
+
+def _is_slurm_step() -> bool:
+    return int(os.environ.get("SLURM_NTASKS", 1)) > 1 and "SLURM_PROCID" in os.environ
+
+
+def note_training_alone() -> None:
+    global _has_trained_alone
+    _has_trained_alone = True
 
 
 def can_start() -> bool:
@@ -38,19 +71,41 @@ def can_start() -> bool:
 
 
 def start(per_node: int, nodes: int) -> None:
-    """Become local rank 0, unless a launcher has placed this process already."""
-    by_slurm = int(os.environ.get("SLURM_NTASKS", 1)) > 1 and "SLURM_PROCID" in os.environ
-    if by_slurm and per_node * nodes > 1 and "RANK" not in os.environ:
+    """Start the other ranks, unless a launcher has, and connect to them."""
+    if per_node * nodes == 1 or sync_points.is_connected():
+        return
+    if _is_slurm_step() and "RANK" not in os.environ:
         os.environ.update({name: os.environ[it] for name, it in _SLURM_NAMES.items()})
-        os.environ["LOCAL_WORLD_SIZE"] = str(per_node)
-    if ranks.launched_world_size() > 1:
-        os.environ.setdefault("LOCAL_RANK", str(int(os.environ["RANK"]) % per_node))
+        os.environ.setdefault("MASTER_ADDR", SLURMEnvironment().main_address)
+        os.environ.setdefault("MASTER_PORT", str(SLURMEnvironment().main_port))
     if launcher := os.environ.pop(_LAUNCHER, None):
         on_termination(_end_after_grace, _kill_children)
         if os.name == "posix":  # elsewhere `python` may be a stub that starts the real one
             threading.Thread(target=_end_with_launcher, args=[int(launcher)], daemon=True).start()
-    if per_node * nodes == 1 or "LOCAL_RANK" in os.environ:
-        return
+    if ranks.launched_world_size() == 1:
+        if "LOCAL_RANK" in os.environ:  # Lightning has started them, and will connect them
+            return
+        _start_children(per_node, nodes)
+    os.environ.setdefault("LOCAL_WORLD_SIZE", str(per_node))
+    os.environ.setdefault("LOCAL_RANK", str(int(os.environ["RANK"]) % per_node))
+    sync_points.connect(*next(dist.rendezvous("env://")))
+    os.environ[ranks.STARTED_AT] = sync_points.exchange("starts", ranks.stamp_for_ranks())[0]
+
+
+def join_launched() -> None:
+    """Connect to the ranks of a launcher such as torchrun, before the script runs."""
+    if not are_ours():
+        total = ranks.launched_world_size()
+        per_node = int(os.environ.get("LOCAL_WORLD_SIZE", total))
+        start(per_node, total // per_node)
+
+
+def _start_children(per_node: int, nodes: int) -> None:
+    if _has_trained_alone:
+        raise UnsupportedError(
+            "ranks repeat the script from its start, but a runner has already run in one process",
+            fix=f"start them with the script: python -m bridge run --trainer.devices {per_node}",
+        )
     if not can_start():
         raise UnsupportedError(
             "an interactive session cannot be run again for each process",
@@ -64,6 +119,7 @@ def start(per_node: int, nodes: int) -> None:
     os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
     os.environ.setdefault("MASTER_PORT", str(_free_port()))
     os.environ.update(WORLD_SIZE=str(per_node * nodes), LOCAL_WORLD_SIZE=str(per_node))
+    os.environ[_OURS] = "1"
     if nodes == 1:
         os.environ[ranks.STARTED_AT] = ranks.stamp_for_ranks()
     first = int(os.environ.get("NODE_RANK", 0)) * per_node
@@ -72,7 +128,8 @@ def start(per_node: int, nodes: int) -> None:
         os.environ.update(RANK=str(first + local), LOCAL_RANK=str(local))
         if local:
             command = [sys.executable, *sys.orig_argv[1:]]
-            environment = os.environ | {_LAUNCHER: str(os.getpid())}
+            environment = os.environ | random_state.environment_for_ranks()
+            environment[_LAUNCHER] = str(os.getpid())
             _children.append(subprocess.Popen(command, cwd=FIRST_FOLDER, env=environment))
     threading.Thread(target=_end_on_failure, daemon=True).start()
     atexit.register(_wait_for_children)
@@ -87,6 +144,7 @@ def _free_port() -> int:
 def stop() -> None:
     """End the other ranks, which would otherwise wait for this one."""
     _giving_up.set()
+    sync_points.end()
     deadline = time.monotonic() + _SECONDS_TO_REPORT  # theirs may be the error that counts
     while time.monotonic() < deadline and any(child.poll() is None for child in _children):
         time.sleep(0.05)
@@ -118,18 +176,24 @@ def _failure() -> int | None:
     return next(filter(None, (child.poll() for child in _children)), None)
 
 
+def _is_waiting_in_vain() -> bool:
+    is_waiting = sync_points.is_waiting() or not sync_points.is_connected()
+    return is_waiting and any(child.poll() is not None for child in _children)
+
+
 def _end_on_failure() -> None:
-    while not _failure():
-        if _giving_up.wait(0.5):
-            return
-    if not _giving_up.wait(_SECONDS_TO_REPORT):  # a broken connection usually ends this rank too
-        _exit_for_child()
+    while not _giving_up.wait(0.5):
+        if _failure() or _is_waiting_in_vain():
+            has_noticed = _giving_up.wait(_SECONDS_TO_REPORT)  # and reports a better cause
+            if not has_noticed and (_failure() or _is_waiting_in_vain()):
+                _exit_for_child()
 
 
 def _exit_for_child() -> None:
     status = _failure() or 1
     own = _TERMINATED if _terminated.is_set() else status if status > 0 else 128 - status
-    _exit(own, f"another rank ended with status {status}")
+    ending = f"with status {status}" if _failure() else "while this one waits for it"
+    _exit(own, f"another rank ended {ending}")
 
 
 def _exit(status: int, reason: str) -> None:
@@ -142,6 +206,7 @@ def _exit(status: int, reason: str) -> None:
 
 
 def _wait_for_children() -> None:
+    sync_points.end()
     if _giving_up.is_set() or hasattr(sys, "last_value"):  # an exception was left unhandled
         return stop()
     if dist.is_initialized():

@@ -44,6 +44,9 @@ class Stage(ABC):
     is_outdated = False
     """Its runner has been given other arguments since."""
 
+    seeds_its_loop = True
+    """False if the loop draws from whatever random state it finds, which may be each rank's own."""
+
     @property
     @abstractmethod
     def needs_gradients(self) -> bool:
@@ -73,6 +76,12 @@ class Stage(ABC):
     def logdir(self) -> Any:
         """Asked before `start`."""
         return getattr(self.runner, "_logdir", None) or vars(self.runner).get("logdir")
+
+    def move_logdir(self, logdir: Any) -> None:
+        """Before `start`, on a rank that has named another folder than rank 0."""
+        for holder in (self.runner, getattr(self.runner, "experiment", None)):
+            if getattr(holder, "_logdir", None) is not None:
+                vars(holder)["_logdir"] = logdir
 
     @property
     def state(self) -> Any:

@@ -11,10 +11,15 @@ from lightning.pytorch.core.optimizer import LightningOptimizer
 from bridge.runtime.host import TrainerHost
 
 
+def members_of(component: Any) -> list[Any]:
+    """A runner's optimizer, scheduler or criterion is one, a dict of them, or None."""
+    members = component.values() if isinstance(component, Mapping) else [component]
+    return [it for it in members if it is not None]
+
+
 def optimizers_in(component: Any) -> list[Any]:
     """The distinct optimizers in a runner's `optimizer`."""
-    candidates = component.values() if isinstance(component, Mapping) else [component]
-    return list({id(it): it for it in candidates if _is_optimizer(it)}.values())
+    return list({id(it): it for it in members_of(component) if _is_optimizer(it)}.values())
 
 
 def _is_optimizer(candidate: Any) -> bool:

@@ -1,6 +1,7 @@
 """The Trainer that a stage gets when the user brings none."""
 
 import contextlib
+import copy
 import inspect
 import logging
 import warnings
@@ -10,17 +11,20 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
-from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy, Strategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from bridge.errors import BridgeError, suggest
 from bridge.notices import notify
 from bridge.runtime import processes
 from bridge.runtime.console import EpochSummary, Opening, StageProgressBar
+from bridge.runtime.data_parallel import DataParallelStrategy
+from bridge.runtime.distributed import sync_points
 from bridge.runtime.fsdp.strategy import ShardStrategy, asks_for_shards
 from bridge.runtime.overhead import NoProfiler
 from bridge.runtime.requirements import refuse_deepspeed, refuse_unfit_trainer
-from bridge.runtime.scaling import ReplicaStrategy, count_devices, trainer_arguments
+from bridge.runtime.scaling import count_devices, data_parallel_devices, trainer_arguments
 from bridge.runtime.stage import Stage
 
 _CALLBACKS_DO_IT = {
@@ -39,7 +43,7 @@ _NOISE = (
 )
 
 
-def build_trainer(stage: Stage, options: dict[str, Any], splits_batches: bool) -> Trainer:
+def build_trainer(stage: Stage, options: dict[str, Any]) -> Trainer:
     """A Trainer that adds nothing to what Catalyst did, then the user's `options` over that."""
     _check_names(options)
     arguments: dict[str, Any] = {
@@ -55,12 +59,16 @@ def build_trainer(stage: Stage, options: dict[str, Any], splits_batches: bool) -
     }
     refuse_deepspeed(strategy := arguments.get("strategy", "auto"))
     if (ranks := start_ranks(arguments)) > 1:
-        arguments["strategy"] = _strategy_for_ranks(strategy, ranks)
+        arguments["strategy"] = _strategy_for_ranks(strategy, ranks, stage.scaling.backend)
+        sync_points.exchange("starts a training")  # a process group would wait for ever
     elif asks_for_shards(strategy, ranks):
         notify("one device holds the whole model: --trainer.devices N shards it over N")
         arguments["strategy"] = "auto"
-    elif not options.keys() & {"plugins", "strategy"}:  # alone, whatever job it is a task of
-        arguments["plugins"] = [LightningEnvironment()]
+    elif isinstance(strategy, Strategy):
+        arguments["strategy"] = copy.copy(strategy)  # each stage's Trainer takes one over
+    elif gpus := data_parallel_devices(stage.scaling, options):
+        arguments["strategy"] = DataParallelStrategy(gpus)
+    arguments["plugins"] = _with_environment(arguments, ranks)
     given = options.get("callbacks") or []
     callbacks: list[Callback] = [*(given if isinstance(given, list) else [given])]
     if not all(isinstance(callback, Callback) for callback in callbacks):
@@ -69,7 +77,7 @@ def build_trainer(stage: Stage, options: dict[str, Any], splits_batches: bool) -
         callbacks.append(StageProgressBar(stage.title))
     if "enable_checkpointing" not in options and any(isinstance(c, Checkpoint) for c in callbacks):
         arguments["enable_checkpointing"] = True
-    arguments["callbacks"] = [Opening(stage, splits_batches), *callbacks, EpochSummary(stage)]
+    arguments["callbacks"] = [Opening(stage), *callbacks, EpochSummary(stage)]
     try:
         trainer = Trainer(**arguments)
     except (MisconfigurationException, TypeError, ValueError) as error:
@@ -100,14 +108,25 @@ def start_ranks(arguments: dict[str, Any]) -> int:
     return per_node * nodes
 
 
-def _strategy_for_ranks(strategy: Any, ranks: int) -> Any:
+def _strategy_for_ranks(strategy: Any, ranks: int, backend: str | None) -> Any:
     if asks_for_shards(strategy, ranks):
         return ShardStrategy(ranks)
     if not isinstance(strategy, str) or not strategy.startswith(("auto", "ddp")):
-        return strategy
+        return copy.copy(strategy)
     if any(word in strategy for word in ("spawn", "fork", "notebook")):
         notify(f"each rank repeats the command, as with `ddp`; `{strategy}` is for bridge.wrap")
-    return ReplicaStrategy()
+    return DDPStrategy(process_group_backend=backend)
+
+
+def _with_environment(arguments: dict[str, Any], ranks: int) -> list[Any]:
+    """Lightning would go by the job's variables, which may describe other tasks than our ranks."""
+    given = arguments.get("plugins") or []
+    plugins = list(given) if isinstance(given, list | tuple) else [given]
+    own = [*plugins, getattr(arguments.get("strategy"), "cluster_environment", None)]
+    if any(isinstance(it, ClusterEnvironment) for it in own):
+        return plugins
+    environment = LightningEnvironment() if ranks == 1 else processes.cluster_environment()
+    return plugins if environment is None else [*plugins, environment]
 
 
 @contextlib.contextmanager

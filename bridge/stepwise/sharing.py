@@ -1,11 +1,15 @@
 """A pipeline on several ranks: whose batch is whose, and numbers that all agree on."""
 
 import contextlib
+import random
 from collections.abc import Iterator
 
+from bridge.runtime.distributed import random_state
 from bridge.stepwise.functions import Batch
 from bridge.stepwise.pipeline import BasicPipeline
 from bridge.utils.distributed import all_gather, get_rank, get_world_size
+from bridge.utils.fingerprints import checksum
+from bridge.utils.seeding import set_global_seed
 
 
 class DealtBatches(Iterator[Batch]):
@@ -47,3 +51,9 @@ def _mean(values: list[float]) -> float:
 
 def of_first_rank(log: dict[str, float]) -> dict[str, float]:
     return all_gather(log)[0]
+
+
+def seed_ranks_apart() -> None:
+    """All ranks enter a script with one random state. Seeds that it gave each of them stay."""
+    if len(set(all_gather(checksum(random_state.capture())))) == 1 and get_rank() > 0:
+        set_global_seed(random.getrandbits(31) + get_rank())

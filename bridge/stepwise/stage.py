@@ -22,7 +22,7 @@ from bridge.runtime.stage import Stage
 from bridge.stepwise.folder import RunFolder
 from bridge.stepwise.pipeline import BasicPipeline
 from bridge.stepwise.placement import Placement, placed
-from bridge.stepwise.sharing import DealtBatches, mean_over_ranks, of_first_rank
+from bridge.stepwise.sharing import DealtBatches, mean_over_ranks, of_first_rank, seed_ranks_apart
 from bridge.stepwise.stopping import Patience
 from bridge.utils.distributed import get_world_size
 from bridge.utils.numbers import numeric_items
@@ -41,6 +41,7 @@ class _Turns(list[int]):
 class PipelineStage(Stage):
     needs_gradients = True  # `validate` turns them off itself, if it wants to
     is_verbose = trains = prints_metrics = True
+    seeds_its_loop = False
     num_epochs = 1
     logdir = None  # its folder serves one run
 
@@ -165,9 +166,10 @@ class PipelineStage(Stage):
         self._show_progress()
         if self._step == 1 and self._dealt is not None and not self._dealt.was_read:
             notify(
-                "`train_step` draws its own data, which is not dealt out: ranks that are seeded "
-                "alike repeat each other's work"
+                "`train_step` draws its own data, which is not dealt out: ranks whose own "
+                "generators are seeded alike repeat each other's work"
             )
+            seed_ranks_apart()
 
     def _show_progress(self) -> None:
         key = "loss" if "loss" in self._step_log else "reward"

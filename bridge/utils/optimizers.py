@@ -1,5 +1,6 @@
 """An optimizer's settings. Momentum may be called `momentum`, or be the first of its `betas`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from torch.optim import Optimizer
@@ -32,3 +33,8 @@ def set_optimizer_momentum(optimizer: Optimizer, value: float, index: int = 0) -
         group["betas"] = (value, *group["betas"][1:])
     elif group.get("momentum") is not None:
         group["momentum"] = value
+
+
+def stepped_by(optimizer: Any) -> Iterator[Any]:
+    """The parameters in all of an optimizer's groups."""
+    return (parameter for group in optimizer.param_groups for parameter in group["params"])

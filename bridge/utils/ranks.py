@@ -4,11 +4,11 @@ import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from torch import distributed as dist
 
-from bridge.errors import UnsupportedError
 from bridge.notices import notify
 from bridge.utils.distributed import all_gather, get_rank, get_world_size
 from bridge.utils.misc import get_utcnow_time
@@ -24,13 +24,20 @@ class Share:
     can_pool: bool = False
     """The ranks shared the loader out, and all have come to its end."""
 
+    is_part: bool = False
+    """A loader is running, and the other ranks run other rows of it."""
+
     samples: int = 0
     split_among: int = 1
     """The number of devices that each batch is split among, as under DataParallel."""
 
+    project_ranks: int = 1
+    """The number of ranks, if the project itself has asked for them."""
+
 
 share = Share()
 _stamp: str | None = None
+_folders_of_first_rank: dict[str, str] = {}
 
 
 @contextlib.contextmanager
@@ -46,6 +53,28 @@ def own_share() -> Iterator[None]:
 def launched_world_size() -> int:
     """The number of processes that a launcher started, known before they have met."""
     return int(os.environ.get("WORLD_SIZE", 1)) if "RANK" in os.environ else 1
+
+
+def loop_rank() -> int:
+    """The rank that enters a seed: -1, as when alone, unless this rank runs rows of its own."""
+    return get_rank() if share.is_part else -1
+
+
+def loop_size() -> int:
+    """The number of ranks that the running loader is shared out among."""
+    return get_world_size() if share.is_part else 1
+
+
+def alias_folder(own: str | os.PathLike[str], first_ranks: str | os.PathLike[str]) -> None:
+    _folders_of_first_rank[os.path.abspath(own)] = os.fspath(first_ranks)
+
+
+def on_first_rank(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    """Where a path in this rank's log folder lies, since only rank 0's is written."""
+    for own, first_ranks in _folders_of_first_rank.items():
+        if Path(os.path.abspath(path)).is_relative_to(own):
+            return os.path.normpath(os.path.join(first_ranks, os.path.relpath(path, own)))
+    return path
 
 
 def is_main_process() -> bool:
@@ -67,13 +96,8 @@ def going_first(is_first: bool) -> Iterator[None]:
 def run_stamp() -> str:
     """The time in the name of a dated logdir. Processes started later are told the same."""
     global _stamp
-    if launched_world_size() == 1:
-        _stamp = get_utcnow_time()
-    elif STARTED_AT in os.environ:
-        _stamp = os.environ[STARTED_AT]
-    else:
-        problem = "each process would date `baselogdir` by its own clock"
-        raise UnsupportedError(problem, fix="pass --logdir")
+    is_told = launched_world_size() > 1 and STARTED_AT in os.environ
+    _stamp = os.environ[STARTED_AT] if is_told else get_utcnow_time()
     return _stamp
 
 

@@ -87,6 +87,9 @@ class Quirks:
     """ControlFlowCallback switches its callback off, not on, where `filter_fn` holds."""
 
     iteration_saver_loads_best: bool = numerical(False)
+    divides_batch_among_ranks: bool = False
+    """A distributed config's batch size is that of all ranks, unless `per_gpu_scaling` is set."""
+
     nests_model_weights: bool = True
     checkpoint_position_keys: tuple[str, str, str] = ("stage_name", "loader_name", "loader_step")
 
@@ -143,5 +146,10 @@ CHANGES: dict[str, dict[str, Any]] = {
         "early_stop_advances_epoch": True,
         "checkpoint_position_keys": ("stage", "loader_key", "loader_batch_step"),
     },
-    "20.12": {"decouples_weight_decay": False, "logs_get_lr": False, "nests_model_weights": False},
+    "20.12": {
+        "decouples_weight_decay": False,
+        "logs_get_lr": False,
+        "nests_model_weights": False,
+        "divides_batch_among_ranks": True,
+    },
 }

@@ -19,6 +19,7 @@ from bridge.faces.v19.state import RunnerState
 from bridge.faces.v19.utils.devices import any2device
 from bridge.notices import notify
 from bridge.runtime.events import LoopMethod, refuse_loop_overrides
+from bridge.runtime.host import DETACHED
 from bridge.runtime.launch import run_stage
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.seeding import set_global_seed
@@ -33,6 +34,7 @@ class Runner(ABC):
     _run_loader = LoopMethod()
     _model: Any = None
     _device: Any = None
+    _host = DETACHED
 
     def __init__(self, model: Any = None, device: Any = None) -> None:
         self._model, self._device = model, device
@@ -147,6 +149,7 @@ class Runner(ABC):
         self.model, criterion, optimizer, scheduler, self.device = self._get_experiment_components(
             stage
         )
+        self._model = self._host.parallelize(self.model)
         parts = {"criterion": criterion, "optimizer": optimizer, "scheduler": scheduler}
         self.state = self._get_state(stage=stage, model=self.model, device=self.device, **parts)
         self.state._unsaved_best = self.experiment._unsaved_best

@@ -132,7 +132,7 @@ class ExperimentStage(Stage):
         return any(isinstance(logger, ConsoleLogger) for logger in members(self.runner.loggers))
 
     def attach(self, host: Host) -> None:
-        self._host = host
+        self._host = self.runner._host = host
         if self.runner.state is not None:
             self.runner.state._host = host
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from bridge.config.calling import call
-from bridge.config.loaders import build_loaders, gpu_factor
+from bridge.config.loaders import build_loaders, gpu_factor, ranks_to_a_batch
 from bridge.errors import ConfigError, suggest
 from bridge.faces.v20.registry import SAMPLERS
 from bridge.faces.v20.release import quirks
@@ -44,6 +44,7 @@ def get_loaders_from_params(
         loaders_params=own,
         factor=gpu_factor(per_gpu_scaling),
         seed=initial_seed,
+        divisor=ranks_to_a_batch(per_gpu_scaling) if quirks().divides_batch_among_ranks else 1,
     )
 
 

@@ -41,6 +41,7 @@ class StagePreparation:
         set_global_seed(experiment.initial_seed)
         built = self._get_experiment_components(stage=stage, **given)
         parts = dict(zip(_PARTS, built, strict=True))
+        parts["model"] = self._host.parallelize(parts["model"])
         set_global_seed(experiment.initial_seed)
         if quirks().has_state:
             self.model, self.device = parts["model"], parts["device"]

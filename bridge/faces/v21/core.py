@@ -17,6 +17,7 @@ from bridge.faces.v21.loggers import ILogger, Position, ignores_batches
 from bridge.faces.v21.release import quirks
 from bridge.faces.v21.stage import RunnerStage
 from bridge.notices import notify
+from bridge.runtime.data_parallel import unwrapped
 from bridge.runtime.events import LoopMethod, fire, refuse_loop_overrides, sort_by_order
 from bridge.runtime.launch import run_stage
 from bridge.utils.loaders import (
@@ -27,6 +28,7 @@ from bridge.utils.loaders import (
 )
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.numbers import as_number, numeric_items
+from bridge.utils.ranks import loop_rank, loop_size
 from bridge.utils.seeding import set_global_seed
 from bridge.utils.unread import BatchValues
 
@@ -177,12 +179,13 @@ class IRunner(ICallback, ILogger, ABC):
     # Building
 
     def __reseed(self) -> None:
-        rank = max(self.engine.rank, quirks().lowest_seed_rank)
+        rank = max(loop_rank(), quirks().lowest_seed_rank)
         # NumPy takes no negative seed, which `seed=0` would give before the first epoch.
         set_global_seed((self.seed + rank + self.global_epoch_step) % 2**32)
 
     def _get_model(self) -> Any:
-        self.model = self.get_model(stage=self.stage_key)
+        self.model = unwrapped(self.model)  # an earlier stage may have wrapped it
+        self.model = unwrapped(self.get_model(stage=self.stage_key))
         if self.model is None:
             raise UsageError("the runner has no model", fix="pass `model=`, or write `get_model`")
         return self.model
@@ -212,6 +215,7 @@ class IRunner(ICallback, ILogger, ABC):
             **{f"{it}_fn": getattr(self, f"_get_{it}") for it in kinds}
         )
         self.model, self.criterion, self.optimizer, self.scheduler = built
+        self.model = self.engine._host.parallelize(self.model)
 
     def _setup_callbacks(self) -> None:
         self.__reseed()
@@ -274,7 +278,7 @@ class IRunner(ICallback, ILogger, ABC):
         self.batch = self.engine.sync_device(tensor_or_module=self.batch)
         size = measured_batch_size(self.batch)
         self.batch_size = (self.loader_batch_size or 1) if size is None else size
-        ranks = self.engine.world_size
+        ranks = loop_size()
         self.global_batch_step += ranks
         self.stage_batch_step += ranks
         self.loader_batch_step += ranks

@@ -181,7 +181,7 @@ class DeviceEngine(IEngine):
 
 
 class DataParallelEngine(DeviceEngine):
-    """A process for each GPU, which split each batch between them."""
+    """One process, whose model splits each batch among the GPUs."""
 
     def __init__(self) -> None:
         DeviceEngine.__init__(self, "cuda")

@@ -7,7 +7,7 @@ from typing import Any
 from torch.utils.data import DataLoader, Dataset
 
 from bridge.config.calling import call
-from bridge.config.loaders import build_loaders, gpu_factor
+from bridge.config.loaders import build_loaders, gpu_factor, ranks_to_a_batch
 from bridge.faces.v21.registry import REGISTRY
 from bridge.faces.v21.release import quirks
 from bridge.notices import notify
@@ -58,6 +58,7 @@ def get_loaders_from_params(
         loaders_params=own,
         factor=gpu_factor(per_gpu_scaling),
         seed=initial_seed,
+        divisor=ranks_to_a_batch(per_gpu_scaling),
     )
 
 

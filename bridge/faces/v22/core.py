@@ -19,6 +19,7 @@ from bridge.utils.distributed import get_world_size
 from bridge.utils.loaders import length_of, measured_batch_size, set_sampler_epoch
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.numbers import numeric_items
+from bridge.utils.ranks import loop_rank, loop_size
 from bridge.utils.seeding import set_global_seed
 from bridge.utils.unread import BatchValues
 
@@ -136,7 +137,7 @@ class IRunner(ICallback, ILogger, ABC):
     # Building
 
     def __reseed(self) -> None:
-        set_global_seed(self.seed + self.engine.process_index + self.epoch_step)
+        set_global_seed(self.seed + max(loop_rank(), 0) + self.epoch_step)
 
     def _setup_loaders(self) -> None:
         self.__reseed()
@@ -219,7 +220,7 @@ class IRunner(ICallback, ILogger, ABC):
     def on_batch_start(self, runner: IRunner) -> None:
         size = measured_batch_size(self.batch)
         self.batch_size = (self.loader_batch_size or 1) if size is None else size
-        ranks = self.engine.num_processes
+        ranks = loop_size()
         self.batch_step += ranks
         self.loader_batch_step += ranks
         self.sample_step += ranks * self.batch_size

@@ -52,7 +52,7 @@ class Engine:
         kind = "fp16" if fp16 else (mixed_precision or "no").lower()
         self._asked = {**self._asked, "precision": pick(_PRECISIONS, kind, "`mixed_precision`")}
         if split_batches:
-            self._asked["data_parallel"] = True
+            self._asked["splits_batches"] = True
         if ignored := [name for name, value in accelerate_options.items() if value is not None]:
             notify(f"the engine's options {ignored} are Accelerate's, and have no effect")
 
@@ -132,7 +132,7 @@ class Engine:
         return self.prepare_model(component) if isinstance(component, nn.Module) else component
 
     def prepare_model(self, model: nn.Module) -> nn.Module:
-        return model.to(self.device) if self.device_placement else model
+        return self._host.parallelize(model.to(self.device) if self.device_placement else model)
 
     def prepare_optimizer(self, optimizer: torch.optim.Optimizer) -> torch.optim.Optimizer:
         return optimizer
@@ -214,7 +214,7 @@ class GPUEngine(Engine):
 
 
 class DataParallelEngine(GPUEngine):
-    """A process for each GPU, which split each batch between them."""
+    """One process, whose model splits each batch among the GPUs."""
 
     _asked = {"data_parallel": True}  # noqa: RUF012
 

@@ -17,6 +17,7 @@ from bridge.runtime.continuing.run import FLAG, Run, as_settings, current_run, r
 from bridge.runtime.continuing.state import StageState, report_unkept
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import optimizers_in
+from bridge.utils.ranks import on_first_rank
 
 _SUBFOLDERS = ("checkpoints", "csv_logger", "tensorboard")
 
@@ -28,12 +29,15 @@ class Progress:
         self._state: StageState | None = None
         self._settings: dict[str, str] = {}
         self._number = 0
-        self._take(stage.logdir)
+
+    def take_logdir(self) -> None:
+        """Before the stage starts, and once the ranks have agreed on its folder."""
+        self._take(self._stage.logdir)
 
     def _take(self, logdir: Any) -> None:
         if not _is_local(logdir):
             return
-        run, folder = self._run, self._run.claim(logdir)
+        run, folder = self._run, self._run.claim(on_first_rank(logdir))
         if not self._stage.trains:
             return
         if not folder.stages:

@@ -19,6 +19,7 @@ from bridge.runtime.continuing import changes, kinds
 from bridge.runtime.continuing.folder import AFRESH
 from bridge.runtime.continuing.survey import Survey
 from bridge.runtime.continuing.values import Decoder, Encoder
+from bridge.runtime.data_parallel import unwrapped
 from bridge.runtime.session import as_one_module
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import optimizers_in
@@ -34,6 +35,7 @@ class StageState:
         self._logdir, self._counters = logdir, counters
         self._device = self._trainer.strategy.root_device
         parts = {name: getattr(stage, name) for name in ("model", "optimizer", "scheduler")}
+        parts["model"] = unwrapped(stage.model)
         holders = {"runner": stage.runner, "state": stage.state, "stage": stage}
         self._survey = Survey({**parts, "loaders": stage.loaders, **holders})
         self._layout = self._describe()

@@ -54,7 +54,7 @@ class Guard(BackwardsThrough):
             raise cannot_shard("a forward pass changes its own weights, as `max_norm` does")
         return apply_to_collection(output, Tensor, _safe_to_change, allow_frozen=True)
 
-    def _backward(self, losses: list[Tensor], backward: Callable[..., None]) -> None:
+    def _backward(self, losses: list[Tensor], backward: Callable[..., None], _: Any) -> None:
         leaves = leaves_of(losses)
         if any(isinstance(it, DTensor) for it in leaves):
             raise cannot_shard(_OUTSIDE_ITS_CALL)

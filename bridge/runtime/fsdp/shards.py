@@ -5,29 +5,48 @@ import zlib
 from collections.abc import Iterator
 from typing import Any
 
+from lightning.pytorch import LightningModule
+from torch import Tensor, nn
 from torch import distributed as dist
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+from bridge.runtime.distributed import sync_points
+from bridge.runtime.distributed.replicas import Replicas
 from bridge.runtime.fsdp.guard import Guard
 from bridge.runtime.fsdp.limits import cannot_shard, refuse_unfit_components
 from bridge.runtime.fsdp.strategy import ShardStrategy
 from bridge.runtime.fsdp.weights import ShardedWeights
-from bridge.runtime.replicas import Replicas
+from bridge.runtime.scaling import BatchMode
 from bridge.runtime.stage import Stage, is_training_loader
 from bridge.runtime.stepping import optimizers_in
+from bridge.utils.fingerprints import checksum
+from bridge.utils.optimizers import stepped_by
 
 
 class Shards(Replicas):
     """Shards at a training loader's first batch, and is plain `Replicas` outside such loaders."""
 
-    def __init__(self, strategy: ShardStrategy, stage: Stage, splits_batches: bool) -> None:
-        super().__init__(strategy.root_device, stage.trains, splits_batches)
-        self._mesh, self._stage = strategy.device_mesh["data_parallel"], stage
+    def __init__(self, module: LightningModule, stage: Stage, mode: BatchMode) -> None:
+        super().__init__(module, stage, mode)
+        assert isinstance(self._strategy, ShardStrategy)
+        self._mesh = self._strategy.device_mesh["data_parallel"]
+        self._model: nn.Module | None = None
         self._is_training = False
         self._sharded: tuple[ShardedWeights, Guard] | None = None
+        self._step_hook = register_optimizer_step_pre_hook(self._refuse_unaveraged_step)
 
-    @property
-    def is_sharded(self) -> bool:
-        return self._sharded is not None
+    def follow(self, model: nn.Module | None, parameters: list[nn.Parameter]) -> None:
+        super().follow(model, parameters)
+        self._model = model
+
+    def _refuse_unaveraged_step(self, optimizer: Any, *_: Any) -> None:
+        if not any(optimizer is it for it in optimizers_in(self._stage.optimizer)):
+            if self._sharded is not None and optimizer in self._networks.lasting:
+                raise cannot_shard("an optimizer steps that the runner was not given")
+        elif self._sharded is None:
+            gradients = checksum([it.grad for it in stepped_by(optimizer)])
+            if not sync_points.all_agree("steps outside a training batch", gradients):
+                raise cannot_shard("a backward pass outside the training batches is not averaged")
 
     def start_loader(self, name: str) -> None:
         super().start_loader(name)
@@ -40,8 +59,11 @@ class Shards(Replicas):
         if self._sharded is not None:
             self._sharded[1].weight = self._weight * dist.get_world_size()
 
-    def batch(self) -> contextlib.AbstractContextManager[Any]:
-        return super().batch() if self._sharded is None else self._sharded[1]
+    @contextlib.contextmanager
+    def batch(self, with_gradients: bool) -> Iterator[None]:
+        guard = contextlib.nullcontext() if self._sharded is None else self._sharded[1]
+        with super().batch(with_gradients), guard:
+            yield
 
     def end_loader(self, name: str) -> None:
         self._gather()
@@ -60,7 +82,19 @@ class Shards(Replicas):
             (weights, guard), self._sharded = self._sharded, None
             guard.close()
             weights.abandon()
+        else:
+            self._bring_state_back()
+        self._step_hook.remove()
         super().close()
+
+    def _bring_state_back(self) -> None:
+        """It waited on the CPU between the training loaders."""
+        for optimizer in optimizers_in(self._stage.optimizer):
+            for parameter, state in optimizer.state.items():
+                tensors = {
+                    name: it for name, it in state.items() if isinstance(it, Tensor) and it.ndim
+                }
+                state.update({name: it.to(parameter.device) for name, it in tensors.items()})
 
     def _shard(self) -> None:
         if self._model is None:
@@ -77,16 +111,17 @@ class Shards(Replicas):
             weights.gather(optimizers_in(self._stage.optimizer))
             self._sharded = None
 
-    def most(self, number: int) -> int:
-        return self._meet("goes on to the next batch", number)
-
-    def _meet(self, action: str, number: int = 0) -> int:
+    def _meet(self, action: str) -> None:
         """Precedes each exchange of shards, so that ranks which part ways fail and do not hang."""
-        code = zlib.crc32(action.encode())
-        highest, lowest, most = self._maximum([code, -code, number])
-        if highest != -lowest:
+        said, _, details = action.partition("\n")
+        try:
+            is_alike = sync_points.all_agree(said, zlib.crc32(details.encode()))
+        except sync_points.RanksDivergedError as error:
+            if error.fix is None:  # another rank has failed
+                raise
+            is_alike = False
+        if not is_alike:
             raise cannot_shard(
-                f"rank {dist.get_rank()} {action.splitlines()[0]}, but another does not: in a "
-                "training batch all ranks must use the model alike"
+                f"rank {dist.get_rank()} {said}, but another does not: in a training batch all "
+                "ranks must use the model alike"
             )
-        return most

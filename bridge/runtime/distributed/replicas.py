@@ -1,0 +1,220 @@
+"""Keeps the ranks of a run in step: their shares of each loader, and their models."""
+
+import contextlib
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from lightning.pytorch import LightningModule
+from lightning.pytorch.strategies import DDPStrategy
+from torch import distributed as dist
+from torch import nn
+from torch.optim import Optimizer
+
+from bridge.notices import notify
+from bridge.runtime import internals
+from bridge.runtime.distributed import random_state, settings, sharding, sync_points
+from bridge.runtime.distributed.averaging import GradientAveraging
+from bridge.runtime.distributed.networks import Networks, live_instances
+from bridge.runtime.distributed.schedules import SchedulerPacing
+from bridge.runtime.distributed.scores import needs_whole_validation
+from bridge.runtime.distributed.steps import SynchronizedSteps
+from bridge.runtime.scaling import BatchMode
+from bridge.runtime.stage import Stage, is_training_loader
+from bridge.utils import ranks
+from bridge.utils.loaders import length_of, measured_batch_size, nominal_batch_size
+
+
+class Alone:
+    """A run in one process, which has no one to keep step with."""
+
+    def share_of(self, name: str, loader: Any) -> Any:
+        """The part of a loader that this rank runs."""
+        return loader
+
+    def most(self, number: int) -> int:
+        return number
+
+    def least(self, number: int) -> int:
+        return number
+
+    def exchanges(self) -> int:
+        """How often the ranks have made a collective call, through anyone's code."""
+        return 0
+
+    def paused(self) -> contextlib.AbstractContextManager[None]:
+        """Around other loaders that run in the middle of one."""
+        return contextlib.nullcontext()
+
+    def batch(self, with_gradients: bool) -> contextlib.AbstractContextManager[Any]:
+        """Around one batch of the runner's."""
+        return contextlib.nullcontext()
+
+    def before_start(self) -> None: ...
+    def after_start(self) -> None: ...
+    def follow(self, model: nn.Module | None, parameters: list[nn.Parameter]) -> None: ...
+    def start_loader(self, name: str) -> None: ...
+    def prepare_loader(self) -> None: ...
+    def start_batch(self, batch: Any) -> None: ...
+    def end_loader(self, name: str) -> None: ...
+    def barrier(self, action: str) -> None: ...
+    def after_end(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class _Share(NamedTuple):
+    whole: Any
+    own: Any
+    is_part: bool
+    """Whether the other ranks run other rows."""
+
+
+class Replicas(Alone):
+    """In a stage that only evaluates, every rank runs every batch."""
+
+    def __init__(self, module: LightningModule, stage: Stage, mode: BatchMode) -> None:
+        self._stage, self._mode, self._trains = stage, mode, stage.trains
+        self._strategy = strategy = module.trainer.strategy
+        self._shares: dict[str, _Share] = {}
+        self._weights: deque[float] = deque()
+        self._weight = 1 / dist.get_world_size()
+        self._loader = ""
+        self._networks = Networks(strategy.root_device)
+        self._pacing = SchedulerPacing(stage)
+        self._averaging: GradientAveraging | None = None
+        self._steps: SynchronizedSteps | None = None
+        if isinstance(strategy, DDPStrategy) and module.trainer.state.fn == "fit":
+            self._averaging = GradientAveraging(module, strategy, self._networks)
+            self._steps = SynchronizedSteps(self._networks, self._averaging)
+        if not sync_points.is_connected():  # Lightning has started the ranks
+            sync_points.connect(internals.default_store(), dist.get_rank(), dist.get_world_size())
+
+    # The stage
+
+    def before_start(self) -> None:
+        settings.share_logdir(self._stage)
+
+    def after_start(self) -> None:
+        settings.share_callbacks_logdirs(self._stage)
+        if self._trains:
+            settings.compare_stage(self._stage)
+
+    def follow(self, model: nn.Module | None, parameters: list[nn.Parameter]) -> None:
+        self._networks.follow(model, parameters)
+
+    def barrier(self, action: str) -> None:
+        sync_points.exchange(action)
+
+    def after_end(self) -> None:
+        random_state.take_from_first_rank("has ended a stage")
+        self._strategy.barrier()  # rank 0 holds the store, and must not end while another reads it
+
+    def close(self) -> None:
+        if self._steps is not None and self._averaging is not None:
+            self._steps.close()
+            self._averaging.close()
+        ranks.share.can_pool = ranks.share.is_part = False
+
+    # Loaders
+
+    def share_of(self, name: str, loader: Any) -> Any:
+        if name not in self._shares or self._shares[name].whole is not loader:
+            self._shares[name] = _Share(loader, *self._share_out(name, loader))
+        return self._shares[name].own
+
+    def _share_out(self, name: str, loader: Any) -> tuple[Any, bool]:
+        if not (self._trains and name.startswith(("train", "valid"))):
+            return loader, False  # it is there for its predictions, of which none may be missing
+        trains = is_training_loader(name)
+        loader = loader if trains else sharding.without_distributed_sampler(loader)
+        if sharding.is_split_by_rank(name, loader):
+            return loader, True
+        size = str(nominal_batch_size(loader))
+        settings.compare("shares out a loader", {f"the batch size of `{name}`": size})
+        if self._mode is BatchMode.REPLICATED or (not trains and self._validates_whole()):
+            return loader, False
+        splits = self._mode is BatchMode.SPLIT
+        dealer = sharding.Dealer(dist.get_rank(), dist.get_world_size(), trains, splits)
+        return sharding.shard(name, loader, dealer, self._weights), True
+
+    def _validates_whole(self) -> bool:
+        own = needs_whole_validation(self._stage)  # some callbacks live on one rank only
+        culprit = next(filter(None, sync_points.exchange("shares out a loader", own)), None)
+        if culprit:
+            notify(f"every rank runs the whole validation, since {culprit} may gather a score")
+        return bool(culprit)
+
+    def start_loader(self, name: str) -> None:
+        self._loader = name
+        self._weights.clear()
+        ranks.share.can_pool, ranks.share.samples = False, 0
+        ranks.share.is_part = name in self._shares and self._shares[name].is_part
+
+    def prepare_loader(self) -> None:
+        """After the loader's start event, in which callbacks may have replaced anything."""
+        self._networks.copy_new_weights()
+        if is_training_loader(self._loader):
+            self._networks.lasting.update(live_instances(Optimizer))
+            whole, own, _ = self._shares.get(self._loader, (None, None, False))
+            self._pacing.start_loader(length_of(whole), length_of(own))
+
+    def end_loader(self, name: str) -> None:
+        self._set_weight(None)
+        if self._stage.seeds_its_loop:
+            random_state.take_from_first_rank(f"ends the loader `{name}`")
+        ranks.share.can_pool, ranks.share.is_part = ranks.share.is_part, False
+        if is_training_loader(name):
+            self._networks.realign()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        loader, weights = self._loader, list(self._weights)
+        with ranks.own_share():
+            yield
+        self._loader = loader
+        self._weights.clear()
+        self._weights.extend(weights)
+
+    # Batches
+
+    def most(self, number: int) -> int:
+        rates = [] if self._steps is None else self._steps.take_rates()
+        everyones = sync_points.exchange("goes on to the next batch", (number, rates))
+        _refuse_other_steps([rates for _, rates in everyones])
+        return max(number for number, _ in everyones)
+
+    def least(self, number: int) -> int:
+        return -self.most(-number)
+
+    def exchanges(self) -> int:
+        return internals.count_collectives()
+
+    def start_batch(self, batch: Any) -> None:
+        self._set_weight(self._weights.popleft() if self._weights else None)
+        ranks.share.samples += measured_batch_size(batch) or 1
+
+    def _set_weight(self, weight: float | None) -> None:
+        self._weight = 1 / dist.get_world_size() if weight is None else weight
+        if self._averaging is not None:
+            self._averaging.scale = round(self._weight * dist.get_world_size(), 12)
+
+    @contextlib.contextmanager
+    def batch(self, with_gradients: bool) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            if is_training_loader(self._loader):
+                stack.enter_context(self._pacing.batch())
+            if with_gradients and self._steps is not None:
+                stack.enter_context(self._steps.batch())
+            yield
+
+
+def _refuse_other_steps(everyones: list[list[list[float]]]) -> None:
+    for rank, rates in enumerate(everyones):
+        if rates != everyones[0]:
+            first, other = (
+                f"{len(it)} optimizer steps, at rates {it}" for it in (everyones[0], rates)
+            )
+            raise sync_points.RanksDivergedError(
+                f"in one batch rank 0 took {first}, but rank {rank} took {other}",
+                fix="decide on a step and its rate by what all ranks share, such as the gradients",
+            )

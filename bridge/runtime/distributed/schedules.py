@@ -1,0 +1,151 @@
+"""A scheduler that was sized from a whole loader runs its whole course on a rank's share."""
+
+import contextlib
+import functools
+import inspect
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+from torch import distributed as dist
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+from torch.utils.data import DataLoader
+
+from bridge.contrib.schedulers import OneCycleLRWithWarmup
+from bridge.notices import notify
+from bridge.runtime.distributed.networks import live_instances
+from bridge.runtime.stage import Stage
+from bridge.runtime.stepping import members_of
+
+_NO_SETTINGS = ("optimizer", "last_epoch", "_step_count", "T_cur", "base_lrs", "_last_lr")
+
+
+@dataclass
+class _Pace:
+    period: int
+    """The batches to one step, as under accumulation."""
+    counts_whole_loader: bool
+    steps_in_loader: int = 0
+
+
+class SchedulerPacing:
+    """Steps such a scheduler once more for each batch that another rank has run."""
+
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._paces: dict[Any, _Pace] = {}
+        self._schedulers: list[Any] = []
+        self._whole = self._share = self._batches = 0
+
+    def start_loader(self, whole: int | None, share: int | None) -> None:
+        """The lengths of a training loader, and of this rank's share of it."""
+        self._whole, self._share, self._batches = whole or 0, share or 0, 0
+        self._schedulers = self._outermost_schedulers() if self._whole > self._share else []
+        for pace in self._paces.values():
+            pace.steps_in_loader = 0
+
+    def _outermost_schedulers(self) -> list[Any]:
+        found = {id(it): it for it in members_of(self._stage.scheduler)}
+        found |= {id(it): it for it in live_instances(LRScheduler)}
+        inner = {id(it) for each in found.values() for it in _schedulers_in(each)}
+        counting = (it for key, it in found.items() if key not in inner)
+        return [it for it in counting if not isinstance(it, ReduceLROnPlateau)]
+
+    @contextlib.contextmanager
+    def batch(self) -> Iterator[None]:
+        before = [_position(it) for it in self._schedulers]
+        yield
+        self._batches += 1
+        for scheduler, position in zip(self._schedulers, before, strict=True):
+            if position is not None and _position(scheduler) == position + 1:
+                self._catch_up(scheduler)
+
+    def _catch_up(self, scheduler: Any) -> None:
+        if scheduler not in self._paces:
+            self._paces[scheduler] = _Pace(self._batches, self._counts_whole_loader(scheduler))
+        if not (pace := self._paces[scheduler]).counts_whole_loader:
+            return
+        is_last = self._batches + pace.period > self._share
+        run_by_all = self._whole if is_last else self._batches * dist.get_world_size()
+        pace.steps_in_loader += 1
+        while pace.steps_in_loader < min(run_by_all, self._whole) // pace.period:
+            scheduler.step()
+            pace.steps_in_loader += 1
+
+    def _counts_whole_loader(self, scheduler: Any) -> bool:
+        """Whether its lengths are whole epochs of the loader, and do not fit the shorter run."""
+        period, epochs = self._batches, int(self._stage.num_epochs)
+        is_stretched = isinstance(scheduler, OneCycleLRWithWarmup) and scheduler.is_stretched
+        if is_stretched or (period > 1 and period >= self._share):
+            return False
+        numbers = set(_numbers_in(scheduler))
+        totals = numbers | {one + other for one, other in itertools.combinations(numbers, 2)}
+        whole_run, short_run = (_steps(it, period, epochs) for it in (self._whole, self._share))
+        per_epoch = _steps(self._whole, period, 1) - {0, 1}
+        fits = bool(numbers & (whole_run - short_run)) or (
+            not numbers & short_run
+            and (
+                any(it + offset in whole_run for it in totals for offset in (-1, 0, 1))
+                or any(it % length == 0 for it in numbers for length in per_epoch)
+            )
+        )
+        if fits:
+            notify(
+                f"{type(scheduler).__name__} is sized for {self._whole} batches an epoch, of which "
+                f"a rank runs {self._share}, so it also steps for those of the other ranks"
+            )
+        return fits
+
+
+def _steps(batches: int, period: int, epochs: int) -> set[int]:
+    """However a script rounds."""
+    per_epoch = batches / period
+    return {math.floor(per_epoch) * epochs, math.ceil(per_epoch) * epochs, int(per_epoch * epochs)}
+
+
+def _schedulers_in(scheduler: Any) -> list[Any]:
+    values = getattr(scheduler, "__dict__", {}).values()
+    members = (it for each in values for it in (each if isinstance(each, list | tuple) else [each]))
+    return [it for it in members if isinstance(it, LRScheduler)]
+
+
+def _position(scheduler: Any) -> Any:
+    """A chain of schedulers has no counter of its own."""
+    counters = (getattr(it, "last_epoch", None) for it in (scheduler, *_schedulers_in(scheduler)))
+    return next((it for it in counters if it is not None), None)
+
+
+def _numbers_in(value: Any, depth: int = 6) -> Iterator[int]:
+    """The whole numbers from 2 in a scheduler's settings, and in the functions that it calls."""
+    if isinstance(value, int | float):
+        if value >= 2 and float(value).is_integer():
+            yield int(value)
+    elif isinstance(value, DataLoader):
+        with contextlib.suppress(TypeError):
+            yield len(value)
+    elif depth:
+        for part in _parts_of(value):
+            yield from _numbers_in(part, depth - 1)
+
+
+def _parts_of(value: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        return [*value, *value.values()]
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, functools.partial):
+        return [value.func, *value.args, *value.keywords.values()]
+    if isinstance(value, FunctionType):
+        used = inspect.getclosurevars(value)
+        held = [*used.nonlocals.values(), *used.globals.values()]
+        owners = [getattr(it, "__dict__", {}) for it in held if not inspect.ismodule(it)]
+        read = [it[name] for it in owners for name in value.__code__.co_names if name in it]
+        return [*held, *read, *(value.__defaults__ or ()), *value.__code__.co_consts]
+    if inspect.ismethod(value):
+        return [value.__func__, vars(value.__self__)]
+    is_schedule = hasattr(value, "last_epoch") or (callable(value) and not inspect.isclass(value))
+    attributes = getattr(value, "__dict__", {}) if is_schedule else {}
+    return [it for name, it in attributes.items() if name not in _NO_SETTINGS]

@@ -1,0 +1,112 @@
+"""What a seed cannot make equal on the ranks, compared before they train."""
+
+import functools
+import inspect
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from torch import Tensor, nn
+
+from bridge.errors import BridgeError
+from bridge.runtime.distributed import sync_points
+from bridge.runtime.stage import Stage
+from bridge.runtime.stepping import members_of, optimizers_in
+from bridge.utils import ranks
+
+ONE_SOURCE = (
+    "each rank repeats the script: seed whatever draws this with a generator of its own, and sort "
+    "what comes from a set or a folder's listing; or train in one process"
+)
+
+
+def compare(action: str, settings: Mapping[str, str]) -> None:
+    """Raise on every rank, unless all have these settings. `action` is as for a sync point."""
+    first, *others = sync_points.exchange(action, dict(settings))
+    for rank, other in enumerate(others, 1):
+        for name in {**first, **other}:
+            one, another = (it.get(name, "absent") for it in (first, other))
+            if one != another:
+                problem = f"{name} is {one} on rank 0, but {another} on rank {rank}"
+                raise BridgeError(
+                    f"the ranks would train different runs: {problem}", fix=ONE_SOURCE
+                )
+
+
+def compare_stage(stage: Stage) -> None:
+    settings = {"the number of epochs": str(stage.num_epochs)}
+    settings |= describe_optimizers(optimizers_in(stage.optimizer))
+    for number, scheduler in enumerate(members_of(stage.scheduler), 1):
+        settings |= _describe(f"scheduler {number}", scheduler, vars(scheduler))
+    for kind, component in ("model", stage.model), ("criterion", _criterion_of(stage)):
+        modules = nn.ModuleList(it for it in members_of(component) if isinstance(it, nn.Module))
+        for name, layer in modules.named_modules():
+            settings |= _describe(f"the layer `{kind}.{name}`", layer, _arguments_of(layer))
+    compare("starts a stage", settings)
+
+
+def _criterion_of(stage: Stage) -> Any:
+    return getattr(stage.state, "criterion", None)
+
+
+def _arguments_of(layer: nn.Module) -> dict[str, Any]:
+    """Its other attributes may hold what it has seen of this rank's batches."""
+    names = _parameter_names(type(layer).__init__)
+    return {name: it for name, it in vars(layer).items() if name in names}
+
+
+@functools.lru_cache(maxsize=1024)
+def _parameter_names(constructor: Any) -> set[str]:
+    return set(inspect.signature(constructor).parameters)
+
+
+def describe_optimizers(optimizers: list[Any]) -> dict[str, str]:
+    settings = {"the number of optimizers": str(len(optimizers))}
+    for number, optimizer in enumerate(optimizers, 1):
+        for index, group in enumerate(optimizer.param_groups):
+            settings |= _describe(f"optimizer {number}, group {index}", optimizer, group)
+    return settings
+
+
+def describe_shapes(tensors: Iterable[Tensor]) -> dict[str, str]:
+    return {f"the shape of parameter {i}": str(list(it.shape)) for i, it in enumerate(tensors)}
+
+
+def _describe(title: str, owner: Any, values: Mapping[str, Any]) -> dict[str, str]:
+    """Numbers only, and not those that say which rank this is."""
+    numbers = {name: _as_numbers(it) for name, it in values.items() if "rank" not in name}
+    named = {f"`{name}` of {title}": str(it) for name, it in numbers.items() if it is not None}
+    return {f"the class of {title}": type(owner).__name__, **named}
+
+
+def _as_numbers(value: Any) -> Any:
+    if isinstance(value, list | tuple) and all(isinstance(it, int | float) for it in value):
+        return value
+    if isinstance(value, Tensor) and value.numel() == 1:
+        return value.item()
+    return value if isinstance(value, int | float) else None
+
+
+def share_logdir(stage: Stage) -> None:
+    """Before the stage starts: a script may have named the folder by each rank's own clock."""
+    folder = _first_ranks_folders({"": stage.logdir}).get("")
+    if folder is not None:
+        stage.move_logdir(folder)
+
+
+def share_callbacks_logdirs(stage: Stage) -> None:
+    """Once it has started, for those that were given a folder of their own."""
+    holders = {"": stage.state, **{type(it).__name__: it for it in stage.callbacks.values()}}
+    own = {name: getattr(it, "__dict__", {}).get("logdir") for name, it in holders.items()}
+    for name, folder in _first_ranks_folders(own).items():
+        holders[name].logdir = folder
+
+
+def _first_ranks_folders(own: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that differ here. Paths inside ours are read from rank 0's from now on."""
+    own = {name: it for name, it in own.items() if isinstance(it, str | os.PathLike)}
+    first = sync_points.exchange("names its log folder", own)[0]
+    moved = {name: it for name, it in first.items() if own.get(name, it) != it}
+    for name, folder in moved.items():
+        ranks.alias_folder(own[name], folder)
+    return moved
