@@ -166,7 +166,9 @@ def is_in_backward() -> bool:
 def count_collectives() -> int:
     """The collective calls in the default process group so far."""
     group: Any = torch.distributed.group.WORLD
-    return group._get_sequence_number_for_group()
+    backends = {it.name(): it for it in map(group._get_backend, group._device_types)}
+    counting = (it for name, it in backends.items() if name in ("gloo", "nccl"))
+    return sum(it._get_sequence_number_for_group() for it in counting)
 
 
 def redirect_calls(model: nn.Module, call: Callable[..., Any]) -> Callable[[], None]:

@@ -208,3 +208,25 @@ def test_workers_that_outlive_a_killed_run_hold_no_lock(bridge):
         assert result_of(bridge(*RUN, "--continue", "script.py")) == expected
     finally:
         os.killpg(killed.pid, signal.SIGKILL)
+
+
+CHILDREN = """
+import multiprocessing, time
+def has_lock(pid):
+    names = os.listdir(f"/proc/{pid}/fd")
+    return any(os.path.realpath(f"/proc/{pid}/fd/{it}").endswith("continue/lock") for it in names)
+started = multiprocessing.Event()
+forked = multiprocessing.Process(target=lambda: started.set() or time.sleep(9), daemon=True)
+forked.start()
+started.wait()
+spawned = subprocess.Popen(["sleep", "9"], close_fds=False)
+held = [has_lock(it) for it in (os.getpid(), forked.pid, spawned.pid)]
+forked.kill(), spawned.kill()
+assert held == [True, False, False], held
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_no_child_process_has_the_lock_open(bridge):
+    write(epoch=CHILDREN)
+    assert result_of(bridge(*RUN, "script.py"))

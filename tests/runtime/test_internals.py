@@ -7,10 +7,14 @@ import pytest
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.demos import BoringModel
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
 from bridge.runtime import internals
+from bridge.runtime.backwards import BackwardsThrough
 
 
 class Counting(BoringModel):
@@ -56,14 +60,44 @@ def test_callbacks_see_a_metric_that_is_shown_as_one_that_is_logged(hook, precis
     assert logged[:2] == pytest.approx((0.1, 0.2))
 
 
-def test_a_hook_can_act_when_the_backward_pass_has_ended():
-    first, second = torch.ones(1, requires_grad=True), torch.ones(1, requires_grad=True)
-    seen = []
-    for leaf in (first, second):
-        note = lambda: seen.append((first.grad.item(), second.grad.item()))  # noqa: E731
-        leaf.register_post_accumulate_grad_hook(lambda _, note=note: internals.after_backward(note))
-    (2 * first + 3 * second).sum().backward()
-    assert seen == [(2, 3), (2, 3)]
+def test_a_backward_pass_is_known_from_inside_and_can_pass_by_a_mode():
+    leaf, seen = torch.ones(1, requires_grad=True), []
+    leaf.register_hook(lambda _: seen.append(internals.is_in_backward()))
+    with BackwardsThrough(lambda *_: seen.append("intercepted")):
+        internals.run_backward([leaf * 2], [torch.full((1,), 3.0)])
+    assert seen == [True] and leaf.grad == 6 and not internals.is_in_backward()
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_sparse_gradient_is_foreseen(sparse):
+    weight, index = torch.ones(3, 2, requires_grad=True), torch.zeros(1, 2, dtype=torch.long)
+    outputs = [
+        torch.nn.functional.embedding(index, weight, sparse=sparse),
+        torch.nn.functional.embedding_bag(index, weight, sparse=sparse),
+        weight.gather(0, index, sparse_grad=sparse),
+    ]
+    assert [internals.gives_sparse_gradient(it.grad_fn) for it in outputs] == [sparse] * 3
+
+
+def test_any_tensor_can_be_a_modules_parameter():
+    leaf = torch.ones(1, requires_grad=True)
+    assert next(internals.module_of([leaf]).parameters()) is leaf
+
+
+@pytest.mark.usefixtures("folder")
+@pytest.mark.parametrize("is_kept", [False, True])
+def test_a_teardown_can_leave_the_module_where_it_is(is_kept):
+    class Staying(BoringModel):
+        was_moved = False
+
+        def cpu(self):
+            self.was_moved = True
+
+    trainer = lightning.Trainer(max_steps=1, limit_val_batches=0, barebones=True)
+    if is_kept:
+        internals.keep_in_place_at_teardown(trainer.strategy)
+    trainer.fit(module := Staying())
+    assert module.was_moved != is_kept
 
 
 @pytest.fixture
@@ -79,6 +113,33 @@ def test_collective_calls_are_counted():
     before = internals.count_collectives()
     torch.distributed.all_reduce(torch.ones(1))
     assert internals.count_collectives() == before + 1
+
+
+@pytest.mark.usefixtures("one_rank")
+def test_the_groups_store_is_found():
+    internals.default_store().set("key", "value")
+    assert internals.default_store().get("key") == b"value"
+
+
+@pytest.mark.usefixtures("one_rank")
+def test_ddp_is_built_with_more_options_and_its_hook_and_taken_off_again():
+    def counting(state, bucket):
+        state.append(bucket.index())
+        return allreduce_hook(None, bucket)
+
+    buckets, model = [], torch.nn.Linear(2, 2)
+    given = {"ddp_comm_state": buckets, "ddp_comm_hook": counting, "bucket_cap_mb": 3}
+    strategy = DDPStrategy(parallel_devices=[torch.device("cpu")], **given)
+    strategy.cluster_environment, strategy.model = LightningEnvironment(), BoringModel()
+    strategy.model.layer = model
+    internals.configure_ddp(strategy, {"find_unused_parameters": True}, None)
+    assert internals.ddp_options(strategy) == {"bucket_cap_mb": 3}
+    assert strategy.model.find_unused_parameters
+    strategy.model(torch.ones(2)).sum().backward()
+    loss = strategy.model(torch.ones(2)).sum()
+    internals.remove_reducer_hooks(strategy.model)
+    loss.backward()
+    assert buckets == [0]
 
 
 def test_views_and_gradient_hooks_are_seen():

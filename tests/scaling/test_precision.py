@@ -6,6 +6,7 @@ import torch
 from lightning.pytorch.plugins import MixedPrecision
 from torch import nn
 from torch.nn.utils import clip_grad_norm_, clip_grad_value_
+from torch.utils.checkpoint import checkpoint
 
 import bridge
 from bridge.compat.v19 import dl as dl19
@@ -185,3 +186,16 @@ def test_autocast_covers_the_forward_pass_alone(device):
     given = {"model": model, "optimizer": optimizer, "loaders": on_device(device)}
     fit(device, dl.SupervisedRunner(), scale=None, **given, callbacks=[Watch(0)])
     assert seen == {("layer", True, torch.bfloat16), ("callback", False, torch.float32)}
+
+
+@pytest.mark.parametrize("scale", [1024.0, None], ids=["fp16", "bf16"])
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_activation_checkpointing_changes_nothing(device, scale, reentrant):
+    class Recomputing(nn.Sequential):
+        def forward(self, features):
+            rest = lambda it: self[3](self[1](it))  # noqa: E731
+            return checkpoint(rest, self[0](features), use_reentrant=reentrant)
+
+    model, (optimizer,) = parts(device)
+    fit(device, Manual(), scale, model=Recomputing(*model), optimizer={"only": optimizer})
+    assert_same(model, recipe(device, *parts(device), by_norm, scale=scale)[0])

@@ -1,6 +1,5 @@
 """Real processes on the CPU, with gloo on loopback."""
 
-import os
 import socket
 import subprocess
 import sys
@@ -11,10 +10,9 @@ import torch
 
 from tests.parts import assert_same, make_model, plain_loop, rows, training
 from tests.projects import write_project
+from tests.scenarios import ENVIRONMENT, TWO
 
 HERE = Path(__file__).parent
-TWO = ["--trainer.accelerator", "cpu", "--trainer.devices", "2"]
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(HERE.parents[1]), "OMP_NUM_THREADS": "1"}
 LIKE_ONE_PROCESS = """
     metrics_and_files accumulation_and_clipping odd_remainder remainder_of_one drop_last
     a_rank_without_validation validation_first_and_lists data_parallel
@@ -50,9 +48,7 @@ def test_two_ranks_train_as_one_process_with_twice_the_batch(python, folder):
         assert rank["decisions_on_the_pooled_metric"]["ended"] == {"epochs": 3, "lr": 0.05}
 
     seen = [it["own_seeds_sampler_and_batchnorm"]["seen"] for it in (first, second)]
-    assert sorted(seen[0]["valid"] + seen[1]["valid"]) == sorted(
-        rows(37, seed=1).tensors[0][:, 0].tolist()
-    )
+    assert seen[0]["valid"] == seen[1]["valid"] == rows(37, seed=1).tensors[0][:, 0].tolist()
     assert {*seen[0]["train"], *seen[1]["train"]} == set(rows(66).tensors[0][:, 0].tolist())
     assert len(seen[0]["train"]) == len(seen[1]["train"]) == 34
 
@@ -77,30 +73,6 @@ def test_the_earlier_generations_do_too_and_pool_their_metrics(python, folder):
     torch.testing.assert_close(first, second, rtol=0, atol=0, equal_nan=True)
     torch.testing.assert_close(first, alone, rtol=1e-5, atol=1e-6, equal_nan=True)
     assert not [path for path in Path("logs_1").rglob("*") if path.is_file()]
-
-
-FAILING = """
-import os, sys
-from catalyst import dl
-from tests.parts import training
-
-class Fuse(dl.Callback):
-    def on_batch_end(self, runner):
-        if os.environ["RANK"] == sys.argv[1]:
-            raise ZeroDivisionError
-
-if sys.argv[1] == "early" and os.environ["RANK"] == "0":
-    raise ZeroDivisionError
-dl.SupervisedRunner().train(**training(), callbacks=[Fuse(0)], ddp=True)
-"""
-
-
-@pytest.mark.parametrize("where", ["0", "1", "early"])
-def test_an_error_on_one_rank_ends_all(python, folder, where):
-    Path("failing.py").write_text(FAILING)
-    done = run(python, folder, "-m", "bridge", "run", "--catalyst", "22", *TWO, "failing.py", where)
-    assert done.returncode == 1
-    assert "ZeroDivisionError" in done.stderr
 
 
 SLOW_DISK = """

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from lightning.pytorch.accelerators import MPSAccelerator
 
 from bridge.compat.v19 import dl as dl19
 from bridge.compat.v20 import dl as dl20
@@ -9,7 +10,8 @@ from bridge.compat.v21 import dl as dl21
 from bridge.compat.v22 import dl as dl22
 from bridge.errors import BridgeError
 from bridge.runtime.legacy_scaling import scaling_from
-from bridge.runtime.scaling import trainer_arguments
+from bridge.runtime.options import trainer_options
+from bridge.runtime.scaling import BatchMode, data_parallel_devices, trainer_arguments
 from tests.parts import training
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -27,33 +29,55 @@ def engine(make):
     return lambda: make()._scaling
 
 
+ALL = [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize(
-    ("ask", "devices", "splits", "more"),
+    ("ask", "devices", "in_one_process", "more"),
     [
-        (lambda: scaling_from(GPU, {}), 4, True, {}),
-        (lambda: scaling_from(GPU, {"opt_level": "O1"}), 4, True, MIXED),
-        (lambda: scaling_from(GPU, {"opt_level": "O0"}), 4, True, {}),
-        (lambda: scaling_from(GPU, {"opt_level": "O1", "apex": False}), 4, True, {}),
-        (lambda: scaling_from(GPU, {"amp": True, "distributed": True}), 4, False, MIXED),
-        (lambda: scaling_from(GPU, {"distributed": True, "syncbn": True}), 4, False, {}),
-        (engine(lambda: dl21.DeviceEngine("cuda:2")), [2], False, {}),
-        (engine(dl21.AMPEngine), 1, False, MIXED),
-        (engine(dl21.DataParallelAPEXEngine), 4, True, MIXED),
-        (engine(lambda: dl21.DistributedDataParallelAMPEngine(world_size=2)), 2, False, MIXED),
-        (engine(dl21.SharedDataParallelFairScaleEngine), 4, False, {}),
-        (engine(dl21.DistributedDataParallelDeepSpeedEngine), 4, False, {}),
-        (engine(dl22.GPUEngine), 1, False, {}),
-        (engine(lambda: dl22.DataParallelEngine(fp16=True)), 4, True, MIXED),
-        (engine(dl22.DistributedDataParallelEngine), 4, False, {}),
+        (lambda: scaling_from(GPU, {}), [0], ALL, {}),
+        (lambda: scaling_from(GPU, {"opt_level": "O1"}), [0], ALL, MIXED),
+        (lambda: scaling_from(GPU, {"opt_level": "O0"}), [0], ALL, {}),
+        (lambda: scaling_from(GPU, {"opt_level": "O1", "apex": False}), [0], ALL, {}),
+        (lambda: scaling_from(GPU, {"amp": True, "distributed": True}), 4, [], MIXED),
+        (lambda: scaling_from(GPU, {"distributed": True, "syncbn": True}), 4, [], {}),
+        (engine(lambda: dl21.DeviceEngine("cuda:2")), [2], [], {}),
+        (engine(dl21.AMPEngine), [0], [], MIXED),
+        (engine(dl21.DataParallelAPEXEngine), [0], ALL, MIXED),
+        (engine(lambda: dl21.DistributedDataParallelAMPEngine(world_size=2)), 2, [], MIXED),
+        (engine(dl21.SharedDataParallelFairScaleEngine), 4, [], {}),
+        (engine(dl21.DistributedDataParallelDeepSpeedEngine), 4, [], {}),
+        (engine(dl22.GPUEngine), [0], [], {}),
+        (engine(lambda: dl22.DataParallelEngine(fp16=True)), [0], ALL, MIXED),
+        (engine(dl22.DistributedDataParallelEngine), 4, [], {}),
     ],
 )
-def test_an_old_setting_on_four_gpus(monkeypatch, ask, devices, splits, more):
+def test_an_old_setting_on_four_gpus(monkeypatch, ask, devices, in_one_process, more):
     pretend(monkeypatch, 4)
     scaling = ask()
     assert trainer_arguments(scaling, {}) == {"accelerator": "cuda", "devices": devices, **more}
-    assert scaling.splits_batches({}) == splits
+    assert data_parallel_devices(scaling, {}) == in_one_process
     own = {"devices": 3, "precision": "bf16-mixed"}
     assert own.items() <= trainer_arguments(scaling, own).items()
+    assert data_parallel_devices(scaling, own) == []
+
+
+def test_a_strategy_alone_splits_each_batch_among_ranks_on_all_gpus(monkeypatch):
+    pretend(monkeypatch, 4)
+    scaling, options = scaling_from(GPU, {}), {"strategy": "ddp"}
+    assert trainer_arguments(scaling, options)["devices"] == 4
+    assert scaling.batch_mode(options) is BatchMode.SPLIT
+
+
+@pytest.mark.parametrize("dl", [dl19, dl20, dl21, dl22], ids=["19", "20", "21", "22"])
+@pytest.mark.parametrize("options", [{}, {"accelerator": "auto"}], ids=["nothing set", "auto"])
+def test_a_macs_gpu_is_not_taken_unasked(monkeypatch, capsys, dl, options):
+    pretend(monkeypatch, 0)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(MPSAccelerator, "is_available", staticmethod(lambda: True))
+    with trainer_options(lambda: options):
+        dl.SupervisedRunner().train(**training())
+    assert "1 cpu device" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -75,10 +99,3 @@ def test_a_distributed_engine_without_a_gpu_says_what_to_pass(monkeypatch, dl):
     pretend(monkeypatch, 0)
     with pytest.raises(BridgeError, match=r"needs a GPU.*\n.*--trainer\.devices 2"):
         dl.SupervisedRunner().train(**training(), engine=dl.DistributedDataParallelEngine())
-
-
-def test_a_task_of_a_slurm_job_trains_alone(monkeypatch, capsys):
-    for name, value in {"NTASKS": "4", "JOB_NAME": "job", "PROCID": "0"}.items():
-        monkeypatch.setenv(f"SLURM_{name}", value)
-    dl22.SupervisedRunner().train(**training(), cpu=True)
-    assert "1 cpu device" in capsys.readouterr().out

@@ -91,6 +91,8 @@ class Survey:
     def __init__(self, roots: Mapping[str, Any]) -> None:
         self.by_path: dict[str, Node] = {}
         self.by_id: dict[int, Node] = {}
+        self.by_other_path: dict[str, Node] = {}
+        """For objects with several holders, of which another release may have met another first."""
         self.unreadable: list[str] = []
         self._bytes_to_compare = _BYTES_COMPARED_IN_ALL
         found = [self._add(name, it, None, name == "loaders", name) for name, it in roots.items()]
@@ -103,9 +105,10 @@ class Survey:
         self, path: str, value: Any, holder: Node | None, is_data: bool, label: str
     ) -> Node | None:
         kind: type = type(value)
-        if kind in kinds.PLAIN or id(value) in self.by_id:
+        if kind in kinds.PLAIN or kinds.is_proxy(kind) or issubclass(kind, np.generic):
             return None
-        if kinds.is_proxy(kind) or issubclass(kind, np.generic):
+        if id(value) in self.by_id:
+            self.by_other_path[path] = self.by_id[id(value)]
             return None
         while path in self.by_path:
             path += "'"

@@ -234,7 +234,8 @@ class Decoder:
         device: torch.device,
         relocate: Callable[[str], str],
     ) -> None:
-        self._known, self._made, self._shared = survey.by_path, made, shared
+        self._known = survey.by_other_path | survey.by_path
+        self._made, self._shared = made, shared
         self._device, self._relocate = device, relocate
         self._built: dict[int, Any] = {}
 

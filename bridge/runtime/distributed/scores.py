@@ -30,7 +30,7 @@ def needs_whole_validation(stage: Stage) -> str | None:
     callbacks = [it for it in with_wrapped(stage.callbacks.values()) if not _is_native(it)]
     held = [it for callback in callbacks for it in _metrics_of(callback)]
     for owner in (stage.runner, *callbacks, *held):
-        if getattr(type(owner), "_needs_whole_loader", False):
+        if getattr(owner, "_needs_whole_loader", False) is True:
             return type(owner).__name__
         methods = _own_methods(owner)
         if owner is stage.runner:

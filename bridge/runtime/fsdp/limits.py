@@ -36,7 +36,7 @@ def _problems(model: nn.Module, optimizers: list[Any]) -> Iterator[str]:
             yield f"`{name}` belongs to {owners[parameter]} models, not to one"
         if parameter.ndim == 0:
             yield f"`{name}` is a scalar, where a shape of (1,) would do"
-        if internals.count_gradient_hooks(parameter) > 1:  # one is that of `Replicas`
+        if internals.count_gradient_hooks(parameter):
             yield f"`{name}` has a gradient hook, which its shards would not call"
     for name, module in model.named_modules():
         if isinstance(module, nn.Embedding | nn.EmbeddingBag) and module.sparse:

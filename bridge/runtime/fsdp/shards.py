@@ -111,17 +111,29 @@ class Shards(Replicas):
             weights.gather(optimizers_in(self._stage.optimizer))
             self._sharded = None
 
+    def most(self, number: int) -> int:
+        with self._using_model_alike("goes on to the next batch"):
+            return super().most(number)
+
     def _meet(self, action: str) -> None:
         """Precedes each exchange of shards, so that ranks which part ways fail and do not hang."""
         said, _, details = action.partition("\n")
+        with self._using_model_alike(said):
+            if not sync_points.all_agree(said, zlib.crc32(details.encode())):
+                raise _used_otherwise(said)
+
+    @contextlib.contextmanager
+    def _using_model_alike(self, action: str) -> Iterator[None]:
         try:
-            is_alike = sync_points.all_agree(said, zlib.crc32(details.encode()))
+            yield
         except sync_points.RanksDivergedError as error:
-            if error.fix is None:  # another rank has failed
+            if error.fix is None or self._sharded is None:  # without a fix, another rank has failed
                 raise
-            is_alike = False
-        if not is_alike:
-            raise cannot_shard(
-                f"rank {dist.get_rank()} {said}, but another does not: in a training batch all "
-                "ranks must use the model alike"
-            )
+            raise _used_otherwise(action) from error
+
+
+def _used_otherwise(action: str) -> Exception:
+    return cannot_shard(
+        f"rank {dist.get_rank()} {action}, but another does not: in a training batch all ranks "
+        "must use the model alike"
+    )

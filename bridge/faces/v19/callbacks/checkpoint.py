@@ -20,6 +20,7 @@ from bridge.runtime.console import say
 from bridge.runtime.host import DETACHED, Host
 from bridge.runtime.rhythm import step_suffix
 from bridge.utils.files import write_json
+from bridge.utils.ranks import is_main_process
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
@@ -86,7 +87,7 @@ class BaseCheckpointCallback(Callback):
         return components.save_with_copies(self._host, checkpoint, folder, stem, [*copies], ending)
 
     def on_exception(self, state: RunnerState) -> None:
-        if state.logdir is None or state.exception is None:
+        if state.logdir is None or state.exception is None or not is_main_process():
             return
         self._host = DETACHED
         try:

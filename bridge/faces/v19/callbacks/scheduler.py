@@ -54,6 +54,11 @@ class SchedulerCallback(Callback):
             scheduler = state.get_key("scheduler", self.scheduler_key)
             scheduling.stretch_to_loader(scheduler, self.mode, state.loader_len, state.stage_epoch)
 
+    @property
+    def _needs_whole_loader(self) -> bool:
+        """On shares of a validation, each rank would take another number of steps."""
+        return self.mode == "batch" and quirks().batch_scheduler_steps_on_validation
+
     def on_batch_end(self, state: RunnerState) -> None:
         counts = state.need_backward or quirks().batch_scheduler_steps_on_validation
         if self.mode == "batch" and counts:

@@ -11,6 +11,7 @@ from bridge.notices import notify
 from bridge.runtime.console import say
 from bridge.runtime.host import DETACHED, Host
 from bridge.utils.files import write_json
+from bridge.utils.ranks import is_main_process
 
 _SETTINGS = ("checkpoint_data", "main_metric", "minimize_metric", "valid_loader")
 
@@ -70,7 +71,7 @@ class BaseCheckpointCallback(resuming.ICheckpointCallback):
         return components.save_checkpoint(checkpoint, folder, stem, is_best, is_last, ending, save)
 
     def on_exception(self, runner: Any) -> None:
-        if runner.logdir is None or runner.exception is None:
+        if runner.logdir is None or runner.exception is None or not is_main_process():
             return
         self._host = DETACHED
         try:
