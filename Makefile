@@ -39,7 +39,7 @@ docs: $(VENV)/.tests
 stress: $(VENV)/.tests
 	KILL_POINTS=64 $(BIN)/python -m pytest -n 2 tests/continuing/test_kills.py
 
-# PARTS is any of: steps models ranks growth start_up
+# PARTS is any of: steps models ranks saving growth start_up
 bench: $(VENV)/.runs
 	$(BIN)/python -m benchmarks $(PARTS)
 

@@ -11,6 +11,7 @@ from statistics import median
 from benchmarks.workers import (
     RELEASES,
     ROOT,
+    Timing,
     bridge,
     bridge_run,
     plain_python,
@@ -23,6 +24,8 @@ from benchmarks.workers import (
 _CEILINGS = dict(zip(RELEASES, (0.8, 0.8, 1.5, 0.9), strict=True))
 _CEILING_OF_PORT = 0.35
 _CEILING_OF_DDP = 1.1
+_CEILING_OF_SAVING = 1.5
+_EPOCHS_OF_SAVING = (1, 7)
 _STEPS_OF_RANKS = (10, 110)
 _MODELS = {"resnet": (3, 18), "transformer": (10, 70)}
 # Else glibc hands back and faults in megabytes at each step, as many as a process's luck has it.
@@ -96,6 +99,27 @@ def ranks(repeats: int) -> None:
     _print_table(["resnet on two CPU ranks", "ms per step", f"Times {stock}"], *rows)
 
 
+def saving(repeats: int) -> None:
+    """By the clock, since waiting for the disk takes no CPU time."""
+    short, long = _EPOCHS_OF_SAVING
+    rows = []
+    for release in RELEASES:
+        pair = {name: it for name, it in _PAIRS.items() if name.endswith(release)}
+        timings, disk = {name: Timing([]) for name in pair}, {}
+        with started(pair) as workers:
+            for worker in workers.values():
+                worker.train("wide", 1)
+            for name, worker in [*workers.items()] * repeats:
+                first, second = (worker.train("wide", 4, epochs=it) for it in (short, long))
+                timings[name].repeats.append((second["clock"] - first["clock"]) / (long - short))
+                disk[name] = second["disk"]
+        theirs, ours = timings.values()
+        share = _against(ours.median / theirs.median, _CEILING_OF_SAVING)
+        sizes = " and ".join(f"{it:.0f}" for it in disk.values())
+        rows.append([release, theirs.describe(1e-3), ours.describe(1e-3), share, sizes])
+    _print_table(["ms per epoch", "Catalyst", "bridge", "Times Catalyst", "MB on the disk"], *rows)
+
+
 def growth(_: int) -> None:
     """Each figure is from a new process, whose peak memory is then that of one run."""
     base = {"steps": 500, "epochs": 2, "stages": 1}
@@ -128,7 +152,7 @@ def start_up(repeats: int) -> None:
 
 
 PARTS: dict[str, Callable[[int], None]] = {
-    it.__name__: it for it in (steps, models, ranks, growth, start_up)
+    it.__name__: it for it in (steps, models, ranks, saving, growth, start_up)
 }
 
 if __name__ == "__main__":

@@ -65,6 +65,12 @@ def _mlp() -> nn.Module:
     return nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, CLASSES))
 
 
+def _wide() -> nn.Module:
+    """25 MB of weights."""
+    hidden = nn.Linear(64, 2464), nn.ReLU(), nn.Linear(2464, 2464), nn.ReLU()
+    return nn.Sequential(*hidden, nn.Linear(2464, CLASSES))
+
+
 def _resnet() -> nn.Module:
     blocks = Block(16, 16, 1), Block(16, 32, 2), Block(32, 64, 2)
     head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, CLASSES)
@@ -82,6 +88,7 @@ class Task:
 
 TASKS = {
     "mlp": Task(_mlp, lambda: torch.randn(32, 64)),
+    "wide": Task(_wide, lambda: torch.randn(32, 64)),
     "resnet": Task(_resnet, lambda: torch.randn(32, 3, 32, 32)),
     "transformer": Task(Transformer, lambda: torch.randint(1000, (32, 32))),
 }

@@ -6,6 +6,7 @@ import resource
 import sys
 import tempfile
 import time
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -22,14 +23,16 @@ def measure(contestant: str, task: str, steps: int, epochs: int, stages: int) ->
     parts: Any = TASKS[task].network(), TASKS[task].batches(steps), TASKS[task].batches(1)
     with tempfile.TemporaryDirectory() as logdir:
         job = contestants.Job(*parts, epochs=epochs, logdir=logdir, device=device)  # type: ignore[misc]
-        start = clock()
+        start, began = clock(), time.perf_counter()
         for _ in range(stages):
             getattr(contestants, contestant)(job)
         if device == "cuda":
             torch.cuda.synchronize()
-        seconds = clock() - start
+        figures = {"seconds": clock() - start, "clock": time.perf_counter() - began}
+        files = [it.stat() for it in Path(logdir).rglob("*") if it.is_file()]
+        figures["disk"] = sum({it.st_ino: it.st_size for it in files}.values()) / 2**20
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {"seconds": seconds, "megabytes": peak / 2 ** (20 if sys.platform == "darwin" else 10)}
+    return figures | {"megabytes": peak / 2 ** (20 if sys.platform == "darwin" else 10)}
 
 
 if __name__ == "__main__":

@@ -3,7 +3,8 @@
 import argparse
 import copy
 import importlib
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -20,8 +21,10 @@ from bridge.compat.detection import detect_config
 from bridge.compat.releases import Release
 from bridge.config.config import Config
 from bridge.errors import UsageError, suggest
+from bridge.runtime.continuing.run import begin_command
 from bridge.runtime.options import compiling_models
 from bridge.runtime.trust import trusting_checkpoints
+from bridge.utils.secrets import options_in
 
 SUMMARY = "train from Catalyst config files"
 _NO_SETTINGS = ("logdir", "verbose")
@@ -55,6 +58,12 @@ def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
         under_trainer_options(options),
         as_a_run(request.continues, _settings_of(request, options), needs_logdir=True),
     ):
+        given = [
+            vars(request.flags).get("logdir"),
+            *(it for _, it in options_in(request.overrides)),
+        ]
+        logdirs = (str(it).removesuffix(":str") for it in given if it)
+        begin_command(words, (), [*logdirs, *_logdirs_in(request.config.data)])
         return request.command.fit(request.config, request.flags, request.overrides)
 
 
@@ -71,6 +80,15 @@ def _settings_of(request: Request, options: list[tuple[str, Any]]) -> dict[str, 
         | dict(it.partition("=")[::2] for it in request.overrides)
         | {f"{TRAINER_PREFIX}{name}": it for name, it in options}
     )
+
+
+def _logdirs_in(value: Any) -> Iterator[str]:
+    if isinstance(value, Mapping):
+        if isinstance(logdir := value.get("logdir"), str):
+            yield from (logdir, os.path.dirname(logdir))  # a saver's may lie inside the run's
+        value = list(value.values())
+    for member in value if isinstance(value, list) else ():
+        yield from _logdirs_in(member)
 
 
 def read_request(words: list[str], parser: Parser) -> Request:

@@ -20,8 +20,11 @@ from bridge.cli.options import (
 from bridge.compat.detection import detect_scripts
 from bridge.compat.detection.code import files_of
 from bridge.errors import BridgeError
+from bridge.runtime.continuing import sources
+from bridge.runtime.continuing.run import begin_command
 from bridge.runtime.options import compiling_models
 from bridge.runtime.trust import trusting_checkpoints
+from bridge.utils.secrets import options_in
 
 SUMMARY = "run a script or module that imports catalyst"
 
@@ -31,7 +34,7 @@ def main(words: list[str]) -> None:
     if not options.module:
         _check_script(Path(options.script))
     release = install_release(options.catalyst, lambda: detect_scripts(_files_to_run(options)))
-    settings: dict[str, Any] = {"--catalyst": release.name, "the script's arguments": arguments}
+    settings: dict[str, Any] = {"--catalyst": release.name}
     settings |= {f"{TRAINER_PREFIX}{name}": it for name, it in trainer}
     settings |= {"--compile": True} if options.compile else {}
     with (
@@ -40,6 +43,9 @@ def main(words: list[str]) -> None:
         under_trainer_options(trainer),
         as_a_run(options.continues, settings, needs_logdir=False),
     ):
+        files = (sources.read(os.path.abspath(it)) for it in _files_to_run(options))
+        texts = sorted(text for it in files for text in it.texts)
+        begin_command(words, arguments, [*(it for _, it in options_in(arguments)), *texts])
         if options.module:
             _run_module(options.module, arguments)
         else:

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from bridge.runtime.continuing.run import claim_logdir
+from bridge.runtime.continuing.run import may_record
 from bridge.utils.files import reporting_write_errors, write_json, write_text
 from bridge.utils.misc import get_utcnow_time
 from bridge.utils.ranks import is_main_process
@@ -52,7 +52,8 @@ def dump_environment(
     experiment_config: Any, logdir: _StrPath, configs_path: Iterable[_StrPath] | None = None
 ) -> None:
     """Write the merged config, the files it came from and the environment to `configs/`."""
-    claim_logdir(logdir)
+    if not may_record(logdir, "configs"):
+        return
     folder = Path(logdir, "configs")
     write_json(folder / "_config.json", experiment_config)
     write_json(folder / "_environment.json", get_environment_vars())
@@ -63,6 +64,8 @@ def dump_environment(
 
 def dump_code(expdir: _StrPath, logdir: _StrPath) -> None:
     """Copy the source files of an experiment folder to `code/`. Its data stays behind."""
+    if not may_record(logdir, "code"):
+        return
     source, logs = Path(expdir).resolve(), Path(logdir).resolve()
     for path in source_files(source, skipped=(logs, logs / "code")):
         _copy(path, logs / "code" / source.name / path.relative_to(source))

@@ -19,12 +19,12 @@ _DEFAULTDICT = "collections.defaultdict"
 _one_at_a_time = threading.Lock()  # torch has one allowlist for the whole process
 
 
-def load_plain(path: str | os.PathLike[str]) -> Any:
+def load_plain(path: str | os.PathLike[str], mmap: bool = False) -> Any:
     """Read a file onto the CPU. What the user gave to `add_safe_globals` is allowed too."""
     defaults = _DefaultDicts()
     with _one_at_a_time, _allowing({**_plain_globals(), _DEFAULTDICT: defaults}):
         # Given explicitly, so that no variable of torch's turns it off.
-        content = torch.load(path, map_location="cpu", weights_only=True)
+        content = torch.load(path, map_location="cpu", weights_only=True, mmap=mmap)
     return defaults.put_back(content)
 
 

@@ -13,7 +13,7 @@ from lightning.pytorch import LightningModule
 from lightning.pytorch.plugins import CheckpointIO, MixedPrecision, TorchCheckpointIO
 from torch import nn
 
-from bridge.runtime import internals
+from bridge.runtime import earlier_weights, internals
 from bridge.runtime.checkpoint_io import WholeFileCheckpointIO, leave_to_first_rank
 from bridge.runtime.data_parallel import DataParallelStrategy, unwrapped
 from bridge.runtime.precision import FullPrecision, HalfPrecision
@@ -119,12 +119,14 @@ class TrainerHost(Host):
 
     def save(self, checkpoint: Any, path: str | PathLike[str]) -> None:
         if self._module.trainer.is_global_zero:
+            earlier_weights.before_replacing(path)
             super().save(checkpoint, path)
         else:
             leave_to_first_rank(path)
 
     def remove(self, path: str | PathLike[str]) -> None:
         if self._module.trainer.is_global_zero:
+            earlier_weights.before_replacing(path)
             super().remove(path)
 
     def log_image(self, tag: str, image: Any) -> None:

@@ -12,8 +12,8 @@ import torch
 
 from bridge.errors import UnsupportedError
 from bridge.notices import notify
-from bridge.runtime import internals
-from bridge.runtime.continuing.progress import Progress
+from bridge.runtime import earlier_weights, internals
+from bridge.runtime.continuing.progress import EpochEnd, Progress
 from bridge.runtime.plan import IDLE, Half, Plan
 from bridge.runtime.requirements import check_weight_averaging, refuse_unfit_trainer
 from bridge.runtime.rhythm import Rhythm
@@ -72,7 +72,7 @@ class StageModule(internals.LeanModule):
         self.model = as_one_module(stage.model)
         self.in_progress = False
         self.progress: Progress | None = None
-        self._unsaved_epochs: int | None = None
+        self._unsaved: EpochEnd | None = None
         self._epochs_from_trainer = epochs_from_trainer
         self._was_started = False
         self.batch_mode = batch_mode
@@ -115,9 +115,8 @@ class StageModule(internals.LeanModule):
         self._session.host.keeps_curves = self._runs_epochs
         check_weight_averaging(trainer, given, self.model)
         if self._rhythm is not None:
-            counters = {"rhythm": self._rhythm, "reporter": self._session.host.reporter}
             if self.progress is not None:
-                self._rhythm.is_stopped = self.progress.begin(self, counters)
+                self.progress.begin(self, self._rhythm, self._session.host.reporter)
             self._announce_epochs_left(epochs_done=trainer.current_epoch)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -132,6 +131,7 @@ class StageModule(internals.LeanModule):
 
     def _start_stage(self) -> None:
         self._plan, self._was_started = None, True
+        earlier_weights.note_stage(self.stage.runner, self.stage.title)
         self.in_progress = self._runs_epochs
         limit = self.trainer.max_epochs if self._fitting else None
         unlimited = (None, _UNLIMITED, _LIGHTNINGS_DEFAULT_EPOCHS)
@@ -246,18 +246,21 @@ class StageModule(internals.LeanModule):
     @_runs_user_code
     def on_train_epoch_end(self) -> None:
         (plan := self._planned_epoch()).training.finish()
+        assert self._rhythm is not None
+        is_cut = plan.training.was_left and (self.trainer.should_stop or self._rhythm.is_over)
         self._end_epoch()
         self._publish_metrics(plan.names)
         self._announce_epochs_left(epochs_done=self.current_epoch + 1)
-        self._unsaved_epochs = self.current_epoch + 1
+        self._unsaved = EpochEnd(self.current_epoch + 1, is_whole=not is_cut)
         # Lightning calls these two after this hook, so then the state waits for the next epoch.
         if not (self.trainer.checkpoint_callbacks or self.trainer.early_stopping_callbacks):
             self._save_progress()
 
     def _save_progress(self) -> None:
-        epochs, self._unsaved_epochs = self._unsaved_epochs, None
-        if self.progress is not None and epochs is not None:
-            self.progress.save(epochs, self.trainer.should_stop, self.trainer.is_global_zero)
+        end, self._unsaved = self._unsaved, None
+        if self.progress is not None and end is not None:
+            assert self._session is not None and self._rhythm is not None
+            self.progress.save(end, self.trainer, self._rhythm, self._session.host.is_check_run)
 
     def _end_epoch(self) -> None:
         self._plan = None

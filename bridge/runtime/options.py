@@ -8,6 +8,8 @@ from typing import Any
 FIRST_FOLDER = os.getcwd()
 """Where the command began, and so where other ranks repeat it."""
 
+FIRST_ENVIRONMENT = dict(os.environ)
+
 # Not a context variable: a script may train in a thread of its own.
 _make_options: Callable[[], Mapping[str, Any]] = dict
 _compiles = False

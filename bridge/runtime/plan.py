@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from bridge.errors import UsageError
 from bridge.notices import notify
 from bridge.runtime.distributed.replicas import Alone
 from bridge.runtime.interlude import Interlude, discarding_metrics
@@ -42,6 +43,9 @@ class Half:
         self._batches: Iterator[Any] | None = None
         self._with_gradients = False
         self.batches_run = 0
+        self.was_left = False
+        """Before its last batch."""
+        self._has_given_a_batch = False
         self.batch: Any = _NOTHING
         self._to_repeat: Any = _NOTHING
         self.name = ""
@@ -76,12 +80,22 @@ class Half:
             # Training goes on while all ranks have a batch, the rest while any has.
             agree = self._replicas.least if self._with_gradients else self._replicas.most
             if not agree(batch is not _NOTHING):
+                self._refuse_empty_training()
                 self._end_loader()
             elif batch is not _NOTHING:
-                self.batch = batch
+                self.batch, self._has_given_a_batch = batch, True
             else:
                 self._idle()
         return self.batch is not _NOTHING
+
+    def _refuse_empty_training(self) -> None:
+        """A stop that a callback has raised may leave a loader without batches too."""
+        is_due = is_training_loader(self.name) and not length_of(self._loaders[self.name])
+        if is_due and not self._has_given_a_batch:
+            raise UsageError(
+                f"the loader `{self.name}` gives no batch, so nothing would be trained",
+                fix="check its dataset and `drop_last`; a generator lasts for one epoch only",
+            )
 
     def _idle(self) -> None:
         if self._to_repeat is not _NOTHING:  # the other ranks will wait for this one's answer
@@ -134,6 +148,7 @@ class Half:
 
     def leave(self) -> None:
         """End the running loader, and start no other."""
+        self.was_left |= not self.finished and self.batches_run != self.length
         self.batch = _NOTHING
         self._waiting.clear()
         if self._batches is not None:
@@ -144,7 +159,7 @@ class Half:
 
     def _start_loader(self, name: str) -> None:
         unread.settle()
-        self.name = name
+        self.name, self._has_given_a_batch = name, False
         self._session.losses.start_loader(name)
         share = self._share_of(name)
         self._replicas.start_loader(name)

@@ -151,6 +151,19 @@ def stop() -> None:
     _kill_children()
 
 
+def can_start_again() -> bool:
+    """Whether all ranks are this process's, or its parent's."""
+    on_this_node = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return os.name == "posix" and are_ours() and ranks.launched_world_size() == on_this_node
+
+
+def end_children() -> None:
+    _giving_up.set()
+    _kill_children()
+    for child in _children:
+        child.wait()
+
+
 def _kill_children() -> None:
     for child in _children:
         child.kill()

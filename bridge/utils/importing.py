@@ -30,7 +30,7 @@ class _ImportWatcher(importlib.abc.MetaPathFinder):
         execute = loader.exec_module
 
         def execute_and_act(module: ModuleType) -> None:
-            del vars(loader)["exec_module"]
+            vars(loader).pop("exec_module", None)  # two watchers may wait for one module
             execute(module)
             sys.meta_path.remove(self)
             self._act()

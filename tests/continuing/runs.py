@@ -24,7 +24,8 @@ import sys
 import threading
 
 KIND, DUE, SIGNAL = os.environ.get("STOP", "::").split(":")
-counts = {"sample": 0, "file": 0, "state": 0}
+# Where `--continue` does not look, since they count in this process alone.
+sys.counts_of_the_stopper = {"sample": 0, "file": 0, "state": 0}
 
 
 def stop():
@@ -32,6 +33,7 @@ def stop():
 
 
 def count(kind):
+    counts = sys.counts_of_the_stopper
     counts[kind] += 1
     if kind == KIND and counts[kind] == int(DUE):
         stop()
@@ -76,7 +78,11 @@ def outcome(logdir):
     found = {}
     for path in sorted(Path(logdir).rglob("*")):
         name = path.relative_to(logdir)
-        if path.is_dir() or name.parts[0] in ("continue", "configs") or "code" in name.parts[0]:
+        if (
+            path.is_dir()
+            or name.parts[0] in ("continue", "configs", "earlier")
+            or "code" in name.parts[0]
+        ):
             continue
         if path.suffix == ".pth":
             found[str(name)] = comparable(torch.load(path, weights_only=True))

@@ -19,7 +19,7 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 GENERATION, FEATURES = int(sys.argv[1]), sys.argv[2:]
 _, DUE, SIGNAL = os.environ.get("STOP", ":0:").split(":")
 RANK = os.environ.get("RANK", "0")
-batches = 0
+sys.batches_run = 0  # where `--continue` does not look, since it counts in this process alone
 
 
 class Noisy(Dataset):
@@ -55,9 +55,8 @@ class Hook(dl.Callback):
 
 class Stopper(Hook):
     def on_batch_end(self, _):
-        global batches
-        batches += 1
-        if batches == int(DUE) and RANK == "0":
+        sys.batches_run += 1
+        if sys.batches_run == int(DUE) and RANK == "0":
             os.kill(os.getpid(), signal.Signals[SIGNAL])
 
 
@@ -107,6 +106,9 @@ class Cycler(Hook):
     def __init__(self):
         super().__init__()
         self.stream = (it for it in range(1000))
+
+    def on_batch_end(self, _):
+        next(self.stream)
 
 
 class Lazy(Hook):
@@ -183,6 +185,6 @@ model, history = nn.Sequential(first, norm, nn.Dropout(0.4), nn.Linear(6, 3)), [
 model[1].requires_grad_("surgery" not in FEATURES)
 for _ in range(1 if "surgery" in FEATURES else 2):
     train(model, history, None if "no-logdir" in FEATURES else "logs")
-print("batches run:", batches)
+print("batches run:", sys.batches_run)
 result = {**model.state_dict(), **Average.kept, "history": torch.tensor(history)}
 torch.save(result | {"next": torch.rand(1)}, f"result-{RANK}.pt")

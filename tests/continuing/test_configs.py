@@ -28,7 +28,6 @@ def test_a_folder_of_format_1_goes_on(release, bridge, undisturbed):
     shutil.copytree(SAMPLES / release, "logs")
     done = bridge("fit", *words, "--continue")
     assert done.returncode == 0 and "continues after epoch" in done.stdout, done.stderr
-    assert "could not be restored" not in done.stderr and "has changed" not in done.stderr
     got, expected = (runs.outcome(it) for it in ("logs", undisturbed(release)))
     assert sorted(got) == sorted(expected)
     for path in Path("logs").rglob("*.pth"):  # another machine has written the sample
@@ -41,7 +40,7 @@ def test_the_state_is_a_lightning_checkpoint_outside_checkpoints(bridge):
     (path,) = Path("logs").rglob("*.ckpt")
     state = torch.load(path, weights_only=True)
     assert path.parts[:2] == ("logs", "continue")
-    assert (state["bridge"]["format_version"], state["epoch"], state["global_step"]) == (1, 2, 18)
+    assert (state["bridge"]["format_version"], state["epoch"], state["global_step"]) == (2, 2, 18)
     assert "pytorch-lightning_version" in state and len(state["optimizer_states"]) == 1
     last = torch.load("logs/checkpoints/model.last.pth")
     torch.testing.assert_close(state["state_dict"], {f"model.{k}": it for k, it in last.items()})
@@ -50,7 +49,7 @@ def test_the_state_is_a_lightning_checkpoint_outside_checkpoints(bridge):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda path: torch.save({"bridge": {"format_version": 2}}, path), "upgrade bridge"),
+        (lambda path: torch.save({"bridge": {"format_version": 3}}, path), "upgrade bridge"),
         (lambda path: torch.save([1], path), "is not the state of a run"),
         (lambda path: os.truncate(path, 500), "cut short"),
     ],
@@ -72,13 +71,6 @@ def test_a_finished_run_is_not_trained_again(release, bridge, undisturbed):
     done = bridge("fit", *words, "--continue", stop="sample:1:SIGKILL")
     assert done.returncode == 0 and "has finished" in done.stdout, done.stderr
     runs.assert_same(runs.outcome("logs"), runs.outcome(undisturbed(release)))
-
-
-def test_without_the_flag_a_run_starts_afresh(bridge, undisturbed):
-    words = runs.write("22.04")
-    shutil.copytree(undisturbed("22.04"), "logs")
-    assert "holds an earlier run" in bridge("fit", *words, stop="sample:9:SIGKILL").stderr
-    assert "Epoch (1/6)" in bridge("fit", *words, "--continue").stdout
 
 
 @pytest.mark.parametrize("release", ["20.02.4", "20.12", "21.12"])
@@ -104,34 +96,51 @@ def test_autoresume_decides_as_it_did_when_the_run_began(release, has_checkpoint
     runs.assert_same(outcome_of("state:1:SIGKILL", later), outcome_of())
 
 
-def test_a_changed_config_is_reported_and_applies(bridge):
-    words = runs.write("20.12")
-    bridge("fit", *words, stop=IN_THE_SECOND_EPOCH)
-    config = Path("config.yml")
-    config.write_text(config.read_text().replace("patience: 2", "patience: 4"))
-    done = bridge("fit", *words, "--continue", "--stages/third/state_params/num_epochs=1:int")
-    assert "stages/first/callbacks_params/stop/patience: 2 -> 4" in done.stderr
-    assert "--stages/third/state_params/num_epochs: not set -> '1:int'" in done.stderr
-    assert "5/6 * Epoch 5" in done.stdout
-
-
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("hidden: 6", "hidden: 7", "`body.0.weight` was [6, 4], and is now [7, 4]"),
-        ("  first:", "  warm_up:", "went on with the stage `first`, not `warm_up`"),
+        ("hidden: 6", "hidden: 7", "model_params/hidden: 6 -> 7"),
+        ("  first:", "  warm_up:", "stages/warm_up"),
+        ("patience: 2", "patience: 4", "stages/first/callbacks_params/stop/patience: 2 -> 4"),
+        ("0.1 * random", "0.2 * random", "src/parts.py: `Points`"),
     ],
 )
-def test_a_change_that_the_state_does_not_fit_is_refused(old, new, message, bridge, undisturbed):
-    words, config = runs.write("20.12"), Path("config.yml")
+def test_a_changed_project_is_refused_and_stays_as_it_was(old, new, message, bridge, undisturbed):
+    words, file = runs.write("20.12"), Path("src/parts.py" if "random" in old else "config.yml")
     bridge("fit", *words, stop=IN_THE_SECOND_EPOCH)
-    config.write_text(config.read_text().replace(old, new))
+    before = files_in("logs/configs") | files_in("logs/code") | files_in("logs/checkpoints")
+    file.write_text(file.read_text().replace(old, new))
     done = bridge("fit", *words, "--continue")
     assert done.returncode == 2 and message in done.stderr
+    assert "`resume` set to logs/checkpoints/last.pth" in done.stderr
+    assert before.items() <= files_in("logs").items()
 
-    config.write_text(config.read_text().replace(new, old))
+    file.write_text(f"# A comment is no change.\n{file.read_text().replace(new, old)}")
     assert "continues after epoch 1" in bridge("fit", *words, "--continue").stdout
     runs.assert_same(runs.outcome("logs"), runs.outcome(undisturbed("20.12")))
+    assert Path("logs/configs/config.yml").read_bytes() == before[Path("logs/configs/config.yml")]
+
+
+@pytest.mark.parametrize("release", runs.RELEASES[:3])
+def test_more_epochs_in_an_earlier_stage_give_the_longer_run(release, bridge):
+    def lasting(epochs):
+        def change(config):
+            first = config["stages"]["first"]
+            first.get("state_params", first)["num_epochs"] = epochs
+
+        return ["fit", *runs.write(release, change), "--continue"]
+
+    def checkpoints():
+        last = (torch.load(f"logs/checkpoints/{it}.pth") for it in ("best_full", "last_full"))
+        return runs.comparable(list(last))
+
+    assert bridge(*lasting(2)).returncode == 0
+    expected = checkpoints()
+    shutil.rmtree("logs")
+    assert bridge(*lasting(1)).returncode == 0
+    done = bridge(*lasting(2))
+    assert "`first` in logs continues after epoch 1" in done.stdout, done.stderr
+    assert done.returncode == 0 and checkpoints() == expected
 
 
 def test_a_later_stage_may_have_another_shape(bridge):

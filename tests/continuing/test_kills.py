@@ -35,7 +35,6 @@ def test_a_killed_run_goes_on_to_the_undisturbed_result(seed, bridge, undisturbe
     done = bridge(*words, "--continue")
 
     assert done.returncode == 0, done.stderr
-    assert "could not be restored" not in done.stderr
     runs.assert_same(runs.outcome("logs"), runs.outcome(undisturbed(release)))
 
 

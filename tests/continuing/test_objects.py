@@ -1,6 +1,7 @@
 """What users' objects hold: it is restored or named, and never harms a run."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,7 +12,8 @@ import pytest
 import torch
 
 SCRIPT = """
-import dataclasses, os, shutil, subprocess, sys, weakref
+import collections, copy, dataclasses, datetime, functools, io, itertools, os, queue, random
+import shutil, subprocess, sys, threading, time, weakref
 import numpy as np, torch
 from catalyst import dl, metrics
 
@@ -130,6 +132,82 @@ KEPT = {
         "self.values += 1",
         "self.bits.sum()",
     ),
+    "a global number": ("global total; total = 0", "global total; total += epoch", "total"),
+    "a global that training makes": ("", "global first\nif epoch == 1: first = epoch", "first"),
+    "a global model": (
+        "global average; average = copy.deepcopy(model)",
+        "average.bias.data.lerp_(model.bias.data, 0.5)",
+        "average.bias.item()",
+    ),
+    "a global generator": (
+        "global dice; dice = random.Random()\ndice.seed(1)",
+        "self.last = dice.random()",
+        "self.last",
+    ),
+    "a global of another module": (
+        "open('shared.py', 'w').write('seen = []')",
+        "import shared; shared.seen.append(epoch)",
+        "__import__('shared').seen",
+    ),
+    "a closure": (
+        "n = 0\ndef tick():\n    nonlocal n\n    n += 1\n    return n\nself.tick = tick",
+        "self.tick()",
+        "self.tick()",
+    ),
+    "a default argument": (
+        "self.note = lambda it, seen=[]: seen.append(it) or seen",
+        "self.note(epoch)",
+        "self.note(0)",
+    ),
+    "a function's attribute": ("", "train.calls = getattr(train, 'calls', 0) + 1", "train.calls"),
+    "a class attribute": ("Own.total = 0", "type(self).total += epoch", "Own.total"),
+    "a class's list": ("Points.seen = []", "data.seen.append(epoch)", "Points.seen"),
+    "a partial function": (
+        "self.note = functools.partial(list.append, [])",
+        "self.note(epoch)",
+        "self.note.args",
+    ),
+    "a deleted attribute": (
+        "self.early = 1",
+        "if epoch == 1: del self.early",
+        "hasattr(self, 'early')",
+    ),
+    "a library's estimator": (
+        "from sklearn.preprocessing import StandardScaler\nself.scaler = StandardScaler()",
+        "self.scaler.partial_fit([[epoch]])",
+        "self.scaler.mean_",
+    ),
+    "a queue": ("self.waiting = queue.Queue()", "self.waiting.put(epoch)", "self.waiting.queue"),
+    "buffers": (
+        "self.text, self.bits = io.StringIO(), bytearray()",
+        "self.text.write(str(epoch)), self.bits.append(epoch)",
+        "(self.text.getvalue(), self.bits)",
+    ),
+    "tables": (
+        "import pandas\ndata.held, self.all = pandas.DataFrame({'label': [0, 0]}), []",
+        "data.held.loc[1, 'label'] += 1\nself.all.append(data.held.copy())",
+        "[it.to_dict() for it in (data.held, *self.all)]",
+    ),
+    "one row of many": (
+        "data.rows = [{'label': 0} for _ in range(1000)]",
+        "data.rows[777]['label'] += 1",
+        "data.rows[777]",
+    ),
+    "one number of a very large array": (
+        "self.all = np.zeros(2**23 + 1)",
+        "self.all[7] += 1",
+        "self.all[7]",
+    ),
+    "a file that is being read": (
+        "self.source = open(__file__, 'rb')",
+        "self.last = self.source.read(9)",
+        "self.last",
+    ),
+    "clocks and a progress bar": (
+        "self.started, self.day = time.time(), datetime.datetime.now()",
+        "self.day, self.bar = datetime.datetime.now(), __import__('tqdm').tqdm(disable=True)",
+        "None",
+    ),
     "tensors without plain memory": (
         "self.all = torch.zeros(4, device='meta'), torch.eye(3).to_sparse_csr()",
         "",
@@ -142,9 +220,9 @@ KEPT = {
 def test_a_run_goes_on_exactly_with(name, bridge):
     write(*KEPT[name])
     expected = result_of(bridge(*RUN, "script.py"))
+    shutil.rmtree("logs")
     done = killed_and_continued(bridge)
     assert result_of(done) == expected
-    assert "could not be restored" not in done.stderr
 
 
 NAMED = {
@@ -152,17 +230,22 @@ NAMED = {
     "a cache of bytes": ("data.held = []", "data.held += [os.urandom(2**22) for _ in range(8)]"),
     "a cache in a tensor": ("data.held = torch.zeros(2**23)", "data.held[epoch] = 1"),
     "a cache in an array": ("data.held = np.zeros(2**22)", "data.held += 1"),
-    "a table": (
-        "data.held = __import__('pandas').DataFrame({'label': [0, 0]})",
-        "data.held.loc[1, 'label'] += 1",
+    "a cycle": ("data.held = itertools.cycle([1, 2])", "next(data.held)"),
+    "a counter": ("data.held = itertools.count()", "next(data.held)"),
+    "a loader's iterator": (
+        "data.held = iter(torch.utils.data.DataLoader(range(9)))",
+        "next(data.held)",
     ),
+    "a function made in training": ("", "data.held = lambda: epoch"),
 }
 
 
 @pytest.mark.parametrize("name", NAMED)
-def test_what_is_left_out_of_the_state_is_named(name, bridge):
+def test_what_is_left_out_of_the_state_is_refused_by_name(name, bridge):
     write(*NAMED[name])
-    assert "undisturbed one: Points.held" in killed_and_continued(bridge).stderr
+    assert bridge(*RUN, "script.py", stop="yes").returncode == -signal.SIGKILL
+    done = bridge(*RUN, "--continue", "script.py")
+    assert done.returncode == 2 and "cannot be restored:\n  Points.held" in done.stderr
     assert STATE.stat().st_size < 2**20
 
 
@@ -173,6 +256,8 @@ def test_a_state_that_torch_does_not_save_leaves_the_run_alone(bridge):
     )
     done = bridge(*RUN, "script.py")
     assert result_of(done) and "cannot be kept for --continue" in done.stderr
+    done = bridge(*RUN, "--continue", "script.py")
+    assert done.returncode == 2 and "the whole state" in done.stderr
 
 
 SECOND_RUN = """

@@ -52,8 +52,7 @@ def test_each_call_goes_on_where_it_was(generation, run):
 
     assert "batches run: 14" in done.stdout
     runs.assert_same(take_outcome(done), expected)
-    assert "only the attributes of Annealer are restored" in done.stderr
-    assert "could not be restored" not in done.stderr
+    assert "afresh" not in done.stderr
 
     finished = run(generation, "--continue")
     assert "batches run: 0" in finished.stdout
@@ -81,7 +80,7 @@ def test_it_is_exact_with(generation, feature, options, run):
     done = run(generation, feature, "--continue", options=options)
     assert "continues after epoch" in done.stdout, done.stderr
     runs.assert_same(take_outcome(done), expected)
-    assert "could not be restored" not in done.stderr
+    assert "afresh" not in done.stderr
 
 
 def test_lightnings_callbacks_keep_their_state(run):
@@ -95,12 +94,17 @@ def test_lightnings_callbacks_keep_their_state(run):
     assert "batches run: 0" in run(22, "native", "--continue", options=options).stdout
 
 
-def test_state_that_cannot_be_restored_is_named(run):
-    run(22, "Cycler", "Lazy", stop="batch:10:SIGKILL")
+def test_state_that_cannot_be_restored_is_refused_by_name(run, monkeypatch):
+    first = run(22, "Cycler", "Lazy", "--continue", stop="batch:10:SIGKILL")
+    assert (
+        "--continue will refuse this run, for state that it cannot keep: Cycler.stream\n"
+        in first.stderr
+    )
     done = run(22, "Cycler", "Lazy", "--continue")
-    assert done.returncode == 0, done.stderr
-    (line,) = (it for it in done.stderr.splitlines() if "could not be restored" in it)
-    assert "Cycler.stream" in line and "Lazy.file" in line and "Average" not in line
+    assert done.returncode == 2 and "cannot be restored:\n  Cycler.stream\n  fix" in done.stderr
+
+    monkeypatch.setenv("BRIDGE_CONTINUE_WITHOUT", "Cycler.stream")
+    assert "batches run: 35" in run(22, "Cycler", "Lazy", "--continue").stdout
 
 
 @every_generation
@@ -123,10 +127,11 @@ def test_a_signal_ends_the_script_and_says_how_to_go_on(generation, name, status
     assert "batches run: 35" in run(generation, "verbose", "--continue").stdout
 
 
-def test_a_changed_rate_of_a_script_is_reported(run, monkeypatch):
+def test_a_training_with_another_rate_finds_no_state(run, monkeypatch):
     run(22, "plain", stop="batch:10:SIGKILL")
     monkeypatch.setenv("RATE", "0.5")
-    assert "optimizer/0/lr: 0.05 -> 0.5" in run(22, "plain", "--continue").stderr
+    done = run(22, "plain", "--continue")
+    assert "optimizer/0/lr: 0.05 -> 0.5" in done.stderr and "batches run: 42" in done.stdout
 
 
 def test_a_training_without_a_logdir_says_that_it_starts_afresh(run):

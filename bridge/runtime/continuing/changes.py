@@ -4,27 +4,25 @@ Only changes are kept. So a setting that training never touched follows the conf
 was there from the start is not copied.
 """
 
+import contextlib
+import importlib
 import io
-import itertools
 import operator
+import sys
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
-from torch.utils.data import DataLoader
 
-from bridge.runtime.continuing import kinds, marks
-from bridge.runtime.continuing.survey import Node, Survey, pop_attribute, set_attribute
-from bridge.runtime.continuing.values import (
-    CannotKeepError,
-    Decoder,
-    Encoder,
-    generator_state,
-    set_generator_state,
-)
+from bridge.runtime.continuing import entries, kinds, marks, sources
+from bridge.runtime.continuing.decoding import Decoder
+from bridge.runtime.continuing.encoding import CannotKeepError, Encoder
+from bridge.runtime.continuing.survey import Node, Survey
+from bridge.utils.state import Stateful
 
 Change = tuple[Any, ...]
 """A path, the name of the object's class, how it has changed, and the parts of that."""
@@ -40,83 +38,108 @@ class Recorder:
     def __init__(self, survey: Survey, encoder: Encoder) -> None:
         self._encoder = encoder
         self.lost = list(survey.unreadable)
-        self.altered: set[Node] = set()
-        """The objects whose attributes have changed."""
-        self._spoilt: set[Node] = set()
-        found = [(node, it) for node in survey.by_path.values() for it in self._changes_of(node)]
-        self.altered -= self._spoilt
+        self.counting: set[str] = set()
+        """The labels of the globals, closures and class attributes that have changed."""
         self.changes: list[Change] = [
             (node.path, type(node.value).__name__, *change)
-            for node, change in found
-            if change[0] in ("tensor", "generator", "state_dict") or node.owner not in self._spoilt
+            for node in survey.by_path.values()
+            for change in self._changes_of(node)
         ]
+        for name in sources.imported_files().keys() - survey.modules:
+            self.changes += self._values_of_module(name)
+
+    def _values_of_module(self, name: str) -> Iterator[Change]:
+        """One that training has imported: what has changed in it is unknown, so all is kept."""
+        module = sys.modules[name]
+        classes = {k: it for k, it in vars(module).items() if isinstance(it, type)}
+        holders = {"": module} | {k: it for k, it in classes.items() if it.__module__ == name}
+        for place, holder in holders.items():
+            for key, value in entries.read(holder).items():
+                if not entries.is_definition(value):
+                    try:
+                        yield name, place, "late", key, self._encoder.encode(value, key=key)
+                    except CannotKeepError as error:
+                        self.lost += [] if error.is_service else [entries.label_of(holder, key)]
 
     def _changes_of(self, node: Node) -> Iterator[Change]:
         value, encode = node.value, self._encoder.encode
         try:
             if isinstance(value, torch.Tensor):
-                if node.has_changed and not (nn.parameter.is_lazy(value) or value.is_meta):
-                    _refuse_a_cache(node)
-                    gradient = encode(value.grad) if value.is_leaf else None
-                    yield "tensor", self._encoder.content(value), value.requires_grad, gradient
+                yield from self._changed_tensor(node)
             elif isinstance(value, kinds.GENERATORS):
-                yield "generator", encode(generator_state(value))
+                yield "generator", encode(kinds.generator_state(value))
             elif isinstance(node.was, dict):
                 yield from self._changed_entries(node)
-            elif isinstance(value, list | set | deque | np.ndarray) and node.has_changed:
-                _refuse_a_cache(node)
-                self.altered.add(node.owner)
-                content = value.copy() if isinstance(value, np.ndarray) else list(value)
-                yield "content", encode(content, node.is_data)
             elif type(value) in kinds.COUNTING_ITERATORS:
                 yield "left", operator.length_hint(value)
-            elif _has_moved_unseen(node):
-                self._lose(node, node.label, type(value), spoils=False)
-        except CannotKeepError as error:
-            self._lose(node, node.label, error.kind)
+            elif node.has_changed:
+                _refuse_a_cache(node)
+                self._note_counting(node, [node.label])
+                yield "content", encode(_content_of(value), node.is_data, node.label)
         except Exception:  # an object of the user's may fail in any way
-            self._lose(node, node.label, type(value))
-        if kinds.has_state_dict(type(value)):
+            self._lose(node, node.label)
+        if kinds.has_own_state_dict(type(value)):
             try:
                 yield "state_dict", encode(value.state_dict(), copies=True)
             except Exception:  # the user's own, which Catalyst never called
                 self.lost.append(f"{type(value).__name__}.state_dict()")
 
+    def _changed_tensor(self, node: Node) -> Iterator[Change]:
+        tensor, encoder = node.value, self._encoder
+        has_values = not (nn.parameter.is_lazy(tensor) or tensor.is_meta)
+        if has_values and (encoder.is_shared(tensor) or node.has_changed):
+            _refuse_a_cache(node)
+            gradient = encoder.encode(tensor.grad) if tensor.is_leaf else None
+            yield "tensor", encoder.content(tensor), tensor.requires_grad, gradient
+
     def _changed_entries(self, node: Node) -> Iterator[Change]:
-        now, encode, entries = node.entries(), self._encoder.encode, []
+        now, encode, stored = node.entries(), self._encoder.encode, []
         if not now and not node.was:
             return
-        changed = {k: it for k, it in now.items() if not _same(it, node.was.get(k, _ABSENT))}
+        was = {} if node.has_changed_inside else node.was
+        changed = {key: it for key, it in now.items() if not _same(it, was.get(key, _ABSENT))}
+        self._note_counting(node, map(node.label_of, changed))
         if node.is_data and not node.has_attributes:  # the limit is on all items together
             _, pairs = encode(tuple(changed.items()), is_data=True)
-            entries = [tuple(pair) for _, pair in pairs]
+            stored = [tuple(pair) for _, pair in pairs]
         else:
             for key, value in changed.items():
                 try:
-                    entries.append((encode(key), encode(value, node.is_data)))
+                    stored.append((encode(key), encode(value, node.is_data, key)))
                 except CannotKeepError as error:
-                    own = f"{type(node.value).__name__}.{key}"
-                    self._lose(node, own if node.has_attributes else node.label, error.kind)
-        kept_order = all(map(_same, node.was, itertools.chain(now, [_ABSENT])))
-        if entries or not kept_order:
-            self.altered.add(node.owner)
-            yield "entries", entries, None if kept_order else encode(list(now), node.is_data)
+                    if not error.is_service:
+                        self._lose(node, node.label_of(key))
+        if node.has_attributes:
+            gone = [it for it in node.was if it not in now]
+            yield from [("entries", stored, None)] if stored else []
+            yield from [("deleted", encode(gone))] if gone else []
+        else:
+            kept_order = all(map(_same, node.was, chain(now, [_ABSENT])))
+            if stored or not kept_order:
+                yield "entries", stored, None if kept_order else encode(list(now), node.is_data)
 
-    def _lose(self, node: Node, label: str, culprit: type | None, spoils: bool = True) -> None:
-        """Half of an object's state may be worse than none: a flag says `opened`, and it is not."""
-        owner = type(node.owner.value)
-        is_ours = kinds.builds_on_ours(owner)
-        if spoils and not is_ours and not issubclass(owner, torch.optim.Optimizer | DataLoader):
-            self._spoilt.add(node.owner)
-        reopens = is_ours and culprit is not None and kinds.is_output(culprit)
-        if not (reopens or kinds.has_state_dict(owner)):
-            self.lost.append(label)
+    def _note_counting(self, node: Node, labels: Iterable[str]) -> None:
+        if entries.is_project_code(node.owner.value):
+            self.counting.update(labels)
+
+    def _lose(self, node: Node, label: str) -> None:
+        """An object that has a `state_dict` of its own answers for all that it holds."""
+        holder: Node | None = node
+        while holder is not None and not entries.is_project_code(holder.value):
+            if kinds.has_own_state_dict(type(holder.value)):
+                return
+            holder = holder.holder
+        self.lost.append(label)
 
 
-def _has_moved_unseen(node: Node) -> bool:
-    if marks.is_table(node.value):
-        return node.has_changed
-    return isinstance(node.value, Iterator) and not isinstance(node.value, io.IOBase)
+def _content_of(value: Any) -> Any:
+    if isinstance(value, list | set | deque):
+        return list(value)
+    if isinstance(value, io.IOBase):
+        return (value.getvalue() if isinstance(value, kinds.BUFFERS) else None), value.tell()
+    if marks.is_array(value) or isinstance(value, bytearray):
+        return value.copy()
+    raise CannotKeepError
 
 
 def _refuse_a_cache(node: Node) -> None:
@@ -127,19 +150,22 @@ def _refuse_a_cache(node: Node) -> None:
             raise CannotKeepError
 
 
-def apply(changes: Sequence[Change], survey: Survey, decoder: Decoder) -> list[str]:
+def apply(changes: Sequence[Change], decoder: Decoder) -> list[str]:
     """Returns the names of what could not be put back."""
+    for name in {it[0] for it in changes if it[2] == "late"}:
+        with contextlib.suppress(ImportError):  # the state may hold objects of its classes
+            importlib.import_module(name)
     tensors = [it for it in changes if it[2] == "tensor"]
-    lost = _apply(tensors, survey, decoder)  # first, since new tensors may be views of them
-    _part_views(tensors, survey, decoder)
+    lost = _apply(tensors, decoder)  # first, since new tensors may be views of them
+    _part_views(tensors, decoder)
     others = (it for it in changes if it[2] != "tensor")
     # A `load_state_dict` has the last word.
-    return lost + _apply(sorted(others, key=lambda it: it[2] == "state_dict"), survey, decoder)
+    return lost + _apply(sorted(others, key=lambda it: it[2] == "state_dict"), decoder)
 
 
-def _part_views(changes: Sequence[Change], survey: Survey, decoder: Decoder) -> None:
+def _part_views(changes: Sequence[Change], decoder: Decoder) -> None:
     """Two that began in the same memory have overwritten each other, if `.data =` parted them."""
-    found = ((survey.by_path.get(path), stored) for path, _, _, stored, *_ in changes)
+    found = ((decoder.find(path), stored) for path, _, _, stored, *_ in changes)
     saved = [(it.value, stored) for it, stored in found if it and torch.is_tensor(it.value)]
     users = Counter(marks.memory_of(target) for target, _ in saved)
     for target, stored in saved:
@@ -149,20 +175,34 @@ def _part_views(changes: Sequence[Change], survey: Survey, decoder: Decoder) -> 
                 target.data = content.clone()
 
 
-def _apply(changes: Sequence[Change], survey: Survey, decoder: Decoder) -> list[str]:
+def _apply(changes: Sequence[Change], decoder: Decoder) -> list[str]:
     lost = []
     for path, kind, how, *parts in changes:
-        node = survey.by_path.get(path)
-        if node is None or (type(node.value).__name__ != kind and not _is_settled(node, how)):
+        node = decoder.find(path)
+        if how == "late":
+            lost += _set_in_module(path, kind, decoder, *parts)
+        elif node is None or (type(node.value).__name__ != kind and not _is_settled(node, how)):
             lost.append(f"{kind} at {path}")
         elif how == "entries":
             lost += _set_entries(node, decoder, *parts)
+        elif how == "deleted":
+            for key in node.entries().keys() & decoder.decode(parts[0]):
+                entries.delete(node.value, key)
         else:
             try:
                 _set_whole(node.value, how, decoder, *parts)
             except CannotKeepError:
                 lost.append(node.label)
     return lost
+
+
+def _set_in_module(name: str, place: str, decoder: Decoder, key: str, stored: Any) -> list[str]:
+    try:
+        module = sys.modules[name]
+        entries.write(getattr(module, place) if place else module, key, decoder.decode(stored))
+    except (KeyError, CannotKeepError):
+        return [f"{name}.{key}"]
+    return []
 
 
 def _is_settled(node: Node, how: str) -> bool:
@@ -173,19 +213,25 @@ def _is_settled(node: Node, how: str) -> bool:
     return how == "tensor" and isinstance(node.value, torch.Tensor)
 
 
-def _set_entries(node: Node, decoder: Decoder, entries: list[Any], order: Any) -> list[str]:
+def _set_entries(node: Node, decoder: Decoder, stored: list[Any], order: Any) -> list[str]:
     target, lost = node.value, []
-    put: Any = set_attribute if node.has_attributes else operator.setitem
-    pop: Any = pop_attribute if node.has_attributes else type(target).pop
-    for key, value in entries:
+    for key, value in stored:
         try:
-            put(target, decoder.decode(key), decoder.decode(value))
+            if node.has_attributes:
+                entries.write(target, decoder.key_of(target, key), decoder.decode(value))
+            else:
+                target[decoder.decode(key)] = decoder.decode(value)
         except CannotKeepError:
-            lost.append(f"{type(node.value).__name__}.{key}" if node.has_attributes else node.label)
-    if order is not None:
-        present = {key: pop(target, key) for key in node.entries()}
+            lost.append(node.label_of(key))
+    if order is not None and node.has_attributes:  # format 1 listed the attributes that were left
+        left = {decoder.key_of(target, it) for it in decoder.decode(order)}
+        is_ours = isinstance(target, Stateful)  # it may have gained some since
+        for key in () if is_ours else node.entries().keys() - left:
+            entries.delete(target, key)
+    elif order is not None:
+        present = {key: type(target).pop(target, key) for key in node.entries()}
         for key in (it for it in decoder.decode(order) if it in present):
-            put(target, key, present[key])
+            target[key] = present[key]
     return lost
 
 
@@ -194,15 +240,26 @@ def _set_whole(target: Any, how: str, decoder: Decoder, stored: Any, *more: Any)
         return _set_tensor(target, decoder.content(stored), more[0], decoder.decode(more[1]))
     value = decoder.decode(stored)
     if how == "generator":
-        set_generator_state(target, value)
+        kinds.set_generator_state(target, value)
     elif how == "left":
-        deque(itertools.islice(target, max(operator.length_hint(target) - value, 0)), maxlen=0)
+        deque(islice(target, max(operator.length_hint(target) - value, 0)), maxlen=0)
     elif how == "state_dict":
         target.load_state_dict(value)
-    elif isinstance(target, np.ndarray):
+    else:
+        _set_content(target, value)
+
+
+def _set_content(target: Any, value: Any) -> None:
+    if isinstance(target, np.ndarray):
         if target.shape != value.shape:
             raise CannotKeepError
         target[...] = value
+    elif marks.is_table(target):
+        target.__setstate__(value.__getstate__())
+    elif isinstance(target, io.IOBase):
+        if isinstance(target, kinds.BUFFERS):
+            type(target).__init__(target, value[0])
+        target.seek(value[1])
     else:
         target.clear()
         (target.update if isinstance(target, set) else target.extend)(value)

@@ -1,4 +1,4 @@
-"""`LOGDIR/continue`: a state for each stage, and the checkpoints that were read between stages."""
+"""`LOGDIR/continue`: the state of each training, and the files that belong with those states."""
 
 import hashlib
 import os
@@ -7,41 +7,65 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from bridge.errors import BridgeError, StorageError
 from bridge.notices import notify
+from bridge.runtime import earlier_weights
 from bridge.runtime.checkpoint_io import WholeFileCheckpointIO, load_checkpoint
+from bridge.runtime.continuing import migration, settings, sources
+from bridge.runtime.continuing.earlier_states import EarlierStates
+from bridge.runtime.continuing.header import Header
 from bridge.runtime.continuing.journal import Journal, second_name
+from bridge.runtime.continuing.kept_files import KeptFiles, digest_of
 from bridge.runtime.continuing.lock import FolderLock
-from bridge.runtime.continuing.run import FOLDER
+from bridge.runtime.continuing.manifest import (
+    FOLDER,
+    FORMAT_VERSION,
+    NAME,
+    Manifest,
+    refuse_later_format,
+)
+from bridge.runtime.continuing.run import Run
 from bridge.utils.files import reporting_write_errors, watch_changes
 from bridge.utils.ranks import is_main_process
 
-FORMAT_VERSION = 1
-AFRESH = "run without --continue to start afresh, or with `resume` to start from a checkpoint"
 _STATE = re.compile(r"stage-(\d+)\.ckpt")
+_RECORDS = ("configs", "code")
+_BEFORE_ANY_STATE = "undo-0-0"
 
 
 class StateFolder:
-    """A run that goes on passes through its earlier stages again, up to the latest state."""
+    """A run that goes on first catches up: it passes again through the trainings that are done.
 
-    def __init__(self, logdir: str) -> None:
-        self.logdir = logdir
-        self._root = Path(logdir).absolute()
-        self._path = self._root / FOLDER
+    Only rank 0 changes the folder, and the other ranks read it after that.
+    """
+
+    def __init__(self, logdir: str | os.PathLike[str], run: Run) -> None:
+        self.logdir, self._run = os.fspath(logdir), run
+        self.root = Path(logdir).absolute()
+        self._path = self.root / FOLDER
         self._lock: FolderLock | None = None
         self._journal: Journal | None = None
+        self._kept, self._earlier = (
+            KeptFiles(self._path / "files", self.root),
+            EarlierStates(self._path),
+        )
         self._written_to = {os.path.abspath(logdir)}
-        self._recorded_stages: list[str] = []
-        self._latest = 0
-        self._gap: int | None = 0
-        self.stages: list[str] = []
-        """The titles of those that this command has entered."""
+        self._changed: set[str] = set()
+        self._current: Header | None = None
+        self._last_ended: int | None = 0
+        self._postponed: Header | None = None
+        self._latest = self._highest = 0
+        self.manifest = Manifest()
+        self.headers: dict[int, Header] = {}
+        self.claimed: set[int] = set()
+        """The trainings that this command has entered."""
+        self.is_open = self.is_cut = self.shows_earlier_files = False
 
     def lock(self) -> None:
         if self._lock is not None and self._lock.is_deleted:
             self.unlock()
         if self._lock is None and is_main_process():
             self._lock = FolderLock(self._path / "lock", self.logdir)
+            self._earlier.finish_moving()
             watch_changes(self._before_change)
 
     def unlock(self) -> None:
@@ -50,98 +74,187 @@ class StateFolder:
             self._lock.release()
         self._lock = None
 
-    # Stages
+    # Before the first training
 
-    def open(self, continues: bool) -> dict[str, Any] | None:
-        """Before the first stage. Returns the header of the latest state, if the run goes on."""
-        latest, header = self._find_latest(), None
-        if continues and latest:
-            header = self._read(latest)["bridge"]
-            self._latest, self._recorded_stages = latest, header["stages"]
+    def may_record(self, subfolder: str) -> bool:
+        """A run that goes on keeps its first config and code. A rerun keeps them with the state."""
+        if self.is_open or not is_main_process() or not (self.root / subfolder).exists():
+            return True
+        if self._run.continues:
+            self._choose_run()
+            return not self._numbers()
+        if self._numbers() and not (self._path / subfolder).exists():
+            with reporting_write_errors(self._path):
+                shutil.copytree(self.root / subfolder, self._path / subfolder)
+        return True
+
+    def prepare(self) -> None:
+        """Leave in the folder the states that this command may go on from, and no others."""
+        if self.is_open or not is_main_process():
+            return
+        if self._run.continues:
+            self._choose_run()
+        elif self._numbers():
+            self._set_aside()
+
+    def _choose_run(self) -> None:
+        earlier = self._earlier.latest
+        # A rerun that saved nothing, as a smoke test does, gives way to the run before it.
+        if not self._numbers() and earlier is not None and not self._differs_from(earlier):
+            Journal(self._path / _BEFORE_ANY_STATE, self.root).undo(self._holds)
+            self._earlier.bring_back()
+        self._read_headers()
+        is_smoke_test = all(it.is_limited for it in self.headers.values())
+        if self.headers and is_smoke_test and self.manifest.changes(self._run.settings):
+            self._set_aside()
+        for kept in filter(Path.exists, map(self._path.joinpath, _RECORDS)):
+            with reporting_write_errors(kept):
+                shutil.copytree(kept, self.root / kept.name, dirs_exist_ok=True)
+                shutil.rmtree(kept)
+
+    def _differs_from(self, earlier: Path) -> bool:
+        manifest = Manifest.read(earlier)  # format 1 has none, and is compared once it is back
+        return manifest is not None and bool(manifest.changes(self._run.settings))
+
+    def _set_aside(self) -> None:
+        where = Path(self.logdir, FOLDER, self._earlier.set_aside().name)
+        notify(f"{self.logdir} holds an earlier run, whose state for --continue is kept in {where}")
+
+    def open(self) -> None:
+        """After `prepare`."""
+        if self.is_open:
+            return
+        self.is_open = True
+        self._read_headers()
+        latest = max(self.headers.values(), key=lambda it: it.serial, default=None)
+        self._latest, self._highest = latest.number if latest else 0, max(self.headers, default=0)
         if is_main_process():
-            if not continues:
-                self._clear(had_state=bool(latest))
-            self._switch_journal(latest if header else 0, header["epoch"] if header else 0)
-            if header is None:
-                self.undo_later_changes()
-        return header
+            self._switch_journal(latest)
+            if latest is None and self._run.continues:
+                self._undo_later_changes()
 
-    def _find_latest(self) -> int:
+    def _numbers(self) -> list[int]:
         found = (_STATE.fullmatch(it.name) for it in self._path.glob("*.ckpt"))
-        return max((int(it[1]) for it in found if it), default=0)
+        return sorted(int(it[1]) for it in found if it)
 
-    def _clear(self, had_state: bool) -> None:
-        if had_state:
-            notify(f"{self.logdir} holds an earlier run, whose state for --continue is dropped")
-        with reporting_write_errors(self._path):
-            # Journals first and early stages last, so that a kill leaves an earlier moment.
-            for entry in sorted(self._path.glob("*"), reverse=True):
-                if entry.is_dir() and entry.name.startswith(("undo-", "read")):
-                    shutil.rmtree(entry)
-                elif _STATE.fullmatch(entry.name):
-                    entry.unlink()
+    def _read_headers(self) -> None:
+        numbers = self._numbers() if self._run.continues else []
+        manifest = Manifest.read(self._path) if self._run.continues else None
+        self.headers = {}
+        for number in reversed(numbers):
+            stored = self._read(number)["bridge"]
+            if stored["format_version"] == 1:
+                manifest = manifest or migration.manifest_of(stored)
+                self.headers[number] = migration.header_of(stored, number, manifest.salt)
+            else:
+                self.headers[number] = Header.from_stored(stored["header"])
+        self.manifest = manifest or Manifest()
+
+    # Trainings
 
     @property
     def is_catching_up(self) -> bool:
         return self._latest > 0
 
-    def enter(self, title: str) -> int:
-        """The number of the stage that starts. `autoresume` may leave out earlier ones."""
-        if self.is_catching_up:
-            ahead = self._recorded_stages[len(self.stages) :]
-            if title not in ahead:
-                raise BridgeError(
-                    f"the run in this folder went on with the stage `{ahead[0]}`, not `{title}`",
-                    where=self.logdir,
-                    fix=AFRESH,
-                )
-            self.stages += ahead[: ahead.index(title)]
-        self.stages.append(title)
-        return len(self.stages)
+    def new_number(self) -> int:
+        self._highest += 1
+        return self._highest
 
-    def state_of(self, number: int) -> dict[str, Any] | None:
-        has_one = self.is_catching_up and self._file_of(number).exists()
-        return self._read(number) if has_one else None
+    def state_of(self, number: int) -> dict[str, Any]:
+        state = self._read(number)
+        if content := state["bridge"].get("tensors_from"):
+            self._kept.fill_in(state["bridge"]["tensors"], content)
+        return state
 
-    def note_start(self, number: int, folders: list[str]) -> None:
-        """The stage is built and restored; `folders` are those that its parts write to."""
+    def note_start(self, header: Header, is_over: bool, folders: list[str]) -> None:
+        """The training is built and restored; `folders` are those that its parts write to."""
         self._written_to.update(map(os.path.abspath, folders))
-        self._gap = None
-        if number == self._latest:
-            self._latest = 0
-            self.undo_later_changes()
+        self.claimed.add(header.number)
+        if not is_over or header.number == self._latest:
+            self.stop_catching_up()
+        self._current, self._last_ended = header, None
+        if is_main_process():
+            self._update_manifest(header.command)
+            self.shows_earlier_files |= self._kept.put_back(header.files) and self.is_catching_up
+            saved = self.headers.get(header.number)
+            is_unlisted = saved is not None and saved.fingerprint is None
+            own = self.root.rglob("*.pth") if is_unlisted else map(self.root.joinpath, header.files)
+            earlier_weights.adopt(own)
 
     def note_end(self) -> None:
-        self._gap = len(self.stages)
+        if self._current is not None:
+            self._current, self._last_ended = None, self._current.number
+        self._changed.clear()
+
+    def stop_catching_up(self) -> None:
+        if self.is_catching_up:
+            self._latest, self.shows_earlier_files = 0, False
+            self._undo_later_changes()
+            self._changed.clear()
+
+    def _update_manifest(self, command: str) -> None:
+        manifest, code = self.manifest, sources.describe()
+        if not self.headers:
+            manifest.settings = settings.to_store(self._run.settings, manifest.salt)
+            manifest.code = {}
+        is_known = command in manifest.random_states and code.keys() <= manifest.code.keys()
+        if not (is_known and self.headers and (self._path / NAME).exists()):
+            manifest.code = code | manifest.code
+            manifest.random_states.setdefault(command, self._run.random_state)
+            manifest.write(self._path)
 
     def _file_of(self, number: int) -> Path:
         return self._path / f"stage-{number:04d}.ckpt"
 
     def _read(self, number: int) -> dict[str, Any]:
         state = load_checkpoint(path := self._file_of(number))
-        header = state.get("bridge") if isinstance(state, dict) else None
-        version = header.get("format_version") if isinstance(header, dict) else None
-        if version is None:
-            raise StorageError("is not the state of a run", where=path, fix=AFRESH)
-        if version != FORMAT_VERSION:
-            problem = f"has format version {version}, and this bridge reads {FORMAT_VERSION}"
-            raise StorageError(problem, where=path, fix="upgrade bridge")
+        own = state.get("bridge") if isinstance(state, dict) else None
+        refuse_later_format(own.get("format_version") if isinstance(own, dict) else None, path)
         return state
 
-    def commit(self, number: int, state: dict[str, Any]) -> None:
-        state["bridge"] |= {"format_version": FORMAT_VERSION, "stages": list(self.stages)}
-        WholeFileCheckpointIO().save_checkpoint(state, self._file_of(number))
-        self._switch_journal(number, state["bridge"]["epoch"])
+    def save(self, header: Header, state: dict[str, Any]) -> None:
+        """A state from inside an epoch counts only once another training follows it."""
+        new = {name: digest_of(self.root / name) for name in self._changed}
+        written = {name: it for name, it in new.items() if it is not None}
+        header.files = {name: it for name, it in header.files.items() if name not in new} | written
+        header.serial = 1 + max((it.serial for it in self.headers.values()), default=0)
+        self._changed.clear()
+        self._kept.link(written)
+        own = state["bridge"] | {"format_version": FORMAT_VERSION, "header": header.to_store()}
+        own["tensors_from"] = self._kept.share(own["tensors"], written.values())
+        state = {"bridge": own} if own["tensors_from"] else state | {"bridge": own}
+        self._update_manifest(header.command)
+        is_whole = header.last_step is None
+        path = self._file_of(header.number) if is_whole else self._path / "postponed"
+        WholeFileCheckpointIO().save_checkpoint(state, path)
+        if is_whole:
+            self._commit(header)
+        else:
+            self._postponed = header
+
+    def commit_postponed(self) -> None:
+        header, self._postponed = self._postponed, None
+        if header is not None and (path := self._path / "postponed").exists():
+            with reporting_write_errors(path):
+                path.replace(self._file_of(header.number))
+            self._commit(header)
+
+    def _commit(self, header: Header) -> None:
+        self.headers[header.number] = Header.from_stored(header.to_store())
+        self._switch_journal(header)
+        self._kept.prune({it for each in self.headers.values() for it in each.files.values()})
+        self._earlier.prune()
 
     # Files
 
-    def _switch_journal(self, number: int, epoch: int) -> None:
-        self._journal = Journal(self._path / f"undo-{number}-{epoch}", self._root)
+    def _switch_journal(self, latest: Header | None) -> None:
+        name = _BEFORE_ANY_STATE if latest is None else f"undo-{latest.number}-{latest.epoch}"
+        self._journal = Journal(self._path / name, self.root)
         for earlier in self._path.glob("undo-*"):
             if earlier != self._journal.folder:
                 shutil.rmtree(earlier, ignore_errors=True)
 
-    def undo_later_changes(self) -> None:
+    def _undo_later_changes(self) -> None:
         if self._journal is not None:
             self._journal.undo(self._holds)
 
@@ -150,27 +263,33 @@ class StateFolder:
         return is_inside and not path.startswith(os.path.join(os.path.abspath(self._path), ""))
 
     def _before_change(self, path: str, appends: bool) -> None:
-        if self._journal is not None and self._holds(path):
-            self._journal.note(path, appends)
+        if self._journal is None or not self._holds(path):
+            return
+        self._journal.note(path, appends)
+        if not appends and path.endswith((".pth", ".json")):
+            self._changed.add(name := os.path.relpath(path, self.root))
+            number = None if self._current is None else self._current.number
+            for other in self.headers.values():
+                if other.number != number and name in other.files:
+                    self._kept.copy(name, other.files[name])
 
     def held_at_first(self, path: str) -> bool:
         """Whether a checkpoint was there as the run began, which then goes on to read that one."""
-        if self.stages:
+        if self.claimed:
             return os.path.isfile(path)
-        self._latest = self._find_latest()
+        was_made = Journal(self._path / _BEFORE_ANY_STATE, self.root).has_made(path)
+        self.prepare()
+        self.open()
         if self.is_catching_up:
             return self.source_of(path) is not None
-        was_made = Journal(self._path / "undo-0-0", self._root).has_made(path)
-        if is_main_process():
-            self.open(continues=True)
         return not was_made and os.path.isfile(path)
 
     def source_of(self, path: str) -> Path | None:
-        """A stage starts from a file that a later one replaces, so it is kept as it was read."""
-        if self._gap is None or not self._holds(path):
+        """A training starts from a file that it then replaces, so that is kept as it was read."""
+        if self._last_ended is None or not self._holds(path):
             return None
-        digest = hashlib.sha256(os.fsencode(os.path.relpath(path, self._root))).hexdigest()
-        kept = self._path / "read" / f"{self._gap}-{digest[:16]}"
+        digest = hashlib.sha256(os.fsencode(os.path.relpath(path, self.root))).hexdigest()
+        kept = self._path / "read" / f"{self._last_ended}-{digest[:16]}"
         if self.is_catching_up:
             return kept if kept.exists() else None
         if self._journal is not None and os.path.isfile(path):

@@ -1,15 +1,18 @@
 """Which objects hold a run's state, and which belong to the process."""
 
+import contextlib
+import enum
 import functools
+import io
 import logging
+import queue
 import random
-import sys
-import sysconfig
 import weakref
 from argparse import Namespace
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
-from types import MemberDescriptorType, SimpleNamespace
+from pathlib import PurePath
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -20,7 +23,9 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.data import DataLoader, Dataset, Sampler
 from torch.utils.tensorboard import SummaryWriter
 
+from bridge.runtime.continuing.sources import is_library_module
 from bridge.utils.introspection import is_ours
+from bridge.utils.state import Stateful
 from bridge.utils.unread import BatchValues
 
 PLAIN = frozenset({type(None), bool, int, float, str, bytes})
@@ -31,24 +36,36 @@ COLLECTIONS: dict[str, Any] = {it.__name__: it for it in (list, set, deque)}
 GENERATORS = (torch.Generator, random.Random, np.random.RandomState, np.random.Generator)
 COUNTING_ITERATORS = frozenset(type(iter(it)) for it in ([0], (0,), range(1)))
 TORCHS_PARTS = (nn.Module, Optimizer, LRScheduler)
+BUFFERS = (bytearray, io.StringIO, io.BytesIO)
 
-_OPEN_BASES = (*TORCHS_PARTS, DataLoader, Dataset, Sampler, SimpleNamespace, Namespace)
+_OPEN_BASES = (*TORCHS_PARTS, DataLoader, Dataset, Sampler, SimpleNamespace, Namespace, queue.Queue)
 _OPEN_PACKAGES = (
     *("torch.nn.", "torch.optim.", "torch.distributions."),
     *("albumentations.", "imgaug.", "monai.", "torchvision."),  # transforms have own generators
 )
-_LIBRARY_FOLDERS = tuple({sysconfig.get_path(it) for it in ("stdlib", "purelib", "platlib")})
+_NEVER_OPEN = (
+    *(type, BaseException, torch.jit.ScriptModule, enum.Enum, PurePath),
+    *(FunctionType, MethodType, ModuleType, functools.partial),
+)
+_SERVICES = tuple(
+    f"{it}."
+    for it in """
+    _thread threading multiprocessing concurrent asyncio subprocess socket ssl sqlite3 logging os
+    tempfile weakref typing re argparse csv zipfile tarfile mmap requests urllib3 httpx botocore
+    tqdm rich IPython ipywidgets matplotlib plotly PIL h5py lmdb zarr fsspec pyarrow datasets loguru
+    lightning pytorch_lightning tensorboard tensorboardX wandb mlflow comet_ml neptune clearml aim
+    sacred visdom optuna ray torch.profiler torch.autograd torch.distributed torch.cuda.streams
+    torch.utils.hooks torch._dynamo boto3
+    """.split()  # noqa: SIM905
+)
 
 
 def _cached(test: Callable[[type], bool]) -> Callable[[type], bool]:
     return functools.lru_cache(maxsize=4096)(test)
 
 
-def _is_from_a_library(thing: Any) -> bool:
-    name = str(getattr(thing, "__module__", None) or "builtins")
-    file = getattr(sys.modules.get(name), "__file__", None) or ""
-    is_installed = file.startswith(_LIBRARY_FOLDERS) or "-packages" in file
-    return name != "__main__" and (is_installed or name.split(".")[0] in sys.stdlib_module_names)
+def is_from_a_library(thing: Any) -> bool:
+    return is_library_module(str(getattr(thing, "__module__", None) or "builtins"))
 
 
 @_cached
@@ -68,44 +85,93 @@ def has_attributes(kind: type) -> bool:
     return bool(kind.__dictoffset__ or slots_of(kind))
 
 
+def attributes_of(thing: Any) -> dict[str, Any]:
+    attributes = dict(vars(thing)) if type(thing).__dictoffset__ else {}
+    for name, slot in slots_of(type(thing)).items():  # type: ignore[arg-type]
+        with contextlib.suppress(AttributeError):  # it is empty
+            attributes[name] = slot.__get__(thing)
+    if isinstance(thing, Optimizer):
+        attributes.pop("step", None)  # schedulers and each Trainer put their own in its place
+    return attributes
+
+
 @_cached
-def is_output(kind: type) -> bool:
-    """A connection to a log or a service, which each process opens for itself."""
-    module = str(kind.__module__)
-    is_tracker = is_ours(kind) and "trackers" in module.split(".")
-    stands_in = module.startswith("lightning.") and "Dummy" in kind.__name__
-    return is_tracker or stands_in or issubclass(kind, SummaryWriter | logging.Logger)
+def is_service(kind: type) -> bool:
+    """A connection to a log, a store or another process, which each process opens for itself."""
+    module = f"{kind.__module__}."
+    if issubclass(kind, SummaryWriter | logging.Logger) or (
+        is_ours(kind) and ".trackers." in module
+    ):
+        return True
+    return module.startswith(_SERVICES) and not issubclass(kind, _OPEN_BASES)
 
 
 @_cached
 def is_open(kind: type) -> bool:
     """Whether an instance's attributes are its state, to be saved and put back one by one."""
     module = str(kind.__module__)
-    if is_output(kind) or issubclass(kind, type | BaseException | torch.jit.ScriptModule):
+    if is_service(kind) or issubclass(kind, _NEVER_OPEN) or not has_attributes(kind):
         return False
     if module.startswith("bridge.runtime."):  # it belongs to one Trainer
         return module == "bridge.runtime.tables"
     if issubclass(kind, _OPEN_BASES) or module.startswith(_OPEN_PACKAGES):
         return True
-    return any(map(is_ours, kind.__mro__)) or not _is_from_a_library(kind)
+    return any(map(is_ours, kind.__mro__)) or not is_from_a_library(kind)
+
+
+@_cached
+def may_be_open(kind: type) -> bool:
+    """A library's class in plain Python, such as an estimator or a helper of its callbacks."""
+    is_excluded = is_ours(kind) or is_service(kind) or issubclass(kind, (*_NEVER_OPEN, io.IOBase))
+    is_native = any("__new__" in vars(it) for it in kind.__mro__[:-1])
+    return has_attributes(kind) and not (is_excluded or is_native or hasattr(kind, "__next__"))
+
+
+def has_state_in_attributes(thing: Any) -> bool:
+    kind = type(thing)
+    if isinstance(thing, GENERATORS):
+        return False
+    return is_open(kind) or (may_be_open(kind) and not holds_a_service(thing))
+
+
+def holds_a_service(thing: Any, depth: int = 3) -> bool:
+    """A library's object that holds a lock, a socket or a file is a client of something."""
+    kind = type(thing)
+    if is_service(kind) or issubclass(kind, io.IOBase):
+        return kind.__module__ not in ("re", "typing", "logging") and kind not in BUFFERS
+    if not (depth and may_be_open(kind)) or is_open(kind):
+        return False
+    return any(holds_a_service(it, depth - 1) for it in attributes_of(thing).values())
 
 
 def can_be_named(thing: Any) -> bool:
     """Whether a state may refer to a class or function by its name."""
     module = f"{getattr(thing, '__module__', '')}."
-    if is_ours(thing) or module.startswith("torch.") or not _is_from_a_library(thing):
+    if is_ours(thing) or module.startswith(("torch.", "numpy.")) or not is_from_a_library(thing):
         return True
-    return thing in (*PLAIN, list, dict, set) or (isinstance(thing, type) and is_open(thing))
+    is_numerical = module.startswith(("pandas.", "scipy.", "sklearn."))
+    is_class = isinstance(thing, type) and (is_numerical or is_open(thing) or may_be_open(thing))
+    return is_class or thing in (*PLAIN, list, dict, set)
 
 
 @_cached
-def builds_on_ours(kind: type) -> bool:
-    """Whether it inherits attributes from a runner or a built-in, not just the empty hooks."""
-    return any(is_ours(it) and not it.__module__.endswith(".callback") for it in kind.__mro__)
-
-
-@_cached
-def has_state_dict(kind: type) -> bool:
-    """Torch's parts are left out, since their attributes say more."""
+def has_own_state_dict(kind: type) -> bool:
+    """Torch's parts are left out, since their attributes say more, and so are bridge's methods."""
     methods = [getattr(kind, name, None) for name in ("state_dict", "load_state_dict")]
-    return all(map(callable, methods)) and not issubclass(kind, TORCHS_PARTS)
+    is_inherited = Stateful.state_dict in methods or Stateful.load_state_dict in methods
+    return all(map(callable, methods)) and not (is_inherited or issubclass(kind, TORCHS_PARTS))
+
+
+def generator_state(generator: Any) -> Any:
+    if isinstance(generator, random.Random):
+        return None if isinstance(generator, random.SystemRandom) else generator.getstate()
+    if isinstance(generator, np.random.Generator):
+        return generator.bit_generator.state
+    return generator.get_state()
+
+
+def set_generator_state(generator: Any, state: Any) -> None:
+    if isinstance(generator, np.random.Generator):
+        generator.bit_generator.state = state
+    elif state is not None:
+        (generator.setstate if isinstance(generator, random.Random) else generator.set_state)(state)

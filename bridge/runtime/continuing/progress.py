@@ -1,34 +1,50 @@
 """A stage's part in a command's run: it takes the folder, is restored, and saves each epoch."""
 
 import contextlib
+import dataclasses
+import math
 import os
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch import LightningModule
+from lightning.pytorch import LightningModule, Trainer
 
 from bridge.errors import BridgeError
 from bridge.notices import notify
 from bridge.runtime import signals
 from bridge.runtime.console import say
+from bridge.runtime.continuing import fingerprint, restart, settings, sources
 from bridge.runtime.continuing.folder import StateFolder
-from bridge.runtime.continuing.run import FLAG, Run, as_settings, current_run, report_changes
-from bridge.runtime.continuing.state import StageState, report_unkept
+from bridge.runtime.continuing.header import Header
+from bridge.runtime.continuing.matching import Search, refusal, refuse_changes
+from bridge.runtime.continuing.run import FLAG, Run, current_run
+from bridge.runtime.continuing.state import StageState, failed_state, lost_in
+from bridge.runtime.distributed import sync_points
+from bridge.runtime.options import FIRST_ENVIRONMENT
+from bridge.runtime.rhythm import Rhythm
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import optimizers_in
-from bridge.utils.ranks import on_first_rank
+from bridge.utils.ranks import is_main_process, on_first_rank
+from bridge.utils.secrets import Secrets
 
 _SUBFOLDERS = ("checkpoints", "csv_logger", "tensorboard")
+_WITHOUT_VARIABLE = "BRIDGE_CONTINUE_WITHOUT"
+
+
+@dataclasses.dataclass(frozen=True)
+class EpochEnd:
+    epochs_done: int
+    is_whole: bool
+    """False if the Trainer has left the epoch's batches early."""
 
 
 class Progress:
     def __init__(self, run: Run, stage: Stage) -> None:
         self._run, self._stage = run, stage
         self._folder: StateFolder | None = None
-        self._state: StageState | None = None
-        self._settings: dict[str, str] = {}
-        self._number = 0
+        self._training: tuple[StageState, Header] | None = None
 
     def take_logdir(self) -> None:
         """Before the stage starts, and once the ranks have agreed on its folder."""
@@ -40,79 +56,146 @@ class Progress:
         run, folder = self._run, self._run.claim(on_first_rank(logdir))
         if not self._stage.trains:
             return
-        if not folder.stages:
+        if not folder.claimed:
             self._open(folder)
-        self._folder, self._number = folder, folder.enter(self._stage.title)
-        run.logdir = folder.logdir
+        folder.commit_postponed()
+        self._folder, run.logdir = folder, folder.logdir
 
     def _open(self, folder: StateFolder) -> None:
-        header = folder.open(self._run.continues)
-        if header is not None:
-            report_changes(folder.logdir, header["settings"], self._run.settings)
+        folder.prepare()
+        sync_points.exchange("opens the log folder")
+        folder.open()
+        folder.manifest = sync_points.exchange("has opened the log folder", folder.manifest)[0]
+        if folder.headers:
+            refuse_changes(folder, folder.manifest.changes(self._run.settings))
         elif self._run.continues and any(Path(folder.logdir).glob("checkpoints/*.pth")):
             notify(
                 f"{folder.logdir} has checkpoints but no state for {FLAG}, so the run starts "
                 "afresh, unless `resume` or `autoresume` names one of them"
             )
 
-    def begin(self, module: LightningModule, counters: Mapping[str, Any]) -> bool:
-        """Once the stage has started. True if it had finished in an earlier process."""
-        stage, folders = self._stage, _folders_of(self._stage)
+    def begin(self, module: LightningModule, rhythm: Rhythm, reporter: Any) -> None:
+        """Once the stage has started."""
+        stage, folders, trainer = self._stage, _folders_of(self._stage), module.trainer
         if self._folder is None and folders:  # a runner of the user's may tell its callbacks alone
             self._take(_folder_above(folders) or (folders[0] if self._run.continues else None))
         if (folder := self._folder) is None:
-            self._explain_missing_folder()
-            return False
-        defaults = [it.defaults for it in optimizers_in(stage.optimizer)]
-        self._settings = as_settings({"num_epochs": stage.num_epochs, "optimizer": defaults})
-        self._state = StageState(module, stage, folder.logdir, counters)
-        saved = folder.state_of(self._number)
+            return self._explain_missing_folder()
+        state = StageState(module, stage, {"rhythm": rhythm, "reporter": reporter}, self._secrets)
+        header = self._describe(folder, state, trainer)
+        saved = self._find_state(folder, header, rhythm.max_steps)
+        if saved is None:
+            header.number = folder.new_number()
+        else:
+            header.number, header.files = saved.number, dict(saved.files)
+            lost = state.restore(folder.state_of(saved.number), saved, folder.logdir)
+            self._refuse_lost(folder, lost)
+            rhythm.is_stopped = saved.is_stopped
+        is_over = rhythm.is_over or not stage.epochs_left
         if saved is not None:
-            self._announce(folder, saved["bridge"])
-            self._state.restore(saved)
-        module.trainer.strategy.barrier()
-        folder.note_start(self._number, folders)
-        module.trainer.strategy.barrier()
-        return saved is not None and saved["bridge"]["is_finished"]
+            self._announce(folder, saved, is_over)
+        self._run.has_trained |= not is_over
+        self._training = state, header
+        folder.note_start(header, is_over, folders)
+        trainer.strategy.barrier()
+
+    def _secrets(self) -> Secrets:
+        assert self._folder is not None
+        public = sources.of_project().texts
+        public |= {it.strip("'") for name, it in self._run.settings.items() if name[:2] != "--"}
+        variables, salt = FIRST_ENVIRONMENT | os.environ, self._folder.manifest.salt
+        return Secrets(variables, self._run.words, public, salt)
+
+    def _describe(self, folder: StateFolder, state: StageState, trainer: Trainer) -> Header:
+        stage, salt = self._stage, folder.manifest.salt
+        taken = None
+        if is_main_process():
+            taken = fingerprint.take(stage, state.survey, trainer.world_size, salt)
+        limits = trainer.limit_train_batches, trainer.limit_val_batches
+        return Header(
+            number=0,
+            title=stage.title,
+            logdir=folder.logdir,
+            command=settings.digest_of_arguments(self._run.arguments, folder.logdir, salt),
+            fingerprint=sync_points.exchange("looks for its state", taken)[0],
+            num_epochs=math.ceil(stage.epochs_left),
+            is_limited=any(repr(it) != "1.0" for it in limits),
+        )
+
+    def _find_state(self, folder: StateFolder, wanted: Header, max_steps: int) -> Header | None:
+        search = Search(self._run, folder, wanted, max_steps)
+        if (saved := search.own_state()) is None and search.unclaimed:
+            if sync_points.exchange("finds no state", restart.may_help(self._run, folder))[0]:
+                restart.restart(self._run, folder)
+            search.explain_absence()
+        return saved
+
+    def _refuse_lost(self, folder: StateFolder, lost: list[str]) -> None:
+        everyones = sync_points.exchange("has restored its state", lost)
+        if names := _not_waived(name for each in everyones for name in each):
+            problem = f"this state of the project cannot be restored:{settings.listed(names)}"
+            remedy = (
+                "give its holder `state_dict` and `load_state_dict` for the next run. If it does "
+                "not shape the result, as a cache does not, set "
+                f"{_WITHOUT_VARIABLE}={shlex.quote(','.join(names))}"
+            )
+            raise refusal(folder, problem, remedy)
 
     def _explain_missing_folder(self) -> None:
         if not (self._run.continues and optimizers_in(self._stage.optimizer)):
             return
-        if self._run.needs_logdir:
+        if self._run.is_config:
             raise BridgeError(f"{FLAG} needs a log folder on a disk", fix="set a logdir")
         notify(f"a training without a logdir keeps no state for {FLAG}, and starts afresh")
 
-    def _announce(self, folder: StateFolder, header: Mapping[str, Any]) -> None:
-        if header["settings"] == self._run.settings:  # or else it has been said
-            report_changes(folder.logdir, header["stage_settings"], self._settings)
+    def _announce(self, folder: StateFolder, saved: Header, is_over: bool) -> None:
         name = f"Stage `{self._stage.title}`" if self._stage.title else "The run"
-        if header["is_finished"]:
+        if is_over:
             say(f"{name} in {folder.logdir} has finished: its final state is restored")
         else:
-            say(f"{name} in {folder.logdir} continues after epoch {header['epoch']}")
+            say(f"{name} in {folder.logdir} continues after epoch {saved.epoch}")
 
-    def save(self, epochs_done: int, is_finished: bool, is_first_rank: bool) -> None:
-        if self._folder is None or self._state is None:
+    def save(self, end: EpochEnd, trainer: Trainer, rhythm: Rhythm, is_check_run: bool) -> None:
+        if (folder := self._folder) is None or self._training is None:
             return
-        # What follows a signal that the script has ignored starts from a half-trained model.
-        if self._folder.is_catching_up or signals.has_cut_a_stage():
+        stoppers: list[Any] = trainer.early_stopping_callbacks
+        is_stopped = rhythm.is_stopped or any(it.stopping_reason.value for it in stoppers)
+        is_cut = not (end.is_whole or is_stopped or rhythm.is_over)
+        # What follows a cut starts from a half-trained model, and is undone with it.
+        folder.is_cut |= is_cut or is_check_run or bool(vars(trainer)["fast_dev_run"])
+        if any(sync_points.exchange("saves its state", folder.is_cut or signals.has_cut_a_stage())):
             return
-        if (state := self._state.capture()) is not None and is_first_rank:
-            position = {"epoch": epochs_done, "is_finished": is_finished}
-            settings = {"settings": self._run.settings, "stage_settings": self._settings}
-            state["bridge"] |= position | settings
-            try:
-                self._folder.commit(self._number, state)
-            except BridgeError:  # the disk
-                raise
-            except Exception as error:  # a tensor that torch does not save
-                report_unkept(error)
+        state, header = self._training
+        header.epoch, header.is_stopped = end.epochs_done, is_stopped
+        header.last_step = None if end.is_whole or is_stopped else rhythm.max_steps
+        header.is_finished = is_stopped or rhythm.is_over or not self._stage.epochs_left
+        captured = state.capture()
+        assert header.fingerprint is not None
+        header.fingerprint.counting = state.counting
+        if self._run.continues and (lost := _not_waived(lost_in(captured))):
+            notify(f"{FLAG} will refuse this run, for state that it cannot keep: {', '.join(lost)}")
+        if trainer.is_global_zero:
+            self._store(folder, header, captured)
+
+    def _store(self, folder: StateFolder, header: Header, state: dict[str, Any]) -> None:
+        try:
+            folder.save(header, state)
+        except BridgeError:  # the disk
+            raise
+        except Exception as error:  # a tensor that torch does not save
+            notify(f"this epoch's state cannot be kept for {FLAG}: {error!r}")
+            folder.save(header, failed_state(error))
 
     def end(self) -> None:
         """Before the stage's end event, which may read a checkpoint."""
-        self._state = None
+        self._training = None
         if self._folder is not None:
             self._folder.note_end()
+
+
+def _not_waived(names: Iterable[str]) -> list[str]:
+    waived = os.environ.get(_WITHOUT_VARIABLE, "").split(",")
+    return [it for it in dict.fromkeys(names) if it not in waived]
 
 
 def _is_local(logdir: Any) -> bool:

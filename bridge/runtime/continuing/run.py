@@ -4,35 +4,69 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bridge.errors import BridgeError
-from bridge.notices import notify
+from bridge.runtime.continuing.manifest import FOLDER, Manifest
+from bridge.runtime.continuing.settings import as_settings, digest_of_arguments
+from bridge.runtime.distributed import random_state
+from bridge.utils.secrets import note_command_line
 
 if TYPE_CHECKING:  # the commands import this module before torch
     from bridge.runtime.continuing.folder import StateFolder
 
 FLAG = "--continue"
-FOLDER = "continue"
-_CHANGES_SHOWN = 20
+FROM_VARIABLE = "BRIDGE_CONTINUE_FROM"
 
 
 class Run:
-    def __init__(self, continues: bool, settings: Mapping[str, Any], needs_logdir: bool) -> None:
-        self.continues, self.needs_logdir = continues, needs_logdir
+    def __init__(self, continues: bool, settings: Mapping[str, Any], is_config: bool) -> None:
+        self.continues, self.is_config = continues, is_config
         self.settings = as_settings(settings)
+        self.words: Sequence[str] = ()
+        """All of the command line."""
+        self.arguments: Sequence[str] = ()
+        """The part that a script reads."""
+        self.random_state: random_state.States = {}
+        """As the command began."""
         self.folder: StateFolder | None = None
         self.logdir: str | None = None
         """The last one that keeps a state."""
-        self.is_in_stage = self.is_dated = False
+        self.is_in_stage = self.is_dated = self.has_trained = False
         self._folders: dict[str, StateFolder] = {}
+
+    def begin(self, words: Sequence[str], arguments: Sequence[str], texts: Iterable[str]) -> None:
+        """Before the project's code runs. One of the `texts` may turn out to name its logdir."""
+        self.words, self.arguments = words, arguments
+        note_command_line(words)
+        given = self._first_random_state(texts) if self.continues else None
+        random_state.note_start(given or {}, self.random_state)
+
+    def _first_random_state(self, texts: Iterable[str]) -> random_state.States | None:
+        if named := os.environ.get(FROM_VARIABLE):
+            states = (Manifest.read(Path(named, FOLDER)) or Manifest()).random_states
+            if len(states) == 1:
+                return next(iter(states.values()))
+        for logdir in filter(None, (named, *texts)):
+            if (manifest := Manifest.read(Path(logdir, FOLDER))) is not None:
+                key = digest_of_arguments(self.arguments, logdir, manifest.salt)
+                if key in manifest.random_states and not manifest.changes(self.settings):
+                    return manifest.random_states[key]
+        return None
+
+    @property
+    def is_whole_process(self) -> bool:
+        """False if a program has called the command as a function."""
+        return bool(self.words) and sys.orig_argv[-len(self.words) :] == list(self.words)
 
     def claim(self, logdir: str | os.PathLike[str]) -> StateFolder:
         """Lock a folder, in place of the one before."""
         from bridge.runtime.continuing.folder import StateFolder
 
-        folder = self._folders.setdefault(os.path.realpath(logdir), StateFolder(os.fspath(logdir)))
+        folder = self._folders.setdefault(os.path.realpath(logdir), StateFolder(logdir, self))
         if folder is not self.folder:
             self.release()
         folder.lock()
@@ -44,6 +78,14 @@ class Run:
             self.folder.unlock()
         self.folder = None
 
+    def close(self) -> None:
+        try:
+            for folder in self._folders.values():
+                if folder.shows_earlier_files:
+                    self.claim(folder.root).stop_catching_up()
+        finally:
+            self.release()
+
 
 _run: Run | None = None  # not a context variable: a script may train in a thread of its own
 
@@ -53,24 +95,27 @@ def current_run() -> Run | None:
 
 
 @contextlib.contextmanager
-def keeping_state(
-    continues: bool, settings: Mapping[str, Any], needs_logdir: bool
-) -> Iterator[Run]:
+def keeping_state(continues: bool, settings: Mapping[str, Any], is_config: bool) -> Iterator[Run]:
     global _run
-    outer, _run = _run, (run := Run(continues, settings, needs_logdir))
+    outer, _run = _run, (run := Run(continues, settings, is_config))
     if outer is not None and not outer.is_in_stage:  # a script calls `fit`, maybe in its folder
         outer.release()
     try:
         yield run
     finally:
-        run.release()
         _run = outer
+        note_command_line(None if outer is None else outer.words)
+        run.close()
 
 
-def claim_logdir(logdir: str | os.PathLike[str]) -> None:
-    """Before a write that comes ahead of the first stage."""
-    if _run is not None and not _run.is_in_stage:
-        _run.claim(logdir)
+def begin_command(words: Sequence[str], arguments: Sequence[str], texts: Iterable[str]) -> None:
+    assert _run is not None
+    _run.begin(words, arguments, texts)
+
+
+def may_record(logdir: str | os.PathLike[str], subfolder: str) -> bool:
+    """Before the config or the code is copied into a logdir. False if a run there has its own."""
+    return _run is None or _run.is_in_stage or _run.claim(logdir).may_record(subfolder)
 
 
 def source_of(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
@@ -96,39 +141,4 @@ def note_dated_logdir() -> None:
         raise BridgeError(
             f"{FLAG} cannot find a run under `baselogdir`, which names a new folder each time",
             fix="pass the run's own folder as --logdir",
-        )
-
-
-def as_settings(value: Any, path: str = "") -> dict[str, str]:
-    """Nested values as text by `path/to/key`. An object counts by its class."""
-    if isinstance(value, Mapping):
-        items = list(value.items())
-    elif isinstance(value, list | tuple) and any(isinstance(it, Mapping) for it in value):
-        items = list(enumerate(value))
-    else:
-        return {path: _as_text(value)}
-    nested = (as_settings(it, f"{path}/{key}" if path else str(key)) for key, it in items)
-    return {name: text for each in nested for name, text in each.items()}
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_as_text, value))}]"
-    if isinstance(value, os.PathLike):
-        return repr(os.fspath(value))
-    return repr(value) if isinstance(value, str | int | float | None) else type(value).__name__
-
-
-def report_changes(logdir: str, then: Mapping[str, str], now: Mapping[str, str]) -> None:
-    changes = [
-        f"\n  {name}: {then.get(name, 'not set')} -> {now.get(name, 'not set')}"
-        for name in {**then, **now}
-        if then.get(name) != now.get(name)
-    ]
-    if changes:
-        more = "\n  ..." if len(changes) > _CHANGES_SHOWN else ""
-        notify(
-            f"the config has changed since the run in {logdir} was saved; what training has "
-            f"itself altered, such as a scheduled rate, goes on as saved:"
-            f"{''.join(changes[:_CHANGES_SHOWN])}{more}"
         )

@@ -10,52 +10,52 @@ import lightning
 import numpy as np
 import torch
 from lightning.pytorch import LightningModule
+from lightning.pytorch.callbacks import Timer
 from torch import nn
 
-from bridge.errors import BridgeError
-from bridge.notices import notify
 from bridge.runtime import internals
 from bridge.runtime.continuing import changes, kinds
-from bridge.runtime.continuing.folder import AFRESH
+from bridge.runtime.continuing.decoding import Decoder
+from bridge.runtime.continuing.encoding import CannotKeepError, Encoder
+from bridge.runtime.continuing.header import Header
+from bridge.runtime.continuing.migration import Format1Decoder
 from bridge.runtime.continuing.survey import Survey
-from bridge.runtime.continuing.values import Decoder, Encoder
 from bridge.runtime.data_parallel import unwrapped
 from bridge.runtime.session import as_one_module
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import optimizers_in
 from bridge.utils.distributed import all_gather
-from bridge.utils.introspection import is_ours
+from bridge.utils.secrets import Secrets
 
 
 class StageState:
     """Made as a stage has started. `counters` are the runtime's own, by name."""
 
-    def __init__(self, module: LightningModule, stage: Stage, logdir: str, counters: Any) -> None:
-        self._module, self._trainer, self._stage = module, module.trainer, stage
-        self._logdir, self._counters = logdir, counters
+    def __init__(
+        self, module: LightningModule, stage: Stage, counters: Any, secrets: Callable[[], Secrets]
+    ) -> None:
+        self._trainer, self._stage = module.trainer, stage
+        self._counters, self._secrets = counters, secrets
         self._device = self._trainer.strategy.root_device
-        parts = {name: getattr(stage, name) for name in ("model", "optimizer", "scheduler")}
-        parts["model"] = unwrapped(stage.model)
-        holders = {"runner": stage.runner, "state": stage.state, "stage": stage}
-        self._survey = Survey({**parts, "loaders": stage.loaders, **holders})
-        self._layout = self._describe()
+        roots = {
+            "model": unwrapped(stage.model),
+            "optimizer": stage.optimizer,
+            "scheduler": stage.scheduler,
+            "loaders": stage.loaders,
+            "criterion": getattr(stage.state, "criterion", None),
+            "callbacks": stage.callbacks,
+            "runner": stage.runner,
+            "state": stage.state,
+            "stage": stage,
+        }
+        self.counting: list[str] = []
+        """As of the last capture: see `Fingerprint`."""
+        self.survey = Survey(roots, secrets().mask)
 
-    def _describe(self) -> dict[str, str]:
-        """What must be the same for a state to fit."""
-        model = as_one_module(self._stage.model) or nn.Module()
-        shapes = {
-            f"the parameter `{name}`": "lazy" if nn.parameter.is_lazy(it) else str(list(it.shape))
-            for name, it in model.named_parameters()
-        }
-        optimizers = [
-            f"{type(it).__name__} of {len(it.param_groups)} groups"
-            for it in optimizers_in(self._stage.optimizer)
-        ]
-        return {
-            "the number of processes": str(self._trainer.world_size),
-            "the optimizer": ", ".join(optimizers) or "none",
-            **shapes,
-        }
+    @property
+    def _lightning_callbacks(self) -> list[Any]:
+        """A time limit counts for each process anew, or a run that it has cut could not go on."""
+        return [it for it in vars(self._trainer)["callbacks"] if not isinstance(it, Timer)]
 
     def _shared_tensors(self) -> list[torch.Tensor]:
         model = as_one_module(self._stage.model) or nn.Module()
@@ -68,34 +68,29 @@ class StageState:
 
     # Saving
 
-    def capture(self) -> dict[str, Any] | None:
-        """Called on every rank. None if one has failed, which must not end the training."""
-        shared, record, lightnings = [], None, {}
+    def capture(self) -> dict[str, Any]:
+        """Called on every rank. A failure must not end the training."""
         try:
             shared, lightnings = self._shared_tensors(), self._lightnings_part()
-            record = self._record(Encoder(self._survey, shared))
+            record = self._record(Encoder(self.survey, shared, self._secrets()))
         except Exception as error:
-            report_unkept(error)
+            shared, lightnings, record = [], {}, _failed_record(error)
         records = all_gather(record) if self._trainer.world_size > 1 else [record]
-        if any(it is None for it in records):
-            return None
-        own = {"layout": self._layout, "logdir": self._logdir, "ranks": records}
+        own = {"ranks": records, "global_step": self._trainer.global_step}
         return lightnings | {"bridge": own | {"tensors": [it.data for it in shared]}}
 
     def _record(self, encoder: Encoder) -> dict[str, Any]:
-        recorder = changes.Recorder(self._survey, encoder)
-        natives = {}
-        for callback in vars(self._trainer)["callbacks"]:
+        recorder = changes.Recorder(self.survey, encoder)
+        natives, self.counting = {}, sorted(recorder.counting)
+        for callback in self._lightning_callbacks:
             try:
                 natives[callback.state_key] = encoder.encode(callback.state_dict(), copies=True)
             except Exception:
                 recorder.lost.append(f"{type(callback).__name__}.state_dict()")
         scaler = getattr(self._trainer.precision_plugin, "scaler", None)
-        users = (it.value for it in recorder.altered if hasattr(type(it.value), "on_epoch_end"))
         return {
             "changes": recorder.changes,
             "lost": recorder.lost,
-            "without_state_dict": sorted({type(it).__name__ for it in users if _is_guessed(it)}),
             "callbacks": natives,
             "scaler": None if scaler is None else scaler.state_dict(),
             "generators": encoder.encode(_generator_states(self._device)),
@@ -120,54 +115,45 @@ class StageState:
 
     # Restoring
 
-    def restore(self, state: dict[str, Any]) -> None:
+    def restore(self, state: dict[str, Any], header: Header, logdir: str) -> list[str]:
+        """Returns the names of what could not be put back."""
         own = state["bridge"]
-        self._refuse_other_layout(own["layout"])
-        record = own["ranks"][self._trainer.global_rank]
-        relocate = _relocation(own["logdir"], self._logdir)
-        decoder = Decoder(self._survey, record["made"], own["tensors"], self._device, relocate)
-        lost = record["lost"] + changes.apply(record["changes"], self._survey, decoder)
-        for callback in vars(self._trainer)["callbacks"]:
-            if saved := decoder.decode(record["callbacks"].get(callback.state_key)):
-                callback.load_state_dict(saved)
+        record = own["ranks"][self._trainer.global_rank % len(own["ranks"])]
+        if "changes" not in record:
+            return list(record["lost"])
+        kind = Format1Decoder if own["format_version"] == 1 else Decoder
+        tensors, relocate = own["tensors"], _relocation(header.logdir, logdir)
+        decoder = kind(
+            self.survey, record["made"], tensors, self._device, self._secrets(), relocate
+        )
+        lost = record["lost"] + changes.apply(record["changes"], decoder)
+        for callback in self._lightning_callbacks:
+            try:
+                if saved := decoder.decode(record["callbacks"].get(callback.state_key)):
+                    callback.load_state_dict(saved)
+            except CannotKeepError:
+                lost.append(f"{type(callback).__name__}.state_dict()")
         scaler = getattr(self._trainer.precision_plugin, "scaler", None)
         if scaler is not None and record["scaler"]:
             scaler.load_state_dict(record["scaler"])
         for name, counter in self._counters.items():
             counter.load_state_dict(record["counters"][name])
-        internals.set_progress(self._trainer, own["epoch"], state["global_step"])
+        internals.set_progress(self._trainer, header.epoch, (state | own)["global_step"])
         _set_generator_states(decoder.decode(record["generators"]), self._device)
-        _report(lost, record["without_state_dict"])
-
-    def _refuse_other_layout(self, then: dict[str, str]) -> None:
-        for name in {**then, **self._layout}:
-            was, now = (it.get(name, "absent") for it in (then, self._layout))
-            if was != now:
-                problem = f"the run cannot go on: {name} was {was}, and is now {now}"
-                raise BridgeError(problem, where=self._logdir, fix=f"undo that change, or {AFRESH}")
+        return lost
 
 
-def report_unkept(error: Exception) -> None:
-    notify(f"this epoch's state cannot be kept for --continue: {error!r}")
+def failed_state(error: Exception) -> dict[str, Any]:
+    """In place of one that cannot be saved, so that the run is refused and not begun anew."""
+    return {"bridge": {"ranks": [_failed_record(error)], "tensors": []}}
 
 
-def _is_guessed(callback: Any) -> bool:
-    kind = type(callback)
-    return not (is_ours(kind) or kinds.builds_on_ours(kind) or kinds.has_state_dict(kind))
+def _failed_record(error: Exception) -> dict[str, Any]:
+    return {"lost": [f"the whole state ({type(error).__name__})"]}
 
 
-def _report(lost: list[str], without_state_dict: list[str]) -> None:
-    if lost:
-        notify(
-            f"this state could not be restored, so the run may differ from an undisturbed one: "
-            f"{', '.join(dict.fromkeys(lost))}. A callback can keep it with `state_dict` and "
-            "`load_state_dict`"
-        )
-    if without_state_dict:
-        notify(
-            f"without a `state_dict`, only the attributes of {', '.join(without_state_dict)} "
-            "are restored, and no state that is kept elsewhere"
-        )
+def lost_in(state: dict[str, Any]) -> list[str]:
+    return [name for record in state["bridge"]["ranks"] for name in record["lost"]]
 
 
 def _plain_state(optimizer: Any) -> dict[str, Any]:

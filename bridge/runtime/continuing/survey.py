@@ -1,10 +1,12 @@
 """The objects of a stage as it starts, each under a path that another process finds it by."""
 
-import contextlib
+import io
+import itertools
 import operator
 from collections import deque
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -12,13 +14,12 @@ import torch
 from torch.utils.data import Dataset, Sampler
 
 from bridge.runtime import internals
-from bridge.runtime.continuing import kinds, marks
+from bridge.runtime.continuing import entries, kinds, marks, sources
+from bridge.utils.introspection import is_ours
 
 _OF_ONE_BATCH = {"batch", "input", "output", "batch_in", "batch_out", "loader", "_loader"}
-# Data is large and mostly constant, so it is looked at less closely.
+# The items of a longer collection get no paths, and are saved together if one changes.
 _ITEMS_ENTERED = {False: 20_000, True: 256}
-_BYTES_COMPARED = {False: 2**26, True: marks.BYTES_OF_DATA}
-_BYTES_COMPARED_IN_ALL = 2**28
 
 
 @dataclass(eq=False)
@@ -32,8 +33,11 @@ class Node:
     is_data: bool
     label: str
     was: Any = None
+    """Its entries, its items, or a mark of its content."""
     has_attributes: bool = False
-    is_compared_in_full: bool = False
+    is_bulk: bool = False
+    inner_mark: int | None = None
+    children: dict[str, "Node"] = field(default_factory=dict)
 
     @property
     def owner(self) -> "Node":
@@ -44,128 +48,130 @@ class Node:
         if not self.has_attributes:
             return dict(self.value)
         passing = _OF_ONE_BATCH if self.path in ("runner", "state", "stage") else ()
-        return {name: it for name, it in attributes_of(self.value).items() if name not in passing}
+        return {name: it for name, it in entries.read(self.value).items() if name not in passing}
+
+    def label_of(self, key: Any) -> str:
+        return entries.label_of(self.value, key) if self.has_attributes else self.label
+
+    @property
+    def has_changed_inside(self) -> bool:
+        return self.inner_mark is not None and marks.inner_mark(self.value) != self.inner_mark
 
     @property
     def has_changed(self) -> bool:
-        """For a collection, an array, a table or a tensor."""
+        """For anything without entries."""
         value = self.value
-        if isinstance(value, torch.Tensor):
-            # A write through `.data` is not counted, so a tensor of modest size is always saved.
-            is_modest = not self.is_data and value.numel() * 4 <= _BYTES_COMPARED[False]
-            is_modest &= value.layout == torch.strided
-            is_weight = isinstance(value, torch.nn.Parameter)
-            return is_weight or is_modest or internals.count_writes(value) != self.was
-        if isinstance(value, np.ndarray) or marks.is_table(value):
-            return marks.checksum(value, self.is_compared_in_full) != self.was
-        return len(value) != len(self.was) or not all(map(operator.is_, value, self.was))
+        if isinstance(value, list | deque | tuple):
+            is_same = len(value) == len(self.was) and all(map(operator.is_, value, self.was))
+            return not is_same or self.has_changed_inside
+        if isinstance(value, set):
+            return value != set(self.was)
+        return self.was is not None and _mark_of(value) != self.was
 
 
-def attributes_of(thing: Any) -> dict[str, Any]:
-    attributes = dict(vars(thing)) if type(thing).__dictoffset__ else {}
-    for name, slot in kinds.slots_of(type(thing)).items():  # type: ignore[arg-type]
-        with contextlib.suppress(AttributeError):  # it is empty
-            attributes[name] = slot.__get__(thing)
-    if isinstance(thing, torch.optim.Optimizer):
-        attributes.pop("step", None)  # schedulers and each Trainer put their own in its place
-    return attributes
+def _mark_of(value: Any) -> Any:
+    """None for what is not watched. Two marks of an iterator whose place is unknown differ."""
+    if isinstance(value, torch.Tensor):
+        has_gradient = value.is_leaf and value.grad is not None
+        flags = value.requires_grad, object() if has_gradient else None
+        return marks.checksum(value), internals.count_writes(value), *flags
+    if marks.is_array(value):
+        return marks.checksum(value), value.shape
+    if isinstance(value, kinds.BUFFERS) or type(value).__module__ == "array":
+        return hash(value.getvalue() if isinstance(value, io.IOBase) else bytes(value))
+    if isinstance(value, io.IOBase):
+        return _place_in(value)
+    if isinstance(value, GeneratorType):
+        frame = value.gi_frame
+        return () if frame is None else (frame.f_lasti, [*map(id, frame.f_locals.values())])
+    if isinstance(value, itertools.count):
+        return repr(value)
+    return object() if isinstance(value, Iterator) and not kinds.is_service(type(value)) else None
 
 
-def set_attribute(thing: Any, name: str, value: Any) -> None:
-    """Past any `__setattr__` or property, as it was read."""
-    if (slot := kinds.slots_of(type(thing)).get(name)) is not None:  # type: ignore[arg-type]
-        slot.__set__(thing, value)
-    else:
-        vars(thing)[name] = value
-
-
-def pop_attribute(thing: Any, name: str) -> Any:
-    if (slot := kinds.slots_of(type(thing)).get(name)) is None:  # type: ignore[arg-type]
-        return vars(thing).pop(name)
-    value = slot.__get__(thing)
-    slot.__delete__(thing)
-    return value
+def _place_in(file: io.IOBase) -> Any:
+    if file.closed or file.writable() or not file.seekable():
+        return None
+    try:
+        return file.tell()
+    except OSError:  # it is being read line by line
+        return object()
 
 
 class Survey:
-    def __init__(self, roots: Mapping[str, Any]) -> None:
+    """`mask` hides secrets in the keys that paths are made of."""
+
+    def __init__(self, roots: Mapping[str, Any], mask: Callable[[str], str]) -> None:
         self.by_path: dict[str, Node] = {}
         self.by_id: dict[int, Node] = {}
-        self.by_other_path: dict[str, Node] = {}
-        """For objects with several holders, of which another release may have met another first."""
         self.unreadable: list[str] = []
-        self._bytes_to_compare = _BYTES_COMPARED_IN_ALL
-        found = [self._add(name, it, None, name == "loaders", name) for name, it in roots.items()]
-        for root in filter(None, found):
-            waiting = deque([root])
-            while waiting:
-                waiting += self._enter(waiting.popleft())
+        self.modules = set(sources.imported_files())
+        self._mask = mask
+        self._detours: deque[tuple[Node, str, Any, str]] = deque()
+        self.top = Node("", None, None, False, "")
+        found = [self._add(self.top, name, it, name) for name, it in roots.items()]
+        for root in found:
+            self._explore(root)
+        while self._detours:
+            self._explore(self._add(*self._detours.popleft()))
 
-    def _add(
-        self, path: str, value: Any, holder: Node | None, is_data: bool, label: str
-    ) -> Node | None:
+    def _explore(self, first: Node | None) -> None:
+        waiting = deque([first] if first else [])
+        while waiting:
+            waiting += self._enter(waiting.popleft())
+
+    def _add(self, parent: Node, name: str, value: Any, label: str) -> Node | None:
         kind: type = type(value)
         if kind in kinds.PLAIN or kinds.is_proxy(kind) or issubclass(kind, np.generic):
             return None
+        while name in parent.children:
+            name += "'"
         if id(value) in self.by_id:
-            self.by_other_path[path] = self.by_id[id(value)]
+            parent.children[name] = self.by_id[id(value)]
             return None
-        while path in self.by_path:
-            path += "'"
+        is_root = parent is self.top
+        is_data = name == "loaders" if is_root else parent.is_data
         is_data = isinstance(value, Dataset) or (is_data and not isinstance(value, Sampler))
-        node = self.by_path[path] = self.by_id[id(value)] = Node(
-            path, value, holder, is_data, label
-        )
+        path, holder = (name, None) if is_root else (f"{parent.path}/{name}", parent.owner)
+        node = Node(path, value, holder, is_data, label)
+        parent.children[name] = self.by_path[path] = self.by_id[id(value)] = node
         return node
 
     def _enter(self, node: Node) -> Iterator[Node]:
         try:
-            members = self._note_members(node)
+            members, parts = _note_members(node), entries.fixed_parts(node.value)
         except Exception:  # an object of the user's, which Catalyst never looked into
             del self.by_path[node.path]
             self.unreadable.append(node.label)
             return
-        is_bulk = len(members) > _ITEMS_ENTERED[node.is_data] and not node.has_attributes
-        for index, (key, value) in enumerate(() if is_bulk else members.items()):
-            name = key if type(key) in kinds.PLAIN else index
-            label = f"{type(node.value).__name__}.{name}" if node.has_attributes else node.label
-            if child := self._add(f"{node.path}/{name}", value, node.owner, node.is_data, label):
+        self._detours += ((node, name, it, node.label) for name, it in parts.items())
+        is_built_in = node.has_attributes and any(map(is_ours, type(node.value).__mro__))
+        for index, (key, value) in enumerate(members.items()):
+            # A hook's key counts all hooks of the process.
+            is_named = type(key) in kinds.PLAIN and "_hooks" not in node.label[-22:]
+            name, label = self._mask(str(key if is_named else index)), node.label_of(key)
+            # Paths are stored, so they avoid private names of bridge's where there is another way.
+            if is_built_in and name.startswith("_"):
+                self._detours.append((node, name, value, label))
+            elif child := self._add(node, name, value, label):
                 yield child
 
-    def _note_members(self, node: Node) -> Mapping[Any, Any]:
-        value = node.value
-        if isinstance(value, torch.Tensor):
-            node.was = internals.count_writes(value)
-        elif isinstance(value, np.ndarray):
-            if value.nbytes <= min(_BYTES_COMPARED[node.is_data], self._bytes_to_compare):
-                node.is_compared_in_full = True
-                self._bytes_to_compare -= value.nbytes
-            node.was = marks.checksum(value, node.is_compared_in_full)
-        elif marks.is_table(value):
-            node.was = marks.checksum(value, in_full=False)
-        elif isinstance(value, torch.jit.ScriptModule):
-            return {**dict(value.named_parameters()), **dict(value.named_buffers())}
-        elif isinstance(value, dict):
-            node.was = node.entries()
-            return node.was
-        elif isinstance(value, list | set | deque | tuple):
-            node.was = list(value)
-            is_entered = not isinstance(value, set) and len(value) <= _ITEMS_ENTERED[node.is_data]
-            return dict(enumerate(value)) if is_entered else {}
-        elif _has_state_in_attributes(value, node.holder):
-            node.has_attributes = True
-            node.was = node.entries()
-            return node.was
-        return {}
 
-
-def _has_state_in_attributes(value: Any, holder: Node | None) -> bool:
-    kind = type(value)
-    if isinstance(value, kinds.GENERATORS) or not kinds.has_attributes(kind):
-        return False
-    if kinds.is_open(kind):
-        return True
-    # A library of callbacks has helpers of its own.
-    package = None if holder is None else str(type(holder.value).__module__).split(".")[0]
-    is_helper = package not in ("bridge", "torch") and str(kind.__module__).split(".")[0] == package
-    return is_helper and holder is not None and holder.has_attributes and package != "builtins"
+def _note_members(node: Node) -> Mapping[Any, Any]:
+    value = node.value
+    if isinstance(value, torch.jit.ScriptModule):
+        return {**dict(value.named_parameters()), **dict(value.named_buffers())}
+    if isinstance(value, dict | list | set | deque | tuple):
+        node.was = node.entries() if isinstance(value, dict) else list(value)
+        node.is_bulk = len(value) > _ITEMS_ENTERED[node.is_data] or isinstance(value, set)
+        if node.is_bulk:
+            node.inner_mark = None if isinstance(value, set) else marks.inner_mark(value)
+            return {}
+        return node.was if isinstance(value, dict) else dict(enumerate(value))
+    is_open = not marks.is_array(value) and kinds.has_state_in_attributes(value)
+    if is_open or entries.is_project_code(value):
+        node.has_attributes = True
+        node.was = node.entries()
+        return node.was
+    node.was = _mark_of(value)
+    return {}

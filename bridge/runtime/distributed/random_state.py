@@ -3,12 +3,11 @@
 Importing this does not import torch or NumPy, since a script may first set their variables.
 """
 
-import base64
 import contextlib
 import functools
 import importlib
+import json
 import os
-import pickle
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -27,14 +26,19 @@ _at_entry: States = {}
 
 
 def _state_of(module: str) -> Any:
+    """In values that JSON can hold."""
     state = getattr(importlib.import_module(module), _ACCESSORS[module][0])()
-    return bytes(state.tolist()) if module == "torch" else state
+    if module == "torch":
+        return bytes(state.tolist()).hex()
+    return [it.tolist() if hasattr(it, "tolist") else it for it in state]
 
 
 def _set_state(module: str, state: Any) -> None:
     library = importlib.import_module(module)
     if module == "torch":
-        state = library.frombuffer(bytearray(state), dtype=library.uint8)
+        state = library.frombuffer(bytearray.fromhex(state), dtype=library.uint8)
+    else:
+        state = tuple(tuple(it) if isinstance(it, list) else it for it in state)
     getattr(library, _ACCESSORS[module][1])(state)
 
 
@@ -59,26 +63,29 @@ def drawing_from(states: States) -> Iterator[None]:
         restore(outer)
 
 
-@functools.cache
-def enter_script() -> None:
-    """Note where the script starts to draw. A rank that repeats it starts from the same state."""
-    inherited = os.environ.pop(_VARIABLE, None)
-    given = pickle.loads(base64.b64decode(inherited)) if inherited else {}
+def note_start(given: States, noted: States) -> None:
+    """As their modules are imported, set the generators that are `given`, and note all."""
 
     def note(module: str) -> None:
         if module in given:
             _set_state(module, given[module])
-        _at_entry[module] = _state_of(module)
+        noted[module] = _state_of(module)
 
     for module in _ACCESSORS:
         when_imported(module, functools.partial(note, module))
+
+
+@functools.cache
+def enter_script() -> None:
+    """Note where the script starts to draw. A rank that repeats it starts from the same state."""
+    note_start(json.loads(os.environ.pop(_VARIABLE, "{}")), _at_entry)
 
 
 def environment_for_ranks() -> dict[str, str]:
     """What `enter_script` reads in a rank that this process starts."""
     for module in _ACCESSORS:
         importlib.import_module(module)
-    return {_VARIABLE: base64.b64encode(pickle.dumps(_at_entry)).decode()}
+    return {_VARIABLE: json.dumps(_at_entry)}
 
 
 def take_from_first_rank(action: str) -> None:

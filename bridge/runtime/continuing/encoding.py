@@ -1,4 +1,4 @@
-"""Values as what `torch.load(weights_only=True)` reads, and back.
+"""Values as what `torch.load(weights_only=True)` reads.
 
 Numbers and text stand for themselves. Anything else is a tuple of a tag and its parts. An object
 that the stage began with is named by its path; one made since is an entry in a table.
@@ -7,10 +7,11 @@ that the stage began with is named by its path; one made since is an entry in a 
 import enum
 import functools
 import importlib
-import random
+import io
+import os
 import sys
-from collections import defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Sequence
 from pathlib import Path
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
@@ -20,13 +21,18 @@ import torch
 from torch import nn
 from torch.utils.data import Dataset
 
-from bridge.runtime.continuing import kinds, marks
-from bridge.runtime.continuing.survey import Survey, attributes_of, set_attribute
+from bridge.runtime.continuing import entries, kinds, marks
+from bridge.runtime.continuing.survey import Survey
+from bridge.utils.secrets import Secrets, is_secret_name
 
 _BYTES_PER_ITEM = 16
 _IMPORTED_AT_FIRST_USE = tuple(
     f"bridge.{it}."
     for it in ("callbacks", "contrib", "data", "faces", "metrics", "model_utils", "utils")
+)
+_PICKLED_BY_PARTS = (
+    *("datetime.", "decimal.", "fractions.", "uuid.", "array.", "itertools."),
+    *("numpy.", "pandas.", "scipy.", "sklearn."),
 )
 _AS_THEY_ARE = frozenset({type(None), bool, int, float})
 # Each tensor is an entry of its own in the archive, which is slow for a long history of losses.
@@ -35,51 +41,51 @@ _LISTED_TYPES = frozenset({torch.float32, torch.float64, torch.int64, torch.int3
 
 
 class CannotKeepError(Exception):
-    def __init__(self, kind: type | None = None) -> None:
-        self.kind = kind
+    def __init__(self, is_service: bool = False) -> None:
+        self.is_service = is_service
+        """The value is a connection that the project will open again, and not state."""
 
 
 def _find(module: str, name: str) -> Any:
     """Among what is imported already, so that a state file starts no code but bridge's parts."""
     try:
-        if module.startswith(_IMPORTED_AT_FIRST_USE):
+        if module.startswith(_IMPORTED_AT_FIRST_USE) or module.startswith(_PICKLED_BY_PARTS):
             importlib.import_module(module)
-        found = functools.reduce(getattr, name.split("."), sys.modules[module])
+        return functools.reduce(getattr, name.split("."), sys.modules[module])
     except (KeyError, AttributeError, ImportError):
         raise CannotKeepError from None
-    if not kinds.can_be_named(found):
+
+
+def find_named(module: str, name: str) -> Any:
+    if not kinds.can_be_named(found := _find(module, name)):
         raise CannotKeepError
     return found
 
 
-def _name_of(thing: Any) -> tuple[str, str]:
+def find_builder(module: str, name: str) -> Any:
+    """A class of a numerical library, or one of the private functions that unpickle them."""
+    found = _find(module, name)
+    is_builder = isinstance(found, type) or name.startswith(("_", "new"))
+    if not (
+        found in (slice, bytearray) or (is_builder and f"{module}.".startswith(_PICKLED_BY_PARTS))
+    ):
+        raise CannotKeepError
+    return found
+
+
+def _name_of(thing: Any, find: Any = find_named) -> tuple[str, str]:
     name = str(getattr(thing, "__module__", "")), str(getattr(thing, "__qualname__", ""))
-    if _find(*name) is not thing:
-        raise CannotKeepError(type(thing))
+    if find(*name) is not thing:
+        raise CannotKeepError
     return name
-
-
-def generator_state(generator: Any) -> Any:
-    if isinstance(generator, random.Random):
-        return None if isinstance(generator, random.SystemRandom) else generator.getstate()
-    if isinstance(generator, np.random.Generator):
-        return generator.bit_generator.state
-    return generator.get_state()
-
-
-def set_generator_state(generator: Any, state: Any) -> None:
-    if isinstance(generator, np.random.Generator):
-        generator.bit_generator.state = state
-    elif state is not None:
-        (generator.setstate if isinstance(generator, random.Random) else generator.set_state)(state)
 
 
 class Encoder:
     """`shared` are tensors that are equal on all ranks, and stored once beside the records."""
 
-    def __init__(self, survey: Survey, shared: Sequence[torch.Tensor]) -> None:
+    def __init__(self, survey: Survey, shared: Sequence[torch.Tensor], secrets: Secrets) -> None:
         self.made: list[Any] = []
-        self._known = survey.by_id
+        self._known, self._secrets = survey.by_id, secrets
         self._shared = {id(it): index for index, it in enumerate(shared)}
         self._numbers: dict[int, tuple[int, Any]] = {}
         self._copies = False
@@ -89,17 +95,28 @@ class Encoder:
         self._owners = {marks.memory_of(it.value): it for it in reversed(list(tensors))}
         self._owners.pop(None, None)
 
-    def encode(self, value: Any, is_data: bool = False, copies: bool = False) -> Any:
+    def is_shared(self, tensor: torch.Tensor) -> bool:
+        return id(tensor) in self._shared
+
+    def encode(self, value: Any, is_data: bool = False, key: Any = "", copies: bool = False) -> Any:
         """All of it or nothing. `copies` takes the content of containers that are known, too."""
         made, self._copies = len(self.made), copies
         self._room = marks.BYTES_OF_DATA if is_data else np.inf
         try:
+            self._refuse_secrets({key: value})
             return self._value(value)
         except Exception as error:  # an object of the user's may fail in any way
             del self.made[made:]
             while len(self._numbers) > made:
                 self._numbers.popitem()
-            raise CannotKeepError(error.kind if type(error) is CannotKeepError else None) from None
+            raise CannotKeepError(getattr(error, "is_service", False)) from None
+
+    def _refuse_secrets(self, named: Any) -> None:
+        """A token that came from a file or a server cannot be filled in again."""
+        for key, value in named.items():
+            is_text = type(value) in (str, bytes) and len(value) > 0
+            if is_text and is_secret_name(key) and not self._secrets.split(_as_text(value)):
+                raise CannotKeepError
 
     def content(self, tensor: torch.Tensor) -> Any:
         if (index := self._shared.get(id(tensor))) is not None:
@@ -124,10 +141,13 @@ class Encoder:
         return [it if type(it) in _AS_THEY_ARE else self._value(it) for it in list(values)]
 
     def _plain(self, value: Any) -> Any:
-        if type(value) in (str, bytes):
-            self._spend(len(value))
+        if type(value) not in (str, bytes):
+            return value
+        self._spend(len(value))
+        parts = self._secrets.split(text := _as_text(value))
+        stored = text if parts is None else ("text", parts)
         # Pickled, empty bytes would name a class that torch does not allow.
-        return ("bytes", value.decode("latin-1")) if type(value) is bytes else value
+        return ("bytes", stored) if type(value) is bytes else stored
 
     def _value(self, value: Any) -> Any:
         kind = type(value)
@@ -155,7 +175,7 @@ class Encoder:
         if type(value) is complex:
             return "complex", value.real, value.imag
         if isinstance(value, Path | torch.device):
-            return "path" if isinstance(value, Path) else "device", str(value)
+            return "path" if isinstance(value, Path) else "device", self._plain(str(value))
         if isinstance(value, torch.dtype):
             return "dtype", value
         if isinstance(value, range):
@@ -184,10 +204,13 @@ class Encoder:
         if kind in kinds.COLLECTIONS.values():
             return kind.__name__, self._values(value), getattr(value, "maxlen", None)
         if kind in kinds.MAPPINGS.values():
+            self._refuse_secrets(value)
             factory = self._value(getattr(value, "default_factory", None))
             return kind.__name__, self._values(value), self._values(value.values()), factory
         if kind in kinds.GENERATORS:
-            return "generator", kind.__name__, self._value(generator_state(value))
+            return "generator", kind.__name__, self._value(kinds.generator_state(value))
+        if isinstance(value, io.IOBase):
+            return self._file(value)
         return self._object(value)
 
     def _view(self, tensor: torch.Tensor) -> Any:
@@ -208,137 +231,41 @@ class Encoder:
         if array.dtype.kind in "OUS":
             return "items", self._values(array.ravel().tolist()), array.dtype.str, array.shape
         if array.dtype.kind not in "biufc":
-            raise CannotKeepError(np.ndarray)
+            return self._reduced(array)
         raw = torch.from_numpy(np.array(array, order="C").reshape(-1).view(np.uint8))
         return "array", raw, array.dtype.str, array.shape
 
+    def _file(self, file: Any) -> Any:
+        """One that is written to is opened again, at its end."""
+        if file.closed:
+            raise CannotKeepError(is_service=True)
+        if not (file.writable() and isinstance(file.name, str)) or file.readable():
+            raise CannotKeepError
+        return "file", self._plain(os.fspath(file.name)), getattr(file, "encoding", None)
+
     def _object(self, value: Any) -> Any:
         kind = type(value)
+        if kind in (slice, bytearray) or f"{kind.__module__}.".startswith(_PICKLED_BY_PARTS):
+            return self._reduced(value)
         is_container = isinstance(value, dict | list | set | tuple | torch.Tensor)
-        if not (kinds.is_open(kind) and kinds.has_attributes(kind)) or is_container:
-            raise CannotKeepError(kind)
+        if is_container or not kinds.has_state_in_attributes(value):
+            is_iterator = hasattr(kind, "__next__") and not kinds.is_service(kind)
+            raise CannotKeepError(not is_iterator and kinds.holds_a_service(value))
         if isinstance(value, Dataset):
             self._room = min(self._room, marks.BYTES_OF_DATA)
-        attributes = attributes_of(value)
+        self._refuse_secrets(attributes := entries.read(value))
         return "object", _name_of(kind), list(attributes), self._values(attributes.values())
 
-
-class Decoder:
-    """`relocate` mends the paths of a run whose folder has been moved."""
-
-    def __init__(
-        self,
-        survey: Survey,
-        made: Sequence[Any],
-        shared: Sequence[torch.Tensor],
-        device: torch.device,
-        relocate: Callable[[str], str],
-    ) -> None:
-        self._known = survey.by_other_path | survey.by_path
-        self._made, self._shared = made, shared
-        self._device, self._relocate = device, relocate
-        self._built: dict[int, Any] = {}
-
-    def content(self, stored: Any) -> torch.Tensor:
-        if isinstance(stored, tuple):
-            return torch.tensor(stored[0], dtype=stored[1], device="cpu").reshape(stored[2])
-        return self._shared[stored] if isinstance(stored, int) else stored
-
-    def decode(self, stored: Any) -> Any:
-        if not isinstance(stored, tuple):
-            return self._relocate(stored) if isinstance(stored, str) else stored
-        tag, first, *rest = stored
-        if tag == "known":
-            if first not in self._known or type(self._known[first].value).__name__ != rest[0]:
-                raise CannotKeepError
-            return self._known[first].value
-        if tag == "made":
-            if first not in self._built:
-                try:
-                    self._build(first, *self._made[first])
-                except CannotKeepError:
-                    self._built.pop(first, None)
-                    raise
-            return self._built[first]
-        return self._constant(tag, first, rest)
-
-    def _all(self, stored: Sequence[Any]) -> list[Any]:
-        return [self.decode(it) for it in stored]
-
-    def _constant(self, tag: str, first: Any, rest: list[Any]) -> Any:
-        readers: Mapping[str, Callable[[], Any]] = {
-            "tuple": lambda: tuple(self._all(first)),
-            "frozenset": lambda: frozenset(self._all(first)),
-            "Size": lambda: torch.Size(first),
-            "bytes": lambda: first.encode("latin-1"),
-            "complex": lambda: complex(first, *rest),
-            "scalar": lambda: np.array(self.decode(rest[0]), dtype=first)[()],
-            "path": lambda: Path(self._relocate(first)),
-            "device": lambda: self._place(torch.device(first).type),
-            "dtype": lambda: first,
-            "range": lambda: range(first, *rest),
-            "member": lambda: _find(*first)[rest[0]],
-            "record": lambda: tuple.__new__(_find(*first), self._all(rest[0])),
-            "method": lambda: getattr(self.decode(first), rest[0]),
-            "named": lambda: _find(*first),
-        }
-        return readers[tag]()
-
-    def _place(self, device_type: str) -> torch.device:
-        return torch.device("cpu") if device_type == "cpu" else self._device
-
-    def _build(self, number: int, tag: str, first: Any, *rest: Any) -> None:
-        """A container is entered before it is filled, since its items may lead back to it."""
-        built: Any
-        if tag in kinds.COLLECTIONS:
-            self._built[number] = built = deque(maxlen=rest[0]) if tag == "deque" else None
-            if built is None:
-                self._built[number] = built = kinds.COLLECTIONS[tag]()
-            (built.update if tag == "set" else built.extend)(self._all(first))
-        elif tag in kinds.MAPPINGS:
-            self._built[number] = built = kinds.MAPPINGS[tag]()
-            if isinstance(built, defaultdict):
-                built.default_factory = self.decode(rest[1])
-            for key, item in zip(self._all(first), self._all(rest[0]), strict=True):
-                built[key] = item
-        elif tag == "object":
-            if not kinds.is_open(kind := _find(*first)):
-                raise CannotKeepError
-            self._built[number] = built = kind.__new__(kind)
-            for name, item in zip(rest[0], self._all(rest[1]), strict=True):
-                set_attribute(built, name, item)
-        else:
-            self._built[number] = self._leaf(tag, first, *rest)
-
-    def _leaf(self, tag: str, first: Any, *rest: Any) -> Any:
-        if tag == "array":
-            return first.numpy().view(rest[0]).reshape(rest[1]).copy()
-        if tag == "items":
-            array = np.empty(len(first), dtype=rest[0])
-            for index, item in enumerate(self._all(first)):
-                array[index] = item
-            return array.reshape(rest[1])
-        if tag == "view":
-            whole = self._known[first].value if first in self._known else None
-            if not isinstance(whole, torch.Tensor) or whole.stride() != rest[0]:
-                raise CannotKeepError
-            return whole.data.as_strided(*rest[1:])
-        if tag == "generator":
-            return _new_generator(first, self.decode(rest[0]))
-        device_type, trains, gradient = rest
-        tensor = self.content(first).to(self._place(device_type))
-        tensor = nn.Parameter(tensor, trains) if tag == "Parameter" else tensor.detach()
-        tensor.requires_grad_(trains).grad = self.decode(gradient)
-        return tensor
+    def _reduced(self, value: Any) -> Any:
+        """By the parts that pickle would store."""
+        builder, arguments, *rest = value.__reduce_ex__(3)
+        if any(it is not None for it in rest[1:]):
+            raise CannotKeepError
+        is_new = builder.__name__ == "__newobj__"
+        builder, arguments = (arguments[0], arguments[1:]) if is_new else (builder, arguments)
+        state = self._value(rest[0] if rest else None)
+        return "reduced", _name_of(builder, find_builder), is_new, self._values(arguments), state
 
 
-def _new_generator(name: str, state: Any) -> Any:
-    generator: Any
-    if isinstance(state, torch.Tensor):
-        generator = torch.Generator()
-    elif name == "Generator":
-        generator = np.random.Generator(getattr(np.random, state["bit_generator"])())
-    else:
-        generator = random.Random() if name == "Random" else np.random.RandomState()
-    set_generator_state(generator, state)
-    return generator
+def _as_text(value: str | bytes) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else value

@@ -1,0 +1,149 @@
+"""The named places that hold values: attributes, globals, closures and class attributes."""
+
+import contextlib
+import dis
+import functools
+import sys
+from collections.abc import Iterator
+from enum import Enum
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from bridge.runtime.continuing import kinds
+from bridge.runtime.continuing.sources import is_project_module
+from bridge.utils.state import Stateful, state_keys
+
+_GLOBAL, _CELL = "global ", "variable "
+_USE_GLOBALS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
+
+
+def is_project_code(thing: Any) -> bool:
+    """A function, a class or a module that the project defines."""
+    if isinstance(thing, FunctionType):  # a decorator copies `__module__`
+        return is_project_module(thing.__globals__.get("__name__"))
+    if isinstance(thing, ModuleType):
+        return is_project_module(vars(thing).get("__name__"))
+    return isinstance(thing, type) and is_project_module(thing.__module__)
+
+
+def is_definition(value: Any) -> bool:
+    """Code, or what a statement such as `import` or `class` has put beside it."""
+    kind = type(value)
+    is_code = issubclass(kind, type | ModuleType | FunctionType | BuiltinFunctionType | Enum)
+    is_mark = kind.__module__ in ("typing", "re", "__future__", "functools")
+    return is_code or is_mark or hasattr(kind, "__get__")
+
+
+def read(thing: Any) -> dict[str, Any]:
+    """Of a function, the globals that it names. A built-in part's state goes by its stored keys."""
+    if isinstance(thing, FunctionType):
+        return _of_function(thing)
+    if isinstance(thing, type | ModuleType):
+        return _without_pythons_own(vars(thing))
+    attributes = kinds.attributes_of(thing)
+    if not isinstance(thing, Stateful):
+        return attributes
+    declared = set(state_keys(type(thing)).values())
+    others = {name: it for name, it in attributes.items() if name not in declared}
+    return others | Stateful.state_dict(thing)
+
+
+def write(thing: Any, key: str, value: Any) -> None:
+    """Past any `__setattr__` or property, as it was read."""
+    if isinstance(thing, FunctionType) and key.startswith(_GLOBAL):
+        thing.__globals__[key.removeprefix(_GLOBAL)] = value
+    elif isinstance(thing, FunctionType) and key.startswith(_CELL):
+        _cells_of(thing)[key].cell_contents = value
+    elif isinstance(thing, type):
+        type.__setattr__(thing, key, value)
+    elif isinstance(thing, Stateful) and key in state_keys(type(thing)):
+        Stateful.load_state_dict(thing, {key: value})
+    elif (slot := kinds.slots_of(type(thing)).get(key)) is not None:  # type: ignore[arg-type]
+        slot.__set__(thing, value)
+    else:
+        vars(thing)[key] = value
+
+
+def delete(thing: Any, key: str) -> None:
+    if isinstance(thing, FunctionType) and key.startswith(_GLOBAL):
+        del thing.__globals__[key.removeprefix(_GLOBAL)]
+    elif isinstance(thing, FunctionType) and key.startswith(_CELL):
+        del _cells_of(thing)[key].cell_contents
+    elif isinstance(thing, type):
+        type.__delattr__(thing, key)
+    elif (slot := kinds.slots_of(type(thing)).get(key)) is not None:  # type: ignore[arg-type]
+        slot.__delete__(thing)
+    else:
+        del vars(thing)[state_keys(type(thing)).get(key, key)]
+
+
+def label_of(thing: Any, key: Any) -> str:
+    """How a message names one of the places."""
+    if str(key).startswith((_GLOBAL, _CELL)):
+        return str(key)
+    is_named = isinstance(thing, type | ModuleType | FunctionType)
+    return f"{(thing if is_named else type(thing)).__name__}.{key}"
+
+
+def fixed_parts(thing: Any) -> dict[str, Any]:
+    """What a thing leads to, but cannot exchange: its code, and what is bound to that."""
+    if isinstance(thing, MethodType):
+        return {"self": thing.__self__, "function": thing.__func__}
+    if isinstance(thing, functools.partial):
+        return {"function": thing.func, "args": thing.args, "keywords": thing.keywords}
+    if isinstance(thing, property):
+        return {"get": thing.fget, "set": thing.fset}
+    if isinstance(thing, staticmethod | classmethod):
+        return {"function": thing.__func__}
+    if isinstance(thing, FunctionType) and is_project_code(thing):
+        imported = {
+            name: sys.modules.get(name) for name in _names_in(thing.__code__, {"IMPORT_NAME"})
+        }
+        modules = {f"import {name}": it for name, it in imported.items() if is_project_code(it)}
+        return {"defaults": thing.__defaults__, "keywords": thing.__kwdefaults__, **modules}
+    if callable(thing) and type(thing).__dictoffset__ and "__wrapped__" in vars(thing):
+        return {"function": vars(thing)["__wrapped__"]}
+    classes = thing.__bases__ if isinstance(thing, type) else [type(thing)]
+    return {f"class {it.__name__}": it for it in classes if is_project_code(it)}
+
+
+def _without_pythons_own(names: Any) -> dict[str, Any]:
+    """Methods such as `__getitem__` stay. The rest is bookkeeping that Python adds at any time."""
+    return {
+        name: it
+        for name, it in list(names.items())
+        if not name.startswith(("__", "_abc_")) or isinstance(it, FunctionType)
+    }
+
+
+def _of_function(function: FunctionType) -> dict[str, Any]:
+    scope, names = function.__globals__, _names_in(function.__code__, _USE_GLOBALS)
+    if "globals" in names:
+        names = list(_without_pythons_own(scope))
+    found = {f"{_GLOBAL}{name}": scope[name] for name in names if name in scope}
+    for key, cell in _cells_of(function).items():
+        with contextlib.suppress(ValueError):  # it is empty
+            found[key] = cell.cell_contents
+    return found | vars(function)
+
+
+def _cells_of(function: FunctionType) -> dict[str, CellType]:
+    named = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {f"{_CELL}{name}": it for name, it in named}
+
+
+def _names_in(code: CodeType, operations: set[str]) -> list[str]:
+    return list(dict.fromkeys(name for it, name in _uses_of_names(code) if it in operations))
+
+
+@functools.lru_cache(maxsize=16384)
+def _uses_of_names(code: CodeType) -> list[tuple[str, str]]:
+    return list(_walk(code))
+
+
+def _walk(code: CodeType) -> Iterator[tuple[str, str]]:
+    for instruction in dis.get_instructions(code):
+        if instruction.opcode in dis.hasname:
+            yield instruction.opname, instruction.argval
+        elif isinstance(instruction.argval, CodeType):
+            yield from _walk(instruction.argval)

@@ -1,0 +1,125 @@
+"""The checkpoints that each training has left, under second names that outlive their replacement.
+
+Trainings may share a folder, and a script reads `best.pth` after each. A state also leaves its
+weights to a checkpoint that holds them already.
+"""
+
+import contextlib
+import os
+import shutil
+import zipfile
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from bridge.errors import StorageError
+from bridge.runtime.allowlist import load_plain
+from bridge.runtime.continuing.journal import second_name
+from bridge.runtime.continuing.manifest import AFRESH
+from bridge.utils.files import replacing, reporting_write_errors
+from bridge.utils.secrets import digest
+
+_BYTES_WORTH_SHARING = 2**20
+
+
+def digest_of(path: Path) -> str | None:
+    """Of a JSON file, or of an archive by the checksums in its directory. None if it is gone."""
+    with contextlib.suppress(OSError, ValueError, zipfile.BadZipFile):
+        if path.suffix == ".json" or (not path.suffix and not zipfile.is_zipfile(path)):
+            return digest(path.read_text("utf-8"))
+        with zipfile.ZipFile(path) as archive:
+            return digest(str([(it.filename, it.CRC, it.file_size) for it in archive.infolist()]))
+    return None
+
+
+class KeptFiles:
+    """`files` are digests by paths from `root`."""
+
+    def __init__(self, folder: Path, root: Path) -> None:
+        self._folder, self._root = folder, root
+
+    def link(self, files: Mapping[str, str]) -> None:
+        """`last` comes first, since a script may write to `best` in place."""
+        for name in sorted(files, key=lambda it: "last" not in Path(it).name):
+            with contextlib.suppress(OSError):  # without hard links, `copy` serves when it must
+                self._folder.mkdir(exist_ok=True)
+                os.link(self._root / name, self._folder / files[name])
+
+    def copy(self, name: str, content: str) -> None:
+        """Before another training replaces the file."""
+        if not (self._folder / content).exists() and digest_of(self._root / name) == content:
+            with reporting_write_errors(self._folder):
+                second_name(self._root / name, self._folder / content)
+
+    def put_back(self, files: Mapping[str, str]) -> bool:
+        """True if any had to be. They are copies, so that no two checkpoints are one file."""
+        missing = [name for name, it in files.items() if digest_of(self._root / name) != it]
+        whole = [it for it in missing if digest_of(self._folder / files[it]) == files[it]]
+        for name in whole:
+            with (
+                (self._folder / files[name]).open("rb") as kept,
+                replacing(self._root / name) as new,
+            ):
+                shutil.copyfileobj(kept, new)
+        return bool(whole)
+
+    def prune(self, wanted: Collection[str]) -> None:
+        for path in self._folder.glob("*"):
+            if path.name not in wanted:
+                with contextlib.suppress(OSError):
+                    path.unlink()
+
+    def share(self, tensors: list[Any], contents: Collection[str]) -> str | None:
+        """Put an index in place of each tensor that the largest of these files holds, bit for bit.
+
+        Returns that file's digest.
+        """
+        paths = [it for it in map(self._folder.joinpath, contents) if it.exists()]
+        path = max(paths, key=os.path.getsize, default=None)
+        if path is None or path.stat().st_size < _BYTES_WORTH_SHARING:
+            return None
+        try:
+            held = list(_tensors_in(load_plain(path, mmap=True)))
+        except Exception:  # it holds objects of the user's
+            return None
+        places = {_outline(it): index for index, it in enumerate(held) if _is_dense(it)}
+        for position, tensor in enumerate(tensors):
+            index = places.get(_outline(tensor)) if _is_dense(tensor) else None
+            if index is not None and _have_equal_bits(tensor, held[index]):
+                tensors[position] = index
+        return path.name if any(isinstance(it, int) for it in tensors) else None
+
+    def fill_in(self, tensors: list[Any], content: str) -> None:
+        path = self._folder / content
+        if digest_of(path) != content:
+            problem = "holds the weights of the run, and has been deleted or overwritten in place"
+            raise StorageError(problem, where=path, fix=AFRESH)
+        held = list(_tensors_in(load_plain(path)))
+        # Equal tensors have one index, and must not become one tensor.
+        tensors[:] = [held[it].clone() if isinstance(it, int) else it for it in tensors]
+
+
+def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        yield value.detach()
+    elif isinstance(value, dict | list | tuple):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _tensors_in(member)
+
+
+def _is_dense(tensor: torch.Tensor) -> bool:
+    is_plain = tensor.layout == torch.strided and not (tensor.is_quantized or tensor.is_meta)
+    return is_plain and tensor.numel() > 1
+
+
+def _outline(tensor: torch.Tensor) -> tuple[Any, ...]:
+    flat = tensor.flatten()
+    return tensor.shape, tensor.stride(), tensor.dtype, str(flat[:: len(flat) // 16 + 1].tolist())
+
+
+def _have_equal_bits(one: torch.Tensor, other: torch.Tensor) -> bool:
+    """As numbers, 0.0 would equal -0.0."""
+    kind = {1: torch.uint8, 2: torch.int16}.get(one.element_size(), torch.int32)
+    return torch.equal(*(it.flatten().contiguous().cpu().view(kind) for it in (one, other)))

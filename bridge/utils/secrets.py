@@ -1,0 +1,114 @@
+"""Text from the environment and the command line, which a run's files must not hold."""
+
+import hashlib
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping
+
+_SECRET_NAME = re.compile(
+    r"authori[sz]ation|passw|secret|credential|cookie|webhook|(api|access|private).?key"
+    r"|(^|(api|access|auth|bot|refresh|session).?)token$",
+    re.IGNORECASE,
+)
+_SECRET_VARIABLE = re.compile(r"TOKEN$|KEY$|PASS$|_DSN$", re.IGNORECASE)
+_SHORTEST = 6
+_HIDDEN = "<hidden>"
+
+
+def is_secret_name(name: object) -> bool:
+    """Whether a key or an attribute of this name is likely to hold a password or a token."""
+    return isinstance(name, str) and _SECRET_NAME.search(name.rpartition("/")[2]) is not None
+
+
+def is_secret_variable(name: str) -> bool:
+    return is_secret_name(name) or _SECRET_VARIABLE.search(name) is not None
+
+
+def is_number(text: str) -> bool:
+    return re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", text, re.IGNORECASE) is not None
+
+
+def digest(text: str, salt: str = "") -> str:
+    return hashlib.sha256(f"{salt}{text}".encode("utf-8", "backslashreplace")).hexdigest()[:24]
+
+
+def options_in(words: Iterable[str]) -> list[tuple[str, str]]:
+    """Each value on a command line, with the name of the flag before it, if any."""
+    found, flag = [], ""
+    for word in words:
+        name, has_value, value = word.partition("=")
+        if word.startswith("-") and not is_number(word):
+            flag = "" if has_value else name.lstrip("-")
+            found += [(name.lstrip("-"), value)] if has_value else []
+        else:
+            found.append((name, value) if has_value and name.isidentifier() else (flag, word))
+            flag = ""
+    return found
+
+
+class Secrets:
+    """Splits a text into what may be stored and references that another process can fill in.
+
+    `public` are texts that the project itself spells out.
+    """
+
+    def __init__(
+        self,
+        variables: Mapping[str, str],
+        words: Iterable[str] = (),
+        public: Collection[str] = (),
+        salt: str = "",
+    ) -> None:
+        self._variables, self._salt = variables, salt
+        sources = [(name, it, "") for name, it in options_in(words)]
+        sources += ((name, it, name) for name, it in variables.items())
+        self._variable_of = {
+            text: variable
+            for name, text, variable in sources
+            if len(text) >= _SHORTEST and not os.path.exists(text)
+            if is_secret_variable(name) or not (text in public or is_number(text))
+        }
+        longest_first = "|".join(map(re.escape, sorted(self._variable_of, key=len, reverse=True)))
+        self._pattern = re.compile(rf"(?<![^\W_])({longest_first or '(?!)'})(?![^\W_])")
+
+    def split(self, text: str) -> list[str | tuple[str, str]] | None:
+        """None if the text holds no secret. A reference is a variable's name and a digest."""
+        parts = self._pattern.split(text) if len(text) >= _SHORTEST else []
+        if len(parts) < 2:
+            return None
+        return [self._reference(it) if index % 2 else it for index, it in enumerate(parts)]
+
+    def _reference(self, text: str) -> tuple[str, str]:
+        return self._variable_of[text], digest(text, self._salt)
+
+    def join(self, parts: Iterable[str | tuple[str, str]]) -> str:
+        """Raises a LookupError if a secret is gone. A token may have been renewed."""
+        known = {digest(it, self._salt): it for it in self._variable_of}
+
+        def resolve(variable: str, hashed: str) -> str:
+            is_renewed = hashed not in known and is_secret_variable(variable)
+            return self._variables[variable] if is_renewed else known[hashed]
+
+        return "".join(it if isinstance(it, str) else resolve(*it) for it in parts)
+
+    def mask(self, text: str) -> str:
+        return self._pattern.sub(_HIDDEN, text) if len(text) >= _SHORTEST else text
+
+
+_credentials: Secrets | None = None
+
+
+def note_command_line(words: Iterable[str] | None) -> None:
+    """Have `without_credentials` hide the values of these options and of the environment."""
+    global _credentials
+    if words is None:
+        _credentials = None
+        return
+    given = {
+        name: it.removesuffix(":str") for name, it in options_in(words) if is_secret_name(name)
+    }
+    _credentials = Secrets(given | {k: it for k, it in os.environ.items() if is_secret_variable(k)})
+
+
+def without_credentials(text: str) -> str:
+    return text if _credentials is None else _credentials.mask(text)
