@@ -14,6 +14,7 @@ from bridge.runtime.continuing.run import may_record
 from bridge.utils.files import reporting_write_errors, write_json, write_text
 from bridge.utils.misc import get_utcnow_time
 from bridge.utils.ranks import is_main_process
+from bridge.utils.secrets import without_credentials
 
 _SOURCE_SUFFIXES = (".py", ".ipynb", ".yml", ".yaml", ".sh")
 _StrPath = str | os.PathLike[str]
@@ -55,7 +56,7 @@ def dump_environment(
     if not may_record(logdir, "configs"):
         return
     folder = Path(logdir, "configs")
-    write_json(folder / "_config.json", experiment_config)
+    write_json(folder / "_config.json", without_credentials(experiment_config))
     write_json(folder / "_environment.json", get_environment_vars())
     write_text(folder / "pip-packages.txt", list_pip_packages())
     for path in map(Path, configs_path or ()):

@@ -11,7 +11,6 @@ from typing import IO, Any
 
 from bridge.errors import StorageError
 from bridge.utils.ranks import is_main_process
-from bridge.utils.secrets import without_credentials
 
 _PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
 _tidied: set[Path] = set()
@@ -138,7 +137,7 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
     if not is_main_process():
         return
     with replacing(path) as stream:
-        stream.write(without_credentials(text).encode("utf-8", "backslashreplace"))
+        stream.write(text.encode("utf-8", "backslashreplace"))
 
 
 def write_json(path: str | os.PathLike[str], content: Any) -> None:

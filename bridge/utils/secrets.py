@@ -1,9 +1,11 @@
 """Text from the environment and the command line, which a run's files must not hold."""
 
 import hashlib
+import operator
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 _SECRET_NAME = re.compile(
     r"authori[sz]ation|passw|secret|credential|cookie|webhook|(api|access|private).?key"
@@ -110,5 +112,15 @@ def note_command_line(words: Iterable[str] | None) -> None:
     _credentials = Secrets(given | {k: it for k, it in os.environ.items() if is_secret_variable(k)})
 
 
-def without_credentials(text: str) -> str:
-    return text if _credentials is None else _credentials.mask(text)
+def without_credentials(config: Any) -> Any:
+    """For the record of a run. A config that holds none is returned itself."""
+    if isinstance(config, str) and _credentials is not None:
+        return _credentials.mask(config) if _credentials.split(config) else config
+    if isinstance(config, Mapping):
+        values = list(config.values())
+        hidden = without_credentials(values)
+        return config if hidden is values else dict(zip(config, hidden, strict=True))
+    if isinstance(config, list | tuple):
+        items = list(map(without_credentials, config))
+        return items if any(map(operator.is_not, items, config)) else config
+    return config

@@ -34,6 +34,10 @@ class Rate:
     value: float = 1.0
 
 
+class Record(collections.OrderedDict):
+    pass
+
+
 class Own(dl.Callback):
     def __init__(self):
         super().__init__(500)
@@ -176,6 +180,11 @@ KEPT = {
         "from sklearn.preprocessing import StandardScaler\nself.scaler = StandardScaler()",
         "self.scaler.partial_fit([[epoch]])",
         "self.scaler.mean_",
+    ),
+    "a subclass of dict": (
+        "",
+        "if epoch == 1: self.seen = Record(a=[1]); self.seen.note = 2",
+        "(type(self.seen), self.seen, self.seen.note)",
     ),
     "a queue": ("self.waiting = queue.Queue()", "self.waiting.put(epoch)", "self.waiting.queue"),
     "buffers": (

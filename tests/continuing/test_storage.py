@@ -158,5 +158,7 @@ def test_a_config_whose_data_has_changed_is_refused(bridge):
     Path("shift").write_text("0")
     bridge(*words, stop="sample:90:SIGKILL")
     Path("shift").write_text("1")
+    before = runs.outcome("logs")
     done = bridge(*words)
+    runs.assert_same(runs.outcome("logs"), before)
     assert done.returncode == 2 and "\n  the data's rows\n" in done.stderr

@@ -258,7 +258,9 @@ def _set_content(target: Any, value: Any) -> None:
         target.__setstate__(value.__getstate__())
     elif isinstance(target, io.IOBase):
         if isinstance(target, kinds.BUFFERS):
-            type(target).__init__(target, value[0])
+            target.seek(0)
+            target.truncate()
+            target.write(value[0])
         target.seek(value[1])
     else:
         target.clear()

@@ -2,7 +2,7 @@
 
 import os
 import random
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -109,6 +109,17 @@ class Decoder:
                 built.default_factory = self.decode(rest[1])
             for key, item in zip(self._all(first), self._all(rest[0]), strict=True):
                 built[key] = item
+        elif tag == "subclass":
+            kind = find_named(*first)
+            base: Any = next(it for it in (OrderedDict, dict, list) if issubclass(kind, it))
+            self._built[number] = built = base.__new__(kind)
+            for item in self._all(rest[0]):  # past the methods of the subclass
+                if base is list:
+                    list.append(built, item)
+                else:
+                    base.__setitem__(built, *item)
+            for name, item in self.decode(rest[1]).items():
+                entries.write(built, name, item)
         elif tag == "object":
             if not (kinds.is_open(kind := find_named(*first)) or kinds.may_be_open(kind)):
                 raise CannotKeepError

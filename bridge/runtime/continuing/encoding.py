@@ -10,7 +10,7 @@ import importlib
 import io
 import os
 import sys
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from pathlib import Path
 from types import BuiltinFunctionType, FunctionType, MethodType
@@ -247,6 +247,11 @@ class Encoder:
         kind = type(value)
         if kind in (slice, bytearray) or f"{kind.__module__}.".startswith(_PICKLED_BY_PARTS):
             return self._reduced(value)
+        if isinstance(value, dict | list) and not isinstance(value, defaultdict):
+            self._refuse_secrets(value if isinstance(value, dict) else {})
+            items = list(value.items()) if isinstance(value, dict) else list(value)
+            attributes = self._value(kinds.attributes_of(value))
+            return "subclass", _name_of(kind), self._values(items), attributes
         is_container = isinstance(value, dict | list | set | tuple | torch.Tensor)
         if is_container or not kinds.has_state_in_attributes(value):
             is_iterator = hasattr(kind, "__next__") and not kinds.is_service(kind)

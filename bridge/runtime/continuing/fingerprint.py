@@ -150,7 +150,7 @@ class _Reading:
 
     def add(self, node: Node) -> None:
         owner, value = node.owner.value, node.value
-        if _is_left_by_earlier_training(node):
+        if "/loggers" in node.path or _is_left_by_earlier_training(node):
             return
         if marks.is_array(value) and node.was is not None:
             self._add_content(node, node.was[0])

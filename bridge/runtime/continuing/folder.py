@@ -29,7 +29,7 @@ from bridge.utils.ranks import is_main_process
 
 _STATE = re.compile(r"stage-(\d+)\.ckpt")
 _RECORDS = ("configs", "code")
-_BEFORE_ANY_STATE = "undo-0-0"
+_BEFORE_ANY_STATE, _CATCHING_UP = "undo-0-0", "catching-up"
 
 
 class StateFolder:
@@ -58,7 +58,7 @@ class StateFolder:
         self.headers: dict[int, Header] = {}
         self.claimed: set[int] = set()
         """The trainings that this command has entered."""
-        self.is_open = self.is_cut = self.shows_earlier_files = False
+        self.is_open = self.is_cut = False
 
     def lock(self) -> None:
         if self._lock is not None and self._lock.is_deleted:
@@ -92,6 +92,7 @@ class StateFolder:
         """Leave in the folder the states that this command may go on from, and no others."""
         if self.is_open or not is_main_process():
             return
+        self._undo_catching_up()  # of a command that was killed
         if self._run.continues:
             self._choose_run()
         elif self._numbers():
@@ -175,7 +176,7 @@ class StateFolder:
         self._current, self._last_ended = header, None
         if is_main_process():
             self._update_manifest(header.command)
-            self.shows_earlier_files |= self._kept.put_back(header.files) and self.is_catching_up
+            self._kept.put_back(header.files)
             saved = self.headers.get(header.number)
             is_unlisted = saved is not None and saved.fingerprint is None
             own = self.root.rglob("*.pth") if is_unlisted else map(self.root.joinpath, header.files)
@@ -183,14 +184,27 @@ class StateFolder:
 
     def note_end(self) -> None:
         if self._current is not None:
-            self._current, self._last_ended = None, self._current.number
+            self._last_ended = self._current.number
+        self._current = None
         self._changed.clear()
 
     def stop_catching_up(self) -> None:
         if self.is_catching_up:
-            self._latest, self.shows_earlier_files = 0, False
+            self._undo_catching_up()
+            self._latest = 0
             self._undo_later_changes()
             self._changed.clear()
+
+    def close(self, has_failed: bool) -> None:
+        """A command that is refused as it catches up leaves the folder as it found it."""
+        if has_failed:
+            self._undo_catching_up()
+        elif is_main_process():
+            Journal(self._path / _CATCHING_UP, self.root).discard()
+
+    def _undo_catching_up(self) -> None:
+        if is_main_process() and (self._path / _CATCHING_UP).exists():
+            Journal(self._path / _CATCHING_UP, self.root).undo(self._holds)
 
     def _update_manifest(self, command: str) -> None:
         manifest, code = self.manifest, sources.describe()
@@ -265,7 +279,9 @@ class StateFolder:
     def _before_change(self, path: str, appends: bool) -> None:
         if self._journal is None or not self._holds(path):
             return
-        self._journal.note(path, appends)
+        is_passing = self.is_catching_up
+        journal = Journal(self._path / _CATCHING_UP, self.root) if is_passing else self._journal
+        journal.note(path, appends)
         if not appends and path.endswith((".pth", ".json")):
             self._changed.add(name := os.path.relpath(path, self.root))
             number = None if self._current is None else self._current.number

@@ -53,8 +53,8 @@ class KeptFiles:
             with reporting_write_errors(self._folder):
                 second_name(self._root / name, self._folder / content)
 
-    def put_back(self, files: Mapping[str, str]) -> bool:
-        """True if any had to be. They are copies, so that no two checkpoints are one file."""
+    def put_back(self, files: Mapping[str, str]) -> None:
+        """As copies, so that no two checkpoints are one file."""
         missing = [name for name, it in files.items() if digest_of(self._root / name) != it]
         whole = [it for it in missing if digest_of(self._folder / files[it]) == files[it]]
         for name in whole:
@@ -63,7 +63,6 @@ class KeptFiles:
                 replacing(self._root / name) as new,
             ):
                 shutil.copyfileobj(kept, new)
-        return bool(whole)
 
     def prune(self, wanted: Collection[str]) -> None:
         for path in self._folder.glob("*"):

@@ -36,7 +36,7 @@ COLLECTIONS: dict[str, Any] = {it.__name__: it for it in (list, set, deque)}
 GENERATORS = (torch.Generator, random.Random, np.random.RandomState, np.random.Generator)
 COUNTING_ITERATORS = frozenset(type(iter(it)) for it in ([0], (0,), range(1)))
 TORCHS_PARTS = (nn.Module, Optimizer, LRScheduler)
-BUFFERS = (bytearray, io.StringIO, io.BytesIO)
+BUFFERS = (io.StringIO, io.BytesIO)
 
 _OPEN_BASES = (*TORCHS_PARTS, DataLoader, Dataset, Sampler, SimpleNamespace, Namespace, queue.Queue)
 _OPEN_PACKAGES = (
@@ -151,7 +151,8 @@ def can_be_named(thing: Any) -> bool:
         return True
     is_numerical = module.startswith(("pandas.", "scipy.", "sklearn."))
     is_class = isinstance(thing, type) and (is_numerical or is_open(thing) or may_be_open(thing))
-    return is_class or thing in (*PLAIN, list, dict, set)
+    is_container = isinstance(thing, type) and issubclass(thing, dict | list)
+    return is_class or is_container or thing in (*PLAIN, set)
 
 
 @_cached

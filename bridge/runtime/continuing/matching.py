@@ -65,7 +65,8 @@ class Search:
 
     def own_state(self) -> Header | None:
         """Trainings that are alike in everything take their states in order."""
-        saved = next((it for it in self.unclaimed if not self._differences[it.number]), None)
+        alike = (it for it in self.unclaimed if not self._differences[it.number])
+        saved = min(alike, key=lambda it: it.num_epochs != self._wanted.num_epochs, default=None)
         if saved is None:
             return None
         if saved.epoch > self._wanted.num_epochs:
@@ -75,7 +76,7 @@ class Search:
             raise refusal(self._folder, problem)
         then, now = saved.fingerprint, self._wanted.fingerprint
         if then is None and not self._run.is_config:
-            notify("this state is of format 1, and is known only by the order of the trainings")
+            notify("this state is of format 1: it has no globals, and is known by its order alone")
         if then is not None and now is not None and (changed := then.tolerated(now)):
             notify(f"the run goes on, though these have other values: {', '.join(changed)}")
         return saved
@@ -86,7 +87,10 @@ class Search:
             is_other_stage = saved.title != self._wanted.title
             return is_other_stage, len(self._differences[saved.number]), saved.is_finished
 
-        return min(self.unclaimed, key=distance, default=None)
+        # What was saved before a training went further has nothing to say about what follows it.
+        passed = [it.serial for it in self._folder.headers.values() if it not in self.unclaimed]
+        later = (it for it in self.unclaimed if it.serial > max(passed, default=0))
+        return min(later, key=distance, default=None)
 
     def explain_absence(self) -> None:
         """Another fold or trial starts afresh. A training that has been changed is refused."""
@@ -96,13 +100,11 @@ class Search:
         changes = self._differences[saved.number]
         has_other_rows = ROWS in changes and all(it.is_finished for it in self.unclaimed)
         is_other_command = not any(map(self._has_our_arguments, self._folder.headers.values()))
-        is_longer = saved.num_epochs != wanted.num_epochs and ROWS not in changes
-        is_only_one = self._run.is_config or saved.fingerprint is None
-        if (
-            is_only_one
-            or (is_other_command and not has_other_rows)
-            or (is_longer and not self._folder.claimed)
-        ):
+        then, now = saved.fingerprint, wanted.fingerprint
+        is_only_one = self._run.is_config or then is None or now is None
+        has_our_settings = then is not None and now is not None and then.settings == now.settings
+        is_longer = has_our_settings and saved.num_epochs != wanted.num_epochs
+        if is_only_one or is_longer or (is_other_command and not has_other_rows):
             refuse_changes(self._folder, changes)
         notify(
             f"this training has no state in {self._folder.logdir}, and starts afresh. The nearest "

@@ -31,7 +31,7 @@ def restart(run: Run, folder: StateFolder) -> None:
         sync_points.exchange("waits to be started again")
     say(f"The command starts again, to draw its random numbers as the run in {folder.logdir} did")
     processes.end_children()
-    run.close()
+    run.close(has_failed=True)
     sys.stdout.flush()
     sys.stderr.flush()
     os.chdir(FIRST_FOLDER)

@@ -78,11 +78,11 @@ class Run:
             self.folder.unlock()
         self.folder = None
 
-    def close(self) -> None:
+    def close(self, has_failed: bool) -> None:
         try:
             for folder in self._folders.values():
-                if folder.shows_earlier_files:
-                    self.claim(folder.root).stop_catching_up()
+                if folder.is_catching_up and folder.root.exists():
+                    self.claim(folder.root).close(has_failed)
         finally:
             self.release()
 
@@ -100,12 +100,14 @@ def keeping_state(continues: bool, settings: Mapping[str, Any], is_config: bool)
     outer, _run = _run, (run := Run(continues, settings, is_config))
     if outer is not None and not outer.is_in_stage:  # a script calls `fit`, maybe in its folder
         outer.release()
+    has_failed = True
     try:
         yield run
+        has_failed = False
     finally:
         _run = outer
         note_command_line(None if outer is None else outer.words)
-        run.close()
+        run.close(has_failed)
 
 
 def begin_command(words: Sequence[str], arguments: Sequence[str], texts: Iterable[str]) -> None:

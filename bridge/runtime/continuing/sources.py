@@ -135,6 +135,12 @@ def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
 
 def imported_files() -> dict[str, str]:
     """Those of the project, by the names of their modules."""
+    return _imported_files(len(sys.modules), sys.modules["__main__"])
+
+
+@functools.lru_cache(maxsize=1)
+def _imported_files(*_: object) -> dict[str, str]:
+    """The arguments tell when to look again."""
     files = {
         name: getattr(it, "__dict__", {}).get("__file__") for name, it in [*sys.modules.items()]
     }

@@ -1,5 +1,6 @@
 """The objects of a stage as it starts, each under a path that another process finds it by."""
 
+import array
 import io
 import itertools
 import operator
@@ -77,8 +78,10 @@ def _mark_of(value: Any) -> Any:
         return marks.checksum(value), internals.count_writes(value), *flags
     if marks.is_array(value):
         return marks.checksum(value), value.shape
-    if isinstance(value, kinds.BUFFERS) or type(value).__module__ == "array":
-        return hash(value.getvalue() if isinstance(value, io.IOBase) else bytes(value))
+    if isinstance(value, kinds.BUFFERS):
+        return () if value.closed else (hash(value.getvalue()), value.tell())
+    if isinstance(value, bytearray | array.array):
+        return hash(bytes(value))
     if isinstance(value, io.IOBase):
         return _place_in(value)
     if isinstance(value, GeneratorType):

@@ -1,0 +1,53 @@
+"""Trainings from Python, outside any command, that must not cost or fake a folder's weights."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+from bridge.errors import BridgeError
+from bridge.notices import BridgeWarning
+from tests.generations import checkpoint_file, every_generation, module, train
+from tests.parts import make_loaders, rows, training
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+@every_generation
+def test_a_second_call_keeps_the_best_weights_of_the_first(generation):
+    runner = train(generation, training(), logdir="logs", num_epochs=2)
+    best = checkpoint_file(generation, "best").read_bytes()
+    assert not Path("logs/earlier").exists()
+
+    with pytest.warns(BridgeWarning, match="best weights are kept in logs/earlier/1"):
+        train(generation, training(lr=0.01), runner, logdir="logs", num_epochs=2)
+
+    name = "best.model.kept" if generation == 22 else "best.kept"
+    assert Path("logs/earlier/1", name).read_bytes() == best
+    assert checkpoint_file(generation, "best").read_bytes() != best
+
+
+def test_without_a_best_file_the_last_weights_are_kept():
+    first = training()
+    module(22).SupervisedRunner().train(**first, logdir="logs")
+    with pytest.warns(BridgeWarning, match="kept in logs/earlier/1"):
+        module(22).SupervisedRunner().train(**training(lr=0.01), logdir="logs")
+    kept = torch.load("logs/earlier/1/model.last.kept")
+    torch.testing.assert_close(kept, first["model"].state_dict(), rtol=0, atol=0)
+
+
+@every_generation
+def test_a_training_loader_without_batches_is_refused_by_name(generation):
+    loaders = make_loaders() | {"train": DataLoader(rows(4), batch_size=8, drop_last=True)}
+    with pytest.raises(BridgeError, match="the loader `train`"):
+        train(generation, training(loaders=loaders), logdir="logs")
+    assert not checkpoint_file(generation, "best").exists()
+
+
+@every_generation
+def test_so_is_a_generator_that_has_run_out(generation):
+    loaders = make_loaders()
+    loaders["train"] = iter([*loaders["train"]])
+    with pytest.raises(BridgeError, match="the loader `train` gives no batch"):
+        train(generation, training(loaders=loaders), num_epochs=2)
