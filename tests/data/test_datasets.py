@@ -45,6 +45,9 @@ def test_an_ignored_transform_is_reported():
     assert views[0] == (-1, 1, 1, 0)
 
 
-def test_a_cache_that_transforms_can_change_is_reported():
-    with pytest.warns(BridgeWarning, match="applied again"):
-        data19.ListDataset([], dict, data19.Augmentor("x", abs), cache_prob=0.5)
+def test_a_transform_does_not_pile_up_in_the_cache():
+    doubling = data19.Augmentor("x", lambda it: it * 2)
+    with pytest.warns(BridgeWarning, match="transforms a copy"):
+        dataset = data19.ListDataset([{"x": 1}], dict, doubling, cache_prob=1)
+
+    assert [dataset[0]["x"] for _ in range(3)] == [2, 2, 2]

@@ -61,6 +61,10 @@ def test_20_says_that_tracing_the_best_epoch_changes_the_model():
         train(v20, v20.dl.TracingCallback())
 
 
-def test_20_says_that_the_quantized_best_is_the_last():
-    with pytest.warns(BridgeWarning, match="calls them `best`"):
-        v20.dl.DynamicQuantizationCallback()
+def test_20_quantizes_the_best_epoch_as_best():
+    last = train(v20, v20.dl.DynamicQuantizationCallback())
+    best = torch.load("logs/checkpoints/train.1.pth")["model_state_dict"]["layers.0.bias"]
+    quantized = torch.load("logs/quantized/best_quantized.pth")
+    _, bias = quantized["layers.0._packed_params._packed_params"]
+    assert torch.equal(bias, best)
+    assert not torch.equal(bias, last.layers[0].bias)

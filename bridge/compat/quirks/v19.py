@@ -27,7 +27,8 @@ class Quirks:
     resumes_inside_stage: bool = numerical(False)
     """A resumed stage runs only the epochs that the checkpoint had left."""
 
-    resumes_in_every_stage: bool = numerical(True)
+    resume_serves_once: bool = numerical(False)
+    """A CheckpointCallback forgets its `resume` once it has loaded it."""
 
     no_epochs_means_endless: bool = False
 
@@ -239,14 +240,13 @@ CHANGES: dict[str, dict[str, Any]] = {
     "20.02.2": {
         "seeds_epoch": True,
         "resumes_inside_stage": True,
-        "resumes_in_every_stage": False,
         "maximising_tolerates_drop": False,
         "later_flags": ("apex", "autoresume", "distributed"),
     },
     "20.02.3": {
         "check_batches": 2,
         "check_last_epoch": 1,
-        "resumes_in_every_stage": True,
+        "resume_serves_once": True,
         "state_holds_loaders": True,
     },
     "20.02.4": {"defaults_need_torch_types": True},

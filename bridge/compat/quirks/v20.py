@@ -34,7 +34,7 @@ class Quirks:
     loaders_come_first: bool = False
     refuses_empty_loaders: bool = False
     predict_loader_collects: bool = True
-    predict_loader_sets_eval: bool = False
+    predict_loader_resets_runner: bool = False
 
     # Experiments
 
@@ -42,7 +42,6 @@ class Quirks:
     config_steps_optimizer: bool = numerical(False)
     """A config that lists no OptimizerCallback gets one."""
 
-    plateau_gets_callback: bool = numerical(False)
     loader_sizes_carry_over: bool = numerical(True)
     datasets_see_loader_params: bool = True
     has_model_hooks: bool = True
@@ -51,8 +50,12 @@ class Quirks:
     callback_loads_best: bool = numerical(False)
     """The checkpoint callback, not `get_model`, carries weights from stage to stage."""
 
-    first_stage_loads_best: bool = numerical(False)
-    resumes_every_stage: bool = numerical(True)
+    processes_callbacks_by_index: bool = False
+    """`_process_callbacks` is told which stage it is."""
+
+    drops_resume: bool = False
+    """The release started over under --resume, which a notice says."""
+
     builds_components_at_once: bool = True
     """The runner calls the experiment's `get_experiment_components`."""
 
@@ -64,8 +67,8 @@ class Quirks:
     logs_optimizer_rates: bool = False
     """Before, only a scheduler logged rates, as `lr_<key>` instead of `lr/<key>`."""
 
-    epoch_scheduler_needs_training_last: bool = numerical(True)
-    """An epoch's scheduler step is skipped unless the epoch's last loader trains."""
+    left_schedulers_idle: bool = True
+    """The release stepped per epoch only after a training loader, which a notice says."""
 
     plateau_metric: str | None = numerical("loss")
     """What a plateau scheduler watches by default. None is the main metric."""
@@ -103,9 +106,8 @@ CHANGES: dict[str, dict[str, Any]] = {
     "20.03.3": {
         "scheduler_follows_loggers": False,
         "logs_optimizer_rates": True,
-        "epoch_scheduler_needs_training_last": False,
+        "left_schedulers_idle": False,
         "plateau_metric": None,
-        "plateau_gets_callback": True,
     },
     "20.04": {
         "forward_handles_batch": False,
@@ -122,21 +124,20 @@ CHANGES: dict[str, dict[str, Any]] = {
     "20.05.1": {
         "counts_real_samples": True,
         "callback_loads_best": True,
-        "first_stage_loads_best": True,
     },
     "20.06": {"has_state": False, "counters_span_stages": False, "has_model_hooks": False},
     "20.07": {
         "counters_span_stages": True,
         "refuses_empty_loaders": True,
-        "predict_loader_sets_eval": True,
-        "resumes_every_stage": False,
+        "predict_loader_resets_runner": True,
+        "drops_resume": True,
         "one_cycle_epochs_ahead": 0,
         "first_epoch_can_be_bad": False,
         "skipped_validation_repeats_score": False,
     },
     "20.08.1": {"filter_fn_excludes": False},
     "20.08.2": {},
-    "20.09": {"first_stage_loads_best": False, "apex_needs_flag": True},
+    "20.09": {"processes_callbacks_by_index": True, "apex_needs_flag": True},
     "20.09.1": {"refuses_two_definitions": True},
     "20.10": {"loaders_come_first": True, "builds_components_at_once": False},
     "20.10.1": {},

@@ -60,7 +60,7 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
         if not experiment.stages:
             raise config.error(("stages",), "there is no stage to run", fix="add one: `train: {}`")
         if getattr(args, "resume", None) is not None:
-            flag_rules.explain_resume(len(experiment.stages))
+            flag_rules.explain_resume()
         if experiment.logdir is not None:
             dump_environment(config.data, experiment.logdir, config.paths)
             dump_code(expdir, experiment.logdir)

@@ -18,6 +18,7 @@ from bridge.config.merging import merge_dicts
 from bridge.config.stages import split_stages
 from bridge.errors import ConfigError, suggest
 from bridge.faces.v19 import registry
+from bridge.faces.v19.callbacks.cautions import warn_of_flattened_groups
 from bridge.faces.v19.components import load_checkpoint, unpack_checkpoint
 from bridge.faces.v19.config_loaders import loaders_from
 from bridge.faces.v19.defaults import TRAINING_CALLBACKS, add_defaults, default_loggers
@@ -114,7 +115,7 @@ class ConfigExperiment(Experiment):
 
     def _preprocess_model_for_stage(self, stage: str, model: Any) -> Any:
         """Every stage but the first starts from the best weights so far."""
-        if stage != self.stages[0]:
+        if stage != self.stages[0] and stage not in self._resumed_stages:
             unpack_checkpoint(self.__best_checkpoint("best.pth"), model=model)
         return model
 
@@ -158,12 +159,15 @@ class ConfigExperiment(Experiment):
         if model_params is None:
             model_params = self.__take_parameters(stage, model, params)
         optimizer = _build(registry.OPTIMIZERS, params, params=model_params)
+        reload = reload and stage not in self._resumed_stages
         if reload and (quirks().first_stage_reloads_optimizer or stage != self.stages[0]):
+            options = {name: it for name, it in params.items() if name != "optimizer"}
+            warn_of_flattened_groups(optimizer, options)
             name = "best_full.pth" if quirks().has_full_checkpoints else "best.pth"
             target = optimizer if key is None else {key: optimizer}
             unpack_checkpoint(self.__best_checkpoint(name), optimizer=target)
             for group in optimizer.param_groups:  # erases the layerwise options, as in Catalyst
-                group.update({name: it for name, it in params.items() if name != "optimizer"})
+                group.update(options)
         return optimizer
 
     def __one_optimizer(self, stage: str, model: Any, /, **params: Any) -> Any:

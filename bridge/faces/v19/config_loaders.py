@@ -7,6 +7,7 @@ from typing import Any
 from bridge.config.calling import call
 from bridge.config.loaders import build_loaders, gpu_factor
 from bridge.errors import suggest
+from bridge.faces.v19.callbacks.cautions import warn_of_carried_batch_size
 from bridge.faces.v19.registry import SAMPLERS
 from bridge.faces.v19.release import quirks
 from bridge.notices import notify
@@ -27,6 +28,7 @@ def loaders_from(
     samplers = _section(params, "samplers_params", release.reads_samplers_params)
     if release.reads_samplers_params:
         datasets, own = _with_samplers(datasets, own, samplers)
+    warn_of_carried_batch_size(datasets, own, common["batch_size"])
     seed = experiment.initial_seed if release.reseeds else None
     has_rank = experiment.distributed_params.get("rank", -1) > -1
     return build_loaders(

@@ -1,8 +1,9 @@
 """Experiments: where a 19.x runner gets each stage's parts from."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from torch import nn
@@ -30,6 +31,8 @@ class Experiment(ABC):
     """What a runner asks for, stage by stage."""
 
     _unsaved_best: dict[str, Any] | None = None
+    _resumed_stages: Collection[str] = ()
+    """From 20.02.2, the stages that start from the `resume` that all of them share."""
 
     @property
     def initial_seed(self) -> int:
@@ -156,8 +159,13 @@ class BaseExperiment(Experiment):
         extra = self._additional_state_kwargs
         if quirks().state_kwargs_win:
             return {**own, **extra}
-        for name in (name for name in own if extra.get(name, own[name]) != own[name]):
-            notify(f"`{name}` in `state_kwargs` loses to the argument, as in this Catalyst")
+        defaults = inspect.signature(BaseExperiment.__init__).parameters
+        for name in [name for name in own if extra.get(name, own[name]) != own[name]]:
+            if own[name] in (defaults[name].default, {}):
+                notify(f"`{name}` in `state_kwargs` applies; this Catalyst used the default")
+                own[name] = extra[name]
+            else:
+                notify(f"`{name}` is given twice, and the argument beats `state_kwargs`")
         return {**extra, **own}
 
     def get_model(self, stage: str) -> Any:

@@ -46,18 +46,12 @@ def pass_on_devices(config: dict[str, Any], args: argparse.Namespace) -> None:
         config["distributed_params"] = {**(config.get("distributed_params") or {}), **given}
 
 
-def explain_resume(stages: int) -> None:
+def explain_resume() -> None:
     if not quirks().resumes_inside_stage:
         notify(
             "as in Catalyst, `resume` is loaded at the start of every stage, by its "
             "CheckpointCallback if it has one; each then runs all of its epochs, and first logs "
             "the configured rate"
-        )
-    elif stages > 1:
-        which = "every stage" if quirks().resumes_in_every_stage else "the first stage"
-        notify(
-            f"as in Catalyst, `resume` is loaded at the start of {which}, whichever wrote it; "
-            "that stage takes the checkpoint's name and runs its remaining epochs"
         )
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from bridge.config.records import dump_base_experiment_code
-from bridge.faces.v19 import events
+from bridge.faces.v19 import events, resuming
 from bridge.faces.v19.components import process_components
 from bridge.faces.v19.experiment import BaseExperiment, Experiment
 from bridge.faces.v19.release import quirks
@@ -115,29 +115,19 @@ class Runner(ABC):
         self, stage: str, model: Any, criterion: Any, optimizer: Any, scheduler: Any, device: Any
     ) -> Any:
         fields = dict(self.experiment.get_state_params(stage))
-        fields |= self.__carried_over(stage, fields)
+        fields |= self.__carried_over(fields)
+        if quirks().resumes_inside_stage:
+            fields["resume"] = resuming.resume_of(self.experiment, stage, fields.get("resume"))
         fields |= {"criterion": criterion, "optimizer": optimizer, "scheduler": scheduler}
         return self.state_fn(**fields | {"stage": stage, "model": model, "device": device})
 
-    def __carried_over(self, stage: str, fields: Mapping[str, Any]) -> dict[str, Any]:
+    def __carried_over(self, fields: Mapping[str, Any]) -> dict[str, Any]:
         earlier, release = self.state, quirks()
         declined = not fields.get("migrate_from_previous_stage", True)
         if earlier is None or (declined and release.resumes_inside_stage):
             return {}
         epoch = earlier.epoch + release.epochs_skipped_between_stages
-        carried = {"step": earlier.step, "epoch": epoch}
-        first = next(iter(self.experiment.stages)) if release.resumes_inside_stage else stage
-        if stage != first:
-            carried["resume"] = getattr(earlier, "resume", None)
-            if fields.get("resume") not in (
-                None,
-                self.experiment.get_state_params(first).get("resume"),
-            ):
-                notify(
-                    f"as in this Catalyst, `resume` of the stage `{stage}` is ignored; "
-                    "set it on its CheckpointCallback"
-                )
-        return carried
+        return {"step": earlier.step, "epoch": epoch}
 
     def _get_callbacks(self, stage: str) -> tuple[Any, Any]:
         return events.split_callbacks(self.experiment.get_callbacks(stage))
@@ -202,7 +192,7 @@ class Runner(ABC):
         if quirks().copies_notebook_code and is_notebook and experiment.logdir is not None:
             dump_base_experiment_code(Path.cwd(), experiment.logdir)
         try:
-            for stage in experiment.stages:
+            for stage in resuming.stages_to_run(experiment):
                 self._run_stage(stage)
         except (Exception, KeyboardInterrupt) as exception:
             self._handle_exception(exception)

@@ -11,7 +11,9 @@ from bridge.callbacks.lookup import require_valid_loader
 from bridge.errors import UsageError
 from bridge.faces.v19 import events
 from bridge.faces.v19.callbacks.logging import ConsoleLogger
+from bridge.faces.v19.callbacks.optimizer import OptimizerCallback
 from bridge.faces.v19.defaults import members
+from bridge.faces.v19.idle import IdleOptimizerGuard, guard_for, is_first_stage
 from bridge.faces.v19.release import quirks
 from bridge.runtime.events import fire
 from bridge.runtime.host import DETACHED, Host
@@ -44,6 +46,7 @@ class ExperimentStage(Stage):
         self._loader: Any = None
         self._epochs = self._epochs_done = 0
         self._goes_on = False
+        self._guard: IdleOptimizerGuard | None = None
 
     @property
     def trains(self) -> bool:
@@ -169,6 +172,8 @@ class ExperimentStage(Stage):
         if not self.trains and any(map(is_training_loader, self._loaders)):
             fix = "rename the stage, or the loaders that start with `train`"
             raise UsageError(f"the stage `{self.title}` infers, and cannot train", fix=fix)
+        if state.stage_epoch == 0 and is_first_stage(self.title, runner.experiment):
+            self._guard = guard_for(state.optimizer, members(runner.callbacks), OptimizerCallback)
 
     def start_evaluation(self) -> None:
         self.runner.state.metrics.begin_epoch()
@@ -244,6 +249,9 @@ class ExperimentStage(Stage):
     def end_epoch(self) -> None:
         """A stage that ends early leaves `epoch` as it is, so the next one repeats that number."""
         runner, state = self.runner, self.runner.state
+        guard, self._guard = self._guard, None
+        if guard is not None:
+            guard.check(self.title, self._loaders)
         events.announce(runner, "epoch", "end")
         self._epochs_done += 1
         release = quirks()

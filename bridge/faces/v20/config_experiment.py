@@ -137,9 +137,18 @@ class ConfigExperiment(IExperiment):
         return nn.ModuleDict({k: ConfigExperiment._get_model(**it) for k, it in members.items()})
 
     def _preprocess_model_for_stage(self, stage: str, model: Any) -> Any:
-        if stage != self.stages[0] and not quirks().callback_loads_best:
-            unpack_checkpoint(resuming.read(self, "best"), model=model)
+        if not quirks().callback_loads_best and (source := self.__inherited(stage)):
+            unpack_checkpoint(resuming.read(self, source), model=model)
         return model
+
+    def __inherited(self, stage: str) -> str | None:
+        """The checkpoint that a stage takes over: `best`, or `last` after `save_n_best: 0`."""
+        stages, plan = list(self.stages), getattr(self, "_resume_plan", None)
+        if stage not in stages[1:] or (plan is not None and stage in plan.stages):
+            return None
+        trained = [it for it in stages[: stages.index(stage)] if not it.startswith("infer")]
+        entries = [it for name in trained[-1:] for it in self.__section(name, "callbacks").values()]
+        return "last" if any(it and it.get("save_n_best") == 0 for it in entries) else "best"
 
     def _postprocess_model_for_stage(self, stage: str, model: Any) -> Any:
         """Until 20.05.1, the place to alter the model before the optimizer is built."""
@@ -154,7 +163,18 @@ class ConfigExperiment(IExperiment):
                 model = getattr(self, name)(stage, model)
             elif getattr(type(self), name) is not getattr(ConfigExperiment, name):
                 notify(f"this Catalyst never calls `{name}` of {type(self).__name__}")
+        if quirks().callback_loads_best and stage.startswith("infer"):
+            self.__load_for_inference(stage, model)
         return model
+
+    def __load_for_inference(self, stage: str, model: Any) -> None:
+        """Such a stage gets no checkpoint callback unasked. One that it lists loads later."""
+        entries = filter(None, self.__section(stage, "callbacks").values())
+        if any(it.get("callback") == "CheckpointCallback" for it in entries):
+            return
+        if (source := self.__inherited(stage)) and resuming.exists(self, source):
+            notify(f"stage `{stage}` infers with `{source}`; this Catalyst used new weights")
+            unpack_checkpoint(resuming.read(self, source), model=model)
 
     @staticmethod
     def _get_criterion(**params: Any) -> Any:
@@ -173,13 +193,13 @@ class ConfigExperiment(IExperiment):
         if not params.get("optimizer"):
             return None
         key = params.pop("optimizer_key", None)
-        continues = params.pop("load_from_previous_stage", False) and stage != self.stages[0]
+        source = params.pop("load_from_previous_stage", False) and self.__inherited(stage)
         data = self.__section(stage, "data")
         gpus = gpu_factor(data.get("per_gpu_scaling", False))
         groups = take_parameter_groups(model, params, data.get("batch_size", 1) * gpus)
         optimizer = _build(registry.OPTIMIZERS, params, params=groups)
-        if continues:
-            continue_optimizer(optimizer, resuming.read(self, "best_full"), key, params)
+        if source:
+            continue_optimizer(optimizer, resuming.read(self, f"{source}_full"), key, params)
         return optimizer
 
     def get_optimizer(self, stage: str, model: Any) -> Any:
@@ -246,18 +266,21 @@ class ConfigExperiment(IExperiment):
         )
         if optimizes and not (is_infer or defaults.has_callback(callbacks, IOptimizerCallback)):
             notify(f"stage `{stage}` lists no OptimizerCallback, and this Catalyst adds none")
+        is_saved = is_infer or defaults.has_callback(callbacks, defaults.CheckpointCallback)
+        if not is_saved and len(self.stages) > 1:
+            notify("without a logdir, stages hand on their weights in memory; Catalyst lost them")
+            callbacks["_saver"] = defaults.CheckpointCallback()
         if quirks().callback_loads_best:
             self.__carry_weights(stage, callbacks)
         return callbacks
 
     def __carry_weights(self, stage: str, callbacks: Mapping[str, Any]) -> None:
         index = list(self.stages_config).index(stage)
-        self._process_callbacks(callbacks, *([] if quirks().first_stage_loads_best else [index]))
-        if index and not any(
-            isinstance(it, defaults.CheckpointCallback) for it in callbacks.values()
-        ):
-            notify(f"stage `{stage}` has no CheckpointCallback, so it starts from new weights")
-        if not index and quirks().first_stage_loads_best and resuming.exists(self, "best"):
-            notify("this Catalyst starts even the first stage from the logdir's `best.pth`")
+        if self.__inherited(stage) == "last":
+            defaults.process_callbacks(callbacks, index, source="last")
+        if quirks().processes_callbacks_by_index:
+            self._process_callbacks(callbacks, index)
+        elif index:
+            self._process_callbacks(callbacks)
 
     _process_callbacks = staticmethod(defaults.process_callbacks)

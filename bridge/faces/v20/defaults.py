@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bridge.faces.v20.callback import check_callback_isinstance
+from bridge.faces.v20.callback import check_callback_isinstance, get_original_callback
 from bridge.faces.v20.callbacks.checkpoint import CheckpointCallback
 from bridge.faces.v20.callbacks.criterion import CriterionCallback
 from bridge.faces.v20.callbacks.flow import BatchOverfitCallback
@@ -76,13 +76,16 @@ def add_default_callbacks(
     return _add(callbacks, _exception=(ExceptionCallback, True))
 
 
-def process_callbacks(callbacks: Mapping[Any, Any], stage_index: int | None = None) -> None:
-    """Make a later stage's checkpoint callbacks start from the best weights, unless they differ."""
-    if not (stage_index or quirks().first_stage_loads_best):
+def process_callbacks(
+    callbacks: Mapping[Any, Any], stage_index: int | None = None, source: str = "best"
+) -> None:
+    """Make a later stage's checkpoint callbacks start from `source`, unless they name another."""
+    if not stage_index and quirks().processes_callbacks_by_index:
         return
-    for callback in callbacks.values():
-        if isinstance(callback, CheckpointCallback):
-            if callback.load_on_stage_start is None:
-                callback.load_on_stage_start = "best"
-            elif isinstance(callback.load_on_stage_start, dict):
-                callback.load_on_stage_start = {"model": "best", **callback.load_on_stage_start}
+    originals = map(get_original_callback, callbacks.values())
+    savers = [it for it in originals if isinstance(it, CheckpointCallback)]
+    for saver in [it for it in savers if it.load_on_stage_start is not None] or savers[:1]:
+        if saver.load_on_stage_start is None:
+            saver.load_on_stage_start = source
+        elif isinstance(saver.load_on_stage_start, dict):
+            saver.load_on_stage_start = {"model": source, **saver.load_on_stage_start}

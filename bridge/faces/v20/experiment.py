@@ -225,12 +225,9 @@ class SupervisedExperiment(Experiment):
         callbacks = super().get_callbacks(stage=stage)
         if stage.startswith("infer"):
             return callbacks
-        on_plateau = isinstance(self._scheduler, ReduceLROnPlateau)
         return add_drivers(
             callbacks,
             isinstance(self._criterion, nn.Module),
             isinstance(self._optimizer, Optimizer),
-            quirks().plateau_gets_callback
-            if on_plateau
-            else isinstance(self._scheduler, LRScheduler),
+            isinstance(self._scheduler, LRScheduler | ReduceLROnPlateau),
         )

@@ -5,6 +5,7 @@ from typing import Any
 
 from bridge.config.components import take_parameter_groups
 from bridge.config.loaders import gpu_factor
+from bridge.faces.v19.callbacks.cautions import warn_of_flattened_groups
 from bridge.faces.v20.components import load_checkpoint, unpack_checkpoint
 
 Factory = Callable[..., Any]
@@ -37,9 +38,11 @@ def get_model_parameters(
 
 def continue_optimizer(optimizer: Any, checkpoint: Any, key: Any, options: Any) -> Any:
     """Load its state, then write `options` over every group, layerwise ones included."""
+    options = {name: it for name, it in options.items() if name != "optimizer"}
+    warn_of_flattened_groups(optimizer, options)
     unpack_checkpoint(checkpoint, optimizer=optimizer if key is None else {key: optimizer})
     for group in optimizer.param_groups:
-        group.update({name: it for name, it in options.items() if name != "optimizer"})
+        group.update(options)
     return optimizer
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from bridge.config.calling import call
 from bridge.config.loaders import build_loaders, gpu_factor, ranks_to_a_batch
 from bridge.errors import ConfigError, suggest
+from bridge.faces.v19.callbacks.cautions import warn_of_carried_batch_size
 from bridge.faces.v20.registry import SAMPLERS
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
@@ -35,6 +36,7 @@ def get_loaders_from_params(
     own = {name: dict(it or {}) for name, it in (loaders_params or {}).items()}
     for name in sources:
         own[name] = ({} if quirks().loader_sizes_carry_over else sizes) | own.get(name, {})
+    warn_of_carried_batch_size(sources, own, batch_size)
     _choose_samplers(sources, samplers_params or {}, own)
     return build_loaders(
         sources,

@@ -52,7 +52,7 @@ class StagePreparation:
             callbacks = self._get_experiment_callbacks(experiment=experiment, stage=stage)
             self._prepare_inner_state(**self._fields_of(stage, callbacks) | parts | more)
         self.state._host, self.state._unsaved = self._host, self._unsaved
-        resuming.resume_without_callback(self.state, experiment)
+        resuming.resume_without_callback(self.state)
 
     def _get_experiment_components(
         self: Any, experiment: Any = None, stage: Any = None, device: Any = None

@@ -1,12 +1,13 @@
 """Reading checkpoints back into a run, and which stage a `resume` belongs to."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from bridge.callbacks.fitting import naming_file, require_mapping
 from bridge.callbacks.packing import has_training_state
+from bridge.faces.v19.resuming import stages_resumed
 from bridge.faces.v20 import components
 from bridge.faces.v20.callback import Callback, check_callback_isinstance
 from bridge.faces.v20.release import quirks
@@ -87,8 +88,8 @@ class ResumePlan:
     shared: Any
     """The `resume` that every stage inherits."""
     source: Any = None
-    first_stage: str | None = None
-    in_every_stage: bool = False
+    stages: Sequence[str] = ()
+    """Those that load it."""
 
 
 def plan_resume(args: Mapping[str, Any], logdir: Any, stages: list[str]) -> ResumePlan:
@@ -101,17 +102,15 @@ def plan_resume(args: Mapping[str, Any], logdir: Any, stages: list[str]) -> Resu
         source = automatic
     elif shared is None:
         return ResumePlan(None)
-    elif quirks().resumes_every_stage:
-        if len(stages) > 1:
-            notify("as in this Catalyst, `resume` is loaded at the start of every stage")
-        return ResumePlan(shared, source, stages[0], in_every_stage=True)
-    else:
+    elif quirks().drops_resume:
         notify("`resume` is loaded; this Catalyst dropped it and started over")
+    elif len(stages) > 1:
+        notify("`resume` continues in the stage that wrote it; this Catalyst loaded it in each")
     folder = "" if args.get("resume_dir") is None else f"{args['resume_dir']}/"
     path = path_of(logdir, f"{folder}{source}")
     with naming_file(path):
         saved = stage_of(components.load_checkpoint(path)) if len(stages) > 1 else None
-    return ResumePlan(shared, source, saved if saved in stages else stages[0])
+    return ResumePlan(shared, source, stages_resumed(stages, saved))
 
 
 def stages_to_run(experiment: Any) -> Iterable[str]:
@@ -120,7 +119,7 @@ def stages_to_run(experiment: Any) -> Iterable[str]:
         return experiment.stages
     plan = experiment._resume_plan = experiment._plan_resume()
     stages = experiment.stages
-    return stages if plan.first_stage is None else [*stages][[*stages].index(plan.first_stage) :]
+    return [*stages][[*stages].index(plan.stages[0]) :] if plan.stages else stages
 
 
 def resume_fields(experiment: Any, stage: str, params: Mapping[str, Any]) -> dict[str, Any]:
@@ -128,16 +127,13 @@ def resume_fields(experiment: Any, stage: str, params: Mapping[str, Any]) -> dic
     plan = getattr(experiment, "_resume_plan", None)
     if plan is None or params.get("resume") != plan.shared:
         return {"resume": params.get("resume")}
-    applies = plan.in_every_stage or stage == plan.first_stage
-    return {"resume": plan.source if applies else None, "autoresume": None}
+    return {"resume": plan.source if stage in plan.stages else None, "autoresume": None}
 
 
-def resume_without_callback(state: Any, experiment: Any) -> None:
+def resume_without_callback(state: Any) -> None:
     """Catalyst left `resume` to a checkpoint callback, and ignored it where there was none."""
-    plan = getattr(experiment, "_resume_plan", None)
-    is_repeat = plan and plan.in_every_stage and state.stage != plan.first_stage
     callbacks = state.callbacks.values()
-    if state.resume is None or is_repeat:
+    if state.resume is None:
         return
     if not any(check_callback_isinstance(it, ICheckpointCallback) for it in callbacks):
         notify("`resume` is loaded, which in Catalyst took a CheckpointCallback")

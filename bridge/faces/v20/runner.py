@@ -203,12 +203,12 @@ class Runner(IStageBasedRunner):
         if resume is not None:
             with naming_file(resume):
                 components.unpack_checkpoint(components.load_checkpoint(resume), model=self.model)
-        if quirks().predict_loader_sets_eval:
+        if quirks().predict_loader_resets_runner:
             self.experiment = None
             self._prepare_inner_state(stage="infer", model=self.model, device=self.device)
-            maybe_recursive_call(self.model, "train", mode=False)
         elif getattr(self.model, "training", False):
-            notify("`predict_loader` leaves the model in training mode, as this Catalyst did")
+            notify("`predict_loader` sets eval mode; this Catalyst predicted in training mode")
+        maybe_recursive_call(self.model, "train", mode=False)
         set_global_seed(seed)
         for batch in loader:
             yield self.predict_batch(batch)

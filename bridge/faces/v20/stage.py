@@ -6,10 +6,15 @@ from typing import Any
 
 import torch
 
+from bridge.faces.v19.idle import IdleOptimizerGuard, guard_for, is_first_stage
 from bridge.faces.v20 import loop
 from bridge.faces.v20.callback import check_callback_isinstance
 from bridge.faces.v20.callbacks.logging import ConsoleLogger
+from bridge.faces.v20.callbacks.optimizer import IOptimizerCallback
+from bridge.faces.v20.callbacks.scheduler import ISchedulerCallback
 from bridge.faces.v20.components import scaling_of
+from bridge.faces.v20.defaults import has_callback
+from bridge.faces.v20.experiment import Experiment, SupervisedExperiment
 from bridge.faces.v20.preparation import stage_params_of
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
@@ -31,6 +36,7 @@ class ExperimentStage(Stage):
         self._loader: Any = None
         self._batches_run = 0
         self._schedulers_at_start: list[tuple[Any, int]] = []
+        self._guard: IdleOptimizerGuard | None = None
 
     @property
     def trains(self) -> bool:
@@ -136,8 +142,17 @@ class ExperimentStage(Stage):
         counting = (it for it in members if hasattr(it, "last_epoch"))
         self._schedulers_at_start = [(it, it.last_epoch) for it in counting]
 
+    def _counts_on_callbacks(self) -> bool:
+        """`dl.Runner.train` leaves the optimizer to the runner's own code."""
+        experiment = self.runner.experiment
+        if isinstance(experiment, Experiment):
+            return isinstance(experiment, SupervisedExperiment)
+        return is_first_stage(self.title, experiment)
+
     def start_epoch(self) -> None:
         runner, state = self.runner, self.runner.state
+        if state.epoch == 1 and self._counts_on_callbacks():
+            self._guard = guard_for(state.optimizer, state.callbacks.values(), IOptimizerCallback)
         if quirks().runner_hears_events:
             runner._run_event("on_epoch_start")
             return
@@ -201,7 +216,12 @@ class ExperimentStage(Stage):
 
     def end_epoch(self) -> None:
         state = self.runner.state
+        guard, self._guard = self._guard, None
+        if guard is not None:
+            guard.check(self.title, state.loaders)
         self.runner._run_event("on_epoch_end")
+        if not has_callback(state.callbacks, ISchedulerCallback):
+            self._warn_of_idle_schedulers()
         self._stopped, state.need_early_stop = bool(state.need_early_stop), False
         advances = quirks().early_stop_advances_epoch or not self._stopped
         if advances and not quirks().runner_hears_events:
@@ -217,9 +237,10 @@ class ExperimentStage(Stage):
         for scheduler, position in self._schedulers_at_start:
             if self.trains and self._batches_run and scheduler.last_epoch == position:
                 notify(
-                    f"nothing stepped the {type(scheduler).__name__} in stage `{self.title}`, "
-                    "as in Catalyst: that takes a SchedulerCallback, or the runner's own code"
+                    f"nothing stepped the {type(scheduler).__name__} in stage `{self.title}` so "
+                    "far, as in Catalyst: that takes a SchedulerCallback, or the runner's own code"
                 )
+        self._schedulers_at_start = []
 
     def fail(self, exception: BaseException) -> None:
         self.runner._handle_exception(exception)

@@ -81,7 +81,7 @@ class StageFields(IRunnerLegacy):
             self.loader: Any = None
         self.loader_key: Any = None
         self.is_train_loader = self.is_valid_loader = False
-        self.is_infer_loader = quirks().predict_loader_sets_eval
+        self.is_infer_loader = quirks().predict_loader_resets_runner
         self.distributed_rank = get_rank()
         self.is_distributed_worker = self.distributed_rank > 0
         self.is_distributed_master = not self.is_distributed_worker

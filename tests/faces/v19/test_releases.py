@@ -78,7 +78,6 @@ def test_autoresume_starts_afresh_and_then_runs_what_is_left():
         ("20.1", {"args": {"autoresume": "last"}}, "`autoresume`"),
         ("19.9.1", {"stages": {"data_params": {"loaders_params": {"valid": {}}}}}, "`loaders_p"),
         ("19.12", {"stages": {"data_params": {"samplers_params": {"valid": {}}}}}, "`samplers_p"),
-        ("20.2.4", {"stages": {"later": {"state_params": {"resume": "x.pth"}}}}, "is ignored"),
     ],
 )
 def test_a_setting_that_the_release_ignored_is_reported(release, overlay, warning):
@@ -226,10 +225,11 @@ def test_weighted_mean_divides_by_the_sum_of_the_weights():
     assert total == pytest.approx(one * 7 / 4)
 
 
-def test_a_plain_sum_ignores_weights_and_says_so():
-    with pytest.warns(UserWarning, match="ignores the weights"):
-        one, total = aggregated("19.11.1")
-    assert total == pytest.approx(one * 3)
+@pytest.mark.parametrize(("mode", "factor"), [("sum", 7), ("mean", 7 / 4)])
+def test_a_plain_sum_or_mean_applies_weights_and_says_so(mode, factor):
+    with pytest.warns(UserWarning, match="Catalyst ignored them"):
+        one, total = aggregated("19.11.1", loss_aggregate_fn=mode)
+    assert total == pytest.approx(one * factor)
 
 
 def test_a_loss_of_one_output_needs_no_targets():

@@ -14,10 +14,11 @@ from bridge.callbacks.packing import has_training_state
 from bridge.callbacks.ranking import can_be_best, rerank
 from bridge.faces.v19 import components
 from bridge.faces.v19.callback import Callback, CallbackOrder, take_from_state
+from bridge.faces.v19.callbacks.savers import Saver, lies_in_logdir
 from bridge.faces.v19.release import quirks
 from bridge.notices import notify
 from bridge.runtime.console import say
-from bridge.runtime.host import DETACHED, Host
+from bridge.runtime.host import DETACHED
 from bridge.runtime.rhythm import step_suffix
 from bridge.utils.files import write_json
 from bridge.utils.ranks import is_main_process
@@ -37,10 +38,8 @@ def by_epoch(records: Iterable[Any]) -> dict[str, Any]:
     return {f"epoch_{index}": record for index, record in enumerate(listed)}
 
 
-class BaseCheckpointCallback(Callback):
+class BaseCheckpointCallback(Saver, Callback):
     """Writes the metrics file, and a rescue checkpoint when a run fails."""
-
-    _host: Host = DETACHED
 
     def __init__(self, metric_filename: str = "_metrics.json") -> None:
         super().__init__(CallbackOrder.External)
@@ -138,7 +137,8 @@ class CheckpointCallback(BaseCheckpointCallback):
 
     def get_metric(self, last_valid_metrics: dict[str, Any]) -> dict[str, Any]:
         kept = self.top_best_metrics
-        best = {"best": kept[0][-1]} if kept and can_be_best(kept[0][1]) else {}
+        own = kept[0][-1] if kept and can_be_best(kept[0][1]) else None
+        best = {"best": scores} if (scores := self._earlier_best or own) else {}
         last = {"last": last_valid_metrics}
         rest = last | by_stem(kept) if quirks().lists_every_epoch else by_stem(kept) | last
         self.metrics = best | rest | by_epoch(self.epochs_metrics)
@@ -148,13 +148,11 @@ class CheckpointCallback(BaseCheckpointCallback):
         self._prune(minimize_metric, self.save_n_best)
 
     def _prune(self, minimize_metric: bool, keep: int) -> None:
-        ranking = self.top_best_metrics
-        for path, *_ in rerank(ranking, lambda it: it[1], minimize_metric, keep):
-            # A reused callback may have written the same epoch number again.
-            if all(path != kept for kept, *_ in ranking):
-                self._host.remove(path)
-                if quirks().has_full_checkpoints:
-                    self._host.remove(f"{path.removesuffix('.pth')}_full.pth")
+        for path, *_ in rerank(self.top_best_metrics, lambda it: it[1], minimize_metric, keep):
+            self._discard(path, has_twin=quirks().has_full_checkpoints)
+
+    def _kept_paths(self) -> list[str]:
+        return [record[0] for record in self.top_best_metrics]
 
     def process_checkpoint(
         self,
@@ -182,14 +180,27 @@ class CheckpointCallback(BaseCheckpointCallback):
         self.process_checkpoint(**arguments)
 
     def on_stage_start(self, state: RunnerState) -> None:
+        self._join_stage(state._host)
+        self.top_best_metrics, self.epochs_metrics, self.metrics = [], [], {}
+        own = self.resume
         take_from_state(self, state, self._keys_from_state)
         if self.resume is not None:
-            folder = "" if self.resume_dir is None else f"{self.resume_dir}/"
-            self.load_checkpoint(filename=f"{folder}{self.resume}", state=state)
-            if not quirks().resumes_in_every_stage:
-                vars(state)["resume"] = None
-            elif quirks().resumes_inside_stage:
-                self.resume = None
+            path = (
+                f"{self.resume}" if self.resume_dir is None else f"{self.resume_dir}/{self.resume}"
+            )
+            self.load_checkpoint(filename=path, state=state)
+            self.__find_earlier_best(state, path)
+            # What this run was told to resume from is nothing to the next that has this callback.
+            self.resume = None if quirks().resume_serves_once else own
+
+    def __find_earlier_best(self, state: RunnerState, source: str) -> None:
+        if state.stage.startswith("infer") or not lies_in_logdir(source, state.logdir):
+            return
+        if (path := Path(state.logdir, "checkpoints", "best.pth")).is_file():
+            best = components.load_checkpoint(path)
+            scores = best.get("valid_metrics") or {}
+            if best.get("stage") == state.stage and state.main_metric in scores:
+                self._earlier_best = scores
 
     def on_epoch_end(self, state: RunnerState) -> None:
         if state.stage.startswith("infer"):
@@ -203,14 +214,17 @@ class CheckpointCallback(BaseCheckpointCallback):
         self._save_epoch(
             logdir=state.logdir,
             checkpoint=checkpoint,
-            is_best=state.metrics.is_best,
+            is_best=state.metrics.is_best
+            and self._beats_earlier_best(state, state.metrics.valid_values),
             main_metric=state.main_metric,
             minimize_metric=state.minimize_metric,
         )
 
     def on_stage_end(self, state: RunnerState) -> None:
         self._host = DETACHED
-        score = state.metrics.best_main_metric_value
+        score = (self._earlier_best or {}).get(
+            state.main_metric, state.metrics.best_main_metric_value
+        )
         if self.top_best_metrics and math.isfinite(score):
             path = Path(state.logdir, "checkpoints", "best.pth")
             say(f"Best checkpoint: {path} ({state.valid_loader}/{state.main_metric} = {score:.4g})")

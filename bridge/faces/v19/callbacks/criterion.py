@@ -37,6 +37,14 @@ def _publish(prefix: str, state: RunnerState, loss: torch.Tensor) -> None:
     _add_loss_to_state(prefix, state, loss)
 
 
+def weighted_if_given(mode: str, selection: Any) -> str:
+    """The mode that applies the weights of a dict, which Catalyst's `sum` and `mean` ignored."""
+    if not isinstance(selection, Mapping) or mode not in ("sum", "mean"):
+        return mode
+    notify(f"`{mode}` of a dict of weights is their `weighted_{mode}`; Catalyst ignored them")
+    return f"weighted_{mode}"
+
+
 class CriterionCallback(Callback):
     """`criterion(output, input) * multiplier`. `input_key` names the targets."""
 
@@ -163,9 +171,7 @@ class CriterionAggregatorCallback(Callback):
         super().__init__(CallbackOrder.Criterion + 1)
         if not isinstance(prefix, str):
             raise UsageError(f"`prefix` must be a name, not {prefix!r}")
-        if isinstance(loss_keys, Mapping) and loss_aggregate_fn in ("sum", "mean"):
-            notify(f"as in Catalyst, `{loss_aggregate_fn}` ignores the weights in `loss_keys`")
-            loss_keys = list(loss_keys)
+        loss_aggregate_fn = weighted_if_given(loss_aggregate_fn, loss_keys)
         self.prefix, self.multiplier = prefix, multiplier
         self.loss_keys = aggregation.normalise_selection(loss_keys, loss_aggregate_fn)
         self.loss_aggregate_name = loss_aggregate_fn

@@ -61,7 +61,10 @@ class HookedIterationCheckpointCallback(_PackHook, IterationCheckpointCallback):
         kept = self.last_checkpoints
         kept.append(self._write(logdir, checkpoint, self.get_checkpoint_suffix(checkpoint)))
         while len(kept) > save_n_last:
-            self._host.remove(kept.pop(0))
+            self._discard(kept.pop(0))
+
+    def _kept_paths(self) -> list[str]:
+        return self.last_checkpoints
 
     def _save_iteration(self, state: RunnerState, checkpoint: dict[str, Any]) -> None:
         self.save_checkpoint(

@@ -37,7 +37,10 @@ class IterationCheckpointCallback(BaseCheckpointCallback):
 
     def truncate_checkpoints(self, **kwargs: Any) -> None:
         while len(self.last_checkpoints) > self.save_n_last:
-            self._host.remove(self.last_checkpoints.pop(0)[0])
+            self._discard(self.last_checkpoints.pop(0)[0])
+
+    def _kept_paths(self) -> list[str]:
+        return [path for path, _ in self.last_checkpoints]
 
     def process_checkpoint(
         self, logdir: Any, checkpoint: dict[str, Any], batch_values: dict[str, float]
@@ -49,6 +52,8 @@ class IterationCheckpointCallback(BaseCheckpointCallback):
         self.save_metric(logdir, self.get_metric())
 
     def on_stage_start(self, state: RunnerState) -> None:
+        self._join_stage(state._host)
+        self.last_checkpoints, self.epochs_metrics, self.metrics = [], [], {}
         if state.logdir is None:
             notify("IterationCheckpointCallback saves nothing without a logdir")
         if self.stage_restart:

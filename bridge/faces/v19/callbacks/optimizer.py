@@ -9,6 +9,8 @@ from bridge.callbacks import aggregation, optimization
 from bridge.callbacks.lookup import component, pick
 from bridge.errors import UsageError
 from bridge.faces.v19.callback import Callback, CallbackOrder
+from bridge.faces.v19.callbacks.cautions import warn_of_accumulation
+from bridge.faces.v19.callbacks.clipping import with_clip_function
 from bridge.faces.v19.registry import GRAD_CLIPPERS
 from bridge.faces.v19.release import quirks
 from bridge.notices import notify
@@ -45,14 +47,8 @@ class OptimizerCallback(Callback):
         save_model_grads: bool = False,
     ) -> None:
         super().__init__(CallbackOrder.Optimizer)
-        self.grad_clip_fn = GRAD_CLIPPERS.get_from_params(**grad_clip_params or {})
-        if grad_clip_params and self.grad_clip_fn is None:
-            notify("`grad_clip_params` names no `func`, so nothing is clipped, as in Catalyst")
-        if accumulation_steps > 1 and (shortfall := quirks().accumulation_shortfall):
-            notify(
-                f"`accumulation_steps: {accumulation_steps}` steps after every "
-                f"{accumulation_steps - shortfall} batches, as this Catalyst did"
-            )
+        self.grad_clip_fn = GRAD_CLIPPERS.get_from_params(**with_clip_function(grad_clip_params))
+        warn_of_accumulation(accumulation_steps, quirks().accumulation_shortfall)
         self.accumulation_steps = accumulation_steps
         self.optimizer_key, self.loss_key = optimizer_key, loss_key
         self.decouple_weight_decay = decouple_weight_decay

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from bridge.callbacks import scheduling
 from bridge.callbacks.lookup import component, pick
+from bridge.contrib.schedulers import OneCycleLRWithWarmup
 from bridge.faces.v19.callback import Callback, CallbackOrder
+from bridge.faces.v19.callbacks.cautions import warn_of_one_cycle
 from bridge.faces.v19.release import quirks
+from bridge.notices import notify
 from bridge.utils.optimizers import defaults_of, get_optimizer_momentum
 
 if TYPE_CHECKING:
@@ -48,6 +51,12 @@ class SchedulerCallback(Callback):
         scheduler = component(state, "scheduler", self.scheduler_key, self)
         self.mode = scheduling.begin_schedule(scheduler, self.mode)
         self._follows_validations = scheduling.needs_metric(scheduler)
+        warn_of_one_cycle(scheduler, self.mode, state.num_epochs)
+        if self._needs_whole_loader and not isinstance(scheduler, OneCycleLRWithWarmup):
+            notify(
+                f"as in this Catalyst, the {type(scheduler).__name__} also steps on validation "
+                "batches, so a schedule that is sized by training batches ends early"
+            )
 
     def on_loader_start(self, state: RunnerState) -> None:
         if state.loader_name.startswith("train"):
@@ -111,6 +120,10 @@ class LRFinder(scheduling.RateSweep, LRUpdater):
     @find_iter.setter
     def find_iter(self, value: int) -> None:
         self.iteration = value
+
+    def on_stage_start(self, state: RunnerState) -> None:
+        super().on_stage_start(state)
+        self.iteration = 0
 
     def on_loader_start(self, state: RunnerState) -> None:
         if state.need_backward:

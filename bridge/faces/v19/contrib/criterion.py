@@ -33,21 +33,23 @@ class SymmetricCrossEntropyLoss(cross_entropy.SymmetricCrossEntropyLoss):
 
 
 class MaskCrossEntropyLoss(nn.CrossEntropyLoss):
-    """The mean cross entropy where the mask is 1. Target and mask come in one mapping."""
+    """The cross entropy where the mask is 1. Target and mask come in one mapping."""
 
     def __init__(
         self, *args: Any, target_name: str = "targets", mask_name: str = "mask", **kwargs: Any
     ) -> None:
         super().__init__(*args, **kwargs)
-        if self.reduction == "sum":
-            notify("MaskCrossEntropyLoss, as in Catalyst, takes the mean whatever `reduction` is.")
+        self._sums = self.reduction == "sum"
+        if self._sums:
+            notify("MaskCrossEntropyLoss applies reduction='sum'. Catalyst took the mean.")
         self.reduction = "none"
         self.target_name = target_name
         self.mask_name = mask_name
 
     def forward(self, input: Tensor, target_mask: Mapping[str, Tensor]) -> Tensor:  # type: ignore[override]
         losses = super().forward(input, target_mask[self.target_name])
-        return losses[target_mask[self.mask_name] == 1].mean()
+        counted = losses[target_mask[self.mask_name] == 1]
+        return counted.sum() if self._sums else counted.mean()
 
 
 class HuberLoss(regression.HuberLoss):

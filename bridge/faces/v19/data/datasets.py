@@ -1,5 +1,6 @@
 """List datasets in 19.x, which could cache their samples."""
 
+import copy
 import random
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -33,8 +34,8 @@ class ListDataset(Dataset[Any]):
         self.cache: dict[int, Any] = {}
         if cache_prob > 0 and dict_transform is not None and not cache_transforms:
             notify(
-                "as in Catalyst, a transform that changes its sample in place (Augmentor does) "
-                "also changes ListDataset's cache, so it is applied again on each cached read"
+                "ListDataset transforms a copy of a cached sample. In Catalyst, a transform that "
+                "works in place (Augmentor does) changed the cache, and so piled up"
             )
 
     def _transformed(self, sample: Any) -> Any:
@@ -53,7 +54,9 @@ class ListDataset(Dataset[Any]):
             sample = self.prepare_new_item(index)
             if self.cache_prob > 0:
                 self.cache[index] = sample
-        return sample if self.cache_transforms else self._transformed(sample)
+        if self.cache_transforms or self.dict_transform is None:
+            return sample
+        return self._transformed(copy.deepcopy(sample) if self.cache_prob > 0 else sample)
 
     def __len__(self) -> int:
         return len(self.data)

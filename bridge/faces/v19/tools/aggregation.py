@@ -7,7 +7,7 @@ import torch
 
 from bridge.callbacks import aggregation
 from bridge.faces.v19.callback import Callback, CallbackOrder
-from bridge.notices import notify
+from bridge.faces.v19.callbacks.criterion import weighted_if_given
 
 
 class MetricAggregatorCallback(Callback):
@@ -21,9 +21,7 @@ class MetricAggregatorCallback(Callback):
         multiplier: float = 1.0,
     ) -> None:
         super().__init__(CallbackOrder.Metric + 1)
-        if isinstance(metric_keys, Mapping) and not metric_aggregate_fn.startswith("weighted"):
-            notify(f"`{metric_aggregate_fn}`, as in Catalyst, ignores the weights of metric_keys.")
-            metric_keys = list(metric_keys)
+        metric_aggregate_fn = weighted_if_given(metric_aggregate_fn, metric_keys)
         self.prefix, self.multiplier = prefix, multiplier
         self.metric_keys = aggregation.normalise_selection(metric_keys, metric_aggregate_fn)
         self.metric_aggregate_name = metric_aggregate_fn

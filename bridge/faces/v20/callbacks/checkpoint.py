@@ -1,15 +1,18 @@
 """Saving epochs under `checkpoints/`, and loading at the start and the end of a stage."""
 
 import copy
-import os
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from bridge.callbacks.ranking import beats, can_be_best, rerank, without_best
 from bridge.errors import UsageError, suggest
+from bridge.faces.v19.callbacks.savers import lies_in_logdir
 from bridge.faces.v20 import resuming
+from bridge.faces.v20.callbacks.periods import skips_validation, worst_score
 from bridge.faces.v20.callbacks.saving import BaseCheckpointCallback, listing, pack_runner
 from bridge.faces.v20.release import quirks
+from bridge.notices import notify
 from bridge.runtime.console import say
 from bridge.runtime.host import DETACHED
 from bridge.runtime.rhythm import step_suffix
@@ -23,11 +26,11 @@ class CheckpointCallback(BaseCheckpointCallback):
     Without a logdir it keeps `best` and `last` in memory, for later loading.
     """
 
-    _earlier_best: Mapping[str, Any] | None = None
-    """The metrics of the `best.pth` that a resumed stage found, until an epoch beats them."""
+    _best_score: float | None = None
+    """That of the best epoch that this callback has heard of."""
 
     _saw_only_nan: bool | None = None
-    """None until the stage has ended an epoch."""
+    """Whether no epoch had a score to rank it by. None until the stage has ended one."""
 
     _follows_validations = True
 
@@ -65,7 +68,7 @@ class CheckpointCallback(BaseCheckpointCallback):
     def process_metrics(self, last_valid_metrics: Any) -> dict[str, Any]:
         self.metrics = {"last": last_valid_metrics}
         if kept := self.top_best_metrics:
-            has_best = self._earlier_best or can_be_best(kept[0][1])
+            has_best = self._earlier_best or math.isfinite(kept[0][1])
             best = {"best": self._earlier_best or kept[0][-1]} if has_best else {}
             self.metrics = best | self.metrics | listing(kept, self.metrics_history)
         return self.metrics
@@ -73,9 +76,10 @@ class CheckpointCallback(BaseCheckpointCallback):
     def truncate_checkpoints(self, minimize_metric: bool) -> None:
         ranking = self.top_best_metrics
         for path, *_ in rerank(ranking, lambda it: it[1], minimize_metric, self.save_n_best):
-            if path not in (record[0] for record in ranking):  # a reused callback repeats names
-                for ending in (".pth", "_full.pth"):
-                    self._host.remove(path.removesuffix(".pth") + ending)
+            self._discard(path, has_twin=True)
+
+    def _kept_paths(self) -> list[str]:
+        return [record[0] for record in self.top_best_metrics]
 
     def _save_checkpoint(
         self, logdir: Any, suffix: str, checkpoint: Any, is_best: bool, is_last: bool
@@ -102,36 +106,44 @@ class CheckpointCallback(BaseCheckpointCallback):
         self._save_metric(logdir, self.process_metrics(scores))
 
     def on_epoch_end(self, runner: Any) -> None:
-        if runner.stage.startswith("infer") or self.save_n_best == 0:
+        if runner.stage.startswith("infer"):
             return
-        is_nan = not can_be_best(runner.valid_metrics.get(runner.main_metric, 0))
-        self._saw_only_nan = is_nan and self._saw_only_nan is not False
-        is_best = runner.is_best_valid and self.__beats_earlier_best(runner)
+        is_validated = not skips_validation(runner)
+        has_score = is_validated and can_be_best(runner.valid_metrics.get(runner.main_metric, 0))
+        self._saw_only_nan = not has_score and self._saw_only_nan is not False
+        is_best = is_validated and self.__is_best(runner)
+        if self.save_n_best == 0:
+            return self.__save_alone(runner, "best") if is_best else None
         if runner.logdir is None:
-            return _hold(runner, is_best)
-        self._host = runner._host
+            return _hold(runner, "last", *["best"] * is_best)
+        self._host, checkpoint = runner._host, pack_runner(runner)
+        if not is_validated:
+            checkpoint["valid_metrics"][runner.main_metric] = worst_score(runner)
         self.process_checkpoint(
             logdir=runner.logdir,
-            checkpoint=pack_runner(runner),
+            checkpoint=checkpoint,
             is_best=is_best,
             main_metric=runner.main_metric,
             minimize_metric=runner.minimize_metric,
         )
 
-    def __beats_earlier_best(self, runner: Any) -> bool:
-        name, earlier = runner.main_metric, self._earlier_best
-        if earlier and not beats(runner.valid_metrics[name], earlier[name], runner.minimize_metric):
-            return False
-        self._earlier_best = None
-        return True
+    def __is_best(self, runner: Any) -> bool:
+        is_best, score = runner.is_best_valid, runner.valid_metrics.get(runner.main_metric)
+        is_wrapped = all(it is not self for it in runner.callbacks.values())
+        if is_wrapped and score is not None:  # the stage's best may be an epoch that it was off in
+            is_best = is_best or beats(score, self._best_score, runner.minimize_metric)
+        if is_best:
+            self._best_score = score
+        return bool(is_best) and self._beats_earlier_best(runner, runner.valid_metrics)
 
-    def __save_final_weights(self, runner: Any) -> None:
-        is_best = can_be_best(runner.valid_metrics.get(runner.main_metric, 0))
+    def __save_alone(self, runner: Any, name: str) -> None:
+        """With `save_n_best=0` there are no numbered files, and `last` waits for the end."""
         if runner.logdir is None:
-            return _hold(runner, is_best)
+            return _hold(runner, name)
         self._host, checkpoint = runner._host, pack_runner(runner)
-        self._save_checkpoint(runner.logdir, "last", checkpoint, is_best=is_best, is_last=False)
-        self._save_metric(runner.logdir, self.process_metrics(checkpoint["valid_metrics"]))
+        self._save_checkpoint(runner.logdir, name, checkpoint, is_best=False, is_last=False)
+        if name == "last":
+            self._save_metric(runner.logdir, self.process_metrics(checkpoint["valid_metrics"]))
 
     # Loading
 
@@ -143,15 +155,19 @@ class CheckpointCallback(BaseCheckpointCallback):
             resuming.load_into(filename=mapping, runner=runner, load_full=load_full)
 
     def on_stage_start(self, runner: Any) -> None:
-        self._earlier_best = self._saw_only_nan = None
+        self._join_stage(runner._host)
+        self.top_best_metrics, self.metrics_history, self.metrics = [], [], {}
+        self._best_score = self._saw_only_nan = None
         if (source := self.__take_resume(runner)) is not None:
             self._load_runner(runner, mapping=source, load_full=True)
             self.__find_earlier_best(runner, source)
-        elif (source := self.load_on_stage_start) is not None:
-            is_one = isinstance(source, str)
-            needed = [source] if is_one else resuming.parts_by_source(source)
-            if all(resuming.exists(runner, it) for it in needed):
-                self._load_runner(runner, mapping=source, load_full=is_one and "full" in source)
+        elif isinstance(source := self.load_on_stage_start, str):
+            if _is_there(runner, source):
+                self._load_runner(runner, mapping=source, load_full="full" in source)
+        elif source is not None:
+            sources = resuming.parts_by_source(source).items()
+            found = {part: it for it, parts in sources if _is_there(runner, it) for part in parts}
+            self._load_runner(runner, mapping=found)
 
     def __take_resume(self, runner: Any) -> Any:
         """The runner's fields beat the callback's own settings. Each serves once."""
@@ -171,9 +187,8 @@ class CheckpointCallback(BaseCheckpointCallback):
     def __find_earlier_best(self, runner: Any, source: Any) -> None:
         if runner.is_infer_stage or isinstance(source, Mapping) or runner.logdir is None:
             return
-        paths = (resuming.path_of(runner.logdir, it) for it in (source, "best"))
-        folders = {os.path.dirname(os.path.realpath(path)) for path in paths}
-        if len(folders) == 1 and resuming.exists(runner, "best"):
+        is_own = lies_in_logdir(resuming.path_of(runner.logdir, source), runner.logdir)
+        if is_own and resuming.exists(runner, "best"):
             best = resuming.read(runner, "best")
             scores = best.get("valid_metrics") or {}
             if resuming.stage_of(best) == runner.stage and runner.main_metric in scores:
@@ -183,7 +198,7 @@ class CheckpointCallback(BaseCheckpointCallback):
         if runner.stage.startswith("infer"):
             return
         if self.save_n_best == 0:
-            self.__save_final_weights(runner)
+            self.__save_alone(runner, "last")
         self._host, source = DETACHED, self.load_on_stage_end
         for path, score, _ in self.top_best_metrics:
             say(f"Kept {path} ({runner.valid_loader}/{runner.main_metric} = {score:.4g})")
@@ -195,6 +210,16 @@ class CheckpointCallback(BaseCheckpointCallback):
             self._load_runner(runner, mapping=source, load_full=source.endswith("full"))
 
 
-def _hold(runner: Any, is_best: bool) -> None:
-    checkpoint = copy.deepcopy(pack_runner(runner))
-    runner._unsaved.update(dict.fromkeys(["last", "best"] if is_best else ["last"], checkpoint))
+def _is_there(runner: Any, source: Any) -> bool:
+    """A file of the run's own may be still to come, as when stages share their callbacks."""
+    if resuming.exists(runner, source):
+        return True
+    if source not in resuming.NAMED and not lies_in_logdir(source, runner.logdir):
+        fix = "correct the path, or remove it"
+        raise UsageError(f"`load_on_stage_start` names {source}, which is not there", fix=fix)
+    notify(f"there is no checkpoint `{source}` yet, so stage `{runner.stage}` starts without it")
+    return False
+
+
+def _hold(runner: Any, *names: str) -> None:
+    runner._unsaved.update(dict.fromkeys(names, copy.deepcopy(pack_runner(runner))))

@@ -45,7 +45,7 @@ class CriterionCallback(IBatchMetricCallback):
 
 
 class MetricAggregationCallback(Callback):
-    """The sum or mean of the named metrics, or of all so far, as a metric of its own."""
+    """The sum or mean of the named metrics, or of all so far but for the timers."""
 
     def __init__(
         self,
@@ -75,6 +75,8 @@ class MetricAggregationCallback(Callback):
         return aggregation.combine(tensors, self.mode).item() * self.multiplier
 
     def _preprocess(self, metrics: Mapping[str, Any]) -> list[Any]:
+        if self.metrics is None:
+            metrics = {name: it for name, it in metrics.items() if "_timer/" not in name}
         return aggregation.select(metrics, self.metrics)
 
     def _process_metrics(self, metrics: dict[str, Any]) -> None:

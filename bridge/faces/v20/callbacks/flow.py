@@ -1,19 +1,37 @@
 """Callbacks that choose which loaders run, and where another callback is on."""
 
-import math
 from collections import OrderedDict
 from typing import Any
 
 from bridge.callbacks import flow
 from bridge.errors import UsageError, suggest
-from bridge.faces.v20.callback import Callback, CallbackOrder, CallbackWrapper
+from bridge.faces.v20.callback import (
+    Callback,
+    CallbackOrder,
+    CallbackWrapper,
+    get_original_callback,
+)
+from bridge.faces.v20.callbacks.managers import MetricManagerCallback, ValidationManagerCallback
+from bridge.faces.v20.callbacks.optimizer import IOptimizerCallback
+from bridge.faces.v20.callbacks.periods import SkipsValidation, worst_score
 from bridge.faces.v20.release import quirks
 from bridge.faces.v20.served import served
 from bridge.notices import notify
 
+# Their epoch events only keep the books of the batches, such as a weight decay that was taken.
+_BOOKKEEPERS = (IOptimizerCallback, MetricManagerCallback, ValidationManagerCallback)
+
+
+def _gates_of(rules: tuple[Any, ...]) -> list[Any]:
+    kinds = flow.InEpochs, flow.InEpochs, flow.InLoaders, flow.InLoaders
+    given = zip(kinds, rules, (True, False, True, False), strict=True)
+    return [kind(rule, wanted) for kind, rule, wanted in given if rule is not None]
+
 
 class ControlFlowCallback(CallbackWrapper):
-    """Holds back loader and batch events, by the first rule that is given."""
+    """Passes events on where every rule allows; an epoch's, if that is in any of its loaders."""
+
+    __stage_loaders: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -28,21 +46,48 @@ class ControlFlowCallback(CallbackWrapper):
         super().__init__(base_callback)
         self.use_global_epochs = use_global_epochs
         rules = epochs, ignore_epochs, loaders, ignore_loaders
-        if sum(rule is not None for rule in (*rules, filter_fn)) > 1:
-            notify("ControlFlowCallback follows only the first of its rules, as in Catalyst")
-        self.__gate = flow.choose_gate(*rules)
-        self.filter_fn: Any = self.__ask_gate
-        if self.__gate is None:
-            self.filter_fn = flow.as_filter(filter_fn, ("stage", "epoch", "loader"))
+        self.__gates = _gates_of(rules)
+        self.__own_filter: Any = None
+        if filter_fn is not None or not self.__gates:
+            self.__own_filter = flow.as_filter(filter_fn, ("stage", "epoch", "loader"))
+        self.filter_fn: Any = self.__ask_rules if self.__gates else self.__own_filter
+        if len(self.__gates) + (filter_fn is not None) > 1:
+            notify("ControlFlowCallback follows all of its rules; Catalyst followed only the first")
 
-    def __ask_gate(self, stage: str, epoch: int, loader: str) -> bool:
-        assert self.__gate is not None
-        return self.__gate(epoch, loader) != quirks().filter_fn_excludes
+    def __ask_rules(self, stage: str, epoch: int, loader: str) -> bool:
+        excludes, own = quirks().filter_fn_excludes, self.__own_filter
+        is_on = all(gate(epoch, loader) for gate in self.__gates)
+        return (is_on and (own is None or bool(own(stage, epoch, loader)) != excludes)) != excludes
+
+    def __is_on(self, runner: Any, loader: str) -> bool:
+        epoch = runner.global_epoch if self.use_global_epochs else runner.epoch
+        return bool(self.filter_fn(runner.stage, epoch, loader)) != quirks().filter_fn_excludes
+
+    def __pass_epoch_event(self, event: str, runner: Any) -> None:
+        inner, loaders = get_original_callback(self), self.__stage_loaders or runner.loaders
+        # `filter_fn` may draw random numbers, so it is asked only where its answer matters.
+        listens = getattr(getattr(inner, event), "__func__", None) is not getattr(Callback, event)
+        is_gated = listens and not isinstance(inner, _BOOKKEEPERS)
+        if not is_gated or any(self.__is_on(runner, name) for name in loaders):
+            self._pass_on(event, runner)
+        else:
+            notify(
+                f"ControlFlowCallback holds back `{event}` of {type(inner).__name__} where it is "
+                "off; Catalyst let it through"
+            )
+
+    def on_stage_start(self, runner: Any) -> None:
+        self.__stage_loaders, self._is_enabled = tuple(runner.loaders or ()), True
+        super().on_stage_start(runner)
+
+    def on_epoch_start(self, runner: Any) -> None:
+        self.__pass_epoch_event("on_epoch_start", runner)
+
+    def on_epoch_end(self, runner: Any) -> None:
+        self.__pass_epoch_event("on_epoch_end", runner)
 
     def on_loader_start(self, runner: Any) -> None:
-        epoch = runner.global_epoch if self.use_global_epochs else runner.epoch
-        answer = bool(self.filter_fn(runner.stage, epoch, runner.loader_key))
-        self._is_enabled = answer != quirks().filter_fn_excludes
+        self._is_enabled = self.__is_on(runner, runner.loader_key)
         super().on_loader_start(runner)
 
     def on_loader_end(self, runner: Any) -> None:
@@ -50,7 +95,7 @@ class ControlFlowCallback(CallbackWrapper):
         self._is_enabled = True
 
 
-class PeriodicLoaderCallback(Callback):
+class PeriodicLoaderCallback(SkipsValidation, Callback):
     """Runs each named loader only in the epochs that its period divides."""
 
     def __init__(self, **kwargs: int) -> None:
@@ -69,6 +114,23 @@ class PeriodicLoaderCallback(Callback):
         if never_validates and not quirks().skipped_validation_repeats_score:
             raise UsageError(f"the validation loader `{self.valid_loader}` needs a period from 1")
         flow.loaders_due(self.loaders, self.loader_periods, epoch=1)
+        if self.loader_periods.get(self.valid_loader, 1) > 1:
+            self.__explain_stand_in(runner.main_metric)
+
+    def __explain_stand_in(self, metric: str) -> None:
+        if quirks().skipped_validation_repeats_score:
+            shown = f"`valid_metrics` repeats the last `{metric}`, or at first the first loader's"
+        else:
+            shown = f"the first loader's `{metric}` is logged as infinite"
+        notify(
+            f"in an epoch without `{self.valid_loader}`, {shown}, as in this Catalyst. Unlike "
+            "there, such an epoch does not count for `best`, early stopping or a plateau"
+        )
+
+    def _skips_validation(self, runner: Any) -> bool:
+        """With a period of 0, the first loader is the validation loader for good."""
+        is_periodic = self.loader_periods.get(self.valid_loader, 1) > 1
+        return is_periodic and runner.valid_loader != self.valid_loader
 
     def on_epoch_start(self, runner: Any) -> None:
         runner.loaders = due = flow.loaders_due(self.loaders, self.loader_periods, runner.epoch)
@@ -79,8 +141,7 @@ class PeriodicLoaderCallback(Callback):
         validated, name = self.valid_loader in runner.loaders, runner.main_metric
         if not quirks().skipped_validation_repeats_score:
             if not validated:
-                worst = math.inf if runner.minimize_metric else -math.inf
-                runner.epoch_metrics[f"{runner.valid_loader}_{name}"] = worst
+                runner.epoch_metrics[f"{runner.valid_loader}_{name}"] = worst_score(runner)
         elif validated:
             self.valid_metrics = {name: runner.valid_metrics[name]}
         elif self.valid_metrics is not None:

@@ -1,6 +1,5 @@
 """The callbacks that do the runner's own chores: means, the best epoch, timers and errors."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +8,7 @@ from bridge.callbacks.lookup import pick
 from bridge.callbacks.ranking import beats
 from bridge.errors import UsageError
 from bridge.faces.v20.callback import Callback, CallbackOrder, release_order
+from bridge.faces.v20.callbacks.periods import skips_validation, worst_score
 from bridge.faces.v20.release import quirks
 from bridge.faces.v20.served import served
 from bridge.faces.v20.state import metrics_of
@@ -91,9 +91,8 @@ class ValidationManagerCallback(Callback):
             return
         runner.valid_metrics = metrics_of(runner.epoch_metrics, runner.valid_loader)
         score = pick(runner.valid_metrics, runner.main_metric, "validation metric")
-        worst = math.inf if runner.minimize_metric else -math.inf
-        best = runner.best_valid_metrics.get(runner.main_metric, worst)
-        if beats(score, best, runner.minimize_metric):
+        best = runner.best_valid_metrics.get(runner.main_metric, worst_score(runner))
+        if beats(score, best, runner.minimize_metric) and not skips_validation(runner):
             runner.is_best_valid, runner.best_valid_metrics = True, dict(runner.valid_metrics)
 
 

@@ -6,6 +6,8 @@ from typing import Any
 from bridge.callbacks import optimization
 from bridge.callbacks.lookup import component, pick
 from bridge.errors import UsageError
+from bridge.faces.v19.callbacks.cautions import warn_of_accumulation
+from bridge.faces.v19.callbacks.clipping import with_clip_function
 from bridge.faces.v20.callback import Callback, CallbackOrder
 from bridge.faces.v20.registry import GRAD_CLIPPERS
 from bridge.faces.v20.release import quirks
@@ -46,7 +48,7 @@ class OptimizerCallback(IOptimizerCallback):
             raise UsageError("give either `metric_key` or `loss_key`")
         self.metric_key, self.optimizer_key = metric_key or loss_key or "loss", optimizer_key
         self.accumulation_steps, self._accumulation_counter = accumulation_steps, 0
-        self.grad_clip_fn = GRAD_CLIPPERS.get_from_params(**grad_clip_params or {})
+        self.grad_clip_fn = GRAD_CLIPPERS.get_from_params(**with_clip_function(grad_clip_params))
         if decouple_weight_decay is None:
             decouple_weight_decay = quirks().decouples_weight_decay
         self.decouple_weight_decay = decouple_weight_decay
@@ -55,13 +57,7 @@ class OptimizerCallback(IOptimizerCallback):
         self.use_amp = self.use_apex = False
         if use_amp or use_apex:
             notify("a callback does not set the precision: `fp16`, --amp or --trainer.precision do")
-        if grad_clip_params and self.grad_clip_fn is None:
-            notify("`grad_clip_params` names no `func`, so nothing is clipped, as in Catalyst")
-        if accumulation_steps > 1 and (shortfall := quirks().accumulation_shortfall):
-            notify(
-                f"`accumulation_steps: {accumulation_steps}` steps after every "
-                f"{accumulation_steps - shortfall} batches, as this Catalyst did"
-            )
+        warn_of_accumulation(accumulation_steps, quirks().accumulation_shortfall)
 
     @property
     def loss_key(self) -> str:

@@ -4,16 +4,18 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from bridge.faces.v19.callbacks.savers import Saver
 from bridge.faces.v20 import components, resuming
-from bridge.faces.v20.callback import CallbackOrder
+from bridge.faces.v20.callback import CallbackOrder, get_original_callback
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
 from bridge.runtime.console import say
-from bridge.runtime.host import DETACHED, Host
+from bridge.runtime.host import DETACHED
 from bridge.utils.files import write_json
 from bridge.utils.ranks import is_main_process
 
 _SETTINGS = ("checkpoint_data", "main_metric", "minimize_metric", "valid_loader")
+_NOT_GIVEN: Any = object()
 
 
 def pack_runner(runner: Any) -> dict[str, Any]:
@@ -27,19 +29,23 @@ def pack_runner(runner: Any) -> dict[str, Any]:
     )
 
 
+def ends_on_last(runner: Any) -> bool:
+    """With `save_n_best=0`, `last` is written as the stage ends, so its weights must be there."""
+    callbacks = map(get_original_callback, runner.callbacks.values())
+    return any(getattr(it, "save_n_best", None) == 0 for it in callbacks)
+
+
 def listing(kept: Iterable[tuple[Any, ...]], history: Iterable[Any]) -> dict[str, Any]:
     """The metrics of the kept files by stem, then every record by number."""
     by_stem = {Path(record[0]).stem: record[-1] for record in kept}
     return by_stem | {f"epoch_{index}": record for index, record in enumerate(history)}
 
 
-class BaseCheckpointCallback(resuming.ICheckpointCallback):
+class BaseCheckpointCallback(Saver, resuming.ICheckpointCallback):
     """Writes the metrics file, and a rescue checkpoint when a run fails.
 
     20.09 made `get_checkpoint_suffix` and `save_metric` private; either name can be overridden.
     """
-
-    _host: Host = DETACHED
 
     def __init__(self, metrics_filename: str = "_metrics.json") -> None:
         super().__init__(CallbackOrder.external)  # every rank loads; the host lets rank 0 write
@@ -93,11 +99,13 @@ class IterationCheckpointCallback(BaseCheckpointCallback):
         period: int = 100,
         stage_restart: bool = True,
         metrics_filename: str = "_metrics_iter.json",
-        load_on_stage_end: str | None = "best_full",
+        load_on_stage_end: str | None = _NOT_GIVEN,
     ) -> None:
         super().__init__(metrics_filename)
         self.save_n_last, self.period, self.stage_restart = save_n_last, period, stage_restart
-        self.load_on_stage_end = load_on_stage_end if quirks().iteration_saver_loads_best else None
+        if load_on_stage_end is _NOT_GIVEN:
+            load_on_stage_end = "best_full" if quirks().iteration_saver_loads_best else None
+        self.load_on_stage_end = load_on_stage_end
         self.last_checkpoints: list[tuple[str, Any]] = []
         self.metrics_history: list[Any] = []
         self._iteration_counter = 0
@@ -112,7 +120,10 @@ class IterationCheckpointCallback(BaseCheckpointCallback):
 
     def truncate_checkpoints(self, **kwargs: Any) -> None:
         while len(self.last_checkpoints) > self.save_n_last:
-            self._host.remove(self.last_checkpoints.pop(0)[0])
+            self._discard(self.last_checkpoints.pop(0)[0])
+
+    def _kept_paths(self) -> list[str]:
+        return [path for path, _ in self.last_checkpoints]
 
     def process_checkpoint(self, logdir: Any, checkpoint: Any, batch_metrics: Any) -> None:
         path = self._write(logdir, checkpoint, self._get_checkpoint_suffix(checkpoint))
@@ -122,6 +133,8 @@ class IterationCheckpointCallback(BaseCheckpointCallback):
         self._save_metric(logdir, self.process_metrics())
 
     def on_stage_start(self, runner: Any) -> None:
+        self._join_stage(runner._host)
+        self.last_checkpoints, self.metrics_history, self.metrics = [], [], {}
         if runner.logdir is None:
             notify("IterationCheckpointCallback saves nothing without a logdir")
         if self.stage_restart:
@@ -139,5 +152,8 @@ class IterationCheckpointCallback(BaseCheckpointCallback):
 
     def on_stage_end(self, runner: Any) -> None:
         self._host, source = DETACHED, self.load_on_stage_end
-        if source in ("best", "best_full") and resuming.exists(runner, source):
+        # In a stage without a best epoch, the file would be an earlier run's.
+        has_best = runner.is_infer_stage or runner.best_valid_metrics
+        is_wanted = source in ("best", "best_full") and has_best and not ends_on_last(runner)
+        if is_wanted and resuming.exists(runner, source):
             resuming.load_into(filename=source, runner=runner, load_full=source == "best_full")

@@ -5,8 +5,11 @@ from typing import Any
 
 from bridge.callbacks import scheduling
 from bridge.callbacks.lookup import component, pick
+from bridge.faces.v19.callbacks.cautions import warn_of_one_cycle
 from bridge.faces.v20.callback import Callback, release_order
+from bridge.faces.v20.callbacks.periods import skips_validation
 from bridge.faces.v20.release import quirks
+from bridge.notices import notify
 from bridge.utils.optimizers import defaults_of, get_optimizer_momentum, get_optimizer_momentum_list
 
 
@@ -30,6 +33,13 @@ def _claimed_rate(scheduler: Any) -> float:
     return scheduler.optimizer.param_groups[0]["lr"]
 
 
+def _rates_to_log(scheduler: Any) -> tuple[Any, Any]:
+    optimizer = scheduler.optimizer
+    if quirks().logs_get_lr:
+        return _claimed_rate(scheduler), get_optimizer_momentum(optimizer)
+    return [it["lr"] for it in optimizer.param_groups], get_optimizer_momentum_list(optimizer)
+
+
 class ISchedulerCallback(Callback):
     """Marks a callback that takes the place of the default `SchedulerCallback`."""
 
@@ -50,10 +60,7 @@ class SchedulerCallback(ISchedulerCallback):
     @staticmethod
     def _scheduler_step(scheduler: Any, reduced_metric: Any = None) -> tuple[Any, Any]:
         scheduling.advance(scheduler, reduced_metric)
-        optimizer = scheduler.optimizer
-        if quirks().logs_get_lr:
-            return _claimed_rate(scheduler), get_optimizer_momentum(optimizer)
-        return [it["lr"] for it in optimizer.param_groups], get_optimizer_momentum_list(optimizer)
+        return _rates_to_log(scheduler)
 
     def _update_lr_and_momentum_in_metrics_dict(
         self, metrics_dict: dict[str, Any], lr_list: Any, momentum_list: Any
@@ -77,6 +84,8 @@ class SchedulerCallback(ISchedulerCallback):
         self._scheduler = component(runner, "scheduler", self.scheduler_key, self)
         self.mode = scheduling.begin_schedule(self._scheduler, self.mode)
         self._follows_validations = scheduling.needs_metric(self._scheduler)
+        ahead = quirks().one_cycle_epochs_ahead
+        warn_of_one_cycle(self._scheduler, self.mode, runner.num_epochs, ahead)
 
     def on_loader_start(self, runner: Any) -> None:
         if runner.is_train_loader:
@@ -88,8 +97,14 @@ class SchedulerCallback(ISchedulerCallback):
             self.step_batch(runner)
 
     def on_epoch_end(self, runner: Any) -> None:
-        is_skipped = quirks().epoch_scheduler_needs_training_last and not runner.is_train_loader
-        if self.mode == "epoch" and not is_skipped:
+        if self.mode != "epoch":
+            return
+        if quirks().left_schedulers_idle and not runner.is_train_loader:
+            notify("the scheduler steps after each epoch; this Catalyst never did after validation")
+        if scheduling.needs_metric(self._scheduler) and skips_validation(runner):
+            rates = _rates_to_log(self._scheduler)
+            self._update_lr_and_momentum_in_metrics_dict(runner.epoch_metrics, *rates)
+        else:
             self.step_epoch(runner)
 
 
@@ -135,6 +150,10 @@ class LRFinder(scheduling.RateSweep, LRUpdater):
     @find_iter.setter
     def find_iter(self, value: int) -> None:
         self.iteration = value
+
+    def on_stage_start(self, runner: Any) -> None:
+        super().on_stage_start(runner)
+        self.iteration = 0
 
     def on_loader_start(self, runner: Any) -> None:
         if runner.is_train_loader:

@@ -4,8 +4,10 @@ import os
 from typing import Any
 
 from bridge.callbacks.lookup import pick
-from bridge.callbacks.ranking import BestScore, progress_test
+from bridge.callbacks.ranking import progress_test
+from bridge.faces.v19.callbacks.stopping import Patience
 from bridge.faces.v20.callback import Callback, CallbackOrder
+from bridge.faces.v20.callbacks.periods import skips_validation
 from bridge.faces.v20.release import quirks
 from bridge.runtime.console import say
 
@@ -35,8 +37,8 @@ class CheckRunCallback(Callback):
         runner.need_early_stop |= runner.epoch >= self.num_epoch_steps
 
 
-class EarlyStoppingCallback(BestScore, Callback):
-    """Ends the stage after `patience` epochs in a row without progress on the validation loader."""
+class EarlyStoppingCallback(Patience, Callback):
+    """Ends the stage after `patience` validations in a row without progress."""
 
     _follows_validations = True
 
@@ -48,12 +50,13 @@ class EarlyStoppingCallback(BestScore, Callback):
         self.num_bad_epochs = 0
         self.is_better = progress_test(minimize, min_delta)
 
+    def on_stage_start(self, runner: Any) -> None:
+        self._begin_counting()
+
     def on_epoch_end(self, runner: Any) -> None:
-        if runner.stage.startswith("infer"):
+        if runner.stage.startswith("infer") or skips_validation(runner):
             return
         score = pick(runner.valid_metrics, self.metric, "validation metric")
-        improved = self._record_score(score, quirks().first_epoch_can_be_bad)
-        self.num_bad_epochs = 0 if improved else self.num_bad_epochs + 1
-        if self.num_bad_epochs >= self.patience:
+        if self._runs_out(score, quirks().first_epoch_can_be_bad):
             say(f"Early stop after epoch {runner.epoch}")
             runner.need_early_stop = True

@@ -12,6 +12,8 @@ from bridge.callbacks.packing import load_weights
 from bridge.callbacks.ranking import BestScore
 from bridge.contrib.checks import check_choice
 from bridge.faces.v20.callback import Callback, CallbackOrder
+from bridge.faces.v20.callbacks.periods import skips_validation
+from bridge.faces.v20.callbacks.saving import ends_on_last
 from bridge.faces.v20.utils.exporting import save_quantized_model, trace_model_from_runner
 from bridge.notices import notify
 from bridge.runtime.checkpoint_io import load_checkpoint
@@ -44,14 +46,17 @@ class _ExportingCallback(BestScore, Callback, ABC):
     @abstractmethod
     def _export(self, runner: Any) -> None: ...
 
+    def _is_best(self, runner: Any) -> bool:
+        if skips_validation(runner):
+            return False
+        return self._record_score(pick(runner.valid_metrics, self.metric, "validation metric"))
+
+    def on_stage_start(self, runner: Any) -> None:
+        self.best_score = None
+
     def on_epoch_end(self, runner: Any) -> None:
-        if self.do_once:
-            return
-        if self.mode == "best":
-            score = pick(runner.valid_metrics, self.metric, "validation metric")
-            if not self._record_score(score):
-                return
-        self._export(runner)
+        if not self.do_once and (self.mode == "last" or self._is_best(runner)):
+            self._export(runner)
 
     def on_stage_end(self, runner: Any) -> None:
         if self.do_once:
@@ -99,7 +104,7 @@ class TracingCallback(_ExportingCallback):
         checkpoint = "best" if self.do_once and self.mode == "best" else None
         traced = trace_model_from_runner(runner, checkpoint, **how)
         save_traced_model(traced, **how, **self._destination(runner))
-        if checkpoint is not None:
+        if checkpoint is not None and not ends_on_last(runner):
             notify("TracingCallback, as in Catalyst, leaves the best epoch's weights in the model.")
             best = load_checkpoint(Path(runner.logdir, "checkpoints", "best.pth"))
             load_weights(best, runner.model)
@@ -125,11 +130,16 @@ class DynamicQuantizationCallback(_ExportingCallback):
         self.qconfig_spec, self.dtype = qconfig_spec, dtype
         if backend is not None:
             torch.backends.quantized.engine = backend
-        if do_once and mode == "best":
-            notify(
-                "DynamicQuantizationCallback, as in Catalyst, quantizes the weights that the stage "
-                "ends on and calls them `best`. Set do_once=False to get the best epoch's."
-            )
+
+    def on_epoch_end(self, runner: Any) -> None:
+        super().on_epoch_end(runner)
+        if self.do_once and self.mode == "best" and runner.is_best_valid:
+            notify("the quantized `best` is the best epoch; Catalyst quantized the last one")
+            self._export(runner)
+
+    def on_stage_end(self, runner: Any) -> None:
+        if self.mode == "last" or runner.is_infer_stage:
+            super().on_stage_end(runner)
 
     def _export(self, runner: Any) -> None:
         # A copy, since quantizing moves a model to the CPU.

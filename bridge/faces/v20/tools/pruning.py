@@ -9,6 +9,7 @@ from bridge.callbacks import trials
 from bridge.callbacks.lookup import pick
 from bridge.callbacks.pruning import Pruning
 from bridge.faces.v20.callback import Callback, CallbackOrder
+from bridge.faces.v20.callbacks.periods import skips_validation
 from bridge.faces.v20.utils.pruning import prune_model
 from bridge.utils.pruning import get_pruning_fn
 
@@ -54,7 +55,7 @@ class PruningCallback(Pruning, Callback):
 
 
 class OptunaPruningCallback(Callback):
-    """Reports the main metric after each epoch, to `trial` or else to the experiment's."""
+    """Reports the main metric after each validation, to `trial` or else to the experiment's."""
 
     def __init__(self, trial: Any = None) -> None:
         super().__init__(CallbackOrder.external)
@@ -64,5 +65,7 @@ class OptunaPruningCallback(Callback):
         self.trial = trials.require_trial(self.trial, getattr(runner.experiment, "trial", None))
 
     def on_epoch_end(self, runner: Any) -> None:
+        if skips_validation(runner):
+            return
         score = pick(runner.valid_metrics, runner.main_metric, "validation metric")
         trials.report(self.trial, score, runner.epoch)
