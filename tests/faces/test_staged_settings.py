@@ -132,6 +132,14 @@ def test_resume_reaches_each_of_several_inference_stages(fit, release):
     assert_same(seen["infer_b"][0], trained)
 
 
+@pytest.mark.parametrize("release", ["19.11.1", "20.2.4"])
+def test_resume_loads_without_a_checkpoint_callback(fit, release):
+    trained = fit(release, {})["train"][2]
+    stages = {**NO_SAVER, "train": None, "infer": {}}
+    seen = fit(release, stages, resume="logs/checkpoints/last.pth", logdir="again")
+    assert_same(seen["infer"][0], trained)
+
+
 def test_a_later_stages_own_resume_is_loaded(fit):
     trained = fit("20.2.4", {})["train"][2]
     own = {"state_params": {"resume": "logs/checkpoints/last.pth"}}

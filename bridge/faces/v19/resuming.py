@@ -4,9 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bridge.callbacks.fitting import naming_file, require_mapping
+from bridge.faces.v19.callbacks.checkpoint import CheckpointCallback
 from bridge.faces.v19.components import load_checkpoint
 from bridge.faces.v19.release import quirks
 from bridge.notices import notify
+from bridge.runtime.events import with_wrapped
 
 
 def stages_resumed(stages: Sequence[str], saved: Any) -> list[str]:
@@ -44,3 +46,13 @@ def resume_of(experiment: Any, stage: str, asked: Any) -> Any:
         return asked
     shared = experiment.get_state_params(experiment.stages[0]).get("resume")
     return None if asked == shared else asked
+
+
+def resume_without_callback(state: Any, callbacks: Iterable[Any]) -> None:
+    """Catalyst left `resume` to a callback, maybe the user's own, and ignored it without one."""
+    source, folder = getattr(state, "resume", None), getattr(state, "resume_dir", None)
+    if source is None or any(hasattr(it, "resume") for it in with_wrapped(callbacks)):
+        return
+    notify("`resume` is loaded, which in Catalyst took a CheckpointCallback")
+    path = source if folder is None else f"{folder}/{source}"
+    CheckpointCallback.load_checkpoint(filename=path, state=state)

@@ -9,7 +9,7 @@ import torch
 
 from bridge.callbacks.lookup import require_valid_loader
 from bridge.errors import UsageError
-from bridge.faces.v19 import events
+from bridge.faces.v19 import events, resuming
 from bridge.faces.v19.callbacks.logging import ConsoleLogger
 from bridge.faces.v19.callbacks.optimizer import OptimizerCallback
 from bridge.faces.v19.defaults import members
@@ -154,6 +154,8 @@ class ExperimentStage(Stage):
         else:
             self._loaders = experiment.get_loaders(self.title)
             events.take_callbacks(runner, self.title)
+        if quirks().resumes_inside_stage or is_first_stage(self.title, experiment):
+            resuming.resume_without_callback(state, members(runner.callbacks))
         events.announce(runner, "stage", "start")
         self._epochs, self._epochs_done, self._goes_on = as_epochs(state.num_epochs), 0, True
 

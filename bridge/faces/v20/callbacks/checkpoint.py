@@ -199,6 +199,8 @@ class CheckpointCallback(BaseCheckpointCallback):
             return
         if self.save_n_best == 0:
             self.__save_alone(runner, "last")
+            if self._best_score is not None and not runner.is_best_valid:
+                notify("`best` is the best epoch; with `save_n_best=0`, Catalyst made it the last")
         self._host, source = DETACHED, self.load_on_stage_end
         for path, score, _ in self.top_best_metrics:
             say(f"Kept {path} ({runner.valid_loader}/{runner.main_metric} = {score:.4g})")
