@@ -2,11 +2,14 @@
 
 import inspect
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from bridge.errors import UsageError
+from bridge.notices import notify
+
+UNVALIDATED = "{} passes over epochs without validation; Catalyst counted them as bad ones"
 
 
 @dataclass(frozen=True)
@@ -49,17 +52,48 @@ def _as_epochs(epochs: Any) -> set[int]:
     return {int(epochs)} if isinstance(epochs, int | float) else set(map(int, epochs))
 
 
+@dataclass(frozen=True)
+class AllOf:
+    """Open where each of its gates is."""
+
+    gates: tuple[Callable[..., bool], ...]
+
+    def __call__(self, *position: Any) -> bool:
+        return all(gate(*position) for gate in self.gates)
+
+
 def choose_gate(
     epochs: Any, ignore_epochs: Any, loaders: Any, ignore_loaders: Any
 ) -> Callable[[int, str], bool] | None:
-    """The first rule that is given; Catalyst does not combine them."""
+    """Every rule that is given must hold."""
     rules: list[tuple[Any, Any, bool]] = [
         (InEpochs, epochs, True),
         (InEpochs, ignore_epochs, False),
         (InLoaders, loaders, True),
         (InLoaders, ignore_loaders, False),
     ]
-    return next((gate(rule, wanted) for gate, rule, wanted in rules if rule is not None), None)
+    gates = tuple(gate(rule, wanted) for gate, rule, wanted in rules if rule is not None)
+    return AllOf(gates) if gates else None
+
+
+def note_combined_rules(*rules: Any) -> None:
+    if sum(rule is not None for rule in rules) > 1:
+        notify("a control-flow callback follows all of its rules; Catalyst followed only the first")
+
+
+def is_on_in_epoch(is_on: Callable[[str], Any], loaders: Iterable[str]) -> bool:
+    """A callback gets an epoch's own events if it is on in one of that epoch's loaders."""
+    return any(map(is_on, loaders))
+
+
+def note_held_back(callback: Any, event: str) -> None:
+    """Says so where holding back an epoch's event changes what Catalyst did."""
+    hook = getattr(getattr(callback, event), "__qualname__", "")
+    if not hook.startswith(("ICallback.", "Callback.")):
+        notify(
+            f"{type(callback).__name__} gets no `{event}` in the epochs that it is switched off "
+            "for; Catalyst passed it on regardless"
+        )
 
 
 def as_filter(function: Any, arguments: tuple[str, ...]) -> Callable[..., bool]:

@@ -7,6 +7,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from bridge.contrib.schedulers import BatchScheduler, OneCycleLRWithWarmup
 from bridge.errors import UsageError, suggest
+from bridge.notices import notify
 from bridge.utils.optimizers import get_optimizer_momentum
 
 _MODES = ("batch", "epoch")
@@ -22,12 +23,28 @@ def begin_schedule(scheduler: Any, mode: str | None) -> str:
     return mode
 
 
-def stretch_to_loader(scheduler: Any, mode: str | None, loader_length: int, position: int) -> None:
-    """A one-cycle schedule is given in epochs, and laid over each training loader as it starts."""
-    if _counts_in_epochs(scheduler, mode):
-        if not loader_length:
-            raise UsageError("OneCycleLRWithWarmup needs a training loader that has a length")
-        scheduler.recalculate(loader_length, position)
+def stretch_to_loader(
+    scheduler: Any,
+    mode: str | None,
+    loader_length: int,
+    position: int,
+    epochs_done: int | None = None,
+) -> None:
+    """A one-cycle schedule is given in epochs, and laid over each training loader as it starts.
+
+    `position` is the epoch of the cycle that the release goes on from, after `epochs_done`.
+    """
+    if not _counts_in_epochs(scheduler, mode):
+        return
+    if not loader_length:
+        raise UsageError("OneCycleLRWithWarmup needs a training loader that has a length")
+    scheduler.recalculate(loader_length, position)
+    if epochs_done is not None and epochs_done < min(position, scheduler.num_steps):
+        notify(
+            "OneCycleLRWithWarmup runs ahead, as in this release, so its cycle of "
+            f"{scheduler.num_steps} epochs ends early and may miss its peak. For a whole cycle, "
+            "step it with mode='epoch', or use PyTorch's OneCycleLR"
+        )
 
 
 def _counts_in_epochs(scheduler: Any, mode: str | None) -> bool:
