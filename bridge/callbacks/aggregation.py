@@ -26,16 +26,16 @@ def normalise_selection(selection: Any, mode: str) -> list[str] | dict[str, floa
 
 def select(values: Mapping[str, Any], selection: Iterable[str] | None) -> list[Any]:
     if selection is None:
-        return [value for name, value in values.items() if not _is_statistic(name, values)]
+        return [value for name, value in values.items() if _is_term(str(name), values)]
     if isinstance(selection, Mapping):
         return [pick(values, name, "metric") * weight for name, weight in selection.items()]
     return [pick(values, name, "metric") for name in selection]
 
 
-def _is_statistic(name: Any, values: Mapping[str, Any]) -> bool:
-    """A loader holds `loss/mean` and `loss/std` beside `loss`, and they are no further terms."""
-    metric, _, statistic = str(name).rpartition("/")
-    return statistic in ("mean", "std") and metric in values
+def _is_term(name: str, values: Mapping[str, Any]) -> bool:
+    """Timings are none, nor are a loader's `loss/mean` and `loss/std` beside its `loss`."""
+    metric, _, statistic = name.rpartition("/")
+    return not (name.startswith("_timer") or (statistic in ("mean", "std") and metric in values))
 
 
 def combine(terms: list[torch.Tensor], mode: str) -> torch.Tensor:

@@ -9,8 +9,6 @@ from typing import Any
 from bridge.errors import UsageError
 from bridge.notices import notify
 
-UNVALIDATED = "{} passes over epochs without validation; Catalyst counted them as bad ones"
-
 
 @dataclass(frozen=True)
 class InEpochs:
@@ -81,19 +79,19 @@ def note_combined_rules(*rules: Any) -> None:
         notify("a control-flow callback follows all of its rules; Catalyst followed only the first")
 
 
-def is_on_in_epoch(is_on: Callable[[str], Any], loaders: Iterable[str]) -> bool:
-    """A callback gets an epoch's own events if it is on in one of that epoch's loaders."""
-    return any(map(is_on, loaders))
-
-
-def note_held_back(callback: Any, event: str) -> None:
-    """Says so where holding back an epoch's event changes what Catalyst did."""
-    hook = getattr(getattr(callback, event), "__qualname__", "")
-    if not hook.startswith(("ICallback.", "Callback.")):
-        notify(
-            f"{type(callback).__name__} gets no `{event}` in the epochs that it is switched off "
-            "for; Catalyst passed it on regardless"
-        )
+def gets_epoch_event(
+    callback: Any, event: str, is_on: Callable[[str], Any], loaders: Iterable[str]
+) -> bool:
+    """A wrapped callback gets an epoch's own events if it is on in one of that epoch's loaders."""
+    # A filter may count its calls, so it is asked only for a callback that listens.
+    is_inherited = getattr(getattr(callback, event), "__qualname__", "").startswith("ICallback.")
+    if is_inherited or any(map(is_on, loaders)):
+        return True
+    notify(
+        f"{type(callback).__name__} gets no `{event}` in the epochs that it is switched off for; "
+        "Catalyst passed it on regardless"
+    )
+    return False
 
 
 def as_filter(function: Any, arguments: tuple[str, ...]) -> Callable[..., bool]:
@@ -111,6 +109,21 @@ def as_filter(function: Any, arguments: tuple[str, ...]) -> Callable[..., bool]:
     except TypeError:
         raise UsageError(f"`filter_fn` must be {expected}") from None
     return function
+
+
+def was_skipped(runner: Any, loader: str | None) -> bool:
+    """Whether one of the run's loaders had no turn in this epoch, so that it has no scores."""
+    return loader in getattr(runner, "_skipped_loaders", ())
+
+
+def passes_over_epoch(callback: Any, runner: Any) -> bool:
+    """For a callback that decides by the scores of its `loader_key`."""
+    if is_skipped := was_skipped(runner, callback.loader_key):
+        notify(
+            f"{type(callback).__name__} passes over epochs without `{callback.loader_key}`; "
+            "Catalyst counted them as bad ones"
+        )
+    return is_skipped
 
 
 def read_periods(periods: Mapping[str, Any]) -> dict[str, int]:

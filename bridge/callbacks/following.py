@@ -6,6 +6,7 @@ from typing import Any
 from bridge.callbacks.lookup import pick
 from bridge.contrib.checks import check_choice
 from bridge.notices import notify
+from bridge.runtime.stage import is_training_loader
 from bridge.utils.parameters import soft_update
 
 _SCOPES = ("on_epoch_start", "on_batch_start", "on_batch_end", "on_epoch_end")
@@ -33,14 +34,19 @@ class SoftUpdating(ABC):
         self._update(runner, "on_batch_end")
 
     def on_epoch_end(self, runner: Any) -> None:
-        if self.scope.startswith("on_epoch") and not runner.is_train_loader:
-            notify(
-                f"SoftUpdateCallaback(scope={self.scope!r}), as in Catalyst, updates nothing "
-                "unless an epoch ends on a train loader. Reorder the loaders, or use a batch scope."
-            )
         self._update(runner, "on_epoch_end")
 
     def _update(self, runner: Any, event: str) -> None:
-        if event == self.scope and runner.is_train_loader:
+        if event == self.scope and (runner.is_train_loader or self.__follows_training(runner)):
             target, source = (pick(runner.model, key, "model") for key in self._model_keys())
             soft_update(target, source, self.tau)
+
+    def __follows_training(self, runner: Any) -> bool:
+        """At the edge of an epoch that trained, and then ran a loader of another kind."""
+        has_trained = runner.loader_key is not None and any(map(is_training_loader, runner.loaders))
+        if follows := has_trained and self.scope.startswith("on_epoch"):
+            notify(
+                f"SoftUpdateCallaback(scope={self.scope!r}) updates once an epoch; Catalyst did "
+                "only if the epoch ended on a train loader"
+            )
+        return follows

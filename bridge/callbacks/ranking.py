@@ -1,19 +1,50 @@
 """Comparing epochs: which checkpoints to keep, and when to stop."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from bridge.errors import UsageError
 from bridge.notices import notify
 from bridge.utils.comparison import MetricHandler
 
-NO_BEST_TO_LOAD = "the metric was NaN in every epoch, so none is the best: the last weights stay"
+NO_BEST_TO_LOAD = (
+    "the metric was NaN in every epoch, or none was validated, so none is the best: "
+    "the last weights stay"
+)
+_COSTS = "loss|error|mse|rmse|mae|perplexity"
+_SCORES = "accuracy|acc|auc|dice|iou|trevsky|f1|precision|recall|hitrate|map|mrr|ndcg|cmc|r2squared"
 _BEST = ("best", "best_full")
 _Entry = TypeVar("_Entry")
 
 
 def can_be_best(score: float) -> bool:
     return not math.isnan(score)
+
+
+def worst_score(minimize: bool) -> float:
+    """What stands in for the score of an epoch without validation."""
+    return math.inf if minimize else -math.inf
+
+
+def is_scored(score: float, minimize: bool) -> bool:
+    return can_be_best(score) and score != worst_score(minimize)
+
+
+def is_minimized(metric: str) -> bool:
+    """For a checkpoint callback that was not told. A name that does not say is refused."""
+    for words, minimize in (_COSTS, True), (_SCORES, False):
+        if re.search(f"(?<![a-z])({words})(?![a-z])", metric.lower()):
+            notify(
+                f"checkpoints are ranked by the {'lowest' if minimize else 'highest'} `{metric}`; "
+                "without `minimize`, Catalyst kept other epochs"
+            )
+            return minimize
+    raise UsageError(
+        f"checkpoints cannot be ranked by `{metric}` without knowing whether lower is better",
+        fix="set `minimize` on the CheckpointCallback, or `minimize_valid_metric` in `train`",
+    )
 
 
 def without_best(sources: Any) -> Any:

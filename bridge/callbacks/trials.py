@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from bridge.callbacks.flow import passes_over_epoch
+from bridge.callbacks.lookup import loader_metric
 from bridge.callbacks.ranking import BestScore
 from bridge.errors import UsageError
 from bridge.utils.comparison import MetricHandler
@@ -29,13 +31,19 @@ def report(trial: Any, score: float, epoch: int) -> None:
 class BestScoreReporting(BestScore):
     """Also leaves the best score so far on the trial, for the objective to return."""
 
+    loader_key: str
+    metric_key: str
+
     def __init__(self, trial: Any, minimize: bool, min_delta: float) -> None:
         self.trial = trial
         self.minimize = minimize
         self.is_better = MetricHandler(minimize, min_delta)
         self.best_score: float | None = None
 
-    def _report(self, score: float, epoch: int) -> None:
+    def _report(self, runner: Any, epoch: int) -> None:
+        if passes_over_epoch(self, runner):
+            return
+        score = loader_metric(runner.epoch_metrics, self.loader_key, self.metric_key)
         self._record_score(score)
         self.trial.best_score = score if self.best_score is None else self.best_score
         report(self.trial, score, epoch)

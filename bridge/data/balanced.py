@@ -27,6 +27,10 @@ def _draw_epoch(rows: Mapping[Any, list[int]], counts: Mapping[Any, int]) -> lis
     return drawn
 
 
+def _unknown_mode(mode: Any) -> UsageError:
+    return UsageError(f"mode must be 'downsampling', 'upsampling' or a count, not {mode!r}")
+
+
 class BalanceClassSampler(Sampler[int]):
     """Gives each class equally many rows: the rarest's, the commonest's, or `mode` rows."""
 
@@ -46,11 +50,13 @@ class BalanceClassSampler(Sampler[int]):
         return (max if mode == "upsampling" else min)(map(len, self.lbl2idx.values()))
 
     def _on_unknown_mode(self, mode: Any) -> None:
-        if isinstance(mode, str):
-            raise UsageError(f"mode must be 'downsampling', 'upsampling' or a count, not {mode!r}")
-        self._notify_downsampling(mode)
+        if mode is not None:
+            raise _unknown_mode(mode)
 
     def _notify_downsampling(self, mode: Any) -> None:
+        """Early releases downsampled for any word. One that may mean something else is refused."""
+        if mode is not None and not str(mode).lower().startswith(("down", "under")):
+            raise _unknown_mode(mode)
         notify(f"BalanceClassSampler does not know mode={mode!r}, and downsamples as Catalyst did")
 
     def __iter__(self) -> Iterator[int]:

@@ -139,8 +139,9 @@ class SelfSupervisedDatasetWrapper(Dataset[Any]):
             if transforms is None:
                 raise UsageError("give `transforms`, or `transform_left` and `transform_right`")
             if transform_left is not None or transform_right is not None:
-                notify("both views use `transforms`: a transform for one side alone is ignored")
-            transform_left = transform_right = transforms
+                notify("one view uses its own transform; Catalyst used `transforms` for both")
+            transform_left = transforms if transform_left is None else transform_left
+            transform_right = transforms if transform_right is None else transform_right
         self.dataset = dataset
         self.transform_left = transform_left
         self.transform_right = transform_right

@@ -13,6 +13,9 @@ _KEPT_OPTIONS = (
     "timeout",
     "worker_init_fn",
     "multiprocessing_context",
+    "generator",
+    "prefetch_factor",
+    "persistent_workers",
 )
 
 

@@ -107,6 +107,11 @@ class AUCMetric(ICallbackLoaderMetric):
         scores, truth, *_ = process_multilabel_components(*collected)
         areas = auc(scores, truth)
         prevalence = truth.sum(0) / len(truth)
+        if truth.shape[1] > 1 and truth.sum() != len(truth):
+            notify(
+                f"`{self.metric_name}/_weighted` is no average, as in Catalyst: its weights add up "
+                "to the number of labels in a row. Go by `_macro` or `_micro`"
+            )
         return (
             areas if self.compute_per_class_metrics else [],
             binary_auc(scores, truth)[0],

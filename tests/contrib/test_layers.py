@@ -36,6 +36,40 @@ def test_adacos_can_keep_its_scale():
     torch.testing.assert_close(head(ROWS, LABELS), math.sqrt(2) * math.log(4) * head(ROWS))
 
 
+def test_adacos_does_not_adapt_to_validation_targets():
+    head = layers.AdaCos(4, 5).eval()
+
+    with pytest.warns(BridgeWarning, match="in training only"):
+        head(ROWS, LABELS)
+
+    assert head.s == math.sqrt(2) * math.log(4)
+
+
+def test_a_residual_net_adds_the_input():
+    with pytest.warns(BridgeWarning, match="added nothing"):
+        net = models.SequentialNet([4, 4], nn.Linear, residual=True)
+
+    torch.testing.assert_close(net(ROWS), ROWS + nn.functional.linear(ROWS, *net.parameters()))
+
+
+@pytest.mark.parametrize(
+    ("pool", "expected"),
+    [
+        (layers.TemporalLastPooling, [2, 8]),
+        (lambda: layers.TemporalConcatPooling(1, 4), [1, 2, 0, 0, 0, 0, 0, 8]),
+        (lambda: layers.LamaPooling(1, ["softmax"]), [3, 8]),
+        (lambda: layers.LamaPooling(1, ["avg_droplast", "max_droplast"]), [1.5, 2, 0, 0]),
+    ],
+)
+def test_pooling_leaves_out_masked_steps(pool, expected):
+    steps, mask = torch.arange(1.0, 9).view(2, 4, 1), torch.tensor([[1, 1, 0, 0], [0, 0, 0, 1]])
+
+    with pytest.warns(BridgeWarning, match="leaves out the steps"):
+        pooled = pool()(steps, mask[..., None])
+
+    assert pooled.flatten().tolist() == expected
+
+
 def test_a_linear_layer_without_bias_is_factorised():
     linear = nn.Linear(4, 2, bias=False)
 
@@ -69,11 +103,8 @@ def test_building_leaves_the_callers_arguments_alone():
 @pytest.mark.parametrize(
     ("call", "notice"),
     [
-        (lambda: layers.AdaCos(4, 5).eval()(ROWS, LABELS), "validation targets"),
         (lambda: layers.TemporalMaxPooling()(STEPS, MASK), "not a maximum"),
-        (lambda: layers.TemporalLastPooling()(STEPS, MASK), "ignores `mask`"),
         (lambda: layers.LamaPooling(4), "plain sum"),
-        (lambda: models.SequentialNet([2, 2], nn.Linear, residual=True), "adds nothing"),
     ],
 )
 def test_kept_quirks_are_announced(call, notice):

@@ -67,6 +67,11 @@ def test_warp_stops_when_it_has_tried_every_negative():
     assert losses.WARPLoss(max_num_trials=9)(tensor([[5.0, 0, 0]]), tensor([[1, 0, 0]])) == 0
 
 
+def test_an_unknown_reduction_is_refused():
+    with pytest.raises(UsageError, match="`reduction` cannot be 'avg'"):
+        losses.WingLoss(reduction="avg")(ROWS, ROWS)
+
+
 def test_adaptive_hinge_takes_columns():
     negatives = tensor([[[0.0], [1.0]], [[0.5], [-1.0]]])
 
@@ -81,7 +86,6 @@ def test_adaptive_hinge_takes_columns():
         (lambda: losses.NaiveCrossEntropyLoss()(ROWS[None], ROWS[None]), "over the batch"),
         (lambda: losses.WARPLoss()(ROWS, torch.ones(4, 2)), "one positive"),
         (lambda: losses.RSquareLoss()(ROWS, ROWS), "negate"),
-        (lambda: losses.WingLoss(reduction="avg")(ROWS, ROWS), "reduces nothing"),
     ],
 )
 def test_kept_quirks_are_announced(call, notice):

@@ -153,13 +153,14 @@ def test_a_config_can_give_lookahead_a_built_optimizer():
     assert (optimizer.optimizer, optimizer.k) == (inner, 7)
 
 
-def test_radam_says_that_a_second_rate_is_not_used():
-    optimizer = optimizers.RAdam([{"params": [one()]}, {"params": [one()], "lr": 0.5}])
+@pytest.mark.parametrize("kind", [optimizers.RAdam, optimizers.Ralamb])
+def test_each_group_steps_as_it_would_alone(kind):
+    own = {"lr": 0.5, "betas": (0.5, 0.7)}
 
     with pytest.warns(BridgeWarning, match="own `lr`"):
-        first, second = train(optimizer, 1)
+        together = train(kind([{"params": [one()]}, {"params": [one()], **own}]), 8)
 
-    assert first == second
+    assert together == [*train(kind([one()]), 8), *train(kind([one()], **own), 8)]
 
 
 def test_lamb_logs_its_norms():

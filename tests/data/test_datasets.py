@@ -38,11 +38,11 @@ def test_any_number_of_equally_long_datasets_merge():
         contrib.MergeDataset([{}], [{}, {}])
 
 
-def test_an_ignored_transform_is_reported():
-    with pytest.warns(BridgeWarning, match="one side alone"):
+def test_a_transform_for_one_side_is_used():
+    with pytest.warns(BridgeWarning, match="its own transform"):
         views = data.SelfSupervisedDatasetWrapper([(-1, 0)], abs, transform_left=str)
 
-    assert views[0] == (-1, 1, 1, 0)
+    assert views[0] == (-1, "-1", 1, 0)
 
 
 def test_a_cache_that_transforms_can_change_is_reported():

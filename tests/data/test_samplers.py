@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from bridge.compat.v21.data.ddp_loader import prepare_ddp_loader
 from bridge.compat.v22.contrib import data as contrib
 from bridge.compat.v22.contrib.data.sampler import DynamicLenBatchSampler
 
@@ -23,11 +24,20 @@ def test_a_numpy_count_is_honoured():
     assert Counter(LABELS[row] for row in sampler) == {0: 4, 1: 4}
 
 
-def test_a_misspelt_mode_is_refused_in_22_and_reported_in_19():
-    with pytest.raises(UsageError, match="'upsample'"):
-        data.BalanceClassSampler(LABELS, "upsample")
-    with pytest.warns(BridgeWarning, match="'upsample'"):
-        assert len(data19.BalanceClassSampler(LABELS, "upsample")) == 4
+def test_a_mode_that_would_be_ignored_is_refused():
+    for package, mode in (data, "upsample"), (data, 4.0), (data19, "upsample"):
+        with pytest.raises(UsageError, match=repr(mode)):
+            package.BalanceClassSampler(LABELS, mode)
+    with pytest.warns(BridgeWarning, match="'downsample'"):
+        assert len(data19.BalanceClassSampler(LABELS, "downsample")) == 4
+
+
+def test_a_loader_keeps_its_generator_and_workers_when_it_is_sharded():
+    own = {"generator": torch.Generator(), "prefetch_factor": 5, "persistent_workers": True}
+
+    shard = prepare_ddp_loader(torch.utils.data.DataLoader(LABELS, num_workers=1, **own), 2, 0)
+
+    assert {name: getattr(shard, name) for name in own} == own
 
 
 def test_a_rank_may_get_a_single_row():

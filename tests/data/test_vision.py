@@ -137,3 +137,4 @@ def test_cifar_for_metric_learning(small_cifar):
         cifar.CifarQGDataset(small_cifar, download=False)
 
     assert cifar.Cifar10MLDataset(root=small_cifar, download=True).get_labels() == [1]
+    assert cifar.CifarQGDataset(small_cifar, target_transform=str)[0]["targets"] == "6"

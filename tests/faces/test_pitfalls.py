@@ -46,19 +46,6 @@ def test_the_stopping_epoch_of_19(patience, minimize, scores, epochs):
     assert epochs_until_stop(19, scores, stopper) == epochs
 
 
-@pytest.mark.parametrize("generation", [21, 22])
-def test_an_epoch_without_validation_stops_an_improving_run_with_a_warning(generation):
-    dl = module(generation)
-    periods = dl.PeriodicLoaderCallback("valid", "score", True, valid=2)
-    stopper = dl.EarlyStoppingCallback(1, "valid", "score", True)
-    ended = []
-    scoring = metric_callback(generation, "score", lambda *_: -len(ended))
-    callbacks = [scoring, callback(generation, on_epoch_end=ended.append), periods, stopper]
-    with pytest.warns(UserWarning, match="each epoch without validation as a bad one"):
-        train(generation, training(), metric="score", num_epochs=6, callbacks=callbacks)
-    assert len(ended) == 3
-
-
 @pytest.mark.parametrize(("generation", "is_decoupled"), [(19, True), (20, False)])
 def test_weight_decay_is_applied_as_the_release_did_by_default(generation, is_decoupled):
     def arguments(decay):

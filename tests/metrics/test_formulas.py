@@ -19,6 +19,13 @@ LABELS = tensor([0, 2, 2, 2])
 MARKS = torch.eye(3)[LABELS]
 
 
+def test_a_weighted_auc_of_several_labels_to_a_row_is_reported():
+    area = metrics.AUCMetric()
+    area.update(*[torch.tensor([[1.0, 1], [1, 1], [1, 1], [0, 0]])] * 2)
+    with pytest.warns(BridgeWarning, match="is no average"):
+        assert area.compute_key_value()["auc/_weighted"] == 1.5
+
+
 def test_top_k_accuracy_of_19_is_a_percentage_for_every_k():
     assert torch.cat(criterion.accuracy(SCORES, LABELS, topk=(1, 2, 5))).tolist() == [50, 75, 100]
 

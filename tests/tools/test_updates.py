@@ -61,13 +61,17 @@ class Idle(v22.dl.Runner):
 
 def follow(callback):
     models = {name: nn.Linear(1, 1) for name in ("target", "source")}
+    for model, value in zip(models.values(), (2, 4), strict=True):
+        nn.init.constant_(model.weight, value)
     loaders = {name: [rows(2).tensors] for name in ("train", "valid")}
     Idle().train(model=models, loaders=loaders, callbacks=[callback])
+    return models
 
 
-def test_a_soft_update_that_never_happens_is_reported():
-    with pytest.warns(BridgeWarning, match="updates nothing"):
-        follow(v22.dl.SoftUpdateCallaback("target", "source", 0.5, "on_epoch_end"))
+def test_a_soft_update_follows_an_epoch_that_ends_on_validation():
+    with pytest.warns(BridgeWarning, match="updates once an epoch"):
+        models = follow(v22.dl.SoftUpdateCallaback("target", "source", 0.5, "on_epoch_end"))
+    assert models["target"].weight.item() == 3
 
 
 def test_a_misspelt_model_is_named_with_the_likely_one():

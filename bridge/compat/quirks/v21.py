@@ -33,10 +33,11 @@ class Quirks:
 
     # Checkpoints
 
-    loads_best_on_end: bool = numerical(False)
+    loads_best_on_end: bool = False
+    """Catalyst's `load_best_on_end` acted. bridge's always does, and warns of the change."""
 
-    first_stage_loads: bool = numerical(False)
-    """`load_on_stage_start` acts in the first stage too."""
+    first_stage_loads: bool = False
+    """So did `load_on_stage_start` in the first stage. Else a missing `best` is no error there."""
 
     resume_attribute: str = "_bridge_resume"
     """Where a runner holds its `resume`. Before Catalyst had one, `_resume` was users' own."""

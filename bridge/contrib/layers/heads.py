@@ -172,7 +172,10 @@ class AdaCos(_Head):
 
     def _adapt_scale(self, cosines: Tensor, true_class: Tensor) -> None:
         if not self.training:
-            notify("AdaCos, as in Catalyst, also adapts its scale to validation targets.")
+            notify(
+                "AdaCos adapts its scale in training only. Catalyst used validation targets too."
+            )
+            return
         rivals = (self.s * cosines).exp().masked_fill(true_class, 0).sum(1).mean()
         angle = _inside(cosines, self.eps).acos()[true_class].median().clamp(max=math.pi / 4)
         self.s = float(rivals.log() / angle.cos())

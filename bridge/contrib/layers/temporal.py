@@ -1,4 +1,7 @@
-"""Pooling over the time axis of `(batch, time, features)`, which is kept with length 1."""
+"""Pooling over the time axis of `(batch, time, features)`, which is kept with length 1.
+
+A `mask` is `(batch, time, 1)`, and 0 at the steps to leave out.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -11,17 +14,20 @@ from bridge.notices import notify
 from bridge.utils.initialization import outer_init
 
 
-def _note_ignored(layer: nn.Module, mask: Tensor | None) -> None:
-    if mask is not None:
-        notify(f"{type(layer).__name__}, as in Catalyst, ignores `mask`: padding counts as data.")
+def _kept(layer: nn.Module, mask: Tensor) -> Tensor:
+    notify(f"{type(layer).__name__} leaves out the steps where `mask` is 0. Catalyst did not.")
+    return mask != 0
 
 
 class TemporalLastPooling(nn.Module):
-    """The last step."""
+    """The last step that `mask` keeps."""
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        _note_ignored(self, mask)
-        return x[:, -1:]
+        if mask is None:
+            return x[:, -1:]
+        steps = torch.arange(x.size(1), device=x.device)[:, None]
+        last = (steps * _kept(self, mask)).amax(1, keepdim=True)
+        return x.take_along_dim(last, dim=1)
 
 
 class TemporalAvgPooling(nn.Module):
@@ -31,7 +37,8 @@ class TemporalAvgPooling(nn.Module):
         if mask is None:
             return x.mean(1, keepdim=True)
         weights = mask.float()
-        return (x * weights).sum(1, keepdim=True) / weights.sum(1, keepdim=True)
+        total = weights.sum(1, keepdim=True)
+        return (x * weights).sum(1, keepdim=True) / total.masked_fill(total == 0, 1)
 
 
 class TemporalMaxPooling(nn.Module):
@@ -42,6 +49,11 @@ class TemporalMaxPooling(nn.Module):
             return x.max(1, keepdim=True).values
         notify("TemporalMaxPooling with a mask, as in Catalyst, takes a sum and not a maximum.")
         return (x - (mask == 0) * x.max()).sum(1, keepdim=True)
+
+
+def _masked_max(x: Tensor, kept: Tensor) -> Tensor:
+    highest = x.masked_fill(~kept, -torch.inf).max(1, keepdim=True).values
+    return highest.masked_fill(~kept.any(1, keepdim=True), 0)
 
 
 class TemporalAttentionPooling(nn.Module):
@@ -70,7 +82,7 @@ class TemporalAttentionPooling(nn.Module):
         self.attention_pooling = nn.Sequential(score, self.name2activation[activation])
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        _note_ignored(self, mask)
+        x = x if mask is None else x * _kept(self, mask)
         return (self.attention_pooling(x.mT) * x.mT).mT.sum(1, keepdim=True)
 
 
@@ -83,7 +95,7 @@ class TemporalConcatPooling(nn.Module):
         self.out_features = in_features * history_len
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        _note_ignored(self, mask)
+        x = x if mask is None else x * _kept(self, mask)
         return x.reshape(x.size(0), -1)
 
 
@@ -95,8 +107,11 @@ class TemporalDropLastWrapper(nn.Module):
         self.net = net
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        _note_ignored(self, mask)
-        return self.net(x[:, :-1])
+        if mask is None:
+            return self.net(x[:, :-1])
+        # Given the mask, that layer would turn from a maximum into a sum.
+        pool = _masked_max if isinstance(self.net, TemporalMaxPooling) else self.net
+        return pool(x[:, :-1], _kept(self, mask)[:, :-1])
 
 
 def get_pooling(key: str, in_features: int, **params: Any) -> nn.Module:

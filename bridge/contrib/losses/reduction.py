@@ -2,15 +2,14 @@
 
 from torch import Tensor
 
-from bridge.notices import notify
+from bridge.contrib.checks import check_choice
 
 
 def reduce(losses: Tensor, reduction: str | None) -> Tensor:
-    """The mean or the sum. Any other word leaves the losses as they are."""
+    """The mean, the sum, or the losses as they are."""
     if reduction == "mean":
         return losses.mean()
     if reduction == "sum":
         return losses.sum()
-    if reduction not in (None, "none"):
-        notify(f"reduction={reduction!r} is unknown and, as in Catalyst, reduces nothing.")
+    check_choice("reduction", reduction or "none", ("mean", "sum", "none"))
     return losses

@@ -39,7 +39,7 @@ class SequentialNet(FindsModules):
     """A block between each two sizes of `hiddens`, initialised to suit its activation.
 
     A part is a class, a name, a mapping of `module` and arguments, or a list of those, one a block.
-    `residual` is `"hard"` for every block, or `"soft"` for those that keep their size.
+    `residual` is `"hard"` for every block, or `"soft"` or true for those that keep their size.
     """
 
     def __init__(
@@ -55,9 +55,14 @@ class SequentialNet(FindsModules):
         super().__init__()
         if len(hiddens) < 2:
             raise UsageError(f"`hiddens` needs an input and an output size, but is {hiddens}")
-        if residual and residual not in ("hard", "soft"):
-            # Honouring it would rename the parameters, and old checkpoints would not load.
-            notify(f"residual={residual!r}, as in Catalyst, adds nothing: write 'hard' or 'soft'.")
+        if residual is True:
+            residual = "soft"
+            notify(
+                "residual=True adds each block's input to its output, if their sizes agree. In "
+                "Catalyst it added nothing: write residual=False to load a checkpoint from there."
+            )
+        elif residual:
+            check_choice("residual", residual, ("hard", "soft"))
         given = {"layer": layer_fn, "norm": norm_fn, "drop": dropout_fn, "act": activation_fn}
         parts = {}
         for role in layer_order or given:

@@ -53,17 +53,17 @@ class _Rectified(TensorwiseOptimizer):
         self.buffer: list[_StepSize | None] = [None] * _REMEMBERED_STEPS
 
     def _shared_step_size(self, step: int, rate: float, group: Group) -> _StepSize:
-        """The size that the first tensor to reach this step was given, as in Catalyst."""
+        """Tensors at the same step share it, if their groups have the same settings."""
         slot, settings = step % _REMEMBERED_STEPS, (rate, *group["betas"])
         size = self.buffer[slot]
-        if size is None or size.step != step:
-            size = self.buffer[slot] = _step_size(step, *settings)
-        elif size.settings != settings:
+        if size is not None and size.step == step:
+            if size.settings == settings:
+                return size
             notify(
-                f"{type(self).__name__}, as in Catalyst, reuses the step size of the first tensor "
-                "to reach a step, so other groups do not get their own `betas` (in RAdam, nor "
-                "their own `lr`). Use an optimizer for each group if they must."
+                f"{type(self).__name__} steps each group by its own `lr` and `betas`. Catalyst "
+                "reused the step size of the first tensor to reach a step, so results differ."
             )
+        size = self.buffer[slot] = _step_size(step, *settings)
         return size
 
 
@@ -82,7 +82,7 @@ def _moved(weights: Tensor, mean: Tensor, spread: Tensor | None, size: float) ->
 
 
 class RAdam(_Rectified):
-    """Unlike torch's, it decouples the decay and shares one step size, rate included."""
+    """Unlike torch's, it decouples the decay."""
 
     def _update(self, weights: Tensor, gradient: Tensor, state: State, group: Group) -> None:
         mean, square = advance_moments(state, gradient.float(), group)

@@ -11,6 +11,7 @@ import numpy as np
 from bridge.data.datasets import MetricLearningTrainDataset, Transform
 from bridge.data.vision.archives import DatasetError, download_and_extract_archive, is_intact
 from bridge.data.vision.base import LabelledImages, StandardTransform, UnseenClasses, for_training
+from bridge.errors import UsageError
 from bridge.notices import notify
 
 Files = Sequence[Sequence[str]]
@@ -117,8 +118,11 @@ class CifarQGDataset(UnseenClasses):
         gallery_fraq: float = 0.2,
         **kwargs: Any,
     ) -> None:
-        download = kwargs.pop("download", True)
-        if kwargs:
-            notify(f"CifarQGDataset ignores {', '.join(kwargs)}, as it did in Catalyst")
-        self._cifar = CIFAR10(root, train=False, transform=transform, download=download)
+        if kwargs.pop("train", False):
+            raise UsageError("CifarQGDataset holds test images only", fix="leave out `train`")
+        if kwargs.get("target_transform") is not None:
+            notify("CifarQGDataset applies `target_transform`; Catalyst ignored it")
+        self._cifar = CIFAR10(
+            root, train=False, transform=transform, **{"download": True, **kwargs}
+        )
         super().__init__(self._cifar, gallery_fraq)

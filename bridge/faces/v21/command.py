@@ -12,7 +12,7 @@ from bridge.config.expdir import import_module
 from bridge.config.preflight.inspection import Inspection
 from bridge.config.preflight.targets import code_named_by
 from bridge.config.sections import Section, require_mappings, stage_names
-from bridge.errors import ConfigError, suggest
+from bridge.errors import ConfigError, UsageError, suggest
 from bridge.faces.v19 import command as v19
 from bridge.faces.v21 import scripts
 from bridge.faces.v21.preflight import inspect_sections
@@ -77,10 +77,10 @@ def _own_flags(given: Mapping[str, Any]) -> dict[str, Any]:
     flags = dict(given)
     if "distributed" in flags:  # its name in 21.03
         flags["ddp"] = flags.pop("distributed")
-    for name in _FOREIGN_FLAGS.keys() & flags.keys():
-        notify(
-            f"Catalyst 21 has no --{name.replace('_', '-')}, so it is ignored; "
-            f"use --stages/STAGE/{_FOREIGN_FLAGS[name]}={flags.pop(name)}:int"
+    for name in filter(flags.__contains__, _FOREIGN_FLAGS):
+        raise UsageError(
+            f"Catalyst 21 has no --{name.replace('_', '-')}",
+            fix=f"use --stages/STAGE/{_FOREIGN_FLAGS[name]}={flags[name]}:int",
         )
     return flags
 

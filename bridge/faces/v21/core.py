@@ -78,6 +78,8 @@ class IRunner(ICallback, ILogger, ABC):
 
         self.exception: Any = None
         self.need_early_stop = False
+        self._resumed_from: list[str] = []
+        self._skipped_loaders: list[str] = []
         self._stage_rank = self._stage_world_size = -1
 
     @property
@@ -243,6 +245,7 @@ class IRunner(ICallback, ILogger, ABC):
         own, imposed = self.get_stage_len(stage=self.stage_key), self._imposed_stage_len
         self.stage_epoch_len = own if imposed is None else imposed
         self.stage_epoch_step = self.stage_batch_step = self.stage_sample_step = 0
+        self._resumed_from = []
         self.engine.ddp_sync_run(self._setup_loaders)
         self._setup_components()
         self._setup_callbacks()
@@ -252,6 +255,7 @@ class IRunner(ICallback, ILogger, ABC):
         self.global_epoch_step += 1
         self.stage_epoch_step += 1
         self.epoch_metrics = defaultdict(None, _epoch_={})
+        self._skipped_loaders = []
         for name, loader in self.loaders.items():
             _refuse_empty(name, loader)
         self.__reseed()

@@ -30,6 +30,11 @@ def undriven(callbacks: Mapping[Any, Any], **components: Any) -> list[str]:
     ]
 
 
+def starts_a_run(runner: Any) -> bool:
+    """In the first stage, a callback that served an earlier run forgets that run's scores."""
+    return runner.stage_key == next(iter(runner.stages))
+
+
 def filter_callbacks_by_node(callbacks: Mapping[Any, Any]) -> Any:
     """Those that run in this process. One that runs alone runs them all."""
     if get_rank() < 0:

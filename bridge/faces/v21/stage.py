@@ -69,6 +69,9 @@ class RunnerStage(ExperimentStage):
                     f"your own Trainer would bypass the runner's `{name}`", fix=fix
                 )
 
+    def _drop_stop_before_training(self, name: str) -> None:
+        """In 21.x a stop never empties a loader."""
+
     def batches(self) -> Iterator[Any]:
         runner = self.runner
         for batch in runner.loader:

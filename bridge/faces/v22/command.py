@@ -16,21 +16,39 @@ from bridge.config.preflight.watching import check_listed_loader, check_listed_l
 from bridge.config.sections import Section, as_mapping
 from bridge.config.targets import TreeBuilder
 from bridge.config.values import Fault, is_built
-from bridge.errors import raise_together, suggest
+from bridge.errors import UsageError, raise_together, suggest
 from bridge.faces.v22.registry import REGISTRY
 from bridge.notices import notify
 from bridge.runtime.unused import checking_every_stage
 from bridge.utils.devices import prepare_cudnn
 
+_OF_TRAIN = ("logdir", "resume", "num_epochs", "verbose", "timeit", "overfit", "fp16", "ddp")
+_OF_THE_COMMAND = ("deterministic", "benchmark", "check", "seed")
+
 
 def settle(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> None:
-    """No flag reaches the config."""
-    given = vars(flags).keys() - {"deterministic", "benchmark", "check"}
-    if vars(flags).get("check"):
-        notify("--check only reports unused parameters; in Catalyst 22 `check: true` cuts a run")
-    if ignored := [*(f"--{it.replace('_', '-')}" for it in vars(flags) if it in given), *overrides]:
-        notify(f"ignoring {' '.join(ignored)}, as Catalyst 22 did; merge a second config instead")
+    """A flag that `train` has as an argument goes to each call of it; any other is refused."""
     _check_shape(config)
+    given = vars(flags)
+    calls = [it for it in config.data["run"] if as_mapping(it).get("_call_") == "train"]
+    arguments = {name: given[name] for name in _OF_TRAIN if name in given and calls}
+    foreign = [it for it in given if it not in (*arguments, *_OF_THE_COMMAND)]
+    if refused := [*map(_as_flag, foreign), *overrides]:
+        raise UsageError(
+            f"Catalyst 22 has no {' '.join(refused)}", fix="leave it out, or merge a second config"
+        )
+    if given.get("check"):
+        notify("--check only reports unused parameters; in Catalyst 22 `check: true` cuts a run")
+    if "seed" in given:
+        notify("the config's seed holds and --seed does not, as in Catalyst 22")
+    if arguments:
+        notify(f"`train` gets {' '.join(map(_as_flag, arguments))}, which Catalyst 22 ignored")
+    for call in calls:
+        call.update(arguments)
+
+
+def _as_flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:

@@ -63,6 +63,8 @@ class IRunner(ICallback, ILogger, ABC):
 
         self.exception: Any = None
         self.need_early_stop = False
+        self._epochs_run = 0
+        self._skipped_loaders: list[str] = []
         self._local_rank = self._world_size = -1
 
     # What a subclass supplies
@@ -184,7 +186,7 @@ class IRunner(ICallback, ILogger, ABC):
     # Events
 
     def on_experiment_start(self, runner: IRunner) -> None:
-        self.epoch_step = self.batch_step = self.sample_step = 0
+        self.epoch_step = self.batch_step = self.sample_step = self._epochs_run = 0
         self.exception, self.need_early_stop = None, False
         self.engine.setup(local_rank=self._local_rank, world_size=self._world_size)
         self.loggers = self.get_loggers() if self.engine.is_main_process else {}
@@ -196,7 +198,9 @@ class IRunner(ICallback, ILogger, ABC):
 
     def on_epoch_start(self, runner: IRunner) -> None:
         self.epoch_step += 1
+        self._epochs_run += 1
         self.epoch_metrics = defaultdict(None, _epoch_={})
+        self._skipped_loaders = []
         for name, loader in self.loaders.items():
             _check_loader(name, loader, check_name=False)
         self.__reseed()

@@ -1,7 +1,7 @@
 """`catalyst.core.misc`: finding callbacks of a kind, and the sizes of loaders."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 from torch.utils.data import BatchSampler
 
@@ -9,6 +9,8 @@ from bridge.faces.v22 import callback as kinds
 from bridge.notices import notify
 from bridge.runtime.events import sort_by_order
 from bridge.utils.loaders import length_of, nominal_batch_size
+
+_Kind = TypeVar("_Kind")
 
 sort_callbacks_by_order = sort_by_order
 
@@ -25,6 +27,11 @@ def callback_isinstance(callback: Any, class_or_tuple: Any) -> bool:
 
 def has_callback(callbacks: Mapping[Any, Any], kind: type) -> bool:
     return any(callback_isinstance(callback, kind) for callback in callbacks.values())
+
+
+def callbacks_of_kind(callbacks: Mapping[Any, Any], kind: type[_Kind]) -> list[_Kind]:
+    """Without their wrappers, in running order."""
+    return [it for it in map(get_original_callback, callbacks.values()) if isinstance(it, kind)]
 
 
 def is_str_intersections(origin_string: str, strings: Iterable[str]) -> bool:

@@ -10,14 +10,15 @@ from bridge.callbacks.fitting import naming_file
 from bridge.callbacks.packing import load_weights
 from bridge.errors import UsageError
 from bridge.faces.v22.callback import ICheckpointCallback
-from bridge.faces.v22.callbacks.checkpoint import CheckpointCallback, restore, restore_best_on_end
+from bridge.faces.v22.callbacks.best import BestWeightsKeeper, ranking_to_load_by
+from bridge.faces.v22.callbacks.checkpoint import CheckpointCallback, restore
 from bridge.faces.v22.callbacks.flow import BatchOverfitCallback, CheckRunCallback
 from bridge.faces.v22.callbacks.progress import ProfilerCallback, TimerCallback, TqdmCallback
 from bridge.faces.v22.checkpoints import load_checkpoint
 from bridge.faces.v22.core import IRunner, IRunnerError
 from bridge.faces.v22.engines import get_available_engine
 from bridge.faces.v22.loggers import ConsoleLogger, CSVLogger, TensorboardLogger
-from bridge.faces.v22.misc import has_callback, sort_callbacks_by_order
+from bridge.faces.v22.misc import callbacks_of_kind, has_callback, sort_callbacks_by_order
 from bridge.notices import notify
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.seeding import set_global_seed
@@ -41,6 +42,7 @@ class Runner(IRunner):
     _valid_loader: Any = None
     _valid_metric: Any = None
     _minimize_valid_metric: Any = None
+    __flags_in_force: Any = None
     _seed = 42
     _num_epochs = 1
     _verbose = _timeit = _check = _overfit = _profile = _load_best_on_end = False
@@ -104,15 +106,31 @@ class Runner(IRunner):
             folder = os.path.join(self._logdir, "checkpoints")
             best = self._load_best_on_end
             callbacks["_checkpoint"] = CheckpointCallback(folder, *ranking, load_best_on_end=best)
-        elif self._load_best_on_end and (keeper := restore_best_on_end(callbacks, *ranking)):
-            callbacks["_best"] = keeper
+        elif self._load_best_on_end:
+            self.__add_keeper(callbacks, ranking)
         return callbacks
+
+    def __add_keeper(self, callbacks: Any, given: tuple[Any, Any, Any]) -> None:
+        savers = [it for it in callbacks_of_kind(callbacks, CheckpointCallback) if it._is_ranked]
+        if not any(it.load_best_on_end for it in savers):
+            of_savers = [(it.loader_key, str(it.metric_key), it._minimize) for it in savers]
+            if ranking := ranking_to_load_by(*given, of_savers):
+                callbacks["_best"] = BestWeightsKeeper(*ranking)
 
     def on_experiment_start(self, runner: IRunner) -> None:
         super().on_experiment_start(runner)
         if self._resume is not None:
             notify(f"`train(resume=...)` loads {self._resume}; Catalyst 22 ignored it")
             restore(self, self._resume)
+
+    def __choose_engine(self, given: Any, **flags: bool) -> Any:
+        engine = given or self.engine
+        if engine is None:
+            self.__flags_in_force = flags
+            return get_available_engine(**flags)
+        if any(flags.values()) and (given is not None or flags != self.__flags_in_force):
+            notify(f"{[*filter(flags.get, flags)]} give way to the runner's engine, as in Catalyst")
+        return engine
 
     def train(
         self,
@@ -144,7 +162,7 @@ class Runner(IRunner):
         ddp: bool = False,
     ) -> None:
         """Run the loaders in order for `num_epochs`, under a Lightning Trainer."""
-        self._engine = engine or self.engine or get_available_engine(cpu, fp16, ddp)
+        self._engine = self.__choose_engine(engine, cpu=cpu, fp16=fp16, ddp=ddp)
         self._model = self.model if model is None else model
         self._criterion, self._optimizer, self._scheduler = criterion, optimizer, scheduler
         self._loaders, self._callbacks, self._loggers = loaders, callbacks, loggers

@@ -11,6 +11,7 @@ import torch
 
 from bridge.config.preflight.watching import check_built_loaders
 from bridge.faces.v22.loggers import ConsoleLogger
+from bridge.notices import notify
 from bridge.runtime.events import fire
 from bridge.runtime.host import DETACHED, Host
 from bridge.runtime.rhythm import followers
@@ -114,18 +115,36 @@ class ExperimentStage(Stage):
         self.runner.epoch_metrics = defaultdict(None, _epoch_={})
 
     def start_loader(self, name: str, loader: Any) -> None:
+        self._drop_stop_before_training(name)
         self.runner.loader_key, self.runner.loader = name, loader
         self.runner._run_event("on_loader_start")
 
+    def _drop_stop_before_training(self, name: str) -> None:
+        """A stop that is left from validation would keep the model from ever seeing a batch."""
+        runner = self.runner
+        follows_validation = (
+            runner.loader_key in runner.epoch_metrics and not runner.is_train_loader
+        )
+        if runner.need_early_stop and follows_validation and is_training_loader(name):
+            notify(f"`{name}` trains after a stop in `{runner.loader_key}`; Catalyst skipped it")
+            runner.need_early_stop = False
+
     def batches(self) -> Iterator[Any]:
         runner = self.runner
-        for batch in runner.loader:
+        for number, batch in enumerate(runner.loader):
             runner.batch = batch
             # Tested after the fetch, so a stop on a loader's last batch empties the next loader.
             if runner.need_early_stop:
                 runner.need_early_stop = False
+                if number == 0:
+                    self.__skip_loader()
                 return
             yield batch
+
+    def __skip_loader(self) -> None:
+        name = self.runner.loader_key
+        self.runner._skipped_loaders = [*self.runner._skipped_loaders, name]
+        notify(f"`need_early_stop` was set as `{name}` began, so it runs no batch, as in Catalyst")
 
     def run_batch(self, batch: Any) -> None:
         runner = self.runner

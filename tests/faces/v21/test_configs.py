@@ -91,6 +91,31 @@ def test_resume_loads_where_the_only_stage_is_named_infer():
     assert_same(runner.model, trained)
 
 
+@pytest.mark.parametrize(
+    ("catalyst", "source", "file"),
+    [("21.12", "best_full", "best"), ("21.09", "best", "best"), ("21.09", None, "last")],
+)
+def test_a_stage_named_infer_runs_on_trained_weights(catalyst, source, file):
+    saver = {"_target_": "CheckpointCallback", "logdir": "out"}
+    worst_first = {**saver, "loader_key": "train", "metric_key": "loss", "minimize": False}
+    stages = {
+        "train": {"num_epochs": 2, "callbacks": {"saver": worst_first}},
+        "infer": {
+            "loaders": {"datasets": {"infer": {"_target_": "src.parts.Rows"}}},
+            "callbacks": {"saver": {**saver, "load_on_stage_start": source}},
+        },
+    }
+    runner = fit(overlay={"stages": stages}, catalyst=catalyst)
+    saved = torch.load(f"out/{file}.pth")
+    assert saved["stage_epoch_step"] == (1 if file == "best" else 2)
+    assert_same(runner.model, saved["model_state_dict"])
+
+
+def test_a_flag_of_another_generation_is_refused():
+    with pytest.raises(BridgeError, match="--stages/STAGE/num_epochs=3:int"):
+        fit(num_epochs=3)
+
+
 def test_21_07_schedules_the_optimizer_that_trains():
     more = {
         "scheduler": {"_target_": "StepLR", "step_size": 1},

@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from bridge.compat.v21 import dl, utils
+from bridge.errors import UsageError
 from bridge.notices import BridgeWarning
 from tests.parts import (
     assert_same,
@@ -176,3 +177,80 @@ def test_a_sampler_among_the_loaders_params_is_used():
             4, datasets={"train": rows(8)}, loaders_params={"train": {"sampler": [5, 2]}}
         )
     assert torch.equal(next(iter(loaders["train"]))[0], rows(8).tensors[0][[5, 2]])
+
+
+def worsening():
+    return training(loaders=worsening_loaders())
+
+
+def test_a_logdir_without_a_metric_takes_the_latest_epoch_as_best():
+    train(training(), num_epochs=2, logdir="out")
+    assert_same(saved("out/checkpoints/best.pth"), plain_loop(training(), 2)[-1])
+
+
+def test_save_n_best_0_calls_the_best_epoch_best():
+    saver = dl.CheckpointCallback("out", "valid", "loss", True, save_n_best=0)
+    train(worsening(), num_epochs=3, callbacks=[saver])
+    history = plain_loop(worsening(), 3)
+    assert_same(saved("out/best.pth"), history[0])
+    assert_same(saved("out/train.3.pth"), history[2])
+
+
+def test_load_best_on_end_acts_before_21_11(release):
+    release("21.10")
+    with pytest.warns(BridgeWarning, match="in this release it did nothing"):
+        runner = train(worsening(), num_epochs=3, logdir="out", load_best_on_end=True, **BY_LOSS)
+    assert_same(runner.model, plain_loop(worsening(), 1)[0])
+
+
+def test_resuming_into_the_same_folder_keeps_the_best():
+    train(worsening(), num_epochs=2, logdir="out", **BY_LOSS)
+    resumed = {"resume": "out/checkpoints/last_full.pth", "load_best_on_end": True}
+    with pytest.warns(BridgeWarning, match="must beat"):
+        runner = train(worsening(), logdir="out", **resumed, **BY_LOSS)
+    assert_same(runner.model, plain_loop(worsening(), 1)[0])
+
+
+def test_weights_from_elsewhere_do_not_take_up_the_folders_best():
+    train(worsening(), logdir="out", **BY_LOSS)
+    torch.save(plain_loop(worsening(), 2)[-1], "pretrained.pth")
+    runner = train(worsening(), logdir="out", resume="pretrained.pth", **BY_LOSS)
+    assert_same(saved("out/checkpoints/best.pth"), runner.model.state_dict())
+
+
+@pytest.mark.parametrize("source", ["best", {"model": "out/best.pth"}])
+def test_the_first_stage_loads_before_21_11(release, source):
+    release("21.10")
+    train(training(), callbacks=[dl.CheckpointCallback("out")])
+    saver = dl.CheckpointCallback("out", load_on_stage_start=source)
+    with pytest.warns(BridgeWarning, match="loads in the first stage"):
+        runner = train(training(lr=0), callbacks=[saver])
+    assert_same(runner.model, plain_loop(training(), 1)[0])
+
+
+def test_the_first_stage_needs_no_best_file_before_21_11(release):
+    release("21.10")
+    saver = dl.CheckpointCallback("out", load_on_stage_start="best")
+    with pytest.warns(BridgeWarning, match="starts afresh"):
+        runner = train(training(), callbacks=[saver])
+    assert_same(runner.model, plain_loop(training(), 1)[0])
+
+
+def test_a_misspelt_part_to_load_is_refused():
+    saver = dl.CheckpointCallback("out", load_on_stage_start={"modle": "best"})
+    with pytest.raises(UsageError, match=r"(?s)`modle`.*`model`"):
+        train(training(), callbacks=[saver])
+
+
+def test_training_state_that_is_not_loaded_is_reported():
+    given = training()
+    torch.save(utils.pack_checkpoint(model=given["model"], optimizer=given["optimizer"]), "all.pth")
+    with pytest.warns(BridgeWarning, match="only the weights of all.pth"):
+        train(given, resume="all.pth")
+
+
+def test_gradients_that_are_never_cleared_are_reported():
+    given = training()
+    given["optimizer"].add_param_group({"params": [nn.Parameter(torch.ones(1))]})
+    with pytest.warns(BridgeWarning, match="other parameters add up"):
+        train(given)

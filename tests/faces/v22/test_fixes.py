@@ -1,7 +1,6 @@
 """What Catalyst 22.04 got wrong, and the right value."""
 
 import csv
-import json
 from pathlib import Path
 
 import pytest
@@ -150,11 +149,63 @@ def test_resume_model_takes_a_runner_file_and_a_dict_of_models():
     assert_same(fresh, first.model.state_dict())
 
 
-def test_a_metric_without_a_direction_keeps_the_last_epoch_with_a_warning():
-    with pytest.warns(UserWarning, match="minimize_valid_metric"):
+def test_a_loss_without_a_direction_keeps_its_lowest_epoch():
+    with pytest.warns(UserWarning, match="ranked by the lowest `loss`"):
         train(worsening(), num_epochs=2, logdir="logs", valid_loader="valid", valid_metric="loss")
-    storage = json.loads(Path("logs/checkpoints/model.storage.json").read_text())["storage"]
-    assert [it["metric"] for it in storage] == [2]
+    assert_same(torch.load("logs/checkpoints/model.best.pth"), plain_loop(worsening(), 1)[0])
+
+
+def test_backward_logs_the_norm_without_a_clip():
+    norms, recorder = [], Recorder(lambda runner: runner.batch_metrics.get("gradient/loss/norm"))
+    train(training(), callbacks=[dl.BackwardCallback("loss", log_gradient=True), recorder])
+    gradients = lambda model: torch.cat([it.grad.flatten() for it in model.parameters()])  # noqa: E731
+    plain_loop(training(), 1, lambda model: norms.append(gradients(model).norm()))
+    torch.testing.assert_close(recorder.values[:5], norms)
+
+
+def test_flags_that_give_way_to_an_engine_are_reported():
+    with pytest.warns(BridgeWarning, match=r"\['fp16'\] give way"):
+        train(training(), engine=dl.CPUEngine(), fp16=True)
+
+
+def test_a_resumed_scheduler_that_lags_is_reported():
+    def scheduled():
+        given = training()
+        return given | {"scheduler": torch.optim.lr_scheduler.StepLR(given["optimizer"], 1)}
+
+    train(scheduled(), callbacks=[saver()])
+    with pytest.warns(BridgeWarning, match="one epoch behind"):
+        train(scheduled(), num_epochs=2, resume="logs/runner.last.pth")
+
+
+CONFIG = """\
+model: {_var_: model, _target_: torch.nn.Linear, in_features: 4, out_features: 3}
+runner: {_target_: catalyst.dl.SupervisedRunner}
+run:
+  - _call_: train
+    model: {_var_: model}
+    loaders:
+      valid:
+        _target_: torch.utils.data.DataLoader
+        dataset:
+          _target_: torch.utils.data.TensorDataset
+          tensors: [&ones {_target_: torch.ones, _mode_: call, size: [2, 4]}, *ones]
+    logdir: logs
+"""
+
+
+def test_flags_reach_train(command):
+    Path("config.yml").write_text(CONFIG)
+    done = command("fit", "config.yml", "--catalyst=22.4", "--logdir=other", "--num-epochs=3")
+    assert done.returncode == 0, done.stderr
+    assert Path("other/checkpoints/model.0003.pth").exists() and not Path("logs").exists()
+
+
+@pytest.mark.parametrize("word", ["--batch-size=3", "--runner/input_key=x:str"])
+def test_other_flags_and_overrides_are_refused(command, word):
+    Path("config.yml").write_text(CONFIG)
+    done = command("fit", "config.yml", "--catalyst=22.4", word)
+    assert done.returncode == 2 and f"has no {word.partition('=')[0]}" in done.stderr
 
 
 def test_an_optimizer_without_momentum_logs_only_its_rate():

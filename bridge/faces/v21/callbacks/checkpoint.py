@@ -7,13 +7,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bridge.callbacks.lookup import loader_metric
-from bridge.callbacks.ranking import BestScore, can_be_best, progress_test, rerank, without_best
+from bridge.callbacks import ranking
+from bridge.callbacks.savers import score_of_epoch, subfolder_of
 from bridge.config.files import save_config
 from bridge.errors import UsageError, suggest
 from bridge.faces.v21.callback import CallbackOrder, ICheckpointCallback
 from bridge.faces.v21.callbacks import loading
-from bridge.faces.v21.release import quirks
+from bridge.faces.v21.misc import starts_a_run
+from bridge.faces.v22.misc import callbacks_of_kind
 from bridge.notices import notify
 from bridge.runtime.console import say
 from bridge.runtime.rhythm import step_suffix
@@ -30,11 +31,16 @@ _POSITION = """
 _LAST = ("last", "last_full")
 
 
-class CheckpointCallback(BestScore, ICheckpointCallback):
+class CheckpointCallback(ranking.BestScore, ICheckpointCallback):
     """Saves every epoch as a numbered file, `last` and perhaps `best`; keeps `save_n_best`."""
 
     _follows_validations = True
     _has_scored = False
+    _runners_folder: Any = None
+    _subfolder = ""
+
+    _earlier_best: dict[str, Any] | None = None
+    """The log entry of the `best` file that a resumed stage found, until an epoch beats it."""
 
     def __init__(
         self,
@@ -59,16 +65,12 @@ class CheckpointCallback(BestScore, ICheckpointCallback):
         self.load_on_stage_start, self.load_on_stage_end = load_on_stage_start, load_on_stage_end
         self.resume = resume
         self._use_model_selection = metric_key is not None
-        # Two rankings, which Catalyst let disagree: of the numbered files, and for `best`.
-        self.minimize = self._use_model_selection and (minimize is None or minimize)
-        self.is_better = progress_test(bool(minimize), min_delta)
-        self.top_best_metrics: list[tuple[Any, ...]] = []
         self.__check_arguments()
-        if self._use_model_selection and minimize is None:
-            notify(
-                f"without `minimize`, best.pth has the highest `{metric_key}` and the numbered "
-                "files the lowest, as in Catalyst; set `minimize` on the CheckpointCallback"
-            )
+        if metric_key is not None and minimize is None:
+            minimize = ranking.is_minimized(metric_key)
+        self.minimize = self._use_model_selection and bool(minimize)
+        self.is_better = ranking.progress_test(self.minimize, min_delta)
+        self.top_best_metrics: list[tuple[Any, ...]] = []
 
     def __check_arguments(self) -> None:
         if self.logdir is None and not self.use_runner_logdir:
@@ -88,39 +90,62 @@ class CheckpointCallback(BestScore, ICheckpointCallback):
             raise UsageError("`save_n_best` counts from 0, and from 1 with `load_on_stage_end`")
 
     def on_stage_start(self, runner: Any) -> None:
-        if self.logdir is None:
-            self.logdir = self.__folder_of(runner)
+        stages_ranked = [entry[2] for entry in self.top_best_metrics]
+        if starts_a_run(runner) or runner.stage_key in stages_ranked:
+            self.best_score = self._earlier_best = None
+            self.top_best_metrics, self._has_scored = [], False
+        self.__choose_folder(runner)
+        folder = self.__folder if self._subfolder and os.path.isdir(self.__folder) else self.logdir
         if loading.resume_is_due(runner) and (
             source := loading.pending_resume(runner) or self.resume
         ):
             self.resume = None
             loading.set_resume(runner, None)
-            loading.resume(runner, self.logdir, source)
+            loading.resume(runner, folder, source)
         elif self.load_on_stage_start is not None:
-            is_first = runner.stage_key == next(iter(runner.stages))
-            if runner.is_infer_stage:
-                notify("`load_on_stage_start` does nothing in a stage named infer, as in Catalyst")
-            elif is_first and not quirks().first_stage_loads:
-                notify("`load_on_stage_start` does nothing in the first stage, as in this release")
-            else:
-                loading.load(runner, self.logdir, self.load_on_stage_start)
+            loading.load_at_start(runner, folder, self.load_on_stage_start)
 
-    def __folder_of(self, runner: Any) -> Any:
-        logdir = getattr(runner, "_logdir", None)
-        if logdir is None and not runner.is_infer_stage:
+    def __choose_folder(self, runner: Any) -> None:
+        if self.logdir == self._runners_folder:
+            self.logdir = self._runners_folder = self.__given_folder(runner)
+        if self.logdir is None and not runner.is_infer_stage:
             raise UsageError("`use_runner_logdir` is set, but the runner has no logdir")
+        savers = callbacks_of_kind(runner.callbacks, CheckpointCallback)
+        self._subfolder = subfolder_of(self, (it for it in savers if self.__collides(it, runner)))
+
+    def __given_folder(self, runner: Any) -> Any:
+        if self.logdir != self._runners_folder:
+            return self.logdir
+        logdir = getattr(runner, "_logdir", None)
         return logdir and (
             os.path.join(logdir, "checkpoints") if self.use_logdir_postfix else logdir
         )
 
+    def __collides(self, other: "CheckpointCallback", runner: Any) -> bool:
+        folders = [it.__given_folder(runner) for it in (self, other)]
+        is_shared = None not in folders and len({Path(it).resolve() for it in folders}) == 1
+        return is_shared and bool({*_ENDINGS[self.mode]} & {*_ENDINGS[other.mode]})
+
+    @property
+    def __folder(self) -> Path:
+        return Path(self.logdir, self._subfolder)
+
     def on_epoch_end(self, runner: Any) -> None:
         if runner.is_infer_stage:
             return
-        score, is_stage_start = self.__score(runner), self.best_score is None
-        is_best, self._has_scored = self._record_score(score), True
+        if not self._has_scored:
+            self.__take_up_earlier_best(runner)
+        score, is_first = self.__score(runner), self.best_score is None
+        is_best = ranking.is_scored(score, self.minimize) and self._record_score(score)
+        self._has_scored = True
+        if is_best:
+            self._earlier_best = None
+        if is_best and is_first:
+            self.__warn_of_replaced_best(runner)
         if self.save_n_best == 0:
+            if is_best and self._use_model_selection:
+                self.__write(runner, self._pack_checkpoint(runner), ["best"])
             return
-        self.__warn_of_surprises(runner, is_best, is_stage_start)
         path = self._save_checkpoint(runner, self._pack_checkpoint(runner), is_best, True)
         position = runner.stage_key, runner.stage_epoch_step
         self.top_best_metrics.append((float(score), path, *position, dict(runner.epoch_metrics)))
@@ -128,49 +153,73 @@ class CheckpointCallback(BestScore, ICheckpointCallback):
         self._truncate_checkpoints()
         self.__write_metrics(runner)
 
-    def __warn_of_surprises(self, runner: Any, is_best: bool, is_stage_start: bool) -> None:
-        if not (self._use_model_selection or is_best):
+    def __take_up_earlier_best(self, runner: Any) -> None:
+        """After a resume from the run's own files, an epoch must beat the stage's best so far."""
+        savers = [self, *callbacks_of_kind(runner.callbacks, CheckpointCallback)]
+        folders = {it.__folder.resolve() for it in savers if it.logdir is not None}
+        is_resumed = any(Path(it).resolve().parent in folders for it in runner._resumed_from)
+        if not (self._use_model_selection and is_resumed and os.path.exists(self.__best_file)):
+            return
+        best = runner.engine.load_checkpoint(self.__best_file)
+        if all(best.get(name) == it for name, it in self.__ranked_by(runner).items()):
+            metrics = best["epoch_metrics"]
+            self.best_score = metrics[self.loader_key][self.metric_key]
+            stem = f"{runner.stage_key}.{best['stage_epoch_step']}"
+            self._earlier_best = {**metrics, "_score_": stem}
+            notify(f"an epoch must beat {self.__best_file} to replace it; in Catalyst, any did")
+
+    @property
+    def __best_file(self) -> str:
+        return f"{self.__folder}/best{_ENDINGS[self.mode][-1]}.pth"
+
+    def __ranked_by(self, runner: Any) -> dict[str, Any]:
+        names = ("loader_key", "metric_key", "minimize")
+        settings = {f"checkpointer_{name}": getattr(self, name) for name in names}
+        return {**settings, "stage_key": runner.stage_key}
+
+    def __warn_of_replaced_best(self, runner: Any) -> None:
+        if (
+            self._use_model_selection
+            and not starts_a_run(runner)
+            and os.path.exists(self.__best_file)
+        ):
             notify(
-                "best.pth stays at the first epoch, as in Catalyst, since `minimize` has no metric "
-                "to go by; name one with `valid_loader` and `valid_metric`, or use last.pth"
+                "best.pth is the best of the latest stage, as in Catalyst; that of an earlier "
+                "stage stays as its numbered file"
             )
-        follows_epochs = runner.global_epoch_step > runner.stage_epoch_step
-        has_best = any(Path(self.logdir).glob("best*.pth"))
-        if self._use_model_selection and is_stage_start and follows_epochs and has_best:
-            notify("each stage forgets the best score so far and replaces best.pth, as in Catalyst")
 
     def on_stage_end(self, runner: Any) -> None:
         if runner.is_infer_stage or not self._has_scored:
             return
         if self.save_n_best == 0:
-            is_best = can_be_best(self.__score(runner))
+            is_best = not self._use_model_selection
             path = self._save_checkpoint(runner, self._pack_checkpoint(runner), is_best, False)
             self.__write_metrics(runner)
             say(f"Checkpoint: {path}")
             return
         score, path, *_ = self.top_best_metrics[0]
+        if self._earlier_best is not None:
+            score, path = self.best_score, self.__best_file
         ranked = f"Best checkpoint: {path} ({self.loader_key}/{self.metric_key} = {score:.4g})"
         source = self.load_on_stage_end
-        if can_be_best(score):
+        if ranking.is_scored(score, self.minimize):
             say(ranked if self._use_model_selection else f"Last checkpoint: {path}")
         else:
-            source = without_best(source)
+            source = ranking.without_best(source)
         if isinstance(source, Mapping):
             source = {part: name for part, name in source.items() if name not in _LAST}
         if source and source not in _LAST:  # the last is what the runner holds
-            loading.load(runner, self.logdir, source)
+            loading.load(runner, self.__folder, source)
 
     def __score(self, runner: Any) -> float:
         if not self._use_model_selection:
             return runner.global_epoch_step
-        return loader_metric(runner.epoch_metrics, self.loader_key, self.metric_key)
+        return score_of_epoch(runner, self.loader_key, self.metric_key, self.minimize)
 
     def _pack_checkpoint(self, runner: Any) -> dict[str, Any]:
         names = (*loading.COMPONENTS, *_POSITION.split())
-        settings = ("loader_key", "metric_key", "minimize")
         return runner.engine.pack_checkpoint(
-            **{name: getattr(runner, name) for name in names},
-            **{f"checkpointer_{name}": getattr(self, name) for name in settings},
+            **{name: getattr(runner, name) for name in names} | self.__ranked_by(runner),
             epoch_metrics={name: dict(it) for name, it in runner.epoch_metrics.items()},
         )
 
@@ -180,20 +229,23 @@ class CheckpointCallback(BestScore, ICheckpointCallback):
         """Returns the numbered file: the one without training state, if that is written."""
         numbered = f"{runner.stage_key}.{runner.stage_epoch_step}{step_suffix()}"
         stems = [numbered, *(name for name, on in (("best", is_best), ("last", is_last)) if on)]
+        self.__write(runner, checkpoint, stems)
+        return f"{self.__folder}/{numbered}{_ENDINGS[self.mode][-1]}.pth"
+
+    def __write(self, runner: Any, checkpoint: dict[str, Any], stems: list[str]) -> None:
         light = {key: it for key, it in checkpoint.items() if not key.startswith(_TRAINING_STATE)}
-        endings = _ENDINGS[self.mode]
-        for ending in endings:
+        for ending in _ENDINGS[self.mode]:
             for stem in stems:
-                path = f"{Path(self.logdir)}/{stem}{ending}.pth"
+                path = f"{self.__folder}/{stem}{ending}.pth"
                 runner.engine.save_checkpoint(checkpoint if ending else light, path)
-        return f"{Path(self.logdir)}/{numbered}{endings[-1]}.pth"
 
     def _truncate_checkpoints(self) -> None:
         kept = self.top_best_metrics
-        for _, path, *_ in rerank(kept, lambda it: it[0], self.minimize, self.save_n_best):
+        for _, path, *_ in ranking.rerank(kept, lambda it: it[0], self.minimize, self.save_n_best):
             if all(entry[1] != path for entry in kept):  # a second run reuses the names
                 for file in _files_of_epoch(path):
-                    self.__engine._host.remove(file)
+                    if self.mode != "model" or not file.endswith("_full.pth"):  # another saver's
+                        self.__engine._host.remove(file)
 
     def _prepare_metrics_log(
         self, last_epoch_score: float, last_epoch_metrics: Mapping[str, Any]
@@ -201,14 +253,17 @@ class CheckpointCallback(BestScore, ICheckpointCallback):
         """As in Catalyst, the `_score_` of `best` is the name of its numbered file."""
         kept = {Path(it[1]).stem: {**it[-1], "_score_": it[0]} for it in self.top_best_metrics}
         log: dict[str, Any] = OrderedDict()
-        if (best := next(iter(kept), None)) and can_be_best(kept[best]["_score_"]):
+        best = next(iter(kept), None)
+        if self._earlier_best is not None:
+            log["best"] = self._earlier_best
+        elif best and ranking.is_scored(kept[best]["_score_"], self.minimize):
             log["best"] = {**kept[best], "_score_": best}
         log["last"] = {**last_epoch_metrics, "_score_": last_epoch_score}
         return log | kept
 
     def __write_metrics(self, runner: Any) -> None:
         log = self._prepare_metrics_log(float(self.__score(runner)), dict(runner.epoch_metrics))
-        path = Path(self.logdir, self.metrics_filename)
+        path = self.__folder / self.metrics_filename
         if path.suffix in (".yml", ".yaml"):
             save_config(_with_floats(log), path)
         else:

@@ -16,7 +16,7 @@ def _in_any_stage(gate: Callable[[int, str], bool], stage: str, epoch: int, load
 
 
 class ControlFlowCallback(v22.ControlFlowCallbackWrapper, CallbackWrapper):
-    """Turns a callback's loader and batch events on and off. Stage and epoch events always pass."""
+    """Turns a callback on and off for loaders and epochs. A stage's own events always pass."""
 
     _filter_arguments = ("stage", "epoch", "loader")
     filter_fn: Any
@@ -31,15 +31,15 @@ class ControlFlowCallback(v22.ControlFlowCallbackWrapper, CallbackWrapper):
         filter_fn: str | Filter | None = None,
         use_global_epochs: bool = False,
     ) -> None:
-        rules = (epochs, ignore_epochs, loaders, ignore_loaders)
-        super().__init__(base_callback, *rules, filter_fn)
-        if any(rule is not None for rule in rules):
-            self.filter_fn = functools.partial(_in_any_stage, self.filter_fn)
+        super().__init__(base_callback, epochs, ignore_epochs, loaders, ignore_loaders, filter_fn)
         self.use_global_epochs = use_global_epochs
 
-    def _lets_through(self, runner: Any) -> bool:
+    def _as_filter(self, gate: Callable[[int, str], bool]) -> Filter:
+        return functools.partial(_in_any_stage, gate)
+
+    def _lets_through(self, runner: Any, loader: str) -> bool:
         epoch = runner.global_epoch_step if self.use_global_epochs else runner.stage_epoch_step
-        return self.filter_fn(runner.stage_key, epoch, runner.loader_key)
+        return self.filter_fn(runner.stage_key, epoch, loader)
 
 
 class PeriodicLoaderCallback(PerStage, v22.PeriodicLoaderCallback, Callback):

@@ -8,6 +8,7 @@ from bridge.faces.v21.callback import CallbackOrder, IOptimizerCallback
 from bridge.faces.v21.registry import REGISTRY
 from bridge.faces.v21.release import quirks
 from bridge.faces.v22.callbacks.optimizer import clip_and_measure
+from bridge.notices import notify
 
 
 def zero_grad(optimizer: Any) -> None:
@@ -51,6 +52,13 @@ class OptimizerCallback(IOptimizerCallback):
         has_key = self.model_key is not None
         self.model = component(runner, "model", self.model_key, self) if has_key else runner.model
         self.optimizer = component(runner, "optimizer", self.optimizer_key, self)
+        cleared = set(parameters_of(runner.model))
+        trained = (it for group in self.optimizer.param_groups for it in group["params"])
+        if any(it.requires_grad and it not in cleared for it in trained):
+            notify(
+                "OptimizerCallback, as in Catalyst, clears only the model's gradients, so those of "
+                "the optimizer's other parameters add up; move them into the model"
+            )
 
     def on_batch_end(self, runner: Any) -> None:
         if runner.is_train_loader:

@@ -1,5 +1,7 @@
 """Callbacks that change the learning rate."""
 
+from typing import Any
+
 from bridge.faces.v21.callback import Callback, CallbackOrder, ISchedulerCallback, PerStage
 from bridge.faces.v22.callbacks import scheduler as v22
 
@@ -28,3 +30,7 @@ class ILRUpdater(PerStage, v22.ILRUpdater, Callback):
 
 class LRFinder(v22.LRFinder, ILRUpdater):
     """Raises the rate batch by batch up to `final_lr`, then interrupts the run."""
+
+    def on_stage_start(self, runner: Any) -> None:
+        super().on_stage_start(runner)
+        self.iteration = 0

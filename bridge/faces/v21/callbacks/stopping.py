@@ -37,7 +37,7 @@ class IEpochMetricHandlerCallback(PerStage, v22.IEpochMetricHandlerCallback, Cal
 
 
 class EarlyStoppingCallback(v22.EarlyStoppingCallback, IEpochMetricHandlerCallback):
-    """Ends the stage after `patience` epochs in a row without progress."""
+    """Ends the stage after `patience` validations in a row without progress."""
 
     def __init__(
         self,
@@ -48,3 +48,7 @@ class EarlyStoppingCallback(v22.EarlyStoppingCallback, IEpochMetricHandlerCallba
         min_delta: float = 1e-6,
     ) -> None:
         super().__init__(patience, loader_key, metric_key, minimize, min_delta)
+
+    def on_stage_start(self, runner: Any) -> None:
+        super().on_stage_start(runner)
+        self.num_no_improvement_epochs = 0

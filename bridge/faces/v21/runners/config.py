@@ -177,10 +177,13 @@ class ConfigRunner(IRunner):
             return self.model
         callbacks = self._read_section("stages", stage, "callbacks").values()
         reloads = any(it and it.get("load_on_stage_start") for it in callbacks)
-        if stage != self.stages[0] and (stage.startswith("infer") or not reloads):
+        if stage != self.stages[0] and not reloads:
+            if stage.startswith("infer") and self.model is not None:
+                notify(f"the stage `{stage}` runs the trained model; this release built a new one")
+                return self.model
             notify(
-                f"the stage `{stage}` starts on a new model, as in this release; a stage that is "
-                "not named infer can take over weights by `load_on_stage_start`"
+                f"the stage `{stage}` starts on a new model, as in this release; it can take over "
+                "weights by `load_on_stage_start`"
             )
         if not (params := self._read_section("model")):
             raise ComponentError("the config has no `model`", fix="add one, with a `_target_`")

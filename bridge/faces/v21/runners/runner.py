@@ -12,13 +12,14 @@ from torch.optim.lr_scheduler import LRScheduler
 from bridge.callbacks.fitting import naming_file
 from bridge.errors import UsageError
 from bridge.faces.v21.callbacks.checkpoint import CheckpointCallback
-from bridge.faces.v21.callbacks.loading import set_resume
+from bridge.faces.v21.callbacks.loading import BestWeightsKeeper, set_resume
 from bridge.faces.v21.core import IRunner, RunnerError
 from bridge.faces.v21.engines import get_available_engine
 from bridge.faces.v21.loaders import are_loader_params, loaders_from
 from bridge.faces.v21.release import quirks
 from bridge.faces.v21.runners.defaults import add_default_callbacks, with_default_loggers
-from bridge.faces.v22.misc import has_callback
+from bridge.faces.v22.callbacks.best import ranking_to_load_by
+from bridge.faces.v22.misc import callbacks_of_kind, has_callback
 from bridge.notices import notify
 from bridge.runtime.events import sort_by_order
 from bridge.utils.misc import maybe_recursive_call
@@ -104,22 +105,24 @@ class Runner(IRunner):
         """The given callbacks, then those that the flags and the logdir ask for."""
         callbacks = sort_by_order(self._callbacks)
         add_default_callbacks(callbacks, self, self.__default_saver)
-        if self._load_best_on_end and not quirks().loads_best_on_end:
-            notify("`load_best_on_end` does nothing, as in this release: load best.pth yourself")
-        elif self._load_best_on_end and "_checkpoint" not in callbacks:
-            notify(
-                "`load_best_on_end` does nothing without a logdir or beside your own "
-                "CheckpointCallback, as in Catalyst: give that `load_on_stage_end='best'`"
-            )
+        if self._load_best_on_end and "_checkpoint" not in callbacks:
+            self.__add_keeper(callbacks)
         return callbacks
 
     def __default_saver(self, folder: str) -> CheckpointCallback:
-        reload = "best" if self._load_best_on_end and quirks().loads_best_on_end else None
-        # Catalyst crashed on a loader without a metric; its latest epoch is taken as the best.
-        is_unranked = self._valid_loader is not None and self._valid_metric is None
-        minimize = None if is_unranked else self._minimize_valid_metric
-        ranking = self._valid_loader, self._valid_metric, minimize
+        if self._load_best_on_end and not quirks().loads_best_on_end:
+            notify("`load_best_on_end` loads the best epoch; in this release it did nothing")
+        ranking = self._valid_loader, self._valid_metric, self._minimize_valid_metric
+        reload = "best" if self._load_best_on_end else None
         return CheckpointCallback(folder, *ranking, load_on_stage_end=reload)
+
+    def __add_keeper(self, callbacks: Any) -> None:
+        savers = [it for it in callbacks_of_kind(callbacks, CheckpointCallback) if it.metric_key]
+        if not any(it.load_on_stage_end in ("best", "best_full") for it in savers):
+            given = self._valid_loader, self._valid_metric, self._minimize_valid_metric
+            of_savers = [(it.loader_key, str(it.metric_key), it.minimize) for it in savers]
+            if ranking := ranking_to_load_by(*given, of_savers):
+                callbacks["_best"] = BestWeightsKeeper(*ranking)
 
     def __choose_engine(self, given: Any, **flags: bool) -> Any:
         if given is not None and any(flags.values()):

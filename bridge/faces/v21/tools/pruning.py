@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from bridge.callbacks.lookup import loader_metric
 from bridge.callbacks.pruning import Pruning
 from bridge.callbacks.trials import BestScoreReporting, require_trial
 from bridge.faces.v21.callback import Callback, CallbackOrder
+from bridge.faces.v21.misc import starts_a_run
 from bridge.utils.pruning import get_pruning_fn
 
 
@@ -47,6 +47,8 @@ class PruningCallback(Pruning, Callback):
 class OptunaPruningCallback(BestScoreReporting, Callback):
     """Reports a metric after each epoch, to `trial` or else to the runner's."""
 
+    _runners_trial: Any = None
+
     def __init__(
         self,
         loader_key: str,
@@ -60,8 +62,11 @@ class OptunaPruningCallback(BestScoreReporting, Callback):
         self.loader_key, self.metric_key = loader_key, metric_key
 
     def on_stage_start(self, runner: Any) -> None:
-        self.trial = require_trial(self.trial, runner.trial)
+        if starts_a_run(runner):
+            self.best_score = None
+        if self.trial is self._runners_trial:
+            self.trial = self._runners_trial = runner.trial
+        require_trial(self.trial)
 
     def on_epoch_end(self, runner: Any) -> None:
-        score = loader_metric(runner.epoch_metrics, self.loader_key, self.metric_key)
-        self._report(score, runner.stage_epoch_step)
+        self._report(runner, runner.stage_epoch_step)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import json
 import os
 import shutil
@@ -11,13 +10,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from bridge.callbacks.fitting import CheckpointMismatchError, naming_file, require_mapping
-from bridge.callbacks.lookup import loader_metric, pick
+from bridge.callbacks.lookup import pick
 from bridge.callbacks.packing import load_weights, pack_checkpoint, unpack_checkpoint
-from bridge.callbacks.ranking import NO_BEST_TO_LOAD, beats, can_be_best, rerank
+from bridge.callbacks.ranking import NO_BEST_TO_LOAD, beats, is_minimized, is_scored, rerank
+from bridge.callbacks.savers import score_of_epoch, subfolder_of
 from bridge.errors import UsageError
-from bridge.faces.v22.callback import Callback, CallbackOrder, ICheckpointCallback
+from bridge.faces.v22.callback import ICheckpointCallback
 from bridge.faces.v22.checkpoints import load_checkpoint
-from bridge.faces.v22.misc import get_original_callback
+from bridge.faces.v22.misc import callbacks_of_kind
 from bridge.notices import notify
 from bridge.runtime.console import say
 from bridge.runtime.rhythm import step_suffix
@@ -60,12 +60,18 @@ def _restore(runner: IRunner, checkpoint: Mapping[str, Any], whole: bool | None)
     unpack_checkpoint(checkpoint, *(getattr(runner, name) for name in _COMPONENTS))
     for name in _COUNTERS:
         setattr(runner, name, pick(checkpoint, name, "checkpoint entry"))
+    if getattr(runner.scheduler, "last_epoch", None) == runner.epoch_step - 1:
+        notify(
+            "the scheduler goes on one epoch behind, as in Catalyst, since it was saved before its "
+            "step; a SchedulerCallback that is listed before the CheckpointCallback steps first"
+        )
 
 
 class CheckpointCallback(ICheckpointCallback):
-    """Saves every epoch and keeps the `topk` best; without `minimize`, the latest."""
+    """Saves every epoch and keeps the `topk` best; without a metric, the latest."""
 
     _follows_validations = True
+    _subfolder = ""
 
     def __init__(
         self,
@@ -87,10 +93,7 @@ class CheckpointCallback(ICheckpointCallback):
         if minimize is not None and metric_key is None:
             raise UsageError("CheckpointCallback has `minimize`, but no metric to rank by")
         if minimize is None and metric_key is not None:
-            notify(
-                f"checkpoints are not ranked by `{metric_key}` and the last epoch is kept, as in "
-                "Catalyst: pass `minimize_valid_metric` (or `minimize`) to keep the best"
-            )
+            loader_key, minimize = loader_key or "valid", is_minimized(metric_key)
         self.logdir, self.mode, self.topk = logdir, mode, topk
         self.loader_key, self.metric_key = loader_key, metric_key
         self.save_last, self.save_best = save_last, save_best
@@ -107,6 +110,9 @@ class CheckpointCallback(ICheckpointCallback):
 
     def on_experiment_start(self, runner: IRunner) -> None:
         self._storage, self._earlier_best = [], None
+        savers = callbacks_of_kind(runner.callbacks, CheckpointCallback)
+        self._subfolder = subfolder_of(self, filter(self.__writes_alike, savers))
+        make_folder(self.__folder)
         self._load(runner, resume_model=self._resume_model, resume_runner=self._resume_runner)
 
     def on_epoch_end(self, runner: IRunner) -> None:
@@ -116,14 +122,15 @@ class CheckpointCallback(ICheckpointCallback):
         self._handle_epoch(runner=runner, score=runner.epoch_step)
 
     def on_epoch_end_best(self, runner: IRunner) -> None:
-        score = loader_metric(runner.epoch_metrics, self.loader_key, self.metric_key)
+        score = score_of_epoch(runner, self.loader_key, self.metric_key, self._minimize)
         if not self._storage and self.__continues_a_run(runner):
             self._earlier_best = self.__read_best_score()
         if self._earlier_best is not None and beats(score, self._earlier_best, self._minimize):
             self._earlier_best = None
         self._handle_epoch(runner=runner, score=score)
         best = self._storage[0]
-        if not self.save_best or self._earlier_best is not None or not can_be_best(best.metric):
+        is_best = self._earlier_best is None and is_scored(best.metric, self._minimize)
+        if not (self.save_best and is_best):
             return
         if best.logpath == f"{self.__prefix(_number(runner))}.pth":
             self._save(runner, best.obj, self.__prefix("best"))
@@ -131,11 +138,11 @@ class CheckpointCallback(ICheckpointCallback):
             notify(f"{self.__prefix('best')}.pth holds the best epoch; Catalyst 22 wrote the last")
 
     def on_experiment_end(self, runner: IRunner) -> None:
-        best = self.__best()
+        best = self.__best(runner)
         if best is None:
             return
         path, score = best
-        if not can_be_best(score):
+        if not is_scored(score, self._minimize):
             if self.load_best_on_end:
                 notify(NO_BEST_TO_LOAD)
             return
@@ -181,22 +188,33 @@ class CheckpointCallback(ICheckpointCallback):
             if path is not None:
                 restore(runner, path, whole)
 
-    def __prefix(self, label: str) -> str:
-        return f"{self.logdir}/{self.mode}.{label}"
+    def __writes_alike(self, other: CheckpointCallback) -> bool:
+        return (
+            other.mode == self.mode and Path(other.logdir).resolve() == Path(self.logdir).resolve()
+        )
 
-    def __best(self) -> tuple[str, float] | None:
+    @property
+    def __folder(self) -> str:
+        return f"{self.logdir}/{self._subfolder}" if self._subfolder else str(self.logdir)
+
+    def __prefix(self, label: str) -> str:
+        return f"{self.__folder}/{self.mode}.{label}"
+
+    def __best(self, runner: IRunner) -> tuple[str, float] | None:
         """The file and score of the best epoch, which may be one from before a resume."""
-        earlier = self._earlier_best
-        if not self._storage and self._is_ranked:
+        earlier, was_idle = self._earlier_best, not runner._epochs_run
+        if not self._storage and self._is_ranked and (was_idle or self.__continues_a_run(runner)):
             earlier = self.__read_best_score()
         if earlier is not None:
             return f"{self.__prefix('best')}.pth", earlier
         return self._storage[0][1:] if self._storage else None
 
     def __continues_a_run(self, runner: IRunner) -> bool:
-        sources = filter(None, (self._resume_model, getattr(runner, "_resume", None)))
-        folder = Path(self.logdir).resolve()
-        return runner.epoch_step > 1 or any(Path(it).resolve().parent == folder for it in sources)
+        savers = [self, *callbacks_of_kind(runner.callbacks, CheckpointCallback)]
+        sources = [getattr(runner, "_resume", None), *(it._resume_model for it in savers)]
+        folders = {Path(it.__folder).resolve() for it in savers}
+        is_own = any(Path(it).resolve().parent in folders for it in filter(None, sources))
+        return is_own or runner.epoch_step > runner._epochs_run
 
     def __settings(self) -> dict[str, Any]:
         keys = {"loader_key": self.loader_key, "metric_key": self.metric_key}
@@ -217,46 +235,3 @@ class CheckpointCallback(ICheckpointCallback):
             return None
         has_file = os.path.exists(f"{self.__prefix('best')}.pth")
         return score if has_file and self.__settings().items() <= record.items() else None
-
-
-class BestWeightsKeeper(Callback):
-    """Ends a run on its best epoch's weights, which it holds in memory."""
-
-    _follows_validations = True
-
-    def __init__(self, loader_key: str | None, metric_key: str | None, minimize: bool) -> None:
-        super().__init__(CallbackOrder.Checkpoint)
-        self._watched = loader_key, metric_key
-        self._minimize = minimize
-        self._best_score: float | None = None
-        self._weights: dict[str, Any] | None = None
-
-    def on_epoch_end(self, runner: IRunner) -> None:
-        score = loader_metric(runner.epoch_metrics, *self._watched)
-        if beats(score, self._best_score, self._minimize):
-            self._best_score = score
-            self._weights = copy.deepcopy(pack_checkpoint(model=runner.model))
-
-    def on_experiment_end(self, runner: IRunner) -> None:
-        if self._weights is not None:
-            load_weights(self._weights, runner.model)
-        elif runner.epoch_step:
-            notify(NO_BEST_TO_LOAD)
-
-
-def restore_best_on_end(
-    callbacks: Mapping[Any, Any], loader: str | None, metric: str | None, minimize: bool | None
-) -> Callback | None:
-    """What honours `train(load_best_on_end=True)` where there is no default checkpoint callback."""
-    found = map(get_original_callback, callbacks.values())
-    savers = [it for it in found if isinstance(it, CheckpointCallback)]
-    if any(saver.load_best_on_end for saver in savers):
-        return None
-    if metric is None or minimize is None:
-        saver = next((saver for saver in savers if saver._is_ranked), None)
-        if saver is None:
-            notify("`load_best_on_end` needs `valid_metric` and `minimize_valid_metric` to act")
-            return None
-        loader, metric, minimize = saver.loader_key, saver.metric_key, saver._minimize
-    notify("`load_best_on_end` loads the best epoch; here Catalyst 22 left the last one's weights")
-    return BestWeightsKeeper(loader, metric, minimize)

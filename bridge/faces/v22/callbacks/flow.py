@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from bridge.callbacks import flow
+from bridge.callbacks.ranking import worst_score
 from bridge.data.loaders import BatchLimitLoaderWrapper
 from bridge.errors import UsageError
 from bridge.faces.v22.callback import Callback, CallbackOrder, CallbackWrapper
-from bridge.faces.v22.callbacks.stopping import EarlyStoppingCallback
-from bridge.faces.v22.misc import has_callback
-from bridge.notices import notify
+from bridge.faces.v22.misc import get_original_callback
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
 
 
 class ControlFlowCallbackWrapper(CallbackWrapper):
-    """Turns a callback's loader and batch events on and off. Epoch events always pass."""
+    """Turns a callback on and off for each loader, and so for the epochs that it is off in."""
 
     _filter_arguments: tuple[str, ...] = ("epoch", "loader")
 
@@ -32,17 +33,35 @@ class ControlFlowCallbackWrapper(CallbackWrapper):
     ) -> None:
         super().__init__(base_callback)
         rules = (epochs, ignore_epochs, loaders, ignore_loaders)
-        if sum(rule is not None for rule in (*rules, filter_fn)) > 1:
-            notify("a control-flow callback follows only the first of its rules, as in Catalyst")
-        self.filter_fn = flow.choose_gate(*rules) or flow.as_filter(
-            filter_fn, self._filter_arguments
-        )
+        flow.note_combined_rules(*rules, filter_fn)
+        gate = flow.choose_gate(*rules)
+        filters = [] if gate is None else [self._as_filter(gate)]
+        if filter_fn is not None or gate is None:
+            filters.append(flow.as_filter(filter_fn, self._filter_arguments))
+        self.filter_fn = flow.AllOf(tuple(filters)) if filters[1:] else filters[0]
 
-    def _lets_through(self, runner: IRunner) -> bool:
-        return self.filter_fn(runner.epoch_step, runner.loader_key)
+    def _as_filter(self, gate: Callable[[int, str], bool]) -> Callable[..., bool]:
+        return gate
+
+    def _lets_through(self, runner: IRunner, loader: str) -> bool:
+        return self.filter_fn(runner.epoch_step, loader)
+
+    def __passes(self, event: str, runner: IRunner) -> bool:
+        is_on = functools.partial(self._lets_through, runner)
+        return flow.gets_epoch_event(get_original_callback(self), event, is_on, runner.loaders)
+
+    def on_epoch_start(self, runner: IRunner) -> None:
+        if self.__passes("on_epoch_start", runner):
+            super().on_epoch_start(runner)
+        elif isinstance(inner := get_original_callback(self), PeriodicLoaderCallback):
+            runner.loaders = dict(inner.loaders)  # or its choice for an earlier epoch would stay
+
+    def on_epoch_end(self, runner: IRunner) -> None:
+        if self.__passes("on_epoch_end", runner):
+            super().on_epoch_end(runner)
 
     def on_loader_start(self, runner: IRunner) -> None:
-        self._is_enabled = self._lets_through(runner)
+        self._is_enabled = self._lets_through(runner, runner.loader_key)
         super().on_loader_start(runner)
 
     def on_loader_end(self, runner: IRunner) -> None:
@@ -64,22 +83,18 @@ class PeriodicLoaderCallback(Callback):
 
     def on_experiment_start(self, runner: IRunner) -> None:
         self.loaders = dict(runner.loaders)
-        period = self.loader_periods.get(self.valid_loader_key, 1)
-        if period == 0:
+        if self.loader_periods.get(self.valid_loader_key) == 0:
             raise UsageError(f"the validation loader `{self.valid_loader_key}` would never run")
-        if period > 1 and has_callback(runner.callbacks, EarlyStoppingCallback):
-            notify(
-                "early stopping counts each epoch without validation as a bad one, as in Catalyst"
-            )
 
     def on_epoch_start(self, runner: IRunner) -> None:
         runner.loaders = flow.loaders_due(
             self.loaders, self.loader_periods, self._steps_taken(runner, "epoch")
         )
+        runner._skipped_loaders = [name for name in self.loaders if name not in runner.loaders]
 
     def on_epoch_end(self, runner: IRunner) -> None:
         if self.valid_loader_key not in runner.loaders:
-            worst = float("inf" if self.minimize_metric else "-inf")
+            worst = worst_score(self.minimize_metric)
             runner.epoch_metrics[self.valid_loader_key] = {self.valid_metric_key: worst}
 
 

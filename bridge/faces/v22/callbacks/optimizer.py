@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
 
 
-def clip_and_measure(clip: Clip, parameters: list[Any]) -> Any:
+def clip_and_measure(clip: Clip | None, parameters: list[Any]) -> Any:
     """The norm that the clip returns. Clipping by value returns none, so it is measured first."""
-    if getattr(clip, "func", clip) is clip_grad_norm_:
+    if clip is not None and getattr(clip, "func", clip) is clip_grad_norm_:
         return clip(parameters)
     measured = get_total_norm([it.grad for it in parameters if it.grad is not None])
-    returned = clip(parameters)
+    returned = None if clip is None else clip(parameters)
     return measured if returned is None else returned
 
 
@@ -44,21 +44,20 @@ class BackwardCallback(IBackwardCallback):
         self.grad_clip_fn = bind_clip(REGISTRY.get_if_str(grad_clip_fn), grad_clip_params)
         self._prefix_gradient = f"gradient/{metric_key}"
         self._log_gradient = log_gradient
-        if log_gradient and grad_clip_fn is None:
-            notify("`log_gradient` logs the norm that a clip measures, and there is no clip")
 
     def on_batch_end(self, runner: IRunner) -> None:
         if not runner.is_train_loader:
             return
         runner.engine.backward(pick(runner.batch_metrics, self.metric_key, "batch metric"))
-        if self.grad_clip_fn is not None:
-            runner.engine.unscale_gradients()
-            parameters = parameters_of(runner.model)
-            if self._log_gradient:
-                norm = clip_and_measure(self.grad_clip_fn, parameters)
-                runner.batch_metrics[f"{self._prefix_gradient}/norm"] = norm
-            else:
-                self.grad_clip_fn(parameters)
+        if self.grad_clip_fn is None and not self._log_gradient:
+            return
+        runner.engine.unscale_gradients()
+        parameters = parameters_of(runner.model)
+        if self._log_gradient:
+            norm = clip_and_measure(self.grad_clip_fn, parameters)
+            runner.batch_metrics[f"{self._prefix_gradient}/norm"] = norm
+        elif self.grad_clip_fn is not None:
+            self.grad_clip_fn(parameters)
 
 
 class OptimizerCallback(IOptimizerCallback):

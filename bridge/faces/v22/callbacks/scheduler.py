@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from bridge.callbacks import scheduling
+from bridge.callbacks.flow import passes_over_epoch
 from bridge.callbacks.lookup import component, loader_metric
 from bridge.callbacks.optimization import rates_of
 from bridge.errors import UsageError
@@ -13,6 +14,11 @@ from bridge.utils.optimizers import get_optimizer_momentum_list
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
+
+
+def _rates_in_force(scheduler: Any) -> tuple[list[Any], list[Any]]:
+    rates = [group["lr"] for group in scheduler.optimizer.param_groups]
+    return rates, get_optimizer_momentum_list(scheduler.optimizer)
 
 
 class SchedulerCallback(ISchedulerCallback):
@@ -36,8 +42,7 @@ class SchedulerCallback(ISchedulerCallback):
     def _scheduler_step(scheduler: Any, reduced_metric: Any = None) -> tuple[list[Any], list[Any]]:
         """Step, and return each group's rate and momentum."""
         scheduling.advance(scheduler, reduced_metric)
-        rates = [group["lr"] for group in scheduler.optimizer.param_groups]
-        return rates, get_optimizer_momentum_list(scheduler.optimizer)
+        return _rates_in_force(scheduler)
 
     def _update_lr_and_momentum_in_metrics_dict(
         self, metrics_dict: dict[str, Any], lr_list: list[Any], momentum_list: list[Any]
@@ -71,14 +76,20 @@ class SchedulerCallback(ISchedulerCallback):
     def on_loader_start(self, runner: IRunner) -> None:
         if runner.is_train_loader:
             length, position = runner.loader_batch_len, self._steps_taken(runner, "batch")
-            scheduling.stretch_to_loader(self.scheduler, self.mode, length, position)
+            done = self._steps_taken(runner, "epoch") - 1
+            scheduling.stretch_to_loader(self.scheduler, self.mode, length, position, done)
 
     def on_batch_end(self, runner: IRunner) -> None:
         if self.mode == "batch" and runner.is_train_loader:
             self.make_batch_step(runner=runner)
 
     def on_epoch_end(self, runner: IRunner) -> None:
-        if self.mode == "epoch":
+        if self.mode != "epoch":
+            return
+        if scheduling.needs_metric(self.scheduler) and passes_over_epoch(self, runner):
+            rates = _rates_in_force(self.scheduler)
+            self._update_lr_and_momentum_in_metrics_dict(runner.epoch_metrics["_epoch_"], *rates)
+        else:
             self.make_epoch_step(runner=runner)
 
 
@@ -117,6 +128,10 @@ class LRFinder(scheduling.RateSweep, ILRUpdater):
     ) -> None:
         super().__init__(optimizer_key)
         self._plan_sweep(final_lr, scale, num_steps)
+
+    def on_experiment_start(self, runner: IRunner) -> None:
+        super().on_experiment_start(runner)
+        self.iteration = 0
 
     def on_loader_start(self, runner: IRunner) -> None:
         if runner.is_train_loader:

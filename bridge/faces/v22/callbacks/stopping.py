@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
+from bridge.callbacks.flow import passes_over_epoch
 from bridge.callbacks.lookup import loader_metric
 from bridge.callbacks.ranking import BestScore, progress_test
 from bridge.faces.v22.callback import Callback, CallbackOrder
@@ -34,6 +35,8 @@ class IEpochMetricHandlerCallback(BestScore, Callback, ABC):
         self.best_score = None
 
     def on_epoch_end(self, runner: IRunner) -> None:
+        if passes_over_epoch(self, runner):
+            return
         score = loader_metric(runner.epoch_metrics, self.loader_key, self.metric_key)
         if self._record_score(score):
             self.handle_score_is_better(runner=runner)
@@ -42,7 +45,7 @@ class IEpochMetricHandlerCallback(BestScore, Callback, ABC):
 
 
 class EarlyStoppingCallback(IEpochMetricHandlerCallback):
-    """Stops after `patience` epochs in a row without progress."""
+    """Stops after `patience` validations in a row without progress."""
 
     _follows_validations = True
 
@@ -56,6 +59,10 @@ class EarlyStoppingCallback(IEpochMetricHandlerCallback):
     ) -> None:
         super().__init__(loader_key, metric_key, minimize, min_delta)
         self.patience = patience
+        self.num_no_improvement_epochs = 0
+
+    def on_experiment_start(self, runner: IRunner) -> None:
+        super().on_experiment_start(runner)
         self.num_no_improvement_epochs = 0
 
     def handle_score_is_better(self, runner: IRunner) -> None:

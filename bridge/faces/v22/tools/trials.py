@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from bridge.callbacks.lookup import loader_metric
 from bridge.callbacks.trials import BestScoreReporting, require_trial
 from bridge.faces.v22.callback import Callback, CallbackOrder
 
@@ -19,7 +18,7 @@ class OptunaPruningCallback(BestScoreReporting, Callback):
 
     def on_experiment_start(self, runner: Any) -> None:
         require_trial(self.trial)
+        self.best_score = None
 
     def on_epoch_end(self, runner: Any) -> None:
-        score = loader_metric(runner.epoch_metrics, self.loader_key, self.metric_key)
-        self._report(score, runner.epoch_step)
+        self._report(runner, runner.epoch_step)

@@ -72,7 +72,7 @@ def only_19():
     from catalyst.data.augmentor import Augmentor, AugmentorKeys
     from catalyst.dl.utils import get_loader
 
-    epochs("BalanceClassSampler misspelt", data.BalanceClassSampler(LABELS, "upsample"))
+    epochs("BalanceClassSampler misspelt", data.BalanceClassSampler(LABELS, "downsample"))
     rows = [{"x": x} for x in range(4)]
     augmentor = Augmentor("x", lambda x, by: x * by, {"by": 2})
     for name, transform in (("fresh", jittered), ("in place", augmentor)):

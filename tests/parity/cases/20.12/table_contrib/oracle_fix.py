@@ -1,7 +1,8 @@
-"""Gives Lookahead the hook tables that PyTorch 2 expects of an optimizer."""
+"""Gives Lookahead the hook tables that PyTorch 2 expects, and corrects ignored arguments."""
 
 from collections import OrderedDict
 
+import tables.contrib_fixes  # noqa: F401
 from catalyst.contrib.nn.optimizers import Lookahead
 
 for event in ("step", "state_dict", "load_state_dict"):

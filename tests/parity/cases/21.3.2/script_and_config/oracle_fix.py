@@ -13,3 +13,5 @@ build = config.get_loaders_from_params
 config.get_loaders_from_params = lambda datasets_fn, **params: build(
     datasets_fn=datasets_fn, **copy.deepcopy(params)
 )
+
+importlib.import_module("best_on_end")  # it imports Catalyst, which needs the above
