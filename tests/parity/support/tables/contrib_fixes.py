@@ -1,7 +1,7 @@
 """Makes a real release use the arguments that its contrib parts took and then ignored."""
 
 import torch
-from catalyst.contrib.models import SequentialNet
+from catalyst.contrib import models
 
 from tables.contrib_release import RELEASE, package
 
@@ -29,14 +29,16 @@ for name in ("RAdam", "Ralamb") if RELEASE >= (20,) else ("RAdam",):
         self.buffer = Forgetful()
 
 
-@around(SequentialNet, "__init__")
-def residual_when_true(build, self, *args, **options):
-    build(
-        self, *args, **options | ({"residual": "soft"} if options.get("residual") is True else {})
-    )
+if RELEASE < (22,):
+
+    @around(models.SequentialNet, "__init__")
+    def residual_when_true(build, self, *args, **options):
+        if options.get("residual") is True:
+            options["residual"] = "soft"
+        build(self, *args, **options)
 
 
-if RELEASE >= (22,):  # the tables of earlier releases have no masks and no AdaCos in eval mode
+if RELEASE >= (21,):  # the tables of earlier releases have no masks and no AdaCos in eval mode
 
     @around(layers.AdaCos, "forward")
     def adapt_in_training(forward, self, *args):
