@@ -130,7 +130,7 @@ def test_without_numbered_files_best_is_still_the_best():
     assert numbered() == []
 
 
-def test_an_iteration_saver_loads_what_it_is_told_to_in_every_release():
+def test_an_iteration_saver_loads_what_it_is_told_to_before_20_05():
     dl, given = dl_of("20.4.2"), training()
     weights = run(dl, [1, 2], [dl.IterationCheckpointCallback(load_on_stage_end="best")], given)
     assert_same(given["model"], weights[0])

@@ -5,11 +5,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from bridge.callbacks.ranking import beats, can_be_best, rerank, without_best
+from bridge.callbacks.ranking import beats, can_be_best, rerank, without_best, worst_score
 from bridge.errors import UsageError, suggest
 from bridge.faces.v19.callbacks.savers import lies_in_logdir
 from bridge.faces.v20 import resuming
-from bridge.faces.v20.callbacks.periods import skips_validation, worst_score
+from bridge.faces.v20.callbacks.periods import skips_validation
 from bridge.faces.v20.callbacks.saving import BaseCheckpointCallback, listing, pack_runner
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
@@ -118,7 +118,7 @@ class CheckpointCallback(BaseCheckpointCallback):
             return _hold(runner, "last", *["best"] * is_best)
         self._host, checkpoint = runner._host, pack_runner(runner)
         if not is_validated:
-            checkpoint["valid_metrics"][runner.main_metric] = worst_score(runner)
+            checkpoint["valid_metrics"][runner.main_metric] = worst_score(runner.minimize_metric)
         self.process_checkpoint(
             logdir=runner.logdir,
             checkpoint=checkpoint,

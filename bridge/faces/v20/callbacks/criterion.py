@@ -75,8 +75,6 @@ class MetricAggregationCallback(Callback):
         return aggregation.combine(tensors, self.mode).item() * self.multiplier
 
     def _preprocess(self, metrics: Mapping[str, Any]) -> list[Any]:
-        if self.metrics is None:
-            metrics = {name: it for name, it in metrics.items() if "_timer/" not in name}
         return aggregation.select(metrics, self.metrics)
 
     def _process_metrics(self, metrics: dict[str, Any]) -> None:

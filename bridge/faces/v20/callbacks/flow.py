@@ -1,9 +1,11 @@
 """Callbacks that choose which loaders run, and where another callback is on."""
 
+import functools
 from collections import OrderedDict
 from typing import Any
 
 from bridge.callbacks import flow
+from bridge.callbacks.ranking import worst_score
 from bridge.errors import UsageError, suggest
 from bridge.faces.v20.callback import (
     Callback,
@@ -13,19 +15,13 @@ from bridge.faces.v20.callback import (
 )
 from bridge.faces.v20.callbacks.managers import MetricManagerCallback, ValidationManagerCallback
 from bridge.faces.v20.callbacks.optimizer import IOptimizerCallback
-from bridge.faces.v20.callbacks.periods import SkipsValidation, worst_score
+from bridge.faces.v20.callbacks.periods import SkipsValidation
 from bridge.faces.v20.release import quirks
 from bridge.faces.v20.served import served
 from bridge.notices import notify
 
 # Their epoch events only keep the books of the batches, such as a weight decay that was taken.
 _BOOKKEEPERS = (IOptimizerCallback, MetricManagerCallback, ValidationManagerCallback)
-
-
-def _gates_of(rules: tuple[Any, ...]) -> list[Any]:
-    kinds = flow.InEpochs, flow.InEpochs, flow.InLoaders, flow.InLoaders
-    given = zip(kinds, rules, (True, False, True, False), strict=True)
-    return [kind(rule, wanted) for kind, rule, wanted in given if rule is not None]
 
 
 class ControlFlowCallback(CallbackWrapper):
@@ -46,18 +42,18 @@ class ControlFlowCallback(CallbackWrapper):
         super().__init__(base_callback)
         self.use_global_epochs = use_global_epochs
         rules = epochs, ignore_epochs, loaders, ignore_loaders
-        self.__gates = _gates_of(rules)
+        flow.note_combined_rules(*rules, filter_fn)
+        self.__gate: Any = flow.choose_gate(*rules)
         self.__own_filter: Any = None
-        if filter_fn is not None or not self.__gates:
+        if filter_fn is not None or self.__gate is None:
             self.__own_filter = flow.as_filter(filter_fn, ("stage", "epoch", "loader"))
-        self.filter_fn: Any = self.__ask_rules if self.__gates else self.__own_filter
-        if len(self.__gates) + (filter_fn is not None) > 1:
-            notify("ControlFlowCallback follows all of its rules; Catalyst followed only the first")
+        self.filter_fn: Any = self.__own_filter if self.__gate is None else self.__ask_rules
 
     def __ask_rules(self, stage: str, epoch: int, loader: str) -> bool:
-        excludes, own = quirks().filter_fn_excludes, self.__own_filter
-        is_on = all(gate(epoch, loader) for gate in self.__gates)
-        return (is_on and (own is None or bool(own(stage, epoch, loader)) != excludes)) != excludes
+        excludes, is_on = quirks().filter_fn_excludes, self.__gate(epoch, loader)
+        if is_on and self.__own_filter is not None:
+            return bool(self.__own_filter(stage, epoch, loader))
+        return is_on != excludes
 
     def __is_on(self, runner: Any, loader: str) -> bool:
         epoch = runner.global_epoch if self.use_global_epochs else runner.epoch
@@ -65,16 +61,9 @@ class ControlFlowCallback(CallbackWrapper):
 
     def __pass_epoch_event(self, event: str, runner: Any) -> None:
         inner, loaders = get_original_callback(self), self.__stage_loaders or runner.loaders
-        # `filter_fn` may draw random numbers, so it is asked only where its answer matters.
-        listens = getattr(getattr(inner, event), "__func__", None) is not getattr(Callback, event)
-        is_gated = listens and not isinstance(inner, _BOOKKEEPERS)
-        if not is_gated or any(self.__is_on(runner, name) for name in loaders):
+        is_on = functools.partial(self.__is_on, runner)
+        if isinstance(inner, _BOOKKEEPERS) or flow.gets_epoch_event(inner, event, is_on, loaders):
             self._pass_on(event, runner)
-        else:
-            notify(
-                f"ControlFlowCallback holds back `{event}` of {type(inner).__name__} where it is "
-                "off; Catalyst let it through"
-            )
 
     def on_stage_start(self, runner: Any) -> None:
         self.__stage_loaders, self._is_enabled = tuple(runner.loaders or ()), True
@@ -141,7 +130,9 @@ class PeriodicLoaderCallback(SkipsValidation, Callback):
         validated, name = self.valid_loader in runner.loaders, runner.main_metric
         if not quirks().skipped_validation_repeats_score:
             if not validated:
-                runner.epoch_metrics[f"{runner.valid_loader}_{name}"] = worst_score(runner)
+                runner.epoch_metrics[f"{runner.valid_loader}_{name}"] = worst_score(
+                    runner.minimize_metric
+                )
         elif validated:
             self.valid_metrics = {name: runner.valid_metrics[name]}
         elif self.valid_metrics is not None:

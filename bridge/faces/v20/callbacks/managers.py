@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from bridge.callbacks.lookup import pick
-from bridge.callbacks.ranking import beats
+from bridge.callbacks.ranking import beats, worst_score
 from bridge.errors import UsageError
 from bridge.faces.v20.callback import Callback, CallbackOrder, release_order
-from bridge.faces.v20.callbacks.periods import skips_validation, worst_score
+from bridge.faces.v20.callbacks.periods import skips_validation
 from bridge.faces.v20.release import quirks
 from bridge.faces.v20.served import served
 from bridge.faces.v20.state import metrics_of
@@ -91,7 +91,9 @@ class ValidationManagerCallback(Callback):
             return
         runner.valid_metrics = metrics_of(runner.epoch_metrics, runner.valid_loader)
         score = pick(runner.valid_metrics, runner.main_metric, "validation metric")
-        best = runner.best_valid_metrics.get(runner.main_metric, worst_score(runner))
+        best = runner.best_valid_metrics.get(
+            runner.main_metric, worst_score(runner.minimize_metric)
+        )
         if beats(score, best, runner.minimize_metric) and not skips_validation(runner):
             runner.is_best_valid, runner.best_valid_metrics = True, dict(runner.valid_metrics)
 

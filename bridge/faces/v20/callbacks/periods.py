@@ -1,6 +1,5 @@
 """Whether the epoch at hand has a validation score to decide by."""
 
-import math
 from typing import Any
 
 from bridge.faces.v20.callback import get_original_callback
@@ -17,7 +16,3 @@ def skips_validation(runner: Any) -> bool:
     """Whether another loader stands in for the validation loader in this epoch."""
     callbacks = map(get_original_callback, getattr(runner, "callbacks", {}).values())
     return any(isinstance(it, SkipsValidation) and it._skips_validation(runner) for it in callbacks)
-
-
-def worst_score(runner: Any) -> float:
-    return math.inf if runner.minimize_metric else -math.inf

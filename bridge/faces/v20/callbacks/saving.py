@@ -15,7 +15,6 @@ from bridge.utils.files import write_json
 from bridge.utils.ranks import is_main_process
 
 _SETTINGS = ("checkpoint_data", "main_metric", "minimize_metric", "valid_loader")
-_NOT_GIVEN: Any = object()
 
 
 def pack_runner(runner: Any) -> dict[str, Any]:
@@ -99,12 +98,12 @@ class IterationCheckpointCallback(BaseCheckpointCallback):
         period: int = 100,
         stage_restart: bool = True,
         metrics_filename: str = "_metrics_iter.json",
-        load_on_stage_end: str | None = _NOT_GIVEN,
+        load_on_stage_end: str | None = "best_full",
     ) -> None:
         super().__init__(metrics_filename)
         self.save_n_last, self.period, self.stage_restart = save_n_last, period, stage_restart
-        if load_on_stage_end is _NOT_GIVEN:
-            load_on_stage_end = "best_full" if quirks().iteration_saver_loads_best else None
+        if not quirks().iteration_saver_loads_best and load_on_stage_end == "best_full":
+            load_on_stage_end = None  # the default came with the argument, in 20.05
         self.load_on_stage_end = load_on_stage_end
         self.last_checkpoints: list[tuple[str, Any]] = []
         self.metrics_history: list[Any] = []
