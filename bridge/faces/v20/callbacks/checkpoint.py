@@ -131,7 +131,8 @@ class CheckpointCallback(BaseCheckpointCallback):
         is_best, score = runner.is_best_valid, runner.valid_metrics.get(runner.main_metric)
         is_wrapped = all(it is not self for it in runner.callbacks.values())
         if is_wrapped and score is not None:  # the stage's best may be an epoch that it was off in
-            is_best = is_best or beats(score, self._best_score, runner.minimize_metric)
+            own = self.top_best_metrics[0][1] if self.top_best_metrics else self._best_score
+            is_best = is_best or beats(score, own, runner.minimize_metric)
         if is_best:
             self._best_score = score
         return bool(is_best) and self._beats_earlier_best(runner, runner.valid_metrics)
