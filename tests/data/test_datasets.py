@@ -38,13 +38,16 @@ def test_any_number_of_equally_long_datasets_merge():
         contrib.MergeDataset([{}], [{}, {}])
 
 
-def test_an_ignored_transform_is_reported():
-    with pytest.warns(BridgeWarning, match="one side alone"):
+def test_a_transform_for_one_side_is_used():
+    with pytest.warns(BridgeWarning, match="its own transform"):
         views = data.SelfSupervisedDatasetWrapper([(-1, 0)], abs, transform_left=str)
 
-    assert views[0] == (-1, 1, 1, 0)
+    assert views[0] == (-1, "-1", 1, 0)
 
 
-def test_a_cache_that_transforms_can_change_is_reported():
-    with pytest.warns(BridgeWarning, match="applied again"):
-        data19.ListDataset([], dict, data19.Augmentor("x", abs), cache_prob=0.5)
+def test_a_transform_does_not_pile_up_in_the_cache():
+    doubling = data19.Augmentor("x", lambda it: it * 2)
+    with pytest.warns(BridgeWarning, match="transforms a copy"):
+        dataset = data19.ListDataset([{"x": 1}], dict, doubling, cache_prob=1)
+
+    assert [dataset[0]["x"] for _ in range(3)] == [2, 2, 2]

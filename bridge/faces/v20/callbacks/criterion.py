@@ -45,7 +45,7 @@ class CriterionCallback(IBatchMetricCallback):
 
 
 class MetricAggregationCallback(Callback):
-    """The sum or mean of the named metrics, or of all so far, as a metric of its own."""
+    """The sum or mean of the named metrics, or of all so far but for the timers."""
 
     def __init__(
         self,
