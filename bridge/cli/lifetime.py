@@ -2,10 +2,8 @@
 
 import argparse
 import contextlib
-import os
 import shlex
 import signal
-import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -31,27 +29,26 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
 
 @contextlib.contextmanager
 def as_a_run(continues: bool, settings: Mapping[str, Any], needs_logdir: bool) -> Iterator[None]:
-    with keeping_state(continues, settings, needs_logdir) as run, signals.hearing_signals():
+    with (
+        keeping_state(continues, settings, needs_logdir) as run,
+        signals.hearing_signals(lambda: _advice(run)),
+    ):
         try:
             yield
         except BaseException as error:
-            number = signal.SIGTERM if isinstance(error, signals.Terminated) else signals.received()
-            is_its_effect = isinstance(error, KeyboardInterrupt | signals.Terminated)
-            # The signal also reaches loaders' workers and other ranks, whose end may come first.
-            if number is None or not (is_its_effect or signals.has_cut_a_stage()):
-                raise
-            raise _ending(number, run) from error
+            # Ctrl-C also reaches loaders' workers and other ranks, whose end may come first.
+            is_its_effect = isinstance(error, KeyboardInterrupt) or signals.has_cut_a_stage()
+            if signals.received() == signal.SIGINT and is_its_effect:
+                raise KeyboardInterrupt(_advice(run)) from error
+            if isinstance(error, signals.Terminated) and signals.received() is None:
+                signals.announce_termination()  # the script has a handler of its own
+            raise
         if signals.has_cut_a_stage():
-            raise _ending(signals.received(), run)
+            raise KeyboardInterrupt(_advice(run))
 
 
-def _ending(number: int | None, run: Run) -> BaseException:
-    advice = ""
-    if run.logdir is not None:
-        flags = f"{FLAG} --logdir {shlex.quote(run.logdir)}" if run.is_dated else FLAG
-        advice = f"To go on from the last finished epoch, repeat the command with {flags}"
-    if number == signal.SIGINT:
-        return KeyboardInterrupt(advice)
-    if os.environ.get("LOCAL_RANK", "0") == "0":
-        print(f"bridge: terminated. {advice}".strip(), file=sys.stderr, flush=True)
-    return signals.Terminated()
+def _advice(run: Run) -> str:
+    if run.logdir is None:
+        return ""
+    flags = f"{FLAG} --logdir {shlex.quote(run.logdir)}" if run.is_dated else FLAG
+    return f"To go on from the last finished epoch, repeat the command with {flags}"

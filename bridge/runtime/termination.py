@@ -9,19 +9,14 @@ import signal
 import socket
 import threading
 from collections.abc import Callable
-from typing import Any
+
+from bridge.runtime import signals
 
 
 def on_termination(act: Callable[[], None], before_dying: Callable[[], None]) -> None:
-    """Run `act` in a thread as SIGTERM arrives. Where no one handles the signal it still kills."""
+    """Run `act` in a thread as SIGTERM arrives, and `before_dying` as it ends the process."""
     if threading.current_thread() is not threading.main_thread():
         return
-
-    def die(*_: Any) -> None:
-        if signal.getsignal(signal.SIGTERM) is die:  # else Lightning's handler is passing it on
-            before_dying()
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            signal.raise_signal(signal.SIGTERM)
 
     def listen() -> None:
         with reader, writer:
@@ -29,17 +24,10 @@ def on_termination(act: Callable[[], None], before_dying: Callable[[], None]) ->
                 pass
             act()
 
-    def forget() -> None:
-        """A pool's workers are ended by SIGTERM, which is not meant for the run."""
-        signal.set_wakeup_fd(-1)
-        if signal.getsignal(signal.SIGTERM) is die:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     signal.set_wakeup_fd(writer.fileno(), warn_on_full_buffer=False)
-    if signal.getsignal(signal.SIGTERM) is signal.SIG_DFL:
-        signal.signal(signal.SIGTERM, die)
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=forget)
+    signals.before_ending(before_dying)
+    if hasattr(os, "register_at_fork"):  # a pool ends its workers by SIGTERM, and not the run
+        os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
     threading.Thread(target=listen, daemon=True).start()

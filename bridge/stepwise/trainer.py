@@ -6,6 +6,7 @@ from typing import Any
 
 from bridge.errors import UnsupportedError, UsageError
 from bridge.runtime.options import current_trainer_options, trainer_options
+from bridge.runtime.signals import ending_on_sigterm
 from bridge.stepwise.folder import RunFolder
 from bridge.stepwise.pipeline import BasicPipeline
 from bridge.stepwise.stage import PipelineStage
@@ -57,10 +58,11 @@ class BasicTrainer:
 
     def train(self, **trainer_arguments: Any) -> None:
         """Takes the arguments of Lightning's Trainer. `max_steps` counts calls of `train_step`."""
-        try:
-            self._train(current_trainer_options() | trainer_arguments)
-        finally:
-            self._pipeline.terminate()
+        with ending_on_sigterm():
+            try:
+                self._train(current_trainer_options() | trainer_arguments)
+            finally:
+                self._pipeline.terminate()
 
     def _train(self, options: dict[str, Any]) -> None:
         for name in (it for it in _PARTS_OF_THE_LOOP if hasattr(type(self), it)):
