@@ -194,7 +194,7 @@ class PipelineStage(Stage):
             self._scheduler.step(metric)
         elif self._scheduler is not None:
             self._scheduler.step()
-        self._has_stopped = self._patience.runs_out_at(metric)
+        self._has_stopped = self._patience.runs_out_at(metric, self._step)
 
     def end_loader(self) -> None: ...
     def end(self) -> None: ...

@@ -11,11 +11,15 @@ from bridge.notices import notify
 @dataclass
 class Patience:
     limit: float
-    val_mode: str
+    val_mode: str | None
+    min_steps: int = 0
+    min_validations: int = 0
     best: float | None = None
     misses: int = 0
+    validations: int = 0
 
     def metric_of(self, log: Mapping[str, float]) -> float:
+        self.val_mode = self.val_mode or ("score" if "reward" in log else "loss")
         key = "reward" if "reward" in log else self.val_mode
         if key not in log:
             raise UsageError(
@@ -26,10 +30,12 @@ class Patience:
             notify('val_mode="loss" takes a lower `reward` for better; "score" would maximise it')
         return log[key]
 
-    def runs_out_at(self, metric: float) -> bool:
+    def runs_out_at(self, metric: float, step: int) -> bool:
         """Count one more validation. True if training should stop."""
         if beats(metric, self.best, minimize=self.val_mode == "loss"):
             self.best, self.misses = metric, 0
         else:
             self.misses += 1
-        return self.misses >= self.limit
+        self.validations += 1
+        may_stop = step >= self.min_steps and self.validations >= self.min_validations
+        return may_stop and self.misses >= self.limit

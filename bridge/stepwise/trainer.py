@@ -25,6 +25,7 @@ _SET_ELSEWHERE = {
     "overfit_batches": "shorten the training batcher",
     "fast_dev_run": "pass max_steps=1",
 }
+_MINIMA = ("min_steps", "min_epochs")
 _PARTS_OF_THE_LOOP = ("log", "validate", "checkpoint", "check_stop")
 
 
@@ -41,11 +42,11 @@ class BasicTrainer:
         ckpt_freq: int,
         patience: int,
         scheduler: Any = None,
-        val_mode: str = "loss",
+        val_mode: str | None = None,
     ) -> None:
         if not isinstance(pipeline, BasicPipeline):
             raise UsageError(f"`pipeline` must be a BasicPipeline, not {type(pipeline).__name__}")
-        if val_mode not in ("loss", "score"):
+        if val_mode not in (None, "loss", "score"):
             raise UsageError(f'`val_mode` must be "loss" or "score", not {val_mode!r}')
         if as_number(patience) is None:
             raise UsageError(f"`patience` must be a number of validations, not {patience!r}")
@@ -73,11 +74,15 @@ class BasicTrainer:
         for name, fix in _SET_ELSEWHERE.items():
             if name in options:
                 raise UnsupportedError(f"`{name}` does not apply to a pipeline", fix=fix)
+        if options.get("num_sanity_val_steps"):
+            fix = "call the pipeline's `validate` first"
+            raise UnsupportedError("`num_sanity_val_steps` does not apply to a pipeline", fix=fix)
         limit = options.get("max_steps")
         max_steps = None if limit in (None, _UNLIMITED) else _count_of_steps("max_steps", limit, 0)
         folder = RunFolder(self._save_dir, self._pipeline)
         folder.refuse_if_used()
-        patience = Patience(self._patience, self._val_mode)
+        steps, epochs = (_count_of_steps(it, options.pop(it, None) or 0, 0) for it in _MINIMA)
+        patience = Patience(self._patience, self._val_mode, steps, epochs)
         stage = PipelineStage(
             self._pipeline, folder, patience, self._sched, self._ckpt_freq, max_steps
         )

@@ -61,6 +61,8 @@ def test_max_steps_counts_steps_without_any_optimizer(max_steps, saved):
         ("loss", "loss", [3, 4, 2, 2, 2]),
         ("score", "score", [1, 0, 2, 2, 1]),
         ("score", "reward", [1, 2, 3, 3, 3]),
+        (None, "reward", [1, 2, 3, 3, 3]),
+        (None, "loss", [3, 4, 2, 2, 2]),
     ],
 )
 def test_patience_counts_validations_without_strict_improvement(mode, key, values):
@@ -71,7 +73,16 @@ def test_patience_counts_validations_without_strict_improvement(mode, key, value
 
 def test_a_minimised_reward_is_pointed_out():
     with pytest.warns(BridgeWarning, match="lower `reward`"):
-        BasicTrainer(Scripted([{"reward": 1}, {"reward": 2}]), "run", 1, 1).train()
+        BasicTrainer(Scripted([{"reward": 1}, {"reward": 2}]), "run", 1, 1, None, "loss").train()
+
+
+@pytest.mark.parametrize(
+    ("minimum", "steps"), [({}, 4), ({"min_steps": 7}, 8), ({"min_epochs": 3}, 6)]
+)
+def test_patience_ends_no_run_before_its_minimum(minimum, steps):
+    pipeline = Scripted([{"loss": it} for it in range(5)])
+    BasicTrainer(pipeline, "run", 2, 1).train(**minimum)
+    assert pipeline.saved[-1][0] == steps
 
 
 @pytest.mark.parametrize("key", ["loss", "reward"])
@@ -138,6 +149,7 @@ def test_max_epochs_counts_validations():
         ({"val_mode": "max"}, {}, "val_mode"),
         ({}, {"max_steps": 1.5}, "max_steps"),
         ({}, {"gradient_clip_val": 1}, "grad_fn"),
+        ({}, {"num_sanity_val_steps": 2}, "`validate` first"),
         ({}, {"devcies": 1}, "did you mean `devices`"),
     ],
 )
