@@ -59,6 +59,16 @@ def find(spelling: str) -> Release:
     raise BridgeError(f"Catalyst {spelling!r} is not a release that bridge runs", fix=fix)
 
 
+@functools.cache
+def within(spans: str) -> frozenset[Release]:
+    """The releases in spans such as `19.6.3-20.2.4 21.3-21.12`, or `21.3-` for all from there."""
+    found: set[Release] = set()
+    for span in spans.split():
+        first, last = (tuple(map(int, it.split("."))) if it else None for it in span.split("-"))
+        found.update(it for it in RELEASES if (first or ()) <= it.numbers <= (last or it.numbers))
+    return frozenset(found)
+
+
 REFERENCES = {generation: find(table.REFERENCE) for generation, table in _TABLES.items()}
 
 # `multiprocessing` hands a spawned process its parent's path and environment, and nothing else.

@@ -2,7 +2,7 @@
 
   bridge/compat/surface/vNN.json      which module had which name, for the import hook
   bridge/compat/surface/history.json  which releases had each name and signature, for detection
-  bridge/compat/surface/hooks.json    the private methods that a subclass may have overridden
+  bridge/compat/surface/calls.json    what called each private method, for subclasses' overrides
   tests/compat/signatures/vNN.json    the signatures by defining module, for the test of gaps
 
 The sources are parsed, never run, so names behind optional dependencies count too. Where releases
@@ -16,6 +16,8 @@ import subprocess
 import tempfile
 import warnings
 from pathlib import Path
+
+from private_calls import PrivateCalls
 
 HERE = Path(__file__).resolve().parent
 ORACLE_HOME = Path(os.environ.get("ORACLE_HOME", Path(tempfile.gettempdir(), "catalyst-oracle")))
@@ -218,23 +220,17 @@ def history_of(real, order):
     return history
 
 
-def hooks_of(real):
-    """{class: "its private methods, and its bases'"}, for callbacks, loggers and runners."""
-    own, bases = {}, {}
+def calls_of(real, order):
+    """{class: {spans: "method<caller,caller ..."}}. `*` is a caller outside the class."""
+    had, found = {}, {}
     for release in real:
-        trees = (it for name, it in release.trees.items() if not name.startswith("catalyst.rl"))
-        for node in (it for tree in trees for it in statements(tree.body)):
-            if isinstance(node, ast.ClassDef):
-                methods = (it.name for it in node.body if isinstance(it, ast.FunctionDef))
-                private = {it for it in methods if it[:1] == "_" != it[1:2]}
-                own.setdefault(node.name, set()).update(private)
-                parents = {ast.unparse(it).rpartition(".")[2] for it in node.bases}
-                bases.setdefault(node.name, set()).update(parents)
-    for _ in range(6):  # deeper than any of its hierarchies
-        for name in own:
-            own[name].update(*(own.get(it, ()) for it in bases[name]))
-    kinds = ("Callback", "Logger", "Runner", "Finder", "Updater")
-    return {name: " ".join(sorted(it)) for name, it in own.items() if it and name.endswith(kinds)}
+        for name, method, callers in PrivateCalls(release, statements).rows():
+            key = name, f"{method}<{','.join(sorted(callers))}"
+            had[key] = f"{had.get(key, '')} {release.version}"
+    for (name, word), versions in sorted(had.items()):
+        row, spans = found.setdefault(name, {}), as_spans(versions, order)
+        row[spans] = f"{row.get(spans, '')} {word}".strip()
+    return found
 
 
 def without_default_values(text):
@@ -251,7 +247,7 @@ def main():
     real = {it: Release(".".join(map(str, it.numbers))) for it in RELEASES}
     order = [release.version for release in real.values()]
     write_rows(root / "bridge/compat/surface/history.json", history_of(real.values(), order))
-    write_rows(root / "bridge/compat/surface/hooks.json", hooks_of(real.values()))
+    write_rows(root / "bridge/compat/surface/calls.json", calls_of(real.values(), order))
     for generation, reference in REFERENCES.items():
         members = [real[it] for it in reversed(RELEASES) if it.generation == generation]
         members.sort(key=lambda release: release is not real[reference])

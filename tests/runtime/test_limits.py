@@ -156,14 +156,6 @@ def test_the_aggregation_of_21_can_be_overridden():
     assert runner.epoch_metrics["valid"]["total"] == 5.0
 
 
-def test_an_override_that_is_never_called_is_named():
-    class Own(dl22.MetricAggregationCallback):
-        def _get_metrics_list(self, metrics): ...
-
-    with pytest.warns(UserWarning, match="`Own._get_metrics_list` is never called"):
-        dl22.SupervisedRunner().train(**training(), callbacks=[Own("total", "loss", "sum")])
-
-
 def test_a_subclass_may_use_the_bar_that_catalyst_had():
     class Bar(dl22.TqdmCallback):
         def on_batch_end(self, runner):

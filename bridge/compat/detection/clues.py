@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
-from bridge.compat.releases import RELEASES, Release
+from bridge.compat.releases import Release, within
 
 
 @dataclass(frozen=True)
@@ -19,16 +19,6 @@ class Clue:
     releases: frozenset[Release]
     weight: float = 1
     """Below 1 it is a hint, which chooses among releases but rules none out."""
-
-
-@functools.cache
-def within(spans: str) -> frozenset[Release]:
-    """The releases in spans such as `19.6.3-20.2.4 21.3-21.12`, or `21.3-` for all from there."""
-    found: set[Release] = set()
-    for span in spans.split():
-        first, last = (tuple(map(int, it.split("."))) if it else None for it in span.split("-"))
-        found.update(it for it in RELEASES if (first or ()) <= it.numbers <= (last or it.numbers))
-    return frozenset(found)
 
 
 def distinct(clues: Iterable[Clue]) -> list[Clue]:

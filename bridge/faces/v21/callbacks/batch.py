@@ -5,6 +5,9 @@ from typing import Any
 
 from torch import nn
 
+from bridge.callbacks import aggregation
+from bridge.compat import releases
+from bridge.compat.calls import callers_in
 from bridge.faces.v21.callback import Callback, CallbackOrder
 from bridge.faces.v21.registry import REGISTRY
 from bridge.faces.v22.callbacks import batch as v22
@@ -70,6 +73,15 @@ class MetricAggregationCallback(v22.MetricAggregationCallback, Callback):
     ) -> None:
         super().__init__(metric_key, metrics, mode, scope, multiplier)
         self.order = CallbackOrder.MetricAggregation
+
+    def _select_terms(self, metrics: Mapping[str, Any]) -> list[Any]:
+        """The method was renamed in 21.08."""
+        if "_preprocess" in callers_in(releases.current(21), "MetricAggregationCallback"):
+            return self._preprocess(metrics)
+        return self._get_metrics_list(metrics)
+
+    def _preprocess(self, metrics: Mapping[str, Any]) -> list[Any]:
+        return aggregation.select(metrics, self.metrics)
 
 
 class PrefixAggregationCallback(MetricAggregationCallback):

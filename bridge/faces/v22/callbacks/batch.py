@@ -23,6 +23,13 @@ def _as_list(keys: str | Sequence[str]) -> list[str]:
     return [keys] if isinstance(keys, str) else list(keys)
 
 
+class _AsOneValue(functools.partial[Any]):
+    """A subclass's `_handle_value` pairs the output keys with what `transform` returns."""
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> tuple[Any]:
+        return (super().__call__(*args, **kwargs),)
+
+
 class BatchTransformCallback(Callback):
     """Applies a function to some values of the batch, or without keys to the whole of it."""
 
@@ -39,11 +46,13 @@ class BatchTransformCallback(Callback):
             raise TypeError(f"`scope` is on_batch_start or on_batch_end, not {scope!r}")
         if output_key and input_key is None:
             raise TypeError("`output_key` needs an `input_key`")
-        self.transform = functools.partial(REGISTRY.get_if_str(transform), **transform_kwargs or {})
+        bind = _AsOneValue if output_key and isinstance(output_key, str) else functools.partial
+        self.transform = bind(REGISTRY.get_if_str(transform), **transform_kwargs or {})
         self.scope = scope
         self.input_key = None if input_key is None else _as_list(input_key)
         self.output_key = _as_list(output_key) if output_key else self.input_key
-        self._gives_one_value = isinstance(output_key, str)
+        # An attribute, as in Catalyst, so a subclass's own `_handle_batch` method is not called.
+        self._handle_batch = self._handle_key_value if input_key is None else self._handle_value
 
     def on_batch_start(self, runner: IRunner) -> None:
         if self.scope == "on_batch_start":
@@ -53,14 +62,15 @@ class BatchTransformCallback(Callback):
         if self.scope == "on_batch_end":
             self._handle_batch(runner)
 
-    def _handle_batch(self, runner: IRunner) -> None:
-        if self.input_key is None or self.output_key is None:
-            runner.batch = self.transform(runner.batch)
-            return
+    def _handle_key_value(self, runner: IRunner) -> None:
+        runner.batch = self.transform(runner.batch)
+
+    def _handle_value(self, runner: IRunner) -> None:
+        assert self.input_key is not None and self.output_key is not None
         result = self.transform(*(pick(runner.batch, key, "batch key") for key in self.input_key))
         # Spreading a lone tensor over one key would keep only its first row.
         is_lone = len(self.output_key) == 1 and not isinstance(result, tuple | list)
-        values = [result] if self._gives_one_value or is_lone else result
+        values = [result] if is_lone else result
         runner.batch.update(zip(self.output_key, values, strict=False))
 
 
@@ -131,6 +141,12 @@ class MetricAggregationCallback(Callback):
             return self.mode(metrics, runner) * self.multiplier
         terms = [
             torch.as_tensor(term, dtype=torch.float32, device=runner.engine.device)
-            for term in aggregation.select(metrics, self.metrics)
+            for term in self._select_terms(metrics)
         ]
         return aggregation.combine(terms, self.mode) * self.multiplier
+
+    def _select_terms(self, metrics: Mapping[str, Any]) -> list[Any]:
+        return self._get_metrics_list(metrics)
+
+    def _get_metrics_list(self, metrics: Mapping[str, Any]) -> list[Any]:
+        return aggregation.select(metrics, self.metrics)
