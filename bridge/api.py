@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import inspect
 import os
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bridge.compat import hook, releases
+from bridge.compat import choosing
+from bridge.compat.detection import AmbiguousReleaseError, detect_scripts
 from bridge.errors import UsageError
 from bridge.runtime import options  # noqa: F401  notes the working folder before a script moves
 from bridge.runtime.distributed import random_state
@@ -15,10 +19,31 @@ if TYPE_CHECKING:
     from lightning.pytorch import LightningModule
 
 
-def install(release: str) -> None:
-    """From here on, `import catalyst` gives bridge's stand-in for a release, such as "22.04"."""
-    hook.install(releases.find(release))
+def install(release: str | None = None) -> None:
+    """From here on, `import catalyst` gives bridge's stand-in for a release, such as "22.04".
+
+    Without one, it is detected from the calling file and the script, as by `bridge run`.
+    """
+    if release is not None:
+        choosing.install_named(release)
+    elif choosing.named() is None:
+        _report_refusals_as_the_commands_do()
+        scopes = vars(sys.modules["__main__"]), inspect.stack(0)[1].frame.f_globals
+        files = [Path(it["__file__"]) for it in scopes if "__file__" in it]
+        choosing.install_detected(detect_scripts(files[::-1]))
     random_state.enter_script()
+
+
+def _report_refusals_as_the_commands_do() -> None:
+    earlier = sys.excepthook
+
+    def report(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        if isinstance(error, AmbiguousReleaseError):
+            print(f"bridge: error: {error}", file=sys.stderr)
+            sys.exit(error.exit_status)
+        earlier(kind, error, traceback)
+
+    sys.excepthook = report
 
 
 def fit(
@@ -31,16 +56,16 @@ def fit(
 
     Args:
         arguments: Config files, and any other words of the command, such as overrides.
-        catalyst: The release; without it, it is detected.
+        catalyst: The release; without it, the installed one if that fits, or the detected one.
         trainer: Arguments of Lightning's Trainer, which may be objects.
         flags: The command's flags as keywords: `logdir="logs"`, `num_epochs=2`, `check=True`.
             `--continue` is `continue_=True`.
     """
     from bridge.cli import fit as command
 
-    return command.main(
-        [*map(str, arguments), *command.as_words(catalyst=catalyst, **flags)], trainer
-    )
+    words = [*map(str, arguments), *command.as_words(catalyst=catalyst, **flags)]
+    with choosing.naming_for_one_project():
+        return command.main(words, trainer)
 
 
 def wrap(runner: Any, **train_arguments: Any) -> LightningModule:

@@ -54,6 +54,7 @@ def write_project(more_source="", overlay=None, suffix=".yml"):
     Path("src").mkdir(exist_ok=True)
     Path("src/__init__.py").write_text(SOURCE + more_source)
     Path(f"config{suffix}").write_text(CONFIG)
+    Path("requirements.txt").write_text("catalyst==19.11.1\n")
     if overlay is None:
         return [f"config{suffix}"]
     Path("overlay.yml").write_text(yaml.safe_dump(overlay, sort_keys=False))

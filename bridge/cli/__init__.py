@@ -8,6 +8,7 @@ from pathlib import Path
 
 import bridge
 from bridge.cli import check, fit, migrate, run, verify
+from bridge.compat.choosing import naming_for_one_project
 from bridge.errors import BridgeError
 from bridge.notices import printing_notices
 
@@ -20,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     command = _COMMANDS[_parser().parse_args(words[:1]).command]
     try:
-        with printing_notices():
+        with printing_notices(), naming_for_one_project():
             status = command.main(words[1:])
     except BridgeError as error:
         error.where = error.where or _users_line(error)

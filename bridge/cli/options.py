@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
-from bridge.compat import hook, releases
+from bridge.compat import choosing, releases
 from bridge.compat.detection import Detection
 from bridge.config.reading import parse_yaml
 from bridge.config.trainer import add_option, build_option
@@ -55,14 +55,8 @@ class Parser(argparse.ArgumentParser):
 def install_release(spelling: str | None, detect: Callable[[], Detection]) -> releases.Release:
     """Stand in for the release that the user named, or else for the one detected."""
     if spelling is not None:
-        release = releases.find(spelling)
-    else:
-        detection = detect()
-        if os.environ.get("RANK", "0") == "0":
-            print(f"bridge: {detection}", file=sys.stderr, flush=True)
-        release = detection.release
-    hook.install(release)
-    return release
+        return choosing.install_named(spelling)
+    return choosing.install_detected(detect())
 
 
 def take_value(word: str, following: list[str]) -> tuple[str, str]:

@@ -11,9 +11,14 @@ from types import ModuleType
 from typing import Any
 
 from bridge.compat import releases
+from bridge.compat.calls import callers_in
 from bridge.compat.names import LeftOut, Origin, table_of
 from bridge.compat.placeholders import placeholder
 from bridge.errors import BridgeError
+from bridge.runtime import overrides
+from bridge.utils.introspection import is_ours
+
+_refusal_of_runners: BridgeError | None = None
 
 
 @functools.cache
@@ -23,6 +28,14 @@ def resolve(release: releases.Release, origin: Origin) -> Any:
     if isinstance(entry, LeftOut):
         return placeholder(str(origin), entry.advice)
     return getattr(importlib.import_module(entry.module), entry.attribute)
+
+
+def _hand_out(release: releases.Release, origin: Origin, name: str) -> Any:
+    served = resolve(release, origin)
+    if isinstance(served, type) and is_ours(served):
+        callers = callers_in(release, origin.name) or callers_in(release, name)
+        overrides.watch(served, release.name, callers)
+    return served
 
 
 class _ServedModule(ModuleType):
@@ -61,8 +74,10 @@ class _ServedModule(ModuleType):
         if name == "__version__" and name in self.__names:
             return releases.current(finder.generation).name
         if origin := self.__names.get(name):
+            if _refusal_of_runners and finder.root == "catalyst" and name.endswith("Runner"):
+                raise _refusal_of_runners
             if origin.name:
-                return resolve(releases.current(finder.generation), origin)
+                return _hand_out(releases.current(finder.generation), origin, name)
             return importlib.import_module(finder.served_path(origin.module))
         if finder.table.has_module(f"{self.__path}.{name}"):
             return importlib.import_module(f"{self.__name__}.{name}")
@@ -115,6 +130,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 def install(release: releases.Release) -> None:
     """Make `import catalyst` give this release, in place of one installed earlier."""
+    refuse_runners(None)
     imported = sys.modules.get("catalyst")
     if imported is not None and not isinstance(imported, _ServedModule):
         raise BridgeError(
@@ -135,6 +151,12 @@ def install(release: releases.Release) -> None:
     if releases.SPAWN_PATH not in sys.path:
         sys.path.insert(1, releases.SPAWN_PATH)
     sys.meta_path.insert(0, _Finder("catalyst", release.generation))
+
+
+def refuse_runners(refusal: BridgeError | None) -> None:
+    """Until the next `install`. For a release that is no guess only as long as none is used."""
+    global _refusal_of_runners
+    _refusal_of_runners = refusal
 
 
 def serve_in_place(name: str, generation: int) -> None:

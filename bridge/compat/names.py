@@ -19,7 +19,7 @@ import json
 import pkgutil
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 
 from bridge.compat import releases
@@ -44,6 +44,8 @@ class Provided:
 
     module: str
     attribute: str
+    area: str = field(default="", compare=False)
+    """The file of the face's `names` that lists it."""
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,9 @@ class LeftOut:
     advice: str
 
 
-def _provided(names: Mapping[str, str]) -> dict[str, Provided]:
+def _provided(names: Mapping[str, str], area: str) -> dict[str, Provided]:
     return {
-        key: Provided(module, attribute or key.rpartition(".")[2])
+        key: Provided(module, attribute or key.rpartition(".")[2], area)
         for module, words in names.items()
         for key, _, attribute in (word.partition("=") for word in words.split())
     }
@@ -75,13 +77,22 @@ class NameTable:
             area = importlib.import_module(f"{package.__name__}.{found.name}")
             for words, advice in getattr(area, "LEFT_OUT", {}).items():
                 self.entries.update(dict.fromkeys(words.split(), LeftOut(advice)))
-            self.entries.update(_provided(getattr(area, "NAMES", {})))
+            self.entries.update(_provided(getattr(area, "NAMES", {}), found.name))
             for last, names in getattr(area, "UNTIL", {}).items():
-                self.until.setdefault(releases.find(last).numbers, {}).update(_provided(names))
+                variants = self.until.setdefault(releases.find(last).numbers, {})
+                variants.update(_provided(names, found.name))
 
     def _entries_of(self, release: releases.Release) -> Mapping[str, Provided | LeftOut]:
         bounds = sorted(last for last in self.until if release.numbers <= last)
         return ChainMap(*(self.until[last] for last in bounds), self.entries)
+
+    def provided_by_name(self, release: releases.Release) -> dict[str, set[Provided]]:
+        """By the name alone, which a few definitions share."""
+        found: dict[str, set[Provided]] = {}
+        for key, entry in self._entries_of(release).items():
+            if isinstance(entry, Provided):
+                found.setdefault(key.rpartition(".")[2], set()).add(entry)
+        return found
 
     @property
     def modules(self) -> list[str]:

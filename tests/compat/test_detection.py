@@ -79,7 +79,8 @@ def test_pins_that_disagree_are_pointed_out():
     lock = 'name = "catalyst"\nversion = "21.12"'
     found = detect(files={"requirements.txt": "catalyst==20.6", "poetry.lock": lock})
     assert found.release.name == "21.12"
-    assert "20.06 would fit too" in str(found)
+    assert [it.name for it in found.rivals] == ["20.06"]
+    assert "poetry.lock:2" in found.fix and "requirements.txt:1" in found.fix
 
 
 def test_a_pin_outside_the_releases_is_refused():
@@ -87,10 +88,9 @@ def test_a_pin_outside_the_releases_is_refused():
         detect(files={"requirements.txt": "catalyst==19.3rc0"})
 
 
-def test_a_script_that_fits_every_generation_says_so():
-    found = detect()
-    assert found.release.name == "22.04"
-    assert "train differently" in str(found) and "--catalyst" in str(found)
+def test_ranges_narrow_each_other():
+    pins = {"requirements.txt": "catalyst>=20.6", "setup.py": "'catalyst<20.7'"}
+    assert detect(files=pins).candidates == [[releases.find("20.06")]]
 
 
 @pytest.mark.parametrize(
@@ -118,7 +118,9 @@ def test_a_file_that_does_not_parse_stops_nothing():
     ("overlay", "release"), [({}, "19.11.1"), ({"stages": {"stage_params": {}}}, "20.12")]
 )
 def test_a_configs_sections_tell_19_from_20(overlay, release):
-    assert detect_config(Config(write_project(overlay=overlay))).release.name == release
+    configs = write_project(overlay=overlay)
+    Path("requirements.txt").unlink()
+    assert detect_config(Config(configs)).release.name == release
 
 
 def first_steps():
@@ -132,7 +134,7 @@ def first_steps():
 
 
 @pytest.mark.parametrize(("case", "verb", "target"), first_steps())
-def test_a_case_gets_its_own_generation_or_a_warning_that_covers_it(case, verb, target):
+def test_a_case_gets_its_own_generation_or_a_refusal_that_covers_it(case, verb, target):
     shutil.copytree(case, ".", dirs_exist_ok=True)
     real = releases.find(case.parent.name)
     found = detect_config(Config([target])) if verb == "fit" else detect_scripts([Path(target)])

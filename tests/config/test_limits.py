@@ -55,7 +55,7 @@ def test_a_bomb_is_refused_under_a_cap_on_memory_and_time(folder, name):
 def test_stages_may_not_multiply_what_they_share(command):
     stages = "".join(f"  stage{n}: {{}}\n" for n in range(500))
     write("19", ("num_workers: 0", f"shift: {[0] * 500}"), ("  second: {}\n", stages))
-    done = command("fit", "c.yml")
+    done = command("fit", "c.yml", "--catalyst", "20.12")
     assert done.returncode == 2 and "c.yml:6: the stages repeat more than" in done.stderr
 
 
@@ -64,7 +64,7 @@ def test_the_deepest_config_runs(command, name):
     nested = '{"a": ' * 99 + "1" + "}" * 99
     write("20")
     Path(f"deep {name}").write_text(f'{{"notes": {nested}}}')
-    done = command("fit", "c.yml", f"deep {name}", f"deep {name}")
+    done = command("fit", "c.yml", f"deep {name}", f"deep {name}", "--catalyst", "20.12")
     assert done.returncode == 0, done.stderr
 
 

@@ -1,39 +1,75 @@
 """Which release a project was written for, when the user does not say. Runs none of its code."""
 
+import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bridge.compat import releases
 from bridge.compat.detection.clues import Clue
-from bridge.compat.detection.code import clues_in_code, read_project
+from bridge.compat.detection.code import clues_in_code, pins_in_code, read_project
+from bridge.compat.detection.differences import training_alike
 from bridge.compat.detection.pins import find_pins
 from bridge.compat.detection.shapes import clues_in_config, source_files
-from bridge.compat.quirks import numerical_values
+from bridge.compat.detection.usage import ANYTHING, Usage, usage_of
 from bridge.compat.releases import Release
 from bridge.config.config import Config
 from bridge.errors import BridgeError
+
+
+class AmbiguousReleaseError(BridgeError):
+    """A project fits releases that would train it differently."""
 
 
 @dataclass(frozen=True)
 class Detection:
     release: Release
     reason: str
-    rivals: Sequence[Release] = ()
-    """The other releases that fit as well, and would train differently."""
+    candidates: Sequence[Sequence[Release]] = ()
+    """All releases that fit, in groups that would train the project alike."""
+
+    disagreeing_pins: Sequence[Clue] = ()
+
+    with_a_runner: "Detection | None" = None
+    """What holds instead if the project has a runner that its files do not show."""
+
+    @property
+    def rivals(self) -> list[Release]:
+        """The candidates that would train differently from `release`."""
+        return [it for group in self.candidates if self.release not in group for it in group]
 
     def __str__(self) -> str:
-        line = f"running as Catalyst {self.release.name}: {self.reason}"
-        if not self.rivals:
-            return line
-        first, last = self.rivals[0].name, self.rivals[-1].name
-        others = first if first == last else f"releases from {first} to {last}"
+        alike = sum(map(len, self.candidates)) > 1 and not (self.rivals or self.with_a_runner)
+        others = "; the other releases that fit train it alike" if alike else ""
+        return f"running as Catalyst {self.release.name}: {self.reason}{others}"
+
+    @property
+    def fix(self) -> str:
+        name = self.release.name
+        if self.disagreeing_pins:
+            pins = ", but ".join(it.text for it in self.disagreeing_pins)
+            return f"{pins}: make them agree, or pass its release, as in --catalyst {name}"
         return (
-            f"{line}; {others} would fit too and train differently, so name yours with --catalyst"
+            f"add the line `catalyst=={name}` to requirements.txt or pass --catalyst {name}, "
+            f"with the release that it was written for in place of {name}"
         )
 
+    def refusal(self) -> AmbiguousReleaseError:
+        groups = (", ".join(it.name for it in group) for group in self.candidates)
+        lines = (
+            textwrap.fill(it, 100, initial_indent="  - ", subsequent_indent="    ") for it in groups
+        )
+        problem = "the project fits these Catalyst releases, and each group trains it differently:"
+        return AmbiguousReleaseError("\n".join([problem, *lines]), fix=self.fix)
 
-def detect_config(config: Config, expdir: str | None = None) -> Detection:
+
+def detect_config(
+    config: Config,
+    expdir: str | None = None,
+    flags: Sequence[str] = (),
+    named: Release | None = None,
+) -> Detection:
+    """`flags` are the words of the command, which may turn on what the config does not."""
     modules = read_project(source_files(config, expdir))
     shape = clues_in_config(config, modules)
     pins = find_pins([*(path.parent for path in config.paths), Path.cwd()])
@@ -43,34 +79,64 @@ def detect_config(config: Config, expdir: str | None = None) -> Detection:
             "this has neither the `stages` nor the `run` of a Catalyst config",
             fix="pass all of the project's config files",
         )
-    return decide(pins, [*shape, *clues_in_code(modules)])
+    return decide(pins, [*shape, *clues_in_code(modules)], usage_of(modules, config, flags), named)
 
 
 def detect_scripts(files: Sequence[Path]) -> Detection:
-    """Those of the files that exist are the entry points."""
+    """Those of the files that exist are the entry points. A notebook has none."""
     modules = read_project(file for file in files if file.is_file())
     folders = [*(file.parent for file in list(modules)[:1]), Path.cwd()]
-    return decide(find_pins(folders), clues_in_code(modules))
+    pins = list(pins_in_code(modules))[:1] or find_pins(folders)
+    usage = usage_of(modules) if files else ANYTHING
+    return decide(pins, clues_in_code(modules), Usage() if usage.names_its_release else usage)
 
 
-def decide(pins: Sequence[Clue], clues: Sequence[Clue]) -> Detection:
-    """The first pin is binding. Of the releases that it allows, those that fit most clues remain.
+def decide(
+    pins: Sequence[Clue],
+    clues: Sequence[Clue],
+    usage: Usage = ANYTHING,
+    named: Release | None = None,
+) -> Detection:
+    """Of the releases that the pins allow, those that fit most clues remain.
 
-    A clue may be wrong, since projects hold files that failed even on their own release.
+    A clue may be wrong, since projects hold files that failed even on their own release. `named` is
+    a release that the user has installed, which is taken if it remains.
     """
-    allowed = [it for it in releases.RELEASES if not pins or it in pins[0].releases]
-    if not allowed:
+    allowed, disagreeing = _allowed_by(pins)
+    certain = [clue for clue in clues if clue.weight >= 1]
+    fitting = _best_fit(allowed, certain)
+    if named is not None and named in fitting:
+        return Detection(named, "it is installed")
+    chosen = _most_likely(_best_fit(fitting, clues))
+    others = {it for pin in disagreeing for it in pin.releases}
+    others = {it for it in others if it in _best_fit([it, chosen], certain)}
+    candidates = [it for it in releases.RELEASES if it in others or it in fitting]
+    reasons = [pin.text for pin in pins[:1]] + _telling(clues, chosen, set(allowed))
+    found = Detection(
+        chosen,
+        ", and ".join(reasons) or "nothing names a release",
+        training_alike(candidates, usage),
+        [pins[0], *disagreeing] if others else (),
+    )
+    if not usage.has_runner:
+        unseen = replace(found, candidates=training_alike(candidates, ANYTHING))
+        return replace(found, with_a_runner=unseen if unseen.rivals else None)
+    return found
+
+
+def _allowed_by(pins: Sequence[Clue]) -> tuple[list[Release], list[Clue]]:
+    """What the first pin allows, narrowed by the others; and the pins that allow none of that."""
+    if pins and not pins[0].releases:
         span = f"{releases.RELEASES[0].name} to {releases.RELEASES[-1].name}"
         problem = f"{pins[0].text}, which is not among the releases that bridge runs, {span}"
         raise BridgeError(problem, fix="name the nearest with --catalyst")
-    fitting = _best_fit(allowed, [clue for clue in clues if clue.weight >= 1])
-    chosen = _most_likely(_best_fit(fitting, clues))
-    other_pins = {it for pin in pins[1:] if chosen not in pin.releases for it in pin.releases}
-    rivals = [
-        it for it in releases.RELEASES if it in {*fitting, *other_pins} and _differ(it, chosen)
-    ]
-    reasons = [pin.text for pin in pins[:1]] + _telling(clues, chosen, set(allowed))
-    return Detection(chosen, ", and ".join(reasons) or "nothing names a release", rivals)
+    allowed, disagreeing = releases.RELEASES, []
+    for pin in pins:
+        if narrowed := [it for it in allowed if it in pin.releases]:
+            allowed = narrowed
+        else:
+            disagreeing.append(pin)
+    return allowed, disagreeing
 
 
 def _best_fit(candidates: Sequence[Release], clues: Sequence[Clue]) -> list[Release]:
@@ -79,14 +145,9 @@ def _best_fit(candidates: Sequence[Release], clues: Sequence[Clue]) -> list[Rele
 
 
 def _most_likely(fitting: Sequence[Release]) -> Release:
-    """The installed release, else the latest that stands for a generation, else the latest."""
-    preferred = [releases.installed(), *reversed(releases.REFERENCES.values())]
-    return next((it for it in preferred if it in fitting and it is not None), fitting[-1])
-
-
-def _differ(one: Release, other: Release) -> bool:
-    same_face = one.generation == other.generation
-    return not same_face or numerical_values(one.quirks) != numerical_values(other.quirks)
+    """The latest that stands for a generation, else the latest."""
+    preferred = reversed(releases.REFERENCES.values())
+    return next((it for it in preferred if it in fitting), fitting[-1])
 
 
 def _telling(clues: Sequence[Clue], chosen: Release, remaining: set[Release]) -> list[str]:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bridge.compat.detection.clues import Clue, distinct, having, taking, within
+from bridge.compat.releases import find
 
 _MOST_FILES = 300
-_RUNNER_METHODS = ("train", "infer", "predict_loader", "evaluate_loader")
+RUNNER_METHODS = ("train", "infer", "predict_loader", "evaluate_loader")
 
 # Methods that subclasses write, and fields of the state or runner, with the releases that had them.
 _METHODS = {
@@ -81,10 +82,26 @@ def _imported_files(tree: ast.Module, path: Path, roots: list[Path]) -> Iterator
 
 
 def clues_in_code(modules: dict[Path, ast.Module]) -> list[Clue]:
-    return distinct(clue for path, tree in modules.items() for clue in _Reader(path, tree).clues())
+    return distinct(clue for path, tree in modules.items() for clue in Reader(path, tree).clues())
 
 
-class _Reader:
+def pins_in_code(modules: dict[Path, ast.Module]) -> Iterator[Clue]:
+    """From `bridge.install("20.12")`."""
+    for path, tree in modules.items():
+        for given in releases_installed_in(tree):
+            if isinstance(given, ast.Constant) and given.value:
+                named = frozenset([find(str(given.value))])
+                yield Clue(f"{path}:{given.lineno} installs it", named)
+
+
+def releases_installed_in(tree: ast.Module) -> Iterator[ast.expr]:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Attribute(ast.Name("bridge"), "install"), arguments, keywords):
+                yield from (*arguments, *(it.value for it in keywords))
+
+
+class Reader:
     def __init__(self, path: Path, tree: ast.Module) -> None:
         self._path = path
         self._nodes = list(ast.walk(tree))
@@ -100,7 +117,7 @@ class _Reader:
             yield self._of_name(node, name)
         for node in self._nodes:
             if isinstance(node, ast.Attribute):
-                yield self._of_name(node, self._resolve(node) or "")
+                yield self._of_name(node, self.resolve(node) or "")
                 yield from self._of_field(node, ("state", "runner"))
             elif isinstance(node, ast.Name) and (starred := self._from_a_star(node.id)):
                 yield self._of_name(node, starred)
@@ -112,9 +129,9 @@ class _Reader:
     def _at(self, node: ast.AST) -> str:
         return f"{self._path}:{getattr(node, 'lineno', 1)}"
 
-    def _resolve(self, node: ast.AST) -> str | None:
+    def resolve(self, node: ast.AST) -> str | None:
         if isinstance(node, ast.Attribute):
-            owner = self._resolve(node.value)
+            owner = self.resolve(node.value)
             return owner and f"{owner}.{node.attr}"
         if not isinstance(node, ast.Name):
             return None
@@ -133,11 +150,11 @@ class _Reader:
         positional = [it for it in node.args if not isinstance(it, ast.Starred)]
         complete = len(keywords) + len(positional) == len(node.keywords) + len(node.args)
         method = getattr(node.func, "attr", None)
-        if resolved := self._resolve(node.func):
+        if resolved := self.resolve(node.func):
             if "registry" in resolved.split("."):
                 return  # `registry.Callback(...)` is not the class of that name
             name = resolved.rpartition(".")[2]
-        elif method in _RUNNER_METHODS and {"loaders", "loader", "datasets"} & set(keywords):
+        elif method in RUNNER_METHODS and {"loaders", "loader", "datasets"} & set(keywords):
             name = f".{method}"
         else:
             return
@@ -145,7 +162,7 @@ class _Reader:
         yield Clue(text, taking(name, len(positional), keywords, complete))
 
     def _of_subclass(self, node: ast.ClassDef) -> Iterator[Clue]:
-        bases = list(filter(None, map(self._resolve, node.bases)))
+        bases = list(filter(None, map(self.resolve, node.bases)))
         for member in node.body if bases else ():
             if isinstance(member, ast.FunctionDef):
                 yield from _listed(_METHODS, member.name, f"{self._at(member)} defines")

@@ -64,11 +64,12 @@ def _pins_in(file: Path) -> Iterator[Clue]:
         return
     text = re.sub(r"(^|[ \t])#.*", "", text, flags=re.MULTILINE)
     # A lock file also lists what other packages ask for; its own entry has the first form.
-    match = next(filter(None, (form.search(text) for form in _FORMS)), None)
-    if match and (allowed := _allowed(match["specifier"])) is not None:
-        shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
-        line = text.count("\n", 0, match.start("specifier")) + 1
-        yield Clue(f"{shown}:{line} pins catalyst {match['specifier'].strip()}", allowed)
+    matches = next(filter(None, (list(form.finditer(text)) for form in _FORMS)), [])
+    shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+    for match in matches:
+        if (allowed := _allowed(match["specifier"])) is not None:
+            line = text.count("\n", 0, match.start("specifier")) + 1
+            yield Clue(f"{shown}:{line} pins catalyst {match['specifier'].strip()}", allowed)
 
 
 def _allowed(specifier: str) -> frozenset[Release] | None:
