@@ -6,6 +6,7 @@ from typing import Any
 
 from bridge.errors import UnsupportedError, UsageError
 from bridge.runtime.options import current_trainer_options, trainer_options
+from bridge.runtime.signals import ending_on_sigterm
 from bridge.stepwise.folder import RunFolder
 from bridge.stepwise.pipeline import BasicPipeline
 from bridge.stepwise.stage import PipelineStage
@@ -24,6 +25,7 @@ _SET_ELSEWHERE = {
     "overfit_batches": "shorten the training batcher",
     "fast_dev_run": "pass max_steps=1",
 }
+_MINIMA = ("min_steps", "min_epochs")
 _PARTS_OF_THE_LOOP = ("log", "validate", "checkpoint", "check_stop")
 
 
@@ -40,11 +42,11 @@ class BasicTrainer:
         ckpt_freq: int,
         patience: int,
         scheduler: Any = None,
-        val_mode: str = "loss",
+        val_mode: str | None = None,
     ) -> None:
         if not isinstance(pipeline, BasicPipeline):
             raise UsageError(f"`pipeline` must be a BasicPipeline, not {type(pipeline).__name__}")
-        if val_mode not in ("loss", "score"):
+        if val_mode not in (None, "loss", "score"):
             raise UsageError(f'`val_mode` must be "loss" or "score", not {val_mode!r}')
         if as_number(patience) is None:
             raise UsageError(f"`patience` must be a number of validations, not {patience!r}")
@@ -57,10 +59,11 @@ class BasicTrainer:
 
     def train(self, **trainer_arguments: Any) -> None:
         """Takes the arguments of Lightning's Trainer. `max_steps` counts calls of `train_step`."""
-        try:
-            self._train(current_trainer_options() | trainer_arguments)
-        finally:
-            self._pipeline.terminate()
+        with ending_on_sigterm():
+            try:
+                self._train(current_trainer_options() | trainer_arguments)
+            finally:
+                self._pipeline.terminate()
 
     def _train(self, options: dict[str, Any]) -> None:
         for name in (it for it in _PARTS_OF_THE_LOOP if hasattr(type(self), it)):
@@ -71,11 +74,15 @@ class BasicTrainer:
         for name, fix in _SET_ELSEWHERE.items():
             if name in options:
                 raise UnsupportedError(f"`{name}` does not apply to a pipeline", fix=fix)
+        if options.get("num_sanity_val_steps"):
+            fix = "call the pipeline's `validate` first"
+            raise UnsupportedError("`num_sanity_val_steps` does not apply to a pipeline", fix=fix)
         limit = options.get("max_steps")
         max_steps = None if limit in (None, _UNLIMITED) else _count_of_steps("max_steps", limit, 0)
         folder = RunFolder(self._save_dir, self._pipeline)
         folder.refuse_if_used()
-        patience = Patience(self._patience, self._val_mode)
+        steps, epochs = (_count_of_steps(it, options.pop(it, None) or 0, 0) for it in _MINIMA)
+        patience = Patience(self._patience, self._val_mode, steps, epochs)
         stage = PipelineStage(
             self._pipeline, folder, patience, self._sched, self._ckpt_freq, max_steps
         )
