@@ -11,8 +11,8 @@ import bridge
 from bridge.checking.catalog import is_catalysts
 from bridge.checking.findings import Finding, Place
 from bridge.checking.sources import Source, last_name
+from bridge.compat.calls import callers_in
 from bridge.compat.releases import Release
-from bridge.runtime.overrides import _private_methods
 
 _EVENTS = [
     f"on_{scope}_{moment}"
@@ -86,11 +86,11 @@ class _Override:
         if fix := self._successor() or self._nearest_event():
             cause = f"Catalyst {self._release.name} never calls `{self._name}`"
             return Finding(place, "warning", "override", cause, fix)
-        recorded = (_private_methods().get(it, "").split() for it in self._bases)
-        if any(self._name in it for it in recorded) and self._name not in _private_words():
-            cause = f"bridge never calls `{self._name}`, so the run may differ from Catalyst's"
+        was_called = any(self._name in callers_in(self._release, it) for it in self._bases)
+        if was_called and self._name[0] == "_" and self._name not in _private_words():
+            cause = f"an override of `{self._name}` is refused, since bridge never calls it"
             fix = "move its code into the event method that it served"
-            return Finding(place, "warning", "override", cause, fix)
+            return Finding(place, "error", "override", cause, fix)
         return None
 
     def _successor(self) -> str | None:

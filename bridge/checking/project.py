@@ -21,6 +21,7 @@ from bridge.compat.detection.clues import Clue, distinct
 from bridge.compat.detection.code import clues_in_code, files_of
 from bridge.compat.detection.pins import find_pins
 from bridge.compat.detection.shapes import clues_in_config
+from bridge.compat.detection.usage import usage_of
 from bridge.compat.releases import Release
 from bridge.config.config import Config
 from bridge.errors import BridgeError
@@ -76,7 +77,7 @@ class _Project:
     def _detect_config(self, config: Config) -> Release | None:
         reached = self._files.reach([*self._expdir(config), *_target_files(config)])
         shape = clues_in_config(config, {it.path: it.tree for it in reached})
-        return self._detect(config.paths[0], reached, shape)
+        return self._detect(config.paths[0], reached, shape, config=config)
 
     def _component_check(self, config: Config, release: Release) -> ComponentCheck:
         expdir = self._expdir(config)
@@ -136,6 +137,7 @@ class _Project:
         sources: Sequence[Source],
         clues: Sequence[Clue] = (),
         named: tuple[str, Place] | None = None,
+        config: Config | None = None,
     ) -> Release | None:
         """Decide, and give the release to those of the sources that have none yet."""
         release = None
@@ -146,7 +148,8 @@ class _Project:
                 detection = Detection(releases.find(named[0]), f"{named[1]} installs it")
             else:
                 in_code = distinct(clue for it in sources for clue in self._clues_in(it))
-                detection = decide(self._pins(file.parent), [*clues, *in_code])
+                usage = usage_of({it.path: it.tree for it in sources}, config)
+                detection = decide(self._pins(file.parent), [*clues, *in_code], usage)
             release = detection.release
             self._announce(detection, Place(str(file)))
         except BridgeError as error:
@@ -162,9 +165,8 @@ class _Project:
         name, rivals = detection.release.name, detection.rivals
         if name not in self._report.releases and rivals:
             others = " to ".join(dict.fromkeys([rivals[0].name, rivals[-1].name]))
-            cause = f"{name} is a guess: {others} would fit too and train differently"
-            fix = "pin the release in requirements.txt, or name it with --catalyst"
-            self._report.findings.append(Finding(place, "warning", "release", cause, fix))
+            cause = f"{name} is a guess, so a run is refused: {others} would train differently"
+            self._report.findings.append(Finding(place, "warning", "release", cause, detection.fix))
         self._report.releases.setdefault(name, detection.reason)
 
 

@@ -17,6 +17,7 @@ from bridge.cli.options import (
     take_trainer_option,
     under_trainer_options,
 )
+from bridge.compat import choosing
 from bridge.compat.detection import detect_config
 from bridge.compat.releases import Release
 from bridge.config.config import Config
@@ -100,7 +101,8 @@ def read_request(words: list[str], parser: Parser) -> Request:
         parser.error("no config is given")
     config = Config(paths)
     release = install_release(
-        vars(flags).pop("catalyst"), lambda: detect_config(config, vars(flags).get("expdir"))
+        vars(flags).pop("catalyst"),
+        lambda: detect_config(config, vars(flags).get("expdir"), words, choosing.named()),
     )
     block = config.data.get("trainer") or {}
     if not isinstance(block, Mapping):

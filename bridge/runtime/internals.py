@@ -80,6 +80,12 @@ class LeanModule(LightningModule):
         return self.transfer_batch_to_device(batch, device or self.device, dataloader_idx)
 
 
+def note_sigterm_alone(trainer: Trainer) -> None:
+    """Lightning's handler broadcasts, in the middle of whatever the other ranks exchange."""
+    fields = vars(trainer._signal_connector)
+    fields["_sigterm_notifier_fn"] = lambda *_: fields.update(received_sigterm=True)
+
+
 def keep_in_place_at_teardown(strategy: Strategy) -> None:
     """Lightning ends by moving the module and the optimizers' state to the CPU. Once, skip that."""
 

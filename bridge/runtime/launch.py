@@ -12,7 +12,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from bridge.errors import UsageError
-from bridge.runtime import processes, signals
+from bridge.runtime import internals, processes, signals
 from bridge.runtime.continuing.progress import Progress, progress_of
 from bridge.runtime.distributed import sync_points
 from bridge.runtime.module import EscapedStopIterationError, StageModule
@@ -45,7 +45,13 @@ def run_stage(stage: Stage) -> None:
         raise _Captured(stage)
     on_interrupt = signal.getsignal(signal.SIGINT)
     try:
-        with quiet_lightning(), own_share(), unread.at_once(), progress_of(stage) as progress:
+        with (
+            signals.ending_on_sigterm(stage.fail),
+            quiet_lightning(),
+            own_share(),
+            unread.at_once(),
+            progress_of(stage) as progress,
+        ):
             return _run_under_own_trainer(stage, progress)
     except EscapedStopIterationError as escaped:
         original = escaped.__cause__
@@ -79,6 +85,8 @@ def _own_trainer(stage: Stage) -> tuple[Trainer, StageModule]:
     trainer, mode = build_trainer(stage, options), stage.scaling.batch_mode(options)
     if trainer.world_size == 1:
         processes.note_training_alone()
+    else:
+        internals.note_sigterm_alone(trainer)
     return trainer, StageModule(stage, epochs_from_trainer="max_epochs" in options, batch_mode=mode)
 
 

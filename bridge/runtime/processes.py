@@ -79,7 +79,7 @@ def start(per_node: int, nodes: int) -> None:
         os.environ.setdefault("MASTER_ADDR", SLURMEnvironment().main_address)
         os.environ.setdefault("MASTER_PORT", str(SLURMEnvironment().main_port))
     if launcher := os.environ.pop(_LAUNCHER, None):
-        on_termination(_end_after_grace, _kill_children)
+        on_termination(lambda: _pass_on_termination(int(launcher)), stop)
         if os.name == "posix":  # elsewhere `python` may be a stub that starts the real one
             threading.Thread(target=_end_with_launcher, args=[int(launcher)], daemon=True).start()
     if ranks.launched_world_size() == 1:
@@ -123,7 +123,7 @@ def _start_children(per_node: int, nodes: int) -> None:
     if nodes == 1:
         os.environ[ranks.STARTED_AT] = ranks.stamp_for_ranks()
     first = int(os.environ.get("NODE_RANK", 0)) * per_node
-    on_termination(_end_after_grace, _kill_children)
+    on_termination(_end_after_grace, stop)
     for local in reversed(range(per_node)):
         os.environ.update(RANK=str(first + local), LOCAL_RANK=str(local))
         if local:
@@ -176,6 +176,13 @@ def _end_after_grace() -> None:
         child.terminate()
     time.sleep(_SECONDS_OF_GRACE)
     _exit(_TERMINATED, f"the run had not stopped {_SECONDS_OF_GRACE} s after SIGTERM")
+
+
+def _pass_on_termination(launcher: int) -> None:
+    """Or the other ranks would get an error, which their script may catch."""
+    if os.getppid() == launcher:
+        os.kill(launcher, signal.SIGTERM)
+    _end_after_grace()
 
 
 def _end_with_launcher(launcher: int) -> None:

@@ -21,7 +21,7 @@ from bridge.runtime.host import DETACHED, TrainerHost
 from bridge.runtime.loss_watch import LossWatch
 from bridge.runtime.options import compiles_models, current_trainer_options
 from bridge.runtime.overhead import counts_batches, has_listener, is_unobserved
-from bridge.runtime.overrides import warn_of_idle_overrides
+from bridge.runtime.overrides import refuse_idle_overrides
 from bridge.runtime.scaling import BatchMode
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import StepRoute, members_of, optimizers_in
@@ -114,7 +114,7 @@ class Session:
         self.host.reporter.log_hparams(self._stage.hparams)
         loggers = getattr(self._stage.runner, "loggers", None)
         listed = loggers.values() if isinstance(loggers, Mapping) else ()
-        warn_of_idle_overrides([self._stage.runner, *self._stage.callbacks.values(), *listed])
+        refuse_idle_overrides([self._stage.runner, *self._stage.callbacks.values(), *listed])
         callbacks, module = vars(self._trainer)["callbacks"], self._module
         for listener in self._stage.callbacks.values():
             if isinstance(listener, NativeCallback) and listener.native not in callbacks:

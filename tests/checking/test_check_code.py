@@ -25,7 +25,7 @@ FAULTS = [
     ("20.12", subclass("Runner", "_batch2device"), "3 warning override", "`_handle_device`"),
     ("22.04", subclass("Callback", "on_stage_end"), "3 warning override", "`on_experiment_end`"),
     ("22.04", subclass("Callback", "on_epoch_begin"), "3 warning override", "`on_epoch_start`"),
-    ("20.12", subclass("OptimizerCallback", "_optimizer_step_amp"), "3 warning override", ""),
+    ("20.12", subclass("OptimizerCallback", "_optimizer_step_amp"), "3 error override", ""),
     ("20.04.1", "dl.OptimizerCallback(accumulation_steps=1)\ndl.MixupCallback()",
      "3 warning kept-quirk", "mix the loss"),
     ("22.04", "dl.Runner().train(resume='a.pth')", "2 warning changed-result", "remove"),

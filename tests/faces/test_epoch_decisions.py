@@ -273,8 +273,9 @@ def test_load_best_on_end_needs_no_default_saver(run, dl, has_saver):
 def test_the_sum_of_all_losses_is_their_sum(dl, timeit):
     given = training(criterion={"a": nn.CrossEntropyLoss(), "b": nn.MultiMarginLoss()})
     losses = [dl.CriterionCallback("logits", "targets", it, criterion_key=it) for it in "ab"]
+    area = dl.AUCCallback("logits", "targets")
     runner, total = dl.SupervisedRunner(), dl.MetricAggregationCallback("loss", mode="sum")
-    runner.train(**given, callbacks=[*losses, total], timeit=timeit)
+    runner.train(**given, callbacks=[*losses, area, total], timeit=timeit)
     for values in (runner.batch_metrics, runner.epoch_metrics["valid"]):
         assert float(values["loss"]) == pytest.approx(float(values["a"] + values["b"]))
 

@@ -22,6 +22,7 @@ from bridge.config.values import (
 )
 from bridge.errors import BridgeError, ConfigError, nearest, raise_together, suggest
 from bridge.notices import notify
+from bridge.runtime.overrides import refuse_idle_overrides
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
@@ -93,6 +94,7 @@ class Inspection:
         name = section.data[key]
         try:
             factory = registry.get(name)
+            refuse_idle_overrides([factory])  # or a later stage's would be refused after training
             return factory() if isinstance(factory, Placeholder) else factory  # it refuses
         except BridgeError as error:
             if not self._knows_all_names:

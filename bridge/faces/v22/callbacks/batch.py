@@ -124,7 +124,12 @@ class MetricAggregationCallback(Callback):
             self.__process("batch", runner.batch_metrics, runner)
 
     def on_loader_end(self, runner: IRunner) -> None:
-        self.__process("loader", runner.loader_metrics, runner)
+        values = runner.loader_metrics
+        if self.metrics is None and self.scope == "batch" and not callable(self.mode):
+            # A score of the whole loader, such as AUC, was no term of the batches' total.
+            values = {name: it for name, it in values.items() if name in runner.batch_metrics}
+        self.__process("loader", values, runner)
+        runner.loader_metrics.update(values)
 
     def __process(self, *arguments: Any) -> None:
         """An override from before 21.08 takes no scope."""
