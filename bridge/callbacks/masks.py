@@ -11,6 +11,7 @@ from bridge.notices import notify
 from bridge.utils.extras import require
 from bridge.utils.files import replacing
 from bridge.utils.images import IMAGENET_MEAN, IMAGENET_STD, tensor_to_ndimage
+from bridge.utils.state import Stateful, keys
 
 Statistics = Sequence[float] | np.ndarray | None
 
@@ -36,9 +37,10 @@ def write_jpeg(path: str, picture: np.ndarray) -> None:
         require("imageio.v2", "InferMaskCallback").imwrite(stream, pixels, format="jpg")
 
 
-class MaskWriting:
+class MaskWriting(Stateful):
     """Writes `{out_dir}/{out_prefix}/{loader}/{name or count}.jpg` for every sample."""
 
+    _state_keys = keys("counter")
     _needs_whole_loader = True  # ranks would number their own samples, and overwrite each other's
 
     def __init__(

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from bridge.errors import UsageError
 from bridge.notices import notify
 from bridge.utils.comparison import MetricHandler
+from bridge.utils.state import Stateful, keys
 
 NO_BEST_TO_LOAD = (
     "the metric was NaN in every epoch, or none was validated, so none is the best: "
@@ -88,9 +89,10 @@ def progress_test(
     return MetricHandler(minimize, -min_delta if reversed_margin else min_delta)
 
 
-class BestScore:
+class BestScore(Stateful):
     """Mixin: remembers the best score, as `is_better` judges it."""
 
+    _state_keys = keys("best_score")
     is_better: Callable[[float, float], bool]
     best_score: float | None = None
 

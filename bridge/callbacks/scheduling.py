@@ -9,6 +9,7 @@ from bridge.contrib.schedulers import BatchScheduler, OneCycleLRWithWarmup
 from bridge.errors import UsageError, suggest
 from bridge.notices import notify
 from bridge.utils.optimizers import get_optimizer_momentum
+from bridge.utils.state import Stateful, keys
 
 _MODES = ("batch", "epoch")
 
@@ -100,8 +101,10 @@ class RateFormula:
         return rate, get_optimizer_momentum(optimizer)
 
 
-class RateSweep(RateFormula):
+class RateSweep(Stateful, RateFormula):
     """Mixin: the learning-rate finder's walk from the optimizer's rate to `final_lr`."""
+
+    _state_keys = keys("iteration")
 
     def _plan_sweep(self, final_lr: float, scale: str, num_steps: int | None) -> None:
         if scale not in ("log", "linear"):

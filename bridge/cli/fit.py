@@ -57,7 +57,7 @@ def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
         compiling_models(request.compiles),
         trusting_checkpoints(request.trusts_checkpoints),
         under_trainer_options(options),
-        as_a_run(request.continues, _settings_of(request, options), needs_logdir=True),
+        as_a_run(request.continues, _settings_of(request, options), is_config=True),
     ):
         given = [
             vars(request.flags).get("logdir"),
@@ -136,7 +136,7 @@ def _parser() -> Parser:
         usage="CONFIG... [OPTION...] [--path/to/key=VALUE:TYPE...]",
         description="Train from Catalyst config files, merged left to right. An override such as "
         "--stages/optimizer_params/lr=0.1:float sets a value; --name=VALUE:TYPE sets `args.name`. "
-        "Catalyst 22 takes no overrides, and of its own flags only the cuDNN ones.",
+        "Catalyst 22 takes no overrides, and passes flags such as --logdir on to `train`.",
     )
     add_run_flags(parser)
     return add_flags(parser)

@@ -28,9 +28,9 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
 
 
 @contextlib.contextmanager
-def as_a_run(continues: bool, settings: Mapping[str, Any], needs_logdir: bool) -> Iterator[None]:
+def as_a_run(continues: bool, settings: Mapping[str, Any], is_config: bool) -> Iterator[None]:
     with (
-        keeping_state(continues, settings, needs_logdir) as run,
+        keeping_state(continues, settings, is_config) as run,
         signals.hearing_signals(lambda: _advice(run)),
     ):
         try:

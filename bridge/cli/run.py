@@ -41,7 +41,7 @@ def main(words: list[str]) -> None:
         compiling_models(options.compile),
         trusting_checkpoints(options.trust_checkpoints),
         under_trainer_options(trainer),
-        as_a_run(options.continues, settings, needs_logdir=False),
+        as_a_run(options.continues, settings, is_config=False),
     ):
         files = (sources.read(os.path.abspath(it)) for it in _files_to_run(options))
         texts = sorted(text for it in files for text in it.texts)

@@ -8,6 +8,7 @@ from torch.utils.data import Sampler
 
 from bridge.errors import UsageError
 from bridge.notices import notify
+from bridge.utils.state import Stateful, keys
 
 FEW_SAMPLES = 100
 
@@ -66,12 +67,14 @@ class BalanceClassSampler(Sampler[int]):
         return self.length
 
 
-class DynamicBalanceClassSampler(Sampler[int]):
+class DynamicBalanceClassSampler(Stateful, Sampler[int]):
     """Moves from the data's class ratios to equal classes (Wang et al., 2019).
 
     In epoch `e` a class has `ratio ** (exp_lambda ** e)` times the rows of the rarest, at most
     `max_d` times. Each `iter()` begins an epoch, after which `len()` is that of the next.
     """
+
+    _state_keys = keys("samples_per_classes length epoch")
 
     def __init__(
         self,

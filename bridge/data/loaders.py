@@ -8,6 +8,7 @@ from lightning.pytorch.utilities import move_data_to_device
 from torch.utils.data import DataLoader
 
 from bridge.errors import UsageError
+from bridge.utils.state import keys
 
 
 class ILoaderWrapper(DataLoader[Any]):
@@ -43,6 +44,8 @@ class BatchLimitLoaderWrapper(ILoaderWrapper):
 
     As in Catalyst, the first round has one batch fewer than the others.
     """
+
+    _state_keys = keys(kept="_kept")
 
     def __init__(self, loader: Any, num_batches: int | float) -> None:
         super().__init__(loader)

@@ -7,13 +7,16 @@ import numpy as np
 from torch.utils.data import Dataset, DistributedSampler, Sampler
 
 from bridge.errors import UsageError
+from bridge.utils.state import Stateful, keys
 
 
-class MiniEpochSampler(Sampler[int]):
+class MiniEpochSampler(Stateful, Sampler[int]):
     """Gives the next `mini_epoch_len` rows in each epoch, and starts over at the end of the data.
 
     `len()` is `mini_epoch_len` even where the last piece is shorter.
     """
+
+    _state_keys = keys("indices state_i")
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ from bridge.runtime.trackers.comet import CometTracker
 from bridge.runtime.trackers.mlflow import MlflowTracker
 from bridge.runtime.trackers.wandb import WandbTracker
 from bridge.utils.dicts import flatten_dict
+from bridge.utils.state import Stateful, keys
 
 
 class WandbRun:
@@ -85,9 +86,10 @@ class WandbCurves:
         return {f"{key.removeprefix(hidden)}/{mode}{suffix}": it for key, it in metrics.items()}
 
 
-class WandbExperiment(WandbCurves):
+class WandbExperiment(Stateful, WandbCurves):
     """Mixin: a runner that logs to the W&B run which `monitoring_params` describes."""
 
+    _state_keys = keys(batches_seen="_batches_seen", epochs_seen="_epochs_seen")
     state: Any
     experiment: Any
     _tracker: WandbTracker | None = None

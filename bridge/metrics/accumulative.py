@@ -11,6 +11,7 @@ from bridge.metrics.base import ICallbackLoaderMetric
 from bridge.metrics.lookup import pick
 from bridge.metrics.pooling import over_all_ranks
 from bridge.notices import notify
+from bridge.utils.state import Stateful, keys
 
 
 def kept(values: Tensor) -> Tensor:
@@ -18,9 +19,10 @@ def kept(values: Tensor) -> Tensor:
     return values.detach().to("cpu", copy=True)
 
 
-class AccumulativeMetric(ICallbackLoaderMetric):
+class AccumulativeMetric(Stateful, ICallbackLoaderMetric):
     """Collects the batch's entries `keys`. `storage` has the rows seen, or is None before any."""
 
+    _state_keys = keys("num_samples collected_batches collected_samples", pieces="_pieces")
     _totalled = ("collected_batches", "collected_samples", "_pieces")
     _only_collects = True
 

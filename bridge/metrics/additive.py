@@ -11,6 +11,7 @@ from bridge.errors import UsageError, suggest
 from bridge.metrics.base import ICallbackBatchMetric, IMetric
 from bridge.metrics.pooling import State, joint_moments
 from bridge.utils import unread
+from bridge.utils.state import Stateful, keys
 
 
 def as_float(value: Any) -> float:
@@ -22,7 +23,7 @@ def square_root(value: Any) -> Any:
     return value.sqrt() if isinstance(value, Tensor) else np.sqrt(value)
 
 
-class AdditiveMetric(IMetric):
+class AdditiveMetric(Stateful, IMetric):
     """The weighted mean and deviation of a stream of values; both are NaN before the first.
 
     The state is a weight, a mean and a sum of squared deviations (`m_s`), which merge exactly.
@@ -30,6 +31,7 @@ class AdditiveMetric(IMetric):
     which of two equally accurate epochs is the best.
     """
 
+    _state_keys = keys("n num_samples value mean std m_s")
     _totalled = ("n", "num_samples", "mean", "m_s", "std")
 
     def __init__(self, compute_on_call: bool = True, mode: str = "numpy") -> None:

@@ -25,11 +25,13 @@ from bridge.metrics.fscore import (
 )
 from bridge.metrics.meters import Meter
 from bridge.metrics.overlap import pooled_areas
+from bridge.utils.state import Stateful, keys
 
 
-class ClassErrorMeter(Meter):
+class ClassErrorMeter(Stateful, Meter):
     """The top-k error, or with `accuracy` its complement, in percent."""
 
+    _state_keys = keys("n sum")
     _totalled = ("n", "sum")
 
     def __init__(self, topk: Sequence[int] = (1,), accuracy: bool = False) -> None:
@@ -58,9 +60,10 @@ class ClassErrorMeter(Meter):
         return 100 * (1 - missed if self.accuracy else missed)
 
 
-class ConfusionMeter(Meter):
+class ConfusionMeter(Stateful, Meter):
     """The confusion matrix of `k` classes, or with `normalized` each row's shares."""
 
+    _state_keys = keys("conf")
     _totalled = ("conf",)
 
     def __init__(self, k: int, normalized: bool = False) -> None:
@@ -85,9 +88,10 @@ def _scores_and_truth(output: Any, target: Any) -> tuple[Tensor, Tensor]:
     return scores, truth
 
 
-class PrecisionRecallF1ScoreMeter(Meter):
+class PrecisionRecallF1ScoreMeter(Stateful, Meter):
     """Precision, recall and F1 of one class, whose scores above `threshold` are positive."""
 
+    _state_keys = keys("tp_fp_fn_counts")
     _totalled = ("tp_fp_fn_counts",)
 
     def __init__(self, threshold: float = 0.5) -> None:
@@ -124,9 +128,10 @@ class LenientPrecisionRecallMeter(PrecisionRecallF1ScoreMeter):
         return float(precision), float(recall), float(f1score(precision, recall))
 
 
-class AUCMeter(Meter):
+class AUCMeter(Stateful, Meter):
     """The ROC area of one class, and its curve. Of nothing, the number 0.5."""
 
+    _state_keys = keys(scores="_scores", targets="_targets")
     _totalled = ("_scores", "_targets")
 
     def __init__(self) -> None:
@@ -154,9 +159,10 @@ class AUCMeter(Meter):
         return binary_auc(scores, torch.cat(self._targets)) if len(scores) else 0.5
 
 
-class APMeter(Meter):
+class APMeter(Stateful, Meter):
     """The average precision of each column. Of nothing, the number 0."""
 
+    _state_keys = keys(batches="_batches")
     _totalled = ("_batches",)
 
     def __init__(self) -> None:

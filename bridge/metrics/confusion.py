@@ -11,6 +11,7 @@ from torch import Tensor
 from bridge.errors import UsageError
 from bridge.metrics.base import IMetric
 from bridge.metrics.pooling import over_all_ranks
+from bridge.utils.state import Stateful, keys
 
 
 def class_count(class_names: Sized | None, num_classes: int | None) -> int:
@@ -96,9 +97,10 @@ def calculate_dice(
     return calculate_jaccard(2 * true_positives, false_positives, false_negatives)
 
 
-class ConfusionMatrixMetric(IMetric):
+class ConfusionMatrixMetric(Stateful, IMetric):
     """The counts in `conf`, or with `normalize` each row's shares."""
 
+    _state_keys = keys("conf")
     _totalled = ("conf",)
 
     def __init__(

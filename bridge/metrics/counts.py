@@ -24,6 +24,7 @@ from bridge.metrics.inputs import (
 from bridge.metrics.pooling import State, over_all_ranks
 from bridge.notices import notify
 from bridge.utils import unread
+from bridge.utils.state import Stateful, keys
 
 COUNTS = ("tn", "fp", "fn", "tp", "support")
 
@@ -75,9 +76,10 @@ def _notify_if_scores(decisions: Tensor) -> None:
     )
 
 
-class _CountingMetric(ICallbackBatchMetric):
+class _CountingMetric(Stateful, ICallbackBatchMetric):
     """Sums the counts in `statistics`."""
 
+    _state_keys = keys("statistics")
     _totalled, _settled = ("statistics",), ("num_classes",)
 
     def __init__(

@@ -21,6 +21,7 @@ from bridge.metrics.inputs import (
 )
 from bridge.metrics.pooling import over_all_ranks
 from bridge.notices import notify
+from bridge.utils.state import Stateful, keys
 
 
 def binary_auc(scores: Tensor, targets: Tensor) -> tuple[float, np.ndarray, np.ndarray]:
@@ -69,13 +70,14 @@ def binary_average_precision(
     return (precisions.where(found == 1, 0).sum(0) / found.sum(0).clamp(min=1)).float().cpu()
 
 
-class AUCMetric(ICallbackLoaderMetric):
+class AUCMetric(Stateful, ICallbackLoaderMetric):
     """`auc` (the macro mean), `auc/_micro`, `auc/_macro` and `auc/_weighted`.
 
     The weights are each class's share of positive rows. As in Catalyst they are not normalised,
     so with several labels to a row `auc/_weighted` can exceed 1.
     """
 
+    _state_keys = keys("scores targets")
     _totalled, _only_collects = ("scores", "targets"), True
 
     def __init__(

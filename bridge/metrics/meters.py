@@ -13,6 +13,7 @@ from torch import Tensor
 from bridge.metrics import inputs
 from bridge.metrics.additive import AdditiveMetric, as_float, square_root
 from bridge.metrics.pooling import Poolable, State, joint_moments
+from bridge.utils.state import Stateful, keys
 
 
 class Meter(Poolable):
@@ -21,9 +22,10 @@ class Meter(Poolable):
     def value(self) -> Any: ...
 
 
-class AverageValueMeter(Meter):
+class AverageValueMeter(Stateful, Meter):
     """The mean and deviation of a stream: NaN of nothing, and an infinite deviation of one."""
 
+    _state_keys = keys("n val sum var m_s mean_old mean std")
     _totalled = ("n", "mean", "m_s", "std")
 
     def __init__(self) -> None:
@@ -55,9 +57,10 @@ class AverageValueMeter(Meter):
         return self.mean, self.std
 
 
-class WeightedAverageMeter(Meter):
+class WeightedAverageMeter(Stateful, Meter):
     """The mean and deviation of a stream of batch means: NaN of nothing."""
 
+    _state_keys = keys("n n_samples val mean std m_s", running="_WeightedAverageMeter__running")
     _totalled = ("n_samples", "mean", "m_s", "std")
 
     def __init__(self) -> None:
@@ -83,8 +86,10 @@ class WeightedAverageMeter(Meter):
         self.mean, self.std, self.m_s = running.mean, running.std, running.m_s
 
 
-class MovingAverageValueMeter(Meter):
+class MovingAverageValueMeter(Stateful, Meter):
     """The mean (a tensor) and deviation of the last `windowsize` values."""
+
+    _state_keys = keys("n", window="_window")
 
     def __init__(self, windowsize: int) -> None:
         self.windowsize = windowsize
@@ -105,9 +110,10 @@ class MovingAverageValueMeter(Meter):
         return window.mean(), window.std().item() if len(window) > 1 else 0.0
 
 
-class MSEMeter(Meter):
+class MSEMeter(Stateful, Meter):
     """The mean squared error of all elements, or its root."""
 
+    _state_keys = keys("n sesum")
     _totalled = ("n", "sesum")
 
     def __init__(self, root: bool = False) -> None:

@@ -13,11 +13,13 @@ from bridge.metrics.base import PER_CLASS_BY_DEFAULT, ICallbackBatchMetric
 from bridge.metrics.inputs import widened
 from bridge.metrics.pooling import over_all_ranks
 from bridge.utils import unread
+from bridge.utils.state import Stateful, keys
 
 
-class RegionBasedMetric(ICallbackBatchMetric):
+class RegionBasedMetric(Stateful, ICallbackBatchMetric):
     """`metric_fn(tp, fp, fn)` of each channel, and averages. A batch always names each class."""
 
+    _state_keys = keys(totals="_totals")
     _totalled, _settled = ("_totals",), ("class_names",)
 
     def __init__(

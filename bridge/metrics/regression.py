@@ -10,6 +10,7 @@ from bridge.metrics.base import ICallbackLoaderMetric
 from bridge.metrics.inputs import widened
 from bridge.metrics.pooling import over_all_ranks
 from bridge.notices import notify
+from bridge.utils.state import Stateful, keys
 
 
 def _squared_error(outputs: Tensor, targets: Tensor) -> Tensor:
@@ -29,9 +30,10 @@ def r2_squared(outputs: Tensor, targets: Tensor) -> Tensor:
     return (1 - _squared_error(outputs.float(), truth) / spread).view(1)
 
 
-class R2Squared(ICallbackLoaderMetric):
+class R2Squared(Stateful, ICallbackLoaderMetric):
     """`r2squared` of a loader, from sums that stay on the device."""
 
+    _state_keys = keys("num_examples delta_sum y_sum y_sq_sum")
     _totalled = ("num_examples", "delta_sum", "y_sum", "y_sq_sum")
 
     def __init__(

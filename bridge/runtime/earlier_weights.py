@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 import weakref
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,6 +12,7 @@ from bridge.notices import notify
 from bridge.runtime.continuing.journal import second_name
 from bridge.runtime.continuing.run import current_run
 from bridge.utils.files import before_change, reporting_write_errors
+from bridge.utils.ranks import is_main_process
 
 RUNS_KEPT = 3
 _FOLDER, _SUFFIX = "earlier", ".kept"
@@ -21,6 +23,7 @@ class _Run:
 
     def __init__(self, owner: Any) -> None:
         self.owner = weakref.ref(owner)
+        self.started = time.time()
         self.titles: set[str] = set()
         self.files: set[str] = set()
         self.folders: dict[Path, Path] = {}
@@ -42,6 +45,14 @@ def adopt(paths: Iterable[str | os.PathLike[str]]) -> None:
     """These are the run's own, from an earlier process."""
     if _run is not None:
         _run.files.update(map(os.path.realpath, paths))
+
+
+def predates_run(path: str | os.PathLike[str]) -> bool:
+    """Only rank 0 knows what the run has written, and no process what an earlier one of it has."""
+    command = current_run()
+    if _run is None or not is_main_process() or (command is not None and command.continues):
+        return False
+    return os.path.realpath(path) not in _run.files and os.path.getmtime(path) < _run.started
 
 
 def before_replacing(path: str | os.PathLike[str]) -> None:

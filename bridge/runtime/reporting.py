@@ -8,6 +8,7 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import Logger, MLFlowLogger
 
 from bridge.utils.numbers import numeric_items
+from bridge.utils.secrets import without_credentials
 
 # A logger may serve several stages, each with a Trainer that counts from 0.
 _steps_so_far: weakref.WeakKeyDictionary[Logger, int] = weakref.WeakKeyDictionary()
@@ -32,7 +33,7 @@ class Reporter:
     def log_hparams(self, hparams: Mapping[str, Any]) -> None:
         for logger in self._loggers:
             if hparams and logger not in _steps_so_far:
-                logger.log_hyperparams(_plain(hparams))
+                logger.log_hyperparams(_plain(without_credentials(hparams)))
 
     def count_batch(self) -> bool:
         """Whether this training batch's metrics are due, by `log_every_n_steps`."""

@@ -10,9 +10,12 @@ from lightning.pytorch.loggers import Logger
 
 from bridge.utils.files import append, replacing, reporting_write_errors, write_text
 from bridge.utils.ranks import is_main_process
+from bridge.utils.state import Stateful, keys
 
 
-class _Table(Logger):
+class _Table(Stateful, Logger):
+    _state_keys = keys(columns="_columns")
+
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.path = path
@@ -68,6 +71,8 @@ class MetricTable(_Table):
 
 class RunTable(_Table):
     """One run's rows, under a header of their own that widens as needed, after earlier runs'."""
+
+    _state_keys = keys(rows="_rows")
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)

@@ -3,10 +3,13 @@
 import time
 
 from bridge.errors import UsageError
+from bridge.utils.state import Stateful, keys
 
 
-class TimeManager:
+class TimeManager(Stateful):
     """`elapsed[name]` holds the seconds between the last `start(name)` and `stop(name)`."""
+
+    _state_keys = keys("elapsed", starts="_starts")
 
     def __init__(self) -> None:
         self._starts: dict[str, float] = {}

@@ -9,6 +9,7 @@ from torch.utils.data import DataLoader
 from bridge.errors import BridgeError
 from bridge.notices import BridgeWarning
 from tests.generations import checkpoint_file, every_generation, module, train
+from tests.migration import projects
 from tests.parts import make_loaders, rows, training
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -51,3 +52,10 @@ def test_so_is_a_generator_that_has_run_out(generation):
     loaders["train"] = iter([*loaders["train"]])
     with pytest.raises(BridgeError, match="the loader `train` gives no batch"):
         train(generation, training(loaders=loaders), num_epochs=2)
+
+
+def test_a_later_stage_does_not_start_from_an_earlier_runs_weights(command):
+    assert command("fit", *projects.write("19.11.1")).returncode == 0
+    unsaved = projects.write("19.11.1", lambda it: it["stages"]["callbacks_params"].pop("saver"))
+    done = command("fit", *unsaved)
+    assert done.returncode == 2 and "best.pth, which is from an earlier run" in done.stderr

@@ -24,17 +24,13 @@ def check_listed_loaders(
     inspection: Inspection,
     callbacks: Iterable[Section],
     loaders: Collection[Any],
-    generation: int,
     is_infer: bool = False,
 ) -> None:
     """For a stage whose loaders the config itself lists. One that infers saves nothing."""
     for callback in callbacks:
         given = callback.data
         module, _, name = str(given.get("_target_")).rpartition(".")
-        is_ranked = given.get("metric_key") and (
-            generation < 22 or given.get("minimize") is not None
-        )
-        saves = name == "CheckpointCallback" and is_ranked and not is_infer
+        saves = name == "CheckpointCallback" and given.get("metric_key") and not is_infer
         decides = saves or name == "EarlyStoppingCallback"
         if decides and (not module or is_library(module)) and "_wrapper" not in given:
             check_listed_loader(inspection, callback, "loader_key", loaders)

@@ -9,6 +9,7 @@ from torch.optim import Optimizer
 from bridge.contrib.optimizers.base import Group
 from bridge.errors import UsageError
 from bridge.notices import notify
+from bridge.utils.state import keys
 
 
 class Lookahead(Optimizer):
@@ -18,6 +19,7 @@ class Lookahead(Optimizer):
     step `k + 1`.
     """
 
+    _state_keys = keys(just_loaded="_just_loaded")
     optimizer: Optimizer
     k: int
     alpha: float

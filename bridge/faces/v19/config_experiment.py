@@ -26,6 +26,7 @@ from bridge.faces.v19.experiment import Experiment
 from bridge.faces.v19.parameter_groups import take_parameters
 from bridge.faces.v19.release import quirks
 from bridge.runtime.continuing.run import note_dated_logdir
+from bridge.runtime.earlier_weights import predates_run
 from bridge.utils.misc import get_short_hash
 from bridge.utils.ranks import run_stamp
 
@@ -93,9 +94,12 @@ class ConfigExperiment(Experiment):
         path = None if self.logdir is None else Path(self.logdir, "checkpoints", name)
         if path is None and self._unsaved_best is not None:
             return self._unsaved_best
-        if path is None or not path.exists():
+        is_resumed = any(self.get_state_params(it).get("resume") for it in self.stages)
+        is_missing = path is None or not path.exists()
+        if path is None or is_missing or (predates_run(path) and not is_resumed):
+            state = "is not there" if is_missing else "is from an earlier run"
             raise ConfigError(
-                f"this stage starts from {path or 'the best checkpoint'}, which is not there",
+                f"this stage starts from {path or 'the best checkpoint'}, which {state}",
                 fix="add a CheckpointCallback to the stage before it, and see that its main "
                 "metric is not NaN in every epoch",
             )

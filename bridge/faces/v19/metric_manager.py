@@ -11,6 +11,7 @@ from bridge.errors import UsageError
 from bridge.metrics.meters import AverageValueMeter
 from bridge.metrics.pooling import means_of_all_ranks
 from bridge.utils import unread
+from bridge.utils.state import Stateful, keys
 
 
 def _as_single_number(value: Any) -> Any:
@@ -25,9 +26,16 @@ def _add_to_meters(meters: Any, values: Mapping[str, Any]) -> None:
         meters[name].add(value if type(value) is float else unread.value_of(value))
 
 
-class MetricManager:
+class MetricManager(Stateful):
     """A loader's metric is the plain mean of its batch values, whatever the batches' sizes."""
 
+    _state_keys = keys(
+        "epoch_values valid_values is_best best_main_metric_value",
+        batch_values="_batch_values",
+        meters="_meters",
+        names="_names",
+        current_loader_name="_current_loader_name",
+    )
     _meters: Any = unread.Settled()
     _is_watched = False
 

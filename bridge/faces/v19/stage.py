@@ -32,12 +32,15 @@ from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.numbers import as_epochs
 from bridge.utils.ranks import agreed
 from bridge.utils.seeding import set_global_seed
+from bridge.utils.state import Stateful, keys
 
 if TYPE_CHECKING:
     from bridge.faces.v19.runner import Runner
 
 
-class ExperimentStage(Stage):
+class ExperimentStage(Stateful, Stage):
+    _state_keys = keys(epochs_done="_epochs_done", goes_on="_goes_on", guard="_guard")
+
     def __init__(self, runner: Runner, name: str) -> None:
         self.runner = runner
         self.title = name

@@ -12,6 +12,7 @@ from bridge.faces.v19.release import quirks
 from bridge.runtime.host import DETACHED, Host
 from bridge.utils.frozen import FrozenClass
 from bridge.utils.misc import get_attr
+from bridge.utils.state import keys
 from bridge.utils.timing import TimeManager
 
 _ENDLESS = 2**31 - 1
@@ -20,6 +21,11 @@ _ENDLESS = 2**31 - 1
 class RunnerState(FrozenClass):
     """Frozen: a field of the user's must be declared as a keyword argument."""
 
+    _state_keys = keys(
+        "epoch stage_epoch step batch_size loader_len loader_name loss lr momentum "
+        "need_backward early_stop phase",
+        unsaved_best="_unsaved_best",
+    )
     _host: Host = DETACHED
     _unsaved_best: dict[str, Any] | None = None
     """Without a logdir, the best epoch's checkpoint, for the next stage to start from."""

@@ -13,7 +13,7 @@ from bridge.faces.v20.callback import Callback, check_callback_isinstance
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
 from bridge.runtime.console import say
-from bridge.runtime.continuing.run import finds_checkpoint
+from bridge.runtime.continuing.run import finds_checkpoint, was_there
 
 NAMED = ("best", "last", "best_full", "last_full")
 TRAINING_PARTS = ("criterion", "optimizer", "scheduler")
@@ -34,7 +34,7 @@ def _unsaved(owner: Any, source: Any) -> Any:
 
 
 def exists(owner: Any, source: Any) -> bool:
-    return _unsaved(owner, source) is not None or os.path.isfile(path_of(owner.logdir, source))
+    return _unsaved(owner, source) is not None or was_there(path_of(owner.logdir, source))
 
 
 def read(owner: Any, source: Any) -> Any:

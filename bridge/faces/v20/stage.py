@@ -26,9 +26,17 @@ from bridge.runtime.stage import Stage, find_loss
 from bridge.utils.devices import get_device
 from bridge.utils.numbers import as_epochs, epochs_until
 from bridge.utils.ranks import agreed
+from bridge.utils.state import Stateful, keys
 
 
-class ExperimentStage(Stage):
+class ExperimentStage(Stateful, Stage):
+    _state_keys = keys(
+        stopped="_stopped",
+        schedulers_at_start="_schedulers_at_start",
+        batches_run="_batches_run",
+        guard="_guard",
+    )
+
     def __init__(self, runner: Any, name: str) -> None:
         self.runner = runner
         self.title = name

@@ -9,6 +9,7 @@ from bridge.faces.v20.release import quirks
 from bridge.runtime.host import DETACHED, Host
 from bridge.utils.distributed import get_rank
 from bridge.utils.misc import get_attr
+from bridge.utils.state import keys
 
 _UNLIMITED_EPOCHS = 2**31 - 1
 
@@ -31,6 +32,13 @@ class IRunnerLegacy:
 class StageFields(IRunnerLegacy):
     """Mixin: everything that starts afresh with a stage."""
 
+    _state_keys = keys(
+        "epoch global_epoch global_batch_step global_sample_step global_step loader_len "
+        "valid_metrics best_valid_metrics is_best_valid loader_key is_train_loader "
+        "is_valid_loader is_infer_loader loader_batch_size loader_batch_step loader_sample_step "
+        "batch_size batch_metrics loader_metrics epoch_metrics need_early_stop",
+        unsaved="_unsaved",
+    )
     _host: Host = DETACHED
     _unsaved: dict[str, Any]
     """Without a logdir, the checkpoints `best` and `last`."""

@@ -29,7 +29,9 @@ from bridge.utils.loaders import (
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.numbers import as_number, numeric_items
 from bridge.utils.ranks import loop_rank, loop_size
+from bridge.utils.secrets import without_credentials
 from bridge.utils.seeding import set_global_seed
+from bridge.utils.state import keys
 from bridge.utils.unread import BatchValues
 
 Metrics = dict[str, Any]
@@ -46,6 +48,14 @@ class ITrial:
 class IRunner(ICallback, ILogger, ABC):
     """Subclass it with `stages`, `get_*` methods and `handle_batch`, then call `run()`."""
 
+    _state_keys = keys(
+        "global_epoch_step global_batch_step global_sample_step stage_epoch_step "
+        "stage_batch_step stage_sample_step loader_batch_len loader_sample_len loader_key "
+        "is_train_loader is_valid_loader is_infer_loader loader_batch_size loader_batch_step "
+        "loader_sample_step batch_size batch_metrics loader_metrics epoch_metrics "
+        "need_early_stop",
+        skipped_loaders="_skipped_loaders",
+    )
     _run_epoch = LoopMethod()
     _run_loader = LoopMethod()
     _imposed_stage_len: int | None = None
@@ -238,7 +248,7 @@ class IRunner(ICallback, ILogger, ABC):
         self.exception, self.need_early_stop = None, False
         self.trial, self.engine = self.get_trial(), self.get_engine()
         self.loggers = self.get_loggers() if self.engine.is_master_process else {}
-        self.log_hparams(hparams=self.hparams, scope="experiment")
+        self.log_hparams(hparams=without_credentials(self.hparams), scope="experiment")
 
     def on_stage_start(self, runner: Any) -> None:
         self.is_infer_stage = self.stage_key.startswith("infer")
@@ -249,7 +259,7 @@ class IRunner(ICallback, ILogger, ABC):
         self.engine.ddp_sync_run(self._setup_loaders)
         self._setup_components()
         self._setup_callbacks()
-        self.log_hparams(hparams=self.hparams, scope="stage")
+        self.log_hparams(hparams=without_credentials(self.hparams), scope="stage")
 
     def on_epoch_start(self, runner: Any) -> None:
         self.global_epoch_step += 1

@@ -61,7 +61,7 @@ def _check_stage(of: dict[str, Inspection], stage: Section, runner: Any) -> None
     builds_own = of["loaders"].code.overrides(("get_datasets", *_READERS["loaders"]))
     if listed and quirks().nested_targets and not (builds_own or is_built(listed)):
         is_infer = str(stage.paths[0][-1]).startswith("infer")
-        check_listed_loaders(of["callbacks"], callbacks, list(listed), 21, is_infer)
+        check_listed_loaders(of["callbacks"], callbacks, list(listed), is_infer)
 
 
 def _check_loaders(inspection: Inspection, section: Section, runner: Any) -> None:

@@ -10,11 +10,13 @@ from bridge.faces.v21.loggers import ConsoleLogger
 from bridge.faces.v21.release import quirks
 from bridge.faces.v22.stage import ExperimentStage
 from bridge.utils.numbers import epochs_until
+from bridge.utils.state import keys
 
 
 class RunnerStage(ExperimentStage):
     """The stage that `runner.stage_key` names."""
 
+    _state_keys = keys(was_stopped="_was_stopped")
     runner: Any
 
     is_wrapped = False

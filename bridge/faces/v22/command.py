@@ -125,7 +125,7 @@ def _check_loaders(inspection: Inspection, entry: Section) -> None:
     listed = given.get("callbacks")
     keys = range(len(listed)) if isinstance(listed, list) else as_mapping(listed)
     callbacks = [] if is_built(listed) else [entry.child("callbacks", it) for it in keys]
-    check_listed_loaders(inspection, callbacks, list(loaders), 22)
+    check_listed_loaders(inspection, callbacks, list(loaders))
     ranking = ("logdir", "valid_metric", "minimize_valid_metric")
     names = (str(it.data.get("_target_")) for it in callbacks)
     has_own_saver = is_built(listed) or any(

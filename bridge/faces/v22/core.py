@@ -20,7 +20,9 @@ from bridge.utils.loaders import length_of, measured_batch_size, set_sampler_epo
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.numbers import numeric_items
 from bridge.utils.ranks import loop_rank, loop_size
+from bridge.utils.secrets import without_credentials
 from bridge.utils.seeding import set_global_seed
+from bridge.utils.state import keys
 from bridge.utils.unread import BatchValues
 
 Metrics = dict[str, Any]
@@ -33,6 +35,14 @@ class IRunnerError(BridgeError):
 class IRunner(ICallback, ILogger, ABC):
     """Subclass it with `get_*` methods and `handle_batch`, then call `run()`."""
 
+    _state_keys = keys(
+        "epoch_step batch_step sample_step loader_batch_len loader_sample_len "
+        "experiment_metrics loader_key is_train_loader is_valid_loader is_infer_loader "
+        "loader_batch_size loader_batch_step loader_sample_step batch_size batch_metrics "
+        "loader_metrics epoch_metrics need_early_stop",
+        epochs_run="_epochs_run",
+        skipped_loaders="_skipped_loaders",
+    )
     _run_experiment = LoopMethod()
     _run_epoch = LoopMethod()
     _run_loader = LoopMethod()
@@ -190,7 +200,7 @@ class IRunner(ICallback, ILogger, ABC):
         self.exception, self.need_early_stop = None, False
         self.engine.setup(local_rank=self._local_rank, world_size=self._world_size)
         self.loggers = self.get_loggers() if self.engine.is_main_process else {}
-        self.log_hparams(hparams=self.hparams)
+        self.log_hparams(hparams=without_credentials(self.hparams))
         with self.engine.local_main_process_first():
             self._setup_loaders()
         self._setup_components()

@@ -18,12 +18,14 @@ from bridge.runtime.rhythm import followers
 from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import Stage, find_loss, is_training_loader
 from bridge.utils.numbers import epochs_until
+from bridge.utils.state import Stateful, keys
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
 
 
-class ExperimentStage(Stage):
+class ExperimentStage(Stateful, Stage):
+    _state_keys = keys(has_checked_loaders="_has_checked_loaders")
     _has_checked_loaders = False
 
     def __init__(self, runner: IRunner) -> None:

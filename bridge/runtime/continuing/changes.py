@@ -22,7 +22,7 @@ from bridge.runtime.continuing import entries, kinds, marks, sources
 from bridge.runtime.continuing.decoding import Decoder
 from bridge.runtime.continuing.encoding import CannotKeepError, Encoder
 from bridge.runtime.continuing.survey import Node, Survey
-from bridge.utils.state import Stateful
+from bridge.utils.state import state_keys
 
 Change = tuple[Any, ...]
 """A path, the name of the object's class, how it has changed, and the parts of that."""
@@ -225,7 +225,7 @@ def _set_entries(node: Node, decoder: Decoder, stored: list[Any], order: Any) ->
             lost.append(node.label_of(key))
     if order is not None and node.has_attributes:  # format 1 listed the attributes that were left
         left = {decoder.key_of(target, it) for it in decoder.decode(order)}
-        is_ours = isinstance(target, Stateful)  # it may have gained some since
+        is_ours = bool(state_keys(type(target)))  # it may have gained some since
         for key in () if is_ours else node.entries().keys() - left:
             entries.delete(target, key)
     elif order is not None:

@@ -11,9 +11,9 @@ from typing import Any
 
 from bridge.runtime.continuing import kinds
 from bridge.runtime.continuing.sources import is_project_module
-from bridge.utils.state import Stateful, state_keys
+from bridge.utils import state
 
-_GLOBAL, _CELL = "global ", "variable "
+_GLOBAL, _CELL, _STATE = "global ", "variable ", "state "
 _USE_GLOBALS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
 
 
@@ -41,11 +41,19 @@ def read(thing: Any) -> dict[str, Any]:
     if isinstance(thing, type | ModuleType):
         return _without_pythons_own(vars(thing))
     attributes = kinds.attributes_of(thing)
-    if not isinstance(thing, Stateful):
+    if not (declared := state.state_keys(type(thing))):
         return attributes
-    declared = set(state_keys(type(thing)).values())
-    others = {name: it for name, it in attributes.items() if name not in declared}
-    return others | Stateful.state_dict(thing)
+    others = {name: it for name, it in attributes.items() if name not in declared.values()}
+    return others | {state_entry(thing, key): it for key, it in state.state_dict(thing).items()}
+
+
+def state_entry(part: Any, key: str) -> str:
+    """The key of a private attribute is set apart, since a subclass may use that very name."""
+    return key if state.state_keys(type(part))[key] == key else f"{_STATE}{key}"
+
+
+def is_state(part: Any, entry: Any) -> bool:
+    return str(entry).startswith(_STATE) or state.state_keys(type(part)).get(entry) == entry
 
 
 def write(thing: Any, key: str, value: Any) -> None:
@@ -56,8 +64,8 @@ def write(thing: Any, key: str, value: Any) -> None:
         _cells_of(thing)[key].cell_contents = value
     elif isinstance(thing, type):
         type.__setattr__(thing, key, value)
-    elif isinstance(thing, Stateful) and key in state_keys(type(thing)):
-        Stateful.load_state_dict(thing, {key: value})
+    elif is_state(thing, key):
+        state.load_state_dict(thing, {key.removeprefix(_STATE): value})
     elif (slot := kinds.slots_of(type(thing)).get(key)) is not None:  # type: ignore[arg-type]
         slot.__set__(thing, value)
     else:
@@ -74,7 +82,8 @@ def delete(thing: Any, key: str) -> None:
     elif (slot := kinds.slots_of(type(thing)).get(key)) is not None:  # type: ignore[arg-type]
         slot.__delete__(thing)
     else:
-        del vars(thing)[state_keys(type(thing)).get(key, key)]
+        names = state.state_keys(type(thing))
+        del vars(thing)[names[key.removeprefix(_STATE)] if is_state(thing, key) else key]
 
 
 def label_of(thing: Any, key: Any) -> str:

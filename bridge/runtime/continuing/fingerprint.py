@@ -25,7 +25,6 @@ from bridge.runtime.session import as_one_module
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import members_of, optimizers_in
 from bridge.utils.secrets import is_secret_name
-from bridge.utils.state import state_keys
 
 ROWS = "the data's rows"
 _FIRST_TENSORS = {"model": "the model's first weights", "optimizer": "the optimizer's first state"}
@@ -149,7 +148,7 @@ class _Reading:
         self.of_the_project: set[str] = set()
 
     def add(self, node: Node) -> None:
-        owner, value = node.owner.value, node.value
+        value = node.value
         if "/loggers" in node.path or _is_left_by_earlier_training(node):
             return
         if marks.is_array(value) and node.was is not None:
@@ -160,9 +159,8 @@ class _Reading:
             self._add_generator(node)
         elif isinstance(node.was, dict | list):
             items = node.was.items() if isinstance(node.was, dict) else enumerate(node.was)
-            declared = state_keys(type(owner)) if node.has_attributes else ()
             for key, item in items:
-                if key not in declared:
+                if not (node.has_attributes and _is_reset(node, key)):
                     self._add_value(node, key, item)
 
     def _add_content(self, node: Node, checksum: int) -> None:
@@ -271,9 +269,11 @@ def _is_in_code(node: Node) -> bool:
     return any(entries.is_project_code(it.value) for it in _holders(node))
 
 
+def _is_reset(holder: Node, entry: Any) -> bool:
+    """A reused runner or callback still holds the last fold's state. A sampler goes on from it."""
+    return entries.is_state(holder.value, entry) and not holder.path.startswith("loaders")
+
+
 def _is_left_by_earlier_training(node: Node) -> bool:
-    """A reused runner or callback still holds the last fold's state, which is about to be reset."""
-    return any(
-        it.holder is not None and it.label.partition(".")[2] in state_keys(type(it.holder.value))
-        for it in _holders(node)
-    )
+    entry_of = ((it.holder, it.label.partition(".")[2]) for it in _holders(node))
+    return any(holder is not None and _is_reset(holder, entry) for holder, entry in entry_of)

@@ -300,6 +300,14 @@ class StateFolder:
             return self.source_of(path) is not None
         return not was_made and os.path.isfile(path)
 
+    def was_there(self, path: str) -> bool:
+        if self.source_of(path) is not None:
+            return True
+        if not (self.is_catching_up and self._last_ended is not None and self._holds(path)):
+            return os.path.isfile(path)
+        ended = self.headers.get(self._last_ended)
+        return ended is not None and os.path.relpath(path, self.root) in ended.files
+
     def source_of(self, path: str) -> Path | None:
         """A training starts from a file that it then replaces, so that is kept as it was read."""
         if self._last_ended is None or not self._holds(path):

@@ -7,7 +7,7 @@ import ast
 import re
 from typing import Any
 
-from bridge.runtime.continuing import settings
+from bridge.runtime.continuing import entries, settings
 from bridge.runtime.continuing.decoding import Decoder
 from bridge.runtime.continuing.header import Header
 from bridge.runtime.continuing.manifest import Manifest
@@ -68,4 +68,4 @@ def _key(holder: Any, attribute: str) -> str:
     """Format 2 began with the names of format 1 as its keys, without their privacy."""
     key = re.sub(r"^_[A-Z]\w*?__|^_", "", attribute)
     is_private = state_keys(type(holder)).get(key, key) != key
-    return key if is_private else attribute
+    return entries.state_entry(holder, key) if is_private and key != attribute else attribute

@@ -127,6 +127,12 @@ def source_of(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
     return path
 
 
+def was_there(path: str | os.PathLike[str]) -> bool:
+    """Whether a checkpoint was there when the run first came by here, and not written since."""
+    folder = None if _run is None else _run.folder
+    return os.path.isfile(path) if folder is None else folder.was_there(os.path.abspath(path))
+
+
 def finds_checkpoint(logdir: Any, path: str | os.PathLike[str]) -> bool:
     """For `autoresume`. A run that continues gets the answer that it got when it began."""
     was_used = os.path.isdir(os.path.join(str(logdir), FOLDER))

@@ -22,6 +22,7 @@ from bridge.runtime.host import DETACHED
 from bridge.runtime.rhythm import step_suffix
 from bridge.utils.files import write_json
 from bridge.utils.ranks import is_main_process
+from bridge.utils.state import keys
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
@@ -40,6 +41,8 @@ def by_epoch(records: Iterable[Any]) -> dict[str, Any]:
 
 class BaseCheckpointCallback(Saver, Callback):
     """Writes the metrics file, and a rescue checkpoint when a run fails."""
+
+    _state_keys = keys("metrics")
 
     def __init__(self, metric_filename: str = "_metrics.json") -> None:
         super().__init__(CallbackOrder.External)
@@ -103,6 +106,7 @@ class BaseCheckpointCallback(Saver, Callback):
 class CheckpointCallback(BaseCheckpointCallback):
     """Keeps a stage's `save_n_best` best epochs, `best` and `last`, each with a `_full` twin."""
 
+    _state_keys = keys("top_best_metrics epochs_metrics")
     _follows_validations = True
 
     def __init__(

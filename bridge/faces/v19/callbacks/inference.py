@@ -11,13 +11,16 @@ from bridge.faces.v19.callback import Callback, CallbackOrder, take_from_state
 from bridge.metrics.pooling import of_all_ranks
 from bridge.utils.files import replacing
 from bridge.utils.ranks import is_main_process
+from bridge.utils.state import Stateful, keys
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
 
 
-class InferCallback(Callback):
+class InferCallback(Stateful, Callback):
     """Keeps the last loader's outputs in `predictions`; may save `{loader}.{key}.npy` files."""
+
+    _state_keys = keys("predictions")
 
     def __init__(self, out_dir: str | None = None, out_prefix: str | None = None) -> None:
         super().__init__(CallbackOrder.Internal)

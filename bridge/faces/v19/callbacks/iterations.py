@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from bridge.faces.v19.callbacks.checkpoint import BaseCheckpointCallback, by_epoch, by_stem
 from bridge.notices import notify
+from bridge.utils.state import keys
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 
 class IterationCheckpointCallback(BaseCheckpointCallback):
     """Saves after every `num_iters` batches of any loader, and keeps the last `save_n_last`."""
+
+    _state_keys = keys("last_checkpoints epochs_metrics", iteration_counter="_iteration_counter")
 
     def __init__(
         self,

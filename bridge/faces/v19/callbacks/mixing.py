@@ -11,13 +11,16 @@ import torch
 
 from bridge.errors import UsageError
 from bridge.faces.v19.callbacks.criterion import CriterionCallback
+from bridge.utils.state import Stateful, keys
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
 
 
-class _MixingCallback(CriterionCallback):
+class _MixingCallback(Stateful, CriterionCallback):
     """Pairs each row with a random other, whose share of the loss is `1 - lam`."""
+
+    _state_keys = keys("is_needed lam index")
 
     def __init__(
         self,

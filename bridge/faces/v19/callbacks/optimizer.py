@@ -16,6 +16,7 @@ from bridge.faces.v19.release import quirks
 from bridge.notices import notify
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.optimizers import defaults_of, get_optimizer_momentum
+from bridge.utils.state import Stateful, keys
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
@@ -34,8 +35,14 @@ def _take_first_decay(optimizer: Any) -> float:
     return first
 
 
-class OptimizerCallback(Callback):
+class OptimizerCallback(Stateful, Callback):
     """Clips each parameter group by itself, and by default applies weight decay itself."""
+
+    _state_keys = keys(
+        decay_is_taken="_OptimizerCallback__decay_is_taken",
+        optimizer_wd="_optimizer_wd",
+        accumulation_counter="_accumulation_counter",
+    )
 
     def __init__(
         self,

@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 from bridge.errors import UsageError
 from bridge.faces.v19.callback import Callback, CallbackOrder
+from bridge.utils.state import Stateful, keys
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
 
 
-class Phase:
+class Phase(Stateful):
     """A name that lasts for `steps` batches."""
+
+    _state_keys = keys("curr_step")
 
     def __init__(self, name: str | None = None, steps: int | None = None) -> None:
         self.name = name
@@ -21,8 +24,10 @@ class Phase:
         self.curr_step = 0
 
 
-class PhaseManager:
+class PhaseManager(Stateful):
     """Two cycles of phases, for training and for the rest. Both run on across epochs."""
+
+    _state_keys = keys("train_index valid_index")
 
     def __init__(self, train_phases: Sequence[Phase], valid_phases: Sequence[Phase]) -> None:
         self.train_phases, self.valid_phases = train_phases, valid_phases

@@ -8,14 +8,16 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from bridge.callbacks.ranking import beats
 from bridge.runtime.host import DETACHED, Host
+from bridge.utils.state import Stateful, keys
 
 # A stage has a host of its own, and a 19.x callback has no other way to find its neighbours.
 _BY_STAGE: WeakKeyDictionary[Host, WeakSet["Saver"]] = WeakKeyDictionary()
 
 
-class Saver:
+class Saver(Stateful):
     """Mixin: a stage's savers share one folder, and give an epoch's file the same name."""
 
+    _state_keys = keys(earlier_best="_earlier_best")
     _host: Host = DETACHED
 
     _earlier_best: Mapping[str, Any] | None = None

@@ -11,6 +11,7 @@ from bridge.faces.v19.callbacks.cautions import warn_of_bad_first_epoch
 from bridge.faces.v19.release import quirks
 from bridge.notices import notify
 from bridge.runtime.console import say
+from bridge.utils.state import keys
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 class Patience(BestScore):
     """Mixin: counts the scores in a row without progress, afresh in each stage."""
 
+    _state_keys = keys(
+        "num_bad_epochs", has_begun="_has_begun", counts_first_epoch="_counts_first_epoch"
+    )
     patience: int
     num_bad_epochs: int
     _has_begun = False

@@ -16,16 +16,19 @@ from bridge.metrics.pooling import pooled
 from bridge.notices import notify
 from bridge.utils.plotting import plot_confusion_matrix, render_figure_to_tensor
 from bridge.utils.ranks import is_main_process
+from bridge.utils.state import Stateful, keys
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
 
 
-class ConfusionMatrixCallback(_ComparingCallback):
+class ConfusionMatrixCallback(Stateful, _ComparingCallback):
     """Writes the image `{prefix}/epoch` to each loader's TensorBoard log. Needs matplotlib.
 
     Both values of `version` count alike, so `"sklearn"` does not need scikit-learn.
     """
+
+    _state_keys = keys("confusion_matrix")
 
     def __init__(
         self,

@@ -13,14 +13,17 @@ from bridge.metrics.accumulative import kept
 from bridge.metrics.inputs import widened
 from bridge.metrics.pooling import of_all_ranks
 from bridge.notices import notify
+from bridge.utils.state import Stateful, keys
 
 
-class KNNMetricCallback(_ComparingCallback):
+class KNNMetricCallback(Stateful, _ComparingCallback):
     """`knn` of each loader, leaving one out, and `knn/NAME` for more than two classes.
 
     Unlike elsewhere, `input_key` names the embeddings and `output_key` the labels.
     `cv_loader_names` maps a loader to those that it classifies, scored as `{one}_{other}_cv`.
     """
+
+    _state_keys = keys("sets", batches="_KNNMetricCallback__batches")
 
     def __init__(
         self,

@@ -15,6 +15,7 @@ from bridge.metrics.empty_masks import iou_or_one
 from bridge.metrics.overlap import pooled_f1_score
 from bridge.metrics.pooling import of_all_ranks
 from bridge.notices import notify
+from bridge.utils.state import Stateful, keys
 
 if TYPE_CHECKING:
     from bridge.faces.v19.state import RunnerState
@@ -96,13 +97,14 @@ class F1ScoreCallback(MetricCallback):
         super().__init__(prefix, pooled_f1_score, input_key, output_key, **params)
 
 
-class _LabelMapCallback(_ComparingCallback):
+class _LabelMapCallback(Stateful, _ComparingCallback):
     """Scores the loader's confusion matrix of pixels.
 
     Publishes `{class_prefix}_{name}` for each of `class_names`, and the mean over all classes as
     `mean` and, so that two such callbacks can be told apart, as `{prefix}_mean`.
     """
 
+    _state_keys = keys("confusion_matrix")
     _score: Callable[..., np.ndarray]
 
     def __init__(

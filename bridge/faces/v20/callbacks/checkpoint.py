@@ -16,6 +16,7 @@ from bridge.notices import notify
 from bridge.runtime.console import say
 from bridge.runtime.host import DETACHED
 from bridge.runtime.rhythm import step_suffix
+from bridge.utils.state import keys
 
 _PRESENT = ("last", "last_full")
 
@@ -26,6 +27,9 @@ class CheckpointCallback(BaseCheckpointCallback):
     Without a logdir it keeps `best` and `last` in memory, for later loading.
     """
 
+    _state_keys = keys(
+        "top_best_metrics metrics_history", saw_only_nan="_saw_only_nan", best_score="_best_score"
+    )
     _best_score: float | None = None
     """That of the best epoch that this callback has heard of."""
 

@@ -12,6 +12,7 @@ from bridge.errors import UsageError, suggest
 from bridge.faces.v20.callback import Callback, CallbackOrder
 from bridge.faces.v20.metrics.base import IBatchMetricCallback
 from bridge.notices import notify
+from bridge.utils.state import Stateful, keys
 
 _SCOPES = ("batch", "loader", "epoch")
 
@@ -106,8 +107,10 @@ class CriterionAggregatorCallback(MetricAggregationCallback):
         super().__init__(prefix, loss_keys, loss_aggregate_fn, multiplier=multiplier)
 
 
-class _MixingCallback(CriterionCallback):
+class _MixingCallback(Stateful, CriterionCallback):
     """Blends each row of `fields` with a random other. The loss sees the row's own target only."""
+
+    _state_keys = keys("lam index is_needed")
 
     def _plan_mixing(self, fields: Sequence[str], alpha: float, on_train_only: bool) -> None:
         if not fields or alpha < 0:

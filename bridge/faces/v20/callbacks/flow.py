@@ -19,6 +19,7 @@ from bridge.faces.v20.callbacks.periods import SkipsValidation
 from bridge.faces.v20.release import quirks
 from bridge.faces.v20.served import served
 from bridge.notices import notify
+from bridge.utils.state import Stateful, keys
 
 # Their epoch events only keep the books of the batches, such as a weight decay that was taken.
 _BOOKKEEPERS = (IOptimizerCallback, MetricManagerCallback, ValidationManagerCallback)
@@ -27,6 +28,7 @@ _BOOKKEEPERS = (IOptimizerCallback, MetricManagerCallback, ValidationManagerCall
 class ControlFlowCallback(CallbackWrapper):
     """Passes events on where every rule allows; an epoch's, if that is in any of its loaders."""
 
+    _state_keys = keys(is_enabled="_is_enabled")
     __stage_loaders: tuple[str, ...] = ()
 
     def __init__(
@@ -84,8 +86,10 @@ class ControlFlowCallback(CallbackWrapper):
         self._is_enabled = True
 
 
-class PeriodicLoaderCallback(SkipsValidation, Callback):
+class PeriodicLoaderCallback(Stateful, SkipsValidation, Callback):
     """Runs each named loader only in the epochs that its period divides."""
+
+    _state_keys = keys("valid_metrics")
 
     def __init__(self, **kwargs: int) -> None:
         repeats = quirks().skipped_validation_repeats_score

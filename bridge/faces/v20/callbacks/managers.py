@@ -14,6 +14,7 @@ from bridge.faces.v20.served import served
 from bridge.faces.v20.state import metrics_of
 from bridge.metrics.pooling import means_of_all_ranks
 from bridge.utils import unread
+from bridge.utils.state import Stateful, keys
 from bridge.utils.timing import TimeManager
 
 EPS = 1e-8
@@ -24,9 +25,10 @@ def _add_to_meters(meters: Any, values: list[tuple[str, Any]], weight: list[int]
         meters[name].add(unread.value_of(value), *weight)
 
 
-class MetricManagerCallback(Callback):
+class MetricManagerCallback(Stateful, Callback):
     """Turns batch metrics into floats, and their means into loader and epoch metrics."""
 
+    _state_keys = keys("meters")
     meters: Any = unread.Settled()
     _is_watched = False
 

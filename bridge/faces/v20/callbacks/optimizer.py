@@ -13,6 +13,7 @@ from bridge.faces.v20.registry import GRAD_CLIPPERS
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
 from bridge.utils.introspection import parameter_kinds
+from bridge.utils.state import Stateful, keys
 
 
 def zero_grad(optimizer: Any) -> None:
@@ -25,9 +26,15 @@ class IOptimizerCallback(Callback):
     """Marks a callback that takes the place of the default `OptimizerCallback`."""
 
 
-class OptimizerCallback(IOptimizerCallback):
+class OptimizerCallback(Stateful, IOptimizerCallback):
     """Clips each parameter group by itself. Until 20.11 it decouples weight decay by default."""
 
+    _state_keys = keys(
+        decay_is_taken="_OptimizerCallback__decay_is_taken",
+        optimizer_wds="_optimizer_wds",
+        optimizer_wd="_optimizer_wd",
+        accumulation_counter="_accumulation_counter",
+    )
     __decay_is_taken = False
 
     def __init__(

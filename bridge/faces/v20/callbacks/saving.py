@@ -13,6 +13,7 @@ from bridge.runtime.console import say
 from bridge.runtime.host import DETACHED
 from bridge.utils.files import write_json
 from bridge.utils.ranks import is_main_process
+from bridge.utils.state import keys
 
 _SETTINGS = ("checkpoint_data", "main_metric", "minimize_metric", "valid_loader")
 
@@ -45,6 +46,8 @@ class BaseCheckpointCallback(Saver, resuming.ICheckpointCallback):
 
     20.09 made `get_checkpoint_suffix` and `save_metric` private; either name can be overridden.
     """
+
+    _state_keys = keys("metrics")
 
     def __init__(self, metrics_filename: str = "_metrics.json") -> None:
         super().__init__(CallbackOrder.external)  # every rank loads; the host lets rank 0 write
@@ -91,6 +94,8 @@ class BaseCheckpointCallback(Saver, resuming.ICheckpointCallback):
 
 class IterationCheckpointCallback(BaseCheckpointCallback):
     """Saves after every `period` batches of any loader, and keeps the last `save_n_last`."""
+
+    _state_keys = keys("last_checkpoints metrics_history", iteration_counter="_iteration_counter")
 
     def __init__(
         self,

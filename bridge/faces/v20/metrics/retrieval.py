@@ -10,10 +10,13 @@ from bridge.metrics.accuracy import get_default_topk
 from bridge.metrics.cmc import CMCMetric
 from bridge.metrics.lookup import pick
 from bridge.notices import notify
+from bridge.utils.state import Stateful, keys
 
 
-class CMCScoreCallback(Callback):
+class CMCScoreCallback(Stateful, Callback):
     """`cmc01` and so on, of a loader that holds both queries and gallery."""
+
+    _state_keys = keys(metric="_CMCScoreCallback__metric")
 
     def __init__(
         self,

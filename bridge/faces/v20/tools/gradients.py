@@ -5,13 +5,16 @@ from typing import Any
 from bridge.callbacks.gradient_norms import StepWatch, gradient_norms
 from bridge.faces.v20.callback import Callback, CallbackOrder
 from bridge.notices import notify
+from bridge.utils.state import Stateful, keys
 
 
-class GradNormLogger(Callback):
+class GradNormLogger(Stateful, Callback):
     """Adds `_grad_norm/...` to every `accumulation_steps`-th training batch's metrics.
 
     Where the batch had a step, they are the norms that the step used, so after any clipping.
     """
+
+    _state_keys = keys(at_step="_at_step", accumulation_counter="_accumulation_counter")
 
     def __init__(self, norm_type: float = 2, accumulation_steps: int = 1) -> None:
         super().__init__(CallbackOrder.optimizer + 1)

@@ -15,6 +15,7 @@ from bridge.notices import notify
 from bridge.runtime.boards import open_board
 from bridge.utils.activations import get_activation_fn
 from bridge.utils.images import tensor_to_ndimage
+from bridge.utils.state import Stateful, keys
 
 DEFAULT_COLORS = np.array(
     "red blue yellow magenta green indigo darkorange cyan pink yellowgreen".split()  # noqa: SIM905
@@ -29,8 +30,10 @@ class InferMaskCallback(MaskWriting, Callback):
     scope = CallbackScope.stage
 
 
-class DrawMasksCallback(Callback):
+class DrawMasksCallback(Stateful, Callback):
     """Draws the first sample of every `summary_step`-th batch in `{loader}_log/images`."""
+
+    _state_keys = keys("step")
 
     def __init__(
         self,

@@ -20,6 +20,7 @@ from bridge.runtime.console import say
 from bridge.runtime.rhythm import step_suffix
 from bridge.utils.files import write_json
 from bridge.utils.numbers import numeric_items
+from bridge.utils.state import keys
 
 _ENDINGS = {"all": ("_full", ""), "full": ("_full",), "model": ("",)}
 _TRAINING_STATE = ("criterion", "optimizer", "scheduler")
@@ -34,6 +35,7 @@ _LAST = ("last", "last_full")
 class CheckpointCallback(ranking.BestScore, ICheckpointCallback):
     """Saves every epoch as a numbered file, `last` and perhaps `best`; keeps `save_n_best`."""
 
+    _state_keys = keys("top_best_metrics", earlier_best="_earlier_best", has_scored="_has_scored")
     _follows_validations = True
     _has_scored = False
     _runners_folder: Any = None

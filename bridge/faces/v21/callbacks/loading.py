@@ -14,6 +14,7 @@ from bridge.faces.v21.release import quirks
 from bridge.faces.v22.callbacks import best as v22
 from bridge.notices import notify
 from bridge.runtime.console import say
+from bridge.runtime.continuing.run import was_there
 
 NAMED_FILES = ("best", "best_full", "last", "last_full")
 COMPONENTS = ("model", "criterion", "optimizer", "scheduler")
@@ -55,7 +56,7 @@ def load_at_start(runner: Any, logdir: Any, source: Any) -> None:
 def _lacks_named_file(logdir: Any, source: Any) -> bool:
     """Whether `best` or `last` is asked for before one is there."""
     named = {f"{logdir}/{name}.pth" for name in NAMED_FILES}
-    return any(path in named and not os.path.exists(path) for path in _paths_of(source, logdir))
+    return any(path in named and not was_there(path) for path in _paths_of(source, logdir))
 
 
 def _paths_of(source: Any, logdir: Any) -> list[str]:

@@ -9,17 +9,20 @@ from bridge.faces.v21.registry import REGISTRY
 from bridge.faces.v21.release import quirks
 from bridge.faces.v22.callbacks.optimizer import clip_and_measure
 from bridge.notices import notify
+from bridge.utils.state import Stateful, keys
 
 
 def zero_grad(optimizer: Any) -> None:
     optimizer.zero_grad(set_to_none=True)
 
 
-class OptimizerCallback(IOptimizerCallback):
+class OptimizerCallback(Stateful, IOptimizerCallback):
     """Backpropagates and clips at every training batch; steps at each `accumulation_steps`-th.
 
     The clip and the clearing of gradients cover the model, not the optimizer's parameters.
     """
+
+    _state_keys = keys(accumulation_counter="_accumulation_counter")
 
     def __init__(
         self,

@@ -14,6 +14,7 @@ from bridge.errors import UsageError
 from bridge.faces.v22.callback import Callback, CallbackOrder
 from bridge.faces.v22.registry import REGISTRY
 from bridge.utils.mixup import mixup_batch
+from bridge.utils.state import Stateful, keys
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
@@ -74,8 +75,10 @@ class BatchTransformCallback(Callback):
         runner.batch.update(zip(self.output_key, values, strict=False))
 
 
-class MixupCallback(Callback):
+class MixupCallback(Stateful, Callback):
     """Mixes each row of the named values with the next row."""
+
+    _state_keys = keys(is_required="_is_required")
 
     def __init__(
         self,

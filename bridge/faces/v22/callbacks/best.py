@@ -9,13 +9,15 @@ from bridge.callbacks.ranking import NO_BEST_TO_LOAD, beats, is_minimized, is_sc
 from bridge.callbacks.savers import score_of_epoch
 from bridge.faces.v22.callback import Callback, CallbackOrder
 from bridge.notices import notify
+from bridge.utils.state import Stateful, keys
 
 Ranking = tuple[str | None, str, bool]
 
 
-class BestWeightsKeeper(Callback):
+class BestWeightsKeeper(Stateful, Callback):
     """Ends a run on its best epoch's weights, which it holds in memory."""
 
+    _state_keys = keys(best_score="_best_score", weights="_weights")
     _follows_validations = True
 
     def __init__(self, loader_key: str | None, metric_key: str, minimize: bool) -> None:

@@ -22,6 +22,7 @@ from bridge.notices import notify
 from bridge.runtime.console import say
 from bridge.runtime.rhythm import step_suffix
 from bridge.utils.files import make_folder, reporting_write_errors, write_json
+from bridge.utils.state import Stateful, keys
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
@@ -67,9 +68,10 @@ def _restore(runner: IRunner, checkpoint: Mapping[str, Any], whole: bool | None)
         )
 
 
-class CheckpointCallback(ICheckpointCallback):
+class CheckpointCallback(Stateful, ICheckpointCallback):
     """Saves every epoch and keeps the `topk` best; without a metric, the latest."""
 
+    _state_keys = keys(storage="_storage", earlier_best="_earlier_best")
     _follows_validations = True
     _subfolder = ""
 

@@ -12,6 +12,7 @@ from bridge.data.loaders import BatchLimitLoaderWrapper
 from bridge.errors import UsageError
 from bridge.faces.v22.callback import Callback, CallbackOrder, CallbackWrapper
 from bridge.faces.v22.misc import get_original_callback
+from bridge.utils.state import keys
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 class ControlFlowCallbackWrapper(CallbackWrapper):
     """Turns a callback on and off for each loader, and so for the epochs that it is off in."""
 
+    _state_keys = keys(is_enabled="_is_enabled")
     _filter_arguments: tuple[str, ...] = ("epoch", "loader")
 
     def __init__(

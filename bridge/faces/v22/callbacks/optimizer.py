@@ -12,6 +12,7 @@ from bridge.callbacks.optimization import Clip, bind_clip, parameters_of, rates_
 from bridge.faces.v22.callback import IBackwardCallback, IOptimizerCallback
 from bridge.faces.v22.registry import REGISTRY
 from bridge.notices import notify
+from bridge.utils.state import Stateful, keys
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
@@ -60,8 +61,10 @@ class BackwardCallback(IBackwardCallback):
             self.grad_clip_fn(parameters)
 
 
-class OptimizerCallback(IOptimizerCallback):
+class OptimizerCallback(Stateful, IOptimizerCallback):
     """Steps on every `accumulation_steps`-th training batch, counting on across epochs."""
+
+    _state_keys = keys(accumulation_counter="_accumulation_counter")
 
     def __init__(
         self,

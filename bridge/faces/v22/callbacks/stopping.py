@@ -10,6 +10,7 @@ from bridge.callbacks.lookup import loader_metric
 from bridge.callbacks.ranking import BestScore, progress_test
 from bridge.faces.v22.callback import Callback, CallbackOrder
 from bridge.runtime.console import say
+from bridge.utils.state import keys
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
@@ -47,6 +48,7 @@ class IEpochMetricHandlerCallback(BestScore, Callback, ABC):
 class EarlyStoppingCallback(IEpochMetricHandlerCallback):
     """Stops after `patience` validations in a row without progress."""
 
+    _state_keys = keys("num_no_improvement_epochs")
     _follows_validations = True
 
     def __init__(

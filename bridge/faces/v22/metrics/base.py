@@ -18,6 +18,7 @@ from bridge.metrics.lookup import pick
 from bridge.metrics.pooling import pooled
 from bridge.utils import unread
 from bridge.utils.introspection import is_ours
+from bridge.utils.state import Stateful, keys
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
@@ -118,8 +119,10 @@ class _MetricCallback(_IMetricCallback):
         return self._metric_update_method(**kv_inputs)
 
 
-class BatchMetricCallback(_MetricCallback):
+class BatchMetricCallback(Stateful, _MetricCallback):
     """Publishes a metric for each batch and for the loader."""
+
+    _state_keys = keys(is_watched="_is_watched")
 
     def __init__(
         self,

@@ -9,13 +9,16 @@ from bridge.faces.v22.callback import Callback, CallbackOrder
 from bridge.metrics.confusion import ConfusionMatrixMetric, class_count
 from bridge.metrics.lookup import pick
 from bridge.utils.plotting import plot_confusion_matrix, render_figure_to_array
+from bridge.utils.state import Stateful, keys
 
 if TYPE_CHECKING:
     from bridge.faces.v22.core import IRunner
 
 
-class ConfusionMatrixCallback(Callback):
+class ConfusionMatrixCallback(Stateful, Callback):
     """Logs an image tagged `prefix` after each loader. Needs matplotlib."""
+
+    _state_keys = keys("confusion_matrix")
 
     def __init__(
         self,
