@@ -8,6 +8,7 @@ import re
 import time
 import zipfile
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from bridge.runtime.continuing.run import source_of
 from bridge.utils.files import (
     before_change,
     remove_leftovers,
-    replacing,
+    replacing_all,
     reporting_write_errors,
     sync_folder,
 )
@@ -44,11 +45,15 @@ class WholeFileCheckpointIO(CheckpointIO):
     """Unlike Lightning's own, lets every error out and never leaves half a file."""
 
     def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
-        remove_leftovers(Path(path).parent)
-        with replacing(path) as stream:
+        self.save_copies(checkpoint, [path])
+
+    def save_copies(self, checkpoint: Any, paths: Sequence[Any]) -> None:
+        """In one folder. The tensors are read and serialized once."""
+        remove_leftovers(folder := Path(paths[0]).parent)
+        with replacing_all(paths) as stream:
             torch.save(_with_builtins(checkpoint), stream)
-        sync_folder(Path(path).parent)  # the new name is on disk before an older one is pruned
-        _written_here[Path(path).resolve()] = _identity(path)
+        sync_folder(folder)  # the new names are on disk before an older one is pruned
+        _written_here.update({Path(it).resolve(): _identity(it) for it in paths})
 
     def load_checkpoint(
         self, path: Any, map_location: Any = None, weights_only: bool | None = None

@@ -44,8 +44,12 @@ class Host:
     def backward(self, loss: torch.Tensor, **options: Any) -> None:
         loss.backward(**options)
 
-    def save(self, checkpoint: Any, path: str | PathLike[str]) -> None:
-        self.checkpoint_io.save_checkpoint(checkpoint, str(path))
+    def save(self, checkpoint: Any, *paths: str | PathLike[str]) -> None:
+        """Under one name, or several in one folder."""
+        if type(self.checkpoint_io) is WholeFileCheckpointIO:
+            return self.checkpoint_io.save_copies(checkpoint, list(map(str, paths)))
+        for path in paths:
+            self.checkpoint_io.save_checkpoint(checkpoint, str(path))
 
     def remove(self, path: str | PathLike[str]) -> None:
         self.checkpoint_io.remove_checkpoint(str(path))
@@ -117,12 +121,12 @@ class TrainerHost(Host):
     def count_optimizer_step(self) -> None:
         internals.count_optimizer_step(self._trainer)
 
-    def save(self, checkpoint: Any, path: str | PathLike[str]) -> None:
-        if self._module.trainer.is_global_zero:
-            earlier_weights.before_replacing(path)
-            super().save(checkpoint, path)
-        else:
-            leave_to_first_rank(path)
+    def save(self, checkpoint: Any, *paths: str | PathLike[str]) -> None:
+        writes = self._module.trainer.is_global_zero
+        for path in paths:
+            (earlier_weights.before_replacing if writes else leave_to_first_rank)(path)
+        if writes:
+            super().save(checkpoint, *paths)
 
     def remove(self, path: str | PathLike[str]) -> None:
         if self._module.trainer.is_global_zero:

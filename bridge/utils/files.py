@@ -5,7 +5,8 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, Any
 
@@ -64,6 +65,34 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
                 os.fsync(stream.fileno())
             before_change(target)
             os.replace(partial, target)
+
+
+class _Tee:
+    def __init__(self, streams: list[IO[bytes]]) -> None:
+        self._streams = streams
+
+    def write(self, content: bytes) -> None:
+        for stream in self._streams:
+            stream.write(content)
+
+    def flush(self) -> None:
+        for stream in self._streams:
+            stream.flush()
+
+
+@contextlib.contextmanager
+def replacing_all(paths: Sequence[str | os.PathLike[str]]) -> Iterator[Any]:
+    """One stream for several files, which wait for the disk together and are renamed in order.
+
+    They are not links to one file, since a script may write to one of them in place.
+    """
+    with contextlib.ExitStack() as stack:
+        streams = [stack.enter_context(replacing(it)) for it in reversed(paths)]
+        yield (tee := _Tee(streams))
+        if len(streams) > 1:
+            tee.flush()
+            with ThreadPoolExecutor(len(streams)) as threads:
+                list(threads.map(os.fsync, [it.fileno() for it in streams]))
 
 
 @contextlib.contextmanager

@@ -76,8 +76,8 @@ def save_checkpoint_into(
 def save_with_copies(
     host: Host, checkpoint: Any, folder: _StrPath, stem: str, copies: list[str], ending: str = ""
 ) -> str:
-    for name in (stem, *(copy + ending for copy in copies)):
-        host.save(checkpoint, f"{folder}/{name}.pth")
+    names = stem, *(copy + ending for copy in copies)
+    host.save(checkpoint, *(f"{folder}/{name}.pth" for name in names))
     return f"{folder}/{stem}.pth"
 
 

@@ -12,7 +12,7 @@ from bridge.errors import UsageError
 from bridge.faces.v20.callback import CallbackNode
 from bridge.faces.v20.release import quirks
 from bridge.runtime import checkpoint_io
-from bridge.runtime.host import DETACHED
+from bridge.runtime.host import DETACHED, Host
 from bridge.runtime.legacy_scaling import scaling_from
 from bridge.runtime.scaling import Scaling
 from bridge.utils.devices import get_device
@@ -92,14 +92,16 @@ def save_checkpoint(
     saver_fn: Callable[[Any, str], Any] = torch.save,
 ) -> str:
     """Write `{suffix}.pth`, and its copies `best` and `last` if asked. Returns its path."""
-    if saver_fn is torch.save:
-        saver_fn = DETACHED.save
-    elif getattr(saver_fn, "__module__", None) != DETACHED.save.__module__:
-        make_folder(logdir)
     copies = (name + special_suffix for name, it in (("best", is_best), ("last", is_last)) if it)
-    for stem in (suffix, *copies):
-        saver_fn(checkpoint, f"{logdir}/{stem}.pth")
-    return f"{logdir}/{suffix}.pth"
+    paths = [f"{logdir}/{stem}.pth" for stem in (suffix, *copies)]
+    host = DETACHED if saver_fn is torch.save else getattr(saver_fn, "__self__", None)
+    if isinstance(host, Host):
+        host.save(checkpoint, *paths)
+    else:
+        make_folder(logdir)
+        for path in paths:
+            saver_fn(checkpoint, path)
+    return paths[0]
 
 
 def load_checkpoint(filepath: _StrPath) -> Any:

@@ -16,6 +16,7 @@ from bridge.runtime.legacy_scaling import apex_precision
 from bridge.runtime.scaling import Scaling, distributed_request
 from bridge.utils.devices import any2device
 from bridge.utils.distributed import ddp_reduce, get_rank, get_world_size
+from bridge.utils.introspection import is_ours
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.ranks import agreed, going_first, is_main_process
 
@@ -140,6 +141,12 @@ class IEngine(ABC):
 
     def save_checkpoint(self, checkpoint: Any, path: Any) -> None:
         self._host.save(checkpoint, path)
+
+    def _save_copies(self, checkpoint: Any, paths: list[str]) -> None:
+        if is_ours(self.save_checkpoint):
+            return self._host.save(checkpoint, *paths)
+        for path in paths:
+            self.save_checkpoint(checkpoint, path)
 
     def load_checkpoint(self, path: Any) -> Any:
         return load_checkpoint(path)

@@ -256,6 +256,7 @@ class StateFolder:
     def _commit(self, header: Header) -> None:
         self.headers[header.number] = Header.from_stored(header.to_store())
         self._switch_journal(header)
+        self._kept.link(header.files)  # the journal has let go of what was replaced
         self._kept.prune({it for each in self.headers.values() for it in each.files.values()})
         self._earlier.prune()
 

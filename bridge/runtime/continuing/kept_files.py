@@ -41,11 +41,19 @@ class KeptFiles:
         self._folder, self._root = folder, root
 
     def link(self, files: Mapping[str, str]) -> None:
-        """`last` comes first, since a script may write to `best` in place."""
+        """Again if the first name has been replaced, so as to take no room beside an equal file.
+
+        `last` comes first, since a script may write to `best` in place.
+        """
         for name in sorted(files, key=lambda it: "last" not in Path(it).name):
+            kept, new = self._folder / files[name], self._folder / "new"
             with contextlib.suppress(OSError):  # without hard links, `copy` serves when it must
-                self._folder.mkdir(exist_ok=True)
-                os.link(self._root / name, self._folder / files[name])
+                is_linked = kept.exists() and kept.stat().st_nlink > 1
+                if not is_linked and digest_of(self._root / name) == files[name]:
+                    self._folder.mkdir(exist_ok=True)
+                    new.unlink(missing_ok=True)
+                    os.link(self._root / name, new)
+                    new.replace(kept)
 
     def copy(self, name: str, content: str) -> None:
         """Before another training replaces the file."""

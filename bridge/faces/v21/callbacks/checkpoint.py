@@ -237,9 +237,8 @@ class CheckpointCallback(ranking.BestScore, ICheckpointCallback):
     def __write(self, runner: Any, checkpoint: dict[str, Any], stems: list[str]) -> None:
         light = {key: it for key, it in checkpoint.items() if not key.startswith(_TRAINING_STATE)}
         for ending in _ENDINGS[self.mode]:
-            for stem in stems:
-                path = f"{self.__folder}/{stem}{ending}.pth"
-                runner.engine.save_checkpoint(checkpoint if ending else light, path)
+            paths = [f"{self.__folder}/{stem}{ending}.pth" for stem in stems]
+            runner.engine._save_copies(checkpoint if ending else light, paths)
 
     def _truncate_checkpoints(self) -> None:
         kept = self.top_best_metrics
