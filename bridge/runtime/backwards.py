@@ -1,11 +1,15 @@
 """Getting between a `backward` call and autograd, whoever makes the call."""
 
-from collections.abc import Callable, Mapping
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+
+from bridge.runtime import internals
 
 _Run = Callable[[list[Tensor], Callable[..., None], Mapping[str, Any]], None]
 
@@ -32,16 +36,32 @@ class BackwardsThrough(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
+@contextlib.contextmanager
+def backwards_through(run: _Run) -> Iterator[None]:
+    """As `BackwardsThrough`, but after every mode, and at no cost to torch's other calls."""
+    thread = threading.get_ident()
+
+    def run_outermost(losses: list[Tensor], backward: Callable[..., None], options: Any) -> None:
+        is_outermost = threading.get_ident() == thread and not internals.is_in_backward()
+        return run(losses, backward, options) if is_outermost else backward(losses)
+
+    undo = internals.redirect_backward_passes(run_outermost)
+    try:
+        yield
+    finally:
+        undo()
+
+
 def graph_of(losses: list[Tensor]) -> list[Any]:
     """The nodes of a backward pass. Those that end in a leaf have it as `variable`."""
-    waiting: list[Any] = [loss.grad_fn for loss in losses]
-    nodes: dict[Any, None] = {}
-    while waiting:
-        node = waiting.pop()
-        if node is not None and node not in nodes:
-            nodes[node] = None
-            waiting += (parent for parent, _ in node.next_functions)
-    return list(nodes)
+    nodes: list[Any] = list(dict.fromkeys(it.grad_fn for it in losses if it.grad_fn is not None))
+    seen = {None, *nodes}
+    for node in nodes:
+        for parent, _ in node.next_functions:
+            if parent not in seen:
+                seen.add(parent)
+                nodes.append(parent)
+    return nodes
 
 
 def leaves_of(losses: list[Tensor]) -> set[Tensor]:

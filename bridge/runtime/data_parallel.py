@@ -1,5 +1,6 @@
 """Catalyst's default on several GPUs: one process, whose models split each batch among them."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,6 +37,15 @@ class DataParallel(nn.DataParallel[Any]):
 
     def __getitem__(self, key: Any) -> Any:
         return self.module[key]
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """It is pickled as torch's class, so that the file loads without bridge."""
+        return object.__new__, (nn.DataParallel,), self.__getstate__()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "DataParallel":
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return twin
 
 
 def unwrapped(model: Any) -> Any:

@@ -147,8 +147,8 @@ def gives_sparse_gradient(node: Any) -> bool:
 
 
 def run_backward(roots: list[Tensor], gradients: list[Tensor]) -> None:
-    """A backward pass that no `TorchFunctionMode` gets between."""
-    torch.autograd._engine_run_backward(
+    """A backward pass that no `TorchFunctionMode` or redirection gets between."""
+    torch.autograd.graph._engine_run_backward(
         tuple(roots),
         tuple(gradients),
         False,
@@ -157,6 +157,25 @@ def run_backward(roots: list[Tensor], gradients: list[Tensor]) -> None:
         allow_unreachable=True,
         accumulate_grad=True,
     )
+
+
+def redirect_backward_passes(run: Callable[..., None]) -> Callable[[], None]:
+    """Every `backward` ends in this one function of torch's. Returns the function that undoes this.
+
+    `run` gets the losses, the call to make with them or with scaled ones, and its keywords.
+    """
+    names = vars(torch.autograd)
+    engine = names["_engine_run_backward"]
+
+    def redirected(roots: Any, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs.get("accumulate_grad"):  # `autograd.grad`
+            return engine(roots, *args, **kwargs)
+        _, _, create_graph, inputs = args
+        options = {"create_graph": create_graph, "inputs": inputs}
+        return run(list(roots), lambda losses: engine(tuple(losses), *args, **kwargs), options)
+
+    names["_engine_run_backward"] = redirected
+    return lambda: names.update(_engine_run_backward=engine)
 
 
 def is_in_backward() -> bool:

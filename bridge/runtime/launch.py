@@ -15,6 +15,7 @@ from bridge.errors import UsageError
 from bridge.runtime import processes, signals
 from bridge.runtime.continuing.progress import Progress, progress_of
 from bridge.runtime.distributed import sync_points
+from bridge.runtime.distributed.evaluation import alone_unless_joined
 from bridge.runtime.module import EscapedStopIterationError, StageModule
 from bridge.runtime.options import current_trainer_options
 from bridge.runtime.stage import Stage
@@ -83,6 +84,11 @@ def _own_trainer(stage: Stage) -> tuple[Trainer, StageModule]:
 
 
 def _run_under_own_trainer(stage: Stage, progress: Progress | None) -> None:
+    with alone_unless_joined(stage):
+        _run_trainer(stage, progress)
+
+
+def _run_trainer(stage: Stage, progress: Progress | None) -> None:
     trainer, module = (_supply.get() or _own_trainer)(stage)
     module.progress = progress
     try:

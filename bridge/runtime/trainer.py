@@ -4,12 +4,14 @@ import contextlib
 import copy
 import inspect
 import logging
+import os
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.accelerators import CUDAAccelerator
 from lightning.pytorch.callbacks import Checkpoint, ProgressBar
 from lightning.pytorch.plugins.environments import ClusterEnvironment, LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy, Strategy
@@ -24,8 +26,14 @@ from bridge.runtime.distributed import sync_points
 from bridge.runtime.fsdp.strategy import ShardStrategy, asks_for_shards
 from bridge.runtime.overhead import NoProfiler
 from bridge.runtime.requirements import refuse_deepspeed, refuse_unfit_trainer
-from bridge.runtime.scaling import count_devices, data_parallel_devices, trainer_arguments
+from bridge.runtime.scaling import (
+    count_devices,
+    data_parallel_devices,
+    trainer_arguments,
+    uses_gpus,
+)
 from bridge.runtime.stage import Stage
+from bridge.utils.distributed import is_apart
 
 _CALLBACKS_DO_IT = {
     "gradient_clip_val": "grad_clip_params",
@@ -58,7 +66,10 @@ def build_trainer(stage: Stage, options: dict[str, Any]) -> Trainer:
         **trainer_arguments(stage.scaling, options),
     }
     refuse_deepspeed(strategy := arguments.get("strategy", "auto"))
-    if (ranks := start_ranks(arguments)) > 1:
+    ranks = 1 if is_apart() else start_ranks(arguments)
+    if is_apart():
+        arguments |= {"devices": _own_device(arguments), "num_nodes": 1, "strategy": "auto"}
+    elif ranks > 1:
         arguments["strategy"] = _strategy_for_ranks(strategy, ranks, stage.scaling.backend)
         sync_points.exchange("starts a training")  # a process group would wait for ever
     elif asks_for_shards(strategy, ranks):
@@ -106,6 +117,15 @@ def start_ranks(arguments: dict[str, Any]) -> int:
     nodes = count_devices("cpu", arguments.get("num_nodes", 1))
     processes.start(per_node, nodes)
     return per_node * nodes
+
+
+def _own_device(arguments: dict[str, Any]) -> Any:
+    """The one among a Trainer's `devices` that is this rank's."""
+    accelerator, devices = arguments["accelerator"], arguments["devices"]
+    if not uses_gpus(accelerator):
+        return 1
+    gpus = CUDAAccelerator.parse_devices(-1 if devices == "auto" else devices) or [0]
+    return [gpus[int(os.environ.get("LOCAL_RANK", 0)) % len(gpus)]]
 
 
 def _strategy_for_ranks(strategy: Any, ranks: int, backend: str | None) -> Any:

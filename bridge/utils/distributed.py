@@ -1,5 +1,7 @@
 """Ranks, collectives and parallel wrappers. All of it also works in a single process."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from torch import Tensor, nn
@@ -7,9 +9,26 @@ from torch import distributed as dist
 
 from bridge.errors import UsageError
 
+_is_apart = False
+
+
+@contextlib.contextmanager
+def apart_from_ranks() -> Iterator[None]:
+    """Inside, this rank counts as a single process."""
+    global _is_apart
+    outer, _is_apart = _is_apart, True
+    try:
+        yield
+    finally:
+        _is_apart = outer
+
+
+def is_apart() -> bool:
+    return _is_apart
+
 
 def _in_group() -> bool:
-    return dist.is_available() and dist.is_initialized()
+    return dist.is_available() and dist.is_initialized() and not _is_apart
 
 
 def is_wrapped_with_ddp(model: Any) -> bool:

@@ -1,25 +1,34 @@
 """Checksums of the values in a row or a batch, equal in every process."""
 
+import datetime
+import enum
+import numbers
 import os
 import zlib
 from collections.abc import Iterator, Mapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 
+_SCALARS = (str, bytes, numbers.Number, np.generic, os.PathLike, enum.Enum, datetime.date)
+_NO_RECORDS = (ModuleType, torch.utils.data.Dataset)
 
-def checksum(value: Any) -> int:
-    return hash(tuple(leaf_checksums(value)))  # Python does not salt the hash of integers
+
+def checksum(value: Any, depth: int = 2) -> int:
+    """`depth` is as for `leaves_in`."""
+    leaves = leaves_in(value, depth)
+    return hash(tuple(map(leaf_checksum, leaves)))  # Python does not salt the hash of integers
 
 
 def row_checksums(array: torch.Tensor | np.ndarray) -> list[int]:
     """One for each index of the first axis."""
     if isinstance(array, torch.Tensor):
         data = _bytes_of(array)
-        array = data.reshape(len(array), len(data) // max(len(array), 1))
+        return list(map(zlib.crc32, data.reshape(len(array), len(data) // max(len(array), 1))))
     if array.dtype.hasobject:
-        return list(map(checksum, array))
+        return [checksum(it, depth=0) for it in array]
     return [zlib.crc32(array[index : index + 1].tobytes()) for index in range(len(array))]
 
 
@@ -30,20 +39,31 @@ def _bytes_of(tensor: torch.Tensor) -> Any:
     return flat.as_strided(flat.shape, (1,)).view(torch.uint8).numpy()
 
 
-def leaf_checksums(value: Any) -> Iterator[int]:
-    """One for each array, text or number in nested containers. Other objects count for nothing."""
-    if isinstance(value, torch.Tensor):
-        yield zlib.crc32(_bytes_of(value))
-    elif isinstance(value, np.ndarray):
-        if value.dtype.hasobject:
-            yield from leaf_checksums(value.tolist())
-        else:
-            yield zlib.crc32(value.tobytes())
-    elif isinstance(value, str | bytes | int | float | np.generic | os.PathLike):
-        yield zlib.crc32(repr(value).encode())
+def leaf_checksum(leaf: Any) -> int:
+    if isinstance(leaf, torch.Tensor):
+        return zlib.crc32(_bytes_of(leaf))
+    return zlib.crc32(leaf.tobytes() if isinstance(leaf, np.ndarray) else repr(leaf).encode())
+
+
+def leaves_in(value: Any, depth: int = 2) -> Iterator[Any]:
+    """The arrays, texts and numbers in nested containers, and in objects that nest `depth` deep."""
+    if isinstance(value, np.ndarray) and value.dtype.hasobject:
+        yield from leaves_in(value.tolist(), depth)
+    elif isinstance(value, (torch.Tensor, np.ndarray, *_SCALARS)):
+        yield value
     elif isinstance(value, Mapping):
         for key in sorted(value, key=str):
-            yield from leaf_checksums(value[key])
+            yield from leaves_in(value[key], depth)
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from leaf_checksums(item)
+            yield from leaves_in(item, depth)
+    elif depth and not (callable(value) or isinstance(value, _NO_RECORDS)):
+        yield from leaves_in(_fields_of(value), depth - 1)
+
+
+def _fields_of(record: Any) -> Any:
+    if hasattr(type(record), "to_numpy"):  # a row of a table
+        return record.to_numpy()
+    slots = (name for it in type(record).__mro__ for name in vars(it).get("__slots__", ()))
+    fields = {name: getattr(record, name, None) for name in slots if not name.startswith("__")}
+    return {**fields, **getattr(record, "__dict__", {})}

@@ -116,7 +116,7 @@ def agreed(metrics: Mapping[Any, Any]) -> dict[Any, Any]:
         merged[name] = weighted_mean(having)
         if not str(name).startswith("_") and len({repr(value) for value, _ in having}) > 1:
             notify(
-                f"each rank computed `{name}` on its own share, and they are averaged by samples: "
+                f"each rank computed another `{name}`, and they are averaged by samples: "
                 "that is exact for a mean, but not for a score such as AUC or F1"
             )
     return merged

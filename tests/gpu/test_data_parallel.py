@@ -1,6 +1,8 @@
 """With nothing set, one process drives two pretend GPUs, and trains as one device does."""
 
+import copy
 import os
+import pickle
 
 import pytest
 import torch
@@ -154,6 +156,22 @@ def test_a_stages_end_moves_and_reloads_nothing(outcomes, generation):
     assert outcomes["with_lookahead", generation] == (True, {"cuda:0"})
 
 
+def pickled(generation):
+    wrapper = train(generation, given := parts()).model
+    copied = copy.deepcopy(wrapper)
+    is_copy = copied.weight is not wrapper.weight and torch.equal(copied.weight, wrapper.weight)
+    return pickle.dumps(wrapper.cpu()), given["model"].state_dict(), is_copy
+
+
+@every_generation
+def test_a_pickled_wrapper_is_torchs_and_a_copy_keeps_its_attributes(outcomes, generation):
+    content, weights, is_copy = outcomes["pickled", generation]
+    assert is_copy and b"bridge" not in content
+    loaded = pickle.loads(content)
+    assert type(loaded) is nn.DataParallel
+    torch.testing.assert_close(loaded.module.state_dict(), weights)
+
+
 def exported():
     dl, given = module(21), training(model=make_model(dropout=0))
     callbacks = [
@@ -171,7 +189,7 @@ def test_pruning_and_tracing_reach_the_model_inside(outcomes):
 
 
 SCENARIOS = in_every_generation(
-    by_default, again_and_after, on_the_second_gpu, in_bfloat16, with_lookahead
+    by_default, again_and_after, on_the_second_gpu, in_bfloat16, with_lookahead, pickled
 )
 SCENARIOS |= {k: it for k, it in in_every_generation(by_an_engine).items() if k[1] > 20}
 SCENARIOS["exported"] = exported

@@ -68,6 +68,24 @@ def test_a_backward_pass_is_known_from_inside_and_can_pass_by_a_mode():
     assert seen == [True] and leaf.grad == 6 and not internals.is_in_backward()
 
 
+def test_every_backward_pass_can_be_redirected():
+    def doubled(losses, backward, options):
+        seen.append((options["create_graph"], len(options["inputs"])))
+        backward([2 * it for it in losses])
+
+    leaf, seen = torch.ones(1, requires_grad=True), []
+    undo = internals.redirect_backward_passes(doubled)
+    try:
+        (leaf * 1).backward()
+        torch.autograd.backward([leaf * 10], inputs=[leaf])
+        assert torch.autograd.grad(leaf * 5, leaf)[0] == 5
+        internals.run_backward([leaf * 100], [torch.ones(1)])
+    finally:
+        undo()
+    (leaf * 1000).backward()
+    assert seen == [(False, 0), (False, 1)] and leaf.grad == 1122
+
+
 @pytest.mark.parametrize("sparse", [False, True])
 def test_a_sparse_gradient_is_foreseen(sparse):
     weight, index = torch.ones(3, 2, requires_grad=True), torch.zeros(1, 2, dtype=torch.long)

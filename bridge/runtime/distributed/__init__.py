@@ -1,1 +1,5 @@
 """Several ranks that train one run."""
+
+from bridge.runtime.distributed.call_sites import watch_schedulers
+
+watch_schedulers()

@@ -18,7 +18,7 @@ from torch.nn.parallel import DistributedDataParallel
 from bridge.errors import UnsupportedError
 from bridge.notices import notify
 from bridge.runtime import internals
-from bridge.runtime.backwards import BackwardsThrough, graph_of
+from bridge.runtime.backwards import backwards_through, graph_of
 from bridge.runtime.distributed import sync_points
 from bridge.runtime.distributed.networks import Networks
 
@@ -31,6 +31,7 @@ class GradientAveraging:
         self._module, self._strategy, self._networks = module, strategy, networks
         self._accumulators: dict[Tensor, Any] = {}
         """Of the parameters that DDP wraps. Moving a parameter gives it a new one."""
+        self._wrapped_nodes: set[Any] = set()
         self.scale = 1.0
         """Weights this rank's gradients, where the ranks' batches are uneven."""
         self.has_averaged = False
@@ -71,6 +72,7 @@ class GradientAveraging:
             strategy.model = self._module
             internals.configure_ddp(strategy, _REQUIRED, earlier)
             self._accumulators = {it: get_gradient_edge(it).node for it in parameters}
+        self._wrapped_nodes = set(self._accumulators.values())
         if (wrapper := self._wrapper) is not None:
             wrapper.device_ids = None  # the runner moves its batches itself
 
@@ -82,7 +84,7 @@ class GradientAveraging:
     @contextlib.contextmanager
     def batch(self) -> Iterator[None]:
         try:
-            with BackwardsThrough(self._backward):
+            with backwards_through(self._backward):
                 yield
         finally:
             self.has_averaged = False
@@ -91,16 +93,21 @@ class GradientAveraging:
         self, losses: list[Tensor], backward: Callable[..., None], options: Mapping[str, Any]
     ) -> None:
         nodes, networks = graph_of(losses), self._networks
-        reached = {it.variable: it for it in nodes if hasattr(it, "variable")}
-        if inputs := _listed(options.get("inputs")):
-            reached = {it: reached[it] for it in inputs if it in reached}
+        inner = [it for it in nodes if it not in self._wrapped_nodes]
+        inputs = options["inputs"]
+        if inputs:
+            chosen = set(inputs)
+            reached = {it.variable: it for it in nodes if getattr(it, "variable", None) in chosen}
+        else:  # those that DDP wraps need no look
+            reached = {it.variable: it for it in inner if hasattr(it, "variable")}
         others = networks.optimizers_of_others(reached)
         trained = {it: node for it, node in reached.items() if it in networks}
         if inputs and not (trained or others):  # the gradient of a batch, say
             return backward(losses)
-        is_plain = bool(trained) and not (inputs or options.get("create_graph"))
-        own = bool(others), self._misses(trained), not (is_plain and self._can_overlap(nodes))
-        flags = zip(*sync_points.exchange("runs a backward pass", own), strict=True)
+        trains = bool(trained) or len(inner) < len(nodes)
+        overlaps = trains and not (inputs or options["create_graph"]) and self._can_overlap(nodes)
+        own = bool(others), self._misses(trained), not overlaps
+        flags = zip(*sync_points.exchange("runs a backward pass", own, is_brief=True), strict=True)
         has_others, misses, defers = map(any, flags)
         if has_others:
             networks.adopt(others)
@@ -116,14 +123,16 @@ class GradientAveraging:
 
     def _can_overlap(self, nodes: list[Any]) -> bool:
         """DDP needs dense gradients, and a graph that shows every parameter which gets one."""
-        own_functions = [it for it in nodes if isinstance(it, torch.autograd.function.FunctionCtx)]
-        if any("Checkpoint" in type(it).__name__ for it in own_functions):
+        kinds = set(map(type, nodes))
+        own_functions = [it for it in kinds if issubclass(it, torch.autograd.function.FunctionCtx)]
+        if any("Checkpoint" in it.__name__ for it in own_functions):
             return False
         if own_functions:  # each may run a backward pass of its own, as reversible layers do
             shown = {it.variable for it in nodes if hasattr(it, "variable")}
             if any(_is_trained(it) and it not in shown for it in self._networks.parameters):
                 return False
-        return not any(map(internals.gives_sparse_gradient, nodes))
+        lookups = {it for it in kinds if it.__name__.startswith(("Embedding", "Gather"))}
+        return not any(internals.gives_sparse_gradient(it) for it in nodes if type(it) in lookups)
 
     def _reduce_during(self, losses: list[Tensor], backward: Callable[..., None]) -> None:
         wrapper, strategy = self._wrapper, self._strategy
@@ -165,12 +174,6 @@ class GradientAveraging:
 
 def _is_trained(parameter: Tensor) -> bool:
     return parameter.requires_grad and not nn.parameter.is_lazy(parameter)
-
-
-def _listed(inputs: Any) -> list[Tensor]:
-    if isinstance(inputs, Mapping):
-        return list(inputs.values())
-    return [inputs] if isinstance(inputs, Tensor) else list(inputs or ())
 
 
 def _refuse_other_devices(parameters: list[Tensor], device: torch.device) -> None:

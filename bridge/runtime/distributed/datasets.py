@@ -1,29 +1,33 @@
 """Whether the ranks hold the same rows of a dataset, each its own part, or neither."""
 
-import contextlib
-import multiprocessing
-import random
+import os
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
-from torch.utils.data import ConcatDataset, DataLoader, Dataset, Subset, TensorDataset
+from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 
 from bridge.errors import BridgeError
+from bridge.notices import notify
 from bridge.runtime.continuing.marks import is_table
 from bridge.runtime.distributed import sync_points
+from bridge.runtime.distributed.items import (
+    SAMPLE_SIZE,
+    Item,
+    Kind,
+    read_rows,
+    sample_on_all_ranks,
+)
 from bridge.runtime.distributed.settings import ONE_SOURCE
 from bridge.utils.distributed import all_gather
-from bridge.utils.fingerprints import checksum, leaf_checksums, row_checksums
+from bridge.utils.fingerprints import checksum, row_checksums
 from bridge.utils.loaders import length_of
 
-_ITEMS_SAMPLED = 32
 _OVERLAP_ALLOWED = 0.05  # real data has duplicates, and shards are padded to one length
-_SECONDS_FOR_AN_ITEM = 120
+_NO_VALUES = checksum(())
 
 
 def is_split_by_rank(name: str, dataset: Any, indices: Any = None) -> bool:
@@ -36,16 +40,23 @@ def is_split_by_rank(name: str, dataset: Any, indices: Any = None) -> bool:
         dataset = Subset(dataset, sorted(map(int, indices)))
     rows = _rows_from_attributes(dataset)
     if any(sync_points.exchange(action, rows is None)):
-        sample = range(0, len(dataset), len(dataset) // _ITEMS_SAMPLED + 1)
-        if sync_points.all_agree(action, (len(dataset), _read_rows(action, dataset, sample))):
+        lengths_agree = sync_points.all_agree(action, len(dataset))
+        if lengths_agree and _are_equal(sample_on_all_ranks(action, dataset)):
             return False
-        everyones = all_gather(_read_rows(action, dataset, range(len(dataset))))
+        everyones = _all_loaded_rows(action, dataset)
     elif sync_points.all_agree(action, zlib.crc32(np.array(rows, np.int64).tobytes())):
-        return False
+        if _loads_the_same_rows(name, action, dataset):
+            return False
+        everyones = _all_loaded_rows(action, dataset)
     else:
         everyones = all_gather(rows)
         if _differ_in_bookkeeping_only(action, dataset, everyones):
             return False
+        if not all(map(_tell_rows_apart, everyones)):  # they may be only the labels
+            loaded = _all_loaded_rows(action, dataset)
+            everyones = loaded if all(map(all, loaded)) else everyones
+    if _have_the_same_origin(action, _whole_of(dataset)):
+        raise _other_values(name)
     if _are_disjoint(everyones):
         return True
     raise BridgeError(
@@ -53,6 +64,14 @@ def is_split_by_rank(name: str, dataset: Any, indices: Any = None) -> bool:
         f"{_difference(everyones)}, so validation rows could be trained on",
         fix=ONE_SOURCE,
     )
+
+
+def _all_loaded_rows(action: str, dataset: Any) -> list[list[int]]:
+    return all_gather(read_rows(action, dataset, range(len(dataset))))
+
+
+def _tell_rows_apart(values: Sequence[Any]) -> bool:
+    return len(set(values)) > max(len(values) / 2, 1)
 
 
 def _are_disjoint(everyones: list[list[int]]) -> bool:
@@ -78,10 +97,80 @@ def _differ_in_bookkeeping_only(action: str, dataset: Any, everyones: list[list[
     if len(set(map(len, everyones))) > 1 or isinstance(dataset, TensorDataset | list | tuple):
         return False
     by_index = enumerate(zip(*everyones, strict=True))
-    differing = [index for index, rows in by_index if len(set(rows)) > 1][:_ITEMS_SAMPLED]
-    items = _read_rows(action, dataset, differing)
+    differing = [index for index, rows in by_index if len(set(rows)) > 1][:SAMPLE_SIZE]
+    items = read_rows(action, dataset, differing)
     are_telling = all(items) and len(set(items)) == len(items)
     return sync_points.all_agree(action, items) and are_telling
+
+
+# The same rows with other values, as from a label map or a vocabulary that was made from a set
+
+
+def _other_values(name: str) -> BridgeError:
+    return BridgeError(
+        f"the ranks would train different runs: the dataset of `{name}` gives the same rows other "
+        "values on each rank, as it does if labels or tokens are numbered in the order of a set",
+        fix=ONE_SOURCE,
+    )
+
+
+def _are_equal(samples: list[list[Item]], but_for: Kind | None = None) -> bool:
+    """A rank that could load nothing has no say."""
+    kept = [[[part for part in item if part.kind != but_for] for item in it] for it in samples]
+    loaded = [it for it in kept if any(it)]
+    return all(it == loaded[0] for it in loaded)
+
+
+def _loads_the_same_rows(name: str, action: str, dataset: Any) -> bool:
+    """For datasets that list the same rows. False if each reads them from a place of its own."""
+    if type(_whole_of(dataset)) is TensorDataset:
+        return True
+    samples = sample_on_all_ranks(action, dataset)
+    if _are_equal(samples, but_for=Kind.TEXT):  # a path may lead into a rank's own folder
+        return True
+    settings = _settings_that_differ(action, _whole_of(dataset))
+    if told := [key for key in settings if "rank" in key or "seed" in key]:
+        if _are_equal(samples, but_for=Kind.VALUES):
+            notify(f"the dataset of `{name}` is taken to augment the same rows by its `{told[0]}`")
+            return True
+    elif not any(isinstance(it, str) for it in settings.values()):
+        raise _other_values(name)
+    return False
+
+
+def _settings_that_differ(action: str, dataset: Any) -> dict[str, int | str]:
+    held = getattr(dataset, "__dict__", {})
+    own: dict[str, int | str] = {key: int(it) for key, it in held.items() if isinstance(it, int)}
+    own |= {key: str(it) for key, it in held.items() if isinstance(it, str | os.PathLike)}
+    first, *others = sync_points.exchange(action, own)
+    return {key: it for key, it in first.items() if any(each.get(key) != it for each in others)}
+
+
+def _have_the_same_origin(action: str, dataset: Any) -> bool:
+    """Whether items differ among the ranks, though an input or a text says that they are one."""
+    if not sync_points.all_agree(action, len(dataset)):
+        return False
+    samples = sample_on_all_ranks(action, dataset)
+    if _are_equal(samples):
+        return False
+    shared = set.intersection(*(set(zip(*it, strict=False)) for it in samples))
+    telling = {parts[0].kind for parts in shared if _tell_rows_apart(parts)}
+    if Kind.VALUES in telling:
+        return True
+    everyones = sync_points.exchange(action, set(_text_columns(dataset)))
+    has_own_place = bool(_settings_that_differ(action, dataset))  # where the same names lie
+    return (Kind.TEXT in telling or bool(set.intersection(*everyones))) and not has_own_place
+
+
+def _text_columns(dataset: Any) -> Iterator[int]:
+    for value in getattr(dataset, "__dict__", {}).values():
+        is_column = isinstance(value, list | tuple) and len(value) == len(dataset)
+        if is_column and all(isinstance(it, str) for it in value) and _tell_rows_apart(value):
+            yield checksum(value)
+
+
+def _whole_of(dataset: Any) -> Any:
+    return _whole_of(dataset.dataset) if type(dataset) is Subset else dataset
 
 
 # Without loading any item
@@ -99,6 +188,7 @@ def _rows_from_attributes(dataset: Any) -> list[int] | None:
     columns = list(_columns(dataset if isinstance(dataset, list | tuple) else None, len(dataset)))
     for value in getattr(dataset, "__dict__", {}).values():
         columns += _columns(value, len(dataset))
+    columns = [it for it in columns if any(row != _NO_VALUES for row in it)]  # not of objects
     return [hash(row) for row in zip(*columns, strict=True)] if columns else None
 
 
@@ -111,8 +201,8 @@ def _columns(value: Any, length: int) -> Iterator[Sequence[int]]:
         yield row_checksums(value if is_array else value.to_numpy())
     elif isinstance(value, list | tuple | range) and len(value) == length:
         if not any(it is None for it in value):  # or it is a cache
-            yield list(map(checksum, value))
-    elif isinstance(value, Mapping | tuple) and len(value) < _ITEMS_SAMPLED:
+            yield [checksum(it, depth=0) for it in value]  # objects may all hold one big table
+    elif isinstance(value, Mapping | tuple) and len(value) < SAMPLE_SIZE:
         for member in value.values() if isinstance(value, Mapping) else value:
             yield from _columns(member, length)
 
@@ -124,47 +214,3 @@ def _made_distinct(rows: list[int]) -> list[int]:
         distinct.append(hash((row, seen[row])))
         seen[row] += 1
     return distinct
-
-
-# By loading items
-
-
-class _ItemChecksums(Dataset[Any]):
-    """Reads each item twice from one seed, to tell its random parts from the rest."""
-
-    def __init__(self, dataset: Any) -> None:
-        self._dataset = dataset
-
-    def __getitem__(self, index: int) -> list[list[int]]:
-        readings = []
-        for _ in range(2):
-            for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
-                seed(0)
-            readings.append(list(leaf_checksums(self._dataset[index])))
-        return readings
-
-
-def _read_rows(action: str, dataset: Any, indices: Sequence[int]) -> list[int]:
-    """In a forked worker, so that the dataset's files, caches and generators stay as they are.
-
-    Rows that cannot be read there are all 0.
-    """
-    readings = [[[], []] for _ in indices]  # type: ignore[var-annotated]
-    if indices and "fork" in multiprocessing.get_all_start_methods():
-        reader = DataLoader(
-            _ItemChecksums(dataset),
-            batch_size=_ITEMS_SAMPLED,
-            sampler=indices,
-            collate_fn=list,
-            num_workers=1,
-            timeout=_SECONDS_FOR_AN_ITEM,
-            multiprocessing_context="fork",
-            generator=torch.Generator(),
-        )
-        with contextlib.suppress(Exception):  # training will show a fault with its traceback
-            readings = [item for batch in reader for item in batch]
-    pairs = (enumerate(zip(*it, strict=False)) for it in readings)
-    own = {place for pair in pairs for place, (one, other) in pair if one != other}
-    random_parts = set().union(*sync_points.exchange(action, own))
-    stable = ([it for i, it in enumerate(first) if i not in random_parts] for first, _ in readings)
-    return [hash(tuple(it)) if it else 0 for it in stable]

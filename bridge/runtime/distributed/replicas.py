@@ -11,17 +11,19 @@ from torch import distributed as dist
 from torch import nn
 from torch.optim import Optimizer
 
+from bridge.errors import UnsupportedError
 from bridge.notices import notify
 from bridge.runtime import internals
 from bridge.runtime.distributed import random_state, settings, sharding, sync_points
 from bridge.runtime.distributed.averaging import GradientAveraging
 from bridge.runtime.distributed.networks import Networks, live_instances
 from bridge.runtime.distributed.schedules import SchedulerPacing
-from bridge.runtime.distributed.scores import needs_whole_validation
+from bridge.runtime.distributed.scores import Gatherers, gatherers_in
 from bridge.runtime.distributed.steps import SynchronizedSteps
 from bridge.runtime.scaling import BatchMode
 from bridge.runtime.stage import Stage, is_training_loader
 from bridge.utils import ranks
+from bridge.utils.fingerprints import checksum
 from bridge.utils.loaders import length_of, measured_batch_size, nominal_batch_size
 
 
@@ -79,6 +81,8 @@ class Replicas(Alone):
         self._weights: deque[float] = deque()
         self._weight = 1 / dist.get_world_size()
         self._loader = ""
+        self._first_batches: dict[str, int | None] = {}
+        """Checksums, for running streams that are taken to be whole."""
         self._networks = Networks(strategy.root_device)
         self._pacing = SchedulerPacing(stage)
         self._averaging: GradientAveraging | None = None
@@ -124,11 +128,15 @@ class Replicas(Alone):
 
     def _share_out(self, name: str, loader: Any) -> tuple[Any, bool]:
         if not (self._trains and name.startswith(("train", "valid"))):
+            if totalling := self._gatherers().of_totals:
+                notify(f"each rank runs all of `{name}`, so {totalling} may count rows repeatedly")
             return loader, False  # it is there for its predictions, of which none may be missing
         trains = is_training_loader(name)
         loader = loader if trains else sharding.without_distributed_sampler(loader)
         if sharding.is_split_by_rank(name, loader):
-            return loader, True
+            if not trains:
+                self._warn_of_partial_scores(name)
+            return sharding.pad(name, loader, self._weights) if trains else loader, True
         size = str(nominal_batch_size(loader))
         settings.compare("shares out a loader", {f"the batch size of `{name}`": size})
         if self._mode is BatchMode.REPLICATED or (not trains and self._validates_whole()):
@@ -137,18 +145,40 @@ class Replicas(Alone):
         dealer = sharding.Dealer(dist.get_rank(), dist.get_world_size(), trains, splits)
         return sharding.shard(name, loader, dealer, self._weights), True
 
+    def _gatherers(self) -> Gatherers:
+        """Of all ranks, since some callbacks live on one only."""
+        everyones = sync_points.exchange("shares out a loader", gatherers_in(self._stage))
+        return Gatherers(*(next(filter(None, it), None) for it in zip(*everyones, strict=True)))
+
     def _validates_whole(self) -> bool:
-        own = needs_whole_validation(self._stage)  # some callbacks live on one rank only
-        culprit = next(filter(None, sync_points.exchange("shares out a loader", own)), None)
-        if culprit:
-            notify(f"every rank runs the whole validation, since {culprit} may gather a score")
-        return bool(culprit)
+        whole, sharing, totalling = self._gatherers()
+        if whole and totalling:
+            raise UnsupportedError(
+                f"{whole} may gather a score, so every rank must run the whole validation, but "
+                f"{totalling} adds up the ranks' results, and would count each row once for each",
+                fix=f"take the collective call out of {totalling}, or gather in {whole} too",
+            )
+        if whole:
+            notify(f"every rank runs the whole validation, since {whole} may gather a score")
+        if whole and sharing:
+            notify(f"{sharing} gathers each validation row from every rank: a count is too high")
+        return bool(whole)
+
+    def _warn_of_partial_scores(self, name: str) -> None:
+        if culprit := self._gatherers().of_all_rows:
+            notify(
+                f"{culprit} sees only its rank's rows of `{name}`, so a score that it gathers is a "
+                "mean over the ranks; give every rank the whole dataset for that of one process"
+            )
 
     def start_loader(self, name: str) -> None:
         self._loader = name
         self._weights.clear()
         ranks.share.can_pool, ranks.share.samples = False, 0
         ranks.share.is_part = name in self._shares and self._shares[name].is_part
+        is_validation = self._trains and name.startswith("valid") and name in self._shares
+        if is_validation and not ranks.share.is_part and sharding.is_stream(self._shares[name].own):
+            self._first_batches[name] = None
 
     def prepare_loader(self) -> None:
         """After the loader's start event, in which callbacks may have replaced anything."""
@@ -163,8 +193,16 @@ class Replicas(Alone):
         if self._stage.seeds_its_loop:
             random_state.take_from_first_rank(f"ends the loader `{name}`")
         ranks.share.can_pool, ranks.share.is_part = ranks.share.is_part, False
+        if name in self._first_batches:
+            self._pool_if_split(name)
         if is_training_loader(name):
             self._networks.realign()
+
+    def _pool_if_split(self, name: str) -> None:
+        if not sync_points.all_agree(f"ends the loader `{name}`", self._first_batches.pop(name)):
+            ranks.share.can_pool = True
+            sharding.notify_of_own_share(name)
+            self._warn_of_partial_scores(name)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -179,7 +217,8 @@ class Replicas(Alone):
 
     def most(self, number: int) -> int:
         rates = [] if self._steps is None else self._steps.take_rates()
-        everyones = sync_points.exchange("goes on to the next batch", (number, rates))
+        action = "goes on to the next batch"
+        everyones = sync_points.exchange(action, (number, rates), is_brief=True)
         _refuse_other_steps([rates for _, rates in everyones])
         return max(number for number, _ in everyones)
 
@@ -192,6 +231,8 @@ class Replicas(Alone):
     def start_batch(self, batch: Any) -> None:
         self._set_weight(self._weights.popleft() if self._weights else None)
         ranks.share.samples += measured_batch_size(batch) or 1
+        if self._first_batches.get(self._loader, 0) is None:
+            self._first_batches[self._loader] = checksum(batch)
 
     def _set_weight(self, weight: float | None) -> None:
         self._weight = 1 / dist.get_world_size() if weight is None else weight

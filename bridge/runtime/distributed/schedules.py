@@ -11,15 +11,17 @@ from types import FunctionType
 from typing import Any
 
 from torch import distributed as dist
-from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+from torch.optim.lr_scheduler import ChainedScheduler, LRScheduler, ReduceLROnPlateau
 from torch.utils.data import DataLoader
 
 from bridge.contrib.schedulers import OneCycleLRWithWarmup
 from bridge.notices import notify
 from bridge.runtime.distributed.networks import live_instances
+from bridge.runtime.distributed.sizing import Sizing, sizing_of
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import members_of
 
+_LENGTHS = ("total_steps", "T_max", "total_iters", "num_steps")
 _NO_SETTINGS = ("optimizer", "last_epoch", "_step_count", "T_cur", "base_lrs", "_last_lr")
 
 
@@ -76,28 +78,46 @@ class SchedulerPacing:
             pace.steps_in_loader += 1
 
     def _counts_whole_loader(self, scheduler: Any) -> bool:
-        """Whether its lengths are whole epochs of the loader, and do not fit the shorter run."""
-        period, epochs = self._batches, int(self._stage.num_epochs)
+        period, name = self._batches, type(scheduler).__name__
         is_stretched = isinstance(scheduler, OneCycleLRWithWarmup) and scheduler.is_stretched
         if is_stretched or (period > 1 and period >= self._share):
             return False
+        whole_run, short_run = (self._steps_in_run(it) for it in (self._whole, self._share))
+        own = [] if isinstance(scheduler, ChainedScheduler) else [scheduler]  # which has no numbers
+        sizing = max(map(sizing_of, [*own, *_schedulers_in(scheduler)]))
+        if getattr(scheduler, "total_steps", None) in short_run - whole_run:
+            return False
+        if sizing is Sizing.WRITTEN:  # only a length that is the whole run's is no coincidence
+            fits = any(getattr(scheduler, it, None) in whole_run - short_run for it in _LENGTHS)
+        else:
+            fits = sizing is Sizing.FROM_DATA or self._has_numbers_that_fit(scheduler)
+        counts = f"{self._whole} batches an epoch, of which a rank runs {self._share}"
+        if fits:
+            verb = "is" if sizing is Sizing.FROM_DATA else "seems"
+            notify(f"{name} {verb} sized for {counts}, so it also steps for the other ranks'")
+        else:
+            notify(
+                f"{name} steps for a rank's own batches only, since nothing shows that it is sized "
+                f"for {counts}; if it is, compute its arguments from `len(loader)`"
+            )
+        return fits
+
+    def _steps_in_run(self, batches: int) -> set[int]:
+        return _steps(batches, self._batches, int(self._stage.num_epochs))
+
+    def _has_numbers_that_fit(self, scheduler: Any) -> bool:
+        """Whether its lengths are whole epochs of the loader, and do not fit the shorter run."""
         numbers = set(_numbers_in(scheduler))
         totals = numbers | {one + other for one, other in itertools.combinations(numbers, 2)}
-        whole_run, short_run = (_steps(it, period, epochs) for it in (self._whole, self._share))
-        per_epoch = _steps(self._whole, period, 1) - {0, 1}
-        fits = bool(numbers & (whole_run - short_run)) or (
+        whole_run, short_run = (self._steps_in_run(it) for it in (self._whole, self._share))
+        per_epoch = _steps(self._whole, self._batches, 1) - {0, 1}
+        return bool(numbers & (whole_run - short_run)) or (
             not numbers & short_run
             and (
                 any(it + offset in whole_run for it in totals for offset in (-1, 0, 1))
                 or any(it % length == 0 for it in numbers for length in per_epoch)
             )
         )
-        if fits:
-            notify(
-                f"{type(scheduler).__name__} is sized for {self._whole} batches an epoch, of which "
-                f"a rank runs {self._share}, so it also steps for those of the other ranks"
-            )
-        return fits
 
 
 def _steps(batches: int, period: int, epochs: int) -> set[int]:

@@ -25,6 +25,7 @@ from torch.utils.data import (
 from bridge.data.loaders import DeviceLoader, ILoaderWrapper
 from bridge.notices import notify
 from bridge.runtime.distributed import datasets, random_state, sync_points
+from bridge.runtime.distributed.padding import PaddedLoader, padded
 from bridge.utils.distributed import all_gather
 from bridge.utils.fingerprints import checksum
 from bridge.utils.loaders import length_of
@@ -122,9 +123,11 @@ class SkippingLoader(ILoaderWrapper):
         if self._is_own_share is None:
             self._is_own_share = not sync_points.all_agree(action, checksum(first))
             if self._is_own_share:
-                _notify_of_own_share(self._name)
+                notify_of_own_share(self._name)
         if self._is_own_share:
-            yield from itertools.chain(first, batches)
+            own = itertools.chain(first, batches)
+            trains = self._dealer.trains
+            yield from padded(self._name, own, self.origin, self._weights) if trains else own
             return
         for turns in _rounds(itertools.chain(first, batches), self._dealer.ranks):
             if dealt := self._dealer.deal(turns):
@@ -204,11 +207,11 @@ def is_split_by_rank(name: str, loader: Any) -> bool:
             return True
         is_split = is_split or _draws_other_rows(sampler)
     if is_split:
-        _notify_of_own_share(name)
+        notify_of_own_share(name)
     return is_split
 
 
-def _notify_of_own_share(name: str) -> None:
+def notify_of_own_share(name: str) -> None:
     notify(f"the loader `{name}` gives each rank other rows, and is taken to be shared out already")
 
 
@@ -248,6 +251,23 @@ def _draws_other_rows(sampler: Any) -> bool:
     shares = all_gather(set(map(int, indices)) if are_numbers else set())
     repeated = sum(map(len, shares)) - len(set().union(*shares))
     return all(shares) and repeated < min(len(shares), *map(len, shares))
+
+
+def pad(name: str, loader: Any, weights: deque[float]) -> Any:
+    """For a training loader that is shared out already. Every rank must ask."""
+    if isinstance(loader, DeviceLoader):
+        return _inside(loader, lambda origin: pad(name, origin, weights))
+    is_even = isinstance(getattr(loader, "sampler", None), DistributedSampler)
+    if sync_points.all_agree(f"measures `{name}`", length_of(loader)) and is_even:
+        return loader
+    return PaddedLoader(name, loader, weights)
+
+
+def is_stream(loader: Any) -> bool:
+    """Whether only its batches show which rows it has."""
+    if isinstance(loader, DeviceLoader):
+        return is_stream(loader.origin)
+    return not (isinstance(loader, list | tuple) or _has_indices(loader))
 
 
 def shard(name: str, loader: Any, dealer: Dealer, weights: deque[float]) -> Any:

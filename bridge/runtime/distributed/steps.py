@@ -77,7 +77,8 @@ class SynchronizedSteps:
             own = loss.detach() if isinstance(loss, torch.Tensor) and loss.numel() == 1 else loss
             if not (isinstance(loss, float) or own is not loss):
                 return loss
-            parts = sync_points.exchange("evaluates a closure", float(own) * averaging.scale)
+            weighted = float(own) * averaging.scale
+            parts = sync_points.exchange("evaluates a closure", weighted, is_brief=True)
             mean = sum(parts) / len(parts)
             return mean if isinstance(loss, float) else torch.full_like(own, mean)
 

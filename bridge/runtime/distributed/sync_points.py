@@ -17,9 +17,11 @@ from torch import distributed as dist
 
 from bridge.errors import BridgeError
 from bridge.runtime import internals
+from bridge.utils.distributed import is_apart
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 5e-5, 0.05
 _SECONDS_BETWEEN_LOOKS = 2.0
+_HAS_ENDED = "has ended"
 _SAME_PATH = (
     "take the same steps on every rank. To leave a batch out, call `backward` and `step` with a "
     "loss of zero; or train in one process"
@@ -34,65 +36,89 @@ class RanksDivergedError(BridgeError):
 
 class _Arrival(NamedTuple):
     action: str
-    value: Any
-    collectives: int | None
+    value: Any = None
     leaves: bool = False
+    is_optional: bool = False
+    """This rank goes on alone if the others are elsewhere, and they then wait at the next point."""
+
+    collectives: int | None = None
 
 
 class _Connection:
     def __init__(self, store: dist.Store, rank: int, size: int) -> None:
-        self._store, self.rank, self._size = store, rank, size
+        self._store, self.rank = store, rank
+        self._others = [it for it in range(size) if it != rank]
         self._process = os.getpid()
-        self._reached = 0
+        self._reached, self._counting = 0, threading.RLock()
+        self._ended: dict[int, _Arrival] = {}
         self._has_diverged = self._has_ended = False
         self.is_waiting = False
         atexit.register(self.end)
         threading.Thread(target=self._watch, daemon=True).start()
 
-    def _keys(self, point: int) -> list[str]:
-        return [f"{point}/{rank}" for rank in range(self._size)]
+    def _arrive(self, arrival: _Arrival) -> int:
+        """Returns the number of the point."""
+        message: Any = pickle.dumps(arrival._replace(collectives=_count_collectives()))
+        with self._counting:
+            self._reached += 1
+            self._store.set(f"{self._reached}/{self.rank}", message)
+            return self._reached
 
-    def _arrive(self, action: str, value: Any = None, leaves: bool = False) -> None:
-        self._reached += 1
-        arrival = _Arrival(action, value, _count_collectives(), leaves)
-        self._store.set(self._keys(self._reached)[self.rank], pickle.dumps(arrival))  # type: ignore[arg-type]
+    def exchange(self, own: _Arrival, is_brief: bool) -> list[Any] | None:
+        while True:
+            try:
+                arrivals = self._meet(own, is_brief)
+            except dist.DistError as error:
+                if own.is_optional:
+                    return None
+                problem = f"rank 0 has ended, but rank {self.rank} {own.action}"
+                raise RanksDivergedError(problem) from error
+            others = {rank: it for rank, it in arrivals.items() if it.action != own.action}
+            self._has_diverged = False
+            if not others:
+                return [arrivals[rank].value for rank in sorted(arrivals)]
+            has_failed = any(it.leaves and it.action != _HAS_ENDED for it in others.values())
+            if own.is_optional and not has_failed:
+                return None
+            if has_failed or not any(it.is_optional for it in others.values()):
+                self._has_diverged = True
+                rank, other = max(others.items(), key=lambda it: it[1].leaves)
+                problem = f"rank {rank} {other.action}, but rank {self.rank} {own.action}"
+                raise RanksDivergedError(problem, fix=None if other.leaves else _SAME_PATH)
 
-    def exchange(self, action: str, value: Any) -> list[Any]:
-        try:
-            self._arrive(action, value)
-            arrivals = self._wait_for(self._keys(self._reached))
-            self._store.delete_key(self._keys(self._reached - 1)[self.rank])  # all have read it
-        except dist.DistError as error:
-            raise RanksDivergedError(f"rank 0 has ended, but rank {self.rank} {action}") from error
-        others = [(rank, it) for rank, it in enumerate(arrivals) if it.action != action]
-        self._has_diverged = bool(others)
-        if others:
-            rank, other = others[0]
-            problem = f"rank {rank} {other.action}, but rank {self.rank} {action}"
-            raise RanksDivergedError(problem, fix=None if other.leaves else _SAME_PATH)
-        return [it.value for it in arrivals]
+    def _meet(self, own: _Arrival, is_brief: bool) -> dict[int, _Arrival]:
+        point = self._arrive(own)
+        awaited = [it for it in self._others if it not in self._ended]
+        messages = self._wait_for([f"{point}/{it}" for it in awaited], is_brief) if awaited else []
+        arrivals = dict(zip(awaited, map(pickle.loads, messages), strict=True))
+        self._store.delete_key(f"{point - 1}/{self.rank}")  # all have read it
+        self._ended |= {rank: it for rank, it in arrivals.items() if it.action == _HAS_ENDED}
+        return {self.rank: own, **self._ended, **arrivals}
 
-    def _wait_for(self, keys: list[str]) -> list[_Arrival]:
-        """Polls, since the store's own wait is deaf to signals and gives up on a slow rank."""
+    def _wait_for(self, keys: list[str], is_brief: bool) -> list[bytes]:
+        """The store's own wait costs no CPU, but is deaf to signals and gives up on a slow rank."""
         started, self.is_waiting = time.monotonic(), True
         try:
+            if is_brief:
+                with contextlib.suppress(dist.DistStoreError):
+                    return self._store.multi_get(keys)
             while not self._store.check(keys):
                 waited = time.monotonic() - started
                 time.sleep(min(_SHORTEST_PAUSE + waited / 50, _LONGEST_PAUSE))
+            return self._store.multi_get(keys)
         finally:
             self.is_waiting = False
-        return [pickle.loads(it) for it in self._store.multi_get(keys)]
 
     def leave(self, action: str) -> None:
         if not self._has_diverged:  # else the others know, and all have counted the same point
             self._has_diverged = True
             with contextlib.suppress(dist.DistError):
-                self._arrive(action, leaves=True)
+                self._arrive(_Arrival(action, leaves=True))
 
     def end(self) -> None:
         if os.getpid() == self._process and not self._has_ended:
             self._has_ended, self._has_diverged = True, False
-            self.leave("has ended")
+            self.leave(_HAS_ENDED)
 
     def _watch(self) -> None:
         """A collective that another rank has gone past never returns, so a thread must look."""
@@ -100,19 +126,24 @@ class _Connection:
         with contextlib.suppress(RuntimeError):  # the store or the group has been closed
             while not self._has_ended:
                 time.sleep(_SECONDS_BETWEEN_LOOKS)
-                now = None if self._has_ended else self._find_deadlock()
+                with self._counting:  # or a key could be deleted as it is read, which would hang
+                    now = None if self._has_ended else self._find_deadlock()
                 if now is not None and now == before:
                     _abort(now[0])
                 before = now
 
     def _find_deadlock(self) -> tuple[str, int] | None:
         point, issued = self._reached + 1, _count_collectives()
-        for rank, key in enumerate(self._keys(point)):
-            if issued is not None and self._store.check([key]):
+        for rank in self._others:
+            if issued is not None and self._store.check([key := f"{point}/{rank}"]):
                 other = pickle.loads(self._store.get(key))
-                if other.collectives is not None and other.collectives < issued:
-                    stuck = f"rank {self.rank} waits in a collective call, such as `gather`"
-                    return f"{stuck}, that rank {rank} has not made: it {other.action}", point
+                if other.collectives is None or other.collectives >= issued:
+                    continue
+                if other.is_optional:  # it may make the call after what it does alone
+                    self._arrive(_Arrival("waits in a collective call", is_optional=True))
+                    return None
+                stuck = f"rank {self.rank} waits in a collective call, such as `gather`"
+                return f"{stuck}, that rank {rank} has not made: it {other.action}", point
         return None
 
 
@@ -139,12 +170,22 @@ def connect(store: dist.Store, rank: int, size: int) -> None:
     _connection = _Connection(dist.PrefixStore(f"bridge/{attempt}", store), rank, size)
 
 
-def exchange(action: str, value: Any = None) -> list[Any]:
+def exchange(action: str, value: Any = None, *, is_brief: bool = False) -> list[Any]:
     """Each rank's small picklable `value`, once all have come here to do the same.
 
-    `action` completes "rank 1 ..." in the error that is raised if they have not.
+    `action` completes "rank 1 ..." in the error that is raised if they have not. A point inside a
+    step `is_brief`: it waits as a collective does, without polling and without hearing signals.
     """
-    return [value] if _connection is None else _connection.exchange(action, value)
+    if _connection is None or is_apart():
+        return [value]
+    return _connection.exchange(_Arrival(action, value), is_brief) or []
+
+
+def exchange_if_joined(action: str, value: Any = None, *, is_brief: bool = False) -> Any:
+    """As `exchange`, but None if another rank has gone past. That rank waits for this one."""
+    if _connection is None or is_apart():
+        return [value]
+    return _connection.exchange(_Arrival(action, value, is_optional=True), is_brief)
 
 
 def all_agree(action: str, value: Any) -> bool:
@@ -157,7 +198,7 @@ def is_waiting() -> bool:
 
 def leave(error: BaseException) -> None:
     """Fail the next point that the other ranks reach, without waiting for them."""
-    if _connection is not None:
+    if _connection is not None and not is_apart():
         _connection.leave(f"has left the training with {type(error).__name__}")
 
 

@@ -1,0 +1,69 @@
+"""Where each scheduler was built, which is before anyone knows whether ranks will start.
+
+Importing this does not import torch.
+"""
+
+import contextlib
+import functools
+import sys
+import weakref
+from types import FrameType
+from typing import Any, NamedTuple
+
+from bridge.utils.importing import when_imported
+
+_SCHEDULERS = "torch.optim.lr_scheduler"
+_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<genexpr>")
+
+
+class CallSite(NamedTuple):
+    file: str
+    line: int
+    callees: tuple[str, ...]
+    """The names that the call may go by."""
+
+
+_sites: weakref.WeakKeyDictionary[Any, list[CallSite]] = weakref.WeakKeyDictionary()
+
+
+def call_sites_of(scheduler: Any) -> list[CallSite] | None:
+    """Innermost first. Empty for one that a config alone describes, and None if not known."""
+    return _sites.get(scheduler)
+
+
+def watch_schedulers() -> None:
+    def watch() -> None:
+        for name in ("LRScheduler", "SequentialLR"):  # the second does not call the first's
+            kind = getattr(sys.modules[_SCHEDULERS], name)
+            kind.__init__ = _noting_callers(kind.__init__)
+
+    when_imported(_SCHEDULERS, watch)
+
+
+def _noting_callers(constructor: Any) -> Any:
+    @functools.wraps(constructor)
+    def construct(self: Any, *args: Any, **kwargs: Any) -> None:
+        if (sites := _callers(sys._getframe(1), type(self).__name__)) is not None:
+            with contextlib.suppress(TypeError):  # it has no hash
+                _sites[self] = sites
+        constructor(self, *args, **kwargs)
+
+    return construct
+
+
+def _callers(frame: FrameType | None, kind: str) -> list[CallSite] | None:
+    """Up to the first frame of ours. An override beyond that may have changed a config's values."""
+    sites: list[CallSite] = []
+    callee, is_beyond = "__init__", False
+    while frame is not None:
+        module, function = str(frame.f_globals.get("__name__")), frame.f_code.co_name
+        is_ours = module.startswith("bridge.")
+        if is_beyond and not (is_ours or sites) and "scheduler" in function:
+            return None
+        is_constructor = module in (_SCHEDULERS, "bridge.contrib.schedulers")
+        is_beyond = is_beyond or (is_ours and not is_constructor)
+        if not (is_beyond or is_constructor or callee in _COMPREHENSIONS):
+            callees = (callee, kind) if callee == "__init__" else (callee,)
+            sites.append(CallSite(frame.f_code.co_filename, frame.f_lineno, callees))
+        callee, frame = function, frame.f_back
+    return sites

@@ -1,0 +1,31 @@
+"""A stage that only evaluates needs no other rank, so a script may run it on one."""
+
+import contextlib
+import traceback
+from collections.abc import Iterator
+
+import torch
+from lightning.pytorch.utilities.seed import isolate_rng
+
+from bridge.runtime.distributed import sync_points
+from bridge.runtime.stage import Stage
+from bridge.utils.distributed import apart_from_ranks
+
+
+@contextlib.contextmanager
+def alone_unless_joined(stage: Stage) -> Iterator[None]:
+    """Ranks that start it at one line run it together, since each may bring its own rows."""
+    may_part = sync_points.is_connected() and not stage.trains
+    if may_part and sync_points.exchange_if_joined(f"evaluates in {_calling_line()}") is None:
+        with apart_from_ranks(), isolate_rng(torch.cuda.is_initialized()):  # all go on alike
+            yield
+    else:
+        yield
+
+
+def _calling_line() -> str:
+    for frame, line in traceback.walk_stack(None):
+        module = str(frame.f_globals.get("__name__"))
+        if module.partition(".")[0] not in ("bridge", "contextlib", "torch"):
+            return f"`{frame.f_code.co_name}` at line {line}"
+    return "a command"

@@ -1,0 +1,233 @@
+"""Whether a scheduler's arguments were computed from the length of the data, read from the source.
+
+Its numbers cannot tell: `StepLR(11)` may be half an epoch, or just eleven steps.
+"""
+
+import ast
+import builtins
+import enum
+import linecache
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from bridge.runtime.distributed.call_sites import CallSite, call_sites_of
+
+_DATA = re.compile(r"load|data|train|sampl|batch|rows|set$|(^|_)(dl|ds|df|x|y)s?($|_)", re.I)
+_RANKS = re.compile(r"world|num_processes|replicas|device_count|devices|gpu", re.I)
+_NO_NUMBERS = re.compile(r"optim|^opt$|^self$|^cls$")
+_LIBRARIES = ("math", "np", "numpy", "torch", "sys", "os")
+_FUNCTIONS = (ast.FunctionDef, ast.Lambda)
+
+
+class Sizing(enum.IntEnum):
+    """Of several findings, the highest counts."""
+
+    WRITTEN = enum.auto()
+    """Only from numbers in the code, a config or a command."""
+
+    UNKNOWN = enum.auto()
+    FROM_DATA = enum.auto()
+    FOR_RANKS = enum.auto()
+    """The code has thought of ranks, and may have divided by their number."""
+
+
+def sizing_of(scheduler: Any) -> Sizing:
+    sites = call_sites_of(scheduler)
+    if sites is None:
+        return Sizing.UNKNOWN
+    return max(_Slice(sites).findings(), default=Sizing.WRITTEN)
+
+
+class _Slice:
+    """Follows names back to what was assigned to them, and parameters to the callers' arguments."""
+
+    def __init__(self, sites: list[CallSite]) -> None:
+        trees = {it.file: _parse(it.file) for it in sites}
+        nodes = [node for tree in trees.values() for node in ast.walk(tree)]
+        self._parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
+        self._variables: dict[tuple[ast.AST, str], list[ast.AST]] = {}
+        self._fields: dict[str, list[ast.AST]] = {}
+        for node in nodes:
+            self._note_bindings(node)
+        self._calls = [_calls_at(trees[it.file], it) for it in sites]
+        self._callers = {
+            self._scope_of(call): outer
+            for calls, outer in zip(self._calls, self._calls[1:], strict=False)
+            for call in calls
+        }
+        self._seen: set[ast.AST] = set()
+
+    def findings(self) -> Iterator[Sizing]:
+        """A subclass's constructor may compute from whatever it is given."""
+        for calls in self._calls:
+            if not calls:
+                yield Sizing.UNKNOWN
+            if not any(_name_of(it.func) == "__init__" for it in calls):
+                yield from self._follow(*(part for it in calls for part in _arguments_of(it)))
+                return
+            yield from self._follow(*getattr(self._scope_of(calls[0]), "body", ()))
+
+    # What is assigned
+
+    def _note_bindings(self, node: ast.AST) -> None:
+        match node:
+            case ast.Assign(targets, value):
+                for target in targets:
+                    self._bind(target, value)
+            case ast.AugAssign(target, _, value) | ast.AnnAssign(target, _, ast.expr() as value):
+                self._bind(target, value)
+            case ast.NamedExpr(target, value) | ast.For(target, value):
+                self._bind(target, value)
+            case ast.comprehension(target, value):
+                self._bind(target, value)
+            case ast.Call(ast.Attribute(owner, "append" | "extend" | "update"), values, keywords):
+                for part in [*values, *keywords]:
+                    self._bind(owner, part)
+            case ast.FunctionDef(name):
+                self._variables.setdefault((self._scope_of(node), name), []).append(node)
+                self._fields.setdefault(name, []).append(node)
+            case ast.keyword(str(name), value):
+                self._fields.setdefault(name, []).append(value)
+            case ast.Dict(keys, values):
+                for key, value in zip(keys, values, strict=True):
+                    self._fields.setdefault(str(getattr(key, "value", "")), []).append(value)
+
+    def _bind(self, target: ast.AST, value: ast.AST) -> None:
+        match target, value:
+            case ast.Tuple(targets), ast.Tuple(values) if len(targets) == len(values):
+                for pair in zip(targets, values, strict=True):
+                    self._bind(*pair)
+            case ast.Tuple(targets), _:
+                for member in targets:
+                    self._bind(member, value)
+            case ast.Name(name), _:
+                scope = self._scope_of(target)
+                is_field = isinstance(scope, ast.ClassDef)
+                table: dict[Any, list[ast.AST]] = self._fields if is_field else self._variables
+                table.setdefault(name if is_field else (scope, name), []).append(value)
+            case ast.Attribute(owner) | ast.Subscript(owner), _:
+                self._fields.setdefault(_name_of(target), []).append(value)
+                self._bind(owner, value)
+
+    def _scope_of(self, node: ast.AST) -> ast.AST:
+        while not isinstance(node := self._parents[node], (*_FUNCTIONS, ast.ClassDef, ast.Module)):
+            pass
+        return node
+
+    # What is read
+
+    def _follow(self, *nodes: ast.AST) -> Iterator[Sizing]:
+        for node in nodes:
+            if node not in self._seen:
+                self._seen.add(node)
+                yield from self._read(node)
+
+    def _read(self, node: ast.AST) -> Iterator[Sizing]:
+        name = _name_of(node)
+        if _RANKS.search(name):
+            yield Sizing.FOR_RANKS
+        elif _NO_NUMBERS.search(name):
+            return
+        elif (measured := _measured_by(node)) is not None:
+            yield _sizing_by_length_of(measured)
+        elif isinstance(node, ast.Name):
+            yield from self._read_variable(node)
+        elif isinstance(node, ast.Attribute | ast.Subscript) and name:
+            is_called = getattr(self._parents[node], "func", None) is node
+            if name in self._fields and _root_of(node) not in _LIBRARIES:
+                yield from self._follow(*self._fields[name])
+            elif is_called:
+                yield from self._follow(node.value)
+            elif _root_of(node) not in (*_LIBRARIES, "args"):
+                yield Sizing.UNKNOWN
+        elif isinstance(node, ast.FunctionDef):
+            returned = (it for it in ast.walk(node) if isinstance(it, ast.Return | ast.If))
+            yield from self._follow(*returned)
+        else:
+            yield from self._follow(*ast.iter_child_nodes(node))
+
+    def _read_variable(self, node: ast.Name) -> Iterator[Sizing]:
+        if node.id.endswith("loader"):  # a schedule can take nothing else from one
+            yield Sizing.FROM_DATA
+            return
+        scope: ast.AST = node
+        while not isinstance(scope, ast.Module):
+            scope = self._scope_of(scope)
+            values = self._variables.get((scope, node.id), [])
+            given = self._given_for(scope, node.id)
+            if values or given is not None:
+                yield from self._follow(*values, *(given or ()))
+                return
+        if node.id not in _LIBRARIES and not hasattr(builtins, node.id):
+            yield Sizing.UNKNOWN
+
+    def _given_for(self, scope: ast.AST, name: str) -> list[ast.AST] | None:
+        """What a parameter may hold. None if it is no parameter."""
+        if not isinstance(scope, _FUNCTIONS):
+            return None
+        if not any(isinstance(it, ast.arg) and it.arg == name for it in ast.walk(scope.args)):
+            return None
+        ordered = [it.arg for it in (*scope.args.posonlyargs, *scope.args.args)]
+        defaults = dict(zip(reversed(ordered), reversed(scope.args.defaults), strict=False))
+        ordered = [it for it in ordered if it not in ("self", "cls")]
+        given: list[ast.AST] = []
+        for call in self._callers.get(scope, ()):
+            named = {it.arg: it.value for it in call.keywords}
+            passed = dict(zip(ordered, call.args, strict=False)) | named
+            is_unpacked = None in named or any(isinstance(it, ast.Starred) for it in call.args)
+            if name in passed:
+                given.append(passed[name])
+            elif is_unpacked or name not in ordered:
+                given += _arguments_of(call)
+        return given or ([defaults[name]] if name in defaults else [])
+
+
+def _parse(file: str) -> ast.Module:
+    """Empty for a file that is gone, or has since been broken."""
+    try:
+        return ast.parse("".join(linecache.getlines(file)))
+    except SyntaxError:
+        return ast.parse("")
+
+
+def _calls_at(tree: ast.Module, site: CallSite) -> list[ast.Call]:
+    """Of several on a line, that by the callee's name, or else those that pass an optimizer."""
+    calls = (it for it in ast.walk(tree) if isinstance(it, ast.Call))
+    on_line = [it for it in calls if it.lineno <= site.line <= (it.func.end_lineno or 0)]
+    named = [it for it in on_line if _name_of(it.func) in site.callees]
+    passing = [it for it in on_line if it.args and _NO_NUMBERS.search(_name_of(it.args[0]))]
+    return named or passing or on_line
+
+
+def _arguments_of(call: ast.Call) -> list[ast.AST]:
+    """But for the first, which is the optimizer."""
+    unpacked = [it for it in call.args[:1] if isinstance(it, ast.Starred)]
+    return [*unpacked, *call.args[1:], *(it for it in call.keywords if it.arg != "optimizer")]
+
+
+def _name_of(node: ast.AST) -> str:
+    match node:
+        case ast.Name(name) | ast.Attribute(_, name) | ast.Subscript(_, ast.Constant(str(name))):
+            return name
+    return ""
+
+
+def _root_of(node: ast.AST) -> str:
+    is_chain = isinstance(node, ast.Attribute | ast.Subscript)
+    return _root_of(node.value) if is_chain else _name_of(node)  # type: ignore[attr-defined]
+
+
+def _measured_by(node: ast.AST) -> ast.AST | None:
+    match node:
+        case ast.Call(ast.Name("len"), [sized]) | ast.Attribute(sized, "shape" | "__len__"):
+            return sized
+    return None
+
+
+def _sizing_by_length_of(sized: ast.AST) -> Sizing:
+    if isinstance(sized, ast.Attribute) and sized.attr == "loader":  # the runner's is its share
+        return Sizing.FOR_RANKS
+    while not _name_of(sized) and isinstance(sized, ast.Subscript | ast.Call):
+        sized = sized.value if isinstance(sized, ast.Subscript) else sized.func
+    return Sizing.FROM_DATA if _DATA.search(_name_of(sized)) else Sizing.UNKNOWN
