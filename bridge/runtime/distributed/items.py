@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from bridge.runtime.distributed import sync_points
 from bridge.utils.fingerprints import leaf_checksum, leaves_in
@@ -45,6 +45,10 @@ def _kind_of(leaf: Any) -> Kind:
     return Kind.INDEX if is_index else Kind.VALUES
 
 
+def _parts_of(item: Any) -> Item:
+    return [Part(_kind_of(it), leaf_checksum(it)) for it in leaves_in(item)]
+
+
 class _Readings(Dataset[Any]):
     """Reads each item twice from one seed, to tell its random parts from the rest."""
 
@@ -56,8 +60,7 @@ class _Readings(Dataset[Any]):
         for _ in range(2):
             for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
                 seed(0)
-            leaves = leaves_in(self._dataset[index])
-            readings.append([Part(_kind_of(it), leaf_checksum(it)) for it in leaves])
+            readings.append(_parts_of(self._dataset[index]))
         return readings
 
 
@@ -67,7 +70,9 @@ def read_items(action: str, dataset: Any, indices: Sequence[int]) -> list[Item]:
     Every rank must ask. Random parts are left out, and items that cannot be read there are empty.
     """
     readings: list[list[Item]] = [[[], []] for _ in indices]
-    if indices and "fork" in multiprocessing.get_all_start_methods():
+    if type(dataset) in (list, tuple, TensorDataset):  # whose items are there already
+        readings = [[_parts_of(dataset[it])] * 2 for it in indices]
+    elif indices and "fork" in multiprocessing.get_all_start_methods():
         reader = DataLoader(
             _Readings(dataset),
             batch_size=SAMPLE_SIZE,
