@@ -15,6 +15,8 @@ optimizer = torch.optim.SGD(torch.nn.Linear(len(train_ds), len(classes)).paramet
 batches = len(loaders["train"])
 """
 WRITTEN = [
+    "def log(size): pass\nlog(size=batches)\ncfg = dict(size=4)\n"
+    "it = StepLR(optimizer, cfg['size'])",
     "it = StepLR(optimizer, 4)",
     "steps = 4\nit = StepLR(optimizer, step_size=steps)",
     "it = dict(steps=batches, scheduler=StepLR(optimizer, 4))['scheduler']",
@@ -26,6 +28,10 @@ WRITTEN = [
     "it = StepLR(optimizer, args.n)",
 ]
 FROM_DATA = [
+    "optimization_steps = batches\nit = StepLR(optimizer, optimization_steps)",
+    "class Runner:\n  def __init__(self, n): self.n = n\n"
+    "  def get_scheduler(self, optimizer): return StepLR(optimizer, self.n)\n"
+    "runner = Runner(batches)\nit = runner.get_scheduler(optimizer)",
     "it = StepLR(optimizer, batches // 2)",
     "it = ExponentialLR(optimizer, 0.1 ** (4 / len(train_ds)))",
     "it = MultiStepLR(\n  optimizer,\n  [int(batches * share) for share in (0.5, 0.75)],\n)",

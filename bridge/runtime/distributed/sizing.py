@@ -15,7 +15,7 @@ from bridge.runtime.distributed.call_sites import CallSite, call_sites_of
 
 _DATA = re.compile(r"load|data|train|sampl|batch|rows|set$|(^|_)(dl|ds|df|x|y)s?($|_)", re.I)
 _RANKS = re.compile(r"world|num_processes|replicas|device_count|devices|gpu", re.I)
-_NO_NUMBERS = re.compile(r"optim|^opt$|^self$|^cls$")
+_NO_NUMBERS = re.compile(r"optim(izer)?s?$|^opt$|^self$|^cls$")
 _LIBRARIES = ("math", "np", "numpy", "torch", "sys", "os")
 _FUNCTIONS = (ast.FunctionDef, ast.Lambda)
 
@@ -84,11 +84,13 @@ class _Slice:
             case ast.Call(ast.Attribute(owner, "append" | "extend" | "update"), values, keywords):
                 for part in [*values, *keywords]:
                     self._bind(owner, part)
+                    self._fields.setdefault(getattr(part, "arg", None) or "", []).append(part)
             case ast.FunctionDef(name):
                 self._variables.setdefault((self._scope_of(node), name), []).append(node)
                 self._fields.setdefault(name, []).append(node)
-            case ast.keyword(str(name), value):
-                self._fields.setdefault(name, []).append(value)
+            case ast.Call(callee, _, keywords) if re.match("dict$|[A-Z]", _name_of(callee)):
+                for keyword in keywords:
+                    self._fields.setdefault(str(keyword.arg), []).append(keyword.value)
             case ast.Dict(keys, values):
                 for key, value in zip(keys, values, strict=True):
                     self._fields.setdefault(str(getattr(key, "value", "")), []).append(value)
@@ -157,6 +159,8 @@ class _Slice:
             values = self._variables.get((scope, node.id), [])
             given = self._given_for(scope, node.id)
             if values or given is not None:
+                if not (values or given) and getattr(scope, "name", None) == "__init__":
+                    yield Sizing.UNKNOWN  # the object was made in another file
                 yield from self._follow(*values, *(given or ()))
                 return
         if node.id not in _LIBRARIES and not hasattr(builtins, node.id):
@@ -172,7 +176,7 @@ class _Slice:
         defaults = dict(zip(reversed(ordered), reversed(scope.args.defaults), strict=False))
         ordered = [it for it in ordered if it not in ("self", "cls")]
         given: list[ast.AST] = []
-        for call in self._callers.get(scope, ()):
+        for call in self._callers.get(scope) or self._calls_by_name(scope):
             named = {it.arg: it.value for it in call.keywords}
             passed = dict(zip(ordered, call.args, strict=False)) | named
             is_unpacked = None in named or any(isinstance(it, ast.Starred) for it in call.args)
@@ -181,6 +185,14 @@ class _Slice:
             elif is_unpacked or name not in ordered:
                 given += _arguments_of(call)
         return given or ([defaults[name]] if name in defaults else [])
+
+    def _calls_by_name(self, function: ast.AST) -> list[ast.Call]:
+        """For one that had returned by the time the scheduler was built."""
+        is_constructor = getattr(function, "name", None) == "__init__"
+        name = getattr(self._scope_of(function) if is_constructor else function, "name", None)
+        return [
+            it for it in self._parents if isinstance(it, ast.Call) and _name_of(it.func) == name
+        ]
 
 
 def _parse(file: str) -> ast.Module:
