@@ -74,9 +74,9 @@ def test_a_failed_write_ends_the_run_and_names_the_path(
 def test_a_kill_leaves_whole_files_and_the_next_save_tidies_up(failing_run, generation):
     assert failing_run(generation, "killed").returncode == -signal.SIGKILL
     assert_earlier_checkpoints_are_whole(generation)
-    (leftover,) = Path("logs").rglob(".*")
+    leftover, *_ = Path("logs").rglob(".*")  # one for each name of the checkpoint
     utils.save_checkpoint({}, leftover.with_name("next.pth"))
-    assert not leftover.exists()
+    assert not list(Path("logs").rglob(".*"))
 
 
 def test_a_file_that_is_being_written_is_no_leftover(folder):

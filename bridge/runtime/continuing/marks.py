@@ -90,7 +90,7 @@ def _mark_of(leaf: Any) -> Any:
         return id(leaf), internals.count_writes(leaf)
     if isinstance(leaf, set):
         return frozenset(leaf)
-    return checksum(leaf) if is_array(leaf) else leaf
+    return checksum(leaf) if is_array(leaf) else repr(leaf)  # -1 and -2 have one hash
 
 
 def memory_of(tensor: torch.Tensor) -> tuple[torch.device, int] | None:

@@ -12,6 +12,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from bridge.runtime.distributed.call_sites import watch_schedulers
 from bridge.utils.importing import when_imported
 
 States = dict[str, Any]
@@ -79,6 +80,7 @@ def note_start(given: States, noted: States) -> None:
 def enter_script() -> None:
     """Note where the script starts to draw. A rank that repeats it starts from the same state."""
     note_start(json.loads(os.environ.pop(_VARIABLE, "{}")), _at_entry)
+    watch_schedulers()
 
 
 def environment_for_ranks() -> dict[str, str]:
