@@ -1,11 +1,12 @@
 """`bridge migrate`: write a config project out as a Lightning project."""
 
-import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bridge.cli import fit
+from bridge.cli import fit, verify
 from bridge.cli.options import Parser, take_value
+from bridge.compat import hook
 from bridge.config.trainer import add_option
 from bridge.errors import BridgeError
 from bridge.runtime.trust import trusting_checkpoints
@@ -30,35 +31,53 @@ def main(words: list[str]) -> None:
     out = Path(own.get("--out", ""))
     if "--out" in own and out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise BridgeError("this is not an empty folder", where=out, fix="choose another --out")
-    sys.dont_write_bytecode = True  # not even that in the old project
     request = fit.read_request(for_fit, parser)
+    for name in vars(request.flags).keys() & {"out", "checkpoint"}:
+        raise BridgeError(f"write --{name} in full")
     with trusting_checkpoints(request.trusts_checkpoints):
-        _migrate(request, out, own.get("--checkpoint"), for_fit)
+        _migrate(request, for_fit, out, own.get("--checkpoint"))
 
 
-def _migrate(request: fit.Request, out: Path, checkpoint: str | None, words: list[str]) -> None:
+def _migrate(request: fit.Request, words: list[str], out: Path, checkpoint: str | None) -> None:
+    from bridge.migration.links import Placement, place_data
+    from bridge.migration.writing import write_project
+    from bridge.verification.accesses import observe
+    from bridge.verification.scratch.processes import call_confined
+
+    contents = call_confined(partial(_read_project, request, words, out, checkpoint))
+    placement = Placement()
+    if contents.data:
+        print("Running the old project briefly, to see which data it writes.", flush=True)
+        legacy = verify.legacy_project(words, _parser())
+        placement = place_data(contents.data, observe(legacy))
+    write_project(contents, placement, out)
+    print(contents.summary)
+
+
+def _read_project(
+    request: fit.Request, words: list[str], out: Path, checkpoint: str | None, redirection: Any
+) -> Any:
+    """In a process of its own, since it imports and runs the project's code."""
+    from bridge.cli import _users_line
     from bridge.faces.v19.command import locating_errors
+    from bridge.migration.credentials import credentials_in
     from bridge.migration.migrating import migrate
     from bridge.migration.project import open_project
 
-    for name in vars(request.flags).keys() & {"out", "checkpoint"}:
-        raise BridgeError(f"write --{name} in full")
+    hook.install(request.release)  # again, where the process is no fork
     trainer: dict[str, Any] = {}
     for name, value in request.trainer:
         add_option(trainer, name, value)
-    request.command.settle(request.config, request.flags, request.overrides)
-    with locating_errors(request.config):
-        request.command.preflight(request.config)
-        project = open_project(request.release, request.config, trainer)
-        outcome = migrate(project, out, checkpoint, words)
-    if outcome.draft.is_hosted:
-        parts = "; ".join(it.what for it in outcome.draft.obstacles)
-        print(f"Wrote {out}. It keeps its Catalyst runner, through bridge.compat, for: {parts}.")
-    else:
-        rest = "with a few names from bridge.compat" if outcome.needs_bridge else "free of bridge"
-        print(f"Wrote {out}: a plain Lightning project, {rest}.")
-    print(f"Read {out / 'MIGRATION.md'}. To train, there: {outcome.run_command}")
-    print(f"To compare the two, here: {outcome.verify_command}")
+    try:
+        request.command.settle(request.config, request.flags, request.overrides)
+        credentials = credentials_in(request.overrides, fit.split_words(words, _parser())[2])
+        with locating_errors(request.config):
+            request.command.preflight(request.config)
+            project = open_project(request.release, request.config, trainer)
+            return migrate(project, redirection, out, checkpoint, words, credentials)
+    except BridgeError as error:
+        error.where = error.where or _users_line(error)  # the traceback stays in this process
+        raise
 
 
 def _split(words: list[str]) -> tuple[dict[str, str], list[str]]:
@@ -77,7 +96,7 @@ def _parser() -> Parser:
         "migrate",
         usage="CONFIG... [the flags of fit] --out DIR [--checkpoint OLD.pth]",
         description="Write a Catalyst config project out as a Lightning project. It imports the "
-        "project and builds its datasets, trains nothing, and changes none of its files.",
+        "project and may run a few of its batches, and changes none of its files.",
     )
     fit.add_flags(parser)
     parser.add_argument("--out", metavar="DIR", help="a new or empty folder")

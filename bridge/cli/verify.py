@@ -24,7 +24,7 @@ def main(words: list[str]) -> int:
     """Returns 0 if the two train the same, and 1 if they do not."""
     parser = _parser()
     own, for_fit = _split(words)
-    legacy = _legacy_project(for_fit, parser)
+    legacy = legacy_project(for_fit, parser)
     if not own.against:
         parser.error("--against is not given")
     migrated = migrated_project(Path(own.against))
@@ -42,19 +42,32 @@ def main(words: list[str]) -> int:
 
 def _verify(legacy: Project, migrated: Project, full: bool, traces: str | None) -> int:
     from bridge.verification import comparison, report, running
+    from bridge.verification.rehearsal import scenarios
+    from bridge.verification.rehearsal.comparison import add_rehearsal
+    from bridge.verification.scratch.processes import FailedRunError
     from bridge.verification.trace import Extent
 
     # Lightning steps at an epoch's end, even in the middle of accumulating.
     period = math.lcm(legacy.accumulation(), migrated.accumulation())
-    extent = None if full else Extent(_EPOCHS, math.ceil(_BATCHES / period) * period)
+    batches = math.ceil(_BATCHES / period) * period
+    extent = None if full else Extent(_EPOCHS, batches, batches)
     part = f"up to {extent.epochs} epochs of {extent.batches} batches" if extent else "all"
     print(f"Running both projects: {part} of each stage.", flush=True)
     old, new = running.run_both(legacy, migrated, extent)
     result = comparison.compare(old, new)
     if not any(check.count for check in result.checks):
-        raise running.FailedRunError("nothing was compared: neither project ran a model on a batch")
+        raise FailedRunError("nothing was compared: neither project ran a model on a batch")
+    rehearsals = [] if result.first_failed else scenarios.plan_rehearsals(old, new, not full)
+    rehearsed = Extent(scenarios.count_epochs(old), 2 * period, batches)
+    for number, each in enumerate(rehearsals, 1):
+        print(
+            f"Rehearsing all epochs on scripted scores: {number} of {len(rehearsals)}.", flush=True
+        )
+        add_rehearsal(result, each, *running.run_both(legacy, migrated, rehearsed, each))
+        if result.first_failed:
+            break
     print(f"\n{report.table(result)}\n")
-    for note in result.notes:
+    for note in dict.fromkeys(result.notes):
         print(f"note: {note}")
     print(report.verdict(result))
     folder = Path(traces or tempfile.mkdtemp(prefix="bridge-verify-"))
@@ -78,13 +91,13 @@ def _split(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
     return own, others
 
 
-def _legacy_project(words: list[str], parser: Parser) -> Project:
+def legacy_project(words: list[str], parser: Parser) -> Project:
     ours, overrides, trainer = fit.split_words(words, parser)
     parsed, unknown = parser.parse_known_intermixed_args(ours)
     flags = vars(parsed)
     if shortened := flags.keys() & {"against", "traces", "full"}:
         parser.error(f"write --{shortened.pop()} in full")
-    if unknown:  # Catalyst 22 would ignore a misspelt --full
+    if unknown and "--full" in parser.flags:  # Catalyst 22 would ignore it if it is misspelt
         parser.error(f"unknown flag `{unknown[0]}`")
     paths = [*flags.pop("paths", ()), *flags.pop("configs", ())]
     if not paths:

@@ -1,8 +1,7 @@
-"""`migrate` from end to end: draft the project, gather its files, and write all or nothing."""
+"""From an imported project to the contents of the new one. Its code runs here, confined."""
 
 import contextlib
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -12,7 +11,8 @@ import lightning
 
 from bridge.errors import BridgeError
 from bridge.migration import checkpoints
-from bridge.migration.code import copy_code, tidy
+from bridge.migration.code import copy_code
+from bridge.migration.credentials import withhold
 from bridge.migration.draft import Draft, NotPlainError
 from bridge.migration.hosted import draft_hosted
 from bridge.migration.paths import Relocation
@@ -21,23 +21,30 @@ from bridge.migration.plain.drafting import draft_plain, read_recipes
 from bridge.migration.plain.recipe import Recipe
 from bridge.migration.project import Project, texts_in
 from bridge.migration.rendering import literal, render, to_yaml, without_unused_imports
-from bridge.migration.report import Outcome, migration_notes
-from bridge.notices import notify
+from bridge.migration.report import NOTES, Outcome, migration_notes
+from bridge.migration.writing import Contents
 from bridge.runtime.checkpoint_io import WholeFileCheckpointIO
-from bridge.utils.files import reporting_write_errors
-from bridge.verification.mirror import Mirror
+from bridge.verification.scratch.redirection import Redirection
 
 _NAME_NO_DATA = ("class_path", "expdir", "configs", "imports", "stage", "name", "filename")
 
 
-def migrate(project: Project, out: Path, checkpoint: str | None, command: list[str]) -> Outcome:
+def migrate(
+    project: Project,
+    redirection: Redirection,
+    out: Path,
+    checkpoint: str | None,
+    command: list[str],
+    credentials: set[str],
+) -> Contents:
     checkpoint = checkpoint and os.path.abspath(checkpoint)
-    with _in_a_copy_of_the_working_folder():
+    with _in_the_mirror(redirection):
         draft, recipes = _draft(project)
         converted = checkpoint and checkpoints.convert(checkpoint, project, draft, recipes)
+    withheld: set[str] = set()
     relocation = Relocation(project.config.data, out)
     for stage in draft.stages:
-        stage.yaml = relocation.apply(stage.yaml)
+        stage.yaml = relocation.apply(withhold(stage.yaml, credentials, withheld))
     written = (found for stage in draft.stages for found in texts_in(stage.yaml))
     code = copy_code(
         root=Path.cwd(),
@@ -52,11 +59,10 @@ def migrate(project: Project, out: Path, checkpoint: str | None, command: list[s
         detached=draft.detached,
         keep_registration=draft.keeps_registration,
     )
-    outcome = Outcome(project, draft, code, command, str(out))
+    outcome = Outcome(project, draft, code, command, str(out), None, credentials, withheld)
     if checkpoint and converted:
         outcome.checkpoint = f"{Path(checkpoint).stem}.ckpt", converted
-    _write(outcome, out)
-    return outcome
+    return _contents(outcome)
 
 
 def _draft(project: Project) -> tuple[Draft, list[Recipe]]:
@@ -70,17 +76,15 @@ def _draft(project: Project) -> tuple[Draft, list[Recipe]]:
 
 
 @contextlib.contextmanager
-def _in_a_copy_of_the_working_folder() -> Iterator[None]:
-    """Datasets and models are built here, and may download or cache."""
+def _in_the_mirror(redirection: Redirection) -> Iterator[None]:
+    """Datasets and models are built here, and their compiled code may download or cache."""
     here = Path.cwd()
-    with tempfile.TemporaryDirectory() as scratch:
-        mirror = Mirror(Path(scratch, "root"))
-        mirror.copy_small_files(here)
-        os.chdir(mirror.place(here))
-        try:
-            yield
-        finally:
-            os.chdir(here)
+    os.chdir(redirection.mirror.place(here))
+    try:
+        yield
+    finally:
+        redirection.show_originals()
+        os.chdir(here)
 
 
 def _module_of(path: str) -> str:
@@ -104,7 +108,7 @@ def _generated_files(outcome: Outcome) -> dict[str, str]:
         **{file: to_yaml(it.yaml) for it, file in zip(draft.stages, draft.yaml_files, strict=True)},
         **draft.sources,
         "requirements.txt": "\n".join(_requirements(outcome)) + "\n",
-        "MIGRATION.md": migration_notes(outcome),
+        NOTES: migration_notes(outcome),
     }
 
 
@@ -115,37 +119,15 @@ def _requirements(outcome: Outcome) -> list[str]:
     return sorted({*needed, *["catalyst-lightning-bridge"] * outcome.needs_bridge}, key=str.lower)
 
 
-def _write(outcome: Outcome, out: Path) -> None:
+def _contents(outcome: Outcome) -> Contents:
     generated, code = _generated_files(outcome), outcome.code
     for name in generated.keys() & {*code.files, *code.links}:
         problem = f"the project uses a `{name}` of its own, which the new one would replace"
         raise BridgeError(problem, fix="rename it")
     files = {**code.files, **{name: text.encode() for name, text in generated.items()}}
-    with _all_or_nothing(out) as folder:
-        for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
-        if not tidy(folder, [name for name in generated if name.endswith(".py")]):
-            notify(
-                "ruff is not installed, so the code is not formatted; the extra `migrate` has it"
-            )
-        for name, target in code.links.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).symlink_to(os.path.relpath(target, (out.resolve() / name).parent))
-        if outcome.checkpoint:
-            name, converted = outcome.checkpoint
-            WholeFileCheckpointIO().save_checkpoint(converted.content, folder / name)
-
-
-@contextlib.contextmanager
-def _all_or_nothing(out: Path) -> Iterator[Path]:
-    existed = out.exists()
-    try:
-        with reporting_write_errors(out):
-            out.mkdir(parents=True, exist_ok=True)
-            yield out
-    except BaseException:
-        shutil.rmtree(out, ignore_errors=True)  # it was empty
-        if existed:
-            out.mkdir(exist_ok=True)
-        raise
+    if outcome.checkpoint:
+        name, converted = outcome.checkpoint
+        with tempfile.TemporaryDirectory() as folder:
+            WholeFileCheckpointIO().save_checkpoint(converted.content, Path(folder, name))
+            files[name] = Path(folder, name).read_bytes()
+    return Contents(files, list(generated), code.links, outcome.summary)

@@ -13,6 +13,7 @@ from bridge.compat.releases import Release
 from bridge.config.components import is_folder_set
 from bridge.config.targets import locate
 from bridge.errors import BridgeError
+from bridge.migration.code.layout import Layout
 from bridge.migration.project import LOG_KEYS, texts_in
 from bridge.utils.introspection import is_ours
 
@@ -48,10 +49,10 @@ def _compat_path(factory: Any, release: Release, likely: str) -> str | None:
 
 
 class Relocation:
-    """The new project runs in another folder, and must not write into the old one's logs."""
+    """The new project runs in another folder, and must not write into the old one."""
 
     def __init__(self, config: Mapping[str, Any], out: Path) -> None:
-        self._out = out
+        self._out, self._layout = out, Layout(Path.cwd(), None)
         written = (it for path, it in texts_in(config) if path[-1] in LOG_KEYS)
         self.log_folders = sorted(set(filter(is_folder_set, written)), key=len)
 
@@ -73,6 +74,8 @@ class Relocation:
                 return Path("logs", Path(folder).name, Path(text).relative_to(folder)).as_posix()
         if text.startswith("../") and os.path.exists(text):
             return os.path.relpath(text, self._out) + "/" * text.endswith("/")
+        if os.path.isabs(text) and (place := self._layout.place(Path(os.path.normpath(text)))):
+            return str(place) + "/" * text.endswith("/")
         return text
 
 

@@ -1,14 +1,21 @@
 """MIGRATION.md: how to run the new project, and what is left to do in it."""
 
+import posixpath
 import shlex
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from bridge.migration.checkpoints import Converted
 from bridge.migration.code import CopiedCode
+from bridge.migration.credentials import without_texts
 from bridge.migration.draft import Draft
+from bridge.migration.links import Placement
 from bridge.migration.plain.custom import overrides_without_callbacks
 from bridge.migration.project import Project
+
+NOTES = "MIGRATION.md"
 
 _FILES = {
     "module.py": "The LightningModule",
@@ -39,6 +46,7 @@ _WAY_OUT = """\
 Replace or take out these parts in the old project, and migrate again. A Lightning callback may
 stand there among Catalyst's, or under `trainer.callbacks`. The new project then gets a
 LightningModule and a LightningDataModule of its own, into which the rest can be written."""
+_MOST_LISTED = 20
 _COPY_IT = "Copy it into the project, or use a library that has it."
 
 
@@ -51,6 +59,8 @@ class Outcome:
     """The configs and flags that were migrated."""
     out: str
     checkpoint: tuple[str, Converted] | None = None
+    credentials: set[str] = field(default_factory=set)
+    withheld_keys: set[str] = field(default_factory=set)
 
     @property
     def compat_parts(self) -> list[str]:
@@ -66,9 +76,25 @@ class Outcome:
         return "python main.py" + " fit --config config.yaml" * (len(self.draft.stages) == 1)
 
     @property
-    def verify_command(self) -> str:
-        words = [*self.command, "--against", self.out]
-        return f"python -m bridge verify {shlex.join(words)}"
+    def command_to_keep(self) -> list[str]:
+        return without_texts(self.command, self.credentials)
+
+    def verify_command(self, words: list[str]) -> str:
+        return f"python -m bridge verify {shlex.join([*words, '--against', self.out])}"
+
+    @property
+    def summary(self) -> str:
+        if self.draft.is_hosted:
+            parts = "; ".join(it.what for it in self.draft.obstacles)
+            kind = f". It keeps its Catalyst runner, through bridge.compat, for: {parts}"
+        else:
+            rest = "with a few names from bridge.compat" if self.needs_bridge else "free of bridge"
+            kind = f": a plain Lightning project, {rest}"
+        return (
+            f"Wrote {self.out}{kind}.\n"
+            f"Read {Path(self.out, NOTES)}. To train, there: {self.run_command}\n"
+            f"To compare the two, here: {self.verify_command(self.command_to_keep)}"
+        )
 
 
 def migration_notes(outcome: Outcome) -> str:
@@ -99,7 +125,7 @@ def _obstacles(outcome: Outcome) -> str:
             "-m",
             "bridge",
             "migrate",
-            *outcome.command,
+            *outcome.command_to_keep,
             *overrides,
             "--out",
             "plain",
@@ -127,10 +153,16 @@ def _replacement(path: str) -> str:
 
 
 def _running(outcome: Outcome) -> str:
+    words = outcome.command_to_keep
+    shortened = "\n\nWrite `...` out as you gave it to `migrate`." * (words != outcome.command)
+    keys = ", ".join(f"`{it}`" for it in sorted(outcome.withheld_keys))
+    withheld = f"\n\nThe YAML has `null` for the credentials of the command line: {keys}."
     return (
         f"## Run it\n\n    pip install -r requirements.txt\n    {outcome.run_command}\n\n"
         "To compare it with the old project, run this in the old one's folder:\n\n"
-        + _as_code(outcome.verify_command)
+        + _as_code(outcome.verify_command(words))
+        + shortened
+        + withheld * bool(keys)
     )
 
 
@@ -141,7 +173,6 @@ def _files(outcome: Outcome) -> str:
     for file in draft.sources:
         if purpose := _FILES.get(file.rpartition("/")[2]):
             rows.append((f"`{file}`", purpose))
-    rows += [(f"`{path}`", "A link to the old project's data") for path in outcome.code.links]
     return f"## Files\n\n{_table(('File', 'What it holds'), rows)}"
 
 
@@ -171,6 +202,19 @@ def _checkpoint(outcome: Outcome) -> str:
         state = f"goes on after epoch {converted.epochs_done}, and forgets the best score so far"
     command = shlex.join(["python", "main.py", "fit", "--config", config, "--ckpt_path", file])
     return f"## The converted checkpoint\n\n`{file}` {state}.\n\n    {command}"
+
+
+def data_notes(placement: Placement) -> str:
+    """The last section, if there is anything to say."""
+    advice = "Missing, since the old project did not run. Link it if it is only read; else copy it."
+    folders = Counter(posixpath.dirname(place) for place in placement.links)
+    places = (
+        posixpath.join(folder, "*" if folders[folder] > _MOST_LISTED else name)
+        for folder, name in map(posixpath.split, placement.links)
+    )
+    rows = [(f"`{it}`", "A link to the old project's data") for it in dict.fromkeys(places)]
+    rows += [(f"`{it}`", advice) for it in placement.undecided]
+    return f"\n## Data\n\n{_table(('Path', 'What it is'), rows)}\n" if rows else ""
 
 
 def _table(head: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:

@@ -9,14 +9,13 @@ import torch
 
 from bridge.runtime.stage import is_training_loader
 from bridge.verification.trace import Epoch, StageTrace, Step, Trace, Weights
-from bridge.verification.tracers import EPOCHS
+from bridge.verification.tracers import CLOCKED, EPOCHS
 
 RELATIVE, ABSOLUTE = 1e-5, 1e-6
 
 _NETWORK = "model."
-_CLOCKED = re.compile(r"(^|[/_])(timers?|time|fps)($|[/_])")
 _INCIDENTAL = re.compile(r"/(std|mean)$|/(lr|momentum)($|[/_])|/(_base|_grad_norm|gradient)/")
-_START, _END = (0, 0), (math.inf, 0)
+START, _END = (0, 0), (math.inf, 0)
 
 Moment = tuple[float, float]
 """An epoch and a batch, which put the differences of a stage in order."""
@@ -40,9 +39,12 @@ class Check:
     count: int = 0
     largest: float | None = None
     first: Difference | None = None
+    occasion: str = ""
+    """The rehearsal that `first` is from."""
 
     def differ(self, moment: Moment, place: str, what: str, old: object, new: object) -> None:
-        self.first = self.first or Difference(moment, place, what, old, new)
+        if self.first is None or moment < self.first.moment:
+            self.first = Difference(moment, place, what, old, new)
 
     def measure(self, gap: float) -> None:
         self.largest = max(self.largest or 0.0, math.inf if math.isnan(gap) else gap)
@@ -67,6 +69,21 @@ class Comparison:
         of_stage = (check for check in failed if check.stage == failed[0].stage)
         return min(of_stage, key=lambda it: it.first.moment if it.first else _END, default=None)
 
+    def row(self, stage: str, quantity: str) -> Check:
+        """A new one goes below the others of its stage."""
+        for check in self.checks:
+            if (check.stage, check.quantity) == (stage, quantity):
+                return check
+        ends = (index + 1 for index, it in enumerate(self.checks) if it.stage == stage)
+        self.checks.insert(max(ends, default=len(self.checks)), check := Check(stage, quantity))
+        return check
+
+    def compare_stage_counts(self, legacy: Trace, migrated: Trace) -> None:
+        if (counts := (len(legacy.stages), len(migrated.stages)))[0] != counts[1]:
+            check = self.row(stage_label(min(counts) + 1, legacy), "stages")
+            check.count += 1
+            check.differ(START, "at the start", "the number of stages", *counts)
+
 
 def stage_label(number: int, legacy: Trace) -> str:
     title = legacy.stages[number - 1].title if number <= len(legacy.stages) else ""
@@ -76,18 +93,14 @@ def stage_label(number: int, legacy: Trace) -> str:
 def compare(legacy: Trace, migrated: Trace) -> Comparison:
     result = Comparison(notes=[*legacy.notes, *migrated.notes])
     for number, (old, new) in enumerate(zip(legacy.stages, migrated.stages, strict=False), 1):
-        pair = _StagePair(stage_label(number, legacy), old, new)
+        pair = StagePair(stage_label(number, legacy), old, new)
         result.checks += pair.checks()
         result.notes += pair.notes
-    if (counts := (len(legacy.stages), len(migrated.stages)))[0] != counts[1]:
-        check = Check(stage_label(min(counts) + 1, legacy), "stages", count=1)
-        check.differ(_START, "at the start", "the number of stages", *counts)
-        result.checks.append(check)
-    result.notes = list(dict.fromkeys(result.notes))
+    result.compare_stage_counts(legacy, migrated)
     return result
 
 
-class _StagePair:
+class StagePair:
     def __init__(self, label: str, old: StageTrace, new: StageTrace) -> None:
         self._label, self._old, self._new = label, old, new
         self._names = _within(old.initial, _NETWORK).keys()
@@ -104,7 +117,7 @@ class _StagePair:
         old, new = self._old, self._new
         checks = [
             self._parameter_names(),
-            self._weights("initial weights", _START, "before step 1", old.initial, new.initial),
+            self._weights("initial weights", START, "before step 1", old.initial, new.initial),
         ]
         if not (old.trains or new.trains):
             return [*checks, self._metrics()]
@@ -116,11 +129,11 @@ class _StagePair:
         old, new = _within(self._old.initial, _NETWORK), _within(self._new.initial, self._prefix)
         lost, added = ([it for it in a if it not in b] for a, b in ((old, new), (new, old)))
         if lost or added:
-            check.differ(_START, "before step 1", "parameter names", _few(lost), _few(added))
+            check.differ(START, "before step 1", "parameter names", _few(lost), _few(added))
         for name in old:
             if name in new and old[name].shape != new[name].shape:
                 shapes = list(old[name].shape), list(new[name].shape)
-                check.differ(_START, "before step 1", f"the shape of `{name}`", *shapes)
+                check.differ(START, "before step 1", f"the shape of `{name}`", *shapes)
         return check
 
     def _weights(self, quantity: str, moment: Moment, place: str, *both: Weights) -> Check:
@@ -177,7 +190,7 @@ class _StagePair:
 
     def _metrics(self) -> Check:
         names = dict.fromkeys(name for epoch in self._old.epochs for name in epoch.metrics)
-        measured = [name for name in names if not _CLOCKED.search(name)]
+        measured = [name for name in names if not CLOCKED.search(name)]
         validating = [name for name in measured if not is_training_loader(name)]
         offered = dict.fromkeys(name for epoch in self._new.epochs for name in epoch.metrics)
         # A stage without a validation loader is judged by its training loader.
@@ -214,6 +227,9 @@ class _StagePair:
             check.count += 1
             if (planned := (self._old.plan.get(name), self._new.plan.get(name)))[0] != planned[1]:
                 check.differ((last + 1, 0), "as planned", name, *planned)
+        sizes = sorted(self._old.validation_sizes), sorted(self._new.validation_sizes)
+        if len(sizes[0]) == len(sizes[1]) and sizes[0] != sizes[1]:
+            check.differ((last + 1, 0), "as planned", "validation", *map("; ".join, sizes))
         return check
 
 

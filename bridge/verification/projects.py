@@ -13,7 +13,7 @@ import yaml
 
 from bridge.config.reading import read_text
 from bridge.errors import BridgeError
-from bridge.verification.mirror import Mirror
+from bridge.verification.scratch.mirror import Mirror
 
 _LOG_KEYS = {
     "logdir",
@@ -24,6 +24,7 @@ _LOG_KEYS = {
     "default_root_dir",
     "out_dir",
 }
+_SERVER_KEYS = {"tracking_uri", "registry_uri"}
 _ACCUMULATION_KEYS = {"accumulation_steps", "accumulate_grad_batches"}
 _LIGHTNINGS_FOLDERS = ("lightning_logs", "checkpoints")
 _PATH_IN_WORD = re.compile(r"(--[^=]+=)?(.*?)(:str)?", re.DOTALL)
@@ -99,7 +100,11 @@ def move_to(mirror: Mirror, project: Project) -> Project:
     for path in sorted(_inputs_among_logs(named, emptied)):
         mirror.copy_in(path)
 
+    servers = {text for key, text in texts if key in _SERVER_KEYS}
+
     def redirect(text: str) -> str:
+        if text in servers:
+            return mirror.root.with_name("mlruns").as_uri()
         path = _locate(text, project.folder)
         is_moved = path in configs or any(map(path.is_relative_to, logs))
         return str(mirror.place(path)) if is_moved and _is_absolute(text) else text

@@ -1,7 +1,7 @@
 """Reading weights, rates and gradients into a trace. It draws no random numbers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from bridge.utils.numbers import as_number
+from bridge.verification.rehearsal.schedules import Schedule
 from bridge.verification.trace import Epoch, StageTrace, Step, Weights
 
 
@@ -24,6 +25,16 @@ class Recorder:
         self._moved: dict[torch.Tensor, tuple[float, float]] = {}
         self._hook: Any = None
         self._name_lists: dict[tuple[str, ...], tuple[str, ...]] = {}
+
+    def scores(self) -> dict[str, float]:
+        """What the project is told in place of this epoch's metrics."""
+        return {}
+
+    def follow_rates(self, schedules: list[Schedule], optimizers: Sequence[Optimizer]) -> None:
+        """Called as each batch starts, with what sets the rates."""
+
+    def reach_batch(self, index: int, length: float, trains: bool) -> None:
+        """Called after that, with the batch's place in its loader, from 0."""
 
     def start_batch(self, trains: bool) -> None:
         if not self._has_begun:  # only now has every way of loading a checkpoint had its turn
@@ -62,7 +73,7 @@ class Recorder:
         self.trace.epochs.append(self.epoch)
         self.epoch = Epoch()
 
-    def end_training(self) -> None:
+    def end_training(self, planned_epochs: float) -> None:
         self.trace.final = self._weights()
 
     def _weights(self) -> Weights:

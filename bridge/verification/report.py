@@ -29,8 +29,9 @@ def verdict(comparison: Comparison) -> str:
     check = comparison.first_failed
     if check is None or (first := check.first) is None:
         return f"The two train the same, to a relative {RELATIVE:g} plus an absolute {ABSOLUTE:g}."
+    place = ", ".join(filter(None, [check.stage, check.occasion, first.place]))
     return (
-        f"First difference: stage {check.stage}, {first.place}: {first.quantity}\n"
+        f"First difference: stage {place}: {first.quantity}\n"
         f"  legacy:   {_show(first.legacy)}\n"
         f"  migrated: {_show(first.migrated)}"
     )

@@ -5,16 +5,21 @@ import importlib
 import os
 import runpy
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import Trainer
+from lightning.pytorch import LightningModule, Trainer
 
 from bridge.utils.seeding import set_global_seed
-from bridge.verification.mirror import Mirror
 from bridge.verification.projects import Project
+from bridge.verification.recording import Recorder
+from bridge.verification.rehearsal.recording import Rehearsal, RehearsalRecorder
+from bridge.verification.rehearsal.scenarios import Scenario
+from bridge.verification.scratch.mirror import Mirror
+from bridge.verification.scratch.processes import confine
 from bridge.verification.trace import Extent, StageTrace, Trace
 from bridge.verification.tracers import FULL_PRECISION, Tracer
 
@@ -34,7 +39,10 @@ class Side:
     mirror: Mirror
     extent: Extent | None
     results: Path
-    """A folder for the files below."""
+    """A folder for the mirror and the files below."""
+
+    scenarios: list[Scenario] | None = None
+    """One for each stage, if this is a rehearsal."""
 
     @property
     def output(self) -> Path:
@@ -49,20 +57,27 @@ class Side:
     def trace(self) -> Path:
         return self.results / "trace.pt"
 
-    def run(self) -> None:
+    def run(self, when_confined: Callable[[], None] = lambda: None) -> None:
         """This takes the process over for good."""
         self._redirect_output()
         self._set_environment()
         self._enter_project()
-        trace = Trace()
-        self._trace_every_trainer(trace)
+        written = confine(self.mirror, self.results).changed
+        trace, rehearsal = Trace(), None
+        if self.scenarios is not None and self.extent is not None:
+            rehearsal = Rehearsal(self.scenarios, self.extent, written)
+            rehearsal.script_lightnings_metrics()
+        self._trace_every_trainer(trace, rehearsal)
         torch.set_num_threads(max(torch.get_num_threads() // 2, 1))  # the other side runs too
         set_global_seed(_SEED)
+        when_confined()
         try:
             _run_as_python(self.project.command)
         except SystemExit as leaving:
             if leaving.code:
                 raise
+        if rehearsal is not None:
+            rehearsal.note_checkpoints()
         torch.save(trace, self.trace)
 
     def _redirect_output(self) -> None:
@@ -75,17 +90,8 @@ class Side:
     def _set_environment(self) -> None:
         for name in _LAUNCHER_VARIABLES:
             os.environ.pop(name, None)
-        os.environ.update(
-            CUDA_VISIBLE_DEVICES=os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0],
-            PYTHONDONTWRITEBYTECODE="1",
-            GIT_OPTIONAL_LOCKS="0",
-            # These runs are not experiments, and do not belong on a team's server.
-            WANDB_MODE="disabled",
-            COMET_START_ONLINE="0",
-            MLFLOW_TRACKING_URI=(self.results / "mlruns").as_uri(),
-            MLFLOW_ALLOW_FILE_STORE="true",
-        )
-        sys.dont_write_bytecode = True
+        devices = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+        os.environ["CUDA_VISIBLE_DEVICES"] = devices.split(",")[0]
 
     def _enter_project(self) -> None:
         """The path becomes what Python would have made it in the project's folder."""
@@ -96,9 +102,8 @@ class Side:
         kept = [entry for entry in sys.path if entry not in stale]
         sys.path[:] = [os.getcwd(), *map(os.path.abspath, given), *kept]
         importlib.invalidate_caches()
-        self.mirror.copy_on_write()
 
-    def _trace_every_trainer(self, trace: Trace) -> None:
+    def _trace_every_trainer(self, trace: Trace, rehearsal: Rehearsal | None) -> None:
         """Lightning's entry point for callbacks could not also change a Trainer's devices."""
         construct = Trainer.__init__
 
@@ -106,13 +111,18 @@ class Side:
             trace.stages.append(stage)
             self.began.touch()
 
+        def record(module: LightningModule) -> Recorder:
+            return (
+                RehearsalRecorder(module, keep, rehearsal) if rehearsal else Recorder(module, keep)
+            )
+
         @functools.wraps(construct)
         def traced(trainer: Trainer, **arguments: Any) -> None:
             precision = _precision(arguments)
             changes = _local_settings(arguments)
             trace.notes += _describe(self.project.name, arguments, changes)
             construct(trainer, **arguments | changes)
-            vars(trainer)["callbacks"].insert(0, Tracer(self.extent, precision, keep))
+            vars(trainer)["callbacks"].insert(0, Tracer(self.extent, precision, record))
 
         Trainer.__init__ = traced  # type: ignore[method-assign, assignment]
 

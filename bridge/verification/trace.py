@@ -1,6 +1,7 @@
 """What is recorded of a run, the same for both sides."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 
@@ -16,6 +17,8 @@ class Step:
     """Each learning rate, with the names of the parameters that it moved."""
 
     gradient_norm: float | None = None
+    movement: float | None = None
+    """In a rehearsal: how far the weights moved, as a share of their size."""
 
 
 @dataclass
@@ -23,6 +26,31 @@ class Epoch:
     steps: list[Step] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)
     """As `{loader}/{metric}`."""
+
+    kept: dict[str, int] = field(default_factory=dict)
+    """In a rehearsal: each checkpoint on disk afterwards, with the epoch that it holds."""
+
+    skipped_batches: int = 0
+
+
+class RateChange(NamedTuple):
+    epoch: int
+    batch: int
+    lowest: float
+    highest: float
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A metric that stops a run, cuts its rate or ranks its checkpoints."""
+
+    metric: str
+    minimize: bool
+    margin: float | None = None
+    """The gain that counts as progress. A ranking has none."""
+
+    is_relative: bool = False
+    patience: int = 0
 
 
 @dataclass
@@ -35,6 +63,20 @@ class StageTrace:
     epochs: list[Epoch] = field(default_factory=list)
     plan: dict[str, float | str] = field(default_factory=dict)
     """Settings that a short run on one device would not show, by what the report calls them."""
+
+    validation_sizes: list[str] = field(default_factory=list)
+    """Of each loader that does not train."""
+
+    rules: list[Rule] = field(default_factory=list)
+    scores: set[str] = field(default_factory=set)
+    """The metrics that a rehearsal can script."""
+
+    # In a rehearsal
+    starts_from: tuple[int, int] | None = None
+    """The stage and epoch whose weights it begins with."""
+
+    skipped_rates: list[RateChange] = field(default_factory=list)
+    schedules_batches: bool = False
 
     @property
     def trains(self) -> bool:
@@ -53,4 +95,6 @@ class Extent:
 
     epochs: int
     batches: int
-    """Of each loader."""
+    """Of each training loader."""
+
+    validation_batches: int

@@ -21,7 +21,7 @@ class CopiedCode:
 
     files: dict[str, bytes]
     links: dict[str, Path]
-    """The existing data file or folder that each link points to."""
+    """The large data files and the folders, which may be linked."""
     search_path: list[str]
     """The folders, other than the root, that must be on `sys.path`."""
     compat_uses: list[CompatUse]

@@ -20,7 +20,7 @@ _BLANK = re.compile(r"\{[^{}]*\}|%[0-9.]*[sdif]")
 
 
 class Data:
-    """Small files are copied. Larger ones and folders are linked."""
+    """Small files are copied. Larger ones and folders may be linked."""
 
     def __init__(self, layout: Layout, code: Collection[Path]) -> None:
         self._layout = layout
@@ -44,7 +44,7 @@ class Data:
                 self._add_named(text, folder, place)
 
     def split(self) -> tuple[dict[str, bytes], dict[str, Path]]:
-        """The files to write, and the links to make. Nothing is put inside a link."""
+        """The files to write, and what may be linked. Nothing is put inside a link."""
         files, links = {}, {}
         for place, path in sorted(self._found.items()):
             if any(folder in self._found for folder in place.parents):

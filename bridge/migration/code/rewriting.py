@@ -9,6 +9,7 @@ from bridge.migration.code.rules import (
     detached_bases,
     dynamic_imports,
     library_attributes,
+    own_paths,
     package_exports,
     registration,
     unused_imports,
@@ -35,7 +36,7 @@ def rewrite(
         return _settle(project, partial(apply_with_usage, rule=unused_imports.edits))
 
     project = _apply(project, partial(detached_bases.edits, detached=detached))
-    project = _apply(project, library_attributes.edits)
+    project = _apply(_apply(project, own_paths.edits), library_attributes.edits)
     if not keep_registration:
         unregistered = prune(_settle(project, partial(_apply, rule=registration.edits)))
         keep_registration = registration.is_needed(unregistered)

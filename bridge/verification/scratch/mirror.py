@@ -5,28 +5,19 @@ starts as a link, and is replaced by a copy before it is changed.
 """
 
 import contextlib
+import ctypes
 import os
 import shutil
-import sys
-import threading
 from collections import deque
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 _SMALL_FILE_BYTES = 2**20
 _SMALL_FOLDER_ENTRIES = 200
 _MOST_BYTES, _MOST_ENTRIES = 64 * 2**20, 3000
-_CHECKPOINT_SUFFIXES = (".pth", ".ckpt")
-_WRITING = os.O_WRONLY | os.O_RDWR
-# Audit events that change a folder: the positions of each path, and of its `dir_fd`.
-_FOLDER_CHANGES = {
-    "os.mkdir": [(0, 2)],
-    "os.remove": [(0, 1)],
-    "os.rmdir": [(0, 1)],
-    "os.rename": [(0, 2), (1, 3)],
-    "os.link": [(1, 3)],
-    "os.symlink": [(1, 2)],
-}
+_SUBSTITUTE = ".bridge-substitute"
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 class Mirror:
@@ -39,29 +30,61 @@ class Mirror:
         """Where an absolute path is in the mirror."""
         return self.root / original.relative_to(original.anchor)
 
+    def original(self, path: Path) -> Path:
+        """What an absolute path stands for. One outside the mirror stands for itself."""
+        is_inside = path.is_relative_to(self.root)
+        return Path(self.root.anchor, path.relative_to(self.root)) if is_inside else path
+
     def own(self, path: Path, keep_content: bool = True) -> None:
         """Replace each link on the way to a path, so that writing there changes no original."""
+        self._own_way(path, keep_content, self._locked)
+
+    def _own_way(self, path: Path, keep_content: bool, lock: Callable[[], Any]) -> None:
         # This runs on every write, and text is several times faster than a Path.
         inside, (reached, *parts) = os.path.join(self.root, ""), path.parts or ("",)
         for part in parts:
             reached = os.path.dirname(reached) if part == ".." else os.path.join(reached, part)
             if reached.startswith(inside) and os.path.islink(reached):
-                reached = str(self._own_link(Path(reached), keep_content))
+                with lock():
+                    reached = str(self._own_link(Path(reached), keep_content))
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        """Loader workers may all come to the same link at once."""
+        import fcntl
+
+        descriptor = os.open(self.root, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
+            os.close(descriptor)
 
     def _own_link(self, link: Path, keep_content: bool) -> Path:
         """Returns where the way goes on."""
         original = Path(os.path.realpath(link))
         if original.is_relative_to(self.root):
             return original
+        substitute, target = link.with_name(_SUBSTITUTE), self.place(original)
+        is_users_link = os.path.islink(link.parent / os.readlink(link))
+        if is_users_link and target.exists():  # it stays one, so that both names see a change
+            self._own_way(target, keep_content, contextlib.nullcontext)
+            substitute.symlink_to(target)
+            substitute.replace(link)
+            return target
         if original.is_dir():
+            substitute.mkdir()
+            _link_entries(original, substitute)
+            _replace_by_folder(link, substitute)
+        elif original.is_file():
+            substitute.touch()
+            if keep_content:
+                shutil.copyfile(original, substitute)
+            substitute.chmod(original.stat().st_mode | 0o200)
+            substitute.replace(link)
+        elif not original.exists():  # a device stays what it is
             link.unlink()
-            link.mkdir()
-            _link_entries(original, link)
-        elif original.is_file() or not original.exists():  # a device stays what it is
-            link.unlink()
-            if keep_content and original.exists():
-                shutil.copyfile(original, link)
-                link.chmod(original.stat().st_mode | 0o200)
         return link
 
     def leave_out(self, original: Path) -> None:
@@ -104,50 +127,26 @@ class Mirror:
             return False
         return len(os.listdir(path)) <= _SMALL_FOLDER_ENTRIES
 
-    def copy_on_write(self) -> None:
-        """For the rest of this process, `own` whatever Python is about to change."""
-        busy = threading.local()
-
-        def audit(event: str, arguments: tuple[Any, ...]) -> None:
-            is_change = event in _FOLDER_CHANGES or event in ("open", "shutil.rmtree")
-            if is_change and not getattr(busy, "is_set", False):
-                busy.is_set = True
-                try:
-                    self._prepare_for(event, arguments)
-                finally:
-                    busy.is_set = False
-
-        sys.addaudithook(audit)
-
-    def _prepare_for(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _FOLDER_CHANGES:
-            for position, descriptor in _FOLDER_CHANGES[event]:
-                path = _absolute(arguments[position])
-                if path.is_absolute() and arguments[descriptor] in (None, -1):
-                    self.own(path.parent)
-                    if path.suffix in _CHECKPOINT_SUFFIXES:
-                        self._protect_checkpoint(path.parent.resolve() / path.name)
-        elif isinstance(arguments[0], int):
-            return
-        elif event == "shutil.rmtree":
-            self.own(_absolute(arguments[0]))
-        elif arguments[2] & _WRITING:
-            path = _absolute(arguments[0])
-            self.own(path, keep_content=not arguments[2] & os.O_TRUNC)
-            self._protect_checkpoint(path.resolve())
-
-    def _protect_checkpoint(self, path: Path) -> None:
-        """An absolute path in the project's code leads past the mirror."""
-        is_outside = not path.is_relative_to(self.root)
-        if is_outside and path.suffix in _CHECKPOINT_SUFFIXES and path.is_file():
-            raise RuntimeError(
-                f"verify will not replace the checkpoint {path}: "
-                "name its folder in the config, or by a relative path"
-            )
+    def survey(self) -> dict[Path, tuple[int, ...]]:
+        """The state of each folder and file that is no link, by its original's path."""
+        found = {}
+        for folder, _, files in os.walk(self.root):
+            for path in (Path(folder), *(Path(folder, it) for it in files)):
+                if not path.is_symlink():
+                    status = path.stat()
+                    found[self.original(path)] = status.st_ino, status.st_size, status.st_mtime_ns
+        return found
 
 
-def _absolute(path: Any) -> Path:
-    return Path(os.fsdecode(path)).absolute()
+def _replace_by_folder(link: Path, folder: Path) -> None:
+    """In one step where the system has one, since other workers may be reading through the link."""
+    exchange = getattr(ctypes.CDLL(None), "renameat2", None)
+    paths = _AT_FDCWD, bytes(folder), _AT_FDCWD, bytes(link)
+    if exchange is not None and exchange(*paths, _RENAME_EXCHANGE) == 0:
+        folder.unlink()
+    else:
+        link.unlink()
+        folder.rename(link)
 
 
 def _link_entries(original: Path, folder: Path) -> None:

@@ -1,0 +1,142 @@
+"""The scores that both projects are told, epoch by epoch.
+
+For each rule of the legacy project, its metric once improves by just enough in every epoch, and
+once by just too little before it gets worse. A port with another metric, direction, margin or
+patience decides otherwise in one of the two.
+"""
+
+import difflib
+import itertools
+import math
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from bridge.verification.comparison import ABSOLUTE, RELATIVE
+from bridge.verification.trace import Rule, StageTrace, Trace
+
+_EPOCHS = 200
+"""Beyond these and three times the longest patience, only the schedulers are stepped."""
+
+_MIDDLE, _SPREAD, _CLEAR_GAIN = 0.5, 0.1, 1e-3
+_SLACK, _LEAST_SLACK, _NEGLIGIBLE_MARGIN = 0.02, 3e-6, 1e-5
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """Of one stage."""
+
+    title: str
+    scores: dict[str, list[float]]
+    """For each epoch, by the names of both projects."""
+
+    has_gradients: bool
+    """Huge ones reach any clipping, and zero ones lay weight decay bare."""
+
+    covers_all_steps: bool = False
+
+
+def count_epochs(legacy: Trace) -> int:
+    patience = max((it.patience for stage in legacy.stages for it in stage.rules), default=0)
+    return _EPOCHS + 3 * min(patience, _EPOCHS)
+
+
+def plan_rehearsals(legacy: Trace, migrated: Trace, covers_all_steps: bool) -> list[list[Scenario]]:
+    """From two runs that agree. Each rehearsal has a scenario for each stage."""
+    if not any(stage.trains for stage in legacy.stages):
+        return []
+    pairs = zip(legacy.stages, migrated.stages, strict=True)
+    stages = [list(_scenarios(old, new, count_epochs(legacy))) for old, new in pairs]
+    rehearsals = [[it[turn % len(it)] for it in stages] for turn in range(max(map(len, stages)))]
+    rehearsals[0] = [replace(it, covers_all_steps=covers_all_steps) for it in rehearsals[0]]
+    return rehearsals
+
+
+def _scenarios(old: StageTrace, new: StageTrace, epochs: int) -> Iterator[Scenario]:
+    twins = _twins(old, new)
+    known = [replace(it, metric=twins[it.metric]) for it in old.rules if it.metric in twins]
+    # The strictest come first: a score that satisfies them runs through all epochs.
+    known.sort(
+        key=lambda it: -math.inf if it.margin is None else _margin(it, _MIDDLE), reverse=True
+    )
+    aims = [
+        rule
+        for index, rule in enumerate(known)
+        if rule not in known[:index]
+        and (rule.margin is not None or all(it.metric != rule.metric for it in known[:index]))
+    ]
+    for aim, improves in itertools.product(aims or [None], (True, False)):
+        series = {name: _stalling(name, improves, epochs) for name in twins.values()}
+        for rule in reversed(known):
+            series[rule.metric] = _improving(rule, epochs, is_close=False)
+        title = "the scores stall"
+        if aim is not None:
+            series[aim.metric] = (
+                _improving(aim, epochs) if improves else _falling_short(aim, epochs)
+            )
+            title = f"`{aim.metric}` {'keeps improving' if improves else 'stalls after epoch 2'}"
+        yield Scenario(title, {name: series[it] for name, it in twins.items()}, improves)
+
+
+def _margin(rule: Rule, best: float) -> float:
+    if rule.margin is None:
+        return _CLEAR_GAIN
+    return rule.margin * (abs(best) if rule.is_relative else 1)
+
+
+def _slack(margin: float) -> float:
+    return max(_SLACK * abs(margin), _LEAST_SLACK)
+
+
+def _improving(rule: Rule, epochs: int, is_close: bool = True) -> list[float]:
+    sign, extra = -1 if rule.minimize else 1, 0 if is_close else _CLEAR_GAIN
+    room = 0 if rule.is_relative else 2 * epochs * abs(_margin(rule, 0))
+    scores = [_MIDDLE + room * rule.minimize]
+    while len(scores) < epochs:
+        margin = _margin(rule, scores[-1])
+        gain = (margin if is_close else abs(margin)) + _slack(margin) + extra
+        scores.append(scores[-1] + sign * gain)
+    return scores
+
+
+def _falling_short(rule: Rule, epochs: int) -> list[float]:
+    """A negligible margin decides only whether a tie is progress, so there the scores tie."""
+    sign, margin = -1 if rule.minimize else 1, _margin(rule, _MIDDLE)
+    gain = margin - _slack(margin) if abs(margin) >= _NEGLIGIBLE_MARGIN else 0
+    draws = random.Random(rule.metric)
+    losses = (2 * abs(margin) + _SPREAD * draws.uniform(0.1, 1) for _ in range(epochs - 2))
+    return [_MIDDLE, _MIDDLE + sign * gain, *(_MIDDLE - sign * it for it in losses)]
+
+
+def _stalling(name: str, starts_high: bool, epochs: int) -> list[float]:
+    """In either direction, no later score beats the first two."""
+    draws, first = random.Random(name), _SPREAD if starts_high else -_SPREAD
+    later = (_MIDDLE + _SPREAD * draws.uniform(-0.9, 0.9) for _ in range(epochs - 2))
+    return [_MIDDLE + first, _MIDDLE - first, *later]
+
+
+def _twins(old: StageTrace, new: StageTrace) -> dict[str, str]:
+    """Each name to script, with the one whose scores it gets.
+
+    A name that only one project has goes with another that had the same values.
+    """
+    first, second = _series(old), _series(new)
+    shared = [name for name in first if name in second]
+    twins = {name: name for name in shared}
+    for own, others in ((first, shared), (second, list(first))):
+        for name in (it for it in own if it not in twins):
+            equal = [it for it in others if _are_close(first[it], own[name])]
+            nearest = difflib.get_close_matches(name, equal, n=1, cutoff=0)
+            twins[name] = twins[nearest[0]] if nearest else name
+    # A score that a legacy callback adds at the epoch's end cannot be scripted in time.
+    return {name: it for name, it in twins.items() if it in old.scores or it not in first}
+
+
+def _series(stage: StageTrace) -> dict[str, list[float]]:
+    names = dict.fromkeys(name for epoch in stage.epochs for name in epoch.metrics)
+    return {name: [it.metrics.get(name, math.inf) for it in stage.epochs] for name in names}
+
+
+def _are_close(old: list[float], new: list[float]) -> bool:
+    pairs = zip(old, new, strict=False)
+    return all(math.isclose(*it, rel_tol=RELATIVE, abs_tol=ABSOLUTE) for it in pairs)
