@@ -50,7 +50,10 @@ class Rule:
     """The gain that counts as progress. A ranking has none."""
 
     is_relative: bool = False
-    patience: int = 0
+    patience: int = 1
+    """It acts after this many epochs without progress."""
+
+    stops: bool = False
 
 
 @dataclass

@@ -112,6 +112,9 @@ def stage_config(model=None, trainer=None, seed=42):
             "gradient_clip_val": 0.1,
             "gradient_clip_algorithm": "value",
             "default_root_dir": "logs",
+            "callbacks": [
+                {"class_path": "ModelCheckpoint", "init_args": {"monitor": "valid/loss"}}
+            ],
             **(trainer or {}),
         },
     }

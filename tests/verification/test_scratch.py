@@ -55,7 +55,8 @@ def test_what_the_code_writes_stays_in_scratch(verify, folder):
 def test_log_folders_are_left_alone(verify, folder, monkeypatch, logs):
     monkeypatch.setenv("HOME", str(folder.parent))
     logs = logs.format(root=folder.parent)
-    saving = {"class_path": "ModelCheckpoint", "init_args": {"dirpath": logs, "filename": "best"}}
+    arguments = {"dirpath": logs, "filename": "best", "monitor": "valid/loss"}
+    saving = {"class_path": "ModelCheckpoint", "init_args": arguments}
     trainer = {"default_root_dir": logs, "callbacks": [saving]}
     legacy = write_legacy(overlay={"args": {"logdir": logs}})
     migrated = write_migrated({"config.yaml": stage_config(trainer=trainer)})
@@ -118,11 +119,13 @@ Experiment.get_datasets = get_datasets
     assert_same(verify(write_legacy(reading, {"args": logs}), write_migrated()))
 
 
-def test_a_checkpoint_at_a_path_in_the_code_is_not_replaced(verify, folder):
-    write(kept := folder.parent / "runs/best.ckpt")
+def test_a_tracking_server_of_the_config_is_not_reached(verify):
+    reading = """
+def get_datasets(self, stage):
+    assert self._config["args"]["tracking_uri"].startswith("file:")
+    return datasets()
+Experiment.get_datasets = get_datasets
+"""
+    overlay = {"args": {"tracking_uri": "team://runs"}}
 
-    done = verify(write_legacy(), write_migrated(main=f"open({str(kept)!r}, 'wb')"))
-
-    assert done.returncode == 1
-    assert f"will not replace the checkpoint {kept}" in done.stderr
-    assert kept.read_bytes() == b"old"
+    assert_same(verify(write_legacy(reading, overlay), write_migrated()))

@@ -39,9 +39,10 @@ def _rule_of(callback: Any, stage: Stage) -> Rule | None:
         it = schedulers.get(own["scheduler_key"]) if isinstance(schedulers, Mapping) else schedulers
         if not isinstance(it, ReduceLROnPlateau):
             return None
-        return Rule(metric, it.mode == "min", it.threshold, it.threshold_mode == "rel", it.patience)
+        is_relative = it.threshold_mode == "rel"
+        return Rule(metric, it.mode == "min", it.threshold, is_relative, it.patience + 1)
     if isinstance(test, MetricHandler) and isinstance(own.get("patience"), int):
-        return Rule(metric, test.minimize, test.min_delta, patience=own["patience"])
+        return Rule(metric, test.minimize, test.min_delta, patience=own["patience"], stops=True)
     minimize = own.get("minimize", own.get("_minimize"))
     return Rule(metric, minimize) if name and isinstance(minimize, bool) else None
 
@@ -49,6 +50,7 @@ def _rule_of(callback: Any, stage: Stage) -> Rule | None:
 def _lightnings_rules(trainer: Trainer) -> Iterator[Rule]:
     for it in (*trainer.early_stopping_callbacks, *trainer.checkpoint_callbacks):
         if isinstance(it, EarlyStopping):
-            yield Rule(it.monitor, it.mode == "min", abs(it.min_delta), patience=it.patience)
+            margin = abs(it.min_delta)
+            yield Rule(it.monitor, it.mode == "min", margin, patience=it.patience, stops=True)
         elif isinstance(it, ModelCheckpoint) and it.monitor:
             yield Rule(it.monitor, it.mode == "min")

@@ -1,6 +1,6 @@
 """The scores that both projects are told, epoch by epoch.
 
-For each rule of the legacy project, its metric once improves by just enough in every epoch, and
+For each rule of the legacy project, its metric once improves by just enough and just in time, and
 once by just too little before it gets worse. A port with another metric, direction, margin or
 patience decides otherwise in one of the two.
 """
@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 
 from bridge.verification.comparison import ABSOLUTE, RELATIVE
 from bridge.verification.trace import Rule, StageTrace, Trace
+from bridge.verification.tracers import EPOCHS
 
 _EPOCHS = 200
 """Beyond these and three times the longest patience, only the schedulers are stepped."""
@@ -55,26 +56,29 @@ def plan_rehearsals(legacy: Trace, migrated: Trace, covers_all_steps: bool) -> l
 def _scenarios(old: StageTrace, new: StageTrace, epochs: int) -> Iterator[Scenario]:
     twins = _twins(old, new)
     known = [replace(it, metric=twins[it.metric]) for it in old.rules if it.metric in twins]
-    # The strictest come first: a score that satisfies them runs through all epochs.
-    known.sort(
-        key=lambda it: -math.inf if it.margin is None else _margin(it, _MIDDLE), reverse=True
-    )
+    # The first rehearsal must run through all epochs, so it satisfies the strictest stop.
+    known.sort(key=lambda it: (not it.stops, it.margin is None, it.patience))
     aims = [
         rule
         for index, rule in enumerate(known)
         if rule not in known[:index]
         and (rule.margin is not None or all(it.metric != rule.metric for it in known[:index]))
     ]
-    for aim, improves in itertools.product(aims or [None], (True, False)):
+    planned = float(old.plan.get(EPOCHS, 0))
+    for aim, improves in itertools.product(
+        aims or [None], (True, False) if planned > 1 else [True]
+    ):
         series = {name: _stalling(name, improves, epochs) for name in twins.values()}
         for rule in reversed(known):
-            series[rule.metric] = _improving(rule, epochs, is_close=False)
+            series[rule.metric] = _improving(rule, epochs, every=1, extra=_CLEAR_GAIN)
         title = "the scores stall"
-        if aim is not None:
-            series[aim.metric] = (
-                _improving(aim, epochs) if improves else _falling_short(aim, epochs)
-            )
-            title = f"`{aim.metric}` {'keeps improving' if improves else 'stalls after epoch 2'}"
+        if aim is not None and improves:
+            every = max(aim.patience, 1) if aim.patience + 1 < planned else 1
+            series[aim.metric] = _improving(aim, epochs, every)
+            title = f"`{aim.metric}` keeps improving"
+        elif aim is not None:
+            series[aim.metric] = _falling_short(aim, epochs)
+            title = f"`{aim.metric}` stalls"
         yield Scenario(title, {name: series[it] for name, it in twins.items()}, improves)
 
 
@@ -88,14 +92,18 @@ def _slack(margin: float) -> float:
     return max(_SLACK * abs(margin), _LEAST_SLACK)
 
 
-def _improving(rule: Rule, epochs: int, is_close: bool = True) -> list[float]:
-    sign, extra = -1 if rule.minimize else 1, 0 if is_close else _CLEAR_GAIN
+def _improving(rule: Rule, epochs: int, every: int, extra: float = 0) -> list[float]:
+    """In the second epoch, and from there after each `every`."""
+    sign, draws = -1 if rule.minimize else 1, random.Random(rule.metric)
     room = 0 if rule.is_relative else 2 * epochs * abs(_margin(rule, 0))
-    scores = [_MIDDLE + room * rule.minimize]
-    while len(scores) < epochs:
-        margin = _margin(rule, scores[-1])
-        gain = (margin if is_close else abs(margin)) + _slack(margin) + extra
-        scores.append(scores[-1] + sign * gain)
+    scores = [best := _MIDDLE + room * rule.minimize]
+    for turn in range(epochs - 1):
+        margin = _margin(rule, best)
+        if turn % every:
+            scores.append(best - sign * _setback(margin, draws))
+        else:
+            best += sign * (margin + _slack(margin) + extra)
+            scores.append(best)
     return scores
 
 
@@ -104,8 +112,12 @@ def _falling_short(rule: Rule, epochs: int) -> list[float]:
     sign, margin = -1 if rule.minimize else 1, _margin(rule, _MIDDLE)
     gain = margin - _slack(margin) if abs(margin) >= _NEGLIGIBLE_MARGIN else 0
     draws = random.Random(rule.metric)
-    losses = (2 * abs(margin) + _SPREAD * draws.uniform(0.1, 1) for _ in range(epochs - 2))
-    return [_MIDDLE, _MIDDLE + sign * gain, *(_MIDDLE - sign * it for it in losses)]
+    later = (_MIDDLE - sign * _setback(margin, draws) for _ in range(epochs - 2))
+    return [_MIDDLE, _MIDDLE + sign * gain, *later]
+
+
+def _setback(margin: float, draws: random.Random) -> float:
+    return 2 * abs(margin) + _SPREAD * draws.uniform(0.1, 1)
 
 
 def _stalling(name: str, starts_high: bool, epochs: int) -> list[float]:

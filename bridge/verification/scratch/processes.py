@@ -1,5 +1,6 @@
 """A child process that can write only in a temporary folder."""
 
+import gc
 import multiprocessing
 import multiprocessing.util
 import os
@@ -47,6 +48,7 @@ def started(run: Callable[[], None]) -> Iterator[BaseProcess]:
     """A fork need not import torch again. It is safe here, as this process has computed nothing."""
     context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     process = context.Process(target=run)
+    gc.freeze()  # or the child copies all of torch as it collects garbage
     process.start()
     try:
         yield process
