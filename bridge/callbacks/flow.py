@@ -2,11 +2,12 @@
 
 import inspect
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from bridge.errors import UsageError
+from bridge.notices import notify
 
 
 @dataclass(frozen=True)
@@ -49,17 +50,48 @@ def _as_epochs(epochs: Any) -> set[int]:
     return {int(epochs)} if isinstance(epochs, int | float) else set(map(int, epochs))
 
 
+@dataclass(frozen=True)
+class AllOf:
+    """Open where each of its gates is."""
+
+    gates: tuple[Callable[..., bool], ...]
+
+    def __call__(self, *position: Any) -> bool:
+        return all(gate(*position) for gate in self.gates)
+
+
 def choose_gate(
     epochs: Any, ignore_epochs: Any, loaders: Any, ignore_loaders: Any
 ) -> Callable[[int, str], bool] | None:
-    """The first rule that is given; Catalyst does not combine them."""
+    """Every rule that is given must hold."""
     rules: list[tuple[Any, Any, bool]] = [
         (InEpochs, epochs, True),
         (InEpochs, ignore_epochs, False),
         (InLoaders, loaders, True),
         (InLoaders, ignore_loaders, False),
     ]
-    return next((gate(rule, wanted) for gate, rule, wanted in rules if rule is not None), None)
+    gates = tuple(gate(rule, wanted) for gate, rule, wanted in rules if rule is not None)
+    return AllOf(gates) if gates else None
+
+
+def note_combined_rules(*rules: Any) -> None:
+    if sum(rule is not None for rule in rules) > 1:
+        notify("a control-flow callback follows all of its rules; Catalyst followed only the first")
+
+
+def gets_epoch_event(
+    callback: Any, event: str, is_on: Callable[[str], Any], loaders: Iterable[str]
+) -> bool:
+    """A wrapped callback gets an epoch's own events if it is on in one of that epoch's loaders."""
+    # A filter may count its calls, so it is asked only for a callback that listens.
+    is_inherited = getattr(getattr(callback, event), "__qualname__", "").startswith("ICallback.")
+    if is_inherited or any(map(is_on, loaders)):
+        return True
+    notify(
+        f"{type(callback).__name__} gets no `{event}` in the epochs that it is switched off for; "
+        "Catalyst passed it on regardless"
+    )
+    return False
 
 
 def as_filter(function: Any, arguments: tuple[str, ...]) -> Callable[..., bool]:
@@ -77,6 +109,21 @@ def as_filter(function: Any, arguments: tuple[str, ...]) -> Callable[..., bool]:
     except TypeError:
         raise UsageError(f"`filter_fn` must be {expected}") from None
     return function
+
+
+def was_skipped(runner: Any, loader: str | None) -> bool:
+    """Whether one of the run's loaders had no turn in this epoch, so that it has no scores."""
+    return loader in getattr(runner, "_skipped_loaders", ())
+
+
+def passes_over_epoch(callback: Any, runner: Any) -> bool:
+    """For a callback that decides by the scores of its `loader_key`."""
+    if is_skipped := was_skipped(runner, callback.loader_key):
+        notify(
+            f"{type(callback).__name__} passes over epochs without `{callback.loader_key}`; "
+            "Catalyst counted them as bad ones"
+        )
+    return is_skipped
 
 
 def read_periods(periods: Mapping[str, Any]) -> dict[str, int]:
