@@ -64,6 +64,11 @@ def _has_several_rules(arguments: Arguments) -> bool:
     return sum(arguments.get(it) is not None for it in rules) > 1
 
 
+def _names_no_clip_function(arguments: Arguments) -> bool:
+    params = arguments["grad_clip_params"]
+    return isinstance(params, Mapping) and "func" not in params
+
+
 def _saves_nothing(arguments: Arguments) -> bool:
     return not any("Checkpoint" in it for it in arguments["callbacks"])
 
@@ -153,7 +158,7 @@ RULES = (
     Rule(
         ".train:state_kwargs",
         _without("state_kwargs_win"),
-        "`state_kwargs` lose to the other arguments of `train`",
+        "`state_kwargs` lose to an argument of `train` that sets the same",
         "pass such settings to `train` itself",
     ),
     Rule(
@@ -184,49 +189,50 @@ RULES = (
     Rule(
         "ControlFlowCallback|ControlFlowCallbackWrapper",
         within("20.7-"),
-        "control flow follows only the first of its rules",
-        "give one rule, or a `filter_fn`",
+        "control flow follows all of its rules; Catalyst followed only the first",
+        "keep only the first to repeat a run of the real Catalyst",
         _has_several_rules,
+        "changed-result",
     ),
     Rule(
         "CheckpointCallback:metric_key",
-        within("21.3-21.12"),
-        "without `minimize`, numbered files keep the lowest score and best.pth the highest",
+        within("21.3-"),
+        "without `minimize`, the metric's name decides which epoch is the best",
         "set `minimize`",
         _lacks("minimize"),
+        "changed-result",
     ),
     Rule(
         ".train:logdir",
         within("21.3-21.12"),
-        "without `valid_loader` and `valid_metric`, best.pth stays the first epoch",
+        "without `valid_loader` and `valid_metric`, best.pth is the latest epoch, not the first",
         "pass both",
         _lacks("valid_loader", "valid_metric", "callbacks"),
-    ),
-    Rule(
-        ".train:load_best_on_end",
-        _without("loads_best_on_end"),
-        "`load_best_on_end` does nothing",
-        "load best.pth yourself",
+        "changed-result",
     ),
     Rule(
         ".train:valid_metric",
         within("22.2-"),
-        "without `minimize_valid_metric`, the last epoch is kept, not the best",
+        "without `minimize_valid_metric`, the metric's name decides which epoch is the best",
         "pass `minimize_valid_metric`",
         _lacks("minimize_valid_metric"),
+        "changed-result",
     ),
     Rule(
-        "RAdam:layerwise_params",
-        within("-21.12"),
-        "`RAdam` shares one step size across parameter groups",
-        _AS_BEFORE,
+        "OptimizerCallback:grad_clip_params",
+        within("-20.12"),
+        "`grad_clip_params` without `func` clips, which Catalyst did not do",
+        "name the `func`, or add `func: null` to repeat a run of the real Catalyst",
+        _names_no_clip_function,
+        "changed-result",
     ),
     Rule(
         "later stage",
         _with("callback_loads_best"),
-        "this stage has no CheckpointCallback, so it starts from new weights",
-        "list one, to go on from the best epoch",
+        "this stage goes on from the best epoch; without a CheckpointCallback, Catalyst began anew",
+        "nothing, unless it should start from new weights",
         _saves_nothing,
+        "changed-result",
     ),
     Rule(
         "later stage",
@@ -256,6 +262,16 @@ RULES = (
         ".train:resume",
         within("21.3-21.10 22.2-"),
         "`resume` loads the checkpoint, which Catalyst did not",
+    ),
+    _fixed(
+        ".train:load_best_on_end",
+        _without("loads_best_on_end"),
+        "`load_best_on_end` loads the best epoch, which Catalyst did not",
+    ),
+    _fixed(
+        "RAdam:layerwise_params",
+        within("-21.12"),
+        "`RAdam` steps each parameter group by its own rate, which Catalyst did not",
     ),
     _fixed(
         "scheduler",

@@ -45,6 +45,8 @@ class Draft:
     detached: list[type] = field(default_factory=list)
     """The project's classes that no longer need their Catalyst base."""
     keeps_registration: bool = False
+    nested_settings: list[str] = field(default_factory=list)
+    """Patterns of those whose parts a flag cannot set."""
 
     @property
     def is_hosted(self) -> bool:

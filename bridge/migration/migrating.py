@@ -98,6 +98,7 @@ def _generated_files(outcome: Outcome) -> dict[str, str]:
     commands = [(it.command, file) for it, file in zip(draft.stages, draft.yaml_files, strict=True)]
     main = {
         "several": several,
+        "nested": "|".join(draft.nested_settings),
         "hosted": draft.is_hosted,
         "stages": literal(draft.yaml_files if draft.is_hosted else commands),
         "release": outcome.needs_bridge and literal(outcome.project.release.name),

@@ -22,7 +22,7 @@ _FILES = {
     "data.py": "The LightningDataModule",
     "metrics.py": "The metrics, by Catalyst's formulas",
     "optimization.py": "Parameter groups and weight decay",
-    "checkpoints.py": "How a stage starts from the one before",
+    "checkpoints.py": "Keeps an earlier run's checkpoints, and starts a stage from the one before",
     "building.py": "Builds the `class_path` entries that LightningCLI leaves alone",
     "quirks.py": "Only repeats Catalyst's habits, such as its seeds. Safe to delete.",
 }
@@ -183,8 +183,7 @@ def _changes(outcome: Outcome) -> str:
         "Checkpoints are Lightning's, under `<logdir>/<stage>/checkpoints/`. The network's keys "
         "start with `model.`.",
         "Metrics are logged as `<loader>/<metric>`, without Catalyst's deviations and timers.",
-        "Change what is nested under `data` in the YAML. From the command line, LightningCLI "
-        "replaces a loader's whole entry, `shuffle` too, and may pass a number on as text.",
+        "Change what is nested under `data` in the YAML: `main.py` refuses it as a flag.",
         "With `--ckpt_path` of a checkpoint that this project saved, LightningCLI takes the "
         "settings under `model` from the checkpoint, not from the YAML.",
         *outcome.draft.notes,

@@ -63,7 +63,7 @@ FAULTS = [
      "23 note dependency", "nothing"),
     ("20.12", "logdir: logs", "seed: 7", "5 warning kept-quirk", "--seed"),
     ("20.12", "train: {}", "train: {}\n  tune: {callbacks_params: {saver: null}}",
-     "23 warning kept-quirk", "best epoch"),
+     "23 note changed-result", "new weights"),
     ("19.11.1", "lr: 0.5", "weight_decay: 0.1", "14 note kept-quirk", "decouple_weight_decay"),
     ("21.12", "Adam", "Adamm", "6 error unknown-name", "`Adam`"),
     ("21.12", "target_key", "output_key", "8 error unknown-argument", "`target_key`"),

@@ -99,12 +99,10 @@ def _staged(release):
         "accuracy": {"callback": "AccuracyCallback", "accuracy_args": [1, 2]},
         "saver": {"callback": "CheckpointCallback", "save_n_best": 2},
     }
-    schedules = not getattr(quirks, "epoch_scheduler_needs_training_last", False)
 
     def stage(scheduler, arguments, **more):
-        if schedules:
-            more["schedule"] = {"callback": "SchedulerCallback", **arguments}
-        return {"callbacks_params": more, "scheduler_params": scheduler if schedules else {}}
+        more["schedule"] = {"callback": "SchedulerCallback", **arguments}
+        return {"callbacks_params": more, "scheduler_params": scheduler}
 
     # An optimizer of the trainable parameters alone cannot go on with another set of them.
     continues = getattr(quirks, "parameter_groups", "") != "trainable"

@@ -148,6 +148,36 @@ def with_lightning_callback(config):
     config["trainer"] = {"logger": {"class_path": "CSVLogger", "init_args": {"save_dir": "csv"}}}
 
 
+def with_weights_in_a_sum(config):
+    with_two_losses(config)
+    config["stages"]["callbacks_params"]["loss"]["loss_aggregate_fn"] = "sum"
+
+
+def with_unnamed_clip(config):
+    only_first(config)
+    del config["stages"]["callbacks_params"]["optimizer"]["grad_clip_params"]["func"]
+
+
+def with_no_numbered_files(config):
+    del config["stages"]["third"]
+    config["stages"]["callbacks_params"]["saver"]["save_n_best"] = 0
+
+
+def without_logdir(config):
+    del config["stages"]["third"], config["args"]["logdir"]
+    del config["stages"]["callbacks_params"]["saver"]
+
+
+def without_minimize(config):
+    config["run"][0] |= {"valid_loader": "valid", "valid_metric": "accuracy01"}
+
+
+def with_latest_three(config):
+    only_first(config)
+    saver = {"_target_": "CheckpointCallback", "logdir": "logs/checkpoints", "save_n_best": 3}
+    stage(config, "first")["callbacks"]["saver"] = saver
+
+
 @pytest.mark.parametrize(
     ("release", "change"),
     [
@@ -158,6 +188,12 @@ def with_lightning_callback(config):
         ("19.12", with_two_losses),
         ("19.11.1", with_maximised_stop),
         ("21.12", with_lightning_callback),
+        ("19.12", with_weights_in_a_sum),
+        ("20.12", with_unnamed_clip),
+        ("20.12", with_no_numbered_files),
+        ("20.12", without_logdir),
+        ("22.04", without_minimize),
+        ("21.12", with_latest_three),
     ],
 )
 def test_other_built_in_parts(release, change, migrate, verify):
@@ -272,10 +308,21 @@ def test_an_argument_of_the_datasets_can_be_set_on_the_command_line(migrate, mai
     assert torch.load(next(Path("new/logs").rglob("last.ckpt")))["global_step"] == 16 / 8
 
 
-def test_a_second_run_keeps_the_table_of_the_first(migrate, main):
-    migrate(projects.write("22.04"))
-    for _ in range(2):
-        assert main("fit", "--config=config.yaml", "--trainer.max_epochs=1").returncode == 0
+def test_a_flag_that_would_replace_a_loaders_entry_is_refused(migrate, main):
+    migrate(projects.write("20.12", only_first))
+    done = main("fit", "--config=config.yaml", "--data.loaders.train.batch_size=4")
+    assert done.returncode != 0 and "change this in the YAML" in done.stderr
+
+
+def test_a_second_run_keeps_the_table_and_the_weights_of_the_first(migrate, main):
+    migrate(projects.write("22.04", without_minimize))
+    best = Path("new/logs/train/checkpoints/best.ckpt")
+    assert main("fit", "--config=config.yaml", "--trainer.max_epochs=2").returncode == 0
+    first = best.read_bytes()
+
+    assert main("fit", "--config=config.yaml", "--trainer.max_epochs=1").returncode == 0
+
+    assert best.with_name("best.ckpt.1").read_bytes() == first != best.read_bytes()
     assert len([*Path("new/logs").rglob("metrics.csv")]) == 2
 
 

@@ -7,7 +7,10 @@ from lightning.pytorch import Callback
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from bridge.callbacks import aggregation
+from bridge.callbacks.ranking import is_minimized
 from bridge.contrib.schedulers import BatchScheduler, OneCycleLRWithWarmup
+from bridge.faces.v19.callbacks.clipping import with_clip_function
+from bridge.faces.v19.callbacks.criterion import weighted_if_given
 from bridge.metrics.accuracy import get_default_topk
 from bridge.migration.draft import NotPlainError
 from bridge.migration.plain import scores
@@ -49,6 +52,8 @@ class CallbackReader:
         self.seen: list[str] = []
         self.loads: dict[str, Any] = {}
         """What the checkpoint callback loads at the stage's `start` and `end`."""
+        self.numbers_files = True
+        """False under `save_n_best: 0`."""
         self._backward: str | None = None
 
     @classmethod
@@ -93,8 +98,12 @@ class CallbackReader:
         )
         return arguments.key(names[0]), arguments.key(names[1])
 
-    def _watch(self, arguments: Arguments, metric: Any, minimize: bool) -> Watch:
-        loader = arguments.take("loader_key", default=self._main and self._main.loader)
+    def _watch(
+        self, arguments: Arguments, metric: Any, minimize: bool, otherwise: str | None = None
+    ) -> Watch:
+        loader = arguments.take(
+            "loader_key", default=self._main.loader if self._main else otherwise
+        )
         if loader is None or metric is None:
             raise NotPlainError("a callback that names no loader and metric to go by")
         is_alias = metric == "accuracy" and self._generation == 21
@@ -118,8 +127,8 @@ class CallbackReader:
         known = self._recipe.loss_names
         if mode not in aggregation.MODES or (chosen is None and self._generation > 19):
             raise NotPlainError("an aggregate that does not name its terms and a built-in mode")
-        if self._generation == 19 and not mode.startswith("weighted") and isinstance(chosen, dict):
-            chosen = list(chosen)
+        if self._generation == 19:
+            mode = weighted_if_given(mode, chosen)
         terms = aggregation.normalise_selection(chosen, mode) or known
         if not set(terms) <= set(known):
             raise NotPlainError("an aggregate of other metrics than losses")
@@ -192,6 +201,7 @@ class CallbackReader:
 
     def _clip(self, arguments: Arguments, each_backward: bool) -> None:
         options = dict(arguments.take("grad_clip_params", default={}))
+        options = with_clip_function(options) if self._generation < 21 else options
         function = options.pop("func", None) or arguments.take("grad_clip_fn")
         if function is None or (optimization := self._recipe.optimization) is None:
             return
@@ -210,8 +220,6 @@ class CallbackReader:
         part = self._scheduler
         if part is None or not part.is_a(LRScheduler) or self._recipe.schedule:
             raise NotPlainError("a schedule other than one scheduler class, stepped once")
-        if self._quirk("epoch_scheduler_needs_training_last"):
-            raise NotPlainError("a scheduler, which this release steps only in some epochs")
         mode = arguments.take("mode", default="batch" if part.is_a(BatchScheduler) else "epoch")
         metric = arguments.take("reduce_metric", "reduced_metric", "metric_key")
         schedule = self._recipe.schedule = Schedule(part, {"batch": "step"}.get(mode, mode))
@@ -250,13 +258,16 @@ class CallbackReader:
         watch, count = self._main, arguments.take("save_n_best", "topk")
         if self._generation > 20:
             metric, minimize = arguments.take("metric_key"), arguments.take("minimize")
-            if metric is not None and minimize is None and self._generation == 21:
-                raise NotPlainError("a CheckpointCallback without `minimize`", "Set `minimize`.")
-            is_ranked = metric is not None and minimize is not None
-            watch = self._watch(arguments, metric, minimize) if is_ranked else None
+            watch = None
+            if metric is not None:
+                minimize = is_minimized(metric) if minimize is None else minimize
+                watch = self._watch(arguments, metric, minimize, otherwise="valid")
             arguments.take("loader_key")
-        if watch is not None and count:
-            self._recipe.kept[watch] = max(count, self._recipe.kept.get(watch, 0))
+        self.numbers_files &= count != 0
+        if watch is None:
+            self._recipe.latest = max(count, self._recipe.latest)
+        else:
+            self._recipe.kept[watch] = max(count, self._recipe.kept.get(watch, 1))
         best = "best" if arguments.take("load_best_on_end") else None
         loads = {
             "start": arguments.take("load_on_stage_start"),

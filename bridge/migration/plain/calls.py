@@ -93,6 +93,9 @@ class _CallsReader:
         reader.finish()
         if trains:
             wants_best = given.get("load_best_on_end") or reader.loads.get("end")
+            is_handed_on = given.get("load_best_on_end") and stage is not self._project.stages[-1]
+            if is_handed_on and not _ranks_by(recipe, given):
+                raise NotPlainError("`load_best_on_end` by another ranking than the checkpoints'")
             self._ended_on = "best" if wants_best and recipe.kept else "last"
         self._refuse_the_rest(given)
         return recipe
@@ -149,3 +152,12 @@ class _CallsReader:
         for name in given.keys() - {*read, *_ONLY_SHOWN, *_HARDWARE}:
             if given[name]:
                 raise NotPlainError(f"the argument `{name}`")
+
+
+def _ranks_by(recipe: Recipe, given: Mapping[str, Any]) -> bool:
+    """Whether the checkpoints go by the `valid_metric` of a call, if it has one."""
+    metric, minimize = given.get("valid_metric"), given.get("minimize_valid_metric")
+    watched = given.get("valid_loader") or "valid", metric
+    return metric is None or any(
+        (it.loader, it.metric) == watched and minimize in (None, it.minimize) for it in recipe.kept
+    )

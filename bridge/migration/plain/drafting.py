@@ -10,7 +10,7 @@ from bridge.migration.plain.calls import read_calls
 from bridge.migration.plain.custom import own_classes
 from bridge.migration.plain.recipe import Optimization, Recipe
 from bridge.migration.plain.settings import Settings
-from bridge.migration.plain.sources import Sources
+from bridge.migration.plain.sources import Sources, needs_bare_dict
 from bridge.migration.plain.staged import read_stages
 from bridge.migration.project import Project, texts_in
 
@@ -74,7 +74,8 @@ def draft_plain(project: Project, recipes: list[Recipe]) -> Draft:
         raise NotPlainError(f"`{source.__name__}`, which cannot be imported by a name")
     sources = Sources(recipes, outputs_join_batch=project.generation > 20, source=source_path)
     settings = Settings(recipes, package, project.trainer)
-    draft = Draft([])
+    datasets = "datasets" if any(map(needs_bare_dict, recipes)) else r"datasets\.\w+"
+    draft = Draft([], nested_settings=["loaders", datasets, "layerwise"])
     for recipe in recipes:
         classes, command = sources.classes_for(recipe), "fit" if recipe.optimization else "validate"
         content = settings.of(recipe, classes)

@@ -171,6 +171,8 @@ class Recipe:
     stops: list[Stop] = field(default_factory=list)
     kept: dict[Watch, int] = field(default_factory=dict)
     """How many checkpoints each ranking keeps."""
+    latest: int = 1
+    """How many of the latest epochs are kept."""
     starts_from: Literal["best", "last"] | None = None
     adjusts_model: bool = False
     """The class that gives the datasets also freezes layers for the stage."""

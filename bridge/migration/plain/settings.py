@@ -149,6 +149,8 @@ class Settings:
             if not index and recipe is not self._recipes[-1]:
                 only = f"{self._package}.checkpoints.BestCheckpoint"
                 savers.append(saver(name, only, **watch.monitor))
+        if recipe.latest > 1:
+            savers.append(saver("{epoch}", monitor="epoch", mode="max", save_top_k=recipe.latest))
         return [*savers, saver("last")]
 
 

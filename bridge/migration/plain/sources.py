@@ -33,7 +33,7 @@ from torchmetrics import Metric
 from torchmetrics.functional.classification import multiclass_accuracy
 {source}
 from .building import build
-from .checkpoints import continue_optimizer, load_weights, require_stage_before
+from .checkpoints import continue_optimizer, keep_earlier_run, load_weights, require_stage_before
 from .metrics import Scores
 from .optimization import decay_weights, parameter_groups, take_over_weight_decay
 '''
@@ -193,7 +193,7 @@ class Sources:
             "trains": recipe.optimization,
             "source": data.source and (self._source or "").rpartition(".")[2],
             # Under a bare `dict`, a number from the command line would stay a text.
-            "datasets_type": "dict" if self._anywhere(_needs_bare_dict) else "dict[str, Any]",
+            "datasets_type": "dict" if self._anywhere(needs_bare_dict) else "dict[str, Any]",
             "reseeds": draws and seeds.data,
             "reseed_arguments": "self.trainer" + ", by_epoch=True" * (seeds.data == "by_epoch"),
             "twice": draws and data.builds_twice,
@@ -225,7 +225,7 @@ def _needs_groups(it: Optimization) -> bool:
     return it.layout == "per_tensor" and bool(differ)
 
 
-def _needs_bare_dict(recipe: Recipe) -> bool:
+def needs_bare_dict(recipe: Recipe) -> bool:
     return not (recipe.data.source and all(map(stays_as_it_is, recipe.data.source_args.values())))
 
 

@@ -24,15 +24,18 @@ _LIGHTNING_LOGS_TOO = ("ConsoleLogger", "CSVLogger", "TensorboardLogger")
 
 def read_stages(project: Project) -> list[Recipe]:
     recipes: list[Recipe] = []
-    ended_on = "last"
+    ended_on, handed_on = "last", "best"
     for stage in project.stages:
         reader = _StageReader(project, stage)
         recipe, loads = reader.read()
         if recipes:
-            recipe.starts_from = reader.weights_from(loads, ended_on)
-        elif "start" in loads and getattr(project.release.quirks, "first_stage_loads", False):
+            recipe.starts_from = reader.weights_from(loads, ended_on, handed_on)
+            if handed_on == "last" and recipe.optimization and recipe.optimization.continues:
+                raise NotPlainError("`load_from_previous_stage` after `save_n_best: 0`")
+        elif "start" in loads:
             raise NotPlainError("`load_on_stage_start` in the first stage", _INSTEAD)
         ended_on = loads.get("end", "last")
+        handed_on = "best" if reader.numbers_files or project.generation != 20 else "last"
         recipes.append(recipe)
     return recipes
 
@@ -42,7 +45,7 @@ class _StageReader:
         self._project, self._stage = project, stage
         self._generation, self._quirks = project.generation, project.release.quirks
         self._settings = {**project.args, **stage.rest.get("state_params", {})}
-        self._saves = False
+        self.numbers_files = True
 
     def read(self) -> tuple[Recipe, dict[str, Any]]:
         project, stage, settings = self._project, self._stage, self._settings
@@ -76,7 +79,7 @@ class _StageReader:
         if scheduler is not None and recipe.schedule is None:
             raise NotPlainError("a scheduler that nothing steps", "Remove it.")
         recipe.adjusts_model = self._adjusts_model(recipe.network)
-        self._saves = "CheckpointCallback" in reader.seen
+        self.numbers_files = reader.numbers_files
         return recipe, reader.loads
 
     def _adjusts_model(self, network: Part) -> bool:
@@ -259,26 +262,25 @@ class _StageReader:
         parts = [self._part("callback", it) for it in sections["callbacks"].values() if it]
         adds = getattr(self._quirks, "config_adds_training_callbacks", self._generation == 20)
         always_saves = getattr(self._quirks, "always_times_and_saves", self._generation == 19)
+        hands_on = self._generation == 20 and len(project.stages) > 1
         wanted = {
             "CriterionCallback": adds,
             "OptimizerCallback": adds and getattr(self._quirks, "config_steps_optimizer", True),
             "SchedulerCallback": adds and sections["scheduler"],
-            "CheckpointCallback": adds and (project.logdir or always_saves),
+            "CheckpointCallback": adds and (project.logdir or always_saves or hands_on),
         }
         for name in (it for it in wanted if wanted[it] and it not in [p.name for p in parts]):
             dl = importlib.import_module(f"bridge.compat.v{self._generation}.dl")
             parts.append(make_part(getattr(dl, name), name, {}, project.release))
         return parts
 
-    def weights_from(self, loads: Mapping[str, Any], ended_on: Any) -> Any:
+    def weights_from(self, loads: Mapping[str, Any], ended_on: Any, handed_on: str) -> Any:
         """The checkpoint of the stage before that this one starts from."""
         if self._generation == 21:
             is_kept = self._quirks.keeps_model_across_stages
             source = loads.get("start", ended_on if is_kept else "new weights")
-        elif getattr(self._quirks, "callback_loads_best", False):
-            source = loads.get("start", "best") if self._saves else None
         else:
-            source = "best"
-        if source not in ("best", "last", None):
+            source = loads.get("start", handed_on)
+        if source not in ("best", "last"):
             raise NotPlainError(f"a stage that starts from {source}", "Load `best` or `last`.")
         return source

@@ -1,6 +1,8 @@
-"""How one stage hands its result to the next."""
+"""What becomes of the checkpoints of an earlier stage or run."""
 
+import itertools
 import os
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,6 +10,16 @@ from lightning.pytorch import Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch import nn
 from torch.optim import Optimizer
+
+
+def keep_earlier_run(trainer: Trainer) -> None:
+    """Its `best.ckpt` becomes `best.ckpt.1`, and so on. A run that is resumed keeps its names."""
+    savers = [it for it in trainer.checkpoint_callbacks if isinstance(it, ModelCheckpoint)]
+    resumed = Path(trainer.ckpt_path).resolve().parent if trainer.ckpt_path else None
+    for folder in {Path(it.dirpath or ".").resolve() for it in savers} - {resumed}:
+        number = next(n for n in itertools.count(1) if not any(folder.glob(f"*.ckpt.{n}")))
+        for file in sorted(folder.glob("*.ckpt")) if trainer.is_global_zero else ():
+            print(f"Keeping {file} as {file.rename(f'{file}.{number}').name}")
 
 
 def read_checkpoint(path: str) -> dict[str, Any]:
