@@ -200,7 +200,7 @@ class _HostedLoop:
 
     def batches(self) -> Iterator[Any]:
         extent, trains = self._extent, is_training_loader(self._loader)
-        most = extent and (extent.batches if trains else extent.validation_batches)
+        most = None if extent is None else extent.batches if trains else extent.validation_batches
         return itertools.islice(self._batches(), most)
 
     def run_batch(self, batch: Any) -> None:

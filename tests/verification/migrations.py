@@ -60,12 +60,17 @@ from lightning.pytorch.cli import LightningCLI
 from torch.utils.data import DataLoader, TensorDataset
 {DATA}
 class Module(lightning.LightningModule):
-    def __init__(self, lr: float, seed: int, start_from: str | None = None, epochs_before: int = 0):
+    def __init__(self, lr: float, seed: int, start_from: str | None = None):
         super().__init__()
+        epochs_before = int(Path("logs/epochs.txt").read_text()) if start_from else 0
         self.lr, self.seed, self.data = lr, seed + epochs_before, datasets()
         self.model = Deep()
         if start_from:
             self.load_state_dict(torch.load(start_from)["state_dict"])
+
+    def on_train_end(self):
+        Path("logs").mkdir(exist_ok=True)
+        Path("logs/epochs.txt").write_text(str(self.current_epoch))
 
     def training_step(self, batch, index):
         return torch.nn.functional.cross_entropy(self.model(batch[0]), batch[1])

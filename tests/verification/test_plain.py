@@ -98,19 +98,25 @@ def test_a_changed_setting_is_caught(verify, changes, where, values):
     ids=["name", "shape", "metric", "no metric", "final"],
 )
 def test_changed_code_is_caught(verify, old, new, where):
-    done = verify(write_legacy(), single(MAIN.replace(old, new)))
+    done = verify(write_legacy(), single(MAIN.replace(old, new), trainer={"callbacks": []}))
 
     assert first_difference(done)[0].endswith(where)
 
 
-def test_only_a_full_run_sees_a_late_change(verify):
+def test_a_change_in_a_late_epoch_is_caught(verify):
     late = MAIN.replace("current_epoch + 1", "current_epoch % 4 + 1")
+
+    assert first_difference(verify(write_legacy(), single(late)))[0].endswith("5, batch 1: loss")
+
+
+def test_only_a_full_run_sees_a_change_in_a_late_batch(verify):
+    late = MAIN.replace("batch[1])", "batch[1]) * (1 + (index == 5 and self.training))")
     projects = write_legacy(), single(late)
 
     assert_same(verify(*projects))
     done = verify(*projects, "--full")
 
-    assert first_difference(done)[0] == "stage 1 train, step 25 (epoch 5, batch 1): loss"
+    assert first_difference(done)[0] == "stage 1 train, step 6 (epoch 1, batch 6): loss"
     assert compared(done)["1 train", "loss"] == 5 * 6
 
 
@@ -170,7 +176,7 @@ def three_stages(**changes):
         arguments = {"dirpath": "logs", "filename": name, "monitor": "valid/loss"}
         return {"callbacks": [{"class_path": "ModelCheckpoint", "init_args": arguments}]}
 
-    second = {"start_from": "logs/first.ckpt", "epochs_before": 3, **changes}
+    second = {"start_from": "logs/first.ckpt", **changes}
     return {
         "stages/1_train.yaml": stage_config(trainer=saving("first")),
         "stages/2_tune.yaml": stage_config({"lr": 0.1, **second}, saving("second")),

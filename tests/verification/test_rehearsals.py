@@ -1,5 +1,7 @@
 """What acts late in a run, in ports that were written by hand."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.verification.migrations import (
@@ -29,7 +31,8 @@ OWN_STOP = """
 
     def on_train_epoch_end(self):
         score = self.trainer.callback_metrics["valid/loss"]
-        self.waited = 0 if score < self.best - 1e-6 else self.waited + 1
+        is_progress = score < self.best - 1e-6 and self.current_epoch > 0  # as in Catalyst 19
+        self.waited = 0 if is_progress else self.waited + 1
         self.best = min(self.best, score)
         self.trainer.should_stop = self.waited >= {}
 """
@@ -50,7 +53,7 @@ def test_a_stop_in_the_ports_own_code_is_judged_by_what_it_does(verify, patience
     else:
         where, *values = first_difference(done)
         assert "`valid/loss` stalls" in where and where.endswith("the last epoch")
-        assert values == ["7", "8"]
+        assert values == ["6", "7"]
 
 
 def test_a_stop_that_only_the_port_has_is_caught(verify):
@@ -106,12 +109,13 @@ def test_a_limit_that_a_short_run_does_not_reach_is_caught(verify, trainer, what
 
 
 def test_an_update_from_an_epochs_remainder_is_caught(verify):
-    """Of 6 batches in fours, Catalyst carries two into the next epoch."""
+    """Of 22 batches in fours, Catalyst carries two into the next epoch."""
     summing = {"optimizer": {"accumulation_steps": 5}}
     backward = "    def backward(self, loss):\n        (loss * 4).backward()\n"
 
-    done = verify(
-        legacy(5, callbacks_params=summing), port(methods=backward, accumulate_grad_batches=4)
-    )
+    configs = legacy(5, callbacks_params=summing)
+    Path("../data/rows.txt").write_text(str(22 * 8))
+
+    done = verify(configs, port(methods=backward, accumulate_grad_batches=4))
 
     assert first_difference(done)[0].endswith("an epoch's last batches")

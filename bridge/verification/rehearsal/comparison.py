@@ -28,6 +28,7 @@ class _RehearsedPair(StagePair):
         parts = {"first weights' epoch": self._start} if self._has_origin else {}
         if self._old.trains or self._new.trains:
             parts |= {
+                "later losses": self._losses,
                 "whole schedule": self._schedule,
                 "clipping, decay": self._updates,
                 "last epoch": self._stop,
@@ -49,6 +50,13 @@ class _RehearsedPair(StagePair):
             shown = (it and f"epoch {it[1]} of stage {it[0]}" for it in origins)
             check.differ(START, "before step 1", "the weights that it starts from", *shown)
 
+    def _losses(self, check: Check) -> None:
+        for at, old, new in self._rehearsed_steps():
+            if old.loss is not None:
+                check.count += 1
+                if not check.is_close(old.loss, new.loss):
+                    check.differ(*at, "loss", old.loss, new.loss)
+
     def _schedule(self, check: Check) -> None:
         for at, old, new in self._rehearsed_steps():
             check.count += 1
@@ -63,9 +71,9 @@ class _RehearsedPair(StagePair):
             )
             return
         for moment, first, second in _side_by_side(self._old, self._new):
-            for values in ((first.lowest, second.lowest), (first.highest, second.highest)):
-                if not check.is_close(*values, absolute=0):
-                    check.differ(moment, _place(*moment), "learning rate", *values)
+            for rates in ((first.lowest, second.lowest), (first.highest, second.highest)):
+                if not check.is_close(*rates, absolute=0):
+                    check.differ(moment, _place(*moment), "learning rate", *rates)
 
     def _updates(self, check: Check) -> None:
         for at, old, new in self._rehearsed_steps():

@@ -27,8 +27,10 @@ class Marks:
 
     def mark(self, weight: torch.Tensor, unmarked: torch.Tensor, origin: Origin) -> None:
         draws = torch.Generator().manual_seed(len(self._origins))
-        noise = _NOISE * torch.randn(unmarked.shape, generator=draws, device="cpu")
-        weight.data.copy_(unmarked + noise.to(unmarked))
+        values = unmarked.flatten().clone()
+        noise = torch.randn(min(len(values), _MARKED_VALUES), generator=draws, device="cpu")
+        values[: len(noise)] += _NOISE * noise.to(values)
+        weight.data.copy_(values.reshape(weight.shape))
         self._origins[_key(weight)] = origin
 
     def origin_of(self, holder: Any) -> Origin | None:

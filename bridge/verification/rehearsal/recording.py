@@ -81,7 +81,8 @@ class RehearsalRecorder(Recorder):
         """Each epoch's differ only by their mark, so they stay as sound as they began."""
         ready = [it for it in self._module.parameters() if not nn.parameter.is_lazy(it)]
         weights = [it for it in ready if it.is_floating_point() and it.numel()]
-        for weight in weights[:1]:
+        # The largest is the same one on both sides, whatever else their modules hold.
+        if (weight := max(weights, key=torch.numel, default=None)) is not None:
             unmarked = self._unmarked.setdefault(weight, weight.detach().clone())
             origin = len(self._whole.stages), len(self.trace.epochs) + 1
             self._whole.marks.mark(weight, unmarked, origin)

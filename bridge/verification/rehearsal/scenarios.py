@@ -58,7 +58,7 @@ def _scenarios(old: StageTrace, new: StageTrace, epochs: int) -> Iterator[Scenar
     known = [replace(it, metric=twins[it.metric]) for it in old.rules if it.metric in twins]
     # The first rehearsal must run through all epochs, so it satisfies the strictest stop.
     known.sort(key=lambda it: (not it.stops, it.margin is None, it.patience))
-    aims = [
+    aims: list[Rule | None] = [
         rule
         for index, rule in enumerate(known)
         if rule not in known[:index]

@@ -129,7 +129,7 @@ class Mirror:
 
     def survey(self) -> dict[Path, tuple[int, ...]]:
         """The state of each folder and file that is no link, by its original's path."""
-        found = {}
+        found: dict[Path, tuple[int, ...]] = {}
         for folder, _, files in os.walk(self.root):
             for path in (Path(folder), *(Path(folder, it) for it in files)):
                 if not path.is_symlink():
