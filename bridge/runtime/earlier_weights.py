@@ -11,7 +11,7 @@ from typing import Any
 from bridge.notices import notify
 from bridge.runtime.continuing.journal import second_name
 from bridge.runtime.continuing.run import current_run
-from bridge.utils.files import before_change, reporting_write_errors
+from bridge.utils.files import before_change, reporting_write_errors, write_text
 from bridge.utils.ranks import is_main_process
 
 RUNS_KEPT = 3
@@ -30,6 +30,8 @@ class _Run:
 
 
 _run: _Run | None = None
+_written: set[str] = set()
+_of_this_process: set[Path] = set()
 
 
 def note_stage(runner: Any, title: str) -> None:
@@ -59,9 +61,28 @@ def before_replacing(path: str | os.PathLike[str]) -> None:
     if _run is None or (name := os.path.realpath(path)) in _run.files:
         return
     file = Path(path)
-    if os.path.isfile(file) and (_is_best(file) or not any(file.parent.glob("best*.pth"))):
+    is_wanted = _is_best(file) or not any(file.parent.glob("best*.pth"))
+    if os.path.isfile(file) and is_wanted and not _is_from_a_check(file):
         _keep(file, _run)
     _run.files.add(name)
+    _written.add(name)
+
+
+def note_check_run(path: str | os.PathLike[str]) -> None:
+    """After a smoke test has saved this, so that its weights push out none that were trained."""
+    file = Path(path)
+    if (earlier := _home_of(file)).is_dir():
+        write_text(earlier / f".{file.name}.checked", str(file.stat().st_mtime_ns))
+
+
+def _is_from_a_check(file: Path) -> bool:
+    note = _home_of(file) / f".{file.name}.checked"
+    return note.exists() and note.read_text() == str(file.stat().st_mtime_ns)
+
+
+def _home_of(file: Path) -> Path:
+    """Beside `checkpoints`, whose files a script may list."""
+    return (file.parent.parent if file.parent.name == "checkpoints" else file.parent) / _FOLDER
 
 
 def _is_best(file: Path) -> bool:
@@ -69,21 +90,24 @@ def _is_best(file: Path) -> bool:
 
 
 def _keep(file: Path, run: _Run) -> None:
-    """Beside `checkpoints`, and under a name that a search for `*.pth` does not find."""
-    home = file.parent.parent if file.parent.name == "checkpoints" else file.parent
-    earlier = home.absolute() / _FOLDER
+    """Under a name that a search for `*.pth` does not find."""
+    earlier = _home_of(file).absolute()
     if earlier not in run.folders:
         found = (it.parent.name for it in earlier.glob(f"*/*{_SUFFIX}"))
         numbers = sorted({int(it) for it in found if it.isdigit()})
         run.folders[earlier] = earlier / str(max(numbers, default=0) + 1)
-        for number in numbers[: -(RUNS_KEPT - 1)]:
-            _remove(earlier / str(number))
+        folders = [earlier / str(it) for it in numbers]
+        if os.path.realpath(file) in _written:  # a process's folds push out only each other
+            folders = [it for it in folders if it in _of_this_process]
+            _of_this_process.add(run.folders[earlier])
+        for folder in folders[: -(RUNS_KEPT - 1)]:
+            _remove(folder)
     words = sorted(file.stem.split("."), key=lambda it: not it.startswith("best"))
     kept = run.folders[earlier] / (".".join(words) + _SUFFIX)
     before_change(kept)
     with reporting_write_errors(kept):
         second_name(file.resolve(), kept)
-    shown = home / _FOLDER / kept.parent.name
+    shown = _home_of(file) / kept.parent.name
     notify(f"{file.parent} holds an earlier run, whose best weights are kept in {shown}")
 
 

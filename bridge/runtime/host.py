@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 import sys
 import time
 from collections.abc import Mapping
@@ -127,6 +128,8 @@ class TrainerHost(Host):
             (earlier_weights.before_replacing if writes else leave_to_first_rank)(path)
         if writes:
             super().save(checkpoint, *paths)
+            for path in filter(os.path.isfile, paths if self.is_check_run else ()):
+                earlier_weights.note_check_run(path)
 
     def remove(self, path: str | PathLike[str]) -> None:
         if self._module.trainer.is_global_zero:

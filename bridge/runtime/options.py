@@ -1,6 +1,7 @@
 """`--compile` and the `--trainer.*` arguments, on their way to every stage of a command."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 FIRST_FOLDER = os.getcwd()
 """Where the command began, and so where other ranks repeat it."""
 
-FIRST_ENVIRONMENT = dict(os.environ)
+FIRST_ENVIRONMENT, FIRST_MOMENT = dict(os.environ), time.monotonic()
 
 # Not a context variable: a script may train in a thread of its own.
 _make_options: Callable[[], Mapping[str, Any]] = dict

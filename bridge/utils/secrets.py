@@ -8,22 +8,35 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 _SECRET_NAME = re.compile(
-    r"authori[sz]ation|passw|secret|credential|cookie|webhook|(api|access|private).?key"
-    r"|(^|(api|access|auth|bot|refresh|session).?)token$",
-    re.IGNORECASE,
+    r"authori[sz]ation|passw|secret|credential|cookie|webhook|(api|access|private).?key|token$",
+    re.I,
 )
-_SECRET_VARIABLE = re.compile(r"TOKEN$|KEY$|PASS$|_DSN$", re.IGNORECASE)
+_OF_A_VOCABULARY = re.compile(
+    r"(pad|eos|bos|sos|unk|cls|sep|mask|special|start|end|first|last|next|max|per|to)\w?[-_]token$",
+    re.I,
+)
+_MAY_BE_SECRET = re.compile(r"(key|pass|[-_]dsn)$", re.I)
+_OF_A_BATCH = re.compile(
+    r"(input|output|target|label|feature|logit|embedding|mask|image|metric|loss|loader|stage|model"
+    r"|criterion|optimizer|scheduler|split|fold|sort|group)s?[-_]?key$",
+    re.I,
+)
+_PASSWORD_IN_URL = re.compile(r"(?<=://)[^/@\s:]*:([^/@\s]+)@")
 _SHORTEST = 6
 _HIDDEN = "<hidden>"
 
 
 def is_secret_name(name: object) -> bool:
     """Whether a key or an attribute of this name is likely to hold a password or a token."""
-    return isinstance(name, str) and _SECRET_NAME.search(name.rpartition("/")[2]) is not None
+    last = name.rpartition("/")[2] if isinstance(name, str) else ""
+    return bool(_SECRET_NAME.search(last)) and not _OF_A_VOCABULARY.search(last)
 
 
 def is_secret_variable(name: str) -> bool:
-    return is_secret_name(name) or _SECRET_VARIABLE.search(name) is not None
+    """The same for the environment and for flags, where a `key` is seldom that of a dict."""
+    return is_secret_name(name) or bool(
+        _MAY_BE_SECRET.search(name) and not _OF_A_BATCH.search(name)
+    )
 
 
 def is_number(text: str) -> bool:
@@ -106,10 +119,10 @@ def note_command_line(words: Iterable[str] | None) -> None:
     if words is None:
         _credentials = None
         return
-    given = {
-        name: it.removesuffix(":str") for name, it in options_in(words) if is_secret_name(name)
-    }
-    _credentials = Secrets(given | {k: it for k, it in os.environ.items() if is_secret_variable(k)})
+    named = [*os.environ.items(), *((k, it.removesuffix(":str")) for k, it in options_in(words))]
+    found = [it for name, it in named if is_secret_variable(name)]
+    found += (it for _, text in named for it in _PASSWORD_IN_URL.findall(text))
+    _credentials = Secrets({f"{number}_TOKEN": it for number, it in enumerate(found)})
 
 
 def without_credentials(config: Any) -> Any:

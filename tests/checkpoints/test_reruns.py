@@ -59,3 +59,14 @@ def test_a_later_stage_does_not_start_from_an_earlier_runs_weights(command):
     unsaved = projects.write("19.11.1", lambda it: it["stages"]["callbacks_params"].pop("saver"))
     done = command("fit", *unsaved)
     assert done.returncode == 2 and "best.pth, which is from an earlier run" in done.stderr
+
+
+@pytest.mark.filterwarnings("ignore::bridge.notices.BridgeWarning")
+@pytest.mark.parametrize("check", [False, True])
+def test_folds_and_smoke_tests_do_not_push_out_an_earlier_runs_weights(check, command):
+    assert command("fit", *projects.write("20.12")).returncode == 0
+    best = checkpoint_file(20, "best").read_bytes()
+    for _ in range(6):
+        train(20, training(), logdir="logs", check=check)
+    kept = sorted(Path("logs/earlier").glob("*/best.kept"))
+    assert kept[0].read_bytes() == best and len(kept) == (1 if check else 4)

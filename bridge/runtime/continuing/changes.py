@@ -68,6 +68,10 @@ class Recorder:
                 yield from self._changed_tensor(node)
             elif isinstance(value, kinds.GENERATORS):
                 yield "generator", encode(kinds.generator_state(value))
+            elif kinds.is_trial(type(value)):
+                reports = value.study.get_trials(deepcopy=False)[value.number].intermediate_values
+                scores = {name: it for name, it in vars(value).items() if name == "best_score"}
+                yield "trial", encode((dict(reports), dict(value.user_attrs), scores))
             elif isinstance(node.was, dict):
                 yield from self._changed_entries(node)
             elif type(value) in kinds.COUNTING_ITERATORS:
@@ -241,12 +245,22 @@ def _set_whole(target: Any, how: str, decoder: Decoder, stored: Any, *more: Any)
     value = decoder.decode(stored)
     if how == "generator":
         kinds.set_generator_state(target, value)
+    elif how == "trial":
+        _report_again(target, *value)
     elif how == "left":
         deque(islice(target, max(operator.length_hint(target) - value, 0)), maxlen=0)
     elif how == "state_dict":
         target.load_state_dict(value)
     else:
         _set_content(target, value)
+
+
+def _report_again(trial: Any, reports: Any, attributes: Any, scores: Any) -> None:
+    for step, score in reports.items():
+        trial.report(score, step)
+    for name, value in attributes.items():
+        trial.set_user_attr(name, value)
+    vars(trial).update(scores)
 
 
 def _set_content(target: Any, value: Any) -> None:

@@ -1,6 +1,5 @@
 """What defines a training, by which a later process tells its state from those of the others."""
 
-import contextlib
 import os
 import re
 import zlib
@@ -9,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import PurePath
-from types import BuiltinFunctionType, FunctionType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,8 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
-from bridge.runtime.continuing import entries, kinds, marks, sources
+from bridge.runtime.continuing import entries, kinds, marks, rows, sources
+from bridge.runtime.continuing.circumstances import Circumstances
 from bridge.runtime.continuing.settings import as_settings, changes_between
 from bridge.runtime.continuing.survey import Node, Survey
 from bridge.runtime.distributed import random_state
@@ -29,10 +29,8 @@ from bridge.utils.secrets import is_secret_name
 ROWS = "the data's rows"
 _FIRST_TENSORS = {"model": "the model's first weights", "optimizer": "the optimizer's first state"}
 _COUNTERS = ("global_epoch_step", "global_epoch", "epoch_step", "epoch")
-_SHAPE_NO_RESULT = re.compile(r"log_?dir|verbose|pin_memory|prefetch_factor|_hooks|_version|host$")
-_FOLLOWS_THE_MACHINE = re.compile(r"num_workers$")
-_SCRATCH_VARIABLE = re.compile(r"TMP|TEMP|SCRATCH")
-_FILES_SAMPLED, _BYTES_SAMPLED = 32, 2**16
+_SHAPES_NO_RESULT = re.compile(r"[ ._](log_?dir|verbose)$", re.IGNORECASE)
+_BOOKKEEPING = re.compile(r"\.(pin_memory|prefetch_factor|_\w+_hooks\w*|_version|_host)")
 
 
 @dataclass
@@ -72,10 +70,14 @@ def _differing(then: Mapping[str, int], now: Mapping[str, int]) -> list[str]:
     return [name for name, it in then.items() if now.get(name, it) != it]
 
 
-def take(stage: Stage, survey: Survey, world_size: int, salt: str) -> Fingerprint:
-    reading = _Reading(stage, salt)
+def take(stage: Stage, survey: Survey, world_size: int, logdir: str, salt: str) -> Fingerprint:
+    reading = _Reading(stage, logdir, salt)
     for node in survey.by_path.values():
         reading.add(node)
+    for loader in (stage.loaders or {}).values() if reading.rows.has_met_a_store else ():
+        reading.contents[ROWS] += _crc(rows.of_loaded_items(getattr(loader, "dataset", ())))
+    if reading.project.computes_with_epochs:
+        reading.values["the number of epochs, which the code computes with"] = stage.epochs_left
     settings = _layout_of(stage, world_size) | _settings_of(stage)
     settings |= {name: f"#{it}" for name, it in reading.contents.items()}
     reading.values["the random state"] = _crc(repr(random_state.capture()))
@@ -134,13 +136,10 @@ def _crc(text: str) -> int:
 class _Reading:
     """Sums of checksums, so that the order of a set or a dict of the same items does not count."""
 
-    def __init__(self, stage: Stage, salt: str) -> None:
-        self._epochs, self._salt = stage.epochs_left, salt
-        self._project = project = sources.of_project()
-        self._variables = {it for name, it in os.environ.items() if name in project.texts}
-        scratch = {it for name, it in os.environ.items() if _SCRATCH_VARIABLE.search(name)}
-        folders = sorted(filter(os.path.isabs, {os.getcwd(), *scratch}), key=len, reverse=True)
-        self._scratch = re.compile(rf"^({'|'.join(map(re.escape, folders))})|\btmp\w{{8}}\b")
+    def __init__(self, stage: Stage, logdir: str, salt: str) -> None:
+        self._epochs, self._logdir, self._salt = stage.epochs_left, os.path.normpath(logdir), salt
+        self.project, self.rows = sources.of_project(), rows.Rows()
+        self._circumstances = Circumstances(self.project)
         self.contents: Counter[str] = Counter()
         self.values: Counter[str] = Counter()
         self.generators: Counter[str] = Counter()
@@ -151,10 +150,11 @@ class _Reading:
         value = node.value
         if "/loggers" in node.path or _is_left_by_earlier_training(node):
             return
+        self.rows.has_met_a_store |= node.is_data and rows.is_store(value)
         if marks.is_array(value) and node.was is not None:
-            self._add_content(node, node.was[0])
+            self._add_content(node, self.rows.of_many(value, node.was[0]))
         elif node.is_bulk:
-            self._add_content(node, self._checksum_of_bulk(node))
+            self._add_content(node, self.rows.of_many(value))
         elif isinstance(value, kinds.GENERATORS):
             self._add_generator(node)
         elif isinstance(node.was, dict | list):
@@ -163,8 +163,8 @@ class _Reading:
                 if not (node.has_attributes and _is_reset(node, key)):
                     self._add_value(node, key, item)
 
-    def _add_content(self, node: Node, checksum: int) -> None:
-        checksum = _crc(f"{self._salt}{node.path}{checksum}")
+    def _add_content(self, node: Node, content: str) -> None:
+        checksum = _crc(f"{self._salt}{node.path}{content}")
         root = node.path.partition("/")[0]
         if root in _FIRST_TENSORS and not _is_in_code(node):
             self.contents[_FIRST_TENSORS[root]] += checksum
@@ -174,51 +174,57 @@ class _Reading:
             self._count(node, node.label, checksum)
 
     def _add_generator(self, node: Node) -> None:
-        generator = node.value
-        state = _crc(str(list(map(self._text_of_leaf, marks.leaves(generator)))))
-        if isinstance(generator, torch.Generator):  # it has a fixed seed unless it is given one
+        state = marks.deep_checksum(node.value)
+        if isinstance(node.value, torch.Generator):  # it has a fixed seed unless it is given one
             self._count(node, node.label, state)
         elif _is_the_projects(node.owner.value):
             self.generators[node.label] += state
 
     def _add_value(self, node: Node, key: Any, item: Any) -> None:
-        label = node.label_of(key)
-        holder, is_own = re.split(r"[ .]", label)[-1], _is_the_projects(node.owner.value)
+        label, is_own = node.label_of(key), _is_the_projects(node.owner.value)
+        holder = _as_in_source(node, label)
         name = key if isinstance(key, str) and not node.has_attributes else holder
-        if _SHAPE_NO_RESULT.search(label) or is_secret_name(name) or is_secret_name(holder):
+        is_ignored = _SHAPES_NO_RESULT.search(label) or _BOOKKEEPING.fullmatch(holder)
+        if is_ignored or is_secret_name(name) or self._is_the_length(node, name, item):
             return
-        if is_own and {name, holder} & self._project.from_machine:
+        if is_own and self._circumstances.is_from_a_clock(name, item):
             return
-        is_length = not is_own or (type(item) is int and item == self._epochs)
-        if is_length and sources.counts_epochs(name) and not node.path.startswith("scheduler"):
-            return
-        checksum = _crc(f"{self._salt}{node.path}/{_name_of(key)}={self._text_of(node, item)}")
-        if _FOLLOWS_THE_MACHINE.search(label) or (is_own and self._is_switch(name, holder, item)):
+        checksum = _crc(
+            f"{self._salt}{node.path}/{_name_of(key)}={self._text_of(node, name, item)}"
+        )
+        is_outer = is_own and self._circumstances.is_from_the_job({name, holder}, item)
+        if is_outer or label.endswith("num_workers"):
             self.circumstances[label] += checksum
         elif node.is_data and isinstance(node.was, list) and not _is_in_code(node):
             self.contents[ROWS] += checksum
         else:
             self._count(node, label, checksum)
 
+    def _is_the_length(self, node: Node, name: str, item: Any) -> bool:
+        """It may be raised, unless a schedule depends on it."""
+        if not sources.counts_epochs(name) or node.path.startswith("scheduler"):
+            return False
+        is_free = type(item) is int and item == self._epochs
+        is_free = is_free and name.lstrip(".") not in self.project.in_formulas
+        return (
+            is_free
+            or not (_is_in_code(node) or _is_the_projects(node.owner.value))
+            or name[:2] == "._"
+        )
+
     def _count(self, node: Node, label: str, checksum: int) -> None:
         self.values[label] += checksum
         if _is_in_code(node) or (_is_the_projects(node.owner.value) and not node.is_data):
             self.of_the_project.add(label)
 
-    def _is_switch(self, name: str, holder: str, item: Any) -> bool:
-        """Set from the environment, as where to stop or what to print, and used in no formula."""
-        project = self._project
-        is_given = type(item) in (int, str) and str(item) in self._variables
-        is_outer = is_given or bool({name, holder} & project.from_environment)
-        return is_outer and not {name, holder} & project.in_arithmetic
-
-    def _text_of(self, node: Node, item: Any) -> str:
+    def _text_of(self, node: Node, name: str, item: Any) -> str:
         kind = type(item)
-        if issubclass(kind, str | PurePath) and node.is_data:
-            return self._text_of_leaf(str(item)) + _sample_of_file(str(item))
-        if kind is str:  # other text may be the name of a run, a host or a moment
-            is_fixed = item in self._project.texts or not re.search(r"[\d/\\]", item)
-            return item if is_fixed else "text"
+        if issubclass(kind, str | PurePath):
+            text = str(item).replace(self._logdir, "") if self._logdir != "." else str(item)
+            if node.is_data and not _is_in_code(node):
+                return self.rows.of_text(str(item))
+            is_passing = self._circumstances.names_a_run(name, text)
+            return "a name" if is_passing else self.rows.without_scratch(text)
         if kind in kinds.PLAIN or issubclass(kind, np.generic | Enum | range | torch.dtype):
             return str(item)
         if kind is FunctionType and item.__name__ == "<lambda>" and entries.is_project_code(item):
@@ -227,31 +233,15 @@ class _Reading:
         is_named = issubclass(kind, type | FunctionType | BuiltinFunctionType)
         return str((item if is_named else kind).__name__)
 
-    def _checksum_of_bulk(self, node: Node) -> int:
-        leaves = list(marks.leaves(node.value))
-        paths = [it for it in leaves[:: len(leaves) // _FILES_SAMPLED + 1] if type(it) is str]
-        samples = map(_sample_of_file, paths if node.is_data else ())
-        return _crc("\0".join([*map(self._text_of_leaf, leaves), *samples]))
 
-    def _text_of_leaf(self, leaf: Any) -> str:
-        """A job's scratch folder has another name each time."""
-        if type(leaf) is str:
-            return self._scratch.sub("", leaf)
-        if isinstance(leaf, set | frozenset):
-            return str(sorted(_name_of(it) for it in leaf))
-        return str(marks.checksum(leaf) if marks.is_array(leaf) else leaf)
+def _as_in_source(node: Node, label: str) -> str:
+    """The name of a variable, or that of an attribute after its dot."""
+    is_variable = isinstance(node.owner.value, FunctionType | ModuleType | type)
+    return ("" if is_variable else ".") + re.split(r"[ .]", label)[-1]
 
 
 def _name_of(key: Any) -> str:
     return repr(key) if type(key) in kinds.PLAIN else type(key).__name__
-
-
-def _sample_of_file(path: str) -> str:
-    with contextlib.suppress(OSError, ValueError):
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                return f"{os.path.getsize(path)} {zlib.crc32(file.read(_BYTES_SAMPLED))}"
-    return ""
 
 
 def _is_the_projects(thing: Any) -> bool:

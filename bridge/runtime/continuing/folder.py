@@ -26,6 +26,7 @@ from bridge.runtime.continuing.manifest import (
 from bridge.runtime.continuing.run import Run
 from bridge.utils.files import reporting_write_errors, watch_changes
 from bridge.utils.ranks import is_main_process
+from bridge.utils.secrets import options_in
 
 _STATE = re.compile(r"stage-(\d+)\.ckpt")
 _RECORDS = ("configs", "code")
@@ -211,6 +212,11 @@ class StateFolder:
         if not self.headers:
             manifest.settings = settings.to_store(self._run.settings, manifest.salt)
             manifest.code = {}
+            named = [
+                *sources.of_project().texts,
+                *(it for _, it in options_in(self._run.arguments)),
+            ]
+            manifest.config_files = sources.config_files(named)
         is_known = command in manifest.random_states and code.keys() <= manifest.code.keys()
         if not (is_known and self.headers and (self._path / NAME).exists()):
             manifest.code = code | manifest.code

@@ -163,6 +163,11 @@ def has_own_state_dict(kind: type) -> bool:
     return all(map(callable, methods)) and not (is_inherited or issubclass(kind, TORCHS_PARTS))
 
 
+def is_trial(kind: type) -> bool:
+    """Optuna's pruners judge later trials by what this one has reported."""
+    return kind.__name__ == "Trial" and str(kind.__module__).startswith("optuna.")
+
+
 def generator_state(generator: Any) -> Any:
     if isinstance(generator, random.Random):
         return None if isinstance(generator, random.SystemRandom) else generator.getstate()

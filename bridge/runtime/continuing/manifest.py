@@ -30,6 +30,8 @@ class Manifest:
     salt: str = field(default_factory=lambda: os.urandom(8).hex())
     settings: dict[str, str] = field(default_factory=dict)
     code: dict[str, Any] = field(default_factory=dict)
+    config_files: dict[str, str] = field(default_factory=dict)
+    """The digests of those that a script names, as they were at its first training."""
     random_states: dict[str, Any] = field(default_factory=dict)
     """As each command began, by the digest of its script's arguments."""
     format_version: int = FORMAT_VERSION

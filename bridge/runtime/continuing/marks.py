@@ -1,9 +1,13 @@
 """Checksums of bulky values, by which a change in place is noticed."""
 
+import datetime
+import enum
+import numbers
+import os
+import pickle
 import sys
 import zlib
 from collections import deque
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,12 +16,13 @@ from torch import nn
 
 from bridge.runtime import internals
 from bridge.runtime.continuing import kinds
-from bridge.utils.fingerprints import checksum as checksum_of_leaves
+from bridge.utils.fingerprints import leaf_checksum
 
 BYTES_OF_DATA = 2**24
 """The most that is kept of one attribute of a dataset. More is likely to be a cache."""
 
 _ROWS_SAMPLED = 1024
+_SCALARS = (str, bytes, numbers.Number, np.generic, os.PathLike, enum.Enum, datetime.date, range)
 
 
 def is_table(value: Any) -> bool:
@@ -32,65 +37,74 @@ def is_array(value: Any) -> bool:
 def checksum(value: Any) -> int:
     """Of a tensor, an array or a table; of a file that is mapped, from an even sample."""
     if is_table(value):
-        try:
-            rows = sys.modules["pandas"].util.hash_pandas_object(value).to_numpy()
-        except (TypeError, ValueError):  # a cell holds a list
-            rows = value.to_numpy()
-        return checksum_of_leaves([rows, list(map(str, getattr(value, "columns", ())))])
+        columns = value.items() if value.ndim > 1 else [("", value)]
+        sums = [(str(name), checksum(np.asarray(it))) for name, it in [*columns, ("", value.index)]]
+        return zlib.crc32(str(sums).encode())
     if isinstance(value, torch.Tensor):
         if nn.parameter.is_lazy(value) or value.is_meta:
             return 0
-        return checksum_of_leaves(value.detach().resolve_conj().resolve_neg())
+        return leaf_checksum(value.detach().resolve_conj().resolve_neg())
     if isinstance(value, np.memmap):
         value = value[:: len(value) // _ROWS_SAMPLED + 1]
     if value.dtype.hasobject:
-        return checksum_of_leaves(value)
+        return deep_checksum(value.tolist())
     return zlib.crc32(np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
 
 
-def leaves(value: Any) -> Iterator[Any]:
-    """The numbers, texts and arrays inside containers and the project's objects."""
-    waiting, seen = [value], set()
-    while waiting:
-        kind = type(item := waiting.pop())
-        if kind in kinds.PLAIN:
-            yield item
-        elif not kinds.is_proxy(kind) and id(item) not in seen:
-            if isinstance(item, np.generic | set | frozenset) or is_array(item):
-                yield item
-            elif isinstance(item, tuple):
-                waiting += item
-            else:
-                seen.add(id(item))
-                waiting += _members_of(item)
+class _Hasher(pickle.Pickler):
+    """Pickle walks plain containers many times faster than Python does. Nothing is ever loaded."""
+
+    def __init__(self, reads_tensors: bool) -> None:
+        super().__init__(self, protocol=4)  # type: ignore[arg-type]
+        self._reads_tensors, self._seen = reads_tensors, set[int]()
+        self.checksum = 0
+
+    def write(self, content: bytes) -> None:
+        self.checksum = zlib.crc32(content, self.checksum)
+
+    def reducer_override(self, thing: Any) -> Any:
+        return NotImplemented if thing is tuple else (tuple, ([self._stand_in(thing)],))
+
+    def _stand_in(self, thing: Any) -> Any:
+        kind: type = type(thing)
+        if kinds.is_proxy(kind):
+            return None
+        if isinstance(thing, torch.Tensor) and not self._reads_tensors:
+            return id(thing), internals.count_writes(thing)
+        if is_array(thing):
+            return checksum(thing)
+        if isinstance(thing, _SCALARS):
+            return str(thing)
+        if isinstance(thing, dict | list | tuple | deque):
+            return list(thing.items() if isinstance(thing, dict) else thing)
+        if isinstance(thing, kinds.GENERATORS):
+            return kinds.generator_state(thing)
+        if id(thing) in self._seen or not kinds.is_open(kind):
+            return kind.__name__
+        self._seen.add(id(thing))
+        return kinds.attributes_of(thing)
 
 
-def _members_of(item: Any) -> list[Any]:
-    if isinstance(item, dict):
-        return [*item, *item.values()]
-    if isinstance(item, list | deque):
-        return list(item)
-    if isinstance(item, kinds.GENERATORS):
-        return [kinds.generator_state(item)]
-    return (
-        list(kinds.attributes_of(item).values()) if kinds.is_open(type(item)) else [str(type(item))]
-    )
+def deep_checksum(value: Any, reads_tensors: bool = True) -> int:
+    """Of all that containers and the project's objects hold."""
+    hasher = _Hasher(reads_tensors)
+    hasher.fast = True  # by values, not by which of them are one object
+    try:
+        hasher.dump(value)
+    except (ValueError, RecursionError):  # a container holds itself
+        (hasher := _Hasher(reads_tensors)).dump(value)
+    return hasher.checksum
 
 
 def inner_mark(collection: Any) -> int | None:
-    """Of the items of a collection that is too long to survey. None if none of them can change."""
+    """Of the items of a collection that is too long to survey. None if none of them can change.
+
+    Its tensors count by their writes, since reading each row would take an epoch's time.
+    """
     items = collection.values() if isinstance(collection, dict) else collection
     if set(map(type, items)) <= kinds.PLAIN:
         return None
-    return hash(tuple(map(_mark_of, leaves(collection))))
-
-
-def _mark_of(leaf: Any) -> Any:
-    if isinstance(leaf, torch.Tensor):  # reading each row of a dataset would cost an epoch's time
-        return id(leaf), internals.count_writes(leaf)
-    if isinstance(leaf, set):
-        return frozenset(leaf)
-    return checksum(leaf) if is_array(leaf) else repr(leaf)  # -1 and -2 have one hash
+    return deep_checksum(collection, reads_tensors=False)
 
 
 def memory_of(tensor: torch.Tensor) -> tuple[torch.device, int] | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bridge.errors import BridgeError
 from bridge.notices import notify
-from bridge.runtime.continuing import migration, settings
+from bridge.runtime.continuing import migration, settings, sources
 from bridge.runtime.continuing.fingerprint import ROWS
 from bridge.runtime.continuing.folder import StateFolder
 from bridge.runtime.continuing.header import Header
@@ -104,8 +104,10 @@ class Search:
         is_only_one = self._run.is_config or then is None or now is None
         has_our_settings = then is not None and now is not None and then.settings == now.settings
         is_longer = has_our_settings and saved.num_epochs != wanted.num_epochs
-        if is_only_one or is_longer or (is_other_command and not has_other_rows):
-            refuse_changes(self._folder, changes)
+        read = self._folder.manifest.config_files
+        edited = [name for name, it in sources.config_files(read).items() if it != read[name]]
+        if is_only_one or is_longer or ((is_other_command or edited) and not has_other_rows):
+            refuse_changes(self._folder, [*edited, *changes])
         notify(
             f"this training has no state in {self._folder.logdir}, and starts afresh. The nearest "
             f"one, which is kept, differs in:{settings.listed(changes)}"

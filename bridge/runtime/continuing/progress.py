@@ -86,6 +86,8 @@ class Progress:
         saved = self._find_state(folder, header, rhythm.max_steps)
         if saved is None:
             header.number = folder.new_number()
+            if self._run.continues and not folder.headers:
+                say(f"{folder.logdir} holds no run to continue, so this one starts afresh")
         else:
             header.number, header.files = saved.number, dict(saved.files)
             lost = state.restore(folder.state_of(saved.number), saved, folder.logdir)
@@ -110,7 +112,7 @@ class Progress:
         stage, salt = self._stage, folder.manifest.salt
         taken = None
         if is_main_process():
-            taken = fingerprint.take(stage, state.survey, trainer.world_size, salt)
+            taken = fingerprint.take(stage, state.survey, trainer.world_size, folder.logdir, salt)
         limits = trainer.limit_train_batches, trainer.limit_val_batches
         return Header(
             number=0,
@@ -151,7 +153,9 @@ class Progress:
     def _announce(self, folder: StateFolder, saved: Header, is_over: bool) -> None:
         name = f"Stage `{self._stage.title}`" if self._stage.title else "The run"
         if is_over:
-            say(f"{name} in {folder.logdir} has finished: its final state is restored")
+            is_early = saved.epoch < saved.num_epochs
+            how = f", stopped early after epoch {saved.epoch}" if is_early else ""
+            say(f"{name} in {folder.logdir} has finished{how}: its final state is restored")
         else:
             say(f"{name} in {folder.logdir} continues after epoch {saved.epoch}")
 

@@ -7,7 +7,7 @@ import re
 import sys
 import sysconfig
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,34 @@ _EPOCHS = re.compile(
 )
 _READ_THE_MACHINE = {
     *("time", "time_ns", "perf_counter", "monotonic", "process_time", "now", "utcnow", "today"),
-    *("strftime", "getpid", "gethostname", "uuid4", "mkdtemp", "cpu_count", "get_utcnow_time"),
+    *(
+        "default_timer",
+        "strftime",
+        "getpid",
+        "gethostname",
+        "uuid4",
+        "mkdtemp",
+        "cpu_count",
+        "get_utcnow_time",
+    ),
 }
 _READ_THE_ENVIRONMENT = {"environ", "getenv", "exists", "isfile", "is_file"}
+_CONFIG_FILE = re.compile(r".*(\.(ya?ml|toml|ini|cfg)|(conf|cfg|param|setting)[^/]*\.json)", re.I)
+_KILL = {"kill", "killpg", "_exit", "abort", "raise_signal"}
+_PASS_ON = (
+    "int",
+    "str",
+    "bool",
+    "print",
+    "format",
+    "open",
+    "exit",
+    "sleep",
+    "getattr",
+    "len",
+    "range",
+)
+_RUNNERS = ("runner", "state", "self")
 _REST = "its top level"
 
 
@@ -53,13 +78,18 @@ class Source:
     digests: dict[str, str] = field(default_factory=dict)
     texts: set[str] = field(default_factory=set)
     from_machine: set[str] = field(default_factory=set)
-    """Names that are set from a clock, the process or the host."""
+    """Names that are set from a clock, the process or the host. Attributes start with a dot."""
     from_environment: set[str] = field(default_factory=set)
-    in_arithmetic: set[str] = field(default_factory=set)
+    in_formulas: set[str] = field(default_factory=set)
+    """Operands, and arguments of functions that compute."""
+    may_stop: set[str] = field(default_factory=set)
+    """The names in the conditions of a `raise`, and all those of a file that kills its process."""
+    computes_with_epochs: bool = False
 
     def add(self, other: "Source") -> None:
-        for name in ("texts", "from_machine", "from_environment", "in_arithmetic"):
+        for name in ("texts", "from_machine", "from_environment", "in_formulas", "may_stop"):
             getattr(self, name).update(getattr(other, name))
+        self.computes_with_epochs |= other.computes_with_epochs
 
 
 @functools.cache
@@ -74,6 +104,8 @@ def read(file: str) -> Source:
     source = Source()
     for node in ast.walk(tree):
         _note(node, source)
+    if (names := _names_in(tree)) & _KILL:
+        source.may_stop |= names
     parts: dict[str, str] = {}
     for node in tree.body:
         name = f"`{node.name}`" if hasattr(node, "name") else _REST
@@ -86,13 +118,18 @@ def _note(node: ast.AST, source: Source) -> None:
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         source.texts.add(node.value)
     elif isinstance(node, ast.BinOp):
-        source.in_arithmetic.update(map(_name_of, (node.left, node.right)))
+        source.in_formulas.update(map(_name_of, (node.left, node.right)))
+        source.computes_with_epochs |= any(map(_is_the_runners_length, (node.left, node.right)))
+    elif isinstance(node, ast.Call) and _computes(node):
+        source.in_formulas.update(map(_name_of, [*node.args, *(it.value for it in node.keywords)]))
+    elif isinstance(node, ast.If) and any(map(_stops, node.body)):
+        source.may_stop |= _names_in(node.test)
     elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
         del node.body[0]
     for name, value in _bindings(node):
         if counts_epochs(name) and isinstance(value, ast.Constant) and type(value.value) is int:
             value.value = 0
-        mentioned = set(map(_name_of, ast.walk(value)))
+        mentioned = _names_in(value)
         is_read = not isinstance(value, ast.Call) or _is_conversion(value)
         if is_read and mentioned & _READ_THE_MACHINE:
             source.from_machine.add(name)
@@ -105,6 +142,23 @@ def _is_conversion(call: ast.Call) -> bool:
     return not _name_of(call.func)[:1].isupper()
 
 
+def _computes(call: ast.Call) -> bool:
+    return _is_conversion(call) and _name_of(call.func) not in (*_KILL, *_PASS_ON)
+
+
+def _stops(statement: ast.AST) -> bool:
+    return isinstance(statement, ast.Raise) or bool(_names_in(statement) & {"exit", "sleep"})
+
+
+def _is_the_runners_length(node: ast.AST) -> bool:
+    is_of_runner = isinstance(node, ast.Attribute) and _name_of(node.value) in _RUNNERS
+    return is_of_runner and _name_of(node) in ("num_epochs", "stage_epoch_len")
+
+
+def _names_in(tree: ast.AST) -> set[str]:
+    return set(map(_name_of, ast.walk(tree)))
+
+
 def _name_of(node: ast.AST) -> str:
     return str(getattr(node, "id", None) or getattr(node, "attr", ""))
 
@@ -115,7 +169,8 @@ def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
             names, values = (getattr(it, "elts", [it]) for it in (target, node.value))
             values = values if len(values) == len(names) else [node.value] * len(names)
-            yield from zip(map(_name_of, names), values, strict=True)
+            dots = ("." * isinstance(it, ast.Attribute) + _name_of(it) for it in names)
+            yield from zip(dots, values, strict=True)
     elif isinstance(node, ast.Dict):
         keys = (str(getattr(it, "value", "")) for it in node.keys)
         yield from zip(keys, node.values, strict=True)
@@ -125,7 +180,7 @@ def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
             names = flags if keyword.arg == "default" else [keyword.arg or ""]
             if keyword.arg == "epochs" and "Callback" in _name_of(node.func):
                 continue  # those in which it acts
-            yield from ((it, keyword.value) for it in names)
+            yield from ((f".{it}", keyword.value) for it in names)
     elif isinstance(node, ast.FunctionDef):
         defaults = zip(node.args.args[::-1], node.args.defaults[::-1], strict=False)
         yield from ((argument.arg, it) for argument, it in defaults)
@@ -165,6 +220,12 @@ def describe() -> dict[str, Any]:
         name: {"file": os.path.relpath(file, FIRST_FOLDER), "digests": read(file).digests}
         for name, file in imported_files().items()
     }
+
+
+def config_files(texts: Iterable[str]) -> dict[str, str]:
+    """The digests of those that these texts name, for a script that reads its own."""
+    names = (it for it in texts if _CONFIG_FILE.fullmatch(it) and os.path.isfile(it))
+    return {it: digest(Path(it).read_bytes().decode("latin-1")) for it in names}
 
 
 def changes_since(described: Mapping[str, Any]) -> list[str]:

@@ -64,10 +64,10 @@ class _Readings(Dataset[Any]):
         return readings
 
 
-def read_items(action: str, dataset: Any, indices: Sequence[int]) -> list[Item]:
+def read_twice(dataset: Any, indices: Sequence[int]) -> list[list[Item]]:
     """In a forked worker, so that the dataset's files, caches and generators stay as they are.
 
-    Every rank must ask. Random parts are left out, and items that cannot be read there are empty.
+    Items that cannot be read there are empty.
     """
     readings: list[list[Item]] = [[[], []] for _ in indices]
     if type(dataset) in (list, tuple, TensorDataset):  # whose items are there already
@@ -85,10 +85,23 @@ def read_items(action: str, dataset: Any, indices: Sequence[int]) -> list[Item]:
         )
         with contextlib.suppress(Exception):  # training will show a fault with its traceback
             readings = [item for batch in reader for item in batch]
+    return readings
+
+
+def random_parts_in(readings: list[list[Item]]) -> set[int]:
     pairs = (enumerate(zip(*it, strict=False)) for it in readings)
-    own = {place for pair in pairs for place, (one, other) in pair if one != other}
-    random_parts = set().union(*sync_points.exchange(action, own))
-    return [[it for i, it in enumerate(first) if i not in random_parts] for first, _ in readings]
+    return {place for pair in pairs for place, (one, other) in pair if one != other}
+
+
+def without_parts(readings: list[list[Item]], places: set[int]) -> list[Item]:
+    return [[it for i, it in enumerate(first) if i not in places] for first, _ in readings]
+
+
+def read_items(action: str, dataset: Any, indices: Sequence[int]) -> list[Item]:
+    """Every rank must ask. Parts that are random on any are left out."""
+    readings = read_twice(dataset, indices)
+    everyones = sync_points.exchange(action, random_parts_in(readings))
+    return without_parts(readings, set().union(*everyones))
 
 
 def read_rows(action: str, dataset: Any, indices: Sequence[int]) -> list[int]:

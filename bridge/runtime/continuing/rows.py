@@ -1,0 +1,100 @@
+"""Checksums of a dataset's rows that are equal in another process, and on another machine."""
+
+import contextlib
+import os
+import random
+import re
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+from bridge.runtime.continuing import marks
+from bridge.runtime.distributed import items
+from bridge.utils.fingerprints import leaves_in
+from bridge.utils.loaders import length_of
+
+_SCRATCH_VARIABLE = re.compile(r"TMP|TEMP|SCRATCH")
+_STORES = (
+    "h5py",
+    "lmdb",
+    "zarr",
+    "pyarrow",
+    "datasets",
+    "PIL",
+    "sqlite3",
+    "mmap",
+    "zipfile",
+    "tarfile",
+)
+_FILES_SAMPLED, _BYTES_SAMPLED = 32, 2**16
+
+
+def is_store(thing: Any) -> bool:
+    """A library's object that holds rows where no attribute shows them."""
+    return str(type(thing).__module__).partition(".")[0] in _STORES
+
+
+class Rows:
+    def __init__(self) -> None:
+        scratch = {it for name, it in os.environ.items() if _SCRATCH_VARIABLE.search(name)}
+        folders = sorted(filter(os.path.isabs, {os.getcwd(), *scratch}), key=len, reverse=True)
+        self._scratch = re.compile(rf"^({'|'.join(map(re.escape, folders))})|\btmp\w{{8}}\b")
+        self.has_met_a_store = False
+
+    def without_scratch(self, text: str) -> str:
+        """A job's scratch folder has another name each time."""
+        return self._scratch.sub("", text)
+
+    def of_text(self, text: str) -> str:
+        return self.without_scratch(text) + _sample_of_file(text)
+
+    def of_many(self, rows: Any, checksum: int | None = None) -> str:
+        """For a long collection; or for an array or a table, whose `checksum` is known."""
+        if isinstance(rows, set):
+            rows = sorted(map(repr, leaves_in(list(rows))))
+        sample = _sample_of(rows)
+        self.has_met_a_store |= any(map(is_store, _with_members(sample)))
+        texts = [str(it) for it in leaves_in(sample) if isinstance(it, str | os.PathLike)]
+        files = "".join(_sample_of_file(it) for it in texts if "." in it[-8:])
+        if any(self._scratch.search(it) for it in texts):
+            whole = leaves_in(rows.to_numpy() if marks.is_table(rows) else rows)
+            return f"{zlib.crc32(str([*map(self._of_leaf, whole)]).encode())}{files}"
+        return f"{marks.deep_checksum(rows) if checksum is None else checksum}{files}"
+
+    def _of_leaf(self, leaf: Any) -> Any:
+        return marks.checksum(leaf) if marks.is_array(leaf) else self.without_scratch(str(leaf))
+
+
+def _sample_of(rows: Any) -> Any:
+    if marks.is_table(rows):
+        return rows.iloc[:: len(rows) // _FILES_SAMPLED + 1].to_numpy().tolist()
+    if marks.is_array(rows):
+        is_text = str(getattr(rows.dtype, "kind", "")) in ("O", "U") and rows.ndim > 0
+        return rows[:: len(rows) // _FILES_SAMPLED + 1].tolist() if is_text else []
+    return list(rows.items() if isinstance(rows, dict) else rows)[
+        :: len(rows) // _FILES_SAMPLED + 1
+    ]
+
+
+def _with_members(sample: list[Any]) -> Iterable[Any]:
+    for row in sample:
+        yield from (
+            row.values() if isinstance(row, dict) else row if type(row) in (list, tuple) else [row]
+        )
+
+
+def _sample_of_file(path: str) -> str:
+    with contextlib.suppress(OSError, ValueError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return f"{os.path.getsize(path)} {zlib.crc32(file.read(_BYTES_SAMPLED))}"
+    return ""
+
+
+def of_loaded_items(dataset: Any) -> str:
+    """Of a sample, without the parts that are drawn at random."""
+    length = length_of(dataset) or 0
+    indices = sorted(random.Random(0).sample(range(length), min(length, items.SAMPLE_SIZE)))
+    readings = items.read_twice(dataset, indices)
+    stable = items.without_parts(readings, items.random_parts_in(readings))
+    return str((length, [[part.checksum for part in it] for it in stable]))
