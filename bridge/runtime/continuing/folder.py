@@ -24,7 +24,7 @@ from bridge.runtime.continuing.manifest import (
     refuse_later_format,
 )
 from bridge.runtime.continuing.run import Run
-from bridge.utils.files import reporting_write_errors, watch_changes
+from bridge.utils.files import replacing, reporting_write_errors, watch_changes
 from bridge.utils.ranks import is_main_process
 from bridge.utils.secrets import options_in
 
@@ -221,7 +221,8 @@ class StateFolder:
         if not (is_known and self.headers and (self._path / NAME).exists()):
             manifest.code = code | manifest.code
             manifest.random_states.setdefault(command, self._run.random_state)
-            manifest.write(self._path)
+            with replacing(self._path / NAME) as stream:
+                stream.write(manifest.to_store())
 
     def _file_of(self, number: int) -> Path:
         return self._path / f"stage-{number:04d}.ckpt"

@@ -9,7 +9,6 @@ from typing import Any
 
 from bridge.errors import StorageError
 from bridge.runtime.continuing import settings, sources
-from bridge.utils.files import replacing
 
 FOLDER = "continue"
 FORMAT_VERSION = 2
@@ -48,9 +47,8 @@ class Manifest:
         except (ValueError, TypeError, KeyError) as error:
             raise StorageError("is damaged", where=path, fix=AFRESH) from error
 
-    def write(self, folder: Path) -> None:
-        with replacing(folder / NAME) as stream:
-            stream.write(json.dumps(asdict(self)).encode())
+    def to_store(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
 
     def changes(self, now: Mapping[str, str]) -> list[str]:
         stored = settings.to_store(now, self.salt)

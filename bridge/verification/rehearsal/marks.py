@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from bridge.runtime.continuing.run import FOLDER
+from bridge.runtime.continuing.manifest import FOLDER
 
 _SUFFIXES = (".pth", ".pt", ".ckpt", ".bin", ".tar")
 _MARKED_VALUES, _NOISE, _DEEPEST = 64, 0.01, 4
