@@ -55,7 +55,7 @@ class _Hasher(pickle.Pickler):
     """Pickle walks plain containers many times faster than Python does. Nothing is ever loaded."""
 
     def __init__(self, reads_tensors: bool) -> None:
-        super().__init__(self, protocol=4)  # type: ignore[arg-type]
+        super().__init__(self, protocol=4)
         self._reads_tensors, self._seen = reads_tensors, set[int]()
         self.checksum = 0
 
