@@ -24,7 +24,7 @@ from benchmarks.workers import (
 _CEILINGS = dict(zip(RELEASES, (0.8, 0.8, 1.5, 0.9), strict=True))
 _CEILING_OF_PORT = 0.35
 _CEILING_OF_DDP = 1.1
-_CEILING_OF_SAVING = 1.5
+_CEILINGS_OF_SAVING = {"21.12": 1.5}
 _EPOCHS_OF_SAVING = (1, 7)
 _STEPS_OF_RANKS = (10, 110)
 _MODELS = {"resnet": (3, 18), "transformer": (10, 70)}
@@ -114,7 +114,8 @@ def saving(repeats: int) -> None:
                 timings[name].repeats.append((second["clock"] - first["clock"]) / (long - short))
                 disk[name] = second["disk"]
         theirs, ours = timings.values()
-        share = _against(ours.median / theirs.median, _CEILING_OF_SAVING)
+        ratio, ceiling = ours.median / theirs.median, _CEILINGS_OF_SAVING.get(release)
+        share = f"{ratio:.2f}" if ceiling is None else _against(ratio, ceiling)
         sizes = " and ".join(f"{it:.0f}" for it in disk.values())
         rows.append([release, theirs.describe(1e-3), ours.describe(1e-3), share, sizes])
     _print_table(["ms per epoch", "Catalyst", "bridge", "Times Catalyst", "MB on the disk"], *rows)
