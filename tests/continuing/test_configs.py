@@ -143,6 +143,42 @@ def test_more_epochs_in_an_earlier_stage_give_the_longer_run(release, bridge):
     assert done.returncode == 0 and checkpoints() == expected
 
 
+@pytest.mark.parametrize("release", ["20.12", "21.09"])
+def test_a_first_stage_that_found_no_best_does_not_load_its_own(release, bridge):
+    def loads_best(config):
+        stages = config["stages"]
+        savers = stages.get("callbacks_params") or stages["first"]["callbacks"]
+        savers["saver"]["load_on_stage_start"] = "best"
+
+    words = ["fit", *runs.write(release, loads_best), "--continue"]
+    assert bridge(*words).returncode == 0
+    expected = runs.outcome("logs")
+    shutil.rmtree("logs")
+    assert bridge(*words, stop="state:3:SIGKILL").returncode == -signal.SIGKILL
+    done = bridge(*words)
+    assert "continues after epoch 2" in done.stdout, done.stderr
+    runs.assert_same(runs.outcome("logs"), expected)
+
+
+@pytest.mark.parametrize("release", runs.RELEASES)
+def test_a_run_that_resumed_in_its_own_folder_goes_on(release, bridge):
+    last = "model.last.pth" if release == "22.04" else "last_full.pth"
+    words = ["fit", *runs.write(release)]
+    resuming = [*words, "--resume", f"logs/checkpoints/{last}"]
+    bridge(*words, stop="state:2:SIGKILL")
+    shutil.copytree("logs", "before")
+    assert bridge(*resuming).returncode == 0
+    expected = runs.outcome("logs")
+    shutil.rmtree("logs")
+    shutil.move("before", "logs")
+    # Setting the earlier state aside counts as one, so this is before the first that is saved.
+    assert bridge(*resuming, stop="state:2:SIGKILL").returncode == -signal.SIGKILL
+    assert bridge(*resuming, "--continue", stop="state:2:SIGKILL").returncode == -signal.SIGKILL
+    done = bridge(*resuming, "--continue")
+    assert "continues after epoch 1" in done.stdout, done.stderr
+    runs.assert_same(runs.outcome("logs"), expected)
+
+
 def test_a_later_stage_may_have_another_shape(bridge):
     """It starts from the best weights of the stage before, and then replaces that file."""
     words = runs.write("19.11.1", lambda it: it["stages"].pop("third"))

@@ -186,6 +186,16 @@ KEPT = {
         "if epoch == 1: self.seen = Record(a=[1]); self.seen.note = 2",
         "(type(self.seen), self.seen, self.seen.note)",
     ),
+    "variables of a thread and a context": (
+        "self.local, self.var = threading.local(), __import__('contextvars').ContextVar('n')",
+        "self.local.n = getattr(self.local, 'n', 0) + 1; self.var.set(self.var.get(0) + 1)",
+        "(self.local.n, self.var.get())",
+    ),
+    "what a cached function returns": (
+        "self.seen = functools.cache(lambda: [])\nself.seen()",
+        "self.seen().append(epoch)",
+        "self.seen()",
+    ),
     "a queue": ("self.waiting = queue.Queue()", "self.waiting.put(epoch)", "self.waiting.queue"),
     "buffers": (
         "self.text, self.bits = io.StringIO(), bytearray()",
@@ -245,6 +255,7 @@ NAMED = {
         "data.held = iter(torch.utils.data.DataLoader(range(9)))",
         "next(data.held)",
     ),
+    "cached draws": ("data.held = functools.cache(lambda _: random.random())", "data.held(epoch)"),
     "a function made in training": ("", "data.held = lambda: epoch"),
 }
 
@@ -256,6 +267,14 @@ def test_what_is_left_out_of_the_state_is_refused_by_name(name, bridge):
     done = bridge(*RUN, "--continue", "script.py")
     assert done.returncode == 2 and "cannot be restored:\n  Points.held" in done.stderr
     assert STATE.stat().st_size < 2**20
+
+
+def test_state_in_the_environment_is_refused_by_name(bridge):
+    write(epoch="os.environ['PHASE'] = str(epoch)")
+    bridge(*RUN, "script.py", stop="yes")
+    assert (
+        "cannot be restored:\n  os.environ[PHASE]" in bridge(*RUN, "--continue", "script.py").stderr
+    )
 
 
 def test_a_state_that_torch_does_not_save_leaves_the_run_alone(bridge):

@@ -8,6 +8,7 @@ import contextlib
 import importlib
 import io
 import operator
+import os
 import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -47,6 +48,9 @@ class Recorder:
         ]
         for name in sources.imported_files().keys() - survey.modules:
             self.changes += self._values_of_module(name)
+        # The environment is never stored.
+        altered = {name for name, _ in os.environ.items() ^ survey.environment.items()}
+        self.lost += (f"os.environ[{it}]" for it in sorted(altered & sources.of_project().texts))
 
     def _values_of_module(self, name: str) -> Iterator[Change]:
         """One that training has imported: what has changed in it is unknown, so all is kept."""

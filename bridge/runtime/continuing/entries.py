@@ -4,7 +4,9 @@ import contextlib
 import dis
 import functools
 import sys
+import threading
 from collections.abc import Iterator
+from contextvars import ContextVar
 from enum import Enum
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -26,6 +28,19 @@ def is_project_code(thing: Any) -> bool:
     return isinstance(thing, type) and is_project_module(thing.__module__)
 
 
+def has_entries(thing: Any) -> bool:
+    is_variable = isinstance(thing, ContextVar | threading.local)
+    return is_variable or is_project_code(thing) or kinds.has_state_in_attributes(thing)
+
+
+def is_remembering(thing: Any) -> bool:
+    """A cached function of the project that would not give the same again, or the same object."""
+    if not (hasattr(type(thing), "cache_info") and is_project_code(thing.__wrapped__)):
+        return False
+    code = getattr(thing.__wrapped__, "__code__", None)
+    return code is not None and (not code.co_argcount or any("rand" in it for it in code.co_names))
+
+
 def is_definition(value: Any) -> bool:
     """Code, or what a statement such as `import` or `class` has put beside it."""
     kind = type(value)
@@ -40,6 +55,10 @@ def read(thing: Any) -> dict[str, Any]:
         return _of_function(thing)
     if isinstance(thing, type | ModuleType):
         return _without_pythons_own(vars(thing))
+    if isinstance(thing, ContextVar):
+        return {} if (value := thing.get(thing)) is thing else {"value": value}
+    if isinstance(thing, threading.local):
+        return dict(vars(thing))
     attributes = kinds.attributes_of(thing)
     if not (declared := state.state_keys(type(thing))):
         return attributes
@@ -64,6 +83,8 @@ def write(thing: Any, key: str, value: Any) -> None:
         _cells_of(thing)[key].cell_contents = value
     elif isinstance(thing, type):
         type.__setattr__(thing, key, value)
+    elif isinstance(thing, ContextVar):
+        thing.set(value)
     elif is_state(thing, key):
         state.load_state_dict(thing, {key.removeprefix(_STATE): value})
     elif (slot := kinds.slots_of(type(thing)).get(key)) is not None:  # type: ignore[arg-type]
@@ -111,7 +132,9 @@ def fixed_parts(thing: Any) -> dict[str, Any]:
         modules = {f"import {name}": it for name, it in imported.items() if is_project_code(it)}
         return {"defaults": thing.__defaults__, "keywords": thing.__kwdefaults__, **modules}
     if callable(thing) and type(thing).__dictoffset__ and "__wrapped__" in vars(thing):
-        return {"function": vars(thing)["__wrapped__"]}
+        is_filled = is_remembering(thing) and not thing.__wrapped__.__code__.co_argcount
+        result = {"result": thing()} if is_filled and thing.cache_info().currsize else {}
+        return {"function": vars(thing)["__wrapped__"], **result}
     classes = thing.__bases__ if isinstance(thing, type) else [type(thing)]
     return {f"class {it.__name__}": it for it in classes if is_project_code(it)}
 

@@ -204,13 +204,11 @@ class _Reading:
         """It may be raised, unless a schedule depends on it."""
         if not sources.counts_epochs(name) or node.path.startswith("scheduler"):
             return False
-        is_free = type(item) is int and item == self._epochs
-        is_free = is_free and name.lstrip(".") not in self.project.in_formulas
-        return (
-            is_free
-            or not (_is_in_code(node) or _is_the_projects(node.owner.value))
-            or name[:2] == "._"
-        )
+        is_own = _is_in_code(node) or _is_the_projects(node.owner.value)
+        if not is_own or name.startswith("._"):  # a project's runner inherits such attributes
+            return True
+        is_unused = name.lstrip(".") not in self.project.in_formulas
+        return is_unused and type(item) is int and item == self._epochs
 
     def _count(self, node: Node, label: str, checksum: int) -> None:
         self.values[label] += checksum

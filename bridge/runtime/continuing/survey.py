@@ -4,6 +4,7 @@ import array
 import io
 import itertools
 import operator
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -87,6 +88,8 @@ def _mark_of(value: Any) -> Any:
     if isinstance(value, GeneratorType):
         frame = value.gi_frame
         return () if frame is None else (frame.f_lasti, [*map(id, frame.f_locals.values())])
+    if entries.is_remembering(value):
+        return value.cache_info().currsize
     if isinstance(value, itertools.count):
         return repr(value)
     return object() if isinstance(value, Iterator) and not kinds.is_service(type(value)) else None
@@ -109,6 +112,7 @@ class Survey:
         self.by_id: dict[int, Node] = {}
         self.unreadable: list[str] = []
         self.modules = set(sources.imported_files())
+        self.environment = dict(os.environ)
         self._mask = mask
         self._detours: deque[tuple[Node, str, Any, str]] = deque()
         self.top = Node("", None, None, False, "")
@@ -171,8 +175,7 @@ def _note_members(node: Node) -> Mapping[Any, Any]:
             node.inner_mark = None if isinstance(value, set) else marks.inner_mark(value)
             return {}
         return node.was if isinstance(value, dict) else dict(enumerate(value))
-    is_open = not marks.is_array(value) and kinds.has_state_in_attributes(value)
-    if is_open or entries.is_project_code(value):
+    if not marks.is_array(value) and entries.has_entries(value):
         node.has_attributes = True
         node.was = node.entries()
         return node.was
