@@ -73,7 +73,10 @@ def _differing(then: Mapping[str, int], now: Mapping[str, int]) -> list[str]:
 def take(stage: Stage, survey: Survey, world_size: int, logdir: str, salt: str) -> Fingerprint:
     reading = _Reading(stage, logdir, salt)
     for node in survey.by_path.values():
-        reading.add(node)
+        try:
+            reading.add(node)
+        except Exception:  # an object of the user's, which must not end the training
+            survey.unreadable.append(node.label)
     for loader in (stage.loaders or {}).values() if reading.rows.has_met_a_store else ():
         reading.contents[ROWS] += _crc(rows.of_loaded_items(getattr(loader, "dataset", ())))
     if reading.project.computes_with_epochs:
@@ -160,7 +163,9 @@ class _Reading:
         elif isinstance(node.was, dict | list):
             items = node.was.items() if isinstance(node.was, dict) else enumerate(node.was)
             for key, item in items:
-                if not (node.has_attributes and _is_reset(node, key)):
+                if not (
+                    kinds.is_proxy(type(item)) or (node.has_attributes and _is_reset(node, key))
+                ):
                     self._add_value(node, key, item)
 
     def _add_content(self, node: Node, content: str) -> None:
