@@ -22,7 +22,6 @@ from bridge.compat.detection import detect_config
 from bridge.compat.releases import Release
 from bridge.config.config import Config
 from bridge.errors import UsageError, suggest
-from bridge.runtime.continuing.run import begin_command
 from bridge.runtime.options import compiling_models
 from bridge.runtime.trust import trusting_checkpoints
 from bridge.utils.secrets import options_in
@@ -57,14 +56,14 @@ def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
         compiling_models(request.compiles),
         trusting_checkpoints(request.trusts_checkpoints),
         under_trainer_options(options),
-        as_a_run(request.continues, _settings_of(request, options), is_config=True),
+        as_a_run(request.continues, _settings_of(request, options), is_config=True) as run,
     ):
         given = [
             vars(request.flags).get("logdir"),
             *(it for _, it in options_in(request.overrides)),
         ]
         logdirs = (str(it).removesuffix(":str") for it in given if it)
-        begin_command(words, (), [*logdirs, *_logdirs_in(request.config.data)])
+        run.begin(words, (), [*logdirs, *_logdirs_in(request.config.data)])
         return request.command.fit(request.config, request.flags, request.overrides)
 
 

@@ -28,13 +28,13 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
 
 
 @contextlib.contextmanager
-def as_a_run(continues: bool, settings: Mapping[str, Any], is_config: bool) -> Iterator[None]:
+def as_a_run(continues: bool, settings: Mapping[str, Any], is_config: bool) -> Iterator[Run]:
     with (
         keeping_state(continues, settings, is_config) as run,
         signals.hearing_signals(lambda: _advice(run)),
     ):
         try:
-            yield
+            yield run
         except BaseException as error:
             # Ctrl-C also reaches loaders' workers and other ranks, whose end may come first.
             is_its_effect = isinstance(error, KeyboardInterrupt) or signals.has_cut_a_stage()

@@ -21,7 +21,6 @@ from bridge.compat.detection import detect_scripts
 from bridge.compat.detection.code import files_of
 from bridge.errors import BridgeError
 from bridge.runtime.continuing import sources
-from bridge.runtime.continuing.run import begin_command
 from bridge.runtime.options import compiling_models
 from bridge.runtime.trust import trusting_checkpoints
 from bridge.utils.secrets import options_in
@@ -41,11 +40,11 @@ def main(words: list[str]) -> None:
         compiling_models(options.compile),
         trusting_checkpoints(options.trust_checkpoints),
         under_trainer_options(trainer),
-        as_a_run(options.continues, settings, is_config=False),
+        as_a_run(options.continues, settings, is_config=False) as run,
     ):
         files = (sources.read(os.path.abspath(it)) for it in _files_to_run(options))
         texts = sorted(text for it in files for text in it.texts)
-        begin_command(words, arguments, [*(it for _, it in options_in(arguments)), *texts])
+        run.begin(words, arguments, [*(it for _, it in options_in(arguments)), *texts])
         if options.module:
             _run_module(options.module, arguments)
         else:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 
-_SCALARS = (str, bytes, numbers.Number, np.generic, os.PathLike, enum.Enum, datetime.date)
+SCALARS = (str, bytes, numbers.Number, np.generic, os.PathLike, enum.Enum, datetime.date)
 _NO_RECORDS = (ModuleType, torch.utils.data.Dataset)
 
 
@@ -49,7 +49,7 @@ def leaves_in(value: Any, depth: int = 2) -> Iterator[Any]:
     """The arrays, texts and numbers in nested containers, and in objects that nest `depth` deep."""
     if isinstance(value, np.ndarray) and value.dtype.hasobject:
         yield from leaves_in(value.tolist(), depth)
-    elif isinstance(value, (torch.Tensor, np.ndarray, *_SCALARS)):
+    elif isinstance(value, (torch.Tensor, np.ndarray, *SCALARS)):
         yield value
     elif isinstance(value, Mapping):
         for key in sorted(value, key=str):

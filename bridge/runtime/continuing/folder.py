@@ -1,5 +1,6 @@
 """`LOGDIR/continue`: the state of each training, and the files that belong with those states."""
 
+import copy
 import hashlib
 import os
 import re
@@ -45,10 +46,8 @@ class StateFolder:
         self._path = self.root / FOLDER
         self._lock: FolderLock | None = None
         self._journal: Journal | None = None
-        self._kept, self._earlier = (
-            KeptFiles(self._path / "files", self.root),
-            EarlierStates(self._path),
-        )
+        self._kept = KeptFiles(self._path / "files", self.root)
+        self._earlier = EarlierStates(self._path)
         self._written_to = {os.path.abspath(logdir)}
         self._changed: set[str] = set()
         self._current: Header | None = None
@@ -105,17 +104,19 @@ class StateFolder:
         if not self._numbers() and earlier is not None and not self._differs_from(earlier):
             Journal(self._path / _BEFORE_ANY_STATE, self.root).undo(self._holds)
             self._earlier.bring_back()
-        self._read_headers()
-        is_smoke_test = all(it.is_limited for it in self.headers.values())
-        if self.headers and is_smoke_test and self.manifest.changes(self._run.settings):
+        if self._numbers() and self._differs_from(self._path) and self._is_smoke_test():
             self._set_aside()
         for kept in filter(Path.exists, map(self._path.joinpath, _RECORDS)):
             with reporting_write_errors(kept):
                 shutil.copytree(kept, self.root / kept.name, dirs_exist_ok=True)
                 shutil.rmtree(kept)
 
-    def _differs_from(self, earlier: Path) -> bool:
-        manifest = Manifest.read(earlier)  # format 1 has none, and is compared once it is back
+    def _is_smoke_test(self) -> bool:
+        self._read_headers()
+        return all(it.is_limited for it in self.headers.values())
+
+    def _differs_from(self, folder: Path) -> bool:
+        manifest = Manifest.read(folder)  # format 1 has none, and is compared as it is opened
         return manifest is not None and bool(manifest.changes(self._run.settings))
 
     def _set_aside(self) -> None:
@@ -261,7 +262,7 @@ class StateFolder:
             self._commit(header)
 
     def _commit(self, header: Header) -> None:
-        self.headers[header.number] = Header.from_stored(header.to_store())
+        self.headers[header.number] = copy.deepcopy(header)
         self._switch_journal(header)
         self._kept.link(header.files)  # the journal has let go of what was replaced
         self._kept.prune({it for each in self.headers.values() for it in each.files.values()})

@@ -1,9 +1,5 @@
 """Checksums of bulky values, by which a change in place is noticed."""
 
-import datetime
-import enum
-import numbers
-import os
 import pickle
 import sys
 import zlib
@@ -16,13 +12,12 @@ from torch import nn
 
 from bridge.runtime import internals
 from bridge.runtime.continuing import kinds
-from bridge.utils.fingerprints import leaf_checksum
+from bridge.utils.fingerprints import SCALARS, leaf_checksum
 
 BYTES_OF_DATA = 2**24
 """The most that is kept of one attribute of a dataset. More is likely to be a cache."""
 
 _ROWS_SAMPLED = 1024
-_SCALARS = (str, bytes, numbers.Number, np.generic, os.PathLike, enum.Enum, datetime.date, range)
 
 
 def is_table(value: Any) -> bool:
@@ -73,7 +68,7 @@ class _Hasher(pickle.Pickler):
             return id(thing), internals.count_writes(thing)
         if is_array(thing):
             return checksum(thing)
-        if isinstance(thing, _SCALARS):
+        if isinstance(thing, (*SCALARS, range)):
             return str(thing)
         if isinstance(thing, dict | list | tuple | deque):
             return list(thing.items() if isinstance(thing, dict) else thing)

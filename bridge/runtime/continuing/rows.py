@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import random
 import re
 import zlib
 from collections.abc import Iterable
@@ -66,21 +65,23 @@ class Rows:
 
 
 def _sample_of(rows: Any) -> Any:
+    is_text = str(getattr(getattr(rows, "dtype", None), "kind", "")) in ("O", "U")
+    if marks.is_array(rows) and not (marks.is_table(rows) or (is_text and rows.ndim > 0)):
+        return []
+    evenly = slice(None, None, len(rows) // _FILES_SAMPLED + 1)
     if marks.is_table(rows):
-        return rows.iloc[:: len(rows) // _FILES_SAMPLED + 1].to_numpy().tolist()
+        return rows.iloc[evenly].to_numpy().tolist()
     if marks.is_array(rows):
-        is_text = str(getattr(rows.dtype, "kind", "")) in ("O", "U") and rows.ndim > 0
-        return rows[:: len(rows) // _FILES_SAMPLED + 1].tolist() if is_text else []
-    return list(rows.items() if isinstance(rows, dict) else rows)[
-        :: len(rows) // _FILES_SAMPLED + 1
-    ]
+        return rows[evenly].tolist()
+    return list(rows.items() if isinstance(rows, dict) else rows)[evenly]
 
 
 def _with_members(sample: list[Any]) -> Iterable[Any]:
     for row in sample:
-        yield from (
-            row.values() if isinstance(row, dict) else row if type(row) in (list, tuple) else [row]
-        )
+        if isinstance(row, dict):
+            yield from row.values()
+        else:
+            yield from row if type(row) in (list, tuple) else [row]
 
 
 def _sample_of_file(path: str) -> str:
@@ -94,7 +95,6 @@ def _sample_of_file(path: str) -> str:
 def of_loaded_items(dataset: Any) -> str:
     """Of a sample, without the parts that are drawn at random."""
     length = length_of(dataset) or 0
-    indices = sorted(random.Random(0).sample(range(length), min(length, items.SAMPLE_SIZE)))
-    readings = items.read_twice(dataset, indices)
+    readings = items.read_twice(dataset, items.sample_of(length))
     stable = items.without_parts(readings, items.random_parts_in(readings))
     return str((length, [[part.checksum for part in it] for it in stable]))

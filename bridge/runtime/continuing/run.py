@@ -110,11 +110,6 @@ def keeping_state(continues: bool, settings: Mapping[str, Any], is_config: bool)
         run.close(has_failed)
 
 
-def begin_command(words: Sequence[str], arguments: Sequence[str], texts: Iterable[str]) -> None:
-    assert _run is not None
-    _run.begin(words, arguments, texts)
-
-
 def may_record(logdir: str | os.PathLike[str], subfolder: str) -> bool:
     """Before the config or the code is copied into a logdir. False if a run there has its own."""
     return _run is None or _run.is_in_stage or _run.claim(logdir).may_record(subfolder)

@@ -25,6 +25,7 @@ from bridge.runtime.session import as_one_module
 from bridge.runtime.stage import Stage
 from bridge.runtime.stepping import optimizers_in
 from bridge.utils.distributed import all_gather
+from bridge.utils.optimizers import stepped_by
 from bridge.utils.secrets import Secrets
 
 
@@ -158,7 +159,7 @@ def lost_in(state: dict[str, Any]) -> list[str]:
 
 def _plain_state(optimizer: Any) -> dict[str, Any]:
     """As `Optimizer.state_dict` has it, without calling an override or holding an object."""
-    members = [it for group in optimizer.param_groups for it in group["params"]]
+    members = list(stepped_by(optimizer))
     numbers = {id(it): number for number, it in enumerate(members)}
     states = {numbers[id(key)]: it for key, it in optimizer.state.items() if id(key) in numbers}
     return {

@@ -110,8 +110,12 @@ def read_rows(action: str, dataset: Any, indices: Sequence[int]) -> list[int]:
     return [hash(tuple(part.checksum for part in it)) if it else 0 for it in items]
 
 
+def sample_of(length: int) -> list[int]:
+    """The same few indices in every process. A stride might meet only one class."""
+    return sorted(random.Random(0).sample(range(length), min(length, SAMPLE_SIZE)))
+
+
 def sample_on_all_ranks(action: str, dataset: Any) -> list[list[Item]]:
-    """Each rank's items at the same few indices. A stride might meet only one class."""
+    """Each rank's items at the same few indices."""
     length = min(sync_points.exchange(action, len(dataset)))
-    indices = sorted(random.Random(0).sample(range(length), min(length, SAMPLE_SIZE)))
-    return sync_points.exchange(action, read_items(action, dataset, indices))
+    return sync_points.exchange(action, read_items(action, dataset, sample_of(length)))

@@ -9,6 +9,7 @@ from torch import nn, optim
 from bridge.errors import UnsupportedError
 from bridge.runtime import internals
 from bridge.runtime.fsdp.blocks import callable_parts
+from bridge.utils.optimizers import stepped_by
 
 # Their update of an element reads no other, and all their state is in `state`.
 _ELEMENTWISE = (
@@ -45,5 +46,5 @@ def _problems(model: nn.Module, optimizers: list[Any]) -> Iterator[str]:
         if (kind := type(optimizer)) not in _ELEMENTWISE:
             known = ", ".join(it.__name__ for it in _ELEMENTWISE)
             yield f"{kind.__module__}.{kind.__name__} is none of torch's {known}"
-        if any(it not in owners for group in optimizer.param_groups for it in group["params"]):
+        if any(it not in owners for it in stepped_by(optimizer)):
             yield "an optimizer trains parameters outside the runner's model"

@@ -13,12 +13,13 @@ from bridge.faces.v20.registry import GRAD_CLIPPERS
 from bridge.faces.v20.release import quirks
 from bridge.notices import notify
 from bridge.utils.introspection import parameter_kinds
+from bridge.utils.optimizers import stepped_by
 from bridge.utils.state import Stateful, keys
 
 
 def zero_grad(optimizer: Any) -> None:
     """Drop the gradients without asking the optimizer."""
-    for parameter in (it for group in optimizer.param_groups for it in group["params"]):
+    for parameter in stepped_by(optimizer):
         parameter.grad = None
 
 

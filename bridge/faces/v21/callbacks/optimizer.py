@@ -9,6 +9,7 @@ from bridge.faces.v21.registry import REGISTRY
 from bridge.faces.v21.release import quirks
 from bridge.faces.v22.callbacks.optimizer import clip_and_measure
 from bridge.notices import notify
+from bridge.utils.optimizers import stepped_by
 from bridge.utils.state import Stateful, keys
 
 
@@ -56,7 +57,7 @@ class OptimizerCallback(Stateful, IOptimizerCallback):
         self.model = component(runner, "model", self.model_key, self) if has_key else runner.model
         self.optimizer = component(runner, "optimizer", self.optimizer_key, self)
         cleared = set(parameters_of(runner.model))
-        trained = (it for group in self.optimizer.param_groups for it in group["params"])
+        trained = stepped_by(self.optimizer)
         if any(it.requires_grad and it not in cleared for it in trained):
             notify(
                 "OptimizerCallback, as in Catalyst, clears only the model's gradients, so those of "
