@@ -45,6 +45,16 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def restore_release():
+    """For a test that installs one."""
+    from bridge.compat import hook, releases
+
+    before = releases.installed()
+    yield
+    hook.install(before or releases.REFERENCES[19])
+
+
+@pytest.fixture
 def command(python, folder):
     """Runs `python -m bridge WORDS...` in the working folder."""
     return lambda *words, **how: python.run([sys.executable, "-m", "bridge", *words], folder, **how)

@@ -5,11 +5,19 @@ from pathlib import Path
 
 import pytest
 
+import bridge
+
 every_generation = pytest.mark.parametrize("generation", [19, 20, 21, 22])
 
 
 def module(generation, name="dl"):
     return getattr(importlib.import_module(f"bridge.compat.v{generation}"), name)
+
+
+def dl_of(release):
+    """It stays installed, so the test needs the fixture `restore_release`."""
+    bridge.install(release)
+    return importlib.import_module("catalyst.dl")
 
 
 def train(generation, arguments, runner=None, metric="loss", **options):

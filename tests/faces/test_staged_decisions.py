@@ -1,7 +1,6 @@
 """19.x and 20.x: what is kept, when a run stops and when its rate is cut, by scripted scores."""
 
 import copy
-import importlib
 import json
 from pathlib import Path
 
@@ -9,26 +8,13 @@ import pytest
 import torch
 from torch.optim.lr_scheduler import ReduceLROnPlateau, StepLR
 
-import bridge
-from bridge.compat import hook, releases
 from bridge.notices import BridgeWarning
+from tests.generations import dl_of
 from tests.parts import assert_same, training
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = pytest.mark.usefixtures("folder", "restore_release")
 both = pytest.mark.parametrize("release", ["19.11.1", "20.12"])
 periodic = pytest.mark.parametrize("release", ["20.6", "20.12"])
-
-
-@pytest.fixture(autouse=True)
-def _restore_release():
-    before = releases.installed()
-    yield
-    hook.install(before or releases.REFERENCES[19])
-
-
-def dl_of(release):
-    bridge.install(release)
-    return importlib.import_module("catalyst.dl")
 
 
 def run(dl, scores, callbacks=(), given=None, **more):

@@ -1,6 +1,5 @@
 """19.x and 20.x: where a stage's weights come from, and settings that Catalyst dropped."""
 
-import importlib
 import shutil
 
 import pytest
@@ -8,13 +7,13 @@ import torch
 from torch import nn
 
 import bridge
-from bridge.compat import hook, releases
 from bridge.errors import UsageError
 from bridge.notices import BridgeWarning
+from tests.generations import dl_of
 from tests.parts import assert_same, make_model, plain_loop, rows, training
 from tests.projects import write_project
 
-pytestmark = pytest.mark.usefixtures("folder")
+pytestmark = pytest.mark.usefixtures("folder", "restore_release")
 
 # With these labels the validation loss rises, so a stage's first epoch is its best.
 WATCHED = """
@@ -43,13 +42,6 @@ Experiment.get_datasets = lambda self, stage: {
 NO_SAVER = {"callbacks_params": {"saver": None}}
 
 
-@pytest.fixture(autouse=True)
-def _restore_release():
-    before = releases.installed()
-    yield
-    hook.install(before or releases.REFERENCES[19])
-
-
 @pytest.fixture
 def fit(folder):
     """Gives each stage's weights at its start and after each epoch."""
@@ -63,11 +55,6 @@ def fit(folder):
         return {it.stem: torch.load(it) for it in (folder / "seen").iterdir()}
 
     return run
-
-
-def dl_of(release):
-    bridge.install(release)
-    return importlib.import_module("catalyst.dl")
 
 
 @pytest.mark.parametrize("release", ["20.5.1", "20.8.2"])

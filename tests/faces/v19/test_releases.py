@@ -9,24 +9,13 @@ import torch
 from torch import nn
 
 import bridge
-from bridge.compat import hook, releases
+from bridge.compat import releases
 from bridge.errors import BridgeError
+from tests.generations import dl_of
 from tests.parts import assert_same, plain_loop, scalars, training
 from tests.projects import write_project
 
-pytestmark = pytest.mark.usefixtures("folder")
-
-
-@pytest.fixture(autouse=True)
-def _restore_release():
-    before = releases.installed()
-    yield
-    hook.install(before or releases.REFERENCES[19])
-
-
-def dl_of(release):
-    bridge.install(release)
-    return importlib.import_module("catalyst.dl")
+pytestmark = pytest.mark.usefixtures("folder", "restore_release")
 
 
 def train(runner, arguments, **more):
