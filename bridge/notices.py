@@ -3,11 +3,9 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import AbstractContextManager
 
-_printed: ContextVar[set[str] | None] = ContextVar("printed_notices", default=None)
+from bridge.settings import run_settings
 
 
 class BridgeWarning(UserWarning):
@@ -16,7 +14,7 @@ class BridgeWarning(UserWarning):
 
 def notify(message: str) -> None:
     """Tell the user once: as a warning, or on the command line as a line of its own."""
-    printed = _printed.get()
+    printed = run_settings.printed_notices
     if printed is None:
         warnings.warn(message, BridgeWarning, stacklevel=1)
     elif message not in printed:
@@ -28,11 +26,6 @@ def notify(message: str) -> None:
         tqdm.write(f"bridge: warning: {message}", file=sys.stderr)
 
 
-@contextmanager
-def printing_notices() -> Iterator[None]:
+def printing_notices() -> AbstractContextManager[None]:
     """Bypass the warning filters, which many training scripts set to ignore everything."""
-    token = _printed.set(set())
-    try:
-        yield
-    finally:
-        _printed.reset(token)
+    return run_settings.using(printed_notices=set())

@@ -47,7 +47,8 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def restore_release():
     """For a test that installs one."""
-    from bridge.compat import hook, releases
+    from bridge import releases
+    from bridge.compat import hook
 
     before = releases.installed()
     yield

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from bridge.callbacks.lookup import pick
+from bridge.base.lookup import pick
 from bridge.errors import UsageError, suggest
 
 MODES = ("sum", "mean", "weighted_sum", "weighted_mean")

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from bridge.utils.distributed import get_nn_from_ddp_module
+from bridge.base.distributed import get_nn_from_ddp_module
 
 
 def gradient_norms(model: Any, prefix: str, norm_type: float) -> dict[str, float]:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from bridge.base.extras import require
+from bridge.base.files import replacing
+from bridge.base.state import Stateful, keys
 from bridge.errors import UsageError
 from bridge.notices import notify
-from bridge.utils.extras import require
-from bridge.utils.files import replacing
 from bridge.utils.images import IMAGENET_MEAN, IMAGENET_STD, tensor_to_ndimage
-from bridge.utils.state import Stateful, keys
 
 Statistics = Sequence[float] | np.ndarray | None
 

@@ -7,9 +7,9 @@ from typing import Any
 from torch import nn
 from torch.optim import Optimizer
 
+from bridge.base.numbers import numeric_items
 from bridge.errors import UsageError
-from bridge.runtime import precision
-from bridge.utils.numbers import numeric_items
+from bridge.runtime.stepping import will_step
 from bridge.utils.optimizers import get_optimizer_momentum
 
 Clip = Callable[[Iterable[nn.Parameter]], Any]
@@ -54,7 +54,7 @@ def _has_rate(group: Mapping[str, Any]) -> bool:
 
 def decay_and_clip(optimizer: Optimizer, decays: Iterable[float], clip: Clip | None) -> None:
     """Each parameter group by itself, before a step."""
-    is_skipped = precision.running().overflowed(optimizer)
+    is_skipped = not will_step(optimizer)
     for group, decay in zip(optimizer.param_groups, decays, strict=False):
         for parameter in (
             group["params"] if decay > 0 and _has_rate(group) and not is_skipped else ()

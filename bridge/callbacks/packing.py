@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import nn
 
-from bridge.callbacks.fitting import CheckpointMismatchError, load_state, require_mapping
+from bridge.base.distributed import get_nn_from_ddp_module
+from bridge.callbacks.state_loading import CheckpointMismatchError, load_state, require_mapping
 from bridge.errors import suggest
-from bridge.runtime import precision
-from bridge.utils.distributed import get_nn_from_ddp_module
+from bridge.settings import run_settings
 
 # Named so that it goes wherever the optimizer's state goes.
 _SCALER = "optimizer_scaler_state_dict"
@@ -43,7 +43,7 @@ def pack_checkpoint(
         "scheduler": scheduler,
     }
     states = {name: member.state_dict() for name, member in _entries(components)}
-    if optimizer is not None and (scaler := precision.running().scaler) is not None:
+    if optimizer is not None and (scaler := run_settings.scaler) is not None:
         states[_SCALER] = scaler.state_dict()
     return kwargs | states
 
@@ -59,7 +59,7 @@ def unpack_checkpoint(
     require_mapping(checkpoint)
     if model is not None:
         load_weights(checkpoint, model)
-    scaler = precision.running().scaler
+    scaler = run_settings.scaler
     if optimizer is not None and scaler is not None and _SCALER in checkpoint:
         scaler.load_state_dict(checkpoint[_SCALER])
     _load_each(checkpoint, criterion=criterion, optimizer=optimizer, scheduler=scheduler)

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from bridge.base.state import Stateful, keys
 from bridge.errors import UsageError
 from bridge.notices import notify
 from bridge.utils.comparison import MetricHandler
-from bridge.utils.state import Stateful, keys
 
 NO_BEST_TO_LOAD = (
     "the metric was NaN in every epoch, or none was validated, so none is the best: "

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from bridge.base.lookup import loader_metric
 from bridge.callbacks.flow import was_skipped
-from bridge.callbacks.lookup import loader_metric
 from bridge.callbacks.ranking import worst_score
 from bridge.notices import notify
 

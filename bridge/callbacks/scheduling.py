@@ -5,11 +5,11 @@ from typing import Any
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from bridge.base.state import Stateful, keys
 from bridge.contrib.schedulers import BatchScheduler, OneCycleLRWithWarmup
 from bridge.errors import UsageError, suggest
 from bridge.notices import notify
 from bridge.utils.optimizers import get_optimizer_momentum
-from bridge.utils.state import Stateful, keys
 
 _MODES = ("batch", "epoch")
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from bridge.base.extras import require
+from bridge.base.lookup import loader_metric
 from bridge.callbacks.flow import passes_over_epoch
-from bridge.callbacks.lookup import loader_metric
 from bridge.callbacks.ranking import BestScore
 from bridge.errors import UsageError
 from bridge.utils.comparison import MetricHandler
-from bridge.utils.extras import require
 
 
 def require_trial(given: Any, of_the_run: Any = None) -> Any:

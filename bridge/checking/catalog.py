@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from bridge.checking import torch_sources
 from bridge.checking.findings import Finding, Place
 from bridge.compat.detection.clues import having, history, within
-from bridge.compat.names import LeftOut, Origin, table_of
-from bridge.compat.releases import RELEASES, Release
 from bridge.errors import suggest
+from bridge.releases import RELEASES, Release
+from bridge.releases.names import LeftOut, Origin, table_of
 
 _RENAMED = {
     "accuracy_args": "topk_args topk",
@@ -115,7 +115,7 @@ class Catalog:
         if taking:
             fix = f"{fix}; or, {_other_release(taking)}"
         finding = Finding(place, "error", "unknown-argument", cause, fix)
-        # One face serves a whole generation, and mostly takes the arguments of all its releases.
+        # One package serves a whole generation, and mostly takes the arguments of all its releases.
         is_near = any(it.generation == self.release.generation for it in taking)
         yield finding.softened() if is_near else finding
 

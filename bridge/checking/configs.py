@@ -6,7 +6,6 @@ from typing import Any
 
 from bridge.checking.differences import Use
 from bridge.checking.findings import Finding, Place
-from bridge.compat.releases import Release
 from bridge.config.config import Config, KeyPath
 from bridge.config.sections import (
     STAGED_SECTIONS,
@@ -16,6 +15,7 @@ from bridge.config.sections import (
     stage_section,
 )
 from bridge.config.settings import WrongSetting, wrong_settings
+from bridge.releases import Release
 
 _SECTIONS_21 = ("num_epochs", "loaders", "criterion", "optimizer", "scheduler", "callbacks")
 _BUILT_21 = ("runner", "model", "engine", "loggers", "trial", "stages")

@@ -6,7 +6,7 @@ from typing import Any
 
 from bridge.checking.findings import Code, Finding, Place
 from bridge.compat.detection.clues import within
-from bridge.compat.releases import RELEASES, Release
+from bridge.releases import RELEASES, Release
 
 COMPUTED = object()
 """The value of an argument that only a run would know."""

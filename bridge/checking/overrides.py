@@ -11,8 +11,8 @@ import bridge
 from bridge.checking.catalog import is_catalysts
 from bridge.checking.findings import Finding, Place
 from bridge.checking.sources import Source, last_name
-from bridge.compat.calls import callers_in
-from bridge.compat.releases import Release
+from bridge.releases import Release
+from bridge.releases.calls import callers_in
 
 _EVENTS = [
     f"on_{scope}_{moment}"

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from bridge import releases
 from bridge.checking.catalog import catalog_of, is_catalysts
 from bridge.checking.code import check_code
 from bridge.checking.components import ComponentCheck
@@ -15,16 +16,15 @@ from bridge.checking.findings import Finding, Place, Report
 from bridge.checking.overrides import Lineage
 from bridge.checking.registered import Registered
 from bridge.checking.sources import Source
-from bridge.compat import releases
 from bridge.compat.detection import Detection, decide
 from bridge.compat.detection.clues import Clue, distinct
 from bridge.compat.detection.code import clues_in_code, files_of
 from bridge.compat.detection.pins import find_pins
 from bridge.compat.detection.shapes import clues_in_config
 from bridge.compat.detection.usage import usage_of
-from bridge.compat.releases import Release
 from bridge.config.config import Config
 from bridge.errors import BridgeError
+from bridge.releases import Release
 
 
 def check(paths: Sequence[Path], release: Release | None = None) -> Report:

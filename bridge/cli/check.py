@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from bridge.compat import releases
+from bridge import releases
 
 SUMMARY = "say what would stop or change a project's run, without running it"
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
+from bridge.base.secrets import options_in
 from bridge.cli.lifetime import add_run_flags, as_a_run
 from bridge.cli.options import (
     TRAINER_PREFIX,
@@ -19,12 +20,11 @@ from bridge.cli.options import (
 )
 from bridge.compat import choosing
 from bridge.compat.detection import detect_config
-from bridge.compat.releases import Release
 from bridge.config.config import Config
 from bridge.errors import UsageError, suggest
-from bridge.runtime.options import compiling_models
-from bridge.runtime.trust import trusting_checkpoints
-from bridge.utils.secrets import options_in
+from bridge.releases import Release
+from bridge.runtime.checkpoints.trust import trusting_checkpoints
+from bridge.settings import run_settings
 
 SUMMARY = "train from Catalyst config files"
 _NO_SETTINGS = ("logdir", "verbose")
@@ -45,7 +45,7 @@ class Request:
 
     @property
     def command(self) -> ModuleType:
-        return importlib.import_module(f"bridge.faces.v{self.release.generation}.command")
+        return importlib.import_module(f"bridge.generations.v{self.release.generation}.command")
 
 
 def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
@@ -53,7 +53,7 @@ def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
     request = read_request(words, _parser())
     options = [*request.trainer, *(trainer or {}).items()]
     with (
-        compiling_models(request.compiles),
+        run_settings.using(compiles=request.compiles),
         trusting_checkpoints(request.trusts_checkpoints),
         under_trainer_options(options),
         as_a_run(request.continues, _settings_of(request, options), is_config=True) as run,

@@ -9,7 +9,7 @@ from bridge.cli.options import Parser, take_value
 from bridge.compat import hook
 from bridge.config.trainer import add_option
 from bridge.errors import BridgeError
-from bridge.runtime.trust import trusting_checkpoints
+from bridge.runtime.checkpoints.trust import trusting_checkpoints
 
 SUMMARY = "write a config project out as a Lightning project"
 
@@ -59,7 +59,7 @@ def _read_project(
 ) -> Any:
     """In a process of its own, since it imports and runs the project's code."""
     from bridge.cli import _users_line
-    from bridge.faces.v19.command import locating_errors
+    from bridge.generations.v19.command import locating_errors
     from bridge.migration.credentials import credentials_in
     from bridge.migration.migrating import migrate
     from bridge.migration.project import open_project

@@ -8,14 +8,15 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
-from bridge.compat import choosing, releases
+from bridge import releases
+from bridge.compat import choosing
 from bridge.compat.detection import Detection
 from bridge.config.reading import parse_yaml
 from bridge.config.trainer import add_option, build_option
 from bridge.errors import BridgeError
-from bridge.runtime import trust
+from bridge.runtime.checkpoints import trust
 from bridge.runtime.distributed import random_state
-from bridge.runtime.options import trainer_options
+from bridge.settings import trainer_options
 
 TRAINER_PREFIX = "--trainer."
 
@@ -86,7 +87,7 @@ def _enter_with_ranks(options: dict[str, Any]) -> None:
         return
     from bridge.runtime import processes
     from bridge.runtime.distributed import sync_points
-    from bridge.runtime.trainer import start_ranks
+    from bridge.runtime.loop.trainer import start_ranks
 
     if is_asked:
         start_ranks(options)

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from bridge.base.secrets import options_in
 from bridge.cli.lifetime import add_run_flags, as_a_run
 from bridge.cli.options import (
     TRAINER_PREFIX,
@@ -20,10 +21,9 @@ from bridge.cli.options import (
 from bridge.compat.detection import detect_scripts
 from bridge.compat.detection.code import files_of
 from bridge.errors import BridgeError
+from bridge.runtime.checkpoints.trust import trusting_checkpoints
 from bridge.runtime.continuing import sources
-from bridge.runtime.options import compiling_models
-from bridge.runtime.trust import trusting_checkpoints
-from bridge.utils.secrets import options_in
+from bridge.settings import run_settings
 
 SUMMARY = "run a script or module that imports catalyst"
 
@@ -37,7 +37,7 @@ def main(words: list[str]) -> None:
     settings |= {f"{TRAINER_PREFIX}{name}": it for name, it in trainer}
     settings |= {"--compile": True} if options.compile else {}
     with (
-        compiling_models(options.compile),
+        run_settings.using(compiles=options.compile),
         trusting_checkpoints(options.trust_checkpoints),
         under_trainer_options(trainer),
         as_a_run(options.continues, settings, is_config=False) as run,

@@ -12,7 +12,7 @@ from bridge.cli.options import Parser, take_value
 from bridge.config.config import Config
 from bridge.config.overrides import parse_override
 from bridge.errors import BridgeError
-from bridge.runtime.trust import trusting_checkpoints
+from bridge.runtime.checkpoints.trust import trusting_checkpoints
 from bridge.verification.projects import Project, migrated_project, settings_in
 
 SUMMARY = "show that a migrated project trains as the legacy one does"

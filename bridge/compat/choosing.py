@@ -5,9 +5,10 @@ import os
 import sys
 from collections.abc import Iterator
 
-from bridge.compat import hook, releases
+from bridge import releases
+from bridge.compat import hook
 from bridge.compat.detection import Detection
-from bridge.compat.releases import Release
+from bridge.releases import Release
 
 _named: Release | None = None
 

@@ -1,6 +1,5 @@
 """The import hook that serves `catalyst` and `bridge.compat.vNN` from the name tables."""
 
-import functools
 import importlib
 import importlib.abc
 import importlib.machinery
@@ -10,24 +9,15 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
-from bridge.compat import releases
-from bridge.compat.calls import callers_in
-from bridge.compat.names import LeftOut, Origin, table_of
-from bridge.compat.placeholders import placeholder
+from bridge import releases
+from bridge.base import overrides
+from bridge.base.introspection import is_ours
 from bridge.errors import BridgeError
-from bridge.runtime import overrides
-from bridge.utils.introspection import is_ours
+from bridge.releases.calls import callers_in
+from bridge.releases.names import Origin, table_of
+from bridge.releases.serving import resolve
 
 _refusal_of_runners: BridgeError | None = None
-
-
-@functools.cache
-def resolve(release: releases.Release, origin: Origin) -> Any:
-    """The object that serves one of Catalyst's definitions."""
-    entry = table_of(release.generation).serve(origin, release)
-    if isinstance(entry, LeftOut):
-        return placeholder(str(origin), entry.advice)
-    return getattr(importlib.import_module(entry.module), entry.attribute)
 
 
 def _hand_out(release: releases.Release, origin: Origin, name: str) -> Any:

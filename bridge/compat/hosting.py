@@ -14,15 +14,16 @@ import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.cli import LightningCLI
 
-from bridge.compat import hook, releases
+from bridge import releases
+from bridge.compat import hook
 from bridge.compat.reassembly import StageFile, run_stage_files
 from bridge.errors import UsageError
 from bridge.notices import printing_notices
 from bridge.runtime import internals
-from bridge.runtime.checkpoint_io import load_checkpoint
-from bridge.runtime.launch import supplying_trainers
-from bridge.runtime.module import StageModule
+from bridge.runtime.checkpoints.io import load_checkpoint
+from bridge.runtime.loop.module import StageModule
 from bridge.runtime.stage import Stage
+from bridge.settings import run_settings
 
 __all__ = ["HostedCLI", "HostedModule", "run_stages"]
 
@@ -163,5 +164,5 @@ def _run(clis: list[HostedCLI]) -> None:
         for name in first._imports:
             importlib.import_module(name)
 
-    with printing_notices(), supplying_trainers(supply):
+    with printing_notices(), run_settings.using(supply_trainer=supply):
         run_stage_files(release, [it._stage_file() for it in clis], prepare)

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from bridge.compat.releases import Release
 from bridge.config.calling import call
 from bridge.config.class_paths import TARGET, from_class_paths
 from bridge.config.targets import TreeBuilder, locate
 from bridge.errors import ConfigError
+from bridge.releases import Release
 from bridge.utils.devices import prepare_cudnn
 from bridge.utils.seeding import set_global_seed
 
@@ -63,7 +63,7 @@ def run_stage_files(release: Release, files: list[StageFile], prepare: Callable[
 
 
 def _run_experiment(release: Release, config: dict[str, Any], files: list[StageFile]) -> None:
-    registries = importlib.import_module(f"bridge.faces.v{release.generation}.registry")
+    registries = importlib.import_module(f"bridge.generations.v{release.generation}.registry")
 
     def restored(section: str, node: Any) -> Any:
         if (key := NAME_KEYS.get(section)) is None:
@@ -103,7 +103,7 @@ def _run_config_runner(_: Release, config: dict[str, Any], files: list[StageFile
 
 
 def _run_calls(_: Release, config: dict[str, Any], files: list[StageFile]) -> None:
-    from bridge.faces.v22.registry import REGISTRY
+    from bridge.generations.v22.registry import REGISTRY
 
     # Where `shared` holds these keys, it says at which point they were built.
     config["runner"] = files[0].whole_run["runner"]

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from bridge.callbacks.lookup import pick
+from bridge.base.lookup import pick
 from bridge.config.calling import ComponentError
 from bridge.config.parameters import process_model_params
 from bridge.errors import suggest

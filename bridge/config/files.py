@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
+from bridge.base.files import replacing
 from bridge.config.reading import decode, format_of, parse_json, parse_yaml, read_text
-from bridge.utils.files import replacing
 
 
 class _PlainLoader(yaml.SafeLoader):

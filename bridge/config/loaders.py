@@ -8,13 +8,13 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 
+from bridge.base import ranks
 from bridge.config.calling import call
 from bridge.config.merging import merge_dicts
 from bridge.config.targets import TargetRegistry
 from bridge.errors import ConfigError, suggest
 from bridge.notices import notify
 from bridge.runtime.stage import is_training_loader
-from bridge.utils import ranks
 from bridge.utils.seeding import set_global_seed
 
 _DECIDED_BY_BATCH_SAMPLER = ("batch_size", "shuffle", "sampler", "drop_last")

@@ -10,11 +10,11 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from bridge.base.files import reporting_write_errors, write_json, write_text
+from bridge.base.ranks import is_main_process
+from bridge.base.secrets import without_credentials
 from bridge.runtime.continuing.run import may_record
-from bridge.utils.files import reporting_write_errors, write_json, write_text
 from bridge.utils.misc import get_utcnow_time
-from bridge.utils.ranks import is_main_process
-from bridge.utils.secrets import without_credentials
 
 _SOURCE_SUFFIXES = (".py", ".ipynb", ".yml", ".yaml", ".sh")
 _StrPath = str | os.PathLike[str]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bridge.utils.extras import MissingExtraError, require
+from bridge.base.extras import MissingExtraError, require
 from bridge.utils.images import tensor_to_ndimage
 
 try:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Sampler
 
+from bridge.base.state import Stateful, keys
 from bridge.errors import UsageError
 from bridge.notices import notify
-from bridge.utils.state import Stateful, keys
 
 FEW_SAMPLES = 100
 

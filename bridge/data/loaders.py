@@ -7,8 +7,8 @@ import torch
 from lightning.pytorch.utilities import move_data_to_device
 from torch.utils.data import DataLoader
 
+from bridge.base.state import keys
 from bridge.errors import UsageError
-from bridge.utils.state import keys
 
 
 class ILoaderWrapper(DataLoader[Any]):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from bridge.base.extras import require
 from bridge.utils.arrays import get_one_hot
-from bridge.utils.extras import require
 
 _ORIENTATIONS = 8
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from bridge.base.extras import require
 from bridge.data.transforms import identity
 from bridge.utils import images
 from bridge.utils.arrays import check_smoothing, get_one_hot
-from bridge.utils.extras import require
 
 Reader = Callable[[Any], dict[Any, Any]]
 

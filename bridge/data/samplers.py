@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from torch.utils.data import Dataset, DistributedSampler, Sampler
 
+from bridge.base.state import Stateful, keys
 from bridge.errors import UsageError
-from bridge.utils.state import Stateful, keys
 
 
 class MiniEpochSampler(Stateful, Sampler[int]):

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from bridge.base.state import Stateful, keys
 from bridge.metrics.base import ICallbackLoaderMetric
 from bridge.metrics.lookup import pick
 from bridge.metrics.pooling import over_all_ranks
 from bridge.notices import notify
-from bridge.utils.state import Stateful, keys
 
 
 def kept(values: Tensor) -> Tensor:

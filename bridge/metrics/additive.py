@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from bridge.base.state import Stateful, keys
 from bridge.errors import UsageError, suggest
 from bridge.metrics.base import ICallbackBatchMetric, IMetric
 from bridge.metrics.pooling import State, joint_moments
 from bridge.utils import unread
-from bridge.utils.state import Stateful, keys
 
 
 def as_float(value: Any) -> float:

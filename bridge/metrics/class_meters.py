@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bridge.base.state import Stateful, keys
 from bridge.errors import UsageError, suggest
 from bridge.metrics import inputs
 from bridge.metrics.accumulative import kept
@@ -25,7 +26,6 @@ from bridge.metrics.fscore import (
 )
 from bridge.metrics.meters import Meter
 from bridge.metrics.overlap import pooled_areas
-from bridge.utils.state import Stateful, keys
 
 
 class ClassErrorMeter(Stateful, Meter):

@@ -8,10 +8,10 @@ from collections.abc import Sized
 import numpy as np
 from torch import Tensor
 
+from bridge.base.state import Stateful, keys
 from bridge.errors import UsageError
 from bridge.metrics.base import IMetric
 from bridge.metrics.pooling import over_all_ranks
-from bridge.utils.state import Stateful, keys
 
 
 def class_count(class_names: Sized | None, num_classes: int | None) -> int:

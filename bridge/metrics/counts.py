@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torchmetrics.functional.classification import multilabel_stat_scores
 
+from bridge.base.state import Stateful, keys
 from bridge.errors import UsageError
 from bridge.metrics.base import ICallbackBatchMetric
 from bridge.metrics.inputs import (
@@ -24,7 +25,6 @@ from bridge.metrics.inputs import (
 from bridge.metrics.pooling import State, over_all_ranks
 from bridge.notices import notify
 from bridge.utils import unread
-from bridge.utils.state import Stateful, keys
 
 COUNTS = ("tn", "fp", "fn", "tp", "support")
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bridge.base.state import Stateful, keys
 from bridge.metrics.accumulative import kept
 from bridge.metrics.base import PER_CLASS_BY_DEFAULT, ICallbackLoaderMetric
 from bridge.metrics.inputs import (
@@ -21,7 +22,6 @@ from bridge.metrics.inputs import (
 )
 from bridge.metrics.pooling import over_all_ranks
 from bridge.notices import notify
-from bridge.utils.state import Stateful, keys
 
 
 def binary_auc(scores: Tensor, targets: Tensor) -> tuple[float, np.ndarray, np.ndarray]:

@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bridge.errors import UsageError, suggest
-
-
-class MissingKeyError(UsageError, KeyError):
-    """A key that the batch lacks. Catalyst let the `KeyError` through."""
+from bridge.base.lookup import MissingKeyError
+from bridge.errors import suggest
 
 
 def pick(values: Any, key: Any, reader: object) -> Any:

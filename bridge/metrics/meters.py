@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from bridge.base.state import Stateful, keys
 from bridge.metrics import inputs
 from bridge.metrics.additive import AdditiveMetric, as_float, square_root
 from bridge.metrics.pooling import Poolable, State, joint_moments
-from bridge.utils.state import Stateful, keys
 
 
 class Meter(Poolable):

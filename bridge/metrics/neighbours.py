@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torchmetrics import functional
 
-from bridge.utils.extras import require
+from bridge.base.extras import require
 
 SCORES: dict[str, Any] = {
     "accuracy": functional.accuracy,

@@ -11,8 +11,8 @@ from typing import Any, ClassVar, TypeVar, cast
 
 from torch import Tensor
 
-from bridge.utils import ranks
-from bridge.utils.distributed import all_gather
+from bridge.base import ranks
+from bridge.base.distributed import all_gather
 
 State = dict[str, Any]
 _Method = TypeVar("_Method", bound=Callable[..., Any])

@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from bridge.base.state import Stateful, keys
 from bridge.metrics import overlap
 from bridge.metrics.base import PER_CLASS_BY_DEFAULT, ICallbackBatchMetric
 from bridge.metrics.inputs import widened
 from bridge.metrics.pooling import over_all_ranks
 from bridge.utils import unread
-from bridge.utils.state import Stateful, keys
 
 
 class RegionBasedMetric(Stateful, ICallbackBatchMetric):

@@ -6,11 +6,11 @@ from typing import Any
 
 from torch import Tensor
 
+from bridge.base.state import Stateful, keys
 from bridge.metrics.base import ICallbackLoaderMetric
 from bridge.metrics.inputs import widened
 from bridge.metrics.pooling import over_all_ranks
 from bridge.notices import notify
-from bridge.utils.state import Stateful, keys
 
 
 def _squared_error(outputs: Tensor, targets: Tensor) -> Tensor:

@@ -13,9 +13,9 @@ from bridge.errors import BridgeError
 from bridge.migration.draft import Draft
 from bridge.migration.plain.recipe import Recipe
 from bridge.migration.project import Project
-from bridge.runtime.checkpoint_io import load_checkpoint
-from bridge.runtime.session import as_one_module
-from bridge.runtime.trainer import quiet_lightning
+from bridge.runtime.checkpoints.io import load_checkpoint
+from bridge.runtime.components import as_one_module
+from bridge.runtime.loop.trainer import quiet_lightning
 
 
 @dataclass

@@ -23,7 +23,7 @@ from bridge.migration.project import Project, texts_in
 from bridge.migration.rendering import literal, render, to_yaml, without_unused_imports
 from bridge.migration.report import NOTES, Outcome, migration_notes
 from bridge.migration.writing import Contents
-from bridge.runtime.checkpoint_io import WholeFileCheckpointIO
+from bridge.runtime.checkpoints.io import WholeFileCheckpointIO
 from bridge.verification.scratch.redirection import Redirection
 
 _NAME_NO_DATA = ("class_path", "expdir", "configs", "imports", "stage", "name", "filename")

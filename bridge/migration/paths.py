@@ -7,15 +7,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bridge.compat import hook
-from bridge.compat.names import table_of
-from bridge.compat.releases import Release
+from bridge.base.introspection import is_ours
 from bridge.config.components import is_folder_set
 from bridge.config.targets import locate
 from bridge.errors import BridgeError
 from bridge.migration.code.layout import Layout
 from bridge.migration.project import LOG_KEYS, texts_in
-from bridge.utils.introspection import is_ours
+from bridge.releases import Release
+from bridge.releases.names import table_of
+from bridge.releases.serving import resolve
 
 
 def import_path(factory: Any, release: Release, written: str = "") -> str | None:
@@ -43,7 +43,7 @@ def _compat_path(factory: Any, release: Release, likely: str) -> str | None:
         for name, origin in table.names(module).items():
             entry = table.serve(origin, release) if origin.name else None
             may_be_it = name == likely or getattr(entry, "attribute", None) == own
-            if may_be_it and origin.name and hook.resolve(release, origin) is factory:
+            if may_be_it and origin.name and resolve(release, origin) is factory:
                 return f"bridge.compat.v{release.generation}{module[len('catalyst') :]}.{name}"
     return None
 

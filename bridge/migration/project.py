@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from bridge.compat.reassembly import SECTIONS
-from bridge.compat.releases import Release
 from bridge.config.calling import ComponentError
 from bridge.config.components import is_folder_set
 from bridge.config.config import Config, KeyPath
@@ -19,7 +18,8 @@ from bridge.config.merging import merge_dicts
 from bridge.config.registry import BaseRegistry
 from bridge.config.stages import split_stages
 from bridge.errors import UnsupportedError
-from bridge.faces.v19 import command as v19
+from bridge.generations.v19 import command as v19
+from bridge.releases import Release
 
 LOG_KEYS = ("logdir", "baselogdir")
 
@@ -72,7 +72,7 @@ class Project:
 
     @property
     def _registries(self) -> Any:
-        return importlib.import_module(f"bridge.faces.v{self.generation}.registry")
+        return importlib.import_module(f"bridge.generations.v{self.generation}.registry")
 
 
 def open_project(release: Release, config: Config, trainer: dict[str, Any]) -> Project:
@@ -102,7 +102,7 @@ def _read_experiment(project: Project) -> None:
         if not project.release.quirks.reads_runner_params:
             project.runner_params = {}
     else:
-        from bridge.faces.v20.command import class_of
+        from bridge.generations.v20.command import class_of
 
         package = import_module(str(project.expdir))
         named = dict(data.get("experiment_params") or {})

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from bridge.base.files import reporting_write_errors
 from bridge.migration.code import tidy
 from bridge.migration.links import Placement
 from bridge.migration.report import NOTES, data_notes
 from bridge.notices import notify
-from bridge.utils.files import reporting_write_errors
 
 
 @dataclass

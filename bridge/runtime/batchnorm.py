@@ -9,7 +9,7 @@ from torch import nn
 from bridge.model_utils import convert_sync_batchnorm, revert_sync_batchnorm
 from bridge.model_utils.batchnorm import BatchNorm, is_synchronised
 from bridge.notices import notify
-from bridge.runtime.options import current_trainer_options
+from bridge.settings import run_settings
 
 
 def obstacle_to_synchronising(device: torch.device) -> str | None:
@@ -23,7 +23,7 @@ class BatchNormFitter:
 
     def __init__(self, device: torch.device, is_asked: bool) -> None:
         self._obstacle = obstacle_to_synchronising(device)
-        self._is_asked = current_trainer_options().get("sync_batchnorm", is_asked)
+        self._is_asked = run_settings.trainer_options.get("sync_batchnorm", is_asked)
         self._cause = f"{self._obstacle}, where PyTorch cannot synchronise batch statistics"
         if self._is_asked and self._obstacle:
             notify(f"`syncbn` is ignored {self._cause}")

@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch.strategies import SingleDeviceStrategy
 from torch import nn
 
-from bridge.utils.distributed import is_wrapped_with_ddp
+from bridge.base.distributed import is_wrapped_with_ddp
 
 
 class DataParallel(nn.DataParallel[Any]):

@@ -14,14 +14,15 @@ from lightning.pytorch import LightningModule
 from lightning.pytorch.plugins import CheckpointIO, MixedPrecision, TorchCheckpointIO
 from torch import nn
 
-from bridge.runtime import earlier_weights, internals
-from bridge.runtime.checkpoint_io import WholeFileCheckpointIO, leave_to_first_rank
+from bridge.base.numbers import numeric_items
+from bridge.runtime import internals
+from bridge.runtime.checkpoints import earlier_weights
+from bridge.runtime.checkpoints.io import WholeFileCheckpointIO, leave_to_first_rank
 from bridge.runtime.data_parallel import DataParallelStrategy, unwrapped
+from bridge.runtime.loggers.reporting import Reporter
 from bridge.runtime.precision import FullPrecision, HalfPrecision
-from bridge.runtime.reporting import Reporter
 from bridge.runtime.scaling import Scaling
 from bridge.utils import unread
-from bridge.utils.numbers import numeric_items
 
 _SECONDS_BETWEEN_SHOWINGS = 1.0
 
@@ -37,6 +38,12 @@ class Host:
 
     is_check_run = False
     """Set by the time a loader has started, to have unused parameters reported."""
+
+    skipped_loaders: frozenset[str] = frozenset()
+    """Those that the Trainer leaves out of the epoch under way, by `check_val_every_n_epoch`."""
+
+    mid_epoch_step: int | None = None
+    """The training step, while callbacks follow a validation in the middle of an epoch."""
 
     def parallelize(self, model: Any) -> Any:
         """A model, or a dict of them, as the runner holds it on these devices."""

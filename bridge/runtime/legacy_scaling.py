@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
+from bridge.base.ranks import launched_world_size
 from bridge.errors import ConfigError, suggest
 from bridge.notices import notify
 from bridge.runtime.scaling import Scaling
-from bridge.utils.ranks import launched_world_size
 
 _OPT_LEVELS = ("O0", "O1", "O2", "O3")
 _UNDERSTOOD = {"amp", "apex", "distributed", "opt_level", "rank", "syncbn"}

@@ -187,18 +187,3 @@ def _in_full_precision(tensor: Tensor) -> Tensor:
 def _all_finite(gradients: list[Tensor]) -> bool:
     values = [it.coalesce().values() if it.is_sparse else it for it in gradients]
     return bool(nn.utils.get_total_norm([it for it in values if it.numel()], torch.inf).isfinite())
-
-
-_running = FullPrecision()
-
-
-def running() -> FullPrecision:
-    """That of the stage under way, for checkpoints to take its scaler from."""
-    return _running
-
-
-def make_running(precision: FullPrecision) -> FullPrecision:
-    """Returns the one that was running."""
-    global _running
-    outer, _running = _running, precision
-    return outer

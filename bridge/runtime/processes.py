@@ -20,11 +20,11 @@ from lightning.pytorch.plugins.environments import (
 )
 from torch import distributed as dist
 
+from bridge.base import ranks
 from bridge.errors import UnsupportedError
 from bridge.runtime.distributed import random_state, sync_points
-from bridge.runtime.options import FIRST_FOLDER
 from bridge.runtime.termination import on_termination
-from bridge.utils import ranks
+from bridge.settings import FIRST_FOLDER
 
 _SECONDS_TO_REPORT = 3
 _SECONDS_OF_GRACE = 20  # torchrun, SLURM and Kubernetes wait 30 before they kill

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from lightning.pytorch.strategies import SingleDeviceStrategy
 
+from bridge.base.ranks import launched_world_size
 from bridge.errors import BridgeError
 from bridge.notices import notify
 from bridge.runtime import processes
-from bridge.runtime.options import compiles_models
-from bridge.utils.ranks import launched_world_size
+from bridge.settings import run_settings
 
 
 class BatchMode(enum.Enum):
@@ -127,7 +127,7 @@ def data_parallel_devices(scaling: Scaling, options: dict[str, Any]) -> list[int
     first, gpus = _first_gpu(scaling), torch.cuda.device_count()
     if scaling.data_parallel is None and (gpus == 1 or first or scaling.device.index is not None):
         return []
-    if compiles_models():
+    if run_settings.compiles:
         notify("--compile trains on one GPU, not through DataParallel; --trainer.devices N takes N")
         return []
     return [first, *(it for it in range(gpus) if it != first)]

@@ -1,31 +1,21 @@
 """Sends every `optimizer.step()` through Lightning, whoever calls it."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from lightning.fabric.utilities.types import Optimizable
 from lightning.pytorch.core.optimizer import LightningOptimizer
 
 from bridge.runtime.host import TrainerHost
 
-
-def members_of(component: Any) -> list[Any]:
-    """A runner's optimizer, scheduler or criterion is one, a dict of them, or None."""
-    members = component.values() if isinstance(component, Mapping) else [component]
-    return [it for it in members if it is not None]
+_routes: "dict[int, StepRoute]" = {}
 
 
-def optimizers_in(component: Any) -> list[Any]:
-    """The distinct optimizers in a runner's `optimizer`."""
-    return list({id(it): it for it in members_of(component) if _is_optimizer(it)}.values())
-
-
-def _is_optimizer(candidate: Any) -> bool:
-    # Not `isinstance`, which since Python 3.12 misses attributes that a wrapper forwards.
-    members = (*Optimizable.__annotations__, "step", "state_dict")
-    return all(hasattr(candidate, name) for name in members)
+def will_step(optimizer: Any) -> bool:
+    """False if the optimizer's next `step` will leave the weights as they are."""
+    route = _routes.get(id(optimizer))
+    return route is None or route.will_step
 
 
 class StepRoute:
@@ -51,9 +41,15 @@ class StepRoute:
         self._routed_step = vars(self.optimizer)["step"] = MethodType(step, self.optimizer)
         # What `wraps` points to is bound already, so `signature` would drop an argument too many.
         vars(step)["__wrapped__"] = type(self.optimizer).step
+        _routes[id(self.optimizer)] = self
+
+    @property
+    def will_step(self) -> bool:
+        return not self._precision.overflowed(self.optimizer)
 
     def close(self) -> None:
         self._wrapper = None
+        _routes.pop(id(self.optimizer), None)
         attributes = vars(self.optimizer)
         if attributes.get("step") is self._routed_step:
             del attributes["step"]

@@ -4,9 +4,6 @@ Gradients are watched, not one loss's graph, since a batch may have several loss
 call `backward` itself.
 """
 
-import contextlib
-from collections.abc import Iterator
-from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -17,19 +14,9 @@ from torch.nn.parallel import DistributedDataParallel
 from bridge.model_utils.reach import listing, outside_graph, shape_of
 from bridge.notices import notify
 from bridge.runtime.stage import Stage
+from bridge.settings import run_settings
 
 _DDP_FAILURE = "Expected to have finished reduction in the prior iteration"
-_every_stage_checks = ContextVar("every_stage_checks", default=False)
-
-
-@contextlib.contextmanager
-def checking_every_stage(checks: bool) -> Iterator[None]:
-    """For a command whose `--check` does not reach the runner."""
-    token = _every_stage_checks.set(checks)
-    try:
-        yield
-    finally:
-        _every_stage_checks.reset(token)
 
 
 class UnusedParameters(Callback):
@@ -51,7 +38,7 @@ class UnusedParameters(Callback):
             return
         self._model = model
         self._wrappers = [it for it in model.modules() if isinstance(it, DistributedDataParallel)]
-        checks = is_check_run or _every_stage_checks.get()
+        checks = is_check_run or run_settings.reports_unused_parameters
         self._owes_report = checks and self._stage.needs_gradients and not self._has_reported
         if self._owes_report or self._wrappers:
             self._watch()

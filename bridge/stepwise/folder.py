@@ -6,11 +6,11 @@ from pathlib import Path
 
 from torch.utils.tensorboard import SummaryWriter
 
+from bridge.base.files import make_folder
+from bridge.base.ranks import is_main_process
 from bridge.errors import StorageError
-from bridge.runtime.boards import close_boards, open_board, write_scalars
+from bridge.runtime.loggers.tensorboard import close_boards, open_board, write_scalars
 from bridge.stepwise.pipeline import BasicPipeline
-from bridge.utils.files import make_folder
-from bridge.utils.ranks import is_main_process
 
 
 class FolderInUseError(StorageError, FileExistsError):

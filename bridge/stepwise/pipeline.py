@@ -9,10 +9,10 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from bridge.base.ranks import is_main_process
 from bridge.errors import UsageError
 from bridge.stepwise.functions import Batch
 from bridge.stepwise.placement import current_placement
-from bridge.utils.ranks import is_main_process
 
 Batcher = Callable[[int], Iterable[Batch]]
 

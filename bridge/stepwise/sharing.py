@@ -4,11 +4,11 @@ import contextlib
 import random
 from collections.abc import Iterator
 
+from bridge.base.distributed import all_gather, get_rank, get_world_size
+from bridge.base.fingerprints import checksum
 from bridge.runtime.distributed import random_state
 from bridge.stepwise.functions import Batch
 from bridge.stepwise.pipeline import BasicPipeline
-from bridge.utils.distributed import all_gather, get_rank, get_world_size
-from bridge.utils.fingerprints import checksum
 from bridge.utils.seeding import set_global_seed
 
 

@@ -11,21 +11,21 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from bridge.base.distributed import get_world_size
+from bridge.base.numbers import numeric_items
 from bridge.errors import UsageError
 from bridge.notices import notify
-from bridge.runtime.console import say
+from bridge.runtime.components import as_one_module
 from bridge.runtime.host import Host
-from bridge.runtime.launch import run_stage
+from bridge.runtime.loggers.console import say
+from bridge.runtime.loop.launch import run_stage
 from bridge.runtime.scaling import Scaling
-from bridge.runtime.session import as_one_module
 from bridge.runtime.stage import Stage
 from bridge.stepwise.folder import RunFolder
 from bridge.stepwise.pipeline import BasicPipeline
 from bridge.stepwise.placement import Placement, placed
 from bridge.stepwise.sharing import DealtBatches, mean_over_ranks, of_first_rank, seed_ranks_apart
 from bridge.stepwise.stopping import Patience
-from bridge.utils.distributed import get_world_size
-from bridge.utils.numbers import numeric_items
 
 _SMOOTHING = 0.99
 

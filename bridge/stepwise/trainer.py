@@ -4,14 +4,14 @@ import os
 from numbers import Integral
 from typing import Any
 
+from bridge.base.numbers import as_number
 from bridge.errors import UnsupportedError, UsageError
-from bridge.runtime.options import current_trainer_options, trainer_options
 from bridge.runtime.signals import ending_on_sigterm
+from bridge.settings import run_settings, trainer_options
 from bridge.stepwise.folder import RunFolder
 from bridge.stepwise.pipeline import BasicPipeline
 from bridge.stepwise.stage import PipelineStage
 from bridge.stepwise.stopping import Patience
-from bridge.utils.numbers import as_number
 
 _UNLIMITED = -1
 _SET_ELSEWHERE = {
@@ -61,7 +61,7 @@ class BasicTrainer:
         """Takes the arguments of Lightning's Trainer. `max_steps` counts calls of `train_step`."""
         with ending_on_sigterm():
             try:
-                self._train(current_trainer_options() | trainer_arguments)
+                self._train(run_settings.trainer_options | trainer_arguments)
             finally:
                 self._pipeline.terminate()
 

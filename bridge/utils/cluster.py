@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from lightning.pytorch.plugins.environments import SLURMEnvironment
 
+from bridge.base.distributed import all_gather, get_rank
+from bridge.base.extras import is_installed
 from bridge.utils.devices import get_available_gpus
-from bridge.utils.distributed import all_gather, get_rank
-from bridge.utils.extras import is_installed
 
 _LOWEST_PORT, _PORTS = 50_000, 10_000
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from bridge.base.extras import require
 from bridge.errors import UnsupportedError
 from bridge.notices import notify
-from bridge.utils.extras import require
 
 DataFrame = Any
 DictDataset = dict[str, Any]

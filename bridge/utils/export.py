@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import nn
 
+from bridge.base.distributed import get_nn_from_ddp_module
+from bridge.base.extras import require
 from bridge.errors import UsageError
-from bridge.utils.distributed import get_nn_from_ddp_module
-from bridge.utils.extras import require
 
 
 class ModelForwardWrapper(nn.Module):

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from bridge.base.extras import require
 from bridge.errors import UsageError
 from bridge.utils.dataframes import DataFrame, DictDataset, dataframe_to_list, map_dataframe, pandas
-from bridge.utils.extras import require
 from bridge.utils.misc import args_are_not_none
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from bridge.base.extras import require
 from bridge.errors import UsageError
-from bridge.utils.extras import require
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)

@@ -6,9 +6,10 @@ import hashlib
 import itertools
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
+
+from bridge.base.ranks import utc_stamp
 
 
 def maybe_recursive_call(
@@ -43,8 +44,7 @@ def get_attr(obj: Any, key: str, inner_key: Any = None) -> Any:
 
 def get_utcnow_time(format: str | None = None) -> str:
     """The time in UTC, by default as `yymmdd.HHMMSS`."""
-    now = datetime.now(timezone.utc).replace(tzinfo=None)
-    return now.strftime("%y%m%d.%H%M%S" if format is None else format)
+    return utc_stamp() if format is None else utc_stamp(format)
 
 
 def make_hashable(o: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bridge.utils.extras import require
+from bridge.base.extras import require
 from bridge.utils.settings import SETTINGS
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from bridge.utils.extras import require
+from bridge.base.extras import require
 
 
 def pyplot() -> Any:

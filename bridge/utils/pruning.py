@@ -7,9 +7,9 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn.utils import prune
 
+from bridge.base.distributed import get_nn_from_ddp_module
 from bridge.errors import UsageError, suggest
 from bridge.notices import notify
-from bridge.utils.distributed import get_nn_from_ddp_module
 
 PRUNING_FN: dict[str, Callable[..., Any]] = {
     name: getattr(prune, name)

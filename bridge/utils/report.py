@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from bridge.utils.extras import require
+from bridge.base.extras import require
 
 _AVERAGES = ("macro", "micro", "weighted")
 

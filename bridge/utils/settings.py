@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
+from bridge.base.extras import is_installed
 from bridge.errors import ConfigError, UsageError
 from bridge.notices import notify
-from bridge.utils.extras import is_installed
 from bridge.utils.frozen import FrozenClass
 
 IS_CUDA_AVAILABLE = torch.cuda.is_available()

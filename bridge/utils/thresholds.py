@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from bridge.utils.extras import require
+from bridge.base.extras import require
 
 METRIC_FN = Callable[[ndarray, ndarray], float]
 Found = tuple[Any, Any]

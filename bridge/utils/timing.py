@@ -2,8 +2,8 @@
 
 import time
 
+from bridge.base.state import Stateful, keys
 from bridge.errors import UsageError
-from bridge.utils.state import Stateful, keys
 
 
 class TimeManager(Stateful):

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import nn
 
+from bridge.base.files import replacing
 from bridge.errors import UsageError
 from bridge.notices import notify
 from bridge.utils.devices import Device
 from bridge.utils.export import ModelForwardWrapper
-from bridge.utils.files import replacing
 
 _TRACER_OPTIONS = ("check_trace", "check_inputs", "check_tolerance", "strict")
 

@@ -18,7 +18,7 @@ import torch
 import yaml
 from torch import Tensor
 
-from bridge.utils.numbers import as_number
+from bridge.base.numbers import as_number
 
 STEPS_PER_READ = 50
 _BYTES_HELD = 2**26

@@ -9,7 +9,7 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from bridge.utils.numbers import as_number
+from bridge.base.numbers import as_number
 from bridge.verification.rehearsal.schedules import Schedule
 from bridge.verification.trace import Epoch, StageTrace, Step, Weights
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torch.utils.tensorboard import SummaryWriter
 
-from bridge.utils.files import reporting_write_errors
+from bridge.base.files import reporting_write_errors
 from bridge.verification.comparison import ABSOLUTE, RELATIVE, Check, Comparison, stage_label
 from bridge.verification.trace import StageTrace, Trace
 

@@ -14,13 +14,13 @@ from typing import Any
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Timer
 
+from bridge.base.numbers import as_number, numeric_items
 from bridge.callbacks.scheduling import RateFormula
 from bridge.runtime import internals
-from bridge.runtime.module import StageModule
+from bridge.runtime.components import optimizers_in
+from bridge.runtime.loop.module import StageModule
 from bridge.runtime.stage import Stage, is_training_loader
-from bridge.runtime.stepping import optimizers_in
 from bridge.utils.loaders import length_of
-from bridge.utils.numbers import as_number, numeric_items
 from bridge.verification.recording import Recorder
 from bridge.verification.rehearsal.rules import callbacks_of, rules_of
 from bridge.verification.rehearsal.schedules import Schedule, schedules_of

@@ -9,8 +9,8 @@ import pytest
 from bridge.checking.catalog import catalog_of
 from bridge.checking.findings import Place
 from bridge.compat.detection import detect_config, detect_scripts
-from bridge.compat.releases import REFERENCES
 from bridge.config.config import Config
+from bridge.releases import REFERENCES
 
 ROOT = Path(__file__).parents[2]
 SUPPORT = ROOT / "tests/parity/support"

@@ -16,7 +16,7 @@ from pathlib import Path
 import torch
 
 from bridge.stepwise import BasicPipeline, BasicTrainer
-from tests.generations import callback, module, train
+from tests.each_generation import callback, module, train
 from tests.parts import training
 from tests.stepwise.parts import make_pipeline
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 import torch
 
+from bridge.base.files import replacing
 from bridge.compat.v22 import utils
 from bridge.errors import StorageError
-from bridge.utils.files import replacing
-from tests.generations import checkpoint_file, every_generation, train
+from tests.each_generation import checkpoint_file, every_generation, train
 from tests.parts import training
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits")

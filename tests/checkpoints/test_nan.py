@@ -11,7 +11,7 @@ import torch
 import bridge
 from bridge.errors import ConfigError
 from bridge.stepwise import BasicPipeline, BasicTrainer
-from tests.generations import (
+from tests.each_generation import (
     callback,
     checkpoint_file,
     every_generation,

@@ -14,7 +14,7 @@ from torch import nn
 from torch.optim.lr_scheduler import MultiStepLR
 
 from bridge.errors import BridgeError
-from tests.generations import callback, every_generation, module, train
+from tests.each_generation import callback, every_generation, module, train
 from tests.parts import assert_same, make_loaders, training, worsening_loaders
 
 pytestmark = [pytest.mark.usefixtures("folder"), pytest.mark.filterwarnings("ignore::UserWarning")]

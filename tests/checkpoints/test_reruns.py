@@ -8,7 +8,7 @@ from torch.utils.data import DataLoader
 
 from bridge.errors import BridgeError
 from bridge.notices import BridgeWarning
-from tests.generations import checkpoint_file, every_generation, module, train
+from tests.each_generation import checkpoint_file, every_generation, module, train
 from tests.migration import projects
 from tests.parts import make_loaders, rows, training
 

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 import bridge
-from bridge.compat import releases
+from bridge import releases
 from bridge.compat.v22 import utils
 from bridge.errors import StorageError
 from tests.projects import write_project

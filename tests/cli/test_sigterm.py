@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.generations import every_generation
+from tests.each_generation import every_generation
 from tests.scenarios import ENVIRONMENT, TWO
 
 START = """
 import atexit, os, signal, time, lightning, torch, bridge
-from tests.generations import callback, module, train
+from tests.each_generation import callback, module, train
 from tests.parts import training
 
 rank = os.environ.get("RANK", "0")

@@ -9,8 +9,9 @@ import json
 import sys
 from pathlib import Path
 
-from bridge.compat import hook, releases
-from bridge.compat.names import NOT_PROVIDED, LeftOut, Origin, table_of
+from bridge import releases
+from bridge.releases.names import NOT_PROVIDED, LeftOut, Origin, table_of
+from bridge.releases.serving import resolve
 
 HERE = Path(__file__).parent
 
@@ -73,7 +74,7 @@ def same_default(real, ours):
 
 
 def our_parameters(release, origin, method):
-    served = hook.resolve(release, origin)
+    served = resolve(release, origin)
     function = getattr(served, method, None) if method else served
     if function is None:
         return None

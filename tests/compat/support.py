@@ -4,8 +4,8 @@ import csv
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from bridge.compat import releases
-from bridge.compat.names import NOT_PROVIDED, LeftOut, Origin, Provided, table_of
+from bridge import releases
+from bridge.releases.names import NOT_PROVIDED, LeftOut, Origin, Provided, table_of
 from tests.compat import gaps
 
 HERE = Path(__file__).parent
@@ -48,7 +48,7 @@ def status_in(generation, dotted_name):
 def import_statuses():
     """{(generation, name): status} of what 50 public projects import.
 
-    Early 2020 is served by the 19.x face, so a 20.x row may be found there.
+    Early 2020 is served by the 19.x package, so a 20.x row may be found there.
     """
     found = {}
     with (HERE / "imports.tsv").open() as file:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bridge.compat import releases
+from bridge import releases
 from bridge.compat.detection import detect_config, detect_scripts
 from bridge.config.config import Config
 from bridge.errors import BridgeError

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import bridge
-from bridge.compat import releases
-from bridge.compat.names import Provided, table_of
+from bridge import releases
 from bridge.errors import BridgeError, UnsupportedError
+from bridge.releases.names import Provided, table_of
 
 GENERATIONS = releases.GENERATIONS
 

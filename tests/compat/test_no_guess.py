@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 import bridge
-from bridge.compat import releases
+from bridge import releases
 from bridge.compat.detection import detect_config, detect_scripts
 from bridge.compat.detection.differences import NEEDS, THROUGH_THE_PROJECT
-from bridge.compat.quirks import numerical_values
 from bridge.config.config import Config
 from bridge.errors import BridgeError
+from bridge.releases.quirks import numerical_values
 from tests.projects import write_project
 
 SCRIPT = """

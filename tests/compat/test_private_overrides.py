@@ -8,12 +8,13 @@ import pytest
 import torch
 
 import bridge
-from bridge.compat import hook, releases
-from bridge.compat.calls import callers_in
-from bridge.compat.names import table_of
+from bridge import releases
+from bridge.base.introspection import is_ours
+from bridge.base.overrides import NEVER_CALLED
 from bridge.errors import BridgeError, UnsupportedError
-from bridge.runtime.overrides import NEVER_CALLED
-from bridge.utils.introspection import is_ours
+from bridge.releases.calls import callers_in
+from bridge.releases.names import table_of
+from bridge.releases.serving import resolve
 from tests.parts import training
 from tests.projects import write_project
 
@@ -149,7 +150,7 @@ def test_whatever_bridge_defines_it_calls():
         table = table_of(release.generation)
         for origin in {it for path in table.modules for it in table.names(path).values()}:
             names = {it for it in callers_in(release, origin.name) if it[0] == "_"} - used
-            lineage = getattr(hook.resolve(release, origin), "__mro__", ()) if names else ()
+            lineage = getattr(resolve(release, origin), "__mro__", ()) if names else ()
             for base in filter(is_ours, lineage):
                 idle |= (names & vars(base).keys()) - NEVER_CALLED.get(base.__name__, set())
     assert {it for it in idle if not it.startswith(by_computed_name)} == set()

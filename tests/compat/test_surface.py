@@ -2,7 +2,7 @@ import inspect
 
 import pytest
 
-from bridge.compat import releases
+from bridge import releases
 from tests.compat import gaps
 
 

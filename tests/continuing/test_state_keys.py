@@ -11,7 +11,7 @@ import torch
 
 import bridge as package
 from tests.continuing import runs
-from tests.generations import every_generation, module, train
+from tests.each_generation import every_generation, module, train
 from tests.parts import training, worsening_loaders
 
 RENAMED = re.compile(r"\b(_accumulation_counter|_epochs_done|_was_stopped|_storage|_columns)\b")

@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from bridge.compat import releases, v19, v20, v21
+from bridge import releases
+from bridge.compat import v19, v20, v21
 from bridge.notices import BridgeWarning
 
 
@@ -14,10 +15,10 @@ def select():
     releases.select(before)
 
 
-@pytest.mark.parametrize("face", [v20, v21], ids=["20", "21"])
-def test_hydra_takes_plain_sizes_and_a_shared_net_that_changes_the_width(face):
+@pytest.mark.parametrize("compat", [v20, v21], ids=["20", "21"])
+def test_hydra_takes_plain_sizes_and_a_shared_net_that_changes_the_width(compat):
     heads = {"_branch": {"_hidden": 6, "label": 2}}
-    model = face.contrib.models.Hydra.get_from_params(heads, in_features=4)
+    model = compat.contrib.models.Hydra.get_from_params(heads, in_features=4)
     shapes = {name: list(it.shape) for name, it in model(torch.ones(3, 4)).items()}
     assert (shapes["_branch/"], shapes["_branch/label"]) == ([3, 6], [3, 2])
     assert heads == {"_branch": {"_hidden": 6, "label": 2}}

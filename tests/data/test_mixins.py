@@ -5,7 +5,7 @@ import pytest
 import torch
 from bridge.compat.v20.contrib.data import cv
 
-from bridge.utils.extras import MissingExtraError, is_installed
+from bridge.base.extras import MissingExtraError, is_installed
 
 IMAGE = np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
 

@@ -10,8 +10,8 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from bridge.contrib.optimizers.lookahead import Lookahead
-from bridge.runtime.options import trainer_options
-from tests.generations import callback, checkpoint_file, every_generation, module, train
+from bridge.settings import trainer_options
+from tests.each_generation import callback, checkpoint_file, every_generation, module, train
 from tests.gpu.environment import with_gpus
 from tests.parts import make_model, rows, training
 from tests.scenarios import ENVIRONMENT, in_every_generation, outcomes_of

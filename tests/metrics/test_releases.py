@@ -8,7 +8,8 @@ import pytest
 import torch
 from torch import tensor
 
-from bridge.compat import releases, v19, v20, v21
+from bridge import releases
+from bridge.compat import v19, v20, v21
 from bridge.errors import UsageError
 from bridge.notices import BridgeWarning
 

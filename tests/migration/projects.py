@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from bridge.compat import releases
+from bridge import releases
 
 PARTS = '''
 import random

@@ -13,7 +13,7 @@ from bridge.compat.v20 import dl as dl20
 from bridge.compat.v21 import dl as dl21
 from bridge.compat.v22 import dl as dl22
 from bridge.runtime import batchnorm
-from bridge.runtime.options import trainer_options
+from bridge.settings import trainer_options
 from tests.parts import assert_same, make_loaders, make_model, plain_loop, training
 
 pytestmark = pytest.mark.usefixtures("folder")

@@ -1,8 +1,8 @@
 """Records the names and signatures of the real Catalyst releases: `python tests/parity/surface.py`.
 
-  bridge/compat/surface/vNN.json      which module had which name, for the import hook
-  bridge/compat/surface/history.json  which releases had each name and signature, for detection
-  bridge/compat/surface/calls.json    what called each private method, for subclasses' overrides
+  bridge/releases/surface/vNN.json      which module had which name, for the import hook
+  bridge/releases/surface/history.json  which releases had each name and signature, for detection
+  bridge/releases/surface/calls.json    what called each private method, for subclasses' overrides
   tests/compat/signatures/vNN.json    the signatures by defining module, for the test of gaps
 
 The sources are parsed, never run, so names behind optional dependencies count too. Where releases
@@ -241,17 +241,17 @@ def without_default_values(text):
 
 
 def main():
-    from bridge.compat.releases import REFERENCES, RELEASES
+    from bridge.releases import REFERENCES, RELEASES
 
     root = HERE.parents[1]
     real = {it: Release(".".join(map(str, it.numbers))) for it in RELEASES}
     order = [release.version for release in real.values()]
-    write_rows(root / "bridge/compat/surface/history.json", history_of(real.values(), order))
-    write_rows(root / "bridge/compat/surface/calls.json", calls_of(real.values(), order))
+    write_rows(root / "bridge/releases/surface/history.json", history_of(real.values(), order))
+    write_rows(root / "bridge/releases/surface/calls.json", calls_of(real.values(), order))
     for generation, reference in REFERENCES.items():
         members = [real[it] for it in reversed(RELEASES) if it.generation == generation]
         members.sort(key=lambda release: release is not real[reference])
-        write_rows(root / f"bridge/compat/surface/v{generation}.json", surface_of(members))
+        write_rows(root / f"bridge/releases/surface/v{generation}.json", surface_of(members))
         signatures = {
             name: {text: as_spans(had, order) for text, had in variants.items()}
             for name, variants in signatures_of(members).items()

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.generations import callback, every_generation, module
+from tests.each_generation import callback, every_generation, module
 from tests.parts import training
 from tests.scenarios import ENVIRONMENT, TWO, in_every_generation, rank
 

@@ -10,8 +10,8 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader
 
-from bridge.runtime.options import trainer_options
-from tests.generations import callback, every_generation, module
+from bridge.settings import trainer_options
+from tests.each_generation import callback, every_generation, module
 from tests.parts import make_model, rows, training
 from tests.scenarios import in_every_generation, rank
 

@@ -10,7 +10,7 @@ import torch
 from torch.optim.lr_scheduler import ExponentialLR, LambdaLR, MultiStepLR, OneCycleLR, StepLR
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, TensorDataset
 
-from tests.generations import callback, checkpoint_file, every_generation, module, train
+from tests.each_generation import callback, checkpoint_file, every_generation, module, train
 from tests.parts import make_model, plain_loop, rows, training
 from tests.scenarios import in_every_generation, rank
 

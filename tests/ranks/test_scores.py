@@ -6,7 +6,7 @@ from torch import distributed as dist
 from torch.utils.data import DataLoader, IterableDataset, Subset
 
 from bridge import notices
-from tests.generations import callback, every_generation, module, train, valid_metrics
+from tests.each_generation import callback, every_generation, module, train, valid_metrics
 from tests.parts import make_model, rows, training
 from tests.scenarios import in_every_generation, rank
 

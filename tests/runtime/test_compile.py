@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from tests.generations import checkpoint_file
+from tests.each_generation import checkpoint_file
 
 SCRIPT = """
 import copy, json, sys, torch

@@ -8,7 +8,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from bridge.runtime import event_records
+from bridge.runtime.loggers import event_records
 
 rows = st.dictionaries(st.text(min_size=1, max_size=100), st.floats(allow_nan=False), min_size=1)
 

@@ -14,9 +14,9 @@ from torch.utils.tensorboard import SummaryWriter
 
 import bridge
 from bridge.errors import UsageError
-from bridge.runtime.options import trainer_options
-from tests import generations
-from tests.generations import callback, every_generation, module
+from bridge.settings import trainer_options
+from tests import each_generation as generations
+from tests.each_generation import callback, every_generation, module
 from tests.runtime.test_read_backs import (
     KEYS,
     accuracies_by_hand,

@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pack_sequence
 from torch.optim import lr_scheduler as lr
 from torch.utils.data import BatchSampler, DataLoader, IterableDataset, Sampler
 
-from tests.generations import every_generation, metric_callback, module, train, valid_metrics
+from tests.each_generation import every_generation, metric_callback, module, train, valid_metrics
 from tests.parts import assert_same, make_model, rows
 
 pytestmark = [every_generation, pytest.mark.usefixtures("folder")]

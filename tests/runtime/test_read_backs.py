@@ -13,9 +13,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from bridge.runtime.options import trainer_options
-from tests import generations
-from tests.generations import every_generation, module
+from bridge.settings import trainer_options
+from tests import each_generation as generations
+from tests.each_generation import every_generation, module
 
 pytestmark = pytest.mark.usefixtures("folder")
 READS = {"item", "tolist", "numpy", "cpu", "__float__", "__int__", "__bool__", "__index__"}

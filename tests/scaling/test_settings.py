@@ -10,8 +10,8 @@ from bridge.compat.v21 import dl as dl21
 from bridge.compat.v22 import dl as dl22
 from bridge.errors import BridgeError
 from bridge.runtime.legacy_scaling import scaling_from
-from bridge.runtime.options import trainer_options
 from bridge.runtime.scaling import BatchMode, data_parallel_devices, trainer_arguments
+from bridge.settings import trainer_options
 from tests.parts import training
 
 pytestmark = pytest.mark.usefixtures("folder")

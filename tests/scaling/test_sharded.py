@@ -10,8 +10,8 @@ from lightning.pytorch.strategies import FSDPStrategy, ModelParallelStrategy
 from bridge.compat.v21 import dl as dl21
 from bridge.compat.v22 import dl
 from bridge.errors import UnsupportedError
-from bridge.runtime.options import trainer_options
-from bridge.runtime.requirements import refuse_unfit_trainer
+from bridge.runtime.loop.requirements import refuse_unfit_trainer
+from bridge.settings import trainer_options
 from tests.parts import assert_same, plain_loop, training
 from tests.projects import write_project
 from tests.scaling.test_ranks import HERE, REPORTING, STAGES, TWO, assert_ranks_agree, run
@@ -83,7 +83,7 @@ SCALED = """
 import torch
 from catalyst import dl
 from lightning.pytorch.plugins import MixedPrecision
-from bridge.runtime.options import trainer_options
+from bridge.settings import trainer_options
 from tests.parts import training
 
 plugin = MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu"))

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from bridge.errors import BridgeError
 from bridge.notices import BridgeWarning
-from bridge.runtime.options import trainer_options
+from bridge.settings import trainer_options
 from bridge.stepwise import BasicPipeline, BasicTrainer
 from tests.stepwise.parts import curve, make_pipeline, plain_loop, saved_steps
 

@@ -1,6 +1,6 @@
 import pytest
 
-from bridge.compat import releases
+from bridge import releases
 
 
 @pytest.fixture(autouse=True)

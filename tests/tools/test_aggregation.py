@@ -2,7 +2,8 @@
 
 import pytest
 
-from bridge.compat import releases, v19
+from bridge import releases
+from bridge.compat import v19
 from tests.parts import training
 
 

@@ -5,7 +5,8 @@ import pytest
 import torch
 from torch import nn
 
-from bridge.compat import releases, v20, v21
+from bridge import releases
+from bridge.compat import v20, v21
 from bridge.notices import BridgeWarning
 from tests.parts import make_model, rows, training, worsening_loaders
 
@@ -21,9 +22,9 @@ class Net(nn.Module):
         return self.layers(features)
 
 
-def train(face, callback):
+def train(compat, callback):
     arguments = training(model=Net(), loaders=worsening_loaders())
-    runner = face.dl.SupervisedRunner()
+    runner = compat.dl.SupervisedRunner()
     runner.train(**arguments, callbacks=[callback], num_epochs=3, logdir="logs")
     return arguments["model"].eval()
 

@@ -9,7 +9,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from torch import nn
 from torch.utils.data import DataLoader
 
-from bridge.compat import releases, v19, v20
+from bridge import releases
+from bridge.compat import v19, v20
 from bridge.errors import UsageError
 from bridge.notices import BridgeWarning
 
@@ -27,11 +28,13 @@ class Thirds(nn.Module):
         return logits
 
 
-def infer(face, callback, **more):
+def infer(compat, callback, **more):
     truth = torch.zeros(2, 32, 96)
     samples = [{"features": torch.zeros(3, 32, 96), "targets": truth, "id": it} for it in "abc"]
     loaders = {"infer": DataLoader(samples, batch_size=2)}
-    face.dl.SupervisedRunner().infer(model=Thirds(), loaders=loaders, callbacks=[callback], **more)
+    compat.dl.SupervisedRunner().infer(
+        model=Thirds(), loaders=loaders, callbacks=[callback], **more
+    )
 
 
 def thirds(source):
@@ -45,9 +48,9 @@ def assert_colours(source, *expected):
 @pytest.mark.parametrize("release", ["19.11.1", "20.02.4", "20.03", "20.12"])
 def test_each_sample_is_written_with_its_masks_tinted(release, folder):
     releases.select(releases.find(release))
-    face = {19: v19, 20: v20}[releases.installed().generation]
-    kind = importlib.import_module(f"{face.__name__}.dl.callbacks.inference").InferMaskCallback
-    infer(face, kind("out", "masks", **KEYS, name_key="id", mask_strength=0.25))
+    compat = {19: v19, 20: v20}[releases.installed().generation]
+    kind = importlib.import_module(f"{compat.__name__}.dl.callbacks.inference").InferMaskCallback
+    infer(compat, kind("out", "masks", **KEYS, name_key="id", mask_strength=0.25))
     written = sorted(path.name for path in (folder / "out/masks/infer").iterdir())
     assert written == ["a.jpg", "b.jpg", "c.jpg"]
     dimmed = 0.75 * IMAGENET_MEAN

@@ -3,26 +3,27 @@
 import optuna
 import pytest
 
-from bridge.compat import releases, v20, v21, v22
+from bridge import releases
+from bridge.compat import v20, v21, v22
 from bridge.errors import UsageError
 from tests.parts import training, worsening_loaders
 
 BY_LOSS = {"loader_key": "valid", "metric_key": "loss", "minimize": True}
 GENERATIONS = pytest.mark.parametrize(
-    ("face", "settings"), [(v20, {}), (v21, BY_LOSS), (v22, BY_LOSS)], ids=["20", "21", "22"]
+    ("compat", "settings"), [(v20, {}), (v21, BY_LOSS), (v22, BY_LOSS)], ids=["20", "21", "22"]
 )
 
 
-def train(face, callbacks, **more):
+def train(compat, callbacks, **more):
     arguments = training(loaders=worsening_loaders())
-    face.dl.SupervisedRunner().train(**arguments, callbacks=callbacks, num_epochs=4, **more)
+    compat.dl.SupervisedRunner().train(**arguments, callbacks=callbacks, num_epochs=4, **more)
 
 
 @GENERATIONS
 @pytest.mark.parametrize(("warmup", "state", "epochs"), [(2, "PRUNED", 2), (9, "COMPLETE", 4)])
-def test_a_study_hears_each_epoch_and_may_end_the_run(face, settings, warmup, state, epochs):
+def test_a_study_hears_each_epoch_and_may_end_the_run(compat, settings, warmup, state, epochs):
     def objective(trial):
-        train(face, [face.dl.OptunaPruningCallback(trial=trial, **settings)])
+        train(compat, [compat.dl.OptunaPruningCallback(trial=trial, **settings)])
         return 0
 
     pruner = optuna.pruners.ThresholdPruner(upper=0.0, n_warmup_steps=warmup)
@@ -34,11 +35,11 @@ def test_a_study_hears_each_epoch_and_may_end_the_run(face, settings, warmup, st
     assert list(trial.intermediate_values) == list(range(1, epochs + 1))
 
 
-@pytest.mark.parametrize("face", [v21, v22], ids=["21", "22"])
-def test_the_trial_is_left_with_the_best_score(face):
+@pytest.mark.parametrize("compat", [v21, v22], ids=["21", "22"])
+def test_the_trial_is_left_with_the_best_score(compat):
     study = optuna.create_study(pruner=optuna.pruners.NopPruner())
     trial = study.ask()
-    train(face, [face.dl.OptunaPruningCallback(trial=trial, **BY_LOSS)])
+    train(compat, [compat.dl.OptunaPruningCallback(trial=trial, **BY_LOSS)])
     losses = list(study.trials[0].intermediate_values.values())
     assert trial.best_score == min(losses) < losses[-1]
 
@@ -50,9 +51,9 @@ def test_21_takes_the_trial_that_train_was_given():
 
 
 @GENERATIONS
-def test_without_a_trial_the_run_does_not_start(face, settings):
+def test_without_a_trial_the_run_does_not_start(compat, settings):
     with pytest.raises(UsageError, match="no Optuna trial"):
-        train(face, [face.dl.OptunaPruningCallback(trial=None, **settings)])
+        train(compat, [compat.dl.OptunaPruningCallback(trial=None, **settings)])
 
 
 def test_20_09_calls_it_optuna_callback():

@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch import nn
 
-from bridge.compat import releases, v20, v22
+from bridge import releases
+from bridge.compat import v20, v22
 from bridge.errors import BridgeError
 from bridge.notices import BridgeWarning
 from tests.parts import rows, training, worsening_loaders

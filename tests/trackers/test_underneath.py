@@ -9,9 +9,9 @@ import pytest
 from lightning.pytorch.loggers import Logger
 
 from bridge.compat import v19, v20, v21, v22
-from bridge.runtime.console import ConsoleLine
-from bridge.runtime.tables import RunTable
-from bridge.runtime.trackers.wandb import OwnStepWandbLogger
+from bridge.runtime.loggers.console import ConsoleLine
+from bridge.runtime.loggers.tables import RunTable
+from bridge.runtime.loggers.trackers.wandb import OwnStepWandbLogger
 from tests.parts import training
 from tests.trackers.stores import wandb_curves
 
@@ -35,7 +35,7 @@ def fix_loss(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("face", "start", "cell"),
+    ("compat", "start", "cell"),
     [
         (v19, "1/1 * Epoch 1 (valid): ", "loss=7.0000"),
         (v20, "1/1 * Epoch 1 (valid): ", "loss=7.0000"),
@@ -44,9 +44,9 @@ def fix_loss(monkeypatch):
     ],
     ids=["19", "20", "21", "22"],
 )
-def test_the_console(fix_loss, capsys, face, start, cell):
+def test_the_console(fix_loss, capsys, compat, start, cell):
     fix_loss(ConsoleLine)
-    face.dl.SupervisedRunner().train(**training(), logdir="logs")
+    compat.dl.SupervisedRunner().train(**training(), logdir="logs")
     (line,) = (it for it in capsys.readouterr().out.splitlines() if start in it)
     assert cell in line.partition(start)[2].split(" | ")
 
@@ -66,13 +66,15 @@ def test_wandb(fix_loss, wandb):
 
 
 @pytest.mark.parametrize(
-    ("face", "scope", "prefix"), [(v21, "experiment", "train/"), (v22, None, "")], ids=["21", "22"]
+    ("compat", "scope", "prefix"),
+    [(v21, "experiment", "train/"), (v22, None, "")],
+    ids=["21", "22"],
 )
-def test_comet_against_a_stand_in(monkeypatch, face, scope, prefix):
+def test_comet_against_a_stand_in(monkeypatch, compat, scope, prefix):
     comet = mock.Mock(__spec__=ModuleSpec("comet_ml", None))
     monkeypatch.setitem(sys.modules, "comet_ml", comet)
-    logger = face.loggers.comet.CometLogger(comet_mode="offline")
-    runner = face.dl.SupervisedRunner()
+    logger = compat.loggers.comet.CometLogger(comet_mode="offline")
+    runner = compat.dl.SupervisedRunner()
     runner.train(**training(), loggers={"comet": logger}, hparams={"width": 8})
 
     experiment = comet.OfflineExperiment.return_value

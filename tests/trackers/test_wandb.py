@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from bridge.compat import releases, v19, v20, v21, v22
+from bridge import releases
+from bridge.compat import v19, v20, v21, v22
 from tests.parts import training
 from tests.trackers.stores import wandb_curves, wandb_records
 

@@ -9,13 +9,13 @@ import torch
 from bridge.compat.v22.extras.frozen_class import FrozenClass
 from bridge.compat.v22.extras.time_manager import TimeManager
 
-from bridge.compat.names import NOT_PROVIDED, LeftOut, table_of
-from bridge.compat.releases import REFERENCES
+from bridge.base.extras import require
 from bridge.compat.v19 import utils as utils19
 from bridge.compat.v22 import typing, utils
 from bridge.errors import UsageError
 from bridge.notices import BridgeWarning
-from bridge.utils.extras import require
+from bridge.releases import REFERENCES
+from bridge.releases.names import NOT_PROVIDED, LeftOut, table_of
 
 
 @pytest.mark.parametrize("generation", [19, 22])
@@ -38,10 +38,10 @@ def test_helpers_import_without_any_extra(python, folder):
     script = """
 import importlib, sys
 import lightning  # it imports whichever of them are installed
-from bridge.utils.extras import EXTRA_OF_LIBRARY
+from bridge.base.extras import EXTRA_OF_LIBRARY
 sys.modules.update(dict.fromkeys(EXTRA_OF_LIBRARY))
 for area in ("v19.names.data", "v19.names.utils", "v22.names.data", "v22.names.utils"):
-    for module, words in importlib.import_module(f"bridge.faces.{area}").NAMES.items():
+    for module, words in importlib.import_module(f"bridge.generations.{area}").NAMES.items():
         for word in words.split():
             getattr(importlib.import_module(module), word.split("=")[-1].split(".")[-1])
 """

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bridge.compat import releases
+from bridge import releases
 from bridge.compat.detection.clues import Clue
 from bridge.compat.detection.code import clues_in_code, pins_in_code, read_project
 from bridge.compat.detection.differences import training_alike
 from bridge.compat.detection.pins import find_pins
 from bridge.compat.detection.shapes import clues_in_config, source_files
 from bridge.compat.detection.usage import ANYTHING, Usage, usage_of
-from bridge.compat.releases import Release
 from bridge.config.config import Config
 from bridge.errors import BridgeError
+from bridge.releases import Release
 
 
 class AmbiguousReleaseError(BridgeError):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
-from bridge.compat.releases import Release, within
+from bridge.releases import Release, within
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def distinct(clues: Iterable[Clue]) -> list[Clue]:
 
 @functools.cache
 def history() -> dict[str, Any]:
-    recorded = resources.files("bridge.compat") / "surface" / "history.json"
+    recorded = resources.files("bridge.releases") / "surface" / "history.json"
     return json.loads(recorded.read_text(encoding="utf-8"))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bridge.compat.detection.clues import Clue, distinct, having, taking, within
-from bridge.compat.releases import find
+from bridge.releases import find
 
 _MOST_FILES = 300
 RUNNER_METHODS = ("train", "infer", "predict_loader", "evaluate_loader")

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from bridge.compat.calls import callers_in
 from bridge.compat.detection.usage import CONFIG, STAGES, Usage
-from bridge.compat.names import table_of
-from bridge.compat.quirks import numerical_values
-from bridge.compat.releases import Release
+from bridge.releases import Release
+from bridge.releases.calls import callers_in
+from bridge.releases.names import table_of
+from bridge.releases.quirks import numerical_values
 
 # By a pattern of their names, the numerical quirks that only some projects meet: those that mention
 # all of these patterns. Any other numerical quirk counts for every project.

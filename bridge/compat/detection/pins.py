@@ -7,8 +7,8 @@ from pathlib import Path
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from bridge.compat.detection.clues import Clue
-from bridge.compat.releases import RELEASES, Release
 from bridge.config.reading import decode
+from bridge.releases import RELEASES, Release
 
 # Lock files first: they say what was really installed.
 _FILES = """

@@ -3,7 +3,8 @@
 import importlib
 import sys
 
-from bridge.compat import hook, releases
+from bridge import releases
+from bridge.compat import hook
 
 if __name__ == "catalyst":
     del sys.modules[__name__]

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from bridge.compat.placeholders import Placeholder
+from bridge.base.overrides import refuse_idle_overrides
 from bridge.config.calling import has_lost_verbose
 from bridge.config.config import Config
 from bridge.config.preflight.own_code import OwnCode, is_library
@@ -22,7 +22,7 @@ from bridge.config.values import (
 )
 from bridge.errors import BridgeError, ConfigError, nearest, raise_together, suggest
 from bridge.notices import notify
-from bridge.runtime.overrides import refuse_idle_overrides
+from bridge.releases.placeholders import Placeholder
 
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from bridge.callbacks.lookup import UnknownNameError, unknown_name
+from bridge.base.lookup import UnknownNameError, unknown_name
 from bridge.config.config import Config, KeyPath
 from bridge.config.preflight.inspection import Inspection
 from bridge.config.preflight.own_code import OwnCode, is_library

@@ -6,10 +6,10 @@ from typing import Any
 
 from torch.optim import Optimizer
 
+from bridge.base.state import keys
 from bridge.contrib.optimizers.base import Group
 from bridge.errors import UsageError
 from bridge.notices import notify
-from bridge.utils.state import keys
 
 
 class Lookahead(Optimizer):

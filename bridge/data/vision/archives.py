@@ -12,8 +12,8 @@ from typing import IO, Any
 
 from tqdm.auto import tqdm
 
+from bridge.base.files import replacing
 from bridge.errors import BridgeError, StorageError, UnsupportedError, UsageError
-from bridge.utils.files import replacing
 
 _TIMEOUT_SECONDS = 60
 

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bridge.base.files import replacing
 from bridge.data.datasets import MetricLearningTrainDataset
 from bridge.data.vision.archives import DatasetError, download_and_extract_archive
 from bridge.data.vision.base import LabelledImages, UnseenClasses, for_training
 from bridge.errors import UsageError
-from bridge.utils.files import replacing
 
 _MIRROR = "https://storage.googleapis.com/cvdf-datasets/mnist"
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")

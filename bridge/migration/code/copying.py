@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bridge.compat.releases import Release
 from bridge.errors import BridgeError
 from bridge.migration.code.data import Data, read_bytes
 from bridge.migration.code.gathering import Gathering
@@ -13,6 +12,7 @@ from bridge.migration.code.libraries import imported_libraries
 from bridge.migration.code.project import Project
 from bridge.migration.code.rewriting import rewrite
 from bridge.migration.code.uses import CompatUse, compat_uses
+from bridge.releases import Release
 
 
 @dataclass

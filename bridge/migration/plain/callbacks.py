@@ -6,11 +6,12 @@ from typing import Any
 from lightning.pytorch import Callback
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
+from bridge.base.introspection import is_ours
 from bridge.callbacks import aggregation
 from bridge.callbacks.ranking import is_minimized
 from bridge.contrib.schedulers import BatchScheduler, OneCycleLRWithWarmup
-from bridge.faces.v19.callbacks.clipping import with_clip_function
-from bridge.faces.v19.callbacks.criterion import weighted_if_given
+from bridge.generations.v19.callbacks.clipping import with_clip_function
+from bridge.generations.v19.callbacks.criterion import weighted_if_given
 from bridge.metrics.accuracy import get_default_topk
 from bridge.migration.draft import NotPlainError
 from bridge.migration.plain import scores
@@ -28,7 +29,6 @@ from bridge.migration.plain.recipe import (
     Watch,
 )
 from bridge.migration.project import Project
-from bridge.utils.introspection import is_ours
 
 # Lightning's progress bar and loggers stand in for these.
 _DISPLAYS = """
@@ -142,9 +142,9 @@ class CallbackReader:
     def _accuracy(self, arguments: Arguments) -> None:
         classes = arguments.take("num_classes")
         if self._generation == 19:
-            from bridge.faces.v19.metrics.classification import served
+            from bridge.releases.serving import served_metric
 
-            defaults = served(19, "_get_default_accuracy_args")(classes)
+            defaults = served_metric(19, "_get_default_accuracy_args")(classes)
         else:
             defaults = get_default_topk(classes)
         depths = arguments.take("topk", "topk_args", "accuracy_args") or defaults

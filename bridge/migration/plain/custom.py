@@ -6,12 +6,12 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from bridge.base.introspection import is_ours
 from bridge.migration.code.rules.detached_bases import only_calls_base
 from bridge.migration.draft import Obstacle
 from bridge.migration.paths import import_path
 from bridge.migration.plain.callbacks import CallbackReader
 from bridge.migration.project import Project
-from bridge.utils.introspection import is_ours
 
 _SUPERVISED = ("SupervisedRunner", "SupervisedConfigRunner")
 _DATA_METHODS = {"get_datasets", "get_transforms"}

@@ -11,13 +11,13 @@ from typing import Any
 
 import yaml
 
-from bridge.compat.releases import Release
+from bridge.base.introspection import is_ours
 from bridge.config.calling import check_arguments, parameters_of
 from bridge.config.reading import parse_yaml
 from bridge.errors import BridgeError
 from bridge.migration.draft import NotPlainError
 from bridge.migration.paths import import_path
-from bridge.utils.introspection import is_ours
+from bridge.releases import Release
 
 _counter = itertools.count()
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)

@@ -6,8 +6,8 @@ One name stood for several formulas over the years, so a callback is built and a
 from dataclasses import dataclass
 from typing import Any
 
-from bridge.faces.v19.metrics import base as v19
-from bridge.faces.v20.metrics import by_class, until_20_11
+from bridge.generations.v19.metrics import base as v19
+from bridge.generations.v20.metrics import by_class, until_20_11
 from bridge.metrics import curves, empty_masks, overlap, precision_recall, regions
 from bridge.migration.draft import NotPlainError
 from bridge.migration.plain.arguments import Arguments

@@ -19,11 +19,11 @@ import numpy as np
 import torch
 from torch import nn
 
+from bridge.base.state import state_keys
 from bridge.runtime.continuing import entries, kinds, marks, sources
 from bridge.runtime.continuing.decoding import Decoder
 from bridge.runtime.continuing.encoding import CannotKeepError, Encoder
 from bridge.runtime.continuing.survey import Node, Survey
-from bridge.utils.state import state_keys
 
 Change = tuple[Any, ...]
 """A path, the name of the object's class, how it has changed, and the parts of that."""

@@ -7,7 +7,7 @@ import time
 from typing import Any
 
 from bridge.runtime.continuing.sources import Source
-from bridge.runtime.options import FIRST_MOMENT
+from bridge.settings import FIRST_MOMENT
 
 _WEEK = 7 * 24 * 3600
 _A_MOMENT_OR_AN_ID = re.compile(

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from bridge.base.secrets import Secrets
 from bridge.runtime.continuing import entries, kinds
 from bridge.runtime.continuing.encoding import CannotKeepError, find_builder, find_named
 from bridge.runtime.continuing.survey import Node, Survey
-from bridge.utils.secrets import Secrets
 
 
 class Decoder:

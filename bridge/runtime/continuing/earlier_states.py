@@ -5,9 +5,9 @@ import re
 import shutil
 from pathlib import Path
 
+from bridge.base.files import reporting_write_errors
+from bridge.runtime.checkpoints.earlier_weights import RUNS_KEPT
 from bridge.runtime.continuing.manifest import FOLDER
-from bridge.runtime.earlier_weights import RUNS_KEPT
-from bridge.utils.files import reporting_write_errors
 
 _MOVING = "moving"
 _NAME = re.compile(r"earlier-(\d+)")

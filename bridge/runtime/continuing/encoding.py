@@ -21,14 +21,15 @@ import torch
 from torch import nn
 from torch.utils.data import Dataset
 
+from bridge.base.secrets import Secrets, is_secret_name
+from bridge.moved import present_name
 from bridge.runtime.continuing import entries, kinds, marks
 from bridge.runtime.continuing.survey import Survey
-from bridge.utils.secrets import Secrets, is_secret_name
 
 _BYTES_PER_ITEM = 16
 _IMPORTED_AT_FIRST_USE = tuple(
     f"bridge.{it}."
-    for it in ("callbacks", "contrib", "data", "faces", "metrics", "model_utils", "utils")
+    for it in ("callbacks", "contrib", "data", "generations", "metrics", "model_utils", "utils")
 )
 _PICKLED_BY_PARTS = (
     *("datetime.", "decimal.", "fractions.", "uuid.", "array.", "itertools."),
@@ -48,6 +49,7 @@ class CannotKeepError(Exception):
 
 def _find(module: str, name: str) -> Any:
     """Among what is imported already, so that a state file starts no code but bridge's parts."""
+    module, name = present_name(module, name)
     try:
         if module.startswith(_IMPORTED_AT_FIRST_USE) or module.startswith(_PICKLED_BY_PARTS):
             importlib.import_module(module)

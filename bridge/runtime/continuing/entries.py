@@ -11,9 +11,9 @@ from enum import Enum
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from bridge.base import state
 from bridge.runtime.continuing import kinds
 from bridge.runtime.continuing.sources import is_project_module
-from bridge.utils import state
 
 _GLOBAL, _CELL, _STATE = "global ", "variable ", "state "
 _USE_GLOBALS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}

@@ -16,15 +16,14 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
+from bridge.base.secrets import is_secret_name
+from bridge.runtime.components import as_one_module, members_of, optimizers_in
 from bridge.runtime.continuing import entries, kinds, marks, rows, sources
 from bridge.runtime.continuing.circumstances import Circumstances
 from bridge.runtime.continuing.settings import as_settings, changes_between
 from bridge.runtime.continuing.survey import Node, Survey
 from bridge.runtime.distributed import random_state
-from bridge.runtime.session import as_one_module
 from bridge.runtime.stage import Stage
-from bridge.runtime.stepping import members_of, optimizers_in
-from bridge.utils.secrets import is_secret_name
 
 ROWS = "the data's rows"
 _FIRST_TENSORS = {"model": "the model's first weights", "optimizer": "the optimizer's first state"}

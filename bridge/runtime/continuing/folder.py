@@ -8,9 +8,12 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from bridge.base.files import replacing, reporting_write_errors
+from bridge.base.ranks import is_main_process
+from bridge.base.secrets import options_in
 from bridge.notices import notify
-from bridge.runtime import earlier_weights
-from bridge.runtime.checkpoint_io import WholeFileCheckpointIO, load_checkpoint
+from bridge.runtime.checkpoints import earlier_weights
+from bridge.runtime.checkpoints.io import WholeFileCheckpointIO, load_checkpoint
 from bridge.runtime.continuing import migration, settings, sources
 from bridge.runtime.continuing.earlier_states import EarlierStates
 from bridge.runtime.continuing.header import Header
@@ -25,9 +28,7 @@ from bridge.runtime.continuing.manifest import (
     refuse_later_format,
 )
 from bridge.runtime.continuing.run import Run
-from bridge.utils.files import replacing, reporting_write_errors, watch_changes
-from bridge.utils.ranks import is_main_process
-from bridge.utils.secrets import options_in
+from bridge.settings import run_settings
 
 _STATE = re.compile(r"stage-(\d+)\.ckpt")
 _RECORDS = ("configs", "code")
@@ -66,11 +67,11 @@ class StateFolder:
         if self._lock is None and is_main_process():
             self._lock = FolderLock(self._path / "lock", self.logdir)
             self._earlier.finish_moving()
-            watch_changes(self._before_change)
+            run_settings.before_file_change = self._before_change
 
     def unlock(self) -> None:
         if self._lock is not None:
-            watch_changes(None)
+            run_settings.before_file_change = None
             self._lock.release()
         self._lock = None
 

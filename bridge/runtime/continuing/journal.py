@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bridge.utils.files import reporting_write_errors
+from bridge.base.files import reporting_write_errors
 
 
 def second_name(file: Path, name: Path) -> None:

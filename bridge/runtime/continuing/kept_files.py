@@ -14,12 +14,12 @@ from typing import Any
 
 import torch
 
+from bridge.base.files import replacing, reporting_write_errors
+from bridge.base.secrets import digest
 from bridge.errors import StorageError
-from bridge.runtime.allowlist import load_plain
+from bridge.runtime.checkpoints.allowlist import load_plain
 from bridge.runtime.continuing.journal import second_name
 from bridge.runtime.continuing.manifest import AFRESH
-from bridge.utils.files import replacing, reporting_write_errors
-from bridge.utils.secrets import digest
 
 _BYTES_WORTH_SHARING = 2**20
 

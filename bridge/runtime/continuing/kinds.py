@@ -23,9 +23,9 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.data import DataLoader, Dataset, Sampler
 from torch.utils.tensorboard import SummaryWriter
 
+from bridge.base.introspection import is_ours
+from bridge.base.state import Stateful
 from bridge.runtime.continuing.sources import is_library_module
-from bridge.utils.introspection import is_ours
-from bridge.utils.state import Stateful
 from bridge.utils.unread import BatchValues
 
 PLAIN = frozenset({type(None), bool, int, float, str, bytes})
@@ -113,7 +113,7 @@ def is_open(kind: type) -> bool:
     if is_service(kind) or issubclass(kind, _NEVER_OPEN) or not has_attributes(kind):
         return False
     if module.startswith("bridge.runtime."):  # it belongs to one Trainer
-        return module == "bridge.runtime.tables"
+        return module == "bridge.runtime.loggers.tables"
     if issubclass(kind, _OPEN_BASES) or module.startswith(_OPEN_PACKAGES):
         return True
     return any(map(is_ours, kind.__mro__)) or not is_from_a_library(kind)

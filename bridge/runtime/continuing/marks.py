@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from bridge.base.fingerprints import SCALARS, leaf_checksum
 from bridge.runtime import internals
 from bridge.runtime.continuing import kinds
-from bridge.utils.fingerprints import SCALARS, leaf_checksum
 
 BYTES_OF_DATA = 2**24
 """The most that is kept of one attribute of a dataset. More is likely to be a cache."""

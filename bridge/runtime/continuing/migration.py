@@ -7,12 +7,12 @@ import ast
 import re
 from typing import Any
 
+from bridge.base.state import state_keys
 from bridge.runtime.continuing import entries, settings
 from bridge.runtime.continuing.decoding import Decoder
 from bridge.runtime.continuing.header import Header
 from bridge.runtime.continuing.manifest import Manifest
 from bridge.runtime.continuing.survey import Node
-from bridge.utils.state import state_keys
 
 _ARGUMENTS = "the script's arguments"
 

@@ -11,10 +11,12 @@ from typing import Any
 
 from lightning.pytorch import LightningModule, Trainer
 
+from bridge.base.ranks import is_main_process, on_first_rank
+from bridge.base.secrets import Secrets
 from bridge.errors import BridgeError
 from bridge.notices import notify
 from bridge.runtime import signals
-from bridge.runtime.console import say
+from bridge.runtime.components import optimizers_in
 from bridge.runtime.continuing import fingerprint, restart, settings, sources
 from bridge.runtime.continuing.folder import StateFolder
 from bridge.runtime.continuing.header import Header
@@ -22,12 +24,10 @@ from bridge.runtime.continuing.matching import Search, refusal, refuse_changes
 from bridge.runtime.continuing.run import FLAG, Run, current_run
 from bridge.runtime.continuing.state import StageState, failed_state, lost_in
 from bridge.runtime.distributed import sync_points
-from bridge.runtime.options import FIRST_ENVIRONMENT
-from bridge.runtime.rhythm import Rhythm
+from bridge.runtime.loggers.console import say
+from bridge.runtime.loop.step_limits import StepLimits
 from bridge.runtime.stage import Stage
-from bridge.runtime.stepping import optimizers_in
-from bridge.utils.ranks import is_main_process, on_first_rank
-from bridge.utils.secrets import Secrets
+from bridge.settings import FIRST_ENVIRONMENT
 
 _SUBFOLDERS = ("checkpoints", "csv_logger", "tensorboard")
 _WITHOUT_VARIABLE = "BRIDGE_CONTINUE_WITHOUT"
@@ -74,7 +74,7 @@ class Progress:
                 "afresh, unless `resume` or `autoresume` names one of them"
             )
 
-    def begin(self, module: LightningModule, rhythm: Rhythm, reporter: Any) -> None:
+    def begin(self, module: LightningModule, rhythm: StepLimits, reporter: Any) -> None:
         """Once the stage has started."""
         stage, folders, trainer = self._stage, _folders_of(self._stage), module.trainer
         if self._folder is None and folders:  # a runner of the user's may tell its callbacks alone
@@ -159,7 +159,7 @@ class Progress:
         else:
             say(f"{name} in {folder.logdir} continues after epoch {saved.epoch}")
 
-    def save(self, end: EpochEnd, trainer: Trainer, rhythm: Rhythm, is_check_run: bool) -> None:
+    def save(self, end: EpochEnd, trainer: Trainer, rhythm: StepLimits, is_check_run: bool) -> None:
         if (folder := self._folder) is None or self._training is None:
             return
         stoppers: list[Any] = trainer.early_stopping_callbacks

@@ -9,11 +9,11 @@ import sys
 
 from bridge.notices import notify
 from bridge.runtime import processes
-from bridge.runtime.console import say
 from bridge.runtime.continuing.folder import StateFolder
 from bridge.runtime.continuing.run import FROM_VARIABLE, Run
 from bridge.runtime.distributed import sync_points
-from bridge.runtime.options import FIRST_ENVIRONMENT, FIRST_FOLDER
+from bridge.runtime.loggers.console import say
+from bridge.settings import FIRST_ENVIRONMENT, FIRST_FOLDER
 
 
 def may_help(run: Run, folder: StateFolder) -> bool:

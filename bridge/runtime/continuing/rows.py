@@ -7,9 +7,9 @@ import zlib
 from collections.abc import Iterable
 from typing import Any
 
+from bridge.base.fingerprints import leaves_in
 from bridge.runtime.continuing import marks
 from bridge.runtime.distributed import items
-from bridge.utils.fingerprints import leaves_in
 from bridge.utils.loaders import length_of
 
 _SCRATCH_VARIABLE = re.compile(r"TMP|TEMP|SCRATCH")

@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bridge.base.secrets import credentials_in
 from bridge.errors import BridgeError
 from bridge.runtime.continuing.manifest import FOLDER, Manifest
 from bridge.runtime.continuing.settings import as_settings, digest_of_arguments
 from bridge.runtime.distributed import random_state
-from bridge.utils.secrets import note_command_line
+from bridge.settings import run_settings
 
 if TYPE_CHECKING:  # the commands import this module before torch
     from bridge.runtime.continuing.folder import StateFolder
@@ -41,7 +42,7 @@ class Run:
     def begin(self, words: Sequence[str], arguments: Sequence[str], texts: Iterable[str]) -> None:
         """Before the project's code runs. One of the `texts` may turn out to name its logdir."""
         self.words, self.arguments = words, arguments
-        note_command_line(words)
+        run_settings.credentials = credentials_in(words)
         given = self._first_random_state(texts) if self.continues else None
         random_state.note_start(given or {}, self.random_state)
 
@@ -87,60 +88,60 @@ class Run:
             self.release()
 
 
-_run: Run | None = None  # not a context variable: a script may train in a thread of its own
-
-
 def current_run() -> Run | None:
-    return _run
+    return run_settings.continuation
 
 
 @contextlib.contextmanager
 def keeping_state(continues: bool, settings: Mapping[str, Any], is_config: bool) -> Iterator[Run]:
-    global _run
-    outer, _run = _run, (run := Run(continues, settings, is_config))
+    outer, run = current_run(), Run(continues, settings, is_config)
     if outer is not None and not outer.is_in_stage:  # a script calls `fit`, maybe in its folder
         outer.release()
     has_failed = True
     try:
-        yield run
+        with run_settings.using(continuation=run, credentials=run_settings.credentials):
+            yield run
         has_failed = False
     finally:
-        _run = outer
-        note_command_line(None if outer is None else outer.words)
         run.close(has_failed)
 
 
 def may_record(logdir: str | os.PathLike[str], subfolder: str) -> bool:
     """Before the config or the code is copied into a logdir. False if a run there has its own."""
-    return _run is None or _run.is_in_stage or _run.claim(logdir).may_record(subfolder)
+    run = current_run()
+    return run is None or run.is_in_stage or run.claim(logdir).may_record(subfolder)
 
 
 def source_of(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
     """The file that holds what a checkpoint held when the run first came by here."""
-    if _run is not None and _run.folder is not None:
-        return _run.folder.source_of(os.path.abspath(path)) or path
+    run = current_run()
+    if run is not None and run.folder is not None:
+        return run.folder.source_of(os.path.abspath(path)) or path
     return path
 
 
 def was_there(path: str | os.PathLike[str]) -> bool:
     """Whether a checkpoint was there when the run first came by here, and not written since."""
-    folder = None if _run is None else _run.folder
+    run = current_run()
+    folder = None if run is None else run.folder
     return os.path.isfile(path) if folder is None else folder.was_there(os.path.abspath(path))
 
 
 def finds_checkpoint(logdir: Any, path: str | os.PathLike[str]) -> bool:
     """For `autoresume`. A run that continues gets the answer that it got when it began."""
+    run = current_run()
     was_used = os.path.isdir(os.path.join(str(logdir), FOLDER))
-    if _run is not None and _run.continues and not _run.is_in_stage and was_used:
-        return _run.claim(logdir).held_at_first(os.path.abspath(path))
+    if run is not None and run.continues and not run.is_in_stage and was_used:
+        return run.claim(logdir).held_at_first(os.path.abspath(path))
     return os.path.isfile(path)
 
 
 def note_dated_logdir() -> None:
-    if _run is None:
+    run = current_run()
+    if run is None:
         return
-    _run.is_dated = True
-    if _run.continues:
+    run.is_dated = True
+    if run.continues:
         raise BridgeError(
             f"{FLAG} cannot find a run under `baselogdir`, which names a new folder each time",
             fix="pass the run's own folder as --logdir",

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from bridge.base.secrets import digest, is_number, is_secret_name, options_in
 from bridge.runtime.continuing.sources import counts_epochs
-from bridge.utils.secrets import digest, is_number, is_secret_name, options_in
 
 _DIGEST = "#"
 _SHAPE_NO_RESULT = re.compile(

@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bridge.runtime.options import FIRST_FOLDER
-from bridge.utils.secrets import digest
+from bridge.base.secrets import digest
+from bridge.settings import FIRST_FOLDER
 
 _LIBRARY_FOLDERS = tuple({sysconfig.get_path(it) for it in ("stdlib", "purelib", "platlib")})
 _EPOCHS = re.compile(

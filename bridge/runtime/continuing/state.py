@@ -13,7 +13,10 @@ from lightning.pytorch import LightningModule
 from lightning.pytorch.callbacks import Timer
 from torch import nn
 
+from bridge.base.distributed import all_gather
+from bridge.base.secrets import Secrets
 from bridge.runtime import internals
+from bridge.runtime.components import as_one_module, optimizers_in
 from bridge.runtime.continuing import changes, kinds
 from bridge.runtime.continuing.decoding import Decoder
 from bridge.runtime.continuing.encoding import CannotKeepError, Encoder
@@ -21,12 +24,8 @@ from bridge.runtime.continuing.header import Header
 from bridge.runtime.continuing.migration import Format1Decoder
 from bridge.runtime.continuing.survey import Survey
 from bridge.runtime.data_parallel import unwrapped
-from bridge.runtime.session import as_one_module
 from bridge.runtime.stage import Stage
-from bridge.runtime.stepping import optimizers_in
-from bridge.utils.distributed import all_gather
 from bridge.utils.optimizers import stepped_by
-from bridge.utils.secrets import Secrets
 
 
 class StageState:

@@ -15,9 +15,9 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset, Sampler
 
+from bridge.base.introspection import is_ours
 from bridge.runtime import internals
 from bridge.runtime.continuing import entries, kinds, marks, sources
-from bridge.utils.introspection import is_ours
 
 _OF_ONE_BATCH = {"batch", "input", "output", "batch_in", "batch_out", "loader", "_loader"}
 # The items of a longer collection get no paths, and are saved together if one changes.

@@ -10,7 +10,7 @@ import weakref
 from types import FrameType
 from typing import Any, NamedTuple
 
-from bridge.utils.importing import when_imported
+from bridge.base.importing import when_imported
 
 _SCHEDULERS = "torch.optim.lr_scheduler"
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<genexpr>")

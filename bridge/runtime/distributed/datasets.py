@@ -10,6 +10,8 @@ import numpy as np
 from torch import Tensor
 from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 
+from bridge.base.distributed import all_gather
+from bridge.base.fingerprints import checksum, row_checksums
 from bridge.errors import BridgeError
 from bridge.notices import notify
 from bridge.runtime.continuing.marks import is_table
@@ -22,8 +24,6 @@ from bridge.runtime.distributed.items import (
     sample_on_all_ranks,
 )
 from bridge.runtime.distributed.settings import ONE_SOURCE
-from bridge.utils.distributed import all_gather
-from bridge.utils.fingerprints import checksum, row_checksums
 from bridge.utils.loaders import length_of
 
 _OVERLAP_ALLOWED = 0.05  # real data has duplicates, and shards are padded to one length

@@ -9,7 +9,7 @@ from lightning.pytorch.utilities.seed import isolate_rng
 
 from bridge.runtime.distributed import sync_points
 from bridge.runtime.stage import Stage
-from bridge.utils.distributed import apart_from_ranks
+from bridge.settings import run_settings
 
 
 @contextlib.contextmanager
@@ -17,7 +17,8 @@ def alone_unless_joined(stage: Stage) -> Iterator[None]:
     """Ranks that start it at one line run it together, since each may bring its own rows."""
     may_part = sync_points.is_connected() and not stage.trains
     if may_part and sync_points.exchange_if_joined(f"evaluates in {_calling_line()}") is None:
-        with apart_from_ranks(), isolate_rng(torch.cuda.is_initialized()):  # all go on alike
+        keeping_ranks_alike = isolate_rng(torch.cuda.is_initialized())
+        with run_settings.using(is_apart_from_ranks=True), keeping_ranks_alike:
             yield
     else:
         yield

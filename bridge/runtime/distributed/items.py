@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
+from bridge.base.fingerprints import leaf_checksum, leaves_in
 from bridge.runtime.distributed import sync_points
-from bridge.utils.fingerprints import leaf_checksum, leaves_in
 
 SAMPLE_SIZE = 32
 _SECONDS_FOR_AN_ITEM = 120

@@ -12,8 +12,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from bridge.base.importing import when_imported
 from bridge.runtime.distributed.call_sites import watch_schedulers
-from bridge.utils.importing import when_imported
 
 States = dict[str, Any]
 

@@ -11,6 +11,8 @@ from torch import distributed as dist
 from torch import nn
 from torch.optim import Optimizer
 
+from bridge.base import ranks
+from bridge.base.fingerprints import checksum
 from bridge.errors import UnsupportedError
 from bridge.notices import notify
 from bridge.runtime import internals
@@ -22,8 +24,6 @@ from bridge.runtime.distributed.scores import Gatherers, gatherers_in
 from bridge.runtime.distributed.steps import SynchronizedSteps
 from bridge.runtime.scaling import BatchMode
 from bridge.runtime.stage import Stage, is_training_loader
-from bridge.utils import ranks
-from bridge.utils.fingerprints import checksum
 from bridge.utils.loaders import length_of, measured_batch_size, nominal_batch_size
 
 

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
+from bridge.base.introspection import is_built_in, is_ours
 from bridge.metrics.pooling import metrics_in
 from bridge.runtime.events import NativeCallback, with_wrapped
 from bridge.runtime.stage import Stage
-from bridge.utils.introspection import is_built_in, is_ours
 
 _SEE_BATCHES = {
     *("on_batch_start", "on_batch_end", "on_loader_end"),

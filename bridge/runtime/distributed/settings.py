@@ -8,11 +8,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from bridge.base import ranks
 from bridge.errors import BridgeError
+from bridge.runtime.components import members_of, optimizers_in
 from bridge.runtime.distributed import sync_points
 from bridge.runtime.stage import Stage
-from bridge.runtime.stepping import members_of, optimizers_in
-from bridge.utils import ranks
 
 ONE_SOURCE = (
     "each rank repeats the script: seed whatever draws this with a generator of its own, and sort "

@@ -22,12 +22,12 @@ from torch.utils.data import (
     SubsetRandomSampler,
 )
 
+from bridge.base.distributed import all_gather
+from bridge.base.fingerprints import checksum
 from bridge.data.loaders import DeviceLoader, ILoaderWrapper
 from bridge.notices import notify
 from bridge.runtime.distributed import datasets, random_state, sync_points
 from bridge.runtime.distributed.padding import PaddedLoader, padded
-from bridge.utils.distributed import all_gather
-from bridge.utils.fingerprints import checksum
 from bridge.utils.loaders import length_of
 
 _FEWEST_ROWS = 2  # batch normalisation cannot train on one

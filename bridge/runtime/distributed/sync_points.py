@@ -17,7 +17,7 @@ from torch import distributed as dist
 
 from bridge.errors import BridgeError
 from bridge.runtime import internals
-from bridge.utils.distributed import is_apart
+from bridge.settings import run_settings
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 5e-5, 0.05
 _SECONDS_BETWEEN_LOOKS = 2.0
@@ -176,14 +176,14 @@ def exchange(action: str, value: Any = None, *, is_brief: bool = False) -> list[
     `action` completes "rank 1 ..." in the error that is raised if they have not. A point inside a
     step `is_brief`: it waits as a collective does, without polling and without hearing signals.
     """
-    if _connection is None or is_apart():
+    if _connection is None or run_settings.is_apart_from_ranks:
         return [value]
     return _connection.exchange(_Arrival(action, value), is_brief) or []
 
 
 def exchange_if_joined(action: str, value: Any = None, *, is_brief: bool = False) -> Any:
     """As `exchange`, but None if another rank has gone past. That rank waits for this one."""
-    if _connection is None or is_apart():
+    if _connection is None or run_settings.is_apart_from_ranks:
         return [value]
     return _connection.exchange(_Arrival(action, value, is_optional=True), is_brief)
 
@@ -198,7 +198,7 @@ def is_waiting() -> bool:
 
 def leave(error: BaseException) -> None:
     """Fail the next point that the other ranks reach, without waiting for them."""
-    if _connection is not None and not is_apart():
+    if _connection is not None and not run_settings.is_apart_from_ranks:
         _connection.leave(f"has left the training with {type(error).__name__}")
 
 

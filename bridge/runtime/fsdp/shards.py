@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from torch import distributed as dist
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
+from bridge.base.fingerprints import checksum
+from bridge.runtime.components import optimizers_in
 from bridge.runtime.distributed import sync_points
 from bridge.runtime.distributed.replicas import Replicas
 from bridge.runtime.fsdp.guard import Guard
@@ -18,8 +20,6 @@ from bridge.runtime.fsdp.strategy import ShardStrategy
 from bridge.runtime.fsdp.weights import ShardedWeights
 from bridge.runtime.scaling import BatchMode
 from bridge.runtime.stage import Stage, is_training_loader
-from bridge.runtime.stepping import optimizers_in
-from bridge.utils.fingerprints import checksum
 from bridge.utils.optimizers import stepped_by
 
 

@@ -6,7 +6,7 @@ from textwrap import dedent
 import pytest
 
 import bridge
-from bridge.compat import releases
+from bridge import releases
 from bridge.config import expdir as expdirs
 from bridge.migration.code import copy_code
 

@@ -1,0 +1,1 @@
+"""What every layer uses: files, ranks, secrets, look-ups and declared state."""

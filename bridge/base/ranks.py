@@ -1,0 +1,134 @@
+"""What the runtime and the metrics need to know of the other processes of a run."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from torch import distributed as dist
+
+from bridge.base.distributed import all_gather, get_rank, get_world_size
+from bridge.base.numbers import numeric_items
+from bridge.notices import notify
+
+STARTED_AT = "BRIDGE_STARTED_AT"
+
+
+@dataclass
+class Share:
+    """This rank's part in the loader that is running."""
+
+    can_pool: bool = False
+    """The ranks shared the loader out, and all have come to its end."""
+
+    is_part: bool = False
+    """A loader is running, and the other ranks run other rows of it."""
+
+    samples: int = 0
+    split_among: int = 1
+    """The number of devices that each batch is split among, as under DataParallel."""
+
+    project_ranks: int = 1
+    """The number of ranks, if the project itself has asked for them."""
+
+
+share = Share()
+_stamp: str | None = None
+_folders_of_first_rank: dict[str, str] = {}
+
+
+@contextlib.contextmanager
+def own_share() -> Iterator[None]:
+    """For a stage that may run inside a loader of another."""
+    outer = vars(share).copy()
+    try:
+        yield
+    finally:
+        vars(share).update(outer)
+
+
+def launched_world_size() -> int:
+    """The number of processes that a launcher started, known before they have met."""
+    return int(os.environ.get("WORLD_SIZE", 1)) if "RANK" in os.environ else 1
+
+
+def loop_rank() -> int:
+    """The rank that enters a seed: -1, as when alone, unless this rank runs rows of its own."""
+    return get_rank() if share.is_part else -1
+
+
+def loop_size() -> int:
+    """The number of ranks that the running loader is shared out among."""
+    return get_world_size() if share.is_part else 1
+
+
+def alias_folder(own: str | os.PathLike[str], first_ranks: str | os.PathLike[str]) -> None:
+    _folders_of_first_rank[os.path.abspath(own)] = os.fspath(first_ranks)
+
+
+def on_first_rank(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    """Where a path in this rank's log folder lies, since only rank 0's is written."""
+    for own, first_ranks in _folders_of_first_rank.items():
+        if Path(os.path.abspath(path)).is_relative_to(own):
+            return os.path.normpath(os.path.join(first_ranks, os.path.relpath(path, own)))
+    return path
+
+
+def is_main_process() -> bool:
+    if get_rank() >= 0:
+        return get_rank() == 0
+    return launched_world_size() == 1 or os.environ["RANK"] == "0"
+
+
+@contextlib.contextmanager
+def going_first(is_first: bool) -> Iterator[None]:
+    """Lets one rank download or cache something before the others look for it."""
+    if not is_first and get_world_size() > 1:
+        dist.barrier()
+    yield
+    if is_first and get_world_size() > 1:
+        dist.barrier()
+
+
+def utc_stamp(format: str = "%y%m%d.%H%M%S") -> str:
+    return datetime.now(timezone.utc).replace(tzinfo=None).strftime(format)
+
+
+def run_stamp() -> str:
+    """The time in the name of a dated logdir. Processes started later are told the same."""
+    global _stamp
+    is_told = launched_world_size() > 1 and STARTED_AT in os.environ
+    _stamp = os.environ[STARTED_AT] if is_told else utc_stamp()
+    return _stamp
+
+
+def stamp_for_ranks() -> str:
+    return _stamp or utc_stamp()
+
+
+def agreed(metrics: Mapping[Any, Any]) -> dict[Any, Any]:
+    """The same loader metrics on every rank: where they differ, the mean weighted by samples."""
+    if get_world_size() == 1:
+        return dict(metrics)
+    gathered = all_gather((numeric_items(metrics), share.samples))
+    merged = dict(metrics)
+    for name in dict.fromkeys(name for values, _ in gathered for name in values):
+        having = [(values[name], weight) for values, weight in gathered if name in values]
+        merged[name] = weighted_mean(having)
+        if not str(name).startswith("_") and len({repr(value) for value, _ in having}) > 1:
+            notify(
+                f"each rank computed another `{name}`, and they are averaged by samples: "
+                "that is exact for a mean, but not for a score such as AUC or F1"
+            )
+    return merged
+
+
+def weighted_mean(pairs: list[tuple[float, int]]) -> float:
+    pairs = [it for it in pairs if it[1]] or pairs[:1]
+    first = pairs[0][0]
+    if all(value == first for value, _ in pairs) or len(pairs) == 1:
+        return first
+    return sum(value * weight for value, weight in pairs) / sum(weight for _, weight in pairs)

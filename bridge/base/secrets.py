@@ -1,0 +1,134 @@
+"""Text from the environment and the command line, which a run's files must not hold."""
+
+import hashlib
+import operator
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from bridge.settings import run_settings
+
+_SECRET_NAME = re.compile(
+    r"authori[sz]ation|passw|secret|credential|cookie|webhook|(api|access|private).?key|token$",
+    re.I,
+)
+_OF_A_VOCABULARY = re.compile(
+    r"(pad|eos|bos|sos|unk|cls|sep|mask|special|start|end|first|last|next|max|per|to)\w?[-_]token$",
+    re.I,
+)
+_MAY_BE_SECRET = re.compile(r"(key|pass|[-_]dsn)$", re.I)
+_OF_A_BATCH = re.compile(
+    r"(input|output|target|label|feature|logit|embedding|mask|image|metric|loss|loader|stage|model"
+    r"|criterion|optimizer|scheduler|split|fold|sort|group)s?[-_]?key$",
+    re.I,
+)
+_PASSWORD_IN_URL = re.compile(r"(?<=://)[^/@\s:]*:([^/@\s]+)@")
+_SHORTEST = 6
+_HIDDEN = "<hidden>"
+
+
+def is_secret_name(name: object) -> bool:
+    """Whether a key or an attribute of this name is likely to hold a password or a token."""
+    last = name.rpartition("/")[2] if isinstance(name, str) else ""
+    return bool(_SECRET_NAME.search(last)) and not _OF_A_VOCABULARY.search(last)
+
+
+def is_secret_variable(name: str) -> bool:
+    """The same for the environment and for flags, where a `key` is seldom that of a dict."""
+    return is_secret_name(name) or bool(
+        _MAY_BE_SECRET.search(name) and not _OF_A_BATCH.search(name)
+    )
+
+
+def is_number(text: str) -> bool:
+    return re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", text, re.IGNORECASE) is not None
+
+
+def digest(text: str, salt: str = "") -> str:
+    return hashlib.sha256(f"{salt}{text}".encode("utf-8", "backslashreplace")).hexdigest()[:24]
+
+
+def options_in(words: Iterable[str]) -> list[tuple[str, str]]:
+    """Each value on a command line, with the name of the flag before it, if any."""
+    found, flag = [], ""
+    for word in words:
+        name, has_value, value = word.partition("=")
+        if word.startswith("-") and not is_number(word):
+            flag = "" if has_value else name.lstrip("-")
+            found += [(name.lstrip("-"), value)] if has_value else []
+        else:
+            found.append((name, value) if has_value and name.isidentifier() else (flag, word))
+            flag = ""
+    return found
+
+
+class Secrets:
+    """Splits a text into what may be stored and references that another process can fill in.
+
+    `public` are texts that the project itself spells out.
+    """
+
+    def __init__(
+        self,
+        variables: Mapping[str, str],
+        words: Iterable[str] = (),
+        public: Collection[str] = (),
+        salt: str = "",
+    ) -> None:
+        self._variables, self._salt = variables, salt
+        sources = [(name, it, "") for name, it in options_in(words)]
+        sources += ((name, it, name) for name, it in variables.items())
+        self._variable_of = {
+            text: variable
+            for name, text, variable in sources
+            if len(text) >= _SHORTEST and not os.path.exists(text)
+            if is_secret_variable(name) or not (text in public or is_number(text))
+        }
+        longest_first = "|".join(map(re.escape, sorted(self._variable_of, key=len, reverse=True)))
+        self._pattern = re.compile(rf"(?<![^\W_])({longest_first or '(?!)'})(?![^\W_])")
+
+    def split(self, text: str) -> list[str | tuple[str, str]] | None:
+        """None if the text holds no secret. A reference is a variable's name and a digest."""
+        parts = self._pattern.split(text) if len(text) >= _SHORTEST else []
+        if len(parts) < 2:
+            return None
+        return [self._reference(it) if index % 2 else it for index, it in enumerate(parts)]
+
+    def _reference(self, text: str) -> tuple[str, str]:
+        return self._variable_of[text], digest(text, self._salt)
+
+    def join(self, parts: Iterable[str | tuple[str, str]]) -> str:
+        """Raises a LookupError if a secret is gone. A token may have been renewed."""
+        known = {digest(it, self._salt): it for it in self._variable_of}
+
+        def resolve(variable: str, hashed: str) -> str:
+            is_renewed = hashed not in known and is_secret_variable(variable)
+            return self._variables[variable] if is_renewed else known[hashed]
+
+        return "".join(it if isinstance(it, str) else resolve(*it) for it in parts)
+
+    def mask(self, text: str) -> str:
+        return self._pattern.sub(_HIDDEN, text) if len(text) >= _SHORTEST else text
+
+
+def credentials_in(words: Iterable[str]) -> Secrets:
+    """Those of a command line and of the environment, for `without_credentials` to hide."""
+    named = [*os.environ.items(), *((k, it.removesuffix(":str")) for k, it in options_in(words))]
+    found = [it for name, it in named if is_secret_variable(name)]
+    found += (it for _, text in named for it in _PASSWORD_IN_URL.findall(text))
+    return Secrets({f"{number}_TOKEN": it for number, it in enumerate(found)})
+
+
+def without_credentials(config: Any) -> Any:
+    """For the record of a run. A config that holds none is returned itself."""
+    if isinstance(config, str) and (credentials := run_settings.credentials) is not None:
+        return credentials.mask(config) if credentials.split(config) else config
+    if isinstance(config, Mapping):
+        values = list(config.values())
+        hidden = without_credentials(values)
+        return config if hidden is values else dict(zip(config, hidden, strict=True))
+    if isinstance(config, list | tuple):
+        items = list(map(without_credentials, config))
+        return items if any(map(operator.is_not, items, config)) else config
+    return config

@@ -1,0 +1,22 @@
+"""What a built-in part does, as plain values that know no release. Its `describe()` returns one.
+
+A description has the release's quirks worked in, so its reader compares no generations.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bridge.base.introspection import is_ours
+
+
+@dataclass(frozen=True)
+class Description:
+    """The base of all descriptions."""
+
+
+def description_of(part: Any) -> Description | None:
+    """None for a part of the user's. Of a subclass, it says what the built-in base does."""
+    for kind in type(part).__mro__:
+        if is_ours(kind) and "describe" in vars(kind):
+            return vars(kind)["describe"](part)
+    return None

@@ -1,1 +1,0 @@
-"""What serves each name of Catalyst 19.x, a file an area. See `bridge.compat.names`."""

@@ -1,8 +1,0 @@
-"""The callbacks that inspect a model's outputs or combine its metrics."""
-
-NAMES = {
-    "bridge.faces.v19.tools.aggregation": "MetricAggregatorCallback",
-    "bridge.faces.v19.tools.masks": "InferMaskCallback",
-}
-
-UNTIL = {"19.07": {"bridge.faces.v19.tools.masks": "InferMaskCallback=DumpingInferMaskCallback"}}

@@ -1,1 +1,0 @@
-"""What serves each name of Catalyst 21.x, a file an area. See `bridge.compat.names`."""

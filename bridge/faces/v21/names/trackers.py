@@ -1,8 +1,0 @@
-"""Experiment trackers."""
-
-NAMES = {"bridge.faces.v21.trackers": "WandbLogger MLflowLogger CometLogger"}
-
-LEFT_OUT = {
-    "NeptuneLogger": "Use TensorboardLogger, WandbLogger, MLflowLogger or CometLogger.",
-    "EXCLUDE_PARAMS EXPERIMENT_PARAMS STAGE_PARAMS": "Pass `exclude` to MLflowLogger.",
-}

@@ -1,0 +1,1 @@
+"""What all four generations share."""

@@ -1,0 +1,86 @@
+"""The layers, models and optimizers that look their parts up in the registries of 19.x.
+
+The registries list these classes, so they are imported only once a name is looked up.
+"""
+
+from collections.abc import Mapping
+from functools import wraps
+from typing import Any
+
+from torch.optim.optimizer import ParamsT
+
+from bridge.contrib.layers import flows, lookup, pooling
+from bridge.contrib.models import sequential
+from bridge.contrib.optimizers import lookahead
+from bridge.errors import UsageError
+
+
+class FindsRegistered(lookup.FindsModules):
+    """Takes the names in `MODULES`."""
+
+    @classmethod
+    def _module_named(cls, name: str) -> Any:
+        from bridge.generations.v19.registry import MODULES
+
+        return MODULES.get(name)
+
+
+class GlobalAttnPool2d(FindsRegistered, pooling.GlobalAttnPool2d):
+    """The sum of the pixels, each with a learned weight."""
+
+
+class GlobalAvgAttnPool2d(FindsRegistered, pooling.GlobalAvgAttnPool2d):
+    """The means, then the weighted sums."""
+
+
+class GlobalMaxAttnPool2d(FindsRegistered, pooling.GlobalMaxAttnPool2d):
+    """The maxima, then the weighted sums."""
+
+
+class GlobalConcatAttnPool2d(FindsRegistered, pooling.GlobalConcatAttnPool2d):
+    """The means, the maxima, then the weighted sums."""
+
+
+class SquashingLayer(FindsRegistered, flows.SquashingLayer):
+    """Bounds an action by a tanh or a sigmoid."""
+
+
+class CouplingLayer(FindsRegistered, flows.CouplingLayer):
+    """Scales and shifts one half of an action, given the other."""
+
+
+class SequentialNet(FindsRegistered, sequential.SequentialNet):
+    """A layer, a norm, a dropout and an activation between each two sizes of `hiddens`."""
+
+
+@wraps(sequential.linear_net_arguments, assigned=["__doc__"])
+def get_linear_net(*args: Any, **kwargs: Any) -> SequentialNet:
+    return SequentialNet(**sequential.linear_net_arguments(*args, **kwargs))
+
+
+@wraps(sequential.convolution_net_arguments, assigned=["__doc__"])
+def get_convolution_net(*args: Any, **kwargs: Any) -> SequentialNet:
+    return SequentialNet(**sequential.convolution_net_arguments(*args, **kwargs))
+
+
+class Lookahead(lookahead.Lookahead):
+    """Every `k` steps of `optimizer`, slow weights move `alpha` of the way and replace the fast."""
+
+    @classmethod
+    def _optimizers(cls) -> Any:
+        from bridge.generations.v19.registry import OPTIMIZERS
+
+        return OPTIMIZERS
+
+    @classmethod
+    def get_from_params(
+        cls, params: ParamsT, base_optimizer_params: Mapping[str, Any] | None = None, **kwargs: Any
+    ) -> "Lookahead":
+        """Build it from a config, around the optimizer that `base_optimizer_params` describes."""
+        if not (base_optimizer_params or {}).get("optimizer"):
+            raise UsageError(
+                "Lookahead has no optimizer to wrap",
+                fix="add `base_optimizer_params: {optimizer: Adam, lr: 0.001}` or the like",
+            )
+        inner = cls._optimizers().get_from_params(params=params, **base_optimizer_params or {})
+        return cls(inner, **kwargs)

@@ -1,0 +1,38 @@
+"""Samplers, datasets, readers and augmentors."""
+
+_FACE = "bridge.generations.v19.data"
+
+NAMES = {
+    "bridge.data.albumentations": "TensorToImage contrib.data.ToTensor=ImageToTensor",
+    "bridge.data.augmentors": "Augmentor AugmentorCompose AugmentorKeys",
+    "bridge.data.balanced": "BalanceClassSampler",
+    "bridge.data.collate": "FilteringCollateFn",
+    "bridge.data.datasets": "ListDataset MergeDataset NumpyDataset PathsDataset",
+    "bridge.data.lists": "get_loader",
+    "bridge.data.mixins": "BlurMixin FlareMixin RotateMixin",
+    "bridge.data.readers": "ImageReader LambdaReader MaskReader ReaderSpec=IReader ScalarReader",
+    "bridge.data.samplers": "DatasetFromSampler DistributedSamplerWrapper MiniEpochSampler",
+    f"{_FACE}.mixup": "compute_mixup_lambda mixup mixup_torch",
+    f"{_FACE}.readers": "ReaderCompose",
+}
+
+UNTIL = {
+    "19.06.3": {f"{_FACE}.samplers": "MiniEpochSampler=ShortMiniEpochSampler"},
+    "19.08.6": {f"{_FACE}.readers": "ScalarReader=UnlabelledScalarReader"},
+    "19.10.2": {f"{_FACE}.readers": "ImageReader"},
+    "19.11.2": {f"{_FACE}.readers": "ImageReader=OwnChannelsImageReader"},
+    "19.11.4": {f"{_FACE}.datasets": "ListDataset PathsDataset get_loader"},
+    "20.01": {f"{_FACE}.readers": "LambdaReader", f"{_FACE}.samplers": "BalanceClassSampler"},
+    "20.01.1": {f"{_FACE}.readers": "Augmentor ImageReader MaskReader"},
+}
+
+LEFT_OUT = {
+    "contrib.data.nlp data.nlp": "Tokenize with `transformers` in a dataset of your own.",
+    "data.bytes": "Call OpenCV's `imencode` and `imdecode`.",
+    "data.functional.read_image": "Use `catalyst.utils.imread`.",
+    "data.mixin": "Call `numpy.bincount` from a function, and pass that in `mixins`.",
+    "data.__main__ data.scripts contrib.__main__ contrib.scripts": (
+        "The `catalyst-data` and `catalyst-contrib` commands prepare files, not runs. Use "
+        "`catalyst.utils.dataset` and `catalyst.utils.pandas` from a script of your own."
+    ),
+}

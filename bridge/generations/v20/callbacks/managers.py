@@ -1,0 +1,138 @@
+"""The callbacks that do the runner's own chores: means, the best epoch, timers and errors."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from bridge.base.lookup import pick
+from bridge.base.state import Stateful, keys
+from bridge.callbacks.ranking import beats, worst_score
+from bridge.errors import UsageError
+from bridge.generations.v20.callback import Callback, CallbackOrder, release_order
+from bridge.generations.v20.callbacks.periods import skips_validation
+from bridge.generations.v20.release import quirks
+from bridge.generations.v20.served import served
+from bridge.generations.v20.state import metrics_of
+from bridge.metrics.pooling import means_of_all_ranks
+from bridge.utils import unread
+from bridge.utils.timing import TimeManager
+
+EPS = 1e-8
+
+
+def _add_to_meters(meters: Any, values: list[tuple[str, Any]], weight: list[int]) -> None:
+    for name, value in values:
+        meters[name].add(unread.value_of(value), *weight)
+
+
+class MetricManagerCallback(Stateful, Callback):
+    """Turns batch metrics into floats, and their means into loader and epoch metrics."""
+
+    _state_keys = keys("meters")
+    meters: Any = unread.Settled()
+    _is_watched = False
+
+    def __init__(self) -> None:
+        super().__init__(release_order("logging") - 1)
+        self.meters = None
+
+    @staticmethod
+    def to_single_value(value: Any) -> float:
+        return float(value.item() if hasattr(value, "item") else value)
+
+    _to_single_value = to_single_value
+
+    @staticmethod
+    def _process_metrics(metrics: Mapping[str, Any]) -> dict[str, Any]:
+        numbers = unread.unread_numbers(metrics)
+        for name, number in numbers.items():
+            if number is None:
+                problem = f"the batch metric `{name}` must be one number, not {metrics[name]!r}"
+                raise UsageError(problem)
+        return unread.BatchValues(numbers)
+
+    def on_epoch_start(self, runner: Any) -> None:
+        runner.epoch_metrics = defaultdict(None)
+
+    def on_loader_start(self, runner: Any) -> None:
+        runner.loader_metrics = defaultdict(None)
+        vars(self)["meters"] = defaultdict(served("tools.meters", "AverageValueMeter"))
+
+    def on_batch_start(self, runner: Any) -> None:
+        runner.batch_metrics = unread.BatchValues()
+
+    def on_batch_end(self, runner: Any) -> None:
+        runner.batch_metrics = self._process_metrics(runner.batch_metrics)
+        weight = [runner.batch_size] if quirks().counts_real_samples else []
+        values = list(unread.as_they_are(runner.batch_metrics))
+        unread.when_read(_add_to_meters, vars(self)["meters"], values, weight)
+        if self._is_watched:
+            unread.settle()
+
+    def on_loader_end(self, runner: Any) -> None:
+        unread.settle()
+        weight = "n_samples" if quirks().counts_real_samples else "n"
+        runner.loader_metrics.update(means_of_all_ranks(vars(self)["meters"], weight))
+        named = {f"{runner.loader_key}_{name}": it for name, it in runner.loader_metrics.items()}
+        runner.epoch_metrics.update(named)
+
+
+class ValidationManagerCallback(Callback):
+    """Sets `valid_metrics`, and `is_best_valid` if they are strictly the best of the stage."""
+
+    _follows_validations = True
+
+    def __init__(self) -> None:
+        super().__init__(CallbackOrder.validation)
+
+    def on_epoch_start(self, runner: Any) -> None:
+        runner.valid_metrics, runner.is_best_valid = defaultdict(None), False
+
+    def on_epoch_end(self, runner: Any) -> None:
+        if runner.stage.startswith("infer"):
+            return
+        runner.valid_metrics = metrics_of(runner.epoch_metrics, runner.valid_loader)
+        score = pick(runner.valid_metrics, runner.main_metric, "validation metric")
+        best = runner.best_valid_metrics.get(
+            runner.main_metric, worst_score(runner.minimize_metric)
+        )
+        if beats(score, best, runner.minimize_metric) and not skips_validation(runner):
+            runner.is_best_valid, runner.best_valid_metrics = True, dict(runner.valid_metrics)
+
+
+class TimerCallback(Callback):
+    """Adds the seconds for the data, the model and both, and samples a second, to each batch."""
+
+    def __init__(self) -> None:
+        super().__init__(CallbackOrder.metric + 1)
+        self.timer = TimeManager()
+
+    def on_loader_start(self, runner: Any) -> None:
+        self.__restart()
+
+    def on_batch_start(self, runner: Any) -> None:
+        self.timer.stop("_timer/data_time")
+        self.timer.start("_timer/model_time")
+
+    def on_batch_end(self, runner: Any) -> None:
+        for name in ("_timer/model_time", "_timer/batch_time"):
+            self.timer.stop(name)
+        speed = runner.batch_size / (self.timer.elapsed["_timer/batch_time"] + EPS)
+        runner.batch_metrics.update({**self.timer.elapsed, "_timer/_fps": speed})
+        self.__restart()
+
+    def __restart(self) -> None:
+        self.timer.reset()
+        for name in ("_timer/batch_time", "_timer/data_time"):
+            self.timer.start(name)
+
+
+class ExceptionCallback(Callback):
+    """Raises the run's exception again, unless `need_exception_reraise` has been cleared."""
+
+    def __init__(self) -> None:
+        super().__init__(CallbackOrder.external + 1)
+
+    def on_exception(self, runner: Any) -> None:
+        if runner.exception is not None and runner.need_exception_reraise:
+            raise runner.exception

@@ -1,0 +1,182 @@
+"""Backward pass, weight decay, clipping and step, in one callback."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from bridge.base.introspection import parameter_kinds
+from bridge.base.lookup import component, pick
+from bridge.base.state import Stateful, keys
+from bridge.callbacks import optimization
+from bridge.errors import UsageError
+from bridge.generations.v19.callbacks.cautions import warn_of_accumulation
+from bridge.generations.v19.callbacks.clipping import with_clip_function
+from bridge.generations.v20.callback import Callback, CallbackOrder
+from bridge.generations.v20.registry import GRAD_CLIPPERS
+from bridge.generations.v20.release import quirks
+from bridge.notices import notify
+from bridge.utils.optimizers import stepped_by
+
+
+def zero_grad(optimizer: Any) -> None:
+    """Drop the gradients without asking the optimizer."""
+    for parameter in stepped_by(optimizer):
+        parameter.grad = None
+
+
+class IOptimizerCallback(Callback):
+    """Marks a callback that takes the place of the default `OptimizerCallback`."""
+
+
+class OptimizerCallback(Stateful, IOptimizerCallback):
+    """Clips each parameter group by itself. Until 20.11 it decouples weight decay by default."""
+
+    _state_keys = keys(
+        decay_is_taken="_OptimizerCallback__decay_is_taken",
+        optimizer_wds="_optimizer_wds",
+        optimizer_wd="_optimizer_wd",
+        accumulation_counter="_accumulation_counter",
+    )
+    __decay_is_taken = False
+
+    def __init__(
+        self,
+        metric_key: str | None = None,
+        optimizer_key: str | None = None,
+        accumulation_steps: int = 1,
+        grad_clip_params: Mapping[str, Any] | None = None,
+        decouple_weight_decay: bool | None = None,
+        loss_key: str | None = None,
+        use_fast_zero_grad: bool = False,
+        xla_barrier: bool = True,
+        use_amp: bool | None = None,
+        use_apex: bool | None = None,
+    ) -> None:
+        super().__init__(CallbackOrder.optimizer)
+        if metric_key is not None and loss_key is not None:
+            raise UsageError("give either `metric_key` or `loss_key`")
+        self.metric_key, self.optimizer_key = metric_key or loss_key or "loss", optimizer_key
+        self.accumulation_steps, self._accumulation_counter = accumulation_steps, 0
+        self.grad_clip_fn = GRAD_CLIPPERS.get_from_params(**with_clip_function(grad_clip_params))
+        if decouple_weight_decay is None:
+            decouple_weight_decay = quirks().decouples_weight_decay
+        self.decouple_weight_decay = decouple_weight_decay
+        self._optimizer_wd = [0.0]
+        self.use_fast_zero_grad, self.use_xla_barrier = use_fast_zero_grad, xla_barrier
+        self.use_amp = self.use_apex = False
+        if use_amp or use_apex:
+            notify("a callback does not set the precision: `fp16`, --amp or --trainer.precision do")
+        warn_of_accumulation(accumulation_steps, quirks().accumulation_shortfall)
+
+    @property
+    def loss_key(self) -> str:
+        return self.metric_key
+
+    @loss_key.setter
+    def loss_key(self, value: str) -> None:
+        self.metric_key = value
+
+    def grad_step(
+        self: Any = None, *, optimizer: Any, optimizer_wds: Any = None, grad_clip_fn: Any = None
+    ) -> None:
+        """Static until 20.07, so it also works without an instance."""
+        if optimizer_wds is None and self is not None and self.decouple_weight_decay:
+            optimizer_wds = self._optimizer_wd
+        decays = list(optimizer_wds or ())
+        decays += [0.0] * (len(optimizer.param_groups) - len(decays))
+        optimization.decay_and_clip(optimizer, decays, grad_clip_fn)
+        if self is None:
+            optimizer.step()
+        elif parameter_kinds(self._optimizer_step):
+            self._optimizer_step(optimizer)
+        else:  # an override written for 20.12
+            self._optimizer_step()
+
+    def _optimizer_step(self, optimizer: Any = None) -> None:
+        (self._optimizer if optimizer is None else optimizer).step()
+
+    def on_stage_start(self, runner: Any) -> None:
+        self._optimizer = component(runner, "optimizer", self.optimizer_key, self)
+
+    def on_epoch_start(self, runner: Any) -> None:
+        self.__decay_is_taken = self.decouple_weight_decay
+        if self.decouple_weight_decay:
+            self._optimizer_wd = optimization.take_weight_decay(self._optimizer)
+        else:
+            self._optimizer_wd = [0.0] * len(self._optimizer.param_groups)
+        self._optimizer_wds = self._optimizer_wd
+
+    def on_batch_end(self, runner: Any) -> None:
+        if not runner.is_train_loader:
+            return
+        runner._host.backward(pick(runner.batch_metrics, self.metric_key, "batch metric"))
+        self._accumulation_counter += 1
+        counted, shortfall = self._accumulation_counter, quirks().accumulation_shortfall
+        if optimization.step_is_due(counted, self.accumulation_steps, shortfall):
+            self.__step()
+            self._accumulation_counter = 0
+
+    def __step(self) -> None:
+        # 20.12 changed the default and the signature that users override together.
+        decays = {"optimizer_wds": self._optimizer_wd} if quirks().decouples_weight_decay else {}
+        step = self.grad_step  # type: ignore[misc]
+        step(optimizer=self._optimizer, **decays, grad_clip_fn=self.grad_clip_fn)
+        if self.use_fast_zero_grad:
+            zero_grad(self._optimizer)
+        else:
+            self._optimizer.zero_grad()
+
+    def on_epoch_end(self, runner: Any) -> None:
+        self.__return_decay()
+        if quirks().logs_optimizer_rates:
+            runner.epoch_metrics.update(optimization.rates_of(self._optimizer, self.optimizer_key))
+
+    def on_exception(self, runner: Any) -> None:
+        """An interrupted epoch must not leave the optimizer without its decay."""
+        self.__return_decay()
+
+    def __return_decay(self) -> None:
+        if self.__decay_is_taken:
+            optimization.put_weight_decay(self._optimizer, self._optimizer_wd)
+        self.__decay_is_taken = False
+
+
+class AMPOptimizerCallback(OptimizerCallback):
+    """The mixed-precision twin of 20.09 to 20.11, which leaves weight decay to the optimizer."""
+
+    def __init__(
+        self,
+        metric_key: str | None = None,
+        optimizer_key: str | None = None,
+        accumulation_steps: int = 1,
+        grad_clip_params: Mapping[str, Any] | None = None,
+        loss_key: str | None = None,
+    ) -> None:
+        shared = metric_key, optimizer_key, accumulation_steps, grad_clip_params
+        super().__init__(*shared, decouple_weight_decay=False, loss_key=loss_key)
+        notify("AMPOptimizerCallback steps in the run's precision, which `fp16` or --amp sets")
+
+
+class WeightClampingOptimizerCallback(OptimizerCallback):
+    """Clamps every parameter after each step, as a Wasserstein critic needs."""
+
+    def __init__(
+        self,
+        grad_clip_params: Mapping[str, Any] | None = None,
+        accumulation_steps: int = 1,
+        optimizer_key: str | None = None,
+        loss_key: str = "loss",
+        decouple_weight_decay: bool = True,
+        weight_clamp_value: float = 0.01,
+    ) -> None:
+        super().__init__(
+            loss_key, optimizer_key, accumulation_steps, grad_clip_params, decouple_weight_decay
+        )
+        self.weight_clamp_value = weight_clamp_value
+
+    def on_batch_end(self, runner: Any) -> None:
+        super().on_batch_end(runner)
+        if runner.is_train_loader and self._accumulation_counter == 0:
+            for parameter in (
+                it for group in self._optimizer.param_groups for it in group["params"]
+            ):
+                parameter.data.clamp_(-self.weight_clamp_value, self.weight_clamp_value)

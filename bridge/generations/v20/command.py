@@ -1,0 +1,184 @@
+"""`catalyst-dl run` of 20.x: flags and overrides into the config, then the experiment."""
+
+import argparse
+import copy
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bridge.config.calling import call
+from bridge.config.config import Config
+from bridge.config.expdir import import_module
+from bridge.config.overrides import parse_override, set_path
+from bridge.config.preflight.staged import StagedPass
+from bridge.config.records import dump_code, dump_environment
+from bridge.config.sections import Section, require_mappings
+from bridge.config.stages import warn_of_unread_keys
+from bridge.errors import ConfigError
+from bridge.generations.v19 import command as v19
+from bridge.generations.v20 import registry, resuming
+from bridge.generations.v20.components import distributed_cmd_run
+from bridge.generations.v20.config_experiment import ConfigExperiment
+from bridge.generations.v20.release import quirks
+from bridge.notices import notify
+from bridge.runtime.continuing.run import finds_checkpoint
+from bridge.utils.devices import prepare_cudnn
+from bridge.utils.seeding import set_global_seed
+
+# These are written into `args` like any flag, and so beat the config.
+_DEFAULTS = {"seed": 42}
+_SWITCHES = {"apex": "USE_APEX", "amp": "USE_AMP", "distributed": "USE_DDP"}
+_LATER_SPELLINGS = {"ddp": "distributed", "fp16": "amp"}
+
+
+def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
+    args = settle(config, flags, overrides)
+    set_global_seed(args.seed)
+    prepare_cudnn(getattr(args, "deterministic", None), getattr(args, "benchmark", None))
+    with v19.locating_errors(config) as progress:
+        preflight(config)
+        expdir = v19.find_expdir(config, getattr(args, "expdir", None))
+        experiment, runner, _ = prepare_config_api_components(expdir, config.data)
+        progress.stage = lambda: ("stages", getattr(runner.state, "stage", None))
+        if type(experiment).__init__ is ConfigExperiment.__init__:
+            sections = [*experiment.STAGE_KEYWORDS, *ConfigExperiment.STAGE_KEYWORDS]
+            warn_of_unread_keys(config.data["stages"], sections)
+        if not experiment.stages:
+            raise config.error(("stages",), "there is no stage to run", fix="add one: `train: {}`")
+        if experiment.logdir is not None:
+            dump_environment(config.data, experiment.logdir, config.paths)
+            dump_code(expdir, experiment.logdir)
+        distributed_cmd_run(runner.run_experiment, args.distributed, experiment)
+    if isinstance(getattr(runner.state, "exception", None), KeyboardInterrupt):
+        raise runner.state.exception  # `--verbose` forgives it, but the run is not done
+    return runner
+
+
+def preflight(config: Config) -> None:
+    """Import the expdir, and raise the mistakes of a settled config together."""
+    runner_params = Section.at(config, ("runner_params",))
+
+    def find_classes(expdir: Any) -> tuple[Any, Any]:
+        package, named = import_module(expdir), Section.at(config, ("experiment_params",)).data
+        experiment = class_of("Experiment", package, dict(named), registry.EXPERIMENTS)
+        return experiment, class_of("Runner", package, dict(runner_params.data), registry.RUNNERS)
+
+    inspection, experiment, runner = v19.inspect_expdir(config, find_classes)
+    if runner is not None:
+        name = getattr(runner, "__name__", "Runner")
+        inspection.check_call(runner, name, runner_params, taken=["runner"])
+    experiment = experiment or ConfigExperiment
+    if isinstance(experiment, type) and issubclass(experiment, ConfigExperiment):
+        StagedPass(inspection, registry, 20).run(experiment)
+    inspection.finish()
+
+
+def settle(
+    config: Config, flags: argparse.Namespace, overrides: Sequence[str]
+) -> argparse.Namespace:
+    """Write the flags and overrides into the config, and return all of its `args`."""
+    given = {_LATER_SPELLINGS.get(name, name): value for name, value in vars(flags).items()}
+    switches = {name: os.getenv(variable) == "1" for name, variable in _SWITCHES.items()}
+    start = argparse.Namespace(configs=list(map(str, config.paths)), **_DEFAULTS | switches | given)
+    written = config.data.get("args")
+    configured = dict(written) if isinstance(written, Mapping) else {}
+    config.note_flags(given)
+    args = _complete(config, start, overrides)
+    _check_shape(config)
+    _warn_of_idle_settings(configured | v19.overridden_args(overrides), given, args)
+    precision = {"apex": args.apex, "amp": args.amp}
+    if not (args.apex or "apex" in given or quirks().apex_needs_flag):
+        del precision["apex"]
+    config.data["distributed_params"] = (config.data.get("distributed_params") or {}) | precision
+    return args
+
+
+def _warn_of_idle_settings(
+    configured: Mapping[str, Any], flags: Mapping[str, Any], args: argparse.Namespace
+) -> None:
+    for name in (*_DEFAULTS, *_SWITCHES):
+        if name not in flags and configured.get(name) not in (None, getattr(args, name)):
+            used = getattr(args, name)
+            notify(f"as in Catalyst, `{name}` is {used} whatever the config says; pass --{name}")
+    for name in {"batch_size", "num_workers"} & flags.keys():
+        override = f"--stages/data_params/{name}={flags[name]}:int"
+        notify(f"as in Catalyst, the flag for `{name}` does not reach the loaders; use {override}")
+
+
+def _check_shape(config: Config) -> None:
+    if not isinstance(config.data.get("stages"), Mapping):
+        raise v19.no_stages(config, 20)
+    require_mappings(config, [(f"{it}_params",) for it in ("distributed", "runner", "experiment")])
+    v19.check_stages(config, ConfigExperiment.STAGE_KEYWORDS)
+
+
+def prepare_config_api_components(expdir: Any, config: Any) -> tuple[Any, Any, Any]:
+    """The experiment and the runner that an expdir or a config names, and the config."""
+    package, own = import_module(expdir), copy.deepcopy(config)
+    experiment_params = own.get("experiment_params") or {}
+    runner_params = own.get("runner_params") or {}
+    experiment = class_of("Experiment", package, experiment_params, registry.EXPERIMENTS)
+    runner = class_of("Runner", package, runner_params, registry.RUNNERS)
+    return (
+        experiment(own),
+        call(runner, getattr(runner, "__name__", "Runner"), (), runner_params),
+        config,
+    )
+
+
+def class_of(kind: str, package: Any, params: dict[str, Any], names: registry.Registry) -> Any:
+    exported, named = getattr(package, kind, None), params.pop(kind.lower(), None)
+    key = f"{kind.lower()}_params.{kind.lower()}"
+    if exported is None and named is None:
+        raise ConfigError(
+            f"the expdir exports no {kind}",
+            where=package.__file__,
+            fix=f"import one there as `{kind}`, or name a registered one in `{key}`",
+        )
+    if exported is not None and named is not None and quirks().refuses_two_definitions:
+        problem = f"the expdir exports its {kind}, and `{key}` names one too"
+        raise ConfigError(problem, where=package.__file__, fix="keep one of them")
+    return exported or names.get(named)
+
+
+def import_experiment_and_runner(expdir: Any) -> tuple[Any, Any]:
+    """What an experiment folder exports; the `Experiment` may be None."""
+    package = import_module(expdir)
+    return getattr(package, "Experiment", None), class_of("Runner", package, {}, registry.RUNNERS)
+
+
+def parse_config_args(
+    *, config: Any, args: argparse.Namespace, unknown_args: Sequence[str]
+) -> tuple[Any, argparse.Namespace]:
+    """Apply overrides, write the arguments into `args`, and turn `autoresume` into `resume`."""
+    for override in map(parse_override, unknown_args):
+        if override.is_path:
+            set_path(config, override)
+        else:
+            vars(args)[override.path[0]] = override.value
+    config["args"] = written = dict(config.get("args") or {})
+    for name, value in vars(args).items():
+        if value is not None and not (name in ("logdir", "baselogdir") and value == ""):
+            written[name] = value
+    path = resuming.path_of(written.get("logdir"), f"{written.get('autoresume')}_full")
+    is_automatic = written.get("autoresume") and written.get("resume") is None
+    if is_automatic and finds_checkpoint(written.get("logdir"), path):
+        written["resume"] = path
+    return config, args
+
+
+def parse_args_uargs(
+    args: argparse.Namespace, unknown_args: Sequence[str]
+) -> tuple[argparse.Namespace, Any]:
+    """The arguments completed from the files in `args.configs`, and their merged config."""
+    config = Config(args.configs)
+    return _complete(config, copy.deepcopy(args), unknown_args), config.data
+
+
+def _complete(
+    config: Config, args: argparse.Namespace, overrides: Sequence[str]
+) -> argparse.Namespace:
+    require_mappings(config, [("args",)])
+    config.note_overrides(overrides)
+    parse_config_args(config=config.data, args=args, unknown_args=overrides)
+    return argparse.Namespace(**vars(args) | config.data["args"])

@@ -1,0 +1,140 @@
+"""Reading checkpoints back into a run, and which stage a `resume` belongs to."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bridge.callbacks.packing import has_training_state
+from bridge.callbacks.state_loading import naming_file, require_mapping
+from bridge.generations.v19.resuming import stages_resumed
+from bridge.generations.v20 import components
+from bridge.generations.v20.callback import Callback, check_callback_isinstance
+from bridge.generations.v20.release import quirks
+from bridge.notices import notify
+from bridge.runtime.continuing.run import finds_checkpoint, was_there
+from bridge.runtime.loggers.console import say
+
+NAMED = ("best", "last", "best_full", "last_full")
+TRAINING_PARTS = ("criterion", "optimizer", "scheduler")
+
+
+class ICheckpointCallback(Callback):
+    """Marks a callback that saves and loads checkpoints."""
+
+
+def path_of(logdir: Any, source: Any) -> str:
+    """A path, or one of the names `best`, `last`, `best_full` and `last_full`."""
+    return f"{logdir}/checkpoints/{source}.pth" if source in NAMED else os.fspath(source)
+
+
+def _unsaved(owner: Any, source: Any) -> Any:
+    is_held = owner.logdir is None and source in NAMED
+    return getattr(owner, "_unsaved", {}).get(source.removesuffix("_full")) if is_held else None
+
+
+def exists(owner: Any, source: Any) -> bool:
+    return _unsaved(owner, source) is not None or was_there(path_of(owner.logdir, source))
+
+
+def read(owner: Any, source: Any) -> Any:
+    """A checkpoint of a state or an experiment, which keep theirs in memory without a logdir."""
+    return _unsaved(owner, source) or components.load_checkpoint(path_of(owner.logdir, source))
+
+
+def stage_of(checkpoint: Mapping[str, Any]) -> Any:
+    return require_mapping(checkpoint).get("stage", checkpoint.get("stage_name"))
+
+
+def load_into(*, filename: Any, runner: Any, load_full: bool = True) -> None:
+    """The weights; in full also the other components, the stage's name and the epoch."""
+    checkpoint = read(runner, filename)
+    others = [getattr(runner, name) for name in TRAINING_PARTS] if load_full else []
+    with naming_file(path_of(runner.logdir, filename)):
+        if load_full and runner.optimizer is not None and not has_training_state(checkpoint):
+            notify(f"{filename} holds weights alone, so the optimizer starts afresh")
+            others = []
+        components.unpack_checkpoint(checkpoint, runner.model, *others)
+    if load_full and not runner.stage.startswith("infer"):
+        runner.stage = stage_of(checkpoint) or runner.stage
+        runner.epoch = checkpoint.get("epoch", runner.epoch)
+        runner.global_epoch = checkpoint.get("global_epoch", runner.epoch)
+    say(f"Loaded {filename if runner.logdir is None else path_of(runner.logdir, filename)}")
+
+
+def parts_by_source(load_map: Mapping[str, str]) -> dict[str, list[str]]:
+    """Which components each checkpoint gives. Beside the model, only a full one has any."""
+    parts = [part for part in ("model", *TRAINING_PARTS) if part in load_map]
+    sources: dict[str, list[str]] = {}
+    for part in parts:
+        source = load_map[part]
+        needs_twin = source in NAMED[:2] and parts != ["model"]
+        sources.setdefault(f"{source}_full" if needs_twin else source, []).append(part)
+    return sources
+
+
+def load_parts(*, runner: Any, load_map: Mapping[str, str]) -> None:
+    for source, parts in parts_by_source(load_map).items():
+        targets = {part: getattr(runner, part) for part in parts}
+        with naming_file(path_of(runner.logdir, source)):
+            components.unpack_checkpoint(read(runner, source), **targets)
+        say(f"Loaded the {', '.join(parts)} of {source}")
+
+
+@dataclass(frozen=True)
+class ResumePlan:
+    """What a config's `args` ask to be loaded, and where the run then begins."""
+
+    shared: Any
+    """The `resume` that every stage inherits."""
+    source: Any = None
+    stages: Sequence[str] = ()
+    """Those that load it."""
+
+
+def plan_resume(args: Mapping[str, Any], logdir: Any, stages: list[str]) -> ResumePlan:
+    shared = source = args.get("resume")
+    automatic = args.get("autoresume") and path_of(logdir, f"{args['autoresume']}_full")
+    if automatic and (shared is None or os.path.abspath(shared) == os.path.abspath(automatic)):
+        if not finds_checkpoint(logdir, automatic):
+            say(f"There is no {automatic} yet: starting afresh")
+            return ResumePlan(shared)
+        source = automatic
+    elif shared is None:
+        return ResumePlan(None)
+    elif quirks().drops_resume:
+        notify("`resume` is loaded; this Catalyst dropped it and started over")
+    elif len(stages) > 1:
+        notify("`resume` continues in the stage that wrote it; this Catalyst loaded it in each")
+    folder = "" if args.get("resume_dir") is None else f"{args['resume_dir']}/"
+    path = path_of(logdir, f"{folder}{source}")
+    with naming_file(path):
+        saved = stage_of(components.load_checkpoint(path)) if len(stages) > 1 else None
+    return ResumePlan(shared, source, stages_resumed(stages, saved))
+
+
+def stages_to_run(experiment: Any) -> Iterable[str]:
+    """From the stage that wrote the checkpoint to resume from."""
+    if not hasattr(experiment, "_plan_resume"):
+        return experiment.stages
+    plan = experiment._resume_plan = experiment._plan_resume()
+    stages = experiment.stages
+    return [*stages][[*stages].index(plan.stages[0]) :] if plan.stages else stages
+
+
+def resume_fields(experiment: Any, stage: str, params: Mapping[str, Any]) -> dict[str, Any]:
+    """A stage's own `resume` stands; the shared one reaches only the stages of the plan."""
+    plan = getattr(experiment, "_resume_plan", None)
+    if plan is None or params.get("resume") != plan.shared:
+        return {"resume": params.get("resume")}
+    return {"resume": plan.source if stage in plan.stages else None, "autoresume": None}
+
+
+def resume_without_callback(state: Any) -> None:
+    """Catalyst left `resume` to a checkpoint callback, and ignored it where there was none."""
+    callbacks = state.callbacks.values()
+    if state.resume is None:
+        return
+    if not any(check_callback_isinstance(it, ICheckpointCallback) for it in callbacks):
+        notify("`resume` is loaded, which in Catalyst took a CheckpointCallback")
+        load_into(filename=state.resume, runner=state)

@@ -1,0 +1,146 @@
+"""The base of every 21.x callback, and the kinds that runners look for.
+
+They extend those of 22.x, so `class X(v22.X, Callback)` brings a callback's logic over.
+"""
+
+from collections.abc import Sequence
+from enum import IntFlag
+from typing import Any
+
+from bridge.generations.v22 import callback as v22
+
+
+class CallbackNode(IntFlag):
+    """The processes of a distributed run in which a callback runs."""
+
+    All = all = 0
+    Master = master = 1
+    Worker = worker = 2
+
+
+class CallbackOrder(IntFlag):
+    """Callbacks run from the lowest order to the highest; any integer will do."""
+
+    Internal = internal = 0
+    Metric = metric = 20
+    MetricAggregation = metric_aggregation = 40
+    Optimizer = optimizer = 60
+    Scheduler = scheduler = 80
+    External = external = 100
+    ExternalExtra = external_extra = 120
+
+
+class CallbackScope(IntFlag):
+    """Stored on a callback; no 21.x release acts on it."""
+
+    Stage = stage = 0
+    Experiment = experiment = 1
+
+
+class ICallback(v22.ICallback):
+    """The events of a run. Runners have them too."""
+
+    def on_experiment_start(self, runner: Any) -> None: ...
+    def on_stage_start(self, runner: Any) -> None: ...
+    def on_epoch_start(self, runner: Any) -> None: ...
+    def on_loader_start(self, runner: Any) -> None: ...
+    def on_batch_start(self, runner: Any) -> None: ...
+    def on_batch_end(self, runner: Any) -> None: ...
+    def on_loader_end(self, runner: Any) -> None: ...
+    def on_epoch_end(self, runner: Any) -> None: ...
+    def on_stage_end(self, runner: Any) -> None: ...
+    def on_experiment_end(self, runner: Any) -> None: ...
+    def on_exception(self, runner: Any) -> None: ...
+
+
+class Callback(ICallback, v22.Callback):
+    """Receives the runner at each event."""
+
+    _counter_scope = "stage_"
+
+    def __init__(
+        self, order: int, node: int = CallbackNode.all, scope: int = CallbackScope.stage
+    ) -> None:
+        self.order = order
+        self.node = node
+        self.scope = scope
+
+
+class ICriterionCallback(Callback):
+    pass
+
+
+class IOptimizerCallback(Callback):
+    pass
+
+
+class ISchedulerCallback(Callback):
+    pass
+
+
+class ICheckpointCallback(Callback):
+    pass
+
+
+class PerStage(v22.ICallback):
+    """Goes before a 22.x callback among the bases: it gets ready at each stage's start."""
+
+    def on_experiment_start(self, runner: Any) -> None: ...
+
+    def on_stage_start(self, runner: Any) -> None:
+        super().on_experiment_start(runner)
+
+
+class CallbackWrapper(v22.CallbackWrapper, Callback):
+    """Passes a stage's events on to another callback while `_is_enabled` is true."""
+
+    callback: Callback
+
+    def __init__(self, base_callback: Callback, enable_callback: bool = True) -> None:
+        super().__init__(base_callback, enable_callback)
+        self.node, self.scope = base_callback.node, base_callback.scope
+
+    def on_experiment_start(self, runner: Any) -> None: ...
+    def on_experiment_end(self, runner: Any) -> None: ...
+
+    def on_stage_start(self, runner: Any) -> None:
+        if self._is_enabled:
+            self.callback.on_stage_start(runner)
+
+    def on_stage_end(self, runner: Any) -> None:
+        if self._is_enabled:
+            self.callback.on_stage_end(runner)
+
+
+def _to_each(event: str) -> Any:
+    def relay(self: "CallbackList", runner: Any) -> None:
+        for callback in self.callbacks:
+            getattr(callback, event)(runner)
+
+    return relay
+
+
+class CallbackList(Callback):
+    """Several callbacks that run as one, in the order given."""
+
+    def __init__(
+        self,
+        callbacks: Sequence[Callback],
+        order: int,
+        node: int = CallbackNode.all,
+        scope: int = CallbackScope.stage,
+    ) -> None:
+        super().__init__(order, node, scope)
+        self.callbacks = callbacks
+
+    on_experiment_start = _to_each("on_experiment_start")
+    on_stage_start = _to_each("on_stage_start")
+    on_epoch_start = _to_each("on_epoch_start")
+    on_loader_start = _to_each("on_loader_start")
+    on_batch_start = _to_each("on_batch_start")
+    on_batch_end = _to_each("on_batch_end")
+    on_loader_end = _to_each("on_loader_end")
+    on_epoch_end = _to_each("on_epoch_end")
+    on_stage_end = _to_each("on_stage_end")
+    on_experiment_end = _to_each("on_experiment_end")
+    on_exception = _to_each("on_exception")

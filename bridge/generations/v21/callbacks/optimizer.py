@@ -1,0 +1,90 @@
+"""The backward pass, the clip and the step."""
+
+from typing import Any
+
+from bridge.base.lookup import component, pick
+from bridge.base.state import Stateful, keys
+from bridge.callbacks.optimization import bind_clip, parameters_of, rates_of, step_is_due
+from bridge.generations.v21.callback import CallbackOrder, IOptimizerCallback
+from bridge.generations.v21.registry import REGISTRY
+from bridge.generations.v21.release import quirks
+from bridge.generations.v22.callbacks.optimizer import clip_and_measure
+from bridge.notices import notify
+from bridge.utils.optimizers import stepped_by
+
+
+def zero_grad(optimizer: Any) -> None:
+    optimizer.zero_grad(set_to_none=True)
+
+
+class OptimizerCallback(Stateful, IOptimizerCallback):
+    """Backpropagates and clips at every training batch; steps at each `accumulation_steps`-th.
+
+    The clip and the clearing of gradients cover the model, not the optimizer's parameters.
+    """
+
+    _state_keys = keys(accumulation_counter="_accumulation_counter")
+
+    def __init__(
+        self,
+        metric_key: str,
+        model_key: str | None = None,
+        optimizer_key: str | None = None,
+        accumulation_steps: int = 1,
+        grad_clip_fn: Any = None,
+        grad_clip_params: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(CallbackOrder.Optimizer)
+        self.metric_key, self.model_key, self.optimizer_key = metric_key, model_key, optimizer_key
+        self.model: Any = None
+        self.optimizer: Any = None
+        self.criterion: Any = None
+        self.grad_clip_fn = bind_clip(REGISTRY.get_if_str(grad_clip_fn), grad_clip_params)
+        self.accumulation_steps = accumulation_steps
+        self._accumulation_counter = 0
+        keys = [str(key) for key in (model_key, optimizer_key) if key is not None]
+        self._prefix = "_".join(keys) or None
+        self._prefix_lr, self._prefix_momentum, self._prefix_gradient = (
+            f"{name}/{self._prefix}" if keys else name for name in ("lr", "momentum", "gradient")
+        )
+
+    def _get_lr_momentum_stats(self) -> dict[str, Any]:
+        names = {"lr": self._prefix_lr, "momentum": self._prefix_momentum}
+        return {names[name]: value for name, value in rates_of(self.optimizer).items()}
+
+    def on_stage_start(self, runner: Any) -> None:
+        has_key = self.model_key is not None
+        self.model = component(runner, "model", self.model_key, self) if has_key else runner.model
+        self.optimizer = component(runner, "optimizer", self.optimizer_key, self)
+        cleared = set(parameters_of(runner.model))
+        trained = stepped_by(self.optimizer)
+        if any(it.requires_grad and it not in cleared for it in trained):
+            notify(
+                "OptimizerCallback, as in Catalyst, clears only the model's gradients, so those of "
+                "the optimizer's other parameters add up; move them into the model"
+            )
+
+    def on_batch_end(self, runner: Any) -> None:
+        if runner.is_train_loader:
+            loss = pick(runner.batch_metrics, self.metric_key, "batch metric")
+            parts = loss, self.model, self.optimizer
+            self._accumulation_counter += 1
+            runner.engine.backward_loss(*parts)
+            self.__clip(runner)
+            if step_is_due(self._accumulation_counter, self.accumulation_steps):
+                runner.engine.optimizer_step(*parts)
+                runner.engine.zero_grad(*parts)
+        runner.batch_metrics.update(self._get_lr_momentum_stats())
+
+    def __clip(self, runner: Any) -> None:
+        if self.grad_clip_fn is None:
+            return
+        parameters = parameters_of(self.model)
+        if quirks().logs_gradient_norm:
+            norm = clip_and_measure(self.grad_clip_fn, parameters)
+            runner.batch_metrics[f"{self._prefix_gradient}/norm"] = norm
+        else:
+            self.grad_clip_fn(parameters)
+
+    def on_loader_end(self, runner: Any) -> None:
+        runner.loader_metrics.update(self._get_lr_momentum_stats())

@@ -1,0 +1,115 @@
+"""The steps of `catalyst-dl run` that users' own launchers call too."""
+
+import argparse
+import copy
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from bridge.base.extras import require
+from bridge.config import records
+from bridge.config.calling import ComponentError, call
+from bridge.config.components import take_parameter_groups
+from bridge.config.config import Config
+from bridge.config.expdir import import_module
+from bridge.config.loaders import gpu_factor
+from bridge.config.overrides import parse_override, set_path
+from bridge.generations.v21.registry import REGISTRY
+from bridge.notices import notify
+from bridge.runtime.continuing.run import finds_checkpoint
+
+_StrPath = str | os.PathLike[str]
+
+
+def resume_source(args: Mapping[str, Any]) -> Any:
+    """`resume`, or else the logdir's file that `autoresume` names, once there is one."""
+    if args.get("resume") is not None or args.get("autoresume") is None:
+        return args.get("resume")
+    if args.get("logdir") is None:
+        notify("`autoresume` needs a `logdir`, so the run starts afresh")
+        return None
+    path = Path(args["logdir"], "checkpoints", f"{args['autoresume']}_full.pth")
+    return str(path) if finds_checkpoint(args["logdir"], path) else None
+
+
+def parse_config_args(
+    *, config: Any, args: argparse.Namespace, unknown_args: Sequence[str]
+) -> tuple[Any, argparse.Namespace]:
+    """Apply overrides, then write every argument that is set into the config's `args`."""
+    for override in map(parse_override, unknown_args):
+        if override.is_path:
+            set_path(config, override)
+        else:
+            vars(args)[override.path[0]] = override.value
+    config["args"] = dict(config.get("args") or {})
+    for name, value in vars(args).items():
+        if value is not None and not (name.endswith("logdir") and value == ""):
+            config["args"][name] = value
+    if (source := resume_source(config["args"])) is not None:
+        config["args"]["resume"] = source
+    return config, args
+
+
+def parse_args_uargs(
+    args: argparse.Namespace, unknown_args: Sequence[str]
+) -> tuple[argparse.Namespace, Any]:
+    """The arguments completed from the files in `args.configs`, and their merged config."""
+    data, settled = Config(args.configs).data, copy.deepcopy(args)
+    parse_config_args(config=data, args=settled, unknown_args=unknown_args)
+    vars(settled).update(data["args"])
+    return settled, data
+
+
+def get_config_runner(expdir: _StrPath | None, config: Any) -> Any:
+    """Import the expdir, then hand the runner that the config names the whole config."""
+    if expdir is not None:
+        import_module(expdir)
+    own = copy.deepcopy(config)
+    params = own.get("runner") or {}
+    name = params.pop("_target_", None)
+    return call(runner_named(name), str(name), (), {**params, "config": own})
+
+
+def runner_named(name: Any) -> Any:
+    if name is None:
+        fix = "add `runner: {_target_: SupervisedConfigRunner}`"
+        raise ComponentError("the config names no runner", fix=fix, argument="runner")
+    return REGISTRY.get(name)
+
+
+def dump_environment(
+    logdir: _StrPath, config: Any = None, configs_path: Iterable[_StrPath] | None = None
+) -> None:
+    """Write the config, the files it came from and the environment to `configs/`."""
+    if type(config).__module__.startswith("omegaconf"):
+        config = require("omegaconf").OmegaConf.to_container(config, resolve=True)
+    records.dump_environment(config or {}, logdir, configs_path)
+
+
+def dump_code(logdir: _StrPath, expdir: _StrPath | None = None) -> None:
+    """Copy the source files of an experiment folder to `code/`."""
+    if expdir is not None:
+        records.dump_code(expdir, logdir)
+
+
+def do_lr_linear_scaling(
+    lr_scaling_params: Mapping[str, Any], batch_size: int, per_gpu_scaling: bool
+) -> tuple[float, float]:
+    """The scaled rate, and the factor."""
+    total = batch_size * gpu_factor(per_gpu_scaling)
+    factor = total / lr_scaling_params.get("base_batch_size", 256)
+    return lr_scaling_params["lr"] * factor, factor
+
+
+def get_model_parameters(
+    models: Any,
+    models_keys: Any,
+    layerwise_params: Any,
+    no_bias_weight_decay: bool,
+    lr_scaling: float,
+) -> list[Any]:
+    """A group for each parameter of the named models."""
+    rules = {"layerwise_params": layerwise_params, "no_bias_weight_decay": no_bias_weight_decay}
+    groups = take_parameter_groups(models, {**rules, "_model": models_keys}, batch_size=1)
+    return [it | {"lr": it["lr"] * lr_scaling} if "lr" in it else it for it in groups]

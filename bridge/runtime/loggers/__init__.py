@@ -1,0 +1,1 @@
+"""Where metrics go: the console, CSV files, TensorBoard, trackers, and a Trainer's loggers."""

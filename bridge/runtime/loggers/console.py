@@ -1,0 +1,50 @@
+"""What a run shows on the console."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from lightning.pytorch.loggers import Logger
+from tqdm import tqdm
+
+from bridge.base.numbers import numeric_items
+from bridge.base.ranks import is_main_process
+
+
+def say(text: str) -> None:
+    """Print a line, on rank 0 alone, without tearing the progress bar."""
+    if is_main_process():
+        tqdm.write(text, file=sys.stdout)
+
+
+class ConsoleLine(Logger):
+    """Prints a title that says where the run is, then the numbers as `cell` spells them."""
+
+    def __init__(self, title: str, cell: Callable[[str, float], str] = "{}: {}".format) -> None:
+        super().__init__()
+        self._title, self._cell = title, cell
+
+    @property
+    def name(self) -> str:
+        return "console"
+
+    @property
+    def version(self) -> None:
+        return None
+
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        say(f"{self._title}: {params}")
+
+    def log_metrics(self, metrics: Mapping[str, Any], step: int | None = None) -> None:
+        say(self.text(metrics))
+
+    def text(self, metrics: Mapping[str, Any]) -> str:
+        cells = (self._cell(*it) for it in sorted(numeric_items(metrics).items()))
+        return f"{self._title} {' | '.join(cells)}"
+
+
+class OwnsNoBar:
+    """Mixin: a subclass's calls to Catalyst's own bar do nothing, since Lightning shows its."""
+
+    tqdm: Any = tqdm(disable=True)
+    step = 0

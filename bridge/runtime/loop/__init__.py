@@ -1,0 +1,1 @@
+"""A stage as a LightningModule, and the Trainer that runs it."""

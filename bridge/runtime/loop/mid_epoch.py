@@ -1,0 +1,86 @@
+"""Putting a training loader aside for a validation, and taking it up again unchanged."""
+
+import contextlib
+import copy
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+from lightning.pytorch.utilities.seed import isolate_rng
+from torch import nn
+
+from bridge.metrics.pooling import metrics_in
+from bridge.runtime.components import as_one_module, members_of, optimizers_in
+from bridge.runtime.events import with_wrapped
+from bridge.runtime.stage import Stage
+from bridge.utils import unread
+
+_Attributes = dict[str, Any]
+
+
+class MidEpochValidation(contextlib.ExitStack):
+    """Closing it restores the generators, the counters, the meters, the modes and the rates."""
+
+    def __init__(self, stage: Stage) -> None:
+        super().__init__()
+        unread.settle()
+        self.enter_context(isolate_rng())
+        callbacks = [*with_wrapped(stage.callbacks.values())]
+        held = [it for holder in (stage.runner, *callbacks) for it in _objects_in(holder)]
+        self._watched = [(it, dict(vars(it)), _filled_containers(it)) for it in callbacks + held]
+        for generator in _generators_of(stage.loaders.values()):
+            self.callback(generator.set_state, generator.get_state())
+        for holder in stage.loader_state:
+            self.callback(vars(holder).update, dict(vars(holder)))
+        self.enter_context(discarding_metrics(stage))
+        for module in (as_one_module(stage.model) or nn.Module()).modules():
+            self.callback(setattr, module, "training", module.training)
+        # 19.x steps a batch scheduler in validation too.
+        for scheduler in members_of(stage.scheduler):
+            self.callback(vars(scheduler).update, dict(vars(scheduler)))
+        for group in (it for each in optimizers_in(stage.optimizer) for it in each.param_groups):
+            self.callback(group.update, dict(group))
+
+    def note_resets(self) -> None:
+        """What a callback resets as a loader starts belongs to a loader; the rest is its record."""
+        for callback, attributes, containers in self._watched:
+            now = vars(callback)
+            rebound = {name: it for name, it in attributes.items() if now.get(name) is not it}
+            emptied = {name: it for name, it in containers.items() if not attributes[name]}
+            self.callback(now.update, rebound | emptied)
+        self._watched = []
+
+
+@contextlib.contextmanager
+def discarding_metrics(stage: Stage) -> Iterator[None]:
+    """The built-in metrics and meters forget what they see inside."""
+    unread.settle()
+    holders = (*stage.loader_state, *with_wrapped(stage.callbacks.values()))
+    states = [(it, it._snapshot()) for it in metrics_in([vars(it) for it in holders])]
+    try:
+        yield
+    finally:
+        unread.settle()
+        for metric, state in states:
+            vars(metric).update(state)
+
+
+def _filled_containers(holder: Any) -> _Attributes:
+    containers = (it for it in vars(holder).items() if isinstance(it[1], list | dict | set))
+    return {name: copy.copy(it) for name, it in containers if it}
+
+
+def _objects_in(holder: Any) -> list[Any]:
+    """A user's own meters, also in a dict."""
+    values = vars(holder).values()
+    members = (
+        it for each in values for it in (each.values() if isinstance(each, dict) else [each])
+    )
+    return [it for it in members if hasattr(type(it), "reset") and hasattr(it, "__dict__")]
+
+
+def _generators_of(loaders: Iterable[Any]) -> set[torch.Generator]:
+    """A validation loader draws from its generator too, and may share it with a training one."""
+    owners = (it for loader in loaders for it in (loader, getattr(loader, "sampler", None)))
+    found = (getattr(it, "generator", None) for it in owners)
+    return {it for it in found if isinstance(it, torch.Generator)}
