@@ -4,12 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.overrides.distributed import _register_ddp_comm_hook
 from lightning.pytorch.strategies import DDPStrategy, Strategy
 from torch import Tensor, nn
 from torch.distributed import _composable_state
 from torch.nn.parallel import DistributedDataParallel
+
+
+def callbacks_of(trainer: Trainer) -> list[Callback]:
+    """The Trainer's own list. Like many of its attributes, it is missing from its type."""
+    return vars(trainer)["callbacks"]
 
 
 def end_training_batches(trainer: Trainer) -> None:
