@@ -7,3 +7,12 @@ __version__ = "0.1.0"
 __all__ = ["fit", "install", "wrap"]
 
 serve_earlier_modules()
+
+
+def __getattr__(name: str) -> type:
+    """`WrappedRunner` imports torch, so it is imported when it is first asked for."""
+    if name != "WrappedRunner":
+        raise AttributeError(f"module 'bridge' has no attribute {name!r}")
+    from bridge.runtime.loop.wrapped import WrappedRunner
+
+    return WrappedRunner

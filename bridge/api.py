@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 from bridge.compat import choosing
 from bridge.compat.detection import AmbiguousReleaseError, detect_scripts
-from bridge.errors import UsageError
 from bridge.runtime.distributed import random_state
 
 if TYPE_CHECKING:
@@ -68,16 +67,12 @@ def fit(
 
 
 def wrap(runner: Any, **train_arguments: Any) -> LightningModule:
-    """A runner as a LightningModule that brings its loaders and callbacks, for your own Trainer.
+    """A runner as a LightningModule with its callbacks, for your own Trainer.
 
-    Takes the arguments of `runner.train`; without any, it wraps `runner.run()`. The Trainer's
-    `max_epochs` is the number of epochs, or `num_epochs` if the Trainer sets none.
+    Takes the arguments of `runner.train`; without any, it wraps `runner.run()`. Without
+    `loaders`, it trains on what the Trainer is given. The Trainer's `max_epochs`
+    is the number of epochs, or `num_epochs` if the Trainer sets none.
     """
-    from bridge.runtime.loop.launch import WrappedRunner, capture_stage
+    from bridge.runtime.loop.wrapped import WrappedRunner
 
-    method = "train" if train_arguments or not hasattr(runner, "run") else "run"
-    if not hasattr(runner, method) or not hasattr(runner, "_run_event"):
-        raise UsageError(f"{type(runner).__name__} is not a Catalyst runner that has `{method}`")
-    stage = capture_stage(runner, lambda: getattr(runner, method)(**train_arguments))
-    has_own_epochs = method == "run" or "num_epochs" in train_arguments
-    return WrappedRunner(stage, epochs_from_trainer=not has_own_epochs)
+    return WrappedRunner(runner, **train_arguments)

@@ -1,6 +1,7 @@
 """The listeners to a run's events, and the limit to what a runner can override."""
 
 import inspect
+import traceback
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NoReturn
@@ -66,6 +67,25 @@ def _is_callback(candidate: Any) -> bool:
 def fire(callbacks: Iterable[Any], event: str, argument: Any) -> None:
     for callback in callbacks:
         getattr(callback, event)(argument)
+
+
+def followers(callbacks: Iterable[Any], unfinished: str) -> list[Any]:
+    """The callbacks that hear of each validation as an epoch's end, since they decide by it."""
+    return [
+        callback
+        for callback in callbacks
+        if getattr(callback, "_follows_validations", False)
+        and getattr(callback, "loader_key", None) != unfinished
+    ]
+
+
+def users_calling_line() -> str:
+    """The file and line of the nearest caller that is not a part of bridge or of its libraries."""
+    for frame, line in traceback.walk_stack(inspect.currentframe()):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        if package not in ("bridge", "contextlib", "lightning", "torch"):
+            return f"{frame.f_code.co_filename}:{line}"
+    return "a built-in callback"
 
 
 class LoopMethod:

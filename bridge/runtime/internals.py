@@ -17,6 +17,58 @@ def callbacks_of(trainer: Trainer) -> list[Callback]:
     return vars(trainer)["callbacks"]
 
 
+def set_callbacks(trainer: Trainer, callbacks: list[Callback]) -> None:
+    """A new list, since Lightning may be going through the old one."""
+    vars(trainer)["callbacks"] = callbacks
+
+
+def setting_of(trainer: Trainer, name: str) -> Any:
+    """An argument of the Trainer as it holds it, for those that are missing from its type."""
+    if name == "use_distributed_sampler":
+        return trainer._accelerator_connector.use_distributed_sampler
+    return vars(trainer)["_model_registry" if name == "model_registry" else name]
+
+
+def override_settings(trainer: Trainer, **settings: Any) -> Callable[[], None]:
+    """Returns the function that puts the user's values back."""
+    given = {name: vars(trainer)[name] for name in settings}
+    vars(trainer).update(settings)
+    return lambda: vars(trainer).update(given)
+
+
+def take_data_source(trainer: Trainer, loop: str) -> Any:
+    """The loaders or the datamodule that a loop was given, if any. It asks the module instead.
+
+    `loop` is "train", "val" or "test".
+    """
+    is_fitting = trainer.state.fn == "fit"
+    validation = trainer.fit_loop.epoch_loop.val_loop if is_fitting else trainer.validate_loop
+    loops: dict[str, Any] = {
+        "train": trainer.fit_loop,
+        "val": validation,
+        "test": trainer.test_loop,
+    }
+    source, module = loops[loop]._data_source, trainer.lightning_module
+    given, source.instance = source.instance, module
+    return None if given is module else given
+
+
+def prediction_source(trainer: Trainer) -> Any:
+    """The loaders or the datamodule that `predict` was given, if any."""
+    given = trainer.predict_loop._data_source.instance
+    return None if given is trainer.lightning_module else given
+
+
+def datamodule_of_call(trainer: Trainer) -> Any:
+    """`trainer.datamodule` may be that of an earlier call."""
+    selector = trainer._data_connector._datahook_selector
+    return None if selector is None else selector.datamodule
+
+
+def is_from_tuner(callback: Callback) -> bool:
+    return getattr(callback, "_early_exit", False)
+
+
 def end_training_batches(trainer: Trainer) -> None:
     """Make the training batch that has just run the epoch's last, with validation after it.
 
@@ -44,17 +96,38 @@ def set_progress(trainer: Trainer, epochs: int, optimizer_steps: int) -> None:
             counters.load_state_dict(dict.fromkeys(counters.state_dict(), done))
 
 
+def restart_at_epoch_start(trainer: Trainer, checkpoint: dict[str, Any], epochs: int) -> None:
+    """Take the loops' state out of a checkpoint, which would restart them inside its last epoch."""
+    loops = checkpoint.pop("loops")["fit_loop"]
+    set_progress(trainer, epochs, checkpoint["global_step"])
+    batches = loops["epoch_loop.batch_progress"]["total"]
+    trainer.fit_loop.epoch_loop.batch_progress.total.load_state_dict(batches)
+
+
+def set_logging_step(trainer: Trainer, step: int) -> None:
+    """The step at which Lightning's own callbacks log."""
+    trainer.fit_loop.epoch_loop._batches_that_stepped = step
+
+
+def validate_at_epoch_end(trainer: Trainer) -> None:
+    """Whatever `val_check_interval` says. Called once an epoch's loader is set up."""
+    trainer.val_check_batch = trainer.num_training_batches
+
+
 def validate_after_this_batch(trainer: Trainer) -> Callable[[], None]:
     """Returns the function that makes the epoch's end the next validation again."""
-    at_the_end = trainer.val_check_batch
     trainer.val_check_batch = trainer.fit_loop.epoch_loop.batch_progress.current.ready
-    return lambda: setattr(trainer, "val_check_batch", at_the_end)
+    return lambda: validate_at_epoch_end(trainer)
 
 
-def count_optimizer_step(trainer: Trainer) -> None:
-    """For a step that does not go through Lightning, since nothing there would notice it."""
-    if trainer.strategy._lightning_module._current_fx_name == "training_step":  # type: ignore[union-attr]
-        progress = trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress
+def is_in_training_step(module: LightningModule) -> bool:
+    return module._current_fx_name == "training_step"
+
+
+def count_optimizer_steps(trainer: Trainer, steps: int) -> None:
+    """Add to `global_step` the steps that Lightning has not seen."""
+    progress = trainer.fit_loop.epoch_loop.manual_optimization.optim_step_progress
+    for _ in range(steps):
         progress.increment_ready()
         progress.increment_completed()
 
@@ -187,6 +260,27 @@ def redirect_backward_passes(run: Callable[..., None]) -> Callable[[], None]:
 
     names["_engine_run_backward"] = redirected
     return lambda: names.update(_engine_run_backward=engine)
+
+
+def watch_clipping(watch: Callable[[], None]) -> Callable[[], None]:
+    """torch's clipping functions all call this helper, however they were imported.
+
+    Returns the function that undoes this.
+    """
+    names, helper = vars(nn.utils.clip_grad), "_group_tensors_by_device_and_dtype"
+    group = names[helper]
+
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        watch()
+        return group(*args, **kwargs)
+
+    names[helper] = watched
+    return lambda: names.update({helper: group})
+
+
+def note_step_for_schedulers(optimizer: Any) -> None:
+    """Or a scheduler that steps after a skipped step warns of the wrong order."""
+    vars(optimizer)["_opt_called"] = True
 
 
 def is_in_backward() -> bool:

@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
-from lightning.pytorch.plugins import MixedPrecision
+from lightning.pytorch import LightningModule
+from lightning.pytorch.plugins import MixedPrecision, Precision
+from lightning.pytorch.strategies import Strategy
 from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
@@ -24,7 +26,7 @@ _HALVES = (torch.float16, torch.bfloat16)
 
 
 class FullPrecision:
-    """Nothing to do."""
+    """Everything runs in float32, so these do nothing."""
 
     name = "32-true"
     scaler: Any = None
@@ -36,7 +38,7 @@ class FullPrecision:
     def autocast(self) -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext()
 
-    def plain(self) -> contextlib.AbstractContextManager[Any]:
+    def without_autocast(self) -> contextlib.AbstractContextManager[Any]:
         """Around a backward pass or a step that goes through Lightning."""
         return contextlib.nullcontext()
 
@@ -51,11 +53,27 @@ class FullPrecision:
         return False
 
     def note_step(self, optimizer: Any) -> None: ...
+    def close(self) -> None: ...
+
+
+class RunnerMixedPrecision(MixedPrecision):
+    """Lightning's plugin, which leaves the use of its scaler to `HalfPrecision`."""
+
+    def pre_backward(self, tensor: Tensor, module: LightningModule) -> Any:  # type: ignore[override]
+        return Precision.pre_backward(self, tensor, module)
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> Any:
+        return Precision.optimizer_step(self, *args, **kwargs)
 
 
 class HalfPrecision(FullPrecision):
-    def __init__(self, plugin: MixedPrecision) -> None:
-        self._plugin = plugin
+    """Until `close`, the strategy has a plugin that does not scale a second time."""
+
+    def __init__(self, strategy: Strategy, plugin: MixedPrecision) -> None:
+        self._strategy, self._plugin = strategy, plugin
+        if plugin.scaler is not None:
+            stand_in = RunnerMixedPrecision("16-mixed", plugin.device, plugin.scaler)
+            strategy.precision_plugin = stand_in
         self.name, self.scaler = plugin.precision, plugin.scaler
         self._device_type = torch.device(plugin.device).type
         self._modules: set[nn.Module] = set()
@@ -64,7 +82,7 @@ class HalfPrecision(FullPrecision):
         self._depth = self._thread = 0
         self._called_directly: set[nn.Module] = set()
         self._hooks, self._is_in_a_whole = contextlib.ExitStack(), False
-        self._spoilt: set[Tensor] = set()
+        self._overflowed: set[Tensor] = set()
         self._steps_skipped: list[bool] = []
 
     def follow(self, modules: Iterable[nn.Module], parameters: list[nn.Parameter]) -> None:
@@ -74,20 +92,16 @@ class HalfPrecision(FullPrecision):
     def autocast(self) -> contextlib.AbstractContextManager[Any]:
         return self._plugin.autocast_context_manager()
 
-    @contextlib.contextmanager
-    def plain(self) -> Iterator[None]:
-        """Without its scaler, Lightning's plugin neither scales, unscales nor updates."""
-        outer, self._plugin.scaler = self._plugin.scaler, None
-        try:
-            with torch.autocast(self._device_type, enabled=False):
-                yield
-        finally:
-            self._plugin.scaler = outer
+    def without_autocast(self) -> contextlib.AbstractContextManager[Any]:
+        return torch.autocast(self._device_type, enabled=False)
+
+    def close(self) -> None:
+        self._strategy.precision_plugin = self._plugin
 
     @contextlib.contextmanager
     def batch(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            stack.enter_context(torch.autocast(self._device_type, enabled=False))
+            stack.enter_context(self.without_autocast())
             self._add_hooks()
             stack.callback(self._hooks.close)
             stack.callback(self._called_directly.clear)
@@ -147,7 +161,7 @@ class HalfPrecision(FullPrecision):
     def _scaled_backward(self, losses: list[Tensor], backward: Callable[..., None], _: Any) -> None:
         leaves = leaves_of(losses).union(it for it in self._parameters if it.requires_grad)
         earlier = {leaf: leaf.grad for leaf in leaves}
-        self._spoilt -= {leaf for leaf, gradient in earlier.items() if gradient is None}
+        self._overflowed -= {leaf for leaf, gradient in earlier.items() if gradient is None}
         for leaf in leaves:
             leaf.grad = None
         inverse = 1 / self.scaler.get_scale()
@@ -156,26 +170,26 @@ class HalfPrecision(FullPrecision):
         finally:
             reached = {leaf: leaf.grad for leaf in leaves if leaf.grad is not None}
             if reached and not _all_finite(list(reached.values())):
-                self._spoilt |= reached.keys()
+                self._overflowed |= reached.keys()
             for leaf, gradient in earlier.items():
                 new = reached[leaf] * inverse if leaf in reached else None
                 leaf.grad = gradient if new is None else new if gradient is None else gradient + new
 
     def overflowed(self, optimizer: Any) -> bool:
-        return bool(self._spoilt) and not self._spoilt.isdisjoint(stepped_by(optimizer))
+        return bool(self._overflowed) and not self._overflowed.isdisjoint(stepped_by(optimizer))
 
     def note_step(self, optimizer: Any) -> None:
         if self.scaler is not None:
             self._steps_skipped.append(self.overflowed(optimizer))
-            self._spoilt.difference_update(stepped_by(optimizer) if self._spoilt else ())
+            self._overflowed.difference_update(stepped_by(optimizer) if self._overflowed else ())
 
     def _update_scale(self) -> None:
         """Once, after a batch's last step. A scaler learns of overflows only by unscaling."""
         if self._steps_skipped:
-            witness = torch.zeros(1, device=self._plugin.device, requires_grad=True)
+            probe = torch.zeros(1, device=self._plugin.device, requires_grad=True)
             value = torch.inf if any(self._steps_skipped) else 0
-            witness.grad = self.scaler.scale(torch.full_like(witness, value))
-            self.scaler.unscale_(torch.optim.SGD([witness]))
+            probe.grad = self.scaler.scale(torch.full_like(probe, value))
+            self.scaler.unscale_(torch.optim.SGD([probe]))
             self.scaler.update()
             self._steps_skipped.clear()
 

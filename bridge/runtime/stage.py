@@ -16,12 +16,11 @@ def is_training_loader(name: str) -> bool:
 
 
 def find_loss(batch_metrics: Mapping[str, Any], *preferred: object) -> Any:
-    """The batch metric that best deserves to be shown as the loss, if any. It may be unread."""
-    values = batch_metrics if isinstance(batch_metrics, dict) else dict(batch_metrics)
+    """The batch metric to show as the loss, if any."""
     for name in preferred:
-        if isinstance(name, str) and name in values:
-            return dict.__getitem__(values, name)
-    return next((value for name, value in dict.items(values) if "loss" in str(name)), None)
+        if isinstance(name, str) and name in batch_metrics:
+            return batch_metrics[name]
+    return next((value for name, value in batch_metrics.items() if "loss" in str(name)), None)
 
 
 class Stage(ABC):

@@ -7,19 +7,21 @@ call `backward` itself.
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, Trainer
+from lightning.pytorch import Trainer
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from bridge.model_utils.reach import listing, outside_graph, shape_of
 from bridge.notices import notify
+from bridge.runtime import internals
+from bridge.runtime.fast_path import RuntimeCallback
 from bridge.runtime.stage import Stage
 from bridge.settings import run_settings
 
 _DDP_FAILURE = "Expected to have finished reduction in the prior iteration"
 
 
-class UnusedParameters(Callback):
+class UnusedParameters(RuntimeCallback):
     """Joins the Trainer's callbacks only while there is something to watch."""
 
     def __init__(self, trainer: Trainer, stage: Stage) -> None:
@@ -53,14 +55,15 @@ class UnusedParameters(Callback):
                 self._last_reached.setdefault(parameter, 0)
                 self._hooks.append(parameter.register_post_accumulate_grad_hook(self._on_gradient))
         # First, so that the runner's own exception handlers see the names.
-        vars(self._trainer)["callbacks"] = [self, *vars(self._trainer)["callbacks"]]
+        internals.set_callbacks(self._trainer, [self, *internals.callbacks_of(self._trainer)])
 
     def close(self) -> None:
         while self._hooks:
             self._hooks.pop().remove()
-        if self in (callbacks := vars(self._trainer)["callbacks"]):
-            # A new list, since Lightning may be going through the old one.
-            vars(self._trainer)["callbacks"] = [it for it in callbacks if it is not self]
+        if self in (callbacks := internals.callbacks_of(self._trainer)):
+            internals.set_callbacks(
+                self._trainer, [other for other in callbacks if other is not self]
+            )
 
     def _on_gradient(self, parameter: torch.Tensor) -> None:
         self._last_reached[parameter] = self._batch

@@ -219,11 +219,57 @@ def test_progress_can_be_set_and_steps_be_counted():
             internals.set_progress(self.trainer, epochs=2, optimizer_steps=10)
 
         def training_step(self, batch):
-            internals.count_optimizer_step(self.trainer)
+            assert internals.is_in_training_step(self)
+            internals.count_optimizer_steps(self.trainer, 1)
 
     limits = {"limit_train_batches": 4, "limit_val_batches": 0}
     (trainer := lightning.Trainer(max_epochs=3, barebones=True, **limits)).fit(Manual())
     assert (trainer.current_epoch, trainer.global_step) == (3, 14)
+
+
+def test_a_trainers_arguments_can_be_read_and_overridden():
+    given = {"use_distributed_sampler": False, "model_registry": "a/b", "overfit_batches": 2}
+    trainer = lightning.Trainer(**given)
+    assert {name: internals.setting_of(trainer, name) for name in given} == given
+    undo = internals.override_settings(trainer, num_sanity_val_steps=0)
+    assert trainer.num_sanity_val_steps == 0
+    undo()
+    assert trainer.num_sanity_val_steps == 2
+
+
+@pytest.mark.usefixtures("folder")
+def test_a_loop_can_be_made_to_ask_the_module_for_its_data():
+    class Taking(BoringModel):
+        def setup(self, stage):
+            taken.extend(
+                internals.take_data_source(self.trainer, loop) for loop in ("train", "val")
+            )
+            taken.append(internals.datamodule_of_call(self.trainer))
+
+    taken, data = [], lightning.LightningDataModule()
+    (trainer := lightning.Trainer(max_steps=1, barebones=True)).fit(Taking(), datamodule=data)
+    assert taken == [data] * 3 and trainer.global_step == 1
+
+
+@pytest.mark.parametrize("clip", [torch.nn.utils.clip_grad_norm_, torch.nn.utils.clip_grad_value_])
+def test_clipping_can_be_watched(clip):
+    calls, weight = [], torch.ones(1, requires_grad=True)
+    weight.sum().backward()
+    undo = internals.watch_clipping(lambda: calls.append(1))
+    clip([weight], 0.5)
+    undo()
+    seen = len(calls)
+    clip([weight], 0.5)
+    assert len(calls) == seen > 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_scheduler_can_be_told_of_a_skipped_step():
+    optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)], 0.1)
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+    internals.note_step_for_schedulers(optimizer)
+    scheduler.step()
+    assert scheduler.last_epoch == 1
 
 
 def test_a_models_calls_can_be_redirected_for_a_while():

@@ -117,11 +117,9 @@ def test_validating_after_a_fit_leaves_its_curves_alone(dl, run):
 
 
 @both
-def test_loaders_given_to_the_trainer_are_only_for_predicting(dl):
+def test_a_trained_module_predicts(dl):
     given = training()
     loader = given["loaders"]["valid"]
-    with pytest.raises(UnsupportedError, match="brings its own loaders"):
-        trainer(max_epochs=1).fit(bridge.wrap(dl.SupervisedRunner(), **training()), loader)
     module = bridge.wrap(dl.SupervisedRunner(), **given)
     (fitter := trainer(max_epochs=1)).fit(module)
     logits = torch.cat([it["logits"] for it in fitter.predict(module, loader)])

@@ -10,7 +10,6 @@ from lightning.pytorch.plugins import TorchCheckpointIO
 import bridge
 from bridge.compat.v19 import dl as dl19
 from bridge.compat.v22 import dl as dl22
-from bridge.errors import UnsupportedError
 from tests.parts import assert_same, make_loaders, plain_loop, training, worsening_loaders
 
 pytestmark = pytest.mark.usefixtures("folder")
@@ -202,20 +201,3 @@ def test_catalysts_checkpoints_go_through_the_trainers_plugin():
     trainer = lightning.Trainer(max_epochs=1, plugins=[Recording()], enable_checkpointing=False)
     trainer.fit(bridge.wrap(dl22.SupervisedRunner(), **training(logdir="logs")))
     assert written == ["logs/checkpoints/model.last.pth", "logs/checkpoints/model.0001.pth"]
-
-
-@pytest.mark.parametrize("setting", [{"val_check_interval": 0.5}, {"check_val_every_n_epoch": 2}])
-def test_a_trainer_that_would_train_differently_is_refused(setting):
-    trainer = lightning.Trainer(max_epochs=1, **setting)
-    with pytest.raises(UnsupportedError, match=f"pass {next(iter(setting))}=1"):
-        trainer.fit(bridge.wrap(dl22.SupervisedRunner(), **training()))
-    assert trainer.global_step == 0
-
-
-def test_resuming_through_the_trainer_is_refused():
-    first = lightning.Trainer(max_epochs=1)
-    first.fit(bridge.wrap(dl22.SupervisedRunner(), **training()))
-    module = bridge.wrap(dl22.SupervisedRunner(), **training())
-    with pytest.raises(UnsupportedError, match="cannot continue"):
-        path = first.checkpoint_callback.best_model_path
-        lightning.Trainer(max_epochs=2).fit(module, ckpt_path=path)

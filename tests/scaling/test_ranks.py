@@ -3,13 +3,17 @@
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
+from torch.nn.utils import clip_grad_norm_
+from torch.utils.data import DataLoader
 
 from tests.parts import assert_same, make_model, plain_loop, rows, training
 from tests.projects import write_project
+from tests.runtime.wrapping import plain_loss, plain_training
 from tests.scenarios import ENVIRONMENT, TWO
 
 HERE = Path(__file__).parent
@@ -125,6 +129,39 @@ def test_a_wrapped_runner_is_right_under_the_stock_strategies(python, folder, st
     expected = plain_loop(training(model=make_model(dropout=0), loaders={"train": loader}), 2)[-1]
     for rank in ranks:
         torch.testing.assert_close(torch.load(f"rank_{rank}.pt"), expected)
+
+
+WITH_TRAINER_OPTIONS = """
+import lightning, torch, bridge
+from bridge.compat.v22 import dl
+from torch.utils.data import DataLoader
+from tests.parts import make_model, rows, training
+
+path = None
+for epochs in (1, 3):
+    given = training(model=make_model(dropout=0))
+    del given["loaders"]
+    module = bridge.wrap(dl.SupervisedRunner(), **given)
+    options = dict(accumulate_grad_batches=3, gradient_clip_val=0.1, check_val_every_n_epoch=2)
+    trainer = lightning.Trainer(max_epochs=epochs, accelerator="cpu", devices=2, **options)
+    trainer.fit(module, DataLoader(rows(64), 8), DataLoader(rows(9), 4), ckpt_path=path)
+    trainer.save_checkpoint(path := "last.ckpt")
+(metrics,) = trainer.test(module, DataLoader(rows(13, seed=2), 4))
+torch.save((given["model"].state_dict(), metrics), f"rank_{trainer.global_rank}.pt")
+"""
+
+
+def test_a_wrapped_runner_clips_accumulates_resumes_and_tests_on_two_ranks(python, folder):
+    Path("wrapped.py").write_text(WITH_TRAINER_OPTIONS)
+    done = run(python, folder, "wrapped.py")
+    assert done.returncode == 0, done.stderr
+    plain = training(model=make_model(dropout=0), loaders={"train": DataLoader(rows(64), 16)})
+    expected = plain_training(22, plain, 3, 3, partial(clip_grad_norm_, max_norm=0.1))[-1]
+    loss = plain_loss(plain["model"], DataLoader(rows(13, seed=2)))
+    for rank in (0, 1):
+        weights, metrics = torch.load(f"rank_{rank}.pt")
+        torch.testing.assert_close(weights, expected)
+        assert metrics["test/loss"] == pytest.approx(loss)
 
 
 REPORTING = """

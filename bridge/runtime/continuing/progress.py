@@ -15,22 +15,22 @@ from bridge.base.ranks import is_main_process, on_first_rank
 from bridge.base.secrets import Secrets
 from bridge.errors import BridgeError
 from bridge.notices import notify
-from bridge.runtime import signals
+from bridge.runtime import internals, signals
 from bridge.runtime.components import optimizers_in
 from bridge.runtime.continuing import fingerprint, restart, settings, sources
 from bridge.runtime.continuing.folder import StateFolder
 from bridge.runtime.continuing.header import Header
 from bridge.runtime.continuing.matching import Search, refusal, refuse_changes
 from bridge.runtime.continuing.run import FLAG, Run, current_run
-from bridge.runtime.continuing.state import StageState, failed_state, lost_in
+from bridge.runtime.continuing.state import StageState, failed_state, lost_in, relocation
 from bridge.runtime.distributed import sync_points
 from bridge.runtime.loggers.console import say
-from bridge.runtime.loop.step_limits import StepLimits
 from bridge.runtime.stage import Stage
+from bridge.runtime.step_limits import StepLimits
 from bridge.settings import FIRST_ENVIRONMENT
 
 _SUBFOLDERS = ("checkpoints", "csv_logger", "tensorboard")
-_WITHOUT_VARIABLE = "BRIDGE_CONTINUE_WITHOUT"
+WITHOUT_VARIABLE = "BRIDGE_CONTINUE_WITHOUT"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +90,8 @@ class Progress:
                 say(f"{folder.logdir} holds no run to continue, so this one starts afresh")
         else:
             header.number, header.files = saved.number, dict(saved.files)
-            lost = state.restore(folder.state_of(saved.number), saved, folder.logdir)
+            relocate = relocation(saved.logdir, folder.logdir)
+            lost = state.restore(folder.state_of(saved.number), saved.epoch, relocate)
             self._refuse_lost(folder, lost)
             rhythm.is_stopped = saved.is_stopped
         is_over = rhythm.is_over or not stage.epochs_left
@@ -134,12 +135,12 @@ class Progress:
 
     def _refuse_lost(self, folder: StateFolder, lost: list[str]) -> None:
         everyones = sync_points.exchange("has restored its state", lost)
-        if names := _not_waived(name for each in everyones for name in each):
+        if names := not_waived(name for each in everyones for name in each):
             problem = f"this state of the project cannot be restored:{settings.listed(names)}"
             remedy = (
                 "give its holder `state_dict` and `load_state_dict` for the next run. If it does "
                 "not shape the result, as a cache does not, set "
-                f"{_WITHOUT_VARIABLE}={shlex.quote(','.join(names))}"
+                f"{WITHOUT_VARIABLE}={shlex.quote(','.join(names))}"
             )
             raise refusal(folder, problem, remedy)
 
@@ -166,7 +167,9 @@ class Progress:
         is_stopped = rhythm.is_stopped or any(it.stopping_reason.value for it in stoppers)
         is_cut = not (end.is_whole or is_stopped or rhythm.is_over)
         # What follows a cut starts from a half-trained model, and is undone with it.
-        folder.is_cut |= is_cut or is_check_run or bool(vars(trainer)["fast_dev_run"])
+        folder.is_cut |= (
+            is_cut or is_check_run or bool(internals.setting_of(trainer, "fast_dev_run"))
+        )
         if any(sync_points.exchange("saves its state", folder.is_cut or signals.has_cut_a_stage())):
             return
         state, header = self._training
@@ -176,7 +179,7 @@ class Progress:
         captured = state.capture()
         assert header.fingerprint is not None
         header.fingerprint.counting = state.counting
-        if self._run.continues and (lost := _not_waived(lost_in(captured))):
+        if self._run.continues and (lost := not_waived(lost_in(captured))):
             notify(f"{FLAG} will refuse this run, for state that it cannot keep: {', '.join(lost)}")
         if trainer.is_global_zero:
             self._store(folder, header, captured)
@@ -197,8 +200,8 @@ class Progress:
             self._folder.note_end()
 
 
-def _not_waived(names: Iterable[str]) -> list[str]:
-    waived = os.environ.get(_WITHOUT_VARIABLE, "").split(",")
+def not_waived(names: Iterable[str]) -> list[str]:
+    waived = os.environ.get(WITHOUT_VARIABLE, "").split(",")
     return [it for it in dict.fromkeys(names) if it not in waived]
 
 

@@ -20,7 +20,6 @@ from bridge.runtime.components import as_one_module, optimizers_in
 from bridge.runtime.continuing import changes, kinds
 from bridge.runtime.continuing.decoding import Decoder
 from bridge.runtime.continuing.encoding import CannotKeepError, Encoder
-from bridge.runtime.continuing.header import Header
 from bridge.runtime.continuing.migration import Format1Decoder
 from bridge.runtime.continuing.survey import Survey
 from bridge.runtime.data_parallel import unwrapped
@@ -32,8 +31,14 @@ class StageState:
     """Made as a stage has started. `counters` are the runtime's own, by name."""
 
     def __init__(
-        self, module: LightningModule, stage: Stage, counters: Any, secrets: Callable[[], Secrets]
+        self,
+        module: LightningModule,
+        stage: Stage,
+        counters: Any,
+        secrets: Callable[[], Secrets],
+        with_callbacks: bool = True,
     ) -> None:
+        self._with_callbacks = with_callbacks
         self._trainer, self._stage = module.trainer, stage
         self._counters, self._secrets = counters, secrets
         self._device = self._trainer.strategy.root_device
@@ -55,7 +60,8 @@ class StageState:
     @property
     def _lightning_callbacks(self) -> list[Any]:
         """A time limit counts for each process anew, or a run that it has cut could not go on."""
-        return [it for it in vars(self._trainer)["callbacks"] if not isinstance(it, Timer)]
+        callbacks = internals.callbacks_of(self._trainer) if self._with_callbacks else []
+        return [callback for callback in callbacks if not isinstance(callback, Timer)]
 
     def _shared_tensors(self) -> list[torch.Tensor]:
         model = as_one_module(self._stage.model) or nn.Module()
@@ -115,14 +121,16 @@ class StageState:
 
     # Restoring
 
-    def restore(self, state: dict[str, Any], header: Header, logdir: str) -> list[str]:
+    def restore(
+        self, state: dict[str, Any], epochs_done: int, relocate: Callable[[str], str] = str
+    ) -> list[str]:
         """Returns the names of what could not be put back."""
         own = state["bridge"]
         record = own["ranks"][self._trainer.global_rank % len(own["ranks"])]
         if "changes" not in record:
             return list(record["lost"])
         kind = Format1Decoder if own["format_version"] == 1 else Decoder
-        tensors, relocate = own["tensors"], _relocation(header.logdir, logdir)
+        tensors = own["tensors"]
         decoder = kind(
             self.survey, record["made"], tensors, self._device, self._secrets(), relocate
         )
@@ -138,7 +146,7 @@ class StageState:
             scaler.load_state_dict(record["scaler"])
         for name, counter in self._counters.items():
             counter.load_state_dict(record["counters"][name])
-        internals.set_progress(self._trainer, header.epoch, (state | own)["global_step"])
+        internals.set_progress(self._trainer, epochs_done, (state | own)["global_step"])
         _set_generator_states(decoder.decode(record["generators"]), self._device)
         return lost
 
@@ -195,7 +203,7 @@ def _set_generator_states(states: dict[str, Any], device: torch.device) -> None:
         torch.get_device_module(device).set_rng_state(states[device.type], device)
 
 
-def _relocation(then: str, now: str) -> Callable[[str], str]:
+def relocation(then: str, now: str) -> Callable[[str], str]:
     """A copy of a run must not prune the checkpoints of the original."""
     spellings = [(os.path.join(then, ""), now), (os.path.join(Path(then), ""), str(Path(now)))]
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import torch
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from bridge.base.ranks import own_share
@@ -16,11 +16,11 @@ from bridge.runtime import internals, processes, signals
 from bridge.runtime.continuing.progress import Progress, progress_of
 from bridge.runtime.distributed import sync_points
 from bridge.runtime.distributed.evaluation import alone_unless_joined
-from bridge.runtime.loop.module import EscapedStopIterationError, StageModule
+from bridge.runtime.loop.module import StageModule
 from bridge.runtime.loop.trainer import build_trainer, quiet_lightning
+from bridge.runtime.loop.user_code import EscapedStopIterationError
 from bridge.runtime.stage import Stage
 from bridge.settings import run_settings
-from bridge.utils import unread
 
 _runners_to_capture: set[int] = set()
 _wrapped: weakref.WeakValueDictionary[int, Stage] = weakref.WeakValueDictionary()
@@ -46,7 +46,6 @@ def run_stage(stage: Stage) -> None:
             signals.ending_on_sigterm(stage.fail),
             quiet_lightning(),
             own_share(),
-            unread.at_once(),
             progress_of(stage) as progress,
         ):
             return _run_under_own_trainer(stage, progress)
@@ -113,33 +112,6 @@ def _keeping_current_gpu(trainer: Trainer) -> Iterator[None]:
     finally:
         if current is not None:
             torch.cuda.set_device(current)
-
-
-class _TellRunnerOfException(Callback):
-    """Under the user's Trainer no runner's `run` is on the stack to catch an exception."""
-
-    def on_exception(
-        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
-    ) -> None:
-        if not isinstance(pl_module, StageModule):
-            return
-        sync_points.leave(exception)
-        try:
-            if pl_module.in_progress:
-                pl_module.stage.fail(exception)
-        except BaseException as raised:
-            if raised is not exception:  # that one, Lightning raises after its own clean-up
-                raise
-        finally:
-            pl_module.in_progress = False
-            pl_module.detach_stage()
-
-
-class WrappedRunner(StageModule):
-    """A runner for the user's own Trainer."""
-
-    def configure_callbacks(self) -> Callback:
-        return _TellRunnerOfException()
 
 
 def capture_stage(runner: object, start: Callable[[], object]) -> Stage:

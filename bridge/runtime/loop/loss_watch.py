@@ -3,14 +3,12 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from bridge.notices import notify
-from bridge.utils import unread
 
 
 class LossWatch:
-    """Reports once for each loader of a stage, when the loss has been read."""
+    """Reports once for each loader of a stage."""
 
     def __init__(self, title: str, epoch: Callable[[], int]) -> None:
         self._stage, self._epoch = f" of stage `{title}`" if title else "", epoch
@@ -27,13 +25,9 @@ class LossWatch:
         yield
         self._loader, self._step = position
 
-    def note(self, loss: Any) -> None:
+    def note(self, loss: float | None) -> None:
         self._step += 1
-        if loss is not None:
-            unread.when_read(self._look, loss, self._loader, self._step)
-
-    def _look(self, loss: Any, loader: str, step: int) -> None:
-        if not math.isfinite(loss) and loader not in self._reported:
-            self._reported.add(loader)
-            place = f"step {step} of loader `{loader}`, in epoch {self._epoch()}{self._stage}"
-            notify(f"the loss is {float(loss)} at {place}")
+        if loss is not None and not math.isfinite(loss) and self._loader not in self._reported:
+            self._reported.add(self._loader)
+            place = f"step {self._step} of loader `{self._loader}`, in epoch {self._epoch()}"
+            notify(f"the loss is {loss} at {place}{self._stage}")

@@ -13,7 +13,6 @@ from bridge.metrics.pooling import metrics_in
 from bridge.runtime.components import as_one_module, members_of, optimizers_in
 from bridge.runtime.events import with_wrapped
 from bridge.runtime.stage import Stage
-from bridge.utils import unread
 
 _Attributes = dict[str, Any]
 
@@ -23,7 +22,6 @@ class MidEpochValidation(contextlib.ExitStack):
 
     def __init__(self, stage: Stage) -> None:
         super().__init__()
-        unread.settle()
         self.enter_context(isolate_rng())
         callbacks = [*with_wrapped(stage.callbacks.values())]
         held = [it for holder in (stage.runner, *callbacks) for it in _objects_in(holder)]
@@ -35,11 +33,7 @@ class MidEpochValidation(contextlib.ExitStack):
         self.enter_context(discarding_metrics(stage))
         for module in (as_one_module(stage.model) or nn.Module()).modules():
             self.callback(setattr, module, "training", module.training)
-        # 19.x steps a batch scheduler in validation too.
-        for scheduler in members_of(stage.scheduler):
-            self.callback(vars(scheduler).update, dict(vars(scheduler)))
-        for group in (it for each in optimizers_in(stage.optimizer) for it in each.param_groups):
-            self.callback(group.update, dict(group))
+        self.enter_context(keeping_rates(stage))
 
     def note_resets(self) -> None:
         """What a callback resets as a loader starts belongs to a loader; the rest is its record."""
@@ -51,16 +45,25 @@ class MidEpochValidation(contextlib.ExitStack):
         self._watched = []
 
 
+def keeping_rates(stage: Stage) -> contextlib.ExitStack:
+    """Closing it puts schedulers and rates back, since 19.x steps them in validation too."""
+    undo = contextlib.ExitStack()
+    for scheduler in members_of(stage.scheduler):
+        undo.callback(vars(scheduler).update, dict(vars(scheduler)))
+    for optimizer in optimizers_in(stage.optimizer):
+        for group in optimizer.param_groups:
+            undo.callback(group.update, dict(group))
+    return undo
+
+
 @contextlib.contextmanager
 def discarding_metrics(stage: Stage) -> Iterator[None]:
     """The built-in metrics and meters forget what they see inside."""
-    unread.settle()
     holders = (*stage.loader_state, *with_wrapped(stage.callbacks.values()))
     states = [(it, it._snapshot()) for it in metrics_in([vars(it) for it in holders])]
     try:
         yield
     finally:
-        unread.settle()
         for metric, state in states:
             vars(metric).update(state)
 

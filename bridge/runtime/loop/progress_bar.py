@@ -4,11 +4,12 @@ import sys
 import time
 from typing import Any
 
-from lightning.pytorch import Callback, LightningModule, Trainer
+from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import TQDMProgressBar
 
 from bridge.base.numbers import numeric_items
 from bridge.runtime.data_parallel import DataParallelStrategy
+from bridge.runtime.fast_path import RuntimeCallback
 from bridge.runtime.fsdp.strategy import ShardStrategy
 from bridge.runtime.loggers.console import say
 from bridge.runtime.scaling import BatchMode
@@ -16,7 +17,7 @@ from bridge.runtime.stage import Stage, is_training_loader
 from bridge.utils.loaders import nominal_batch_size
 
 
-class StageProgressBar(TQDMProgressBar):
+class StageProgressBar(TQDMProgressBar, RuntimeCallback):
     """Lightning's bar, with the stage's name, epochs counted from 1, and fewer redraws."""
 
     def __init__(self, title: str) -> None:
@@ -37,14 +38,18 @@ class StageProgressBar(TQDMProgressBar):
         description = f"{self._title} Epoch {trainer.current_epoch + 1}{total}"
         self.train_progress_bar.set_description(description.strip())
 
-    def on_train_batch_end(self, trainer: Trainer, *args: Any, **__: Any) -> None:
-        done = (module := args[0]).batches_run
-        if self._redraw_is_due() or done >= self.total_train_batches:
-            super().on_train_batch_end(trainer, module, None, None, done - 1)
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        """A step may be several batches, so the module calls `show_batches` instead."""
 
-    def on_validation_batch_end(self, trainer: Trainer, *args: Any, **__: Any) -> None:
-        if self._redraw_is_due():
-            super().on_validation_batch_end(trainer, args[0], None, None, args[0].batches_run - 1)
+    on_validation_batch_end = on_train_batch_end
+
+    def show_batches(self, module: LightningModule, done: int) -> None:
+        trainer = module.trainer
+        if not trainer.training:
+            if self._redraw_is_due():
+                super().on_validation_batch_end(trainer, module, None, None, done - 1)
+        elif self._redraw_is_due() or done >= self.total_train_batches:
+            super().on_train_batch_end(trainer, module, None, None, done - 1)
 
     def _redraw_is_due(self) -> bool:
         now = time.monotonic()
@@ -54,7 +59,7 @@ class StageProgressBar(TQDMProgressBar):
         return is_due
 
 
-class Opening(Callback):
+class Opening(RuntimeCallback):
     """Says what a stage trains on."""
 
     def __init__(self, stage: Stage) -> None:
@@ -73,7 +78,7 @@ class Opening(Callback):
         say(f"Training on {devices}, precision {trainer.precision}, effective batch size {total}")
 
 
-class EpochSummary(Callback):
+class EpochSummary(RuntimeCallback):
     """A line per epoch, for runners that have no console logger of their own."""
 
     def __init__(self, stage: Stage) -> None:

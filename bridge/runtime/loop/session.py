@@ -1,7 +1,7 @@
 """A stage's time under one Trainer: what is hooked into its components, and taken out again."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from lightning.pytorch import LightningModule
@@ -12,40 +12,50 @@ from bridge.base import ranks
 from bridge.base.overrides import refuse_idle_overrides
 from bridge.errors import UnsupportedError
 from bridge.notices import notify
-from bridge.runtime import internals
+from bridge.runtime import fast_path, internals
 from bridge.runtime.batchnorm import BatchNormFitter
 from bridge.runtime.compiling import Compiler
 from bridge.runtime.components import as_one_module, members_of, optimizers_in
 from bridge.runtime.data_parallel import DataParallelStrategy
 from bridge.runtime.distributed.replicas import Alone, Replicas
 from bridge.runtime.events import NativeCallback
-from bridge.runtime.fast_path import counts_batches, has_listener, is_unobserved
 from bridge.runtime.fsdp.strategy import ShardStrategy
-from bridge.runtime.host import DETACHED, TrainerHost
+from bridge.runtime.host import DETACHED
 from bridge.runtime.loop.loss_watch import LossWatch
+from bridge.runtime.loop.optimization import RunnerOptimization
+from bridge.runtime.loop.progress_bar import StageProgressBar
+from bridge.runtime.loop.publishing import MetricPublisher
 from bridge.runtime.scaling import BatchMode
 from bridge.runtime.stage import Stage
-from bridge.runtime.stepping import StepRoute
+from bridge.runtime.step_limits import StepLimits
+from bridge.runtime.trainer_host import TrainerHost
 from bridge.runtime.unused import UnusedParameters
 from bridge.settings import run_settings
-from bridge.utils import unread
 from bridge.utils.optimizers import stepped_by
-
-_ENDS_OF_A_BATCH = ("on_train_batch_end", "on_validation_batch_end")
 
 
 class Session:
+    """Made in the module's `setup`, and closed in its `teardown`."""
+
     def __init__(self, module: LightningModule, stage: Stage, mode: BatchMode) -> None:
         self._module: Any = module
         self._stage, self._trainer = stage, module.trainer
         self._device = self._trainer.strategy.root_device
-        self._routes: list[StepRoute] = []
-        self.has_audience = True
+        self.returns_outputs = True
         """Whether a callback may look at what a step returns."""
-        self.counts_batches = True
-        """Whether each batch must be a step of Lightning's."""
-        self.host = TrainerHost(module, stage.scaling)
+        self.batches_per_step = 1
+        """How many batches one of Lightning's steps may run."""
+        self.limits = StepLimits(self._trainer)
+        self.host = TrainerHost(module, stage.scaling, self.limits)
         self.precision = self.host.precision
+        self.optimization = RunnerOptimization(module, self.host)
+        self.metrics = MetricPublisher(module, stage, self.host.reporter)
+        self.is_fitting = self._trainer.state.fn == "fit"
+        self.prepare_batch: Callable[[Any], Any] | None = None
+        """A datamodule's hooks."""
+        bar = self._trainer.progress_bar_callback
+        self.progress_bar = bar if isinstance(bar, StageProgressBar) else None
+        self.until_close = contextlib.ExitStack()
         self.losses = LossWatch(stage.title, lambda: self._trainer.current_epoch + 1)
         self.compiler = self._new_compiler() if run_settings.compiles else None
         self._batchnorm = BatchNormFitter(self._device, stage.scaling.sync_batchnorm)
@@ -94,16 +104,18 @@ class Session:
         is_chosen = "devices" in run_settings.trainer_options
         ranks.share.project_ranks = count if by_project and not is_chosen else 1
 
-    def introduce(self) -> None:
+    def register_components(self) -> None:
         """Show the Trainer what the stage has built."""
         self._module.model = as_one_module(self._stage.model)
         self.replicas.follow(self._module.model, self._parameters())
         self._batchnorm.follow(as_one_module(self._stage.model))
-        self.host.reporter.log_hparams(self._stage.hparams)
+        if self._trainer.enable_autolog_hparams:
+            self.host.reporter.log_hparams(self._stage.hparams)
+        self.optimization.refuse_doubled_options(self._stage.callbacks.values())
         loggers = getattr(self._stage.runner, "loggers", None)
         listed = loggers.values() if isinstance(loggers, Mapping) else ()
         refuse_idle_overrides([self._stage.runner, *self._stage.callbacks.values(), *listed])
-        callbacks, module = vars(self._trainer)["callbacks"], self._module
+        callbacks, module = internals.callbacks_of(self._trainer), self._module
         for listener in self._stage.callbacks.values():
             if isinstance(listener, NativeCallback) and listener.native not in callbacks:
                 callbacks.append(listener.native)
@@ -118,9 +130,9 @@ class Session:
     def follow_components(self) -> None:
         """Done as each loader starts, since callbacks may replace the model or an optimizer."""
         model = self._module.model = as_one_module(self._stage.model)
-        if self._trainer.state.fn == "fit":
-            self._route_steps(optimizers_in(self._stage.optimizer))
         parameters = self._parameters()
+        if self.is_fitting:
+            self.optimization.follow(optimizers_in(self._stage.optimizer), parameters)
         self._batchnorm.follow(model)
         if not isinstance(self._trainer.strategy, ShardStrategy):  # its hooks would not be called
             self._unused.follow(model, self.host.is_check_run)
@@ -129,26 +141,26 @@ class Session:
         self.replicas.follow(model, parameters)
         if self.compiler is not None:
             self.compiler.follow(self._stage.model)
-        self.host.is_unobserved = is_unobserved(self._module)
-        self.has_audience = has_listener(self._trainer, *_ENDS_OF_A_BATCH)
-        self.counts_batches = self._unused.is_watching or counts_batches(self._module)
+        is_plain = not self.optimization.changes_steps
+        self.host.skips_hooks = is_plain and fast_path.may_skip_hooks(self._module)
+        self.returns_outputs = fast_path.reads_step_outputs(self._trainer)
+        groups = (
+            is_plain and not self._unused.is_watching and fast_path.may_group_batches(self._trainer)
+        )
+        self.batches_per_step = fast_path.MOST_BATCHES_PER_STEP if groups else 1
 
-    def _route_steps(self, optimizers: list[Any]) -> None:
-        if list(map(id, optimizers)) != [id(route.optimizer) for route in self._routes]:
-            self._close_routes()
-            self._trainer.optimizers = optimizers
-            wrappers: Any = self._module.optimizers()
-            listed = wrappers if isinstance(wrappers, list) else [wrappers]
-            self._routes = [StepRoute(wrapper, self.host) for wrapper in listed]
-
-    def _close_routes(self) -> None:
-        while self._routes:
-            self._routes.pop().close()
+    def limited_length(self, length: int | None, batches_before: int) -> int | None:
+        """Of a training loader, under `limit_train_batches`."""
+        if not (self.is_fitting and fast_path.limits_batches(self._trainer, "train")):
+            return length
+        allowed = int(self._trainer.num_training_batches) - batches_before
+        return allowed if length is None else min(length, allowed)
 
     def close(self) -> None:
-        with contextlib.suppress(Exception):  # work is left only after an error, which comes first
-            unread.settle()
-        self._close_routes()
+        self.until_close.close()
+        self.metrics.close()
+        self.optimization.close()
+        self.limits.close()
         self.host.close()
         self._unused.close()
         self.replicas.close()

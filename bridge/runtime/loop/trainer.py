@@ -25,7 +25,7 @@ from bridge.runtime.distributed import sync_points
 from bridge.runtime.fast_path import NoProfiler
 from bridge.runtime.fsdp.strategy import ShardStrategy, asks_for_shards
 from bridge.runtime.loop.progress_bar import EpochSummary, Opening, StageProgressBar
-from bridge.runtime.loop.requirements import refuse_deepspeed, refuse_unfit_trainer
+from bridge.runtime.loop.requirements import NO_SANITY_CHECK, refuse_deepspeed, refuse_unfit_trainer
 from bridge.runtime.scaling import (
     count_devices,
     data_parallel_devices,
@@ -35,11 +35,6 @@ from bridge.runtime.scaling import (
 from bridge.runtime.stage import Stage
 from bridge.settings import run_settings
 
-_CALLBACKS_DO_IT = {
-    "gradient_clip_val": "grad_clip_params",
-    "gradient_clip_algorithm": "grad_clip_params",
-    "accumulate_grad_batches": "accumulation_steps",
-}
 # Advice that is wrong for a runner, or is about Lightning's own use of torch.
 _NOISE = (
     r"Found \d+ module\(s\) in eval mode",
@@ -104,11 +99,10 @@ def _check_names(options: dict[str, Any]) -> None:
     for name in options:
         if name not in known:
             raise BridgeError(f"the Trainer has no argument `{name}`", fix=suggest(name, known))
-        if name in _CALLBACKS_DO_IT:
-            raise BridgeError(
-                f"--trainer.{name} does not apply: a runner's callbacks drive the optimizer",
-                fix=f"set `{_CALLBACKS_DO_IT[name]}` on its OptimizerCallback",
-            )
+    if options.get("num_sanity_val_steps"):
+        raise BridgeError(
+            f"--trainer.num_sanity_val_steps is refused: {NO_SANITY_CHECK}", fix="leave it out"
+        )
 
 
 def start_ranks(arguments: dict[str, Any]) -> int:

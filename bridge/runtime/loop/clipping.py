@@ -1,0 +1,68 @@
+"""The Trainer's `gradient_clip_val`, applied before each step that a runner makes."""
+
+import contextlib
+import inspect
+import threading
+import traceback
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from lightning.pytorch import Trainer
+
+from bridge.descriptions import description_of
+from bridge.descriptions.optimization import Optimization
+from bridge.errors import UsageError
+from bridge.runtime import internals
+from bridge.runtime.events import users_calling_line
+
+_CLIPPING_FUNCTIONS = ("clip_grad_norm_", "clip_grad_value_")
+
+
+class GradientClipper:
+    def __init__(self, trainer: Trainer) -> None:
+        self._trainer, self._limit = trainer, trainer.gradient_clip_val or 0
+        self._is_clipping = False
+
+    def clip(self, optimizer: Any) -> None:
+        """As Lightning does: all of the optimizer's parameters together."""
+        plugin, by_value = (
+            self._trainer.precision_plugin,
+            self._trainer.gradient_clip_algorithm == "value",
+        )
+        clip = plugin.clip_grad_by_value if by_value else plugin.clip_grad_by_norm
+        self._is_clipping = True
+        try:
+            clip(optimizer, self._limit)
+        finally:
+            self._is_clipping = False
+
+    def refuse_clipping_callbacks(self, callbacks: Iterable[Any]) -> None:
+        for callback in callbacks:
+            description = description_of(callback)
+            if isinstance(description, Optimization) and description.clip is not None:
+                raise self._asked_twice(f"`grad_clip_params` of {type(callback).__name__}")
+
+    @contextlib.contextmanager
+    def refusing_clipping_calls(self) -> Iterator[None]:
+        """Around a batch, in which the project's own code may clip."""
+        thread = threading.get_ident()
+
+        def check() -> None:
+            if self._is_clipping or threading.get_ident() != thread:
+                return
+            for frame, _ in traceback.walk_stack(inspect.currentframe()):
+                if frame.f_code.co_name in _CLIPPING_FUNCTIONS:
+                    raise self._asked_twice(f"`{frame.f_code.co_name}` at {users_calling_line()}")
+
+        undo = internals.watch_clipping(check)
+        try:
+            yield
+        finally:
+            undo()
+
+    def _asked_twice(self, place: str) -> UsageError:
+        return UsageError(
+            "gradients would be clipped twice: by the Trainer's "
+            f"`gradient_clip_val={self._limit}`, and by {place}",
+            fix="keep one of the two",
+        )
