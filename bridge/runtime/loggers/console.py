@@ -12,13 +12,13 @@ from bridge.base.ranks import is_main_process
 
 
 def say(text: str) -> None:
-    """Print a line, on rank 0 alone, without tearing the progress bar."""
+    """Print a line, on rank 0 alone, above the progress bar."""
     if is_main_process():
         tqdm.write(text, file=sys.stdout)
 
 
 class ConsoleLine(Logger):
-    """Prints a title that says where the run is, then the numbers as `cell` spells them."""
+    """Prints a title that says where the run is, then the numbers as `cell` formats them."""
 
     def __init__(self, title: str, cell: Callable[[str, float], str] = "{}: {}".format) -> None:
         super().__init__()
@@ -39,12 +39,12 @@ class ConsoleLine(Logger):
         say(self.text(metrics))
 
     def text(self, metrics: Mapping[str, Any]) -> str:
-        cells = (self._cell(*it) for it in sorted(numeric_items(metrics).items()))
+        cells = (self._cell(*metric) for metric in sorted(numeric_items(metrics).items()))
         return f"{self._title} {' | '.join(cells)}"
 
 
 class OwnsNoBar:
-    """Mixin: a subclass's calls to Catalyst's own bar do nothing, since Lightning shows its."""
+    """Mixin with a disabled `tqdm` for users' subclasses to call. Lightning shows the real bar."""
 
     tqdm: Any = tqdm(disable=True)
     step = 0

@@ -1,4 +1,4 @@
-"""What a Trainer's loggers get: hyperparameters, metrics and images, on one growing step."""
+"""Sends hyperparameters, metrics and images to a Trainer's loggers."""
 
 import weakref
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ class Reporter:
     def __init__(self, trainer: Trainer) -> None:
         self._trainer = trainer
         self._loggers = trainer.loggers if trainer.is_global_zero else []
-        self._step = max((_steps_so_far.get(it, -1) for it in self._loggers), default=-1)
+        self._step = max((_steps_so_far.get(logger, -1) for logger in self._loggers), default=-1)
         self._batches = 0
 
     def state_dict(self) -> dict[str, int]:
@@ -39,7 +39,7 @@ class Reporter:
         """Whether this training batch's metrics are due, by `log_every_n_steps`."""
         self._step += 1
         self._batches += 1
-        period = vars(self._trainer)["log_every_n_steps"]
+        period = self._trainer.log_every_n_steps  # type: ignore[attr-defined]
         return bool(self._loggers and period and self._batches % period == 0)
 
     def log_metrics(self, metrics: Mapping[str, Any]) -> None:
@@ -74,5 +74,5 @@ def _one_level(values: Mapping[str, float]) -> dict[str, float]:
 def _plain(value: Any) -> Any:
     """A config's ordered mappings would reach `hparams.yaml` as Python objects."""
     if isinstance(value, Mapping):
-        return {key: _plain(it) for key, it in value.items()}
+        return {key: _plain(item) for key, item in value.items()}
     return [*map(_plain, value)] if isinstance(value, list) else value

@@ -15,7 +15,7 @@ from bridge.runtime.loggers.log_files import EventWriter
 
 
 def open_board(folder: str | os.PathLike[str]) -> SummaryWriter:
-    """A run's writer; on other ranks than 0 it takes calls and does nothing."""
+    """The writer of a TensorBoard run. On ranks other than 0 it does nothing."""
     if not is_main_process():
         return DummyLogger().experiment  # type: ignore[return-value]
     if "://" in os.fspath(folder):
@@ -23,15 +23,18 @@ def open_board(folder: str | os.PathLike[str]) -> SummaryWriter:
     return EventWriter(os.fspath(folder))
 
 
-def write_scalars(board: SummaryWriter, metrics: Mapping[str, Any], step: int, suffix: str) -> None:
-    if type(board) is EventWriter and "add_scalar" not in vars(board) and step is not None:
-        return board.add_row(metrics, suffix, step)
+def write_scalars(
+    writer: SummaryWriter, metrics: Mapping[str, Any], step: int, suffix: str
+) -> None:
+    """A user's own writer, or one whose `add_scalar` they replaced, gets a call for each metric."""
+    if type(writer) is EventWriter and "add_scalar" not in vars(writer) and step is not None:
+        return writer.add_row(metrics, suffix, step)
     for name, value in numeric_items(metrics).items():
-        board.add_scalar(name + suffix, value, step)
+        writer.add_scalar(name + suffix, value, step)
 
 
-def close_boards(boards: Mapping[str, SummaryWriter], logdir: object) -> None:
-    for board in boards.values():
-        board.close()
-    if boards:
+def close_boards(writers: Mapping[str, SummaryWriter], logdir: object) -> None:
+    for writer in writers.values():
+        writer.close()
+    if writers:
         say(f"TensorBoard logs: {logdir}")

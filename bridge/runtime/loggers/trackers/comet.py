@@ -52,8 +52,10 @@ class CometTracker(Logger):
         epoch: int | None = None,
     ) -> None:
         """The metrics of an epoch come as a mapping for each loader, which Comet flattens."""
-        nested = {key: numeric_items(it) for key, it in metrics.items() if isinstance(it, Mapping)}
-        values = {**numeric_items(metrics), **{key: it for key, it in nested.items() if it}}
+        values: dict[str, Any] = numeric_items(metrics)
+        for loader, nested in metrics.items():
+            if isinstance(nested, Mapping) and (numbers := numeric_items(nested)):
+                values[loader] = numbers
         self.experiment.log_metrics(values, prefix=prefix, step=step, epoch=epoch)
 
     def log_artifact(

@@ -14,7 +14,7 @@ from bridge.runtime.loggers.trackers.artifacts import as_file
 
 
 class WholeParamsMlflowLogger(MLFlowLogger):
-    """One by one and whole: the stock one cuts values short, and one refusal would lose all."""
+    """Logs each parameter in full and alone. Lightning truncates them, and sends all or none."""
 
     @rank_zero_only
     def log_hyperparams(self, params: Any) -> None:
@@ -76,7 +76,8 @@ class MlflowTracker:
                 self._log(metrics, f"{loader}/epoch", step)
 
     def _log(self, metrics: Mapping[str, Any], suffix: str, step: int) -> None:
-        if numbers := {f"{name}/{suffix}": it for name, it in numeric_items(metrics).items()}:
+        numbers = {f"{name}/{suffix}": value for name, value in numeric_items(metrics).items()}
+        if numbers:
             self._open().log_metrics(numbers, step)
 
     @rank_zero_only

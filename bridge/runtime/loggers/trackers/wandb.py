@@ -32,7 +32,7 @@ class GrowingStep:
 
 
 class OwnStepWandbLogger(WandbLogger):
-    """On W&B's own step, as users' `wandb.log(step=...)` is. The stock one would outrun them."""
+    """Sets W&B's step. Lightning's logger advances it, so `wandb.log(step=...)` would be late."""
 
     def __init__(self, run: Any) -> None:
         super().__init__(experiment=run)
@@ -89,7 +89,8 @@ class WandbTracker:
         if scope == "epoch":
             metrics, loader = metrics["_epoch_"], "_epoch_"
         period = "batch" if scope == "batch" else "epoch"
-        self.log_metrics({f"{key}_{period}/{loader}": it for key, it in metrics.items()}, counter)
+        named = {f"{name}_{period}/{loader}": value for name, value in metrics.items()}
+        self.log_metrics(named, counter)
 
     def log_image(self, name: str, image: Any, counter: int) -> None:
         self._log({f"{name}.png": self._wandb.Image(image)}, counter)
