@@ -1,4 +1,4 @@
-"""Text from the environment and the command line, which a run's files must not hold."""
+"""Keeps passwords and tokens from the environment and the command line out of files."""
 
 import hashlib
 import operator
@@ -23,6 +23,8 @@ _OF_A_BATCH = re.compile(
     r"|criterion|optimizer|scheduler|split|fold|sort|group)s?[-_]?key$",
     re.I,
 )
+# Not in `_SECRET_NAME`, since that one decides the form in which stored runs hold a setting.
+_OF_A_TRACKER = re.compile(r"(wandb|comet).?key$", re.I)
 _PASSWORD_IN_URL = re.compile(r"(?<=://)[^/@\s:]*:([^/@\s]+)@")
 _SHORTEST = 6
 _HIDDEN = "<hidden>"
@@ -39,6 +41,12 @@ def is_secret_variable(name: str) -> bool:
     return is_secret_name(name) or bool(
         _MAY_BE_SECRET.search(name) and not _OF_A_BATCH.search(name)
     )
+
+
+def is_credential(name: str, text: str) -> bool:
+    """Whether a setting's text must be left out of a project that is written for others to read."""
+    is_named = is_secret_name(name) or _OF_A_TRACKER.search(name)
+    return bool(text and (is_named or _PASSWORD_IN_URL.search(text)))
 
 
 def is_number(text: str) -> bool:
@@ -77,8 +85,8 @@ class Secrets:
         salt: str = "",
     ) -> None:
         self._variables, self._salt = variables, salt
-        sources = [(name, it, "") for name, it in options_in(words)]
-        sources += ((name, it, name) for name, it in variables.items())
+        sources = [(name, text, "") for name, text in options_in(words)]
+        sources += ((name, text, name) for name, text in variables.items())
         self._variable_of = {
             text: variable
             for name, text, variable in sources
@@ -93,20 +101,20 @@ class Secrets:
         parts = self._pattern.split(text) if len(text) >= _SHORTEST else []
         if len(parts) < 2:
             return None
-        return [self._reference(it) if index % 2 else it for index, it in enumerate(parts)]
+        return [self._reference(part) if index % 2 else part for index, part in enumerate(parts)]
 
     def _reference(self, text: str) -> tuple[str, str]:
         return self._variable_of[text], digest(text, self._salt)
 
     def join(self, parts: Iterable[str | tuple[str, str]]) -> str:
         """Raises a LookupError if a secret is gone. A token may have been renewed."""
-        known = {digest(it, self._salt): it for it in self._variable_of}
+        known = {digest(text, self._salt): text for text in self._variable_of}
 
         def resolve(variable: str, hashed: str) -> str:
             is_renewed = hashed not in known and is_secret_variable(variable)
             return self._variables[variable] if is_renewed else known[hashed]
 
-        return "".join(it if isinstance(it, str) else resolve(*it) for it in parts)
+        return "".join(part if isinstance(part, str) else resolve(*part) for part in parts)
 
     def mask(self, text: str) -> str:
         return self._pattern.sub(_HIDDEN, text) if len(text) >= _SHORTEST else text
@@ -114,10 +122,11 @@ class Secrets:
 
 def credentials_in(words: Iterable[str]) -> Secrets:
     """Those of a command line and of the environment, for `without_credentials` to hide."""
-    named = [*os.environ.items(), *((k, it.removesuffix(":str")) for k, it in options_in(words))]
-    found = [it for name, it in named if is_secret_variable(name)]
-    found += (it for _, text in named for it in _PASSWORD_IN_URL.findall(text))
-    return Secrets({f"{number}_TOKEN": it for number, it in enumerate(found)})
+    options = [(name, text.removesuffix(":str")) for name, text in options_in(words)]
+    named = [*os.environ.items(), *options]
+    found = [text for name, text in named if is_secret_variable(name)]
+    found += (password for _, text in named for password in _PASSWORD_IN_URL.findall(text))
+    return Secrets({f"{number}_TOKEN": text for number, text in enumerate(found)})
 
 
 def without_credentials(config: Any) -> Any:

@@ -1,18 +1,18 @@
-"""An old checkpoint as Lightning's."""
+"""Converts a Catalyst checkpoint to a Lightning one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import lightning
-from lightning.pytorch import Trainer
 from torch import nn
 
 from bridge.callbacks import packing
 from bridge.errors import BridgeError
 from bridge.migration.draft import Draft
 from bridge.migration.plain.recipe import Recipe
-from bridge.migration.project import Project
+from bridge.migration.project import LegacyProject
+from bridge.runtime import internals
 from bridge.runtime.checkpoints.io import load_checkpoint
 from bridge.runtime.components import as_one_module
 from bridge.runtime.loop.trainer import quiet_lightning
@@ -27,7 +27,7 @@ class Converted:
     """None if it holds weights alone."""
 
 
-def convert(path: str, project: Project, draft: Draft, recipes: list[Recipe]) -> Converted:
+def convert(path: str, project: LegacyProject, draft: Draft, recipes: list[Recipe]) -> Converted:
     old = load_checkpoint(path)
     try:
         if draft.is_hosted:
@@ -67,16 +67,17 @@ def _any_weights(old: Any) -> dict[str, Any]:
 def _flat(state: Any, prefix: str) -> dict[str, Any]:
     if not isinstance(state, Mapping):
         return {prefix: state}
-    return {
-        k: it for key, each in state.items() for k, it in _flat(each, f"{prefix}.{key}").items()
-    }
+    flat: dict[str, Any] = {}
+    for key, nested in state.items():
+        flat |= _flat(nested, f"{prefix}.{key}")
+    return flat
 
 
-def _for_plain(old: Any, project: Project, draft: Draft, recipes: list[Recipe]) -> Converted:
+def _for_plain(old: Any, project: LegacyProject, draft: Draft, recipes: list[Recipe]) -> Converted:
     is_bare = packing.is_bare_state_dict(old)
-    saved = [] if is_bare else [old.get(it) for it in ("stage", "stage_name", "stage_key")]
-    trained = [index for index, it in enumerate(recipes) if it.optimization]
-    index = next((it for it in trained if recipes[it].name in saved), trained[-1])
+    saved = [] if is_bare else [old.get(key) for key in ("stage", "stage_name", "stage_key")]
+    trained = [index for index, recipe in enumerate(recipes) if recipe.optimization]
+    index = next((index for index in trained if recipes[index].name in saved), trained[-1])
     recipe, module = recipes[index], nn.Module()
     module.model = recipe.network.build()
     packing.load_weights(old, module.model)
@@ -98,22 +99,26 @@ def _for_plain(old: Any, project: Project, draft: Draft, recipes: list[Recipe]) 
     for callback in draft.stages[index].yaml["trainer"]["callbacks"]:
         if index and callback["class_path"].endswith(".quirks.Reseed"):
             callback["init_args"]["epochs_before"] = overall - in_stage
-    steps = [int(it.get("step", 0)) for it in content["optimizer_states"][0]["state"].values()]
-    content |= _position(in_stage, max(steps, default=0))
+    steps = [
+        int(state.get("step", 0)) for state in content["optimizer_states"][0]["state"].values()
+    ]
+    with quiet_lightning():
+        content |= internals.progress_in_checkpoint(in_stage, max(steps, default=0))
     return Converted(content, index, in_stage)
 
 
-def _epochs_done(old: Mapping[str, Any], project: Project, before: list[Recipe]) -> tuple[int, int]:
+def _epochs_done(
+    old: Mapping[str, Any], project: LegacyProject, before: list[Recipe]
+) -> tuple[int, int]:
     """In the stage, and as the release counted them for its seeds."""
     if project.generation > 19:
         in_stage = old.get("epoch", old.get("stage_epoch_step", old.get("epoch_step", 0)))
         return in_stage, old.get("global_epoch", old.get("global_epoch_step", in_stage))
     shift = 1 - project.release.quirks.first_epoch_number
     overall = old["epoch"] + shift
-    earlier = sum(it.epochs + it.seeds.skipped for it in before)
-    return old["stage_epoch"] + shift if "stage_epoch" in old else max(
-        overall - earlier, 1
-    ), overall
+    earlier = sum(recipe.epochs + recipe.seeds.skipped for recipe in before)
+    in_stage = old["stage_epoch"] + shift if "stage_epoch" in old else max(overall - earlier, 1)
+    return in_stage, overall
 
 
 def _training_state(old: Mapping[str, Any], features: Mapping[str, Any]) -> dict[str, Any]:
@@ -121,29 +126,21 @@ def _training_state(old: Mapping[str, Any], features: Mapping[str, Any]) -> dict
     groups = optimizer["param_groups"]
     if not features["groups"] and len(groups) > 1:  # one for each tensor, all alike
         count = len(groups)
-        groups = [{**groups[0], "params": [it for group in groups for it in group["params"]]}]
-        is_by_group = lambda key, it: "lr" in key and isinstance(it, list) and len(it) == count  # noqa: E731
+        groups = [{**groups[0], "params": [index for group in groups for index in group["params"]]}]
+
+        def is_by_group(key: str, value: Any) -> bool:
+            return "lr" in key and isinstance(value, list) and len(value) == count
+
         scheduler = scheduler and {
-            key: it[:1] if is_by_group(key, it) else it for key, it in scheduler.items()
+            key: value[:1] if is_by_group(key, value) else value for key, value in scheduler.items()
         }
     if features["decoupled"]:
-        moved = ({"decoupled_decay": it.get("weight_decay", 0.0)} for it in groups)
+        moved = ({"decoupled_decay": group.get("weight_decay", 0.0)} for group in groups)
         groups = [
-            it | decay | {"weight_decay": 0.0} for it, decay in zip(groups, moved, strict=True)
+            group | decay | {"weight_decay": 0.0}
+            for group, decay in zip(groups, moved, strict=True)
         ]
     return {
         "optimizer_states": [optimizer | {"param_groups": groups}],
         "lr_schedulers": [scheduler] if scheduler else [],
     }
-
-
-def _position(epochs: int, steps: int) -> dict[str, Any]:
-    """Lightning's counters between two epochs."""
-    with quiet_lightning():
-        loop = Trainer(accelerator="cpu", barebones=True).fit_loop.state_dict()
-    for counts in loop["epoch_progress"].values():
-        counts.update(dict.fromkeys(counts, epochs))
-    automatic = loop["epoch_loop.automatic_optimization.optim_progress"]["optimizer"]["step"]
-    for counts in (automatic, loop["epoch_loop.manual_optimization.optim_step_progress"]):
-        counts["total"].update(ready=steps, completed=steps)
-    return {"epoch": epochs, "global_step": steps, "loops": {"fit_loop": loop}}

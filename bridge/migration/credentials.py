@@ -4,37 +4,27 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from bridge.base.secrets import is_credential
 from bridge.config.overrides import parse_override
 from bridge.migration.project import texts_in
 
-# `pad_token` and `input_key` are settings like any other.
-_CREDENTIAL_NAME = re.compile(
-    r"(passw(or)?d|secret|credentials?|(api|access|secret|private|wandb|comet)_?key"
-    r"|(^|api|access|auth|bearer|bot|github|hf|hub|neptune|secret|slack|telegram|wandb)_?token)$",
-    re.IGNORECASE,
-)
-_URL_WITH_PASSWORD = re.compile(r"://[^/@\s]+:[^/@\s]+@")
 _TEXT_OVERRIDE = re.compile(r"(--[^=]+=).*(:(?:str|list|tuple|dict|set))", re.DOTALL)
 
 
 def credentials_in(overrides: Sequence[str], trainer_flags: Sequence[tuple[str, Any]]) -> set[str]:
-    typed = (parse_override(it) for it in overrides if _TEXT_OVERRIDE.fullmatch(it))
-    given = [*({it.path[-1]: it.value} for it in typed), *({key: it} for key, it in trainer_flags)]
-    return {text for path, text in texts_in(given) if _is_credential(path[-1], text)}
-
-
-def _is_credential(key: Any, text: str) -> bool:
-    name = str(key).rpartition(".")[2].replace("-", "_")
-    return bool(text and (_CREDENTIAL_NAME.search(name) or _URL_WITH_PASSWORD.search(text)))
+    typed = (parse_override(word) for word in overrides if _TEXT_OVERRIDE.fullmatch(word))
+    given = [{override.path[-1]: override.value} for override in typed]
+    given += ({flag: value} for flag, value in trainer_flags)
+    return {text for path, text in texts_in(given) if is_credential(str(path[-1]), text)}
 
 
 def withhold(node: Any, credentials: Collection[str], keys: set[str], key: Any = None) -> Any:
-    """With None in their place. `keys` collects where that is."""
+    """A copy with None for each credential. Their keys are added to `keys`."""
     if isinstance(node, Mapping):
-        return {name: withhold(it, credentials, keys, name) for name, it in node.items()}
+        return {name: withhold(item, credentials, keys, name) for name, item in node.items()}
     if isinstance(node, list | tuple):
-        return [withhold(it, credentials, keys, key) for it in node]
-    if isinstance(node, str) and node in credentials and _is_credential(key, node):
+        return [withhold(item, credentials, keys, key) for item in node]
+    if isinstance(node, str) and node in credentials and is_credential(str(key), node):
         keys.add(str(key))
         return None
     return node

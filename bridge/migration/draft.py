@@ -56,7 +56,9 @@ class Draft:
     def yaml_files(self) -> list[str]:
         if len(self.stages) == 1:
             return ["config.yaml"]
-        return [f"stages/{n}_{file_name(it.name)}.yaml" for n, it in enumerate(self.stages, 1)]
+        return [
+            f"stages/{n}_{file_name(stage.name)}.yaml" for n, stage in enumerate(self.stages, 1)
+        ]
 
 
 def file_name(text: object) -> str:

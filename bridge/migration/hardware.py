@@ -5,13 +5,13 @@ from typing import Any
 
 import torch
 
-from bridge.migration.project import LegacyStage, Project
+from bridge.migration.project import LegacyProject, LegacyStage
 from bridge.runtime.legacy_scaling import scaling_from
 
 _SEVERAL_DEVICES = ("Distributed", "FairScale", "DeepSpeed", "Sharded")
 
 
-def hardware_of(project: Project, stage: LegacyStage) -> dict[str, Any]:
+def hardware_of(project: LegacyProject, stage: LegacyStage) -> dict[str, Any]:
     asked = _of_engine(project, stage) if project.generation > 20 else _of_params(project)
     # Otherwise `main.py` picks the accelerator, since "auto" would take a Mac's GPU.
     trainer: dict[str, Any] = {"accelerator": "cpu"} if asked.get("cpu") else {}
@@ -24,7 +24,7 @@ def hardware_of(project: Project, stage: LegacyStage) -> dict[str, Any]:
     return trainer | ({"benchmark": True} if project.args.get("benchmark") else {})
 
 
-def _of_params(project: Project) -> dict[str, Any]:
+def _of_params(project: LegacyProject) -> dict[str, Any]:
     params = dict(project.config.data.get("distributed_params") or {})
     params.pop("rank", None)
     if project.generation == 19 and params and "apex" not in project.release.quirks.later_flags:
@@ -34,7 +34,7 @@ def _of_params(project: Project) -> dict[str, Any]:
     return {**vars(scaling), "distributed": distributed}
 
 
-def _of_engine(project: Project, stage: LegacyStage) -> dict[str, Any]:
+def _of_engine(project: LegacyProject, stage: LegacyStage) -> dict[str, Any]:
     """By the engine's name, since one that needs a GPU cannot be built without it."""
     data = project.config.data
     flags = {**project.args, **stage.rest}

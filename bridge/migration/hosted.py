@@ -8,17 +8,17 @@ from bridge.errors import UnsupportedError
 from bridge.migration.draft import Draft, Obstacle, StageDraft
 from bridge.migration.hardware import hardware_of
 from bridge.migration.paths import import_path
-from bridge.migration.project import LegacyStage, Project, texts_in
+from bridge.migration.project import LegacyProject, LegacyStage, texts_in
 
 _NOT_SHARED = ("stages", "model_params", "model", "runner_params", "experiment_params", "runner")
 
 
-def draft_hosted(project: Project, obstacles: list[Obstacle]) -> Draft:
+def draft_hosted(project: LegacyProject, obstacles: list[Obstacle]) -> Draft:
     return _Hosted(project, Draft([], obstacles=obstacles)).finish()
 
 
 class _Hosted:
-    def __init__(self, project: Project, draft: Draft) -> None:
+    def __init__(self, project: LegacyProject, draft: Draft) -> None:
         self._project, self._draft = project, draft
 
     def finish(self) -> Draft:
@@ -26,15 +26,17 @@ class _Hosted:
         for stage in project.stages:
             draft.stages.append(StageDraft(stage.name, self._stage_file(stage)))
         # What a component looks up by itself, such as a sampler or a layer, is still a name.
-        written = {text for it in draft.stages for _, text in texts_in(it.yaml)}
+        written = {text for stage in draft.stages for _, text in texts_in(stage.yaml)}
         draft.keeps_registration = not written.isdisjoint(project.registered_names())
         return draft
 
     def _stage_file(self, stage: LegacyStage) -> dict[str, Any]:
         project = self._project
         is_first = stage is project.stages[0]
-        sections = {key: self._converted(key, it) for key, it in stage.sections.items() if it}
-        rest = {key: it for key, it in stage.rest.items() if key != "state_params" or it}
+        sections = {
+            key: self._converted(key, value) for key, value in stage.sections.items() if value
+        }
+        rest = {key: value for key, value in stage.rest.items() if key != "state_params" or value}
         arguments = {
             "stage": str(stage.name),
             **(self._whole_run() if is_first else {}),
@@ -45,7 +47,9 @@ class _Hosted:
             "max_epochs": stage.epochs if isinstance(stage.epochs, int) else -1,
             **hardware_of(project, stage),
             "logger": False,  # the runner's own loggers and checkpoints go on
-            "enable_checkpointing": any("Checkpoint" in it for _, it in texts_in(project.trainer)),
+            "enable_checkpointing": any(
+                "Checkpoint" in text for _, text in texts_in(project.trainer)
+            ),
             "enable_model_summary": False,
             **project.trainer,
         }
@@ -69,8 +73,8 @@ class _Hosted:
         if network := data.get("model" if project.generation == 21 else "model_params"):
             parts["network"] = self._converted("network", network)
         moved = _NOT_SHARED if project.generation == 21 else set(_NOT_SHARED) - {"model", "runner"}
-        shared = {key: it for key, it in data.items() if key not in moved}
-        shared["args"] = {key: it for key, it in project.args.items() if key != "seed"}
+        shared = {key: value for key, value in data.items() if key not in moved}
+        shared["args"] = {key: value for key, value in project.args.items() if key != "seed"}
         return parts | {"shared": self._converted("shared", shared)}
 
     def _tree(self) -> dict[str, Any]:

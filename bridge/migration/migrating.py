@@ -19,7 +19,7 @@ from bridge.migration.paths import Relocation
 from bridge.migration.plain.custom import custom_obstacles
 from bridge.migration.plain.drafting import draft_plain, read_recipes
 from bridge.migration.plain.recipe import Recipe
-from bridge.migration.project import Project, texts_in
+from bridge.migration.project import LegacyProject, texts_in
 from bridge.migration.rendering import literal, render, to_yaml, without_unused_imports
 from bridge.migration.report import NOTES, Outcome, migration_notes
 from bridge.migration.writing import Contents
@@ -30,7 +30,7 @@ _NAME_NO_DATA = ("class_path", "expdir", "configs", "imports", "stage", "name", 
 
 
 def migrate(
-    project: Project,
+    project: LegacyProject,
     redirection: Redirection,
     out: Path,
     checkpoint: str | None,
@@ -65,7 +65,7 @@ def migrate(
     return _contents(outcome)
 
 
-def _draft(project: Project) -> tuple[Draft, list[Recipe]]:
+def _draft(project: LegacyProject) -> tuple[Draft, list[Recipe]]:
     if not (obstacles := custom_obstacles(project)):
         try:
             recipes = read_recipes(project)
@@ -95,7 +95,9 @@ def _module_of(path: str) -> str:
 
 def _generated_files(outcome: Outcome) -> dict[str, str]:
     draft, several = outcome.draft, len(outcome.draft.stages) > 1
-    commands = [(it.command, file) for it, file in zip(draft.stages, draft.yaml_files, strict=True)]
+    commands = [
+        (stage.command, file) for stage, file in zip(draft.stages, draft.yaml_files, strict=True)
+    ]
     main = {
         "several": several,
         "nested": "|".join(draft.nested_settings),
@@ -105,8 +107,11 @@ def _generated_files(outcome: Outcome) -> dict[str, str]:
         "search_path": outcome.code.search_path and literal(outcome.code.search_path),
     }
     return {
-        "main.py": without_unused_imports(render("main.txt", main)),
-        **{file: to_yaml(it.yaml) for it, file in zip(draft.stages, draft.yaml_files, strict=True)},
+        "main.py": without_unused_imports(render("main.py.jinja", main)),
+        **{
+            file: to_yaml(stage.yaml)
+            for stage, file in zip(draft.stages, draft.yaml_files, strict=True)
+        },
         **draft.sources,
         "requirements.txt": "\n".join(_requirements(outcome)) + "\n",
         NOTES: migration_notes(outcome),

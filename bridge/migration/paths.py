@@ -39,7 +39,7 @@ def import_path(factory: Any, release: Release, written: str = "") -> str | None
 def _compat_path(factory: Any, release: Release, likely: str) -> str | None:
     """A release's variant of a class has another name inside bridge."""
     table, own = table_of(release.generation), getattr(factory, "__name__", "")
-    for module in sorted(table.modules, key=lambda it: (it.count("."), len(it))):
+    for module in sorted(table.modules, key=lambda name: (name.count("."), len(name))):
         for name, origin in table.names(module).items():
             entry = table.serve(origin, release) if origin.name else None
             may_be_it = name == likely or getattr(entry, "attribute", None) == own
@@ -53,7 +53,7 @@ class Relocation:
 
     def __init__(self, config: Mapping[str, Any], out: Path) -> None:
         self._out, self._layout = out, Layout(Path.cwd(), None)
-        written = (it for path, it in texts_in(config) if path[-1] in LOG_KEYS)
+        written = (text for path, text in texts_in(config) if path[-1] in LOG_KEYS)
         self.log_folders = sorted(set(filter(is_folder_set, written)), key=len)
 
     def apply(self, node: Any, key: Any = None) -> Any:

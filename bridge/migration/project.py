@@ -1,7 +1,6 @@
 """A legacy project, imported but not built: its runner, and each stage's merged sections."""
 
 import copy
-import importlib
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -15,13 +14,25 @@ from bridge.config.components import is_folder_set
 from bridge.config.config import Config, KeyPath
 from bridge.config.expdir import import_module
 from bridge.config.merging import merge_dicts
-from bridge.config.registry import BaseRegistry
 from bridge.config.stages import split_stages
 from bridge.errors import UnsupportedError
 from bridge.generations.v19 import command as v19
 from bridge.releases import Release
+from bridge.releases.names import Origin
+from bridge.releases.serving import resolve
 
 LOG_KEYS = ("logdir", "baselogdir")
+_REGISTRY_KINDS = (
+    "callback",
+    "criterion",
+    "grad_clipper",
+    "model",
+    "module",
+    "optimizer",
+    "sampler",
+    "scheduler",
+    "transform",
+)
 
 
 @dataclass
@@ -35,7 +46,7 @@ class LegacyStage:
 
 
 @dataclass
-class Project:
+class LegacyProject:
     release: Release
     config: Config
     trainer: dict[str, Any]
@@ -58,31 +69,29 @@ class Project:
 
     @property
     def logdir(self) -> str | None:
-        return next((str(it) for it in map(self.args.get, LOG_KEYS) if is_folder_set(it)), None)
+        return next(
+            (str(folder) for folder in map(self.args.get, LOG_KEYS) if is_folder_set(folder)), None
+        )
 
     def registry(self, name_key: str) -> Any:
         """The one that looks up what `name_key` names; from 21.x on there is only one."""
         name = "REGISTRY" if self.generation > 20 else f"{name_key.upper()}S"
-        return getattr(self._registries, name)
+        return resolve(self.release, Origin("catalyst.registry", name))
 
     def registered_names(self) -> set[str]:
         """Those that the project itself has added."""
-        found = (it for it in vars(self._registries).values() if isinstance(it, BaseRegistry))
-        return {name for registry in found for name in registry.added()}
-
-    @property
-    def _registries(self) -> Any:
-        return importlib.import_module(f"bridge.generations.v{self.generation}.registry")
+        kinds = _REGISTRY_KINDS + (("experiment", "runner") if self.generation == 20 else ())
+        return {name for kind in kinds for name in self.registry(kind).added()}
 
 
-def open_project(release: Release, config: Config, trainer: dict[str, Any]) -> Project:
+def open_project(release: Release, config: Config, trainer: dict[str, Any]) -> LegacyProject:
     """The flags are in the config by now."""
     config.data.pop("trainer", None)
     for path, mapping in config.mappings():
         if "class_path" in mapping:
             problem = "a key named `class_path` would be taken for a component"
             raise config.error((*path, "class_path"), problem, fix="rename it")
-    project = Project(release, config, trainer)
+    project = LegacyProject(release, config, trainer)
     if release.generation > 20 and os.getcwd() not in map(os.path.abspath, sys.path):
         sys.path.append(os.getcwd())
     if release.generation < 21 or project.args.get("expdir") is not None:
@@ -94,7 +103,7 @@ def open_project(release: Release, config: Config, trainer: dict[str, Any]) -> P
     return project
 
 
-def _read_experiment(project: Project) -> None:
+def _read_experiment(project: LegacyProject) -> None:
     data = project.config.data
     project.runner_params = dict(data.get("runner_params") or {})
     if project.generation == 19:
@@ -116,19 +125,21 @@ def _read_experiment(project: Project) -> None:
         )
     settings = ["state_params", *(["stage_params"] if project.generation == 20 else [])]
     keywords = list(dict.fromkeys([*project.experiment.STAGE_KEYWORDS, *settings]))
-    shared = merge_dicts(*(data["stages"].get(it) for it in settings), {})
-    shared = {key: it for key, it in shared.items() if key not in project.args}  # `args` win
+    shared = merge_dicts(*(data["stages"].get(key) for key in settings), {})
+    shared = {key: value for key, value in shared.items() if key not in project.args}  # `args` win
     for name, merged in split_stages(data["stages"], keywords).items():
         own = data["stages"][name]
-        state = merge_dicts(shared, *(copy.deepcopy(own.get(it)) for it in settings))
+        state = merge_dicts(shared, *(copy.deepcopy(own.get(key)) for key in settings))
         epochs = state.pop("num_epochs", project.args.get("num_epochs", 1))
         sections = {new: merged.pop(old, None) or {} for new, old in SECTIONS.items()}
-        rest = {key: it for key, it in {**own, **merged}.items() if it and key not in settings}
-        rest = {key: it for key, it in rest.items() if key not in SECTIONS.values()}
+        rest = {
+            key: value for key, value in {**own, **merged}.items() if value and key not in settings
+        }
+        rest = {key: value for key, value in rest.items() if key not in SECTIONS.values()}
         project.stages.append(LegacyStage(name, epochs, sections, {"state_params": state, **rest}))
 
 
-def _read_stages(project: Project) -> None:
+def _read_stages(project: LegacyProject) -> None:
     data = project.config.data
     project.runner_params = dict(data.get("runner") or {})
     if (name := project.runner_params.pop("_target_", None)) is None:
@@ -142,7 +153,7 @@ def _read_stages(project: Project) -> None:
             project.stages.append(LegacyStage(name, rest.pop("num_epochs", 1), sections, rest))
 
 
-def _read_calls(project: Project) -> None:
+def _read_calls(project: LegacyProject) -> None:
     """A call's arguments stay together, since they are built in the order written."""
     for index, entry in enumerate(project.config.data["run"]):
         if not isinstance(entry, Mapping) or not isinstance(entry.get("_call_"), str):
@@ -150,7 +161,7 @@ def _read_calls(project: Project) -> None:
         rest = dict(entry)
         counts = entry["_call_"] == "train" and isinstance(entry.get("num_epochs", 1), int)
         epochs = rest.pop("num_epochs", 1) if counts else None
-        earlier = sum(it.rest["_call_"] == entry["_call_"] for it in project.stages)
+        earlier = sum(stage.rest["_call_"] == entry["_call_"] for stage in project.stages)
         name = entry["_call_"] + (f"_{earlier + 1}" if earlier else "")
         project.stages.append(LegacyStage(name, epochs, {}, rest))
 

@@ -3,11 +3,11 @@
 import ast
 import json
 import re
-import string
 from collections.abc import Collection, Mapping
 from importlib import resources
 from typing import Any
 
+import jinja2
 import yaml
 
 
@@ -24,30 +24,31 @@ def template(name: str) -> str:
     return (resources.files("bridge.migration.templates") / name).read_text(encoding="utf-8")
 
 
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FunctionLoader(template),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+
+
 def render(name: str, values: Mapping[str, Any]) -> str:
-    """Keep the lines whose `#if [not] NAME` holds, up to `#else` or `#end`; fill in `$NAME`."""
-    holds: list[bool] = []
-    lines = []
-    for line in template(name).splitlines(keepends=True):
-        if line.startswith("#if "):
-            holds.append(bool(values[line.split()[-1]]) != line.startswith("#if not "))
-        elif line.startswith(("#else", "#end")):
-            last = holds.pop()
-            holds += [not last] if line.startswith("#else") else []
-        elif all(holds):
-            lines.append(line)
-    return string.Template("".join(lines)).substitute(values)
+    return _TEMPLATES.get_template(name).render(values)
 
 
 def with_definitions(source: str, wanted: Collection[str]) -> str:
     """A module cut down to these functions and classes, and the ones that they use."""
-    defined = {it.name: it for it in ast.parse(source).body if hasattr(it, "name")}
+    defined = {node.name: node for node in ast.parse(source).body if hasattr(node, "name")}
     needed = [name for name in defined if name in wanted]
     for name in needed:  # grows meanwhile
-        needed += [it for it in _names_in(defined[name]) if it in defined and it not in needed]
+        needed += [
+            used for used in _names_in(defined[name]) if used in defined and used not in needed
+        ]
     lines = source.splitlines(keepends=True)
-    for node in reversed([it for name, it in defined.items() if name not in needed]):
-        first = min(it.lineno for it in (node, *getattr(node, "decorator_list", ())))
+    for node in reversed(
+        [definition for name, definition in defined.items() if name not in needed]
+    ):
+        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
         del lines[first - 3 : node.end_lineno]  # with the two blank lines before it
     return without_unused_imports("".join(lines)) if needed else ""
 
@@ -55,8 +56,10 @@ def with_definitions(source: str, wanted: Collection[str]) -> str:
 def without_unused_imports(source: str) -> str:
     tree, lines = ast.parse(source), source.splitlines(keepends=True)
     used = _names_in(tree)
-    for node in reversed([it for it in tree.body if isinstance(it, ast.Import | ast.ImportFrom)]):
-        node.names = [it for it in node.names if (it.asname or it.name) in used]
+    for node in reversed(
+        [statement for statement in tree.body if isinstance(statement, ast.Import | ast.ImportFrom)]
+    ):
+        node.names = [alias for alias in node.names if (alias.asname or alias.name) in used]
         lines[node.lineno - 1 : node.end_lineno] = [ast.unparse(node) + "\n"] * bool(node.names)
     return re.sub(r"\n{4,}", "\n\n\n", "".join(lines))
 
@@ -73,11 +76,11 @@ class _Dumper(yaml.SafeDumper):
         super().increase_indent(flow, indentless=False)
 
     def represent_items(self, items: Any) -> yaml.Node:
-        is_flat = not any(isinstance(it, Mapping | list | tuple) for it in items)
+        is_flat = not any(isinstance(item, Mapping | list | tuple) for item in items)
         return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=is_flat)
 
 
-_Dumper.add_multi_representer(dict, lambda dumper, it: dumper.represent_dict(it.items()))
+_Dumper.add_multi_representer(dict, lambda dumper, mapping: dumper.represent_dict(mapping.items()))
 _Dumper.add_representer(list, _Dumper.represent_items)
 _Dumper.add_representer(tuple, _Dumper.represent_items)
 # LightningCLI reads `1e-3` as a number, so the text `1e-3` needs quotes.

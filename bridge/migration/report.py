@@ -13,7 +13,7 @@ from bridge.migration.credentials import without_texts
 from bridge.migration.draft import Draft
 from bridge.migration.links import Placement
 from bridge.migration.plain.custom import overrides_without_callbacks
-from bridge.migration.project import Project
+from bridge.migration.project import LegacyProject
 
 NOTES = "MIGRATION.md"
 
@@ -52,7 +52,7 @@ _COPY_IT = "Copy it into the project, or use a library that has it."
 
 @dataclass
 class Outcome:
-    project: Project
+    project: LegacyProject
     draft: Draft
     code: CopiedCode
     command: list[str]
@@ -64,7 +64,7 @@ class Outcome:
 
     @property
     def compat_parts(self) -> list[str]:
-        found = sorted(it for it in self.draft.paths if it.startswith("bridge.compat."))
+        found = sorted(path for path in self.draft.paths if path.startswith("bridge.compat."))
         return [] if self.draft.is_hosted else found
 
     @property
@@ -85,7 +85,7 @@ class Outcome:
     @property
     def summary(self) -> str:
         if self.draft.is_hosted:
-            parts = "; ".join(it.what for it in self.draft.obstacles)
+            parts = "; ".join(obstacle.what for obstacle in self.draft.obstacles)
             kind = f". It keeps its Catalyst runner, through bridge.compat, for: {parts}"
         else:
             rest = "with a few names from bridge.compat" if self.needs_bridge else "free of bridge"
@@ -116,7 +116,9 @@ def _opening(outcome: Outcome) -> str:
 def _obstacles(outcome: Outcome) -> str:
     if not outcome.draft.is_hosted:
         return ""
-    rows = [(it.what, it.where, it.advice) for it in outcome.draft.obstacles]
+    rows = [
+        (obstacle.what, obstacle.where, obstacle.advice) for obstacle in outcome.draft.obstacles
+    ]
     table = _table(("Part", "In", "How to replace it"), rows)
     text = f"## What keeps the runner\n\n{table}\n\n{_WAY_OUT}"
     if overrides := overrides_without_callbacks(outcome.project):
@@ -140,7 +142,7 @@ def _as_code(command: str) -> str:
 
 def _compat(outcome: Outcome) -> str:
     places = [(path, "the YAML") for path in outcome.compat_parts]
-    places += [(it.name, it.file) for it in outcome.code.compat_uses]
+    places += [(use.name, use.file) for use in outcome.code.compat_uses]
     first = dict(reversed(places))
     rows = [(f"`{name}`", first[name], _replacement(name)) for name in sorted(first)]
     table = _table(("Name", "In", "How to replace it"), rows)
@@ -149,13 +151,13 @@ def _compat(outcome: Outcome) -> str:
 
 def _replacement(path: str) -> str:
     name = path.rpartition(".")[2]
-    return next((it for names, it in _REPLACEMENTS.items() if name in names.split()), _COPY_IT)
+    return next((tip for names, tip in _REPLACEMENTS.items() if name in names.split()), _COPY_IT)
 
 
 def _running(outcome: Outcome) -> str:
     words = outcome.command_to_keep
     shortened = "\n\nWrite `...` out as you gave it to `migrate`." * (words != outcome.command)
-    keys = ", ".join(f"`{it}`" for it in sorted(outcome.withheld_keys))
+    keys = ", ".join(f"`{key}`" for key in sorted(outcome.withheld_keys))
     withheld = f"\n\nThe YAML has `null` for the credentials of the command line: {keys}."
     return (
         f"## Run it\n\n    pip install -r requirements.txt\n    {outcome.run_command}\n\n"
@@ -169,7 +171,9 @@ def _running(outcome: Outcome) -> str:
 def _files(outcome: Outcome) -> str:
     draft = outcome.draft
     stages = zip(draft.yaml_files, draft.stages, strict=True)
-    rows = [(f"`{file}`", f"The hyperparameters of the stage `{it.name}`") for file, it in stages]
+    rows = [
+        (f"`{file}`", f"The hyperparameters of the stage `{stage.name}`") for file, stage in stages
+    ]
     for file in draft.sources:
         if purpose := _FILES.get(file.rpartition("/")[2]):
             rows.append((f"`{file}`", purpose))
@@ -211,8 +215,8 @@ def data_notes(placement: Placement) -> str:
         posixpath.join(folder, "*" if folders[folder] > _MOST_LISTED else name)
         for folder, name in map(posixpath.split, placement.links)
     )
-    rows = [(f"`{it}`", "A link to the old project's data") for it in dict.fromkeys(places)]
-    rows += [(f"`{it}`", advice) for it in placement.undecided]
+    rows = [(f"`{place}`", "A link to the old project's data") for place in dict.fromkeys(places)]
+    rows += [(f"`{place}`", advice) for place in placement.undecided]
     return f"\n## Data\n\n{_table(('Path', 'What it is'), rows)}\n" if rows else ""
 
 

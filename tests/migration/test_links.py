@@ -116,6 +116,8 @@ def test_what_a_failed_run_did_not_read_is_not_linked(migrate_old, folder):
 def test_no_credential_of_the_command_line_is_written(migrate_old, folder, monkeypatch):
     monkeypatch.setenv("WANDB_API_KEY", "hunter0")
     secrets = ["--api_token=hunter1:str", "--args/db=pg://me:hunter2@db/runs:str"]
+    secrets += ["--args/wandb_key=hunter3:str", "--args/webhook=hunter4:str"]
+    secrets += ["--args/cache=redis://:hunter5@cache:str"]
 
     done = migrate_old(CODE, *secrets, "--args/pad_token=[PAD]:str")
 
@@ -123,4 +125,4 @@ def test_no_credential_of_the_command_line_is_written(migrate_old, folder, monke
     assert not [it for it, content in files_in(new).items() if b"hunter" in (content or b"")]
     assert "hunter" not in done.stdout and "[PAD]" in (new / "config.yaml").read_text()
     notes = (new / "MIGRATION.md").read_text()
-    assert "`api_token`, `db`" in notes and "[PAD]" not in notes
+    assert "`api_token`, `cache`, `db`, `wandb_key`, `webhook`" in notes and "[PAD]" not in notes

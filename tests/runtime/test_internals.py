@@ -226,6 +226,31 @@ def test_progress_can_be_set_and_steps_be_counted():
     assert (trainer.current_epoch, trainer.global_step) == (3, 14)
 
 
+@pytest.mark.usefixtures("folder")
+@pytest.mark.parametrize("is_automatic", [True, False])
+def test_a_fit_goes_on_from_the_progress_in_a_checkpoint(is_automatic):
+    class Stepping(BoringModel):
+        automatic_optimization = is_automatic
+
+        def training_step(self, batch):
+            if not is_automatic:
+                self.optimizers().step()
+            return self.step(batch)
+
+    module = Stepping()
+    checkpoint = {
+        "pytorch-lightning_version": lightning.__version__,
+        "state_dict": module.state_dict(),
+        "optimizer_states": [],
+        "lr_schedulers": [],
+    }
+    torch.save(checkpoint | internals.progress_in_checkpoint(epochs=2, steps=10), "made.ckpt")
+    limits = {"limit_train_batches": 4, "limit_val_batches": 0}
+    trainer = lightning.Trainer(max_epochs=3, barebones=True, **limits)
+    trainer.fit(module, ckpt_path="made.ckpt")
+    assert (trainer.current_epoch, trainer.global_step) == (3, 14)
+
+
 def test_a_models_calls_can_be_redirected_for_a_while():
     model, one = torch.nn.Identity(), torch.ones(1)
     undo = internals.redirect_calls(model, lambda it: 2 * internals.call_plainly(model, it))

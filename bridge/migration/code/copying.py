@@ -9,7 +9,7 @@ from bridge.migration.code.data import Data, read_bytes
 from bridge.migration.code.gathering import Gathering
 from bridge.migration.code.layout import Layout
 from bridge.migration.code.libraries import imported_libraries
-from bridge.migration.code.project import Project
+from bridge.migration.code.project import CopiedProject
 from bridge.migration.code.rewriting import rewrite
 from bridge.migration.code.uses import CompatUse, compat_uses
 from bridge.releases import Release
@@ -53,7 +53,7 @@ def copy_code(
     """
     layout, texts = Layout(root, expdir), list(texts)
     gathered = Gathering(layout, modules, texts)
-    project = Project(gathered.sources, layout, f"bridge.compat.v{release.generation}")
+    project = CopiedProject(gathered.sources, layout, f"bridge.compat.v{release.generation}")
     project, keeps_registration = rewrite(project, list(detached), keep_registration)
 
     data = Data(layout, [*gathered.sources, *gathered.compiled])

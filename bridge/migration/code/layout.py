@@ -4,10 +4,10 @@ import os
 import sysconfig
 from pathlib import Path, PurePosixPath
 
-import bridge
 from bridge.migration.code.modules import find_chain
 
-_NEVER_OWN = (Path(bridge.__file__).parent, Path(sysconfig.get_path("stdlib")))
+_BRIDGE = Path(__file__).parents[2]
+_NEVER_OWN = (_BRIDGE, Path(sysconfig.get_path("stdlib")))
 
 
 class Layout:

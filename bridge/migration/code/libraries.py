@@ -5,12 +5,12 @@ import importlib.metadata
 import sys
 from collections.abc import Iterator
 
-from bridge.migration.code.project import Project
+from bridge.migration.code.project import CopiedProject
 from bridge.migration.code.rules.dynamic_imports import imports_by_text
 from bridge.migration.code.source import Source
 
 
-def imported_libraries(project: Project) -> list[str]:
+def imported_libraries(project: CopiedProject) -> list[str]:
     """Installed ones only: a name guessed from an import may be a stranger's package."""
     skipped = {*sys.stdlib_module_names, "bridge", "catalyst", ""}
     modules = {
@@ -24,7 +24,7 @@ def imported_libraries(project: Project) -> list[str]:
     return sorted(filter(None, names), key=str.lower)
 
 
-def _imported_names(project: Project, source: Source) -> Iterator[str]:
+def _imported_names(project: CopiedProject, source: Source) -> Iterator[str]:
     for node in source.nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)

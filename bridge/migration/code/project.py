@@ -15,7 +15,7 @@ Meaning = str | Module | None
 """The dotted path of something in a library, an own module, or neither."""
 
 
-class Project:
+class CopiedProject:
     """The copied files at one step of the rewrite. `compat` is the package that serves Catalyst."""
 
     def __init__(self, sources: Mapping[Path, Source], layout: Layout, compat: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
-from bridge.migration.code.project import Project
+from bridge.migration.code.project import CopiedProject
 from bridge.migration.code.rules import (
     catalyst_imports,
     detached_bases,
@@ -19,8 +19,8 @@ from bridge.migration.code.usage import Usage
 
 
 def rewrite(
-    project: Project, detached: Collection[type], keep_registration: bool
-) -> tuple[Project, bool]:
+    project: CopiedProject, detached: Collection[type], keep_registration: bool
+) -> tuple[CopiedProject, bool]:
     """Returns the edited project, and whether it keeps its registration."""
     usage = Usage(project)
     once_read = {
@@ -28,11 +28,13 @@ def rewrite(
         for path, source in project.sources.items()
     }
 
-    def apply_with_usage(project: Project, rule: Callable[..., Iterable[Edit]]) -> Project:
+    def apply_with_usage(
+        project: CopiedProject, rule: Callable[..., Iterable[Edit]]
+    ) -> CopiedProject:
         usage = Usage(project)
         return _apply(project, lambda _, it: rule(project, it, usage, once_read[it.path]))
 
-    def prune(project: Project) -> Project:
+    def prune(project: CopiedProject) -> CopiedProject:
         return _settle(project, partial(apply_with_usage, rule=unused_imports.edits))
 
     project = _apply(project, partial(detached_bases.edits, detached=detached))
@@ -46,14 +48,20 @@ def rewrite(
     return _apply(project, dynamic_imports.edits), keep_registration
 
 
-def _apply(project: Project, rule: Callable[[Project, Source], Iterable[Edit]]) -> Project:
+def _apply(
+    project: CopiedProject, rule: Callable[[CopiedProject, Source], Iterable[Edit]]
+) -> CopiedProject:
     sources = {path: it.edited(rule(project, it)) for path, it in project.sources.items()}
     return (
-        project if sources == project.sources else Project(sources, project.layout, project.compat)
+        project
+        if sources == project.sources
+        else CopiedProject(sources, project.layout, project.compat)
     )
 
 
-def _settle(project: Project, step: Callable[[Project], Project]) -> Project:
+def _settle(
+    project: CopiedProject, step: Callable[[CopiedProject], CopiedProject]
+) -> CopiedProject:
     """One removal may make way for the next."""
     while (edited := step(project)) is not project:
         project = edited

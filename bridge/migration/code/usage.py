@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from bridge.migration.code.exports import names_in_computed_all
 from bridge.migration.code.modules import Module
-from bridge.migration.code.project import Meaning, Project
+from bridge.migration.code.project import CopiedProject, Meaning
 from bridge.migration.code.scopes import Binding
 from bridge.migration.code.source import Source
 
@@ -14,7 +14,7 @@ from bridge.migration.code.source import Source
 class Usage:
     """An entry in `__all__` is no use by itself."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: CopiedProject) -> None:
         self._project = project
         self.in_own_file: set[Binding] = set()
         self.from_outside: set[Binding] = set()

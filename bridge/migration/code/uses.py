@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bridge.migration.code import served
-from bridge.migration.code.project import Project
+from bridge.migration.code.project import CopiedProject
 from bridge.migration.code.rules.dynamic_imports import imports_by_text
 from bridge.migration.code.source import Source
 
@@ -19,7 +19,7 @@ class CompatUse:
     name: str
 
 
-def compat_uses(project: Project) -> list[CompatUse]:
+def compat_uses(project: CopiedProject) -> list[CompatUse]:
     found = []
     for path, source in project.sources.items():
         first_lines: dict[str, int] = {}
@@ -30,7 +30,7 @@ def compat_uses(project: Project) -> list[CompatUse]:
     return sorted(found, key=lambda it: (it.file, it.line, it.name))
 
 
-def _uses(project: Project, source: Source) -> list[tuple[int, str]]:
+def _uses(project: CopiedProject, source: Source) -> list[tuple[int, str]]:
     read = [
         (node.lineno, served.definition(path))
         for node, meaning in project.references(source)
@@ -49,7 +49,7 @@ def _uses(project: Project, source: Source) -> list[tuple[int, str]]:
     return read + only_imported + by_text
 
 
-def _imported(project: Project, source: Source) -> Iterator[tuple[int, str]]:
+def _imported(project: CopiedProject, source: Source) -> Iterator[tuple[int, str]]:
     for node in source.nodes:
         if isinstance(node, ast.ImportFrom) and isinstance(
             origin := project.origin(source, node), str

@@ -28,7 +28,7 @@ from bridge.migration.plain.recipe import (
     Total,
     Watch,
 )
-from bridge.migration.project import Project
+from bridge.migration.project import LegacyProject
 
 # Lightning's progress bar and loggers stand in for these.
 _DISPLAYS = """
@@ -45,7 +45,7 @@ class CallbackReader:
     """Fills in a recipe whose optimization has only its optimizer so far."""
 
     def __init__(
-        self, project: Project, recipe: Recipe, scheduler: Part | None, main: Watch | None
+        self, project: LegacyProject, recipe: Recipe, scheduler: Part | None, main: Watch | None
     ) -> None:
         self._generation, self._quirks = project.generation, project.release.quirks
         self._recipe, self._scheduler, self._main = recipe, scheduler, main
@@ -294,7 +294,7 @@ _READERS: dict[str, Callable[[CallbackReader, Arguments], None]] = {
 }
 
 
-def in_running_order(parts: list[Part], project: Project) -> list[Part]:
+def in_running_order(parts: list[Part], project: LegacyProject) -> list[Part]:
     """Losses before their sums, where the release sorted its callbacks."""
     if getattr(project.release.quirks, "callbacks_sorted_by", "runner") != "runner":
         return parts

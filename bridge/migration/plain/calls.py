@@ -11,7 +11,7 @@ from bridge.migration.plain.callbacks import CallbackReader, in_running_order
 from bridge.migration.plain.parts import Part, make_part, parts_in
 from bridge.migration.plain.recipe import Data, Keys, Optimization, Recipe, Seeds
 from bridge.migration.plain.trees import ParametersOf, TreeReader
-from bridge.migration.project import LegacyStage, Project
+from bridge.migration.project import LegacyProject, LegacyStage
 
 _SEEDERS = ("set_global_seed", "seed_everything", "manual_seed")
 _ONLY_SHOWN = ("verbose", "timeit", "hparams")
@@ -19,12 +19,12 @@ _HARDWARE = ("engine", "cpu", "fp16", "ddp")
 _LIGHTNING_LOGS_TOO = ("ConsoleLogger", "CSVLogger", "TensorboardLogger")
 
 
-def read_calls(project: Project) -> list[Recipe]:
+def read_calls(project: LegacyProject) -> list[Recipe]:
     return _CallsReader(project).read()
 
 
 class _CallsReader:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: LegacyProject) -> None:
         self._project = project
         reader = TreeReader(project)
         self._tree = reader.read(project.config.data)

@@ -11,7 +11,7 @@ from bridge.migration.code.rules.detached_bases import only_calls_base
 from bridge.migration.draft import Obstacle
 from bridge.migration.paths import import_path
 from bridge.migration.plain.callbacks import CallbackReader
-from bridge.migration.project import Project
+from bridge.migration.project import LegacyProject
 
 _SUPERVISED = ("SupervisedRunner", "SupervisedConfigRunner")
 _DATA_METHODS = {"get_datasets", "get_transforms"}
@@ -55,7 +55,7 @@ _EQUIVALENTS = {
 }
 
 
-def custom_obstacles(project: Project) -> list[Obstacle]:
+def custom_obstacles(project: LegacyProject) -> list[Obstacle]:
     found = [*_of_classes(project), *_of_callbacks(project)]
     return list(dict.fromkeys(found))
 
@@ -69,7 +69,7 @@ def _is_pythons(kind: type) -> bool:
     return kind.__module__ in ("builtins", "abc", "typing")
 
 
-def _of_classes(project: Project) -> Iterator[Obstacle]:
+def _of_classes(project: LegacyProject) -> Iterator[Obstacle]:
     runner = project.runner
     if project.generation == 22:
         name = project.config.data["runner"].get("_target_")
@@ -102,7 +102,7 @@ def only_sets_keys(runner: type) -> bool:
     return bool(members) and all(map(only_calls_base, members))
 
 
-def _name_of(kind: type, project: Project) -> str:
+def _name_of(kind: type, project: LegacyProject) -> str:
     """Catalyst's, where bridge calls a release's variant otherwise."""
     return (import_path(kind, project.release) or kind.__name__).rpartition(".")[2]
 
@@ -146,7 +146,7 @@ def _advice_for(names: list[str]) -> str:
     return " ".join(sentences)
 
 
-def _of_callbacks(project: Project) -> Iterator[Obstacle]:
+def _of_callbacks(project: LegacyProject) -> Iterator[Obstacle]:
     key = "callback" if project.generation < 21 else "_target_"
     for stage in project.stages:
         listed = stage.sections.get("callbacks") or stage.rest.get("callbacks") or {}
@@ -157,7 +157,7 @@ def _of_callbacks(project: Project) -> Iterator[Obstacle]:
                     yield _callback_obstacle(factory, short)
 
 
-def overrides_without_callbacks(project: Project) -> list[str]:
+def overrides_without_callbacks(project: LegacyProject) -> list[str]:
     """Those that leave out every callback in the way, where nothing else is."""
     if project.generation == 22 or any(_of_classes(project)):
         return []

@@ -12,10 +12,10 @@ from bridge.migration.plain.recipe import Optimization, Recipe
 from bridge.migration.plain.settings import Settings
 from bridge.migration.plain.sources import Sources, needs_bare_dict
 from bridge.migration.plain.staged import read_stages
-from bridge.migration.project import Project, texts_in
+from bridge.migration.project import LegacyProject, texts_in
 
 
-def read_recipes(project: Project) -> list[Recipe]:
+def read_recipes(project: LegacyProject) -> list[Recipe]:
     for name in project.trainer.keys() & {"max_steps", "val_check_interval"}:
         raise NotPlainError(f"the Trainer's `{name}`", "Leave it out, and set it afterwards.")
     recipes = read_calls(project) if project.generation == 22 else read_stages(project)
@@ -39,7 +39,7 @@ def _check_stage(recipe: Recipe) -> None:
             raise NotPlainError(f"deciding by the loader `{watch.loader}`, which is not there")
 
 
-def _check_handover(before: Recipe, recipe: Recipe, project: Project) -> None:
+def _check_handover(before: Recipe, recipe: Recipe, project: LegacyProject) -> None:
     earlier, own = before.optimization, recipe.optimization
     assert earlier is not None
     needs_best = recipe.starts_from == "best" or (own and own.continues)
@@ -66,7 +66,7 @@ def _replaces_all_options(own: Optimization, earlier: Optimization) -> bool:
     }
 
 
-def draft_plain(project: Project, recipes: list[Recipe]) -> Draft:
+def draft_plain(project: LegacyProject, recipes: list[Recipe]) -> Draft:
     package = next(it for it in ("lit", "lit_project", "lit_project_") if it not in sys.modules)
     source = next((it.data.source for it in recipes if it.data.source), None)
     source_path = None if source is None else import_path(source, project.release)
@@ -93,13 +93,13 @@ def draft_plain(project: Project, recipes: list[Recipe]) -> Draft:
     return draft
 
 
-def _runner_of(project: Project) -> Any:
+def _runner_of(project: LegacyProject) -> Any:
     return project.runner or project.registry("runner").get(
         project.config.data["runner"]["_target_"]
     )
 
 
-def _notes(project: Project, recipe: Recipe) -> list[str]:
+def _notes(project: LegacyProject, recipe: Recipe) -> list[str]:
     own, written = recipe.optimization, str(project.config.data)
     shortfall = getattr(project.release.quirks, "accumulation_shortfall", 0)
     notes = {

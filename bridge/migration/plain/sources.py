@@ -76,8 +76,8 @@ class Sources:
 
     def classes_for(self, recipe: Recipe) -> Classes:
         features = self._module_features(recipe)
-        module = _named(self._modules, "Model", recipe, "module.txt", features)
-        data = _named(self._data, "Data", recipe, "data.txt", self._data_features(recipe))
+        module = _named(self._modules, "Model", recipe, "module.py.jinja", features)
+        data = _named(self._data, "Data", recipe, "data.py.jinja", self._data_features(recipe))
         return Classes(module, data, features)
 
     def files(self, named_in_yaml: set[str]) -> dict[str, str]:

@@ -15,14 +15,14 @@ from bridge.migration.plain.custom import MODEL_HOOK, only_sets_keys, own_classe
 from bridge.migration.plain.parts import Part, make_part, parts_in
 from bridge.migration.plain.recipe import Data, Keys, Optimization, Recipe, Seeds, Watch
 from bridge.migration.plain.trees import TreeReader
-from bridge.migration.project import LegacyStage, Project, texts_in
+from bridge.migration.project import LegacyProject, LegacyStage, texts_in
 
 _CHANGES_THE_RUN = ("resume", "autoresume", "check", "overfit")
 _INSTEAD = "Leave it out. `--checkpoint` converts a checkpoint, and Lightning has `fast_dev_run`."
 _LIGHTNING_LOGS_TOO = ("ConsoleLogger", "CSVLogger", "TensorboardLogger")
 
 
-def read_stages(project: Project) -> list[Recipe]:
+def read_stages(project: LegacyProject) -> list[Recipe]:
     recipes: list[Recipe] = []
     ended_on, handed_on = "last", "best"
     for stage in project.stages:
@@ -41,7 +41,7 @@ def read_stages(project: Project) -> list[Recipe]:
 
 
 class _StageReader:
-    def __init__(self, project: Project, stage: LegacyStage) -> None:
+    def __init__(self, project: LegacyProject, stage: LegacyStage) -> None:
         self._project, self._stage = project, stage
         self._generation, self._quirks = project.generation, project.release.quirks
         self._settings = {**project.args, **stage.rest.get("state_params", {})}

@@ -8,7 +8,7 @@ from typing import Any
 from bridge.config.calling import parameters_of
 from bridge.migration.draft import NotPlainError
 from bridge.migration.plain.parts import Part, make_part
-from bridge.migration.project import Project
+from bridge.migration.project import LegacyProject
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class ParametersOf:
 
 
 class TreeReader:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: LegacyProject) -> None:
         self._project = project
         self._variables: dict[str, Any] = {}
         self.parts: list[Part] = []

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from bridge.migration.code import served
-from bridge.migration.code.project import Project
+from bridge.migration.code.project import CopiedProject
 from bridge.migration.code.removal import remove_items, separator
 from bridge.migration.code.source import Edit, Source
 from bridge.migration.code.usage import Usage
@@ -15,7 +15,7 @@ _Import = tuple[str, str]
 """What follows `from`, and what follows `import`."""
 
 
-def edits(project: Project, source: Source, usage: Usage) -> Iterator[Edit]:
+def edits(project: CopiedProject, source: Source, usage: Usage) -> Iterator[Edit]:
     for node in source.nodes:
         if isinstance(node, ast.Import):
             moved = {
@@ -31,7 +31,7 @@ def edits(project: Project, source: Source, usage: Usage) -> Iterator[Edit]:
 
 
 def _from_import(
-    project: Project, source: Source, node: ast.ImportFrom, usage: Usage
+    project: CopiedProject, source: Source, node: ast.ImportFrom, usage: Usage
 ) -> Iterator[Edit]:
     module = str(node.module)
     compat = project.compat + module.removeprefix("catalyst")

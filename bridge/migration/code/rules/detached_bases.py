@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator
 
 from bridge.migration.code import served
 from bridge.migration.code.modules import find_chain
-from bridge.migration.code.project import Project
+from bridge.migration.code.project import CopiedProject
 from bridge.migration.code.removal import remove_items, remove_statements
 from bridge.migration.code.source import Edit, Source
 
 
-def edits(project: Project, source: Source, detached: Collection[type]) -> Iterator[Edit]:
+def edits(project: CopiedProject, source: Source, detached: Collection[type]) -> Iterator[Edit]:
     """A class is plain only if its own ancestors are, so those lose their bases too."""
     names = {
         ancestor.__qualname__.replace(".<locals>", "")

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from bridge.migration.code import served
 from bridge.migration.code.gathering import leading_literal
-from bridge.migration.code.project import Project
+from bridge.migration.code.project import CopiedProject
 from bridge.migration.code.source import Edit, Source
 
 _IMPORTERS = ("importlib.import_module", "importlib.util.find_spec", "pydoc.locate")
 
 
-def edits(project: Project, source: Source) -> Iterator[Edit]:
+def edits(project: CopiedProject, source: Source) -> Iterator[Edit]:
     for call, argument, path in imports_by_text(project, source):
         if not served.is_catalyst(path):
             continue
@@ -22,7 +22,9 @@ def edits(project: Project, source: Source) -> Iterator[Edit]:
             yield Edit(start, start + len("catalyst"), project.compat)
 
 
-def imports_by_text(project: Project, source: Source) -> Iterator[tuple[ast.Call, ast.expr, str]]:
+def imports_by_text(
+    project: CopiedProject, source: Source
+) -> Iterator[tuple[ast.Call, ast.expr, str]]:
     """Each call, its argument that names a module, and as much of that name as is spelled out."""
     for call in source.nodes:
         if not isinstance(call, ast.Call):

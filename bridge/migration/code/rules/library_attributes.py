@@ -4,14 +4,14 @@ import ast
 from collections.abc import Iterator
 
 from bridge.migration.code import served
-from bridge.migration.code.project import Project
+from bridge.migration.code.project import CopiedProject
 from bridge.migration.code.removal import separator
 from bridge.migration.code.source import Edit, Source
 
 _COME_WITH_TORCH = ("torch.nn", "torch.optim", "torch.optim.lr_scheduler")
 
 
-def edits(project: Project, source: Source) -> Iterator[Edit]:
+def edits(project: CopiedProject, source: Source) -> Iterator[Edit]:
     scopes = project.scopes(source)
     for node in source.nodes:
         if not (isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)):

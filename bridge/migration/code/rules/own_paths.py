@@ -4,11 +4,11 @@ import ast
 import re
 from collections.abc import Iterator
 
-from bridge.migration.code.project import Project
+from bridge.migration.code.project import CopiedProject
 from bridge.migration.code.source import Edit, Source
 
 
-def edits(project: Project, source: Source) -> Iterator[Edit]:
+def edits(project: CopiedProject, source: Source) -> Iterator[Edit]:
     start = re.compile(rf"""[a-zA-Z]*["']+({re.escape(str(project.layout.root))})[/"']""")
     for node in source.nodes:
         is_text = isinstance(node, ast.Constant | ast.JoinedStr)

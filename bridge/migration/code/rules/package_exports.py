@@ -4,14 +4,14 @@ import ast
 from collections.abc import Collection, Iterator
 
 from bridge.migration.code.exports import enlist, listed_names, names_in_computed_all
-from bridge.migration.code.project import Project
+from bridge.migration.code.project import CopiedProject
 from bridge.migration.code.rules.unused_imports import is_own_import, orphans
 from bridge.migration.code.source import Edit, Source
 from bridge.migration.code.usage import Usage
 
 
 def edits(
-    project: Project, source: Source, usage: Usage, once_read: Collection[str]
+    project: CopiedProject, source: Source, usage: Usage, once_read: Collection[str]
 ) -> Iterator[Edit]:
     names = {
         it.name

@@ -4,12 +4,12 @@ import ast
 from collections.abc import Iterator
 
 from bridge.migration.code import served
-from bridge.migration.code.project import Project
+from bridge.migration.code.project import CopiedProject
 from bridge.migration.code.removal import remove_decorator, remove_statements
 from bridge.migration.code.source import Edit, Source
 
 
-def edits(project: Project, source: Source) -> Iterator[Edit]:
+def edits(project: CopiedProject, source: Source) -> Iterator[Edit]:
     finder = _Finder(project, source)
     doomed: list[ast.AST] = [it for it in source.nodes if finder.only_registers(it)]
     yield from remove_statements(source, [*doomed, *finder.late_adders()])
@@ -25,7 +25,7 @@ def edits(project: Project, source: Source) -> Iterator[Edit]:
             )
 
 
-def is_needed(project: Project) -> bool:
+def is_needed(project: CopiedProject) -> bool:
     """Whether code from which registration was taken out still reaches for a registry."""
     return any(
         served.touches_registry(path) or served.finds_parts_by_name(path)
@@ -36,7 +36,7 @@ def is_needed(project: Project) -> bool:
 
 
 class _Finder:
-    def __init__(self, project: Project, source: Source) -> None:
+    def __init__(self, project: CopiedProject, source: Source) -> None:
         self._project = project
         self._source = source
 

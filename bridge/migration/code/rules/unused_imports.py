@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from bridge.migration.code import served
 from bridge.migration.code.exports import listed_names, unlist
 from bridge.migration.code.modules import Module
-from bridge.migration.code.project import Project
+from bridge.migration.code.project import CopiedProject
 from bridge.migration.code.removal import remove_items, remove_statements
 from bridge.migration.code.scopes import Binding
 from bridge.migration.code.source import Edit, Source
@@ -14,7 +14,7 @@ from bridge.migration.code.usage import Usage
 
 
 def edits(
-    project: Project, source: Source, usage: Usage, once_read: Collection[str]
+    project: CopiedProject, source: Source, usage: Usage, once_read: Collection[str]
 ) -> Iterator[Edit]:
     """`once_read` are the imported names that the file read before any edit."""
     bindings = project.scopes(source).bindings
@@ -44,7 +44,7 @@ def edits(
 
 
 def orphans(
-    project: Project, source: Source, usage: Usage, once_read: Collection[str]
+    project: CopiedProject, source: Source, usage: Usage, once_read: Collection[str]
 ) -> list[Binding]:
     """Imports that the file no longer reads."""
     bindings = project.scopes(source).bindings
@@ -56,7 +56,7 @@ def orphans(
     ]
 
 
-def is_own_import(project: Project, source: Source, binding: Binding) -> bool:
+def is_own_import(project: CopiedProject, source: Source, binding: Binding) -> bool:
     return binding.is_import and any(
         isinstance(it, Module)
         for it in (
@@ -66,15 +66,15 @@ def is_own_import(project: Project, source: Source, binding: Binding) -> bool:
     )
 
 
-def _is_catalyst(project: Project, source: Source, binding: Binding) -> bool:
+def _is_catalyst(project: CopiedProject, source: Source, binding: Binding) -> bool:
     return served.is_catalyst(project.bound_meaning(source, binding))
 
 
-def _is_catalyst_star(project: Project, source: Source, binding: Binding) -> bool:
+def _is_catalyst_star(project: CopiedProject, source: Source, binding: Binding) -> bool:
     return binding.is_starred and served.is_catalyst(project.origin(source, binding.statement))
 
 
-def _is_export(project: Project, source: Source, binding: Binding) -> bool:
+def _is_export(project: CopiedProject, source: Source, binding: Binding) -> bool:
     is_package = source.path.name == "__init__.py"
     return binding.is_global and (
         binding.name in (listed_names(source) or ())
@@ -83,7 +83,7 @@ def _is_export(project: Project, source: Source, binding: Binding) -> bool:
 
 
 def _tests_for_library(
-    project: Project, source: Source, binding: Binding, doomed: set[ast.AST]
+    project: CopiedProject, source: Source, binding: Binding, doomed: set[ast.AST]
 ) -> bool:
     """In a `try` that does more, the import decides which branch runs."""
     block = source.parents[binding.statement]
@@ -96,7 +96,7 @@ def _tests_for_library(
 
 
 def _import_has_effects(
-    project: Project, source: Source, binding: Binding, seen: set[Source]
+    project: CopiedProject, source: Source, binding: Binding, seen: set[Source]
 ) -> bool:
     """Whether an own module that the import runs does more than define names."""
     if not binding.is_import:
