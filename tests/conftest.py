@@ -6,7 +6,6 @@ import tempfile
 import pytest
 
 from tests.processes import WarmPython
-from tests.warming import look_for_plugins_once, seed_without_tracebacks
 
 MEMORY = "/dev/shm"
 
@@ -24,8 +23,6 @@ def pytest_collection_finish():
     import torch  # not at the top, or the process that only hands out tests would import it too
 
     torch.set_num_threads(1)
-    seed_without_tracebacks()
-    look_for_plugins_once()
     gc.freeze()  # or each full collection walks torch, Lightning and every test
 
 

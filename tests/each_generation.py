@@ -33,7 +33,7 @@ def train(generation, arguments, runner=None, metric="loss", **options):
 
 def callback(generation, order=1, **hooks):
     """A callback of functions that take the runner, or in 19.x its state."""
-    methods = {name: lambda _, it, hook=hook: hook(it) for name, hook in hooks.items()}
+    methods = {name: lambda _, runner, hook=hook: hook(runner) for name, hook in hooks.items()}
     return type("Hooks", (module(generation).Callback,), methods)(order)
 
 

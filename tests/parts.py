@@ -75,4 +75,4 @@ def scalars(run):
 
     events = EventAccumulator(str(run)).Reload()
     tags = events.Tags()["scalars"]
-    return {tag: [(it.step, it.value) for it in events.Scalars(tag)] for tag in tags}
+    return {tag: [(event.step, event.value) for event in events.Scalars(tag)] for tag in tags}

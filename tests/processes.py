@@ -6,6 +6,7 @@ Nothing of bridge is imported before the fork, so each one starts as `python -m 
 import atexit
 import contextlib
 import gc
+import importlib
 import io
 import json
 import multiprocessing
@@ -17,6 +18,17 @@ import sys
 import tempfile
 from pathlib import Path
 
+LIBRARIES = [
+    "lightning",
+    "torch._dynamo",
+    "torch.utils.tensorboard",
+    "tensorboard.backend.event_processing.event_accumulator",
+    "lightning.pytorch.cli",
+    "docstring_parser",
+    "typeshed_client",
+    "attrs",
+    "pytest",
+]
 SECONDS_ALLOWED = 300
 HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # a fork has fewer of them to map
 
@@ -42,7 +54,9 @@ class WarmPython:
             request = [[argv[1:], cwd, dict(env or os.environ)], outputs, warm_child]
             print(json.dumps(request, default=str), file=self._server.stdin, flush=True)
             status = int(self._server.stdout.readline())
-            return subprocess.CompletedProcess(argv, status, *(it.read_text() for it in outputs))
+            return subprocess.CompletedProcess(
+                argv, status, *(output.read_text() for output in outputs)
+            )
 
     def close(self):
         self._server.communicate()
@@ -129,21 +143,28 @@ def _answer(command, outputs, warm_child, status):
 def _end_without_teardown(status):
     """The last exit handler. Taking torch's modules apart would take longer than most runs."""
     if status:
-        for it in gc.get_objects():  # only what the fork made: the rest is frozen
-            if issubclass(type(it), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
+        for file in gc.get_objects():  # only what the fork made: the rest is frozen
+            if issubclass(type(file), (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)):
                 with contextlib.suppress(OSError, ValueError):
-                    it.flush()
+                    file.flush()
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(*status)
 
 
-def _serve():
-    import warming  # this file runs as a script
+def _import_libraries():
+    """Frozen, their objects are left out of each fork's garbage collections."""
+    gc.disable()
+    for name in LIBRARIES:
+        importlib.import_module(name)
+    gc.freeze()
+    gc.enable()
 
+
+def _serve():
     status = []
     atexit.register(_end_without_teardown, status)
-    warming.prepare_for_forks()
+    _import_libraries()
     while line := sys.stdin.readline():
         if (child := os.fork()) == 0:
             return _answer(*json.loads(line), status)

@@ -27,13 +27,13 @@ def in_every_generation(*scenarios):
 
 def outcomes_of(module, python, folder, flags=(), env=ENVIRONMENT):
     """By each scenario's key, what it returned on each rank, or the text of its refusal."""
-    script = f"import {module.__name__} as it, tests.scenarios as s\ns.run_all(it.SCENARIOS)"
+    script = f"import {module.__name__} as m, tests.scenarios as s\ns.run_all(m.SCENARIOS)"
     (folder / "main.py").write_text(script)
     argv = [sys.executable, "-m", "bridge", "run", "--catalyst", "22.04", *flags, "main.py"]
     done = python.run(argv, folder, env)  # a cold rank 1 hashes otherwise than rank 0
     assert done.returncode == 0, done.stderr
-    ranks = [torch.load(it, "cpu", weights_only=False) for it in sorted(folder.glob("*.pt"))]
-    return {key: [it[key] for it in ranks] for key in ranks[0]}
+    ranks = [torch.load(file, "cpu", weights_only=False) for file in sorted(folder.glob("*.pt"))]
+    return {key: [outcomes[key] for outcomes in ranks] for key in ranks[0]}
 
 
 def run_all(scenarios):
