@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-pretend-gpu test-gpu pytest lint format parity record docs stress bench
+.PHONY: demo check test test-pretend-gpu test-gpu pytest quick-tests bytecode lint format parity record docs stress bench
 
 demo: $(VENV)/.runs
 	$(BIN)/python -m bridge fit configs/digits/config.yml
@@ -11,10 +11,20 @@ demo: $(VENV)/.runs
 test: $(VENV)/.tests
 	$(MAKE) --no-print-directory -j 2 lint pytest
 
-# Hundreds of tests start a process. Where Python keeps no bytecode, each would compile anew.
-pytest: $(VENV)/.tests
-	$(BIN)/python -m compileall -q bridge tests/*.py tests/gpu tests/parity/support
+# A verdict in a minute on two cores.
+check: $(VENV)/.tests
+	$(MAKE) --no-print-directory -j 2 lint quick-tests
+
+pytest: bytecode
 	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+# pytest fails if a line of the list names no test.
+quick-tests: bytecode
+	$(BIN)/python -m pytest -q --disable-warnings -n 2 --dist worksteal @tests/quick.txt
+
+# Hundreds of tests start a process. Where Python keeps no bytecode, each would compile anew.
+bytecode: $(VENV)/.tests
+	$(BIN)/python -m compileall -q bridge tests/*.py tests/gpu tests/parity/support
 
 test-pretend-gpu: $(VENV)/.tests
 	ALL_CASES=1 $(BIN)/python -m pytest -n 2 --dist worksteal tests/gpu -m "not gpu"
