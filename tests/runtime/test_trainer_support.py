@@ -79,7 +79,7 @@ def check_hardware():
 
 @covers(ARGUMENTS, "use_distributed_sampler")
 def check_distributed_sampler():
-    """`False` is refused on several ranks. A loader that is split by rank is left as it is anyway."""
+    """`False` is refused on several ranks. A loader that is split by rank is left alone anyway."""
     fitter = trainer(devices=2, strategy=DDPStrategy(), use_distributed_sampler=False)
     (refused := wrapped(22)).trainer = fitter
     with pytest.raises(UnsupportedError, match="use_distributed_sampler"):
@@ -167,7 +167,7 @@ def check_overfit():
 
 @covers(ARGUMENTS, "num_sanity_val_steps")
 def check_sanity():
-    """Refused, since a runner's callbacks would count it as a validation. The default, 2, runs none."""
+    """Refused, since callbacks would count it as a validation. The default, 2, runs none."""
     assert_refused("num_sanity_val_steps", num_sanity_val_steps=1)
     calls, watch = counting("on_validation_start")
     assert fit(callbacks=[watch]).num_sanity_val_steps == 2 and len(calls) == 1
