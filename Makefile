@@ -46,6 +46,7 @@ format: $(VENV)/.tests
 
 docs: $(VENV)/.tests
 	$(BIN)/python -m tests.compat.support
+	$(BIN)/python -m tests.runtime.test_trainer_support
 
 stress: $(VENV)/.tests
 	KILL_POINTS=64 $(BIN)/python -m pytest -n 2 tests/continuing/test_kills.py

@@ -27,7 +27,7 @@ def install(release: str | None = None) -> None:
     elif choosing.named() is None:
         _report_refusals_as_the_commands_do()
         scopes = vars(sys.modules["__main__"]), inspect.stack(0)[1].frame.f_globals
-        files = [Path(it["__file__"]) for it in scopes if "__file__" in it]
+        files = [Path(scope["__file__"]) for scope in scopes if "__file__" in scope]
         choosing.install_detected(detect_scripts(files[::-1]))
     random_state.enter_script()
 

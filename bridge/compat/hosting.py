@@ -153,7 +153,7 @@ def _run(clis: list[HostedCLI]) -> None:
     waiting = list(clis)
 
     def supply(stage: Stage) -> tuple[Trainer, StageModule]:
-        named = (it for it in clis if it._hosted._name == stage.title)
+        named = (cli for cli in clis if cli._hosted._name == stage.title)
         cli = next(named, None) or (waiting.pop(0) if len(waiting) > 1 else waiting[0])
         trainer = cli.instantiate_trainer()
         internals.set_max_epochs(trainer, -1)  # the runner has been given them, and may decide
@@ -165,4 +165,4 @@ def _run(clis: list[HostedCLI]) -> None:
             importlib.import_module(name)
 
     with printing_notices(), run_settings.using(supply_trainer=supply):
-        run_stage_files(release, [it._stage_file() for it in clis], prepare)
+        run_stage_files(release, [cli._stage_file() for cli in clis], prepare)

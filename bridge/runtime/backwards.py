@@ -54,7 +54,9 @@ def backwards_through(run: _Run) -> Iterator[None]:
 
 def graph_of(losses: list[Tensor]) -> list[Any]:
     """The nodes of a backward pass. Those that end in a leaf have it as `variable`."""
-    nodes: list[Any] = list(dict.fromkeys(it.grad_fn for it in losses if it.grad_fn is not None))
+    nodes: list[Any] = list(
+        dict.fromkeys(loss.grad_fn for loss in losses if loss.grad_fn is not None)
+    )
     seen = {None, *nodes}
     for node in nodes:
         for parent, _ in node.next_functions:

@@ -31,10 +31,14 @@ class BatchNormFitter:
     def follow(self, model: nn.Module | None) -> None:
         layers = [] if model is None else list(model.modules())
         if self._obstacle:
-            if _change([it for it in layers if is_synchronised(it)], revert_sync_batchnorm):
+            if _change(
+                [layer for layer in layers if is_synchronised(layer)], revert_sync_batchnorm
+            ):
                 notify(f"SyncBatchNorm is reverted to plain batch normalisation {self._cause}")
         elif self._is_asked:
-            _change([it for it in layers if isinstance(it, BatchNorm)], convert_sync_batchnorm)
+            _change(
+                [layer for layer in layers if isinstance(layer, BatchNorm)], convert_sync_batchnorm
+            )
 
 
 def _change(layers: list[nn.Module], convert: Callable[[nn.Module], nn.Module]) -> bool:

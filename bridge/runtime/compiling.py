@@ -21,8 +21,10 @@ class Compiler:
 
     def follow(self, model: Any) -> None:
         members = model.values() if isinstance(model, Mapping | nn.ModuleDict) else [model]
-        suitable = (it for it in members if _can_be_compiled(it))
-        self._calls = {it: self._calls.get(it) or self._compile(it) for it in suitable}
+        suitable = (member for member in members if _can_be_compiled(member))
+        self._calls = {
+            member: self._calls.get(member) or self._compile(member) for member in suitable
+        }
 
     def _compile(self, model: nn.Module) -> Callable[..., Any]:
         compiled = torch.compile(functools.partial(internals.call_plainly, model))

@@ -26,12 +26,14 @@ def as_one_module(model: Any) -> nn.Module | None:
 def members_of(component: Any) -> list[Any]:
     """A runner's optimizer, scheduler or criterion is one, a dict of them, or None."""
     members = component.values() if isinstance(component, Mapping) else [component]
-    return [it for it in members if it is not None]
+    return [member for member in members if member is not None]
 
 
 def optimizers_in(component: Any) -> list[Any]:
     """The distinct optimizers in a runner's `optimizer`."""
-    return list({id(it): it for it in members_of(component) if _is_optimizer(it)}.values())
+    return list(
+        {id(member): member for member in members_of(component) if _is_optimizer(member)}.values()
+    )
 
 
 def _is_optimizer(candidate: Any) -> bool:

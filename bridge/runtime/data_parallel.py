@@ -50,8 +50,10 @@ class DataParallel(nn.DataParallel[Any]):
 
 def unwrapped(model: Any) -> Any:
     """A model, or a dict of them, without our wrapper. One that the user made stays."""
-    if isinstance(model, Mapping) and any(isinstance(it, DataParallel) for it in model.values()):
-        return {key: unwrapped(it) for key, it in model.items()}
+    if isinstance(model, Mapping) and any(
+        isinstance(member, DataParallel) for member in model.values()
+    ):
+        return {key: unwrapped(member) for key, member in model.items()}
     return model.module if isinstance(model, DataParallel) else model
 
 
@@ -66,7 +68,7 @@ class DataParallelStrategy(SingleDeviceStrategy):
 
     def parallelize(self, model: Any) -> Any:
         if isinstance(model, Mapping):
-            return {key: self.parallelize(it) for key, it in model.items()}
+            return {key: self.parallelize(member) for key, member in model.items()}
         is_callable = isinstance(model, nn.Module) and type(model).forward is not nn.Module.forward
         if not is_callable or is_wrapped_with_ddp(model):
             return model

@@ -57,7 +57,9 @@ def with_wrapped(callbacks: Any) -> Iterator[Any]:
     """The callbacks, and those that they wrap."""
     for callback in callbacks:
         yield callback
-        yield from with_wrapped(it for it in vars(callback).values() if _is_callback(it))
+        yield from with_wrapped(
+            attribute for attribute in vars(callback).values() if _is_callback(attribute)
+        )
 
 
 def _is_callback(candidate: Any) -> bool:

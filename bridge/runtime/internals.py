@@ -136,7 +136,10 @@ def show_to_callbacks(module: LightningModule, metrics: dict[str, float]) -> Non
     """What `log_dict(logger=False)` does at an epoch's end, less a millisecond for each metric."""
     dtype = torch.promote_types(torch.get_default_dtype(), torch.float32)
     module.trainer.callback_metrics.update(
-        {name: torch.tensor(it, dtype=dtype, device=module.device) for name, it in metrics.items()}
+        {
+            name: torch.tensor(value, dtype=dtype, device=module.device)
+            for name, value in metrics.items()
+        }
     )
 
 
@@ -216,7 +219,7 @@ def progress_in_checkpoint(epochs: int, steps: int) -> dict[str, Any]:
     return {"epoch": epochs, "global_step": steps, "loops": {"fit_loop": loop}}
 
 
-# The rest are torch's.
+# torch
 
 
 def remove_reducer_hooks(wrapper: DistributedDataParallel) -> None:
@@ -226,7 +229,7 @@ def remove_reducer_hooks(wrapper: DistributedDataParallel) -> None:
 def module_of(parameters: list[Tensor]) -> nn.Module:
     """Unlike a `ParameterList`, it keeps a trained tensor that is no `Parameter` as it is."""
     module = nn.Module()
-    module._parameters.update({str(index): it for index, it in enumerate(parameters)})  # type: ignore[misc]
+    module._parameters.update({str(index): parameter for index, parameter in enumerate(parameters)})  # type: ignore[misc]
     return module
 
 
@@ -301,9 +304,9 @@ def is_in_backward() -> bool:
 def count_collectives() -> int:
     """The collective calls in the default process group so far."""
     group: Any = torch.distributed.group.WORLD
-    backends = {it.name(): it for it in map(group._get_backend, group._device_types)}
-    counting = (it for name, it in backends.items() if name in ("gloo", "nccl"))
-    return sum(it._get_sequence_number_for_group() for it in counting)
+    backends = {backend.name(): backend for backend in map(group._get_backend, group._device_types)}
+    counting = (backend for name, backend in backends.items() if name in ("gloo", "nccl"))
+    return sum(backend._get_sequence_number_for_group() for backend in counting)
 
 
 def redirect_calls(model: nn.Module, call: Callable[..., Any]) -> Callable[[], None]:

@@ -31,7 +31,9 @@ def apex_precision(options: Mapping[str, Any]) -> str | None:
 def scaling_from(device: torch.device, params: Mapping[str, Any] | None) -> Scaling:
     params = params or {}
     precision = "16-mixed" if params.get("amp") else None
-    for_apex = {name: it for name, it in params.items() if name not in _UNDERSTOOD - {"opt_level"}}
+    for_apex = {
+        name: value for name, value in params.items() if name not in _UNDERSTOOD - {"opt_level"}
+    }
     if params.get("apex", "opt_level" in params):
         precision = apex_precision(for_apex)
     elif for_apex and not precision:

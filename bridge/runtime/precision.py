@@ -159,7 +159,7 @@ class HalfPrecision(FullPrecision):
         return apply_to_collection(output, Tensor, _in_full_precision, allow_frozen=True)
 
     def _scaled_backward(self, losses: list[Tensor], backward: Callable[..., None], _: Any) -> None:
-        leaves = leaves_of(losses).union(it for it in self._parameters if it.requires_grad)
+        leaves = leaves_of(losses).union(leaf for leaf in self._parameters if leaf.requires_grad)
         earlier = {leaf: leaf.grad for leaf in leaves}
         self._overflowed -= {leaf for leaf, gradient in earlier.items() if gradient is None}
         for leaf in leaves:
@@ -199,5 +199,9 @@ def _in_full_precision(tensor: Tensor) -> Tensor:
 
 
 def _all_finite(gradients: list[Tensor]) -> bool:
-    values = [it.coalesce().values() if it.is_sparse else it for it in gradients]
-    return bool(nn.utils.get_total_norm([it for it in values if it.numel()], torch.inf).isfinite())
+    values = [
+        gradient.coalesce().values() if gradient.is_sparse else gradient for gradient in gradients
+    ]
+    return bool(
+        nn.utils.get_total_norm([value for value in values if value.numel()], torch.inf).isfinite()
+    )

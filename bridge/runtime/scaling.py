@@ -130,7 +130,7 @@ def data_parallel_devices(scaling: Scaling, options: dict[str, Any]) -> list[int
     if run_settings.compiles:
         notify("--compile trains on one GPU, not through DataParallel; --trainer.devices N takes N")
         return []
-    return [first, *(it for it in range(gpus) if it != first)]
+    return [first, *(index for index in range(gpus) if index != first)]
 
 
 def uses_gpus(accelerator: Any) -> bool:
@@ -169,7 +169,7 @@ def _count_processes(scaling: Scaling, options: dict[str, Any], on_cpu: bool) ->
 def count_devices(accelerator: Any, devices: Any) -> int:
     """The number of processes on this node for a Trainer's `devices`."""
     if isinstance(devices, str) and "," in devices:
-        devices = [it for it in devices.split(",") if it.strip()]
+        devices = [device for device in devices.split(",") if device.strip()]
     if isinstance(devices, list | tuple):
         return len(devices)
     if str(devices) in ("auto", "-1"):

@@ -14,18 +14,29 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 SECONDS_OF_GRACE = 25  # torchrun, SLURM and Kubernetes wait 30 before they kill
 _SECONDS_TO_PASS_ON = 0.2
 _TERMINATED = 128 + signal.SIGTERM
 
-_received: list[int] = []
-_advisers: list[Callable[[], str]] = []
-_before_ending: list[Callable[[], None]] = []
-_process = os.getpid()
-_trainings = 0
-_has_cut_a_stage = _is_ending = False
+
+@dataclass
+class _ProcessState:
+    """Signal handlers belong to the process, and so does what they record."""
+
+    pid: int = field(default_factory=os.getpid)
+    received: list[int] = field(default_factory=list)
+    advisers: list[Callable[[], str]] = field(default_factory=list)
+    before_ending: list[Callable[[], None]] = field(default_factory=list)
+    trainings: int = 0
+    """How many are under way, one inside another."""
+    has_cut_a_stage: bool = False
+    is_ending: bool = False
+
+
+_process = _ProcessState()
 
 
 class Terminated(SystemExit):
@@ -37,124 +48,126 @@ class Terminated(SystemExit):
 
 def received() -> int | None:
     """The signal that came from outside. Some callbacks raise a KeyboardInterrupt of their own."""
-    return signal.SIGTERM if signal.SIGTERM in _received else next(iter(_received), None)
+    return (
+        signal.SIGTERM
+        if signal.SIGTERM in _process.received
+        else next(iter(_process.received), None)
+    )
 
 
 def note_stage_left_early() -> None:
-    global _has_cut_a_stage
-    _has_cut_a_stage = bool(_received)
+    _process.has_cut_a_stage = bool(_process.received)
 
 
 def has_cut_a_stage() -> bool:
-    return _has_cut_a_stage
+    return _process.has_cut_a_stage
 
 
 @contextlib.contextmanager
 def hearing_signals(advice: Callable[[], str]) -> Iterator[None]:
     """For the length of a command. `advice` says how to go on from where it was ended."""
-    global _has_cut_a_stage
-    takes_interrupt = _take(signal.SIGINT, signal.default_int_handler, _hear_interrupt)
-    _advisers.append(advice)
+    takes_interrupt = _install_handler(signal.SIGINT, signal.default_int_handler, _handle_interrupt)
+    _process.advisers.append(advice)
     try:
-        with _hearing_sigterm():
+        with _handling_sigterm():
             yield
     finally:
         if takes_interrupt:
             signal.signal(signal.SIGINT, signal.default_int_handler)
-        _advisers.pop()
-        _received.clear()
-        _has_cut_a_stage = False
+        _process.advisers.pop()
+        _process.received.clear()
+        _process.has_cut_a_stage = False
 
 
 @contextlib.contextmanager
 def ending_on_sigterm(tell: Callable[[BaseException], None] | None = None) -> Iterator[None]:
-    """Around a training. SIGTERM unwinds it, `tell` hears of that, and then the process ends.
+    """Around a training. SIGTERM unwinds it, `tell` gets the exception, and then the process ends.
 
     A script with a handler of its own has taken the signal over, and gets `Terminated` instead.
     """
-    global _trainings
     if not _is_main_thread():
         yield
         return
-    with _hearing_sigterm():
-        _trainings += 1
+    with _handling_sigterm():
+        _process.trainings += 1
         try:
             yield
         finally:
             try:
                 # Whatever else is being raised may be its effect: it reaches loaders' workers too.
                 if received() == signal.SIGTERM:
-                    if _trainings > 1:
+                    if _process.trainings > 1:
                         raise Terminated
                     _end(tell)
             finally:
-                _trainings -= 1
+                _process.trainings -= 1
 
 
 def before_ending(act: Callable[[], None]) -> None:
     """From here on, SIGTERM ends the process only after `act`."""
-    _before_ending.append(act)
-    _take(signal.SIGTERM, signal.SIG_DFL, _hear_sigterm)
+    _process.before_ending.append(act)
+    _install_handler(signal.SIGTERM, signal.SIG_DFL, _handle_sigterm)
 
 
 def _is_main_thread() -> bool:
     return threading.current_thread() is threading.main_thread()
 
 
-def _take(number: int, default: Any, handler: Callable[[int, Any], None]) -> bool:
-    global _process
+def _install_handler(number: int, default: Any, handler: Callable[[int, Any], None]) -> bool:
     is_free = _is_main_thread() and signal.getsignal(number) is default
     if is_free:
-        _process = os.getpid()
+        _process.pid = os.getpid()
         signal.signal(number, handler)
     return is_free
 
 
 @contextlib.contextmanager
-def _hearing_sigterm() -> Iterator[None]:
-    is_taken = _take(signal.SIGTERM, signal.SIG_DFL, _hear_sigterm)
+def _handling_sigterm() -> Iterator[None]:
+    is_taken = _install_handler(signal.SIGTERM, signal.SIG_DFL, _handle_sigterm)
     try:
         yield
     finally:
-        if received() == signal.SIGTERM and not _trainings:
+        if received() == signal.SIGTERM and not _process.trainings:
             _end()
-        if is_taken and not _before_ending and _is_our_handler():
+        if is_taken and not _process.before_ending and _is_our_handler():
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _is_our_handler() -> bool:
-    """If not, Lightning's is passing the signal on, and its Trainer stops after the batch."""
-    return signal.getsignal(signal.SIGTERM) is _hear_sigterm
+    """False while Lightning's handler calls ours; its Trainer then stops after the batch."""
+    return signal.getsignal(signal.SIGTERM) is _handle_sigterm
 
 
-def _hear_interrupt(number: int, _: Any) -> None:
-    _received.append(number)
+def _handle_interrupt(number: int, _: Any) -> None:
+    _process.received.append(number)
     raise KeyboardInterrupt
 
 
-def _hear_sigterm(number: int, _: Any) -> None:
-    if os.getpid() != _process:  # a pool ends its workers so
+def _handle_sigterm(number: int, _: Any) -> None:
+    if os.getpid() != _process.pid:  # a forked worker, which its pool ends by SIGTERM
         signal.signal(number, signal.SIG_DFL)
         return signal.raise_signal(number)
-    is_first = number not in _received
+    is_first = number not in _process.received
     if is_first:
-        _received.append(number)
-        threading.Thread(target=_enforce, daemon=True).start()
-        if _before_ending:  # a thread passes it on to the ranks, before they see this one leave
+        _process.received.append(number)
+        threading.Thread(target=_exit_after_grace, daemon=True).start()
+        if (
+            _process.before_ending
+        ):  # a thread passes it on to the ranks, before they see this one leave
             time.sleep(_SECONDS_TO_PASS_ON)
-    if _is_our_handler() and not _is_ending:
-        if not _trainings:
+    if _is_our_handler() and not _process.is_ending:
+        if not _process.trainings:
             _end()
         if is_first:
             raise Terminated
 
 
-def _enforce() -> None:
+def _exit_after_grace() -> None:
     """For a batch or a clean-up that hangs, and for a script's own Trainer, which only raises."""
     deadline = time.monotonic() + SECONDS_OF_GRACE
     while time.monotonic() < deadline:
         time.sleep(0.01)
-        if _is_our_handler() and not (_trainings or _is_ending):
+        if _is_our_handler() and not (_process.trainings or _process.is_ending):
             os.kill(os.getpid(), signal.SIGTERM)
     try:
         announce_termination()
@@ -163,9 +176,8 @@ def _enforce() -> None:
 
 
 def _end(tell: Callable[[BaseException], None] | None = None) -> NoReturn:
-    global _is_ending
-    _is_ending = True
-    steps = [lambda: tell and tell(Terminated()), announce_termination, *_before_ending]
+    _process.is_ending = True
+    steps = [lambda: tell and tell(Terminated()), announce_termination, *_process.before_ending]
     try:
         for step in (*steps, atexit._run_exitfuncs, _flush_files):
             try:
@@ -180,13 +192,13 @@ def _end(tell: Callable[[BaseException], None] | None = None) -> NoReturn:
 
 def announce_termination() -> None:
     if os.environ.get("LOCAL_RANK", "0") == "0":
-        advice = _advisers[-1]() if _advisers else ""
+        advice = _process.advisers[-1]() if _process.advisers else ""
         print(f"bridge: terminated. {advice}".strip(), file=sys.stderr, flush=True)
 
 
 def _flush_files() -> None:
     """As Python does when it ends by itself."""
-    files = (it for it in gc.get_objects() if issubclass(type(it), io.IOBase))
+    files = (thing for thing in gc.get_objects() if issubclass(type(thing), io.IOBase))
     for file in (*files, sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):  # closed, or the signal came in the middle of a write
             file.flush()

@@ -41,7 +41,7 @@ class Stage(ABC):
     """Names the stage in the progress bar."""
 
     is_outdated = False
-    """Its runner has been given other arguments since."""
+    """Its runner has been given other arguments since it was made."""
 
     seeds_its_loop = True
     """False if the loop draws from whatever random state it finds, which may be each rank's own."""

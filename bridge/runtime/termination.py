@@ -1,4 +1,4 @@
-"""Hearing SIGTERM in a process whose main thread may never run Python again.
+"""Noticing SIGTERM in a process whose main thread may never run Python again.
 
 A Python handler waits for a collective to return, and Lightning's then only sets a flag. The
 interpreter's wake-up socket is written at once, so a thread can listen there.

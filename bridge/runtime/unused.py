@@ -39,7 +39,9 @@ class UnusedParameters(RuntimeCallback):
         if model is None:
             return
         self._model = model
-        self._wrappers = [it for it in model.modules() if isinstance(it, DistributedDataParallel)]
+        self._wrappers = [
+            module for module in model.modules() if isinstance(module, DistributedDataParallel)
+        ]
         checks = is_check_run or run_settings.reports_unused_parameters
         self._owes_report = checks and self._stage.needs_gradients and not self._has_reported
         if self._owes_report or self._wrappers:
@@ -71,9 +73,9 @@ class UnusedParameters(RuntimeCallback):
     def _missed_by(self, batch: int, part: nn.Module) -> dict[str, torch.Size]:
         members = set(part.parameters())
         return {
-            name: shape_of(it)
-            for name, it in self._model.named_parameters()
-            if it in members and self._last_reached.get(it, batch) < batch
+            name: shape_of(parameter)
+            for name, parameter in self._model.named_parameters()
+            if parameter in members and self._last_reached.get(parameter, batch) < batch
         }
 
     def on_train_batch_end(self, *_: Any, **__: Any) -> None:
@@ -95,9 +97,13 @@ class UnusedParameters(RuntimeCallback):
             return
         missed: dict[str, torch.Size] = {}
         for wrapper in self._wrappers:
-            batches = (self._last_reached.get(it, 0) for it in wrapper.parameters())
+            batches = (self._last_reached.get(parameter, 0) for parameter in wrapper.parameters())
             missed |= self._missed_by(max(batches), wrapper)
-        frozen = {n: it.shape for n, it in self._model.named_parameters() if not it.requires_grad}
+        frozen = {
+            n: parameter.shape
+            for n, parameter in self._model.named_parameters()
+            if not parameter.requires_grad
+        }
         if missed or frozen:
             culprits = listing(missed) or f"those frozen since it was made, among {listing(frozen)}"
             exception.args = (

@@ -80,7 +80,9 @@ class GradientAccumulator:
         return [loss / self.batches_per_step for loss in losses]
 
     def after_backward(self, parameters: Iterable[Tensor]) -> None:
-        gradients = {each: each.grad for each in parameters if each.grad is not None}
+        gradients = {
+            parameter: parameter.grad for parameter in parameters if parameter.grad is not None
+        }
         self._last_gradients = {
             parameter: (gradient, internals.count_writes(gradient))
             for parameter, gradient in gradients.items()
@@ -138,7 +140,10 @@ class GradientAccumulator:
 
     def _make_skipped_step(self, step: _SkippedStep) -> None:
         groups, parameters = step.optimizer.param_groups, list(stepped_by(step.optimizer))
-        rates, gradients = [group.get("lr") for group in groups], [each.grad for each in parameters]
+        rates, gradients = (
+            [group.get("lr") for group in groups],
+            [parameter.grad for parameter in parameters],
+        )
         _set_rates(groups, step.rates)  # a scheduler may have moved on since
         for parameter in parameters:
             parameter.grad = self._sums.pop(parameter, None)

@@ -1,4 +1,4 @@
-"""Putting a training loader aside for a validation, and taking it up again unchanged."""
+"""A validation in the middle of a training loader, which leaves the training as it was."""
 
 import contextlib
 import copy
@@ -24,8 +24,11 @@ class MidEpochValidation(contextlib.ExitStack):
         super().__init__()
         self.enter_context(isolate_rng())
         callbacks = [*with_wrapped(stage.callbacks.values())]
-        held = [it for holder in (stage.runner, *callbacks) for it in _objects_in(holder)]
-        self._watched = [(it, dict(vars(it)), _filled_containers(it)) for it in callbacks + held]
+        held = [meter for holder in (stage.runner, *callbacks) for meter in _objects_in(holder)]
+        self._watched = [
+            (watched, dict(vars(watched)), _filled_containers(watched))
+            for watched in callbacks + held
+        ]
         for generator in _generators_of(stage.loaders.values()):
             self.callback(generator.set_state, generator.get_state())
         for holder in stage.loader_state:
@@ -36,11 +39,13 @@ class MidEpochValidation(contextlib.ExitStack):
         self.enter_context(keeping_rates(stage))
 
     def note_resets(self) -> None:
-        """What a callback resets as a loader starts belongs to a loader; the rest is its record."""
+        """Restore later what callbacks have just reset; what else they change is kept."""
         for callback, attributes, containers in self._watched:
             now = vars(callback)
-            rebound = {name: it for name, it in attributes.items() if now.get(name) is not it}
-            emptied = {name: it for name, it in containers.items() if not attributes[name]}
+            rebound = {
+                name: value for name, value in attributes.items() if now.get(name) is not value
+            }
+            emptied = {name: value for name, value in containers.items() if not attributes[name]}
             self.callback(now.update, rebound | emptied)
         self._watched = []
 
@@ -60,7 +65,9 @@ def keeping_rates(stage: Stage) -> contextlib.ExitStack:
 def discarding_metrics(stage: Stage) -> Iterator[None]:
     """The built-in metrics and meters forget what they see inside."""
     holders = (*stage.loader_state, *with_wrapped(stage.callbacks.values()))
-    states = [(it, it._snapshot()) for it in metrics_in([vars(it) for it in holders])]
+    states = [
+        (metric, metric._snapshot()) for metric in metrics_in([vars(holder) for holder in holders])
+    ]
     try:
         yield
     finally:
@@ -69,21 +76,27 @@ def discarding_metrics(stage: Stage) -> Iterator[None]:
 
 
 def _filled_containers(holder: Any) -> _Attributes:
-    containers = (it for it in vars(holder).items() if isinstance(it[1], list | dict | set))
-    return {name: copy.copy(it) for name, it in containers if it}
+    containers = (item for item in vars(holder).items() if isinstance(item[1], list | dict | set))
+    return {name: copy.copy(container) for name, container in containers if container}
 
 
 def _objects_in(holder: Any) -> list[Any]:
     """A user's own meters, also in a dict."""
     values = vars(holder).values()
     members = (
-        it for each in values for it in (each.values() if isinstance(each, dict) else [each])
+        member
+        for value in values
+        for member in (value.values() if isinstance(value, dict) else [value])
     )
-    return [it for it in members if hasattr(type(it), "reset") and hasattr(it, "__dict__")]
+    return [
+        member
+        for member in members
+        if hasattr(type(member), "reset") and hasattr(member, "__dict__")
+    ]
 
 
 def _generators_of(loaders: Iterable[Any]) -> set[torch.Generator]:
     """A validation loader draws from its generator too, and may share it with a training one."""
-    owners = (it for loader in loaders for it in (loader, getattr(loader, "sampler", None)))
-    found = (getattr(it, "generator", None) for it in owners)
-    return {it for it in found if isinstance(it, torch.Generator)}
+    owners = (owner for loader in loaders for owner in (loader, getattr(loader, "sampler", None)))
+    found = (getattr(owner, "generator", None) for owner in owners)
+    return {generator for generator in found if isinstance(generator, torch.Generator)}

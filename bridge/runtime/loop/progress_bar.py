@@ -67,7 +67,9 @@ class Opening(RuntimeCallback):
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
         ranks, strategy = trainer.world_size, trainer.strategy
-        loaders = (it for name, it in self._stage.loaders.items() if is_training_loader(name))
+        loaders = (
+            loader for name, loader in self._stage.loaders.items() if is_training_loader(name)
+        )
         size = nominal_batch_size(next(loaders, None))
         batches = ranks if pl_module.batch_mode is BatchMode.PER_RANK else 1
         total = size * batches if size else "unknown"

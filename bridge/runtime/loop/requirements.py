@@ -57,7 +57,9 @@ def refuse_unfit_trainer(trainer: Trainer) -> None:
     if problems:
         # A Tuner that fails leaves its callback behind, and the next fit would be refused too.
         kept = [
-            each for each in internals.callbacks_of(trainer) if not internals.is_from_tuner(each)
+            callback
+            for callback in internals.callbacks_of(trainer)
+            if not internals.is_from_tuner(callback)
         ]
         internals.set_callbacks(trainer, kept)
         reasons, fixes = ("; ".join(dict.fromkeys(texts)) for texts in zip(*problems, strict=True))

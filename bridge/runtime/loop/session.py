@@ -124,7 +124,7 @@ class Session:
 
     def _parameters(self) -> list[nn.Parameter]:
         model, optimizers = self._module.model, optimizers_in(self._stage.optimizer)
-        stepped = (it for optimizer in optimizers for it in stepped_by(optimizer))
+        stepped = (parameter for optimizer in optimizers for parameter in stepped_by(optimizer))
         return list(dict.fromkeys([*(() if model is None else model.parameters()), *stepped]))
 
     def follow_components(self) -> None:
@@ -136,7 +136,9 @@ class Session:
         self._batchnorm.follow(model)
         if not isinstance(self._trainer.strategy, ShardStrategy):  # its hooks would not be called
             self._unused.follow(model, self.host.is_check_run)
-        wrappers = [it for it in members_of(self._stage.model) if isinstance(it, nn.Module)]
+        wrappers = [
+            member for member in members_of(self._stage.model) if isinstance(member, nn.Module)
+        ]
         self.precision.follow([*wrappers, *(() if model is None else model.modules())], parameters)
         self.replicas.follow(model, parameters)
         if self.compiler is not None:

@@ -137,7 +137,7 @@ def _with_environment(arguments: dict[str, Any], ranks: int) -> list[Any]:
     given = arguments.get("plugins") or []
     plugins = list(given) if isinstance(given, list | tuple) else [given]
     own = [*plugins, getattr(arguments.get("strategy"), "cluster_environment", None)]
-    if any(isinstance(it, ClusterEnvironment) for it in own):
+    if any(isinstance(plugin, ClusterEnvironment) for plugin in own):
         return plugins
     environment = LightningEnvironment() if ranks == 1 else processes.cluster_environment()
     return plugins if environment is None else [*plugins, environment]

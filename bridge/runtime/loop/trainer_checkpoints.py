@@ -40,7 +40,9 @@ class ResumableState:
             "format_version": FORMAT_VERSION,
             "salt": self._salt,
             "epochs_done": end.epochs_done,
-            "schedulers": [_numbers_of(each) for each in members_of(self._stage.scheduler)],
+            "schedulers": [
+                _numbers_of(scheduler) for scheduler in members_of(self._stage.scheduler)
+            ],
         }
 
     def restore(self, checkpoint: dict[str, Any]) -> None:

@@ -83,8 +83,10 @@ class WrappedRunner(StageModule):
             raise UnsupportedError("this runner builds its own loaders", fix=fix)
         # As for any module, what the Trainer is given replaces the module's own of that kind.
         own = (arguments.get("loaders") or {}).items()
-        training = training or {key: each for key, each in own if key.startswith("train")}
-        validation = validation or {key: each for key, each in own if not key.startswith("train")}
+        training = training or {key: loader for key, loader in own if key.startswith("train")}
+        validation = validation or {
+            key: loader for key, loader in own if not key.startswith("train")
+        }
         self._take_stage(training | validation)
 
     def _take_evaluation_data(self, stage: str) -> None:
