@@ -1,11 +1,11 @@
-"""Errors that bridge itself gives. Errors in users' code pass through untouched."""
+"""The errors that bridge itself raises. Errors in users' code pass through untouched."""
 
 import difflib
 from collections.abc import Iterable, Sequence
 
 
 class BridgeError(Exception):
-    """A problem that the user can mend. The command line shows it without a traceback."""
+    """A problem that the user can fix. The command line shows it without a traceback."""
 
     exit_status = 2
 
@@ -26,7 +26,7 @@ class ConfigError(BridgeError, ValueError):
 
 
 class ConfigErrors(ConfigError):
-    """Several mistakes, told at once. Its own fields are those of the first."""
+    """Several mistakes, reported together. Its own fields are those of the first."""
 
     _SHOWN = 30
 
@@ -48,8 +48,10 @@ def each_mistake(error: BridgeError) -> list[BridgeError]:
 
 
 def raise_together(errors: Iterable[BridgeError]) -> None:
-    """Raise what there is. A mistake in a part that several stages share is told once."""
-    distinct = list({str(it): it for error in errors for it in each_mistake(error)}.values())
+    """Raise the errors, if any, as one. A mistake that several stages share is reported once."""
+    distinct = list(
+        {str(mistake): mistake for error in errors for mistake in each_mistake(error)}.values()
+    )
     if distinct:
         raise distinct[0] if len(distinct) == 1 else ConfigErrors(distinct)
 
@@ -69,17 +71,21 @@ class StorageError(BridgeError, OSError):
 
 
 def nearest(name: object, known: Iterable[str], cutoff: float = 0.75) -> str | None:
-    """The spelling that was probably meant. Case and swapped letters count for little."""
+    """Return the spelling that was probably meant, tolerating case and swapped letters."""
     text, candidates = str(name), list(known)
     if close := difflib.get_close_matches(text, candidates, n=1, cutoff=cutoff):
         return close[0]
     letters = sorted(text.lower())
-    alike = (it for it in candidates if len(it) == len(text) and sorted(it.lower()) == letters)
+    alike = (
+        known_name
+        for known_name in candidates
+        if len(known_name) == len(text) and sorted(known_name.lower()) == letters
+    )
     return next(alike, None)
 
 
 def suggest(name: object, known: Iterable[object]) -> str:
-    """Advice for a name that was not found: the nearest spelling, else the candidates."""
+    """Return advice for a name that was not found: the nearest spelling, else the candidates."""
     candidates = sorted({str(candidate) for candidate in known})
     if spelling := nearest(name, candidates):
         return f"did you mean `{spelling}`?"

@@ -1,4 +1,4 @@
-"""Notices about a kept quirk that surprises, or a fix that changes a result."""
+"""Warnings about a surprising quirk that is kept, or a fix that changes a result."""
 
 import os
 import sys
@@ -27,5 +27,5 @@ def notify(message: str) -> None:
 
 
 def printing_notices() -> AbstractContextManager[None]:
-    """Bypass the warning filters, which many training scripts set to ignore everything."""
+    """Print notices, bypassing the warning filters, which many scripts set to ignore everything."""
     return run_settings.using(printed_notices=set())

@@ -18,7 +18,7 @@ def is_wrapped_with_ddp(model: Any) -> bool:
 
 
 def get_nn_from_ddp_module(model: Any) -> Any:
-    """The model inside a parallel wrapper, or the model itself."""
+    """Return the model inside a parallel wrapper, or the model itself."""
     return model.module if is_wrapped_with_ddp(model) else model
 
 
@@ -27,7 +27,7 @@ def get_backend() -> str | None:
 
 
 def get_rank() -> int:
-    """This process's rank; -1 outside a distributed run."""
+    """Return this process's rank; -1 outside a distributed run."""
     return dist.get_rank() if _in_group() else -1
 
 
@@ -47,7 +47,7 @@ def mean_reduce(tensor: Tensor, world_size: int) -> Tensor:
 
 
 def all_gather(data: Any) -> list[Any]:
-    """Each rank's picklable `data`, in the order of the ranks."""
+    """Return each rank's picklable `data`, in the order of the ranks."""
     gathered = [data] * get_world_size()
     if len(gathered) > 1:
         dist.all_gather_object(gathered, data)
@@ -55,7 +55,7 @@ def all_gather(data: Any) -> list[Any]:
 
 
 def ddp_reduce(tensor: Tensor, mode: str, world_size: int) -> Any:
-    """The `"sum"` or `"mean"` over the ranks, or a list of `"all"` their tensors."""
+    """Return the `"sum"` or `"mean"` over the ranks, or a list of `"all"` their tensors."""
     match mode:
         case "sum":
             return sum_reduce(tensor)

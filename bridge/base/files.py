@@ -1,4 +1,4 @@
-"""Writing a file so that it is whole under its name, or not there at all."""
+"""Atomic file writes: a file is either complete under its name, or absent."""
 
 import contextlib
 import json
@@ -15,7 +15,7 @@ from bridge.errors import StorageError
 from bridge.settings import run_settings
 
 _PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
-_tidied: set[Path] = set()
+_cleaned_folders: set[Path] = set()
 
 
 def before_change(path: str | os.PathLike[str], appends: bool = False) -> None:
@@ -39,12 +39,13 @@ def reporting_write_errors(path: str | os.PathLike[str]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """A new file beside `path` that takes its place once it is complete and on the disk."""
+    """Open a new file beside `path`, which replaces it once it is complete and on the disk."""
     target = Path(path)
     with reporting_write_errors(target):
         target.parent.mkdir(parents=True, exist_ok=True)
-        if (folder := target.parent.absolute()) not in _tidied:  # once: it may hold many files
-            _tidied.add(folder)
+        # Once, since it may hold many files.
+        if (folder := target.parent.absolute()) not in _cleaned_folders:
+            _cleaned_folders.add(folder)
             remove_leftovers(folder)
         with _partial_file(target.parent) as partial:
             with partial.open("wb") as stream:
@@ -76,29 +77,29 @@ class _Tee:
 
 @contextlib.contextmanager
 def replacing_all(paths: Sequence[str | os.PathLike[str]]) -> Iterator[Any]:
-    """One stream for several files, which wait for the disk together and are renamed in order.
+    """Open one stream that replaces several files, which are synced together and renamed in order.
 
     They are not links to one file, since a script may write to one of them in place.
     """
     with contextlib.ExitStack() as stack:
-        streams = [stack.enter_context(replacing(it)) for it in reversed(paths)]
+        streams = [stack.enter_context(replacing(path)) for path in reversed(paths)]
         yield (tee := _Tee(streams))
         if len(streams) > 1:
             tee.flush()
             with ThreadPoolExecutor(len(streams)) as threads:
-                list(threads.map(os.fsync, [it.fileno() for it in streams]))
+                list(threads.map(os.fsync, [stream.fileno() for stream in streams]))
 
 
 @contextlib.contextmanager
 def _partial_file(folder: Path) -> Iterator[Path]:
-    """An empty file under a hidden name, locked for as long as its writer lives."""
+    """Create an empty file under a hidden name, locked for as long as its writer lives."""
     while True:
         partial = folder / f".{uuid.uuid4().hex}.partial"
         try:
             with partial.open("xb") as held:
                 if not _lock(held, wait=True):
                     held.close()  # Windows renames no open file
-                if partial.exists():  # or else it was taken for a leftover before the lock
+                if partial.exists():  # otherwise it was deleted as a leftover before the lock
                     yield partial
                     return
         finally:
@@ -107,7 +108,7 @@ def _partial_file(folder: Path) -> Iterator[Path]:
 
 
 def _lock(file: IO[bytes], wait: bool) -> bool:
-    """False if another holds the lock, or the file system has none."""
+    """Lock a file. Return False if another process holds the lock, or locks are not supported."""
     try:
         import fcntl
 
@@ -127,7 +128,7 @@ def remove_leftovers(folder: Path) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """Put a folder's names on the disk, where the file system has a way to."""
+    """Sync a folder's entries to the disk, where the file system supports it."""
     with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
@@ -156,7 +157,7 @@ def make_folder(path: str | os.PathLike[str]) -> None:
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
-    """Write one of a run's files, which is rank 0's job."""
+    """Write one of a run's files, on rank 0 only."""
     if not is_main_process():
         return
     with replacing(path) as stream:
@@ -164,7 +165,7 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
 
 
 def write_json(path: str | os.PathLike[str], content: Any) -> None:
-    """Tensors and arrays are written as numbers, other objects as their text."""
+    """Write JSON, with tensors and arrays as numbers, and other objects as their text."""
     write_text(
         path, json.dumps(_with_text_keys(content), indent=2, ensure_ascii=False, default=_plain)
     )

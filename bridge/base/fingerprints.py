@@ -17,18 +17,18 @@ _NO_RECORDS = (ModuleType, torch.utils.data.Dataset)
 
 
 def checksum(value: Any, depth: int = 2) -> int:
-    """`depth` is as for `leaves_in`."""
+    """Return a checksum of the leaves in a value. `depth` is as for `leaves_in`."""
     leaves = leaves_in(value, depth)
     return hash(tuple(map(leaf_checksum, leaves)))  # Python does not salt the hash of integers
 
 
 def row_checksums(array: torch.Tensor | np.ndarray) -> list[int]:
-    """One for each index of the first axis."""
+    """Return one for each index of the first axis."""
     if isinstance(array, torch.Tensor):
         data = _bytes_of(array)
         return list(map(zlib.crc32, data.reshape(len(array), len(data) // max(len(array), 1))))
     if array.dtype.hasobject:
-        return [checksum(it, depth=0) for it in array]
+        return [checksum(row, depth=0) for row in array]
     return [zlib.crc32(array[index : index + 1].tobytes()) for index in range(len(array))]
 
 
@@ -46,7 +46,7 @@ def leaf_checksum(leaf: Any) -> int:
 
 
 def leaves_in(value: Any, depth: int = 2) -> Iterator[Any]:
-    """The arrays, texts and numbers in nested containers, and in objects that nest `depth` deep."""
+    """Yield the arrays, strings and numbers in containers, and in objects up to `depth` deep."""
     if isinstance(value, np.ndarray) and value.dtype.hasobject:
         yield from leaves_in(value.tolist(), depth)
     elif isinstance(value, (torch.Tensor, np.ndarray, *SCALARS)):
@@ -64,6 +64,6 @@ def leaves_in(value: Any, depth: int = 2) -> Iterator[Any]:
 def _fields_of(record: Any) -> Any:
     if hasattr(type(record), "to_numpy"):  # a row of a table
         return record.to_numpy()
-    slots = (name for it in type(record).__mro__ for name in vars(it).get("__slots__", ()))
+    slots = (name for base in type(record).__mro__ for name in vars(base).get("__slots__", ()))
     fields = {name: getattr(record, name, None) for name in slots if not name.startswith("__")}
     return {**fields, **getattr(record, "__dict__", {})}

@@ -1,4 +1,4 @@
-"""Acting as soon as a module has been imported, without importing it."""
+"""Runs a function as soon as a module has been imported, without importing it."""
 
 import importlib.abc
 import importlib.util
@@ -39,7 +39,7 @@ class _ImportWatcher(importlib.abc.MetaPathFinder):
 
 
 def when_imported(name: str, act: Callable[[], None]) -> None:
-    """Call `act` right after the module's first import, or now if that is over."""
+    """Call `act` right after the module's first import, or now if it is imported already."""
     if name in sys.modules:
         act()
     else:

@@ -1,4 +1,4 @@
-"""What a function's signature and source say."""
+"""Reads functions' signatures and source, and tells bridge's definitions from users'."""
 
 import functools
 import inspect
@@ -8,7 +8,7 @@ from typing import Any
 
 
 def get_fn_argsnames(fn: Callable[..., Any], exclude: Container[str] | None = None) -> list[str]:
-    """The named parameters, a method's `self` among them."""
+    """Return the named parameters, a method's `self` among them."""
     spec = inspect.getfullargspec(fn)
     return [name for name in (*spec.args, *spec.kwonlyargs) if name not in (exclude or ())]
 
@@ -16,7 +16,7 @@ def get_fn_argsnames(fn: Callable[..., Any], exclude: Container[str] | None = No
 def get_fn_default_params(
     fn: Callable[..., Any], exclude: Container[str] | None = None
 ) -> dict[str, Any]:
-    """The defaults of the parameters that can be given by position."""
+    """Return the defaults of the parameters that can be given by position."""
     spec = inspect.getfullargspec(fn)
     defaults = spec.defaults or ()
     pairs = zip(spec.args[len(spec.args) - len(defaults) :], defaults, strict=True)
@@ -38,12 +38,15 @@ def is_built_in(instance: object) -> bool:
 
 
 def parameter_kinds(function: Any) -> tuple[Any, ...]:
-    """For every batch: a method's signature is looked up only once."""
+    """Return the kinds of a function's parameters. Cached for methods, since every batch asks."""
     if inspect.ismethod(function):
         return _kinds_of_method(function.__func__)
-    return tuple(it.kind for it in inspect.signature(function).parameters.values())
+    return tuple(parameter.kind for parameter in inspect.signature(function).parameters.values())
 
 
 @functools.lru_cache(maxsize=1024)
 def _kinds_of_method(function: Any) -> tuple[Any, ...]:
-    return tuple(it.kind for it in inspect.signature(MethodType(function, ...)).parameters.values())
+    return tuple(
+        parameter.kind
+        for parameter in inspect.signature(MethodType(function, ...)).parameters.values()
+    )

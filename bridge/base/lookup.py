@@ -1,4 +1,4 @@
-"""Look-ups that say what there is when they fail."""
+"""Look-ups whose errors list the names that exist."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -13,7 +13,7 @@ class MissingKeyError(UsageError, KeyError):
 
 
 class UnknownNameError(MissingKeyError):
-    """`key` is no `what` of the run. Whoever has the config adds the line that asks for it."""
+    """The run has no `what` named `key`. A caller that has the config adds the file and line."""
 
     key: Any
     what: str
@@ -43,14 +43,14 @@ def require_valid_loader(loaders: Mapping[str, Any], name: str) -> None:
 
 
 def loader_metric(epoch_metrics: Mapping[str, Any], loader: str | None, metric: str | None) -> Any:
-    """A metric of one loader, or without a loader one that lies beside the loaders."""
+    """Return a loader's metric or, without a loader, an epoch-level metric."""
     if loader is None:
         return pick(epoch_metrics, metric, "epoch metric")
     return pick(pick(epoch_metrics, loader, "loader"), metric, f"`{loader}` metric")
 
 
 def component(owner: Any, kind: str, key: str | None, needed_by: object) -> Any:
-    """The criterion, optimizer or scheduler that a callback works on."""
+    """Return the criterion, optimizer or scheduler that a callback works on."""
     found = getattr(owner, kind)
     if found is None:
         raise UsageError(

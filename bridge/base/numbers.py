@@ -13,7 +13,7 @@ from bridge.errors import UsageError
 
 
 def as_number(value: Any) -> float | None:
-    """A number, or a tensor or array with one element, as a float; None for anything else."""
+    """Return a number, or a tensor or array of one element, as a float; otherwise None."""
     if isinstance(value, torch.Tensor):
         value = value.item() if value.numel() == 1 else None
     elif isinstance(value, np.ndarray | np.generic):
@@ -22,18 +22,18 @@ def as_number(value: Any) -> float | None:
 
 
 def numeric_items(metrics: Mapping[Any, Any]) -> dict[str, float]:
-    """The metrics that are single numbers."""
+    """Return the metrics that are single numbers."""
     numbers = ((str(name), as_number(value)) for name, value in metrics.items())
     return {name: number for name, number in numbers if number is not None}
 
 
 def epochs_until(end: float, position: int) -> int:
-    """The turns of `while position < end`, whose end may be a fraction or infinite."""
+    """Count the iterations of `while position < end`, where `end` may be fractional or infinite."""
     return max(math.ceil(min(end, sys.maxsize)) - position, 0)
 
 
 def as_epochs(value: Any) -> int:
-    """Parameter searches give NumPy integers, and floats such as 2.0."""
+    """Return an int, also for the NumPy integers and whole floats that parameter searches give."""
     if isinstance(value, int):
         return value
     number = as_number(value)

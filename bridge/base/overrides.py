@@ -14,7 +14,7 @@ from bridge.base.introspection import is_ours
 from bridge.errors import UnsupportedError
 
 _ANYONE = "*"
-# By class, what bridge has only for subclasses to call.
+# By class: methods that bridge provides for subclasses to call, but never calls itself.
 NEVER_CALLED = {
     "ListwiseLoss": {"_assert_equal_size"},
     "MetricManager": {"_to_single_value"},
@@ -25,7 +25,7 @@ NEVER_CALLED = {
 
 @dataclass
 class _Original:
-    """The class of a release that one of ours stands in for."""
+    """The Catalyst class that one of bridge's classes replaces."""
 
     release: str
     callers: dict[str, Collection[str]] = field(default_factory=dict)
@@ -35,7 +35,7 @@ _originals: dict[type, _Original] = {}
 
 
 def watch(ours: type, release: str, callers: Mapping[str, Collection[str]]) -> None:
-    """Note which methods called which in the class that `ours` now stands in for."""
+    """Record which methods called which in the Catalyst class that `ours` replaces."""
     if ours not in _originals or _originals[ours].release != release:
         _originals[ours] = _Original(release)
     _originals[ours].callers.update(callers)
@@ -47,14 +47,14 @@ def watch(ours: type, release: str, callers: Mapping[str, Collection[str]]) -> N
 
 @functools.cache
 def _defined_by(ours: type) -> frozenset[str]:
-    """Cached before a script has the class, since it may add to it."""
+    """Return the names that a class defines, cached before a script can add to them."""
     return frozenset(vars(ours).keys() - NEVER_CALLED.get(ours.__name__, set()))
 
 
 def _check_subclasses_of(ours: Any) -> None:
     def on_subclass(kind: Any, **options: Any) -> None:
         super(ours, kind).__init_subclass__(**options)
-        if not is_ours(kind) and _find_idle(kind, {}):
+        if not is_ours(kind) and _find_uncalled(kind, {}):
             kind.__new__ = _refusing(kind.__new__)
 
     ours.__init_subclass__, ours._refuses_idle_overrides = classmethod(on_subclass), True
@@ -62,30 +62,33 @@ def _check_subclasses_of(ours: Any) -> None:
 
 def _refusing(create: Callable[..., Any]) -> Any:
     def new(kind: type, *args: Any, **kwargs: Any) -> Any:
-        refuse_idle_overrides([kind])  # a further subclass may have replaced what calls it
+        refuse_idle_overrides([kind])  # a further subclass may have replaced the caller
         return create(kind) if create is object.__new__ else create(kind, *args, **kwargs)
 
     return staticmethod(new)
 
 
 def refuse_idle_overrides(parts: Iterable[Any]) -> None:
-    """Takes classes, and objects, to which a script may have assigned methods."""
+    """Check classes, and also instances, to which a script may have assigned methods."""
     for part in parts:
         is_class = isinstance(part, type)
         kind, assigned = (part, {}) if is_class else (type(part), getattr(part, "__dict__", {}))
-        if error := _find_idle(kind, assigned):
+        if error := _find_uncalled(kind, assigned):
             raise error
 
 
-def _find_idle(kind: type, assigned: Mapping[str, Any]) -> UnsupportedError | None:
-    lineage = kind.__mro__
-    provided = {name for it in lineage if is_ours(it) for name in _defined_by(it)}
-    nearest = {kind, *(base for it in lineage if not is_ours(it) for base in it.__bases__)}
-    for place, base in enumerate(lineage):
+def _find_uncalled(kind: type, assigned: Mapping[str, Any]) -> UnsupportedError | None:
+    mro = kind.__mro__
+    provided = {name for ancestor in mro if is_ours(ancestor) for name in _defined_by(ancestor)}
+    nearest = {
+        kind,
+        *(base for ancestor in mro if not is_ours(ancestor) for base in ancestor.__bases__),
+    }
+    for place, base in enumerate(mro):
         original = _originals.get(base)
         if base in nearest and original is not None and original.callers:
-            scopes = [assigned, *(vars(it) for it in lineage[:place]), *_patches_of(base)]
-            own = _OwnMethods(scopes)
+            scopes = [assigned, *(vars(subclass) for subclass in mro[:place]), *_patches_of(base)]
+            own = _UserMethods(scopes)
             for name in sorted(original.callers.keys() - provided):
                 if name.startswith("_") and name in own and own.reaches(name, original.callers):
                     return _refusal(kind, name, own, original)
@@ -93,15 +96,15 @@ def _find_idle(kind: type, assigned: Mapping[str, Any]) -> UnsupportedError | No
 
 
 def _patches_of(ours: type) -> Iterator[Mapping[str, Any]]:
-    return (vars(it) for it in ours.__mro__ if is_ours(it))
+    return (vars(base) for base in ours.__mro__ if is_ours(base))
 
 
-class _OwnMethods:
-    """What a user's code has put in front of a built-in class."""
+class _UserMethods:
+    """The methods that a user's code adds to a built-in class, or overrides in it."""
 
     def __init__(self, scopes: Iterable[Mapping[str, Any]]) -> None:
         self.by_name: dict[str, list[Any]] = {}
-        for name, member in (it for scope in scopes for it in scope.items()):
+        for name, member in (item for scope in scopes for item in scope.items()):
             function = _function_of(member)
             if callable(function) and not is_ours(function):
                 self.by_name.setdefault(name, []).append(function)
@@ -110,13 +113,17 @@ class _OwnMethods:
         return name in self.by_name
 
     def reaches(self, target: str, callers: Mapping[str, Collection[str]]) -> bool:
-        """Whether Catalyst's own code would have come to call it. If not, it is a helper."""
+        """Whether Catalyst's own code would have called `target`, directly or indirectly."""
         waiting, seen = list(callers[target]), set()
         while waiting:
             seen.add(name := waiting.pop())
-            if all(_may_call(it, name) for it in self.by_name.get(name, ())):  # through `super`
-                everything = (it for functions in self.by_name.values() for it in functions)
-                if name not in callers or any(_may_call(it, name) for it in everything):
+            if all(
+                _may_call(function, name) for function in self.by_name.get(name, ())
+            ):  # through `super`
+                everything = (
+                    function for functions in self.by_name.values() for function in functions
+                )
+                if name not in callers or any(_may_call(function, name) for function in everything):
                     return True
                 waiting += set(callers[name]) - seen
         return False
@@ -136,13 +143,13 @@ def _may_call(function: Any, name: str) -> bool:
 
 
 def _names_in(code: CodeType) -> set[str]:
-    inner = (_names_in(it) for it in code.co_consts if isinstance(it, CodeType))
+    inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
     return set(code.co_names).union(*inner)
 
 
-def _refusal(kind: type, name: str, own: _OwnMethods, original: _Original) -> UnsupportedError:
+def _refusal(kind: type, name: str, own: _UserMethods, original: _Original) -> UnsupportedError:
     code = _code_of(own.by_name[name][0])
-    public = sorted(it for it in original.callers[name] if it[0] not in ("_", _ANYONE))
+    public = sorted(caller for caller in original.callers[name] if caller[0] not in ("_", _ANYONE))
     return UnsupportedError(
         f"{kind.__name__} overrides `{name}`, which Catalyst {original.release} called and bridge "
         "does not, so the run would differ",

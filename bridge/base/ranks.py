@@ -19,13 +19,13 @@ STARTED_AT = "BRIDGE_STARTED_AT"
 
 @dataclass
 class Share:
-    """This rank's part in the loader that is running."""
+    """This rank's share of the running loader."""
 
     can_pool: bool = False
-    """The ranks shared the loader out, and all have come to its end."""
+    """The loader was split among the ranks, and all have finished it."""
 
     is_part: bool = False
-    """A loader is running, and the other ranks run other rows of it."""
+    """A loader is running, and the other ranks run different rows of it."""
 
     samples: int = 0
     split_among: int = 1
@@ -42,7 +42,7 @@ _folders_of_first_rank: dict[str, str] = {}
 
 @contextlib.contextmanager
 def own_share() -> Iterator[None]:
-    """For a stage that may run inside a loader of another."""
+    """Restore `share` afterwards, for a stage that may run inside another's loader."""
     outer = vars(share).copy()
     try:
         yield
@@ -51,17 +51,17 @@ def own_share() -> Iterator[None]:
 
 
 def launched_world_size() -> int:
-    """The number of processes that a launcher started, known before they have met."""
+    """Return the number of processes that a launcher started, even before they connect."""
     return int(os.environ.get("WORLD_SIZE", 1)) if "RANK" in os.environ else 1
 
 
 def loop_rank() -> int:
-    """The rank that enters a seed: -1, as when alone, unless this rank runs rows of its own."""
+    """Return the rank to add to a seed: -1, as in one process, unless the loader is split."""
     return get_rank() if share.is_part else -1
 
 
 def loop_size() -> int:
-    """The number of ranks that the running loader is shared out among."""
+    """Return the number of ranks that the running loader is split among."""
     return get_world_size() if share.is_part else 1
 
 
@@ -70,7 +70,7 @@ def alias_folder(own: str | os.PathLike[str], first_ranks: str | os.PathLike[str
 
 
 def on_first_rank(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
-    """Where a path in this rank's log folder lies, since only rank 0's is written."""
+    """Translate a path in this rank's log folder to rank 0's, the only one that is written."""
     for own, first_ranks in _folders_of_first_rank.items():
         if Path(os.path.abspath(path)).is_relative_to(own):
             return os.path.normpath(os.path.join(first_ranks, os.path.relpath(path, own)))
@@ -85,7 +85,7 @@ def is_main_process() -> bool:
 
 @contextlib.contextmanager
 def going_first(is_first: bool) -> Iterator[None]:
-    """Lets one rank download or cache something before the others look for it."""
+    """Let one rank download or cache something before the others look for it."""
     if not is_first and get_world_size() > 1:
         dist.barrier()
     yield
@@ -98,7 +98,7 @@ def utc_stamp(format: str = "%y%m%d.%H%M%S") -> str:
 
 
 def run_stamp() -> str:
-    """The time in the name of a dated logdir. Processes started later are told the same."""
+    """Return the timestamp for a dated logdir, which is the same on all ranks."""
     global _stamp
     is_told = launched_world_size() > 1 and STARTED_AT in os.environ
     _stamp = os.environ[STARTED_AT] if is_told else utc_stamp()
@@ -110,7 +110,7 @@ def stamp_for_ranks() -> str:
 
 
 def agreed(metrics: Mapping[Any, Any]) -> dict[Any, Any]:
-    """The same loader metrics on every rank: where they differ, the mean weighted by samples."""
+    """Return the same loader metrics on every rank: where they differ, their mean by samples."""
     if get_world_size() == 1:
         return dict(metrics)
     gathered = all_gather((numeric_items(metrics), share.samples))
@@ -127,7 +127,7 @@ def agreed(metrics: Mapping[Any, Any]) -> dict[Any, Any]:
 
 
 def weighted_mean(pairs: list[tuple[float, int]]) -> float:
-    pairs = [it for it in pairs if it[1]] or pairs[:1]
+    pairs = [pair for pair in pairs if pair[1]] or pairs[:1]
     first = pairs[0][0]
     if all(value == first for value, _ in pairs) or len(pairs) == 1:
         return first

@@ -1,4 +1,4 @@
-"""How a built-in part says what it keeps from one epoch to the next.
+"""How a built-in object declares the state that it keeps from one epoch to the next.
 
 Its `_state_keys` map each stored key to an attribute, and add to those of its base classes. The
 keys are a stored format; the attributes may be renamed.
@@ -10,8 +10,8 @@ from typing import Any
 
 
 def keys(public: str = "", **private: str) -> Mapping[str, str]:
-    """`public` lists attributes that are Catalyst's API, and so are their own keys."""
-    return {it: it for it in public.split()} | private
+    """Build `_state_keys`. `public` lists Catalyst's attributes, which are their own keys."""
+    return {name: name for name in public.split()} | private
 
 
 def state_keys(kind: type) -> Mapping[str, str]:
@@ -20,8 +20,8 @@ def state_keys(kind: type) -> Mapping[str, str]:
 
 @functools.lru_cache(maxsize=4096)
 def _state_keys_of(kind: type) -> Mapping[str, str]:
-    declared = (vars(it).get("_state_keys", {}) for it in reversed(kind.__mro__))
-    return {key: name for each in declared for key, name in each.items()}
+    declared = (vars(base).get("_state_keys", {}) for base in reversed(kind.__mro__))
+    return {key: name for declared_keys in declared for key, name in declared_keys.items()}
 
 
 def state_dict(part: Any) -> dict[str, Any]:
@@ -31,11 +31,11 @@ def state_dict(part: Any) -> dict[str, Any]:
 
 def load_state_dict(part: Any, state: Mapping[str, Any]) -> None:
     names = state_keys(type(part))
-    vars(part).update({names[key]: it for key, it in state.items() if key in names})
+    vars(part).update({names[key]: value for key, value in state.items() if key in names})
 
 
 class Stateful:
-    """Mixin: the two as methods. Not for runners and loaders, where they would hide the user's."""
+    """Adds both functions as methods. Not for runners and loaders: it would hide the user's."""
 
     state_dict = state_dict
     load_state_dict = load_state_dict

@@ -17,7 +17,7 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit status: 0 done, 1 a failed run or check, 2 a mistake in the call or the config."""
+    """Return 0 on success, 1 for a failed run or check, 2 for a wrong command or config."""
     words = list(sys.argv[1:] if argv is None else argv)
     command = _COMMANDS[_parser().parse_args(words[:1]).command]
     try:

@@ -27,12 +27,12 @@ from bridge.runtime.checkpoints.trust import trusting_checkpoints
 from bridge.settings import run_settings
 
 SUMMARY = "train from Catalyst config files"
-_NO_SETTINGS = ("logdir", "verbose")
+_NOT_COMPARED = ("logdir", "verbose")
 
 
 @dataclass
 class Request:
-    """A command line that names configs, read up to where the release's own command begins."""
+    """A parsed command line that names configs, ready for the release's own command."""
 
     config: Config
     release: Release
@@ -49,7 +49,7 @@ class Request:
 
 
 def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
-    """Returns the runner."""
+    """Train, and return the runner."""
     request = read_request(words, _parser())
     options = [*request.trainer, *(trainer or {}).items()]
     with (
@@ -60,39 +60,44 @@ def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
     ):
         given = [
             vars(request.flags).get("logdir"),
-            *(it for _, it in options_in(request.overrides)),
+            *(value for _, value in options_in(request.overrides)),
         ]
-        logdirs = (str(it).removesuffix(":str") for it in given if it)
+        logdirs = (str(logdir).removesuffix(":str") for logdir in given if logdir)
         run.begin(words, (), [*logdirs, *_logdirs_in(request.config.data)])
         return request.command.fit(request.config, request.flags, request.overrides)
 
 
 def _settings_of(request: Request, options: list[tuple[str, Any]]) -> dict[str, Any]:
-    """What a run that continues is compared by. Its folder may have moved."""
-    flags = {name: it for name, it in vars(request.flags).items() if name not in _NO_SETTINGS}
+    """Return the settings that `--continue` compares. The logdir is left out: it may move."""
+    flags = {
+        name: value for name, value in vars(request.flags).items() if name not in _NOT_COMPARED
+    }
     flags |= {"compile": True} if request.compiles else {}
     settings = {**request.config.data, "--catalyst": request.release.name}
     if isinstance(args := settings.get("args"), Mapping):
-        settings["args"] = {name: it for name, it in args.items() if name not in _NO_SETTINGS}
+        settings["args"] = {
+            name: value for name, value in args.items() if name not in _NOT_COMPARED
+        }
     return (
         settings
-        | {f"--{name.replace('_', '-')}": it for name, it in flags.items()}
-        | dict(it.partition("=")[::2] for it in request.overrides)
-        | {f"{TRAINER_PREFIX}{name}": it for name, it in options}
+        | {f"--{name.replace('_', '-')}": value for name, value in flags.items()}
+        | dict(override.partition("=")[::2] for override in request.overrides)
+        | {f"{TRAINER_PREFIX}{name}": value for name, value in options}
     )
 
 
 def _logdirs_in(value: Any) -> Iterator[str]:
     if isinstance(value, Mapping):
         if isinstance(logdir := value.get("logdir"), str):
-            yield from (logdir, os.path.dirname(logdir))  # a saver's may lie inside the run's
+            # A checkpoint folder may lie inside the run's.
+            yield from (logdir, os.path.dirname(logdir))
         value = list(value.values())
     for member in value if isinstance(value, list) else ():
         yield from _logdirs_in(member)
 
 
 def read_request(words: list[str], parser: Parser) -> Request:
-    """Read the configs, and stand in for their release."""
+    """Read the configs, and install their release."""
     ours, overrides, from_words = split_words(words, parser)
     flags, unknown = parser.parse_known_intermixed_args(ours)
     paths = [*vars(flags).pop("paths", ()), *vars(flags).pop("configs", ())]
@@ -108,7 +113,7 @@ def read_request(words: list[str], parser: Parser) -> Request:
         raise config.error(("trainer",), "`trainer` must be a mapping of the Trainer's arguments")
     trainer = [*copy.deepcopy(block).items(), *from_words]
     trusts = vars(flags).pop("trust_checkpoints")
-    continues, compiles = (vars(flags).pop(it, False) for it in ("continues", "compile"))
+    continues, compiles = (vars(flags).pop(flag, False) for flag in ("continues", "compile"))
     overrides = [*unknown, *overrides]
     return Request(config, release, flags, overrides, trainer, trusts, continues, compiles)
 
@@ -142,7 +147,7 @@ def _parser() -> Parser:
 
 
 def add_flags(parser: Parser) -> Parser:
-    """Flags that are not given stay out of the result: each release has its own defaults."""
+    """Add the flags of `fit`, without defaults, since each release has its own."""
     parser.argument_default = argparse.SUPPRESS
     parser.add_argument("paths", nargs="*", metavar="CONFIG", help="a .yml, .yaml or .json file")
     parser.add_argument(
@@ -180,7 +185,7 @@ def add_flags(parser: Parser) -> Parser:
 
 
 def as_words(**flags: Any) -> list[str]:
-    """Keyword arguments as the flags of that name. None leaves a flag out."""
+    """Turn keyword arguments into the flags of the same names. None leaves a flag out."""
     known = {flag[2:].replace("-", "_"): flag for flag in _parser().flags if flag.startswith("--")}
     known["continue_"] = known.pop("continue")
     words = []

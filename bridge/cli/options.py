@@ -54,7 +54,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def install_release(spelling: str | None, detect: Callable[[], Detection]) -> releases.Release:
-    """Stand in for the release that the user named, or else for the one detected."""
+    """Install the release that the user named, or else the detected one."""
     if spelling is not None:
         return choosing.install_named(spelling)
     return choosing.install_detected(detect())
@@ -79,8 +79,8 @@ def take_trainer_option(word: str, following: list[str]) -> tuple[str, Any]:
     return name.removeprefix(TRAINER_PREFIX).replace("-", "_"), value
 
 
-def _enter_with_ranks(options: dict[str, Any]) -> None:
-    """Torch is imported only if there may be ranks, since a script may first set its variables."""
+def _start_or_join_ranks(options: dict[str, Any]) -> None:
+    """Start or join the ranks. Without any, torch is not imported: a script may configure it."""
     random_state.enter_script()
     is_asked = bool({"devices", "num_nodes"} & options.keys())
     if not (is_asked or "RANK" in os.environ):
@@ -102,7 +102,7 @@ def under_trainer_options(given: Iterable[tuple[str, Any]]) -> Iterator[None]:
     options: dict[str, Any] = {}
     for name, value in given:
         add_option(options, name, value)
-    _enter_with_ranks(options)
+    _start_or_join_ranks(options)
 
     @functools.cache
     def logger() -> Any:
@@ -110,8 +110,8 @@ def under_trainer_options(given: Iterable[tuple[str, Any]]) -> Iterator[None]:
 
     def make() -> dict[str, Any]:
         return {
-            key: logger() if key == "logger" else build_option(key, it)
-            for key, it in options.items()
+            key: logger() if key == "logger" else build_option(key, value)
+            for key, value in options.items()
         }
 
     try:

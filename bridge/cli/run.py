@@ -34,7 +34,7 @@ def main(words: list[str]) -> None:
         _check_script(Path(options.script))
     release = install_release(options.catalyst, lambda: detect_scripts(_files_to_run(options)))
     settings: dict[str, Any] = {"--catalyst": release.name}
-    settings |= {f"{TRAINER_PREFIX}{name}": it for name, it in trainer}
+    settings |= {f"{TRAINER_PREFIX}{name}": value for name, value in trainer}
     settings |= {"--compile": True} if options.compile else {}
     with (
         run_settings.using(compiles=options.compile),
@@ -42,9 +42,9 @@ def main(words: list[str]) -> None:
         under_trainer_options(trainer),
         as_a_run(options.continues, settings, is_config=False) as run,
     ):
-        files = (sources.read(os.path.abspath(it)) for it in _files_to_run(options))
-        texts = sorted(text for it in files for text in it.texts)
-        run.begin(words, arguments, [*(it for _, it in options_in(arguments)), *texts])
+        files = (sources.read(os.path.abspath(path)) for path in _files_to_run(options))
+        texts = sorted(text for source in files for text in source.texts)
+        run.begin(words, arguments, [*(value for _, value in options_in(arguments)), *texts])
         if options.module:
             _run_module(options.module, arguments)
         else:
@@ -52,7 +52,7 @@ def main(words: list[str]) -> None:
 
 
 def _parse(words: list[str]) -> tuple[argparse.Namespace, list[Any], list[str]]:
-    """Our options, the Trainer's, and the words after the script, which are all its own."""
+    """Return bridge's options, the Trainer's, and the script's own arguments."""
     parser = Parser(
         "run",
         usage="[OPTION...] (SCRIPT | -m MODULE) [ARG...]",
@@ -113,6 +113,6 @@ def _exists(module: str) -> bool:
 
 def _begin_as_python_would(folder: Path, argv: list[str]) -> None:
     sys.argv = argv
-    # Python put the working folder, or that of the console script, first for our sake.
+    # Python put the working folder, or the console script's, first on the path to run bridge.
     ours = 0 if getattr(sys.flags, "safe_path", False) else 1
     sys.path[:ours] = [str(folder)]

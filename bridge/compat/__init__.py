@@ -1,1 +1,1 @@
-"""Standing in for Catalyst: the releases, their names and the import hook."""
+"""Replaces Catalyst: release detection, and the import hook that serves a release's names."""

@@ -1,4 +1,4 @@
-"""Installing the release that a user named, or the detected one if that is no guess."""
+"""Installs the release that the user named, or the detected one if that is unambiguous."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ _named: Release | None = None
 
 
 def named() -> Release | None:
-    """The installed release, if the user chose it."""
+    """Return the installed release, if the user chose it."""
     return _named if _named == releases.installed() else None
 
 
@@ -38,7 +38,7 @@ def install_detected(detection: Detection) -> Release:
 
 @contextlib.contextmanager
 def naming_for_one_project() -> Iterator[None]:
-    """A release that is named inside says nothing of the next project."""
+    """Forget afterwards a release that is named inside the block."""
     global _named
     outer = _named
     try:

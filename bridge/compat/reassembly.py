@@ -1,4 +1,4 @@
-"""The stage files of a migrated project, put together as the config that a release runs."""
+"""Reassembles the stage files of a migrated project into the config that a release runs."""
 
 import copy
 import importlib
@@ -39,15 +39,15 @@ class StageFile:
     epochs: int | None
     seed: int | None
     whole_run: Mapping[str, Any]
-    """What holds for all stages, and so stands only in the first file."""
+    """The settings for all stages, which only the first file has."""
     sections: Mapping[str, Any]
 
 
 def run_stage_files(release: Release, files: list[StageFile], prepare: Callable[[], None]) -> None:
-    """`prepare` imports the project, which the release did once it had seeded."""
+    """Run the stages. `prepare` imports the project, after seeding, as the release did."""
     first, *later = files
     for file in later:
-        given = [key for key, it in file.whole_run.items() if it is not None]
+        given = [key for key, value in file.whole_run.items() if value is not None]
         if given or file.seed not in (None, first.seed):
             problem = f"`{[*given, 'seed_everything'][0]}` of the stage `{file.name}` is not read"
             raise ConfigError(problem, fix="set it in the first stage's file, for all stages")
@@ -83,8 +83,11 @@ def _run_experiment(release: Release, config: dict[str, Any], files: list[StageF
         stage |= {old: restored(new, file.sections[new]) for new, old in SECTIONS.items()}
         stage["state_params"] = {**stage.get("state_params", {}), **_epochs_of(file)}
     # Experiments that read their config look for shared settings above the stages.
-    shared = {it: _common([each[it] for each in stages.values()]) for it in SECTIONS.values()}
-    shared["state_params"] = _common([it["state_params"] for it in stages.values()])
+    shared = {
+        stage: _common([section[stage] for section in stages.values()])
+        for stage in SECTIONS.values()
+    }
+    shared["state_params"] = _common([stage["state_params"] for stage in stages.values()])
     config |= {"model_params": restored("network", whole_run["network"]), "stages": shared | stages}
     experiment = locate(whole_run["experiment"]["class_path"])(config)
     check = {"check": bool(config["args"].get("check"))} if release.generation == 19 else {}
@@ -105,11 +108,12 @@ def _run_config_runner(_: Release, config: dict[str, Any], files: list[StageFile
 def _run_calls(_: Release, config: dict[str, Any], files: list[StageFile]) -> None:
     from bridge.generations.v22.registry import REGISTRY
 
-    # Where `shared` holds these keys, it says at which point they were built.
+    # If `shared` has these keys, their position there gives the order of building.
     config["runner"] = files[0].whole_run["runner"]
     config["run"] = [
-        _arguments_of(it) | (_epochs_of(it) if it.sections["settings"]["_call_"] == "train" else {})
-        for it in files
+        _arguments_of(file)
+        | (_epochs_of(file) if file.sections["settings"]["_call_"] == "train" else {})
+        for file in files
     ]
     built = TreeBuilder(REGISTRY, variables={}).build(from_class_paths(config, TARGET))
     for arguments in built["run"]:
@@ -118,7 +122,11 @@ def _run_calls(_: Release, config: dict[str, Any], files: list[StageFile]) -> No
 
 
 def _arguments_of(file: StageFile) -> dict[str, Any]:
-    given = {key: it for key, it in file.sections.items() if key != "settings" and it is not None}
+    given = {
+        key: value
+        for key, value in file.sections.items()
+        if key != "settings" and value is not None
+    }
     return {**(file.sections["settings"] or {}), **given}
 
 
@@ -131,7 +139,7 @@ def _build_runner(node: Mapping[str, Any]) -> Any:
 
 
 def _common(sections: list[Mapping[Any, Any]]) -> dict[Any, Any]:
-    """The entries that all have. Callbacks run in order, so it stops at the first that differs."""
+    """Return the leading entries that all sections share. Order matters for callbacks."""
     common = {}
     for entries in zip(*(section.items() for section in sections), strict=False):
         if any(entry != entries[0] for entry in entries):

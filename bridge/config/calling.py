@@ -1,4 +1,4 @@
-"""Calling what a config names, and telling its mistakes from errors in the code called."""
+"""Calls what a config names, and tells the config's mistakes from errors in the called code."""
 
 import inspect
 import traceback
@@ -11,7 +11,7 @@ from bridge.notices import notify
 
 
 class ComponentError(ConfigError):
-    """A component that a config names or calls wrongly. Whoever has the file adds the line."""
+    """A component that a config names or calls wrongly. A caller with the file adds the line."""
 
     def __init__(
         self,
@@ -50,7 +50,7 @@ def call(factory: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
 
 
 def _blame_values(factory: Any, name: str, kwargs: Mapping[str, Any], error: Exception) -> None:
-    """A failure is the config's if it gave a template, `0,001` or `8.0`, or PyTorch refuses."""
+    """Raise a config error if the cause is a template, `0,001`, `8.0` or a value torch rejects."""
     for key, value in kwargs.items():
         if is_garbled(value) and (fault := misspelt_number(key, value)):
             problem = f"{fault.problem}, and {name} failed: {error}"
@@ -64,8 +64,13 @@ def _blame_values(factory: Any, name: str, kwargs: Mapping[str, Any], error: Exc
             fix = "write its digits, without a point, an exponent or quotes"
             raise ComponentError(problem, fix=fix, component=name, argument=key) from error
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
-    modules = [getattr(factory, "__module__", ""), *(it.f_globals.get("__name__") for it in frames)]
-    if isinstance(error, ValueError) and all(str(it).startswith("torch.") for it in modules):
+    modules = [
+        getattr(factory, "__module__", ""),
+        *(frame.f_globals.get("__name__") for frame in frames),
+    ]
+    if isinstance(error, ValueError) and all(
+        str(module).startswith("torch.") for module in modules
+    ):
         fix = f"correct the arguments of {name}"
         raise ComponentError(f"{name}: {error}", fix=fix, component=name) from error
 

@@ -14,7 +14,7 @@ Rename = Callable[[str], str]
 
 
 def to_class_paths(node: Any, name_key: str, path_of: Rename) -> Any:
-    """Each mapping that names a component by `name_key`."""
+    """Rewrite each mapping that names a component by `name_key` as a `class_path`."""
     if isinstance(node, list | tuple):
         return [to_class_paths(item, name_key, path_of) for item in node]
     if not isinstance(node, Mapping):
@@ -53,5 +53,8 @@ def from_class_paths(node: Any, name_key: str, name_of: Rename = str) -> Any:
 
 
 def _may_hold_components(key: Any, name_key: str, is_argument: bool) -> bool:
-    """Before `_target_`, a component's arguments were plain values, but for its wrapper."""
+    """Whether a value may hold components.
+
+    Before `_target_`, only `_wrapper` among arguments did.
+    """
     return name_key == TARGET or not is_argument or key == "_wrapper"

@@ -12,10 +12,12 @@ from bridge.errors import suggest
 
 
 def members_of(params: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The entries of a `_key_value` section; None for a section that is one component."""
+    """Return the entries of a `_key_value` section; None for a section that is one component."""
     if not params.get("_key_value"):
         return None
-    return {key: it for key, it in params.items() if key != "_key_value" and it is not None}
+    return {
+        key: value for key, value in params.items() if key != "_key_value" and value is not None
+    }
 
 
 def is_folder_set(folder: Any) -> bool:
@@ -23,14 +25,14 @@ def is_folder_set(folder: Any) -> bool:
 
 
 def take_parameter_groups(model: Any, params: dict[str, Any], batch_size: int) -> list[Any]:
-    """An optimizer's groups. Takes the keys that shape them out of `params`, and scales `lr`."""
+    """Return an optimizer's groups. Remove the keys that shape them from `params`; scale `lr`."""
     factor = 1.0
     if scaling := params.pop("lr_linear_scaling", None):
         factor = batch_size / scaling.get("base_batch_size", 256)
         params["lr"] = pick(scaling, "lr", "`lr_linear_scaling` key") * factor
     rules = params.pop("layerwise_params", None), params.pop("no_bias_weight_decay", True)
     trained = _trained_models(model, params.pop("_model", None))
-    return [group for it in trained for group in process_model_params(it, *rules, factor)]
+    return [group for member in trained for group in process_model_params(member, *rules, factor)]
 
 
 def _trained_models(model: Any, keys: Any) -> list[nn.Module]:

@@ -18,7 +18,7 @@ KeyPath = tuple[Any, ...]
 
 
 class Config:
-    """Files merged left to right, then overrides. Building never changes `data`."""
+    """Config files merged left to right, then overrides. Building never changes `data`."""
 
     def __init__(self, paths: Sequence[str | os.PathLike[str]]) -> None:
         self.paths = [Path(path) for path in paths]
@@ -49,7 +49,7 @@ class Config:
         return contents
 
     def note_overrides(self, texts: Sequence[str]) -> None:
-        """From here on, what these set is located on the command line."""
+        """Record overrides, so that errors in their values point to the command line."""
         self.overrides += map(parse_override, texts)
 
     def note_flags(self, flags: Mapping[str, Any]) -> None:
@@ -57,7 +57,7 @@ class Config:
             self.overrides.append(Override(f"--{name.replace('_', '-')}", (name,), value))
 
     def locate(self, path: KeyPath) -> str:
-        """`file:line` of the last place that wrote a path, or else of its nearest parent."""
+        """Return `file:line` of the last place that wrote a path, or else of its nearest parent."""
         for override in reversed(self.overrides):
             written = override.path if override.is_path else ("args", *override.path)
             if path[: len(written)] == written:
@@ -67,7 +67,7 @@ class Config:
         return f"{file}:{line}"
 
     def locate_component(self, name: str | None, argument: str | None) -> str | None:
-        """Where a component is named or given an argument. Stages may do the two apart."""
+        """Return where a component is given an argument, or else where it is named."""
         named, given = [], []
         for path, mapping in self.mappings():
             keys = [
@@ -80,7 +80,7 @@ class Config:
         return next(map(self.locate, [*matching, *named]), None)
 
     def mappings(self) -> Iterator[tuple[KeyPath, Mapping[Any, Any]]]:
-        """Every mapping in the config with its path, in file order."""
+        """Yield every mapping in the config with its path, in file order."""
         return mappings_in(self.data, ())
 
     def error(self, path: KeyPath, problem: str, fix: str | None = None) -> ConfigError:

@@ -15,7 +15,7 @@ _imported: tuple[Path, list[str]] | None = None
 
 
 def import_module(expdir: str | os.PathLike[str]) -> ModuleType:
-    """Import a folder as a package. It and its parent go on the path, for bare sibling imports."""
+    """Import a folder as a package, with it and its parent on the path for sibling imports."""
     global _imported
     folder = Path(os.path.abspath(expdir))
     entry = folder / "__init__.py"
@@ -43,7 +43,7 @@ def import_module(expdir: str | os.PathLike[str]) -> ModuleType:
 
 
 def missing_expdir(expdir: object, folder: Path) -> tuple[str, str]:
-    """The problem and the fix."""
+    """Return the problem and the fix for an expdir that cannot be imported."""
     if folder.is_dir():
         fix = "add one that imports the project's classes, or name another folder"
         return f"the expdir `{expdir}` has no __init__.py", fix
@@ -52,8 +52,8 @@ def missing_expdir(expdir: object, folder: Path) -> tuple[str, str]:
 
 
 def _forget(folder: Path, path_entries: list[str]) -> None:
-    """Most projects call their package `src`; a second one must not get the first one's modules."""
-    own = {folder.name, *(it.name.removesuffix(".py") for it in folder.glob("*"))}
+    """Unload a project's modules, since the next project's package may also be called `src`."""
+    own = {folder.name, *(entry.name.removesuffix(".py") for entry in folder.glob("*"))}
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] in own and _lies_in(module, folder):
             del sys.modules[name]

@@ -14,7 +14,7 @@ from bridge.config.reading import decode, format_of, parse_json, parse_yaml, rea
 
 
 class _PlainLoader(yaml.SafeLoader):
-    """For text that `parse_yaml` has accepted."""
+    """Loads text that `parse_yaml` has already checked."""
 
     def construct_tuple(self, node: Any) -> tuple[Any, ...]:
         return tuple(self.construct_sequence(node))
@@ -46,7 +46,7 @@ def load_config(
     data, _ = (parse_json if is_json else parse_yaml)(text, str(file))
     if not ordered and data is not None:
         documents = [json.loads(text)] if is_json else yaml.load_all(text, _PlainLoader)
-        data = next(it for it in documents if it is not None)
+        data = next(document for document in documents if document is not None)
     return {} if data is None else data
 
 
@@ -70,4 +70,6 @@ def save_config(
 def _with_mappings(value: Any, make: Callable[..., Any]) -> Any:
     if isinstance(value, Mapping):
         return make([(key, _with_mappings(item, make)) for key, item in value.items()])
-    return [_with_mappings(it, make) for it in value] if isinstance(value, list | tuple) else value
+    return (
+        [_with_mappings(item, make) for item in value] if isinstance(value, list | tuple) else value
+    )

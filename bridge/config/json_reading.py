@@ -1,4 +1,4 @@
-"""JSON text as data, and the lines that Python's parser does not keep."""
+"""Parses JSON, and finds the line numbers that Python's parser does not keep."""
 
 import json
 import re
@@ -27,14 +27,14 @@ def parse_json(text: str, name: str) -> tuple[Any, Lines]:
         raise ConfigError(
             problem, where=f"{name}:{error.lineno}", fix=fence_in(line) or fix
         ) from None
-    except (RecursionError, ValueError):  # past one of Python's limits, and so past ours
+    except (RecursionError, ValueError):  # Python's own limits lie beyond ours
         _find_lines(text, name)
         raise limits.too_deep(f"{name}:1") from None
     return data, _find_lines(text, name)
 
 
 def _find_lines(text: str, name: str) -> Lines:
-    """For valid JSON. It also holds the text to the limits."""
+    """Find the line of each value in valid JSON, and enforce the limits."""
     document: Lines = {}
     levels, line, key = [document], 1, None
     for match in _TOKEN.finditer(text):

@@ -33,4 +33,4 @@ def _prefixed(prefixes: Iterable[str], *modules: str) -> dict[str, Any]:
             Exception
         ) as error:  # a broken library must not stop a project that has no use for it
             notify(f"`{module}` does not import, so configs cannot name its parts: {error}")
-    return {prefix + name: it for prefix in prefixes for name, it in factories.items()}
+    return {prefix + name: factory for prefix in prefixes for name, factory in factories.items()}

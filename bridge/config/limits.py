@@ -8,7 +8,7 @@ NUMBER_DIGITS = 1000
 """Python takes quadratic time to convert a long integer."""
 REPEATED_VALUES = 200_000
 REPEATED_CHARACTERS = 10_000_000
-"""What aliases and merge keys may add to a file, were they written out."""
+"""The most that aliases and merge keys may add to a file when they are expanded."""
 
 
 def too_deep(where: str) -> ConfigError:

@@ -1,4 +1,4 @@
-"""Where a file wrote each of its values."""
+"""The line numbers of a config's values."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +10,7 @@ Lines = dict[str, tuple[int, "Lines"]]
 
 
 def descend(lines: Lines, path: Iterable[Any]) -> tuple[int, int]:
-    """How much of a path a file has, and the line of that part."""
+    """Return how many keys of a path a file has, and the line of the last of them."""
     depth, line = 0, 1
     for key in map(str, path):
         if key not in lines:

@@ -21,12 +21,12 @@ _DECIDED_BY_BATCH_SAMPLER = ("batch_size", "shuffle", "sampler", "drop_last")
 
 
 def gpu_factor(per_gpu_scaling: bool) -> int:
-    """`per_gpu_scaling` makes a batch size count once for each device that it is split among."""
+    """Return the factor on the batch size: with `per_gpu_scaling`, the number of devices."""
     return ranks.share.split_among if per_gpu_scaling else 1
 
 
 def ranks_to_a_batch(per_gpu_scaling: bool) -> int:
-    """From 20.12, a distributed project's batch size is otherwise that of all ranks together."""
+    """Return the divisor of the batch size, which from 20.12 is global unless scaled per GPU."""
     return 1 if per_gpu_scaling else ranks.share.project_ranks
 
 
@@ -46,7 +46,7 @@ def build_loaders(
     has_rank: bool = False,
     divisor: int = 1,
 ) -> OrderedDict[str, DataLoader[Any]]:
-    """Each dataset may be a dict of DataLoader arguments, which lose to those of the config.
+    """Build a loader per dataset, which may be a dict of arguments that the config overrides.
 
     As in Catalyst, a loader's own `batch_size` and `num_workers` stay in force for later loaders.
     Without a `seed`, workers are left to PyTorch. `has_rank` is for a config that names its own.
@@ -83,7 +83,7 @@ def build_loaders(
 
 
 def _build_collate_fn(name: str, arguments: dict[str, Any]) -> None:
-    """A config names one by its import path, or by `_target_` beside its arguments."""
+    """Build a `collate_fn` that is named by its import path, or by `_target_` with arguments."""
     named = arguments.get("collate_fn")
     if named is None or callable(named):
         return

@@ -19,7 +19,7 @@ class Override:
 
     @property
     def is_path(self) -> bool:
-        """Without a slash, an override names an entry of `args`."""
+        """Whether it has a slash. Without one, an override names an entry of `args`."""
         return len(self.path) > 1
 
 
@@ -63,7 +63,7 @@ def parse_override(text: str) -> Override:
 
 
 def _construct(kind: type, arguments: str) -> Any:
-    """What `kind(arguments)` gives, if the arguments are literals."""
+    """Evaluate `kind(arguments)`, if the arguments are literals."""
     if kind is float and arguments.lstrip("+-") in ("inf", "nan"):
         return float(arguments)
     call = ast.parse(f"kind({arguments})", mode="eval").body

@@ -15,7 +15,7 @@ def process_model_params(
     no_bias_weight_decay: bool = True,
     lr_scaling: float = 1.0,
 ) -> list[dict[str, Any]]:
-    """One group per tensor, frozen ones included, with the options of every matching pattern.
+    """Return a group per tensor, even a frozen one, with the options of each matching pattern.
 
     Patterns match from the start of the parameter's name, and later ones win.
     """

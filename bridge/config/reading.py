@@ -16,7 +16,7 @@ _FORMATS = {".yml": "yaml", ".yaml": "yaml", ".json": "json"}
 
 
 def format_of(path: Path, suffix: str | None = None) -> str:
-    """`"yaml"` or `"json"`, by the file's suffix or the one given."""
+    """Return `"yaml"` or `"json"`, by the file's suffix or the one given."""
     known = _FORMATS.get(f".{(suffix or path.suffix).lower().lstrip('.')}")
     if known is None:
         raise ConfigError("not a config", where=path, fix="name it .yml, .yaml or .json")

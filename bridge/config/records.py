@@ -21,7 +21,7 @@ _StrPath = str | os.PathLike[str]
 
 
 def get_environment_vars() -> dict[str, Any]:
-    """The interpreter, the machine and the time."""
+    """Return the interpreter, the machine and the time."""
     machine = platform.uname()
     return {
         "python_version": sys.version,
@@ -43,9 +43,9 @@ def list_pip_packages() -> str:
 
 
 def _as_requirement(package: importlib.metadata.Distribution) -> str:
-    """`package.name` parses the whole description, which for all packages delays the start."""
+    """Return `name==version`, without `package.name`, which is slow for all packages."""
     text = package.read_text("METADATA") or ""
-    name, version = (re.search(rf"^{it}: (.+)", text, re.M) for it in ("Name", "Version"))
+    name, version = (re.search(rf"^{field}: (.+)", text, re.M) for field in ("Name", "Version"))
     return f"{name[1]}=={version[1]}" if name and version else f"{package.name}=={package.version}"
 
 
@@ -79,10 +79,12 @@ def source_files(folder: Path, skipped: Collection[Path] = ()) -> Iterator[Path]
 
 
 def _holds_source(folder: Path, skipped: Collection[Path]) -> bool:
-    """False for hidden folders, environments, and the logs of this run and of earlier ones."""
+    """Return False for hidden folders, environments, and the logs of any run."""
     markers = ("pyvenv.cfg", "configs/_config.json")
     is_ours = folder in skipped
-    return not (is_ours or folder.name[0] == "." or any((folder / it).exists() for it in markers))
+    return not (
+        is_ours or folder.name[0] == "." or any((folder / marker).exists() for marker in markers)
+    )
 
 
 def dump_python_files(src: _StrPath, dst: _StrPath) -> None:

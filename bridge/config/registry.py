@@ -16,7 +16,7 @@ class RegistryError(ComponentError, LookupError):
 
 
 class BaseRegistry(MutableMapping[str, Any]):
-    """What the user adds wins over the built-in names, which are loaded on first need."""
+    """A registry in which the user's names win over the built-in ones, which load lazily."""
 
     def __init__(self, built_in: Callable[[], dict[str, Any]] = dict) -> None:
         self._factories: dict[str, Any] = {}
@@ -30,12 +30,12 @@ class BaseRegistry(MutableMapping[str, Any]):
         """Register factories under their own names or the given ones. Works as a decorator."""
         if factories and name is not None:
             raise RegistryError("one name cannot serve several factories")
-        for each in () if factory is None else (factory, *factories):
-            named[name or _own_name(each)] = each
+        for added in () if factory is None else (factory, *factories):
+            named[name or _own_name(added)] = added
         if not named:
             notify("nothing was given to register")
-        for key, each in named.items():
-            if not _may_replace(self._factories.get(key, each), each):
+        for key, added_factory in named.items():
+            if not _may_replace(self._factories.get(key, added_factory), added_factory):
                 raise RegistryError(
                     f"`{key}` is registered already, as {self._factories[key]!r}",
                     fix="give the second one another `name=`",
@@ -78,7 +78,7 @@ class BaseRegistry(MutableMapping[str, Any]):
         return name in self._factories or name in self._built_ins()
 
     def added(self) -> list[str]:
-        """The names that are not built in."""
+        """Return the names that are not built in."""
         self._run_late_adds()
         return list(self._factories)
 
@@ -123,7 +123,9 @@ def factories_in(module: ModuleType, *, ignore_all: bool = False) -> dict[str, A
     names = list(vars(module)) if ignore_all else getattr(module, "__all__", list(vars(module)))
     members = {name: getattr(module, name, None) for name in names}
     return {
-        name: it for name, it in members.items() if inspect.isclass(it) or inspect.isfunction(it)
+        name: member
+        for name, member in members.items()
+        if inspect.isclass(member) or inspect.isfunction(member)
     }
 
 
@@ -135,7 +137,7 @@ def _own_name(factory: Any) -> str:
 
 
 def _may_replace(old: Any, new: Any) -> bool:
-    """The same factory, or one whose module or notebook cell has been run again or unloaded."""
+    """Whether `new` is the same factory, or the old one's module was run again or unloaded."""
     if old == new:
         return True
     name = getattr(old, "__qualname__", "<")

@@ -1,4 +1,4 @@
-"""A config's sections as a run merges them, each still knowing where its values were written."""
+"""A config's sections as a run merges them, with the line of each value."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,20 +10,20 @@ from bridge.config.merging import merge_dicts
 from bridge.errors import raise_together
 
 STAGED_SECTIONS = tuple(
-    f"{it}_params"
-    for it in (
+    f"{kind}_params"
+    for kind in (
         *("model", "data", "state", "stage", "transform"),
         *("criterion", "optimizer", "scheduler", "callbacks"),
     )
 )
-"""Those of configs up to 20.x."""
+"""The sections of configs up to 20.x."""
 
 _ABSENT = object()
 
 
 @dataclass(frozen=True)
 class Section:
-    """`data` is what lies at `paths`, the first winning. It is empty if that is no mapping."""
+    """The mappings at `paths`, merged so that the first wins. Other values count as empty."""
 
     config: Config
     data: Mapping[Any, Any]
@@ -31,29 +31,31 @@ class Section:
 
     @classmethod
     def at(cls, config: Config, *paths: KeyPath) -> "Section":
-        found = [as_mapping(value_at(config.data, it)) for it in reversed(paths)]
+        found = [as_mapping(value_at(config.data, path)) for path in reversed(paths)]
         return cls(config, found[0] if len(found) == 1 else merge_dicts(*found), paths)
 
     def child(self, *keys: Any) -> "Section":
-        paths = tuple((*it, *keys) for it in self.paths)
+        paths = tuple((*path, *keys) for path in self.paths)
         return Section(self.config, as_mapping(value_at(self.data, keys)), paths)
 
     def children(self) -> list["Section"]:
-        return [self.child(key) for key, it in self.data.items() if isinstance(it, Mapping)]
+        return [self.child(key) for key, value in self.data.items() if isinstance(value, Mapping)]
 
     def members(self) -> list["Section"]:
-        """The entries of a `_key_value` section, or else itself."""
+        """Return the entries of a `_key_value` section, or else the section itself."""
         if not self.data.get("_key_value"):
             return [self]
         return [member for child in self.children() for member in child.members()]
 
     def descendants(self) -> Iterator["Section"]:
-        """Itself and every mapping inside it."""
+        """Yield this section and every mapping inside it."""
         return (self.child(*below) for below, _ in mappings_in(self.data, ()))
 
     def where(self, *keys: Any) -> str:
-        paths = [(*it, *keys) for it in self.paths]
-        written = (it for it in paths if value_at(self.config.data, it, _ABSENT) is not _ABSENT)
+        paths = [(*path, *keys) for path in self.paths]
+        written = (
+            path for path in paths if value_at(self.config.data, path, _ABSENT) is not _ABSENT
+        )
         if (path := next(written, None)) is not None:
             return self.config.locate(path)
         return self.where(*keys[:-1]) if keys else self.config.locate(paths[-1])
@@ -61,11 +63,11 @@ class Section:
 
 def stage_names(config: Config, sections: Sequence[str] = ()) -> list[Any]:
     stages = as_mapping(config.data.get("stages")).items()
-    return [name for name, it in stages if isinstance(it, Mapping) and name not in sections]
+    return [name for name, stage in stages if isinstance(stage, Mapping) and name not in sections]
 
 
 def stage_section(config: Config, stage: Any, name: str) -> Section:
-    """Up to 20.x, a stage's own values lie over those that the stages share."""
+    """Return a stage's section as up to 20.x: its own values override the shared ones."""
     return Section.at(config, ("stages", stage, name), ("stages", name))
 
 
@@ -80,9 +82,9 @@ def require_mappings(config: Config, paths: Sequence[KeyPath]) -> None:
 
 
 def limit_sharing(config: Config, sections: Sequence[str]) -> None:
-    """Each stage gets a copy of the shared sections, which repeats them as an alias would."""
-    paths = [("args",), *(("stages", it) for it in sections)]
-    shared = sum(_count_values(value_at(config.data, it)) for it in paths)
+    """Refuse a config that grows too large when each stage copies the shared sections."""
+    paths = [("args",), *(("stages", name) for name in sections)]
+    shared = sum(_count_values(value_at(config.data, path)) for path in paths)
     if shared * (len(stage_names(config, sections)) - 1) > limits.REPEATED_VALUES:
         problem = (
             f"the stages repeat more than {limits.REPEATED_VALUES:,} shared values, "

@@ -1,4 +1,4 @@
-"""The types of the values that Catalyst reads itself, and hands to no component as they are."""
+"""Checks the types of the values that Catalyst reads itself, and passes to no component."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -21,11 +21,11 @@ class WrongSetting(NamedTuple):
 
 
 def wrong_settings(config: Config, generation: int) -> Iterator[WrongSetting]:
-    """22.x has none: all of its values are arguments."""
+    """Yield the settings of a wrong type. 22.x has no settings, only arguments."""
     if generation < 21:
         for stage in stage_names(config, STAGED_SECTIONS) or [None]:
             data, optimizer = (
-                stage_section(config, stage, f"{it}_params") for it in ("data", "optimizer")
+                stage_section(config, stage, f"{kind}_params") for kind in ("data", "optimizer")
             )
             yield from _in_state(state_section(config, stage, generation), generation)
             yield from _in_stage(data, optimizer)
@@ -37,14 +37,14 @@ def wrong_settings(config: Config, generation: int) -> Iterator[WrongSetting]:
 
 
 def state_section(config: Config, stage: Any, generation: int) -> Section:
-    """Up to 20.x, `args` beat the shared settings, and lose to the stage's own."""
+    """Return a stage's state settings up to 20.x: its own, then `args`, then the shared ones."""
     names = ["stage_params", "state_params"] if generation == 20 else ["state_params"]
-    own, shared = [("stages", stage, it) for it in names], [("stages", it) for it in names]
+    own, shared = [("stages", stage, name) for name in names], [("stages", name) for name in names]
     return Section.at(config, *own, ("args",), *shared)
 
 
 def _in_state(state: Section, generation: int) -> Iterator[WrongSetting]:
-    """From 20.x on, epochs are only compared with their number, which may be 1.5 or `.inf`."""
+    """Check the state settings. From 20.x on, `num_epochs` may be 1.5 or `.inf`."""
     is_compared = generation > 19 and isinstance(state.data.get("num_epochs"), float)
     yield from _judged("state", state, _STATE | ({"num_epochs": "float"} if is_compared else {}))
 

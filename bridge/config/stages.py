@@ -11,7 +11,7 @@ from bridge.notices import notify
 
 
 def split_stages(stages: Mapping[str, Any], sections: Sequence[str]) -> OrderedDict[str, Any]:
-    """Every key that is no section is a stage, unless it is null."""
+    """Merge each stage over the shared sections. Any other key that is not null is a stage."""
     merged: OrderedDict[str, Any] = OrderedDict()
     for name, stage in stages.items():
         if name in sections or stage is None:

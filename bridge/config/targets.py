@@ -17,7 +17,10 @@ _MODES = ("auto", "call", "partial")
 
 
 def locate(dotted_name: str) -> Any:
-    """The object at an import path. An error inside a module on the way keeps its traceback."""
+    """Return the object at an import path.
+
+    An error inside a module on the way keeps its traceback.
+    """
     found: Any = None
     parts = dotted_name.split(".")
     for count, part in enumerate(parts, 1):
@@ -80,7 +83,7 @@ class TargetRegistry(BaseRegistry):
                 raise ComponentError(f"`{self.name_key}` names nothing")
             name, args = args[0], args[1:]
         factory = self.get(name)
-        spread, kwargs = _spread(factory, kwargs)
+        spread, kwargs = _unpack_starred(factory, kwargs)
         return _instantiate(factory, str(name), (*args, *spread), kwargs)
 
     def get_from_params(self, /, *, shared_params: Any = None, **kwargs: Any) -> Any:
@@ -88,7 +91,7 @@ class TargetRegistry(BaseRegistry):
 
 
 class TreeBuilder:
-    """One pass over a tree. `locate` turns the path of a faulty node into a file and line."""
+    """Builds one tree. `locate` turns the path of a faulty node into a file and line."""
 
     def __init__(
         self,
@@ -146,11 +149,11 @@ def _read(value: Any, attribute: str, reference: str, arguments: dict[str, Any])
         return value
     for name in attribute.split("."):
         value = _attribute(value, name, reference)
-    return call(value, reference, *_spread(value, arguments)) if callable(value) else value
+    return call(value, reference, *_unpack_starred(value, arguments)) if callable(value) else value
 
 
-def _spread(factory: Any, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """A key named like the callable's `*args` or `**kwargs` holds those arguments."""
+def _unpack_starred(factory: Any, arguments: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Unpack the keys that are named like the callable's `*args` and `**kwargs`."""
     positional, keywords = (), dict(arguments)
     for name, parameter in parameters_of(factory).items():
         if parameter.kind is parameter.VAR_POSITIONAL:

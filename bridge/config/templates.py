@@ -8,6 +8,6 @@ _PLACEHOLDER = re.compile(r"\{\{[^{}\n]*\}\}|\{%[^{}\n]*%\}|\$\{[^{}\n]+\}|<%[^<
 
 
 def template_in(value: object) -> str | None:
-    """The first placeholder in a text."""
+    """Return the first placeholder in a text."""
     found = _PLACEHOLDER.search(value) if isinstance(value, str) else None
     return found[0] if found else None

@@ -35,7 +35,7 @@ def _encoding_of(content: bytes) -> str:
 
 
 def read_text(path: Path, limit: int | None = None) -> str:
-    """No more than `limit` bytes are read, since a pipe or a device does not tell its size."""
+    """Read a file as text, up to `limit` bytes, since a pipe or a device has no known size."""
     try:
         with path.open("rb") as stream:
             content = stream.read(-1 if limit is None else limit + 1)
@@ -49,7 +49,7 @@ def read_text(path: Path, limit: int | None = None) -> str:
 
 
 def fence_in(line: str) -> str | None:
-    """The fix, if the line came along when the config was copied from Markdown."""
+    """Return the fix if the line is a Markdown fence that was copied with the config."""
     return "delete the ``` lines, which are Markdown" if line.lstrip().startswith("```") else None
 
 

@@ -1,4 +1,4 @@
-"""Whether a config's value is of the kind that an annotation asks for."""
+"""Checks a config's value against a type annotation."""
 
 import re
 from collections.abc import Mapping
@@ -24,11 +24,11 @@ class Fault:
     problem: str
     fix: str
     is_certain: bool = True
-    """False for a value that is surely not meant, but that a run may get by with."""
+    """False for a value that is surely a mistake, but that may not make the run fail."""
 
 
 def judge(name: str, value: Any, annotation: str, is_strict: bool = False) -> Fault | None:
-    """`is_strict` says that the value is compared as it comes, so that null or "1" fails too."""
+    """Return the fault in a value, if any. With `is_strict`, null and "1" fail too."""
     annotation = re.sub(r"_size_\w+_t", "int | tuple[int]", annotation)
     words = set(re.findall(r"\w+", annotation)) - _BESIDE
     if words - _NULLS == {"bool"} and isinstance(value, str):
@@ -38,8 +38,8 @@ def judge(name: str, value: Any, annotation: str, is_strict: bool = False) -> Fa
         return None
     takes_list = bool(words & _LISTS)
     if isinstance(value, list | tuple) and takes_list:
-        faults = filter(None, (misspelt_number(name, it) for it in value))
-        return next((replace(it, is_certain=is_strict) for it in faults), None)
+        faults = filter(None, (misspelt_number(name, item) for item in value))
+        return next((replace(fault, is_certain=is_strict) for fault in faults), None)
     takes_one = bool(_NUMBERS & {*re.findall(r"\w+", _ELEMENTS.sub("", annotation))})
     kind = "a number" if "float" in words else "a whole number"
     kind = kind if takes_one or not takes_list else "a list of numbers"
@@ -57,7 +57,7 @@ def judge(name: str, value: Any, annotation: str, is_strict: bool = False) -> Fa
 
 
 def _judge_text(name: str, text: str, otherwise: Fault, is_strict: bool) -> Fault | None:
-    """Code may convert a quoted number, or only ask whether a value is set."""
+    """Judge a string leniently: code may convert a quoted number, or only test that it is set."""
     if fault := misspelt_number(name, text):
         return replace(fault, is_certain=is_strict or not _is_number(text))
     if text.lower() in ("none", ""):
@@ -66,7 +66,7 @@ def _judge_text(name: str, text: str, otherwise: Fault, is_strict: bool) -> Faul
 
 
 def judge_argument(module: str, name: str, value: Any, annotation: str) -> Fault | None:
-    """An argument of a class or method that PyTorch or Catalyst defines in `module`."""
+    """Judge an argument of a class or method that PyTorch or Catalyst defines in `module`."""
     if module.startswith("torch.") and (template := template_in(value)):
         return unrendered(template)
     is_optimizer = module.startswith("torch.optim") and not module.endswith("lr_scheduler")
@@ -77,7 +77,7 @@ def judge_argument(module: str, name: str, value: Any, annotation: str) -> Fault
 
 
 def misspelt_number(name: str, value: Any) -> Fault | None:
-    """Text that stands where its writer meant a number."""
+    """Return a fault if the value is a string that was meant as a number."""
     if not isinstance(value, str):
         return None
     if template := template_in(value):
@@ -96,7 +96,7 @@ def is_garbled(value: Any) -> bool:
 
 
 def split_decimal(key: Any, value: Any) -> Fault | None:
-    """Between braces, YAML reads `lr: 0,001` as `lr: 0` and a key of its own."""
+    """Detect `{lr: 0,001}`, which YAML reads as `lr: 0` and a separate key."""
     if value is None and not isinstance(key, bool) and _is_number(str(key)):
         problem = "a comma splits a number in two here"
         return Fault(problem, "write a decimal point, as in 0.001")
@@ -108,7 +108,7 @@ def unrendered(template: str) -> Fault:
 
 
 def is_built(value: Any) -> bool:
-    """What it will be is not known before the run."""
+    """Whether the value is built during the run, so that its type is not known yet."""
     return isinstance(value, Mapping) and ("_target_" in value or "_var_" in value)
 
 

@@ -1,4 +1,4 @@
-"""YAML text as Catalyst read it, within the limits, and with errors that name the line."""
+"""Parses YAML as Catalyst did, within the limits, and with errors that name the line."""
 
 import re
 from collections import OrderedDict
@@ -20,7 +20,7 @@ _INDENTED_BY_TAB = re.compile(r" *\t")
 
 
 class _Extent(NamedTuple):
-    """The size of a node with its aliases written out."""
+    """The size of a node with its aliases expanded."""
 
     depth: int
     values: int
@@ -82,7 +82,7 @@ class _BoundedComposer(yaml.SafeLoader):
 
 
 def _children(node: yaml.Node) -> Iterator[tuple[yaml.Node, int]]:
-    """Each with the levels that its parent adds to it. Merged keys land on the parent's own."""
+    """Yield each child with the depth that its parent adds. Merge keys add none."""
     if isinstance(node, yaml.SequenceNode):
         yield from ((item, 1) for item in node.value)
         return
@@ -100,7 +100,7 @@ class _Loader(_BoundedComposer):
         self._checked: set[yaml.Node] = set()
 
     def only_document(self) -> yaml.Node | None:
-        """Markers before and after it may open empty ones."""
+        """Return the only document that is not empty; stray `---` markers open empty ones."""
         found = None
         while self.check_node():
             node = self.get_node()
@@ -192,7 +192,7 @@ def _lines_of(node: Any, known: dict[yaml.Node, Lines]) -> Lines:
         return {}
     if node not in known:
         if isinstance(node, yaml.MappingNode):
-            entries = [it for it in node.value if isinstance(it[0], yaml.ScalarNode)]
+            entries = [entry for entry in node.value if isinstance(entry[0], yaml.ScalarNode)]
             places = [(key.value, key, value) for key, value in entries]
         else:
             places = [(str(index), item, item) for index, item in enumerate(node.value)]
@@ -204,12 +204,12 @@ def _lines_of(node: Any, known: dict[yaml.Node, Lines]) -> Lines:
 
 
 def _explain(error: yaml.MarkedYAMLError, lines: list[str], name: str) -> list[ConfigError]:
-    """The parser stops at the first tab or template. The others are told with it."""
+    """Explain a syntax error. For a tab or a template, report all later ones too."""
     mark = error.problem_mark or error.context_mark
     first = min(mark.line if mark else 0, len(lines) - 1)
-    code = {n + 1: _COMMENT.sub("", it) for n, it in enumerate(lines) if n >= first}
+    code = {n + 1: _COMMENT.sub("", line) for n, line in enumerate(lines) if n >= first}
     if "'\\t'" in (error.problem or ""):
-        tabbed = {first + 1, *(n for n, it in code.items() if _INDENTED_BY_TAB.match(it))}
+        tabbed = {first + 1, *(n for n, line in code.items() if _INDENTED_BY_TAB.match(line))}
         problem, fix = "not valid YAML: this line has a tab", "replace the tab with spaces"
         return [ConfigError(problem, where=f"{name}:{n}", fix=fix) for n in sorted(tabbed)]
     if template_in(code[first + 1]):

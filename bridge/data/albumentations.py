@@ -51,7 +51,7 @@ class ImageToTensor(_Conversion):
 
 
 class TensorToImage(_Conversion):
-    """`tensor_to_ndimage` of the image."""
+    """Applies `tensor_to_ndimage` to the image."""
 
     def __init__(
         self,

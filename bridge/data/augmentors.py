@@ -36,7 +36,7 @@ class Augmentor:
 
 
 class AugmentorCompose:
-    """Gives each function a dict of its own key alone, and merges in what they return."""
+    """Calls each function with a dict of only its own key, and merges the results."""
 
     def __init__(self, key2augment_fn: Mapping[str, Callable[..., Any]]) -> None:
         self.key2augment_fn = key2augment_fn

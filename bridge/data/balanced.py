@@ -18,7 +18,7 @@ def rows_by_label(labels: np.ndarray) -> dict[Any, list[int]]:
 
 
 def draw_rows(rows: list[int], count: int) -> list[int]:
-    """`count` of the rows, with repeats only if there are too few."""
+    """Return `count` of the rows, with repeats only if there are too few."""
     return np.random.choice(rows, count, replace=count > len(rows)).tolist()
 
 
@@ -33,7 +33,7 @@ def _unknown_mode(mode: Any) -> UsageError:
 
 
 class BalanceClassSampler(Sampler[int]):
-    """Gives each class equally many rows: the rarest's, the commonest's, or `mode` rows."""
+    """Draws equally many rows per class: as many as the rarest, the commonest, or `mode`."""
 
     def __init__(self, labels: Any, mode: str | int = "downsampling") -> None:
         self.labels = np.array(labels)
@@ -55,7 +55,7 @@ class BalanceClassSampler(Sampler[int]):
             raise _unknown_mode(mode)
 
     def _notify_downsampling(self, mode: Any) -> None:
-        """Early releases downsampled for any word. One that may mean something else is refused."""
+        """Warn and downsample, as early releases did for any word. Refuse a misleading word."""
         if mode is not None and not str(mode).lower().startswith(("down", "under")):
             raise _unknown_mode(mode)
         notify(f"BalanceClassSampler does not know mode={mode!r}, and downsamples as Catalyst did")

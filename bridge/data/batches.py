@@ -50,7 +50,9 @@ class BatchBalanceClassSampler(Sampler[list[int]]):
 
     def _draw_batch(self) -> list[int]:
         classes = random.sample(self._labels, self._num_classes)
-        return [row for it in classes for row in draw_rows(self.lbl2idx[it], self._num_samples)]
+        return [
+            row for label in classes for row in draw_rows(self.lbl2idx[label], self._num_samples)
+        ]
 
     def __iter__(self) -> Iterator[list[int]]:
         return iter([self._draw_batch() for _ in range(self._num_batches)])
@@ -95,7 +97,7 @@ class BalanceBatchSampler(Sampler[int]):
 
 
 class DynamicLenBatchSampler(BatchSampler):
-    """Batches rows whose first tensor has about equally much zero padding, for `trim_tensors`."""
+    """Batches rows whose first tensor has a similar amount of padding, for `trim_tensors`."""
 
     sampler: Any
 

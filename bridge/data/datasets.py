@@ -65,7 +65,11 @@ class ImageFolderDataset(PathsDataset):
     ) -> None:
         paths = sorted(filter(has_image_extension, glob.glob(f"{glob.escape(str(rootpath))}/*/*")))
         folders = sorted({Path(path).parent.name for path in paths})
-        classes = {it: folders.index(it) for it in folders} if dir2class is None else dir2class
+        classes = (
+            {folder: folders.index(folder) for folder in folders}
+            if dir2class is None
+            else dir2class
+        )
         read_class = ScalarReader(target_key, dtype=int, default_value=-1)
         super().__init__(
             paths,

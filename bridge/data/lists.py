@@ -1,4 +1,4 @@
-"""Making a loader from a list, and taking one sample's batch out of a loader."""
+"""Builds a loader from a list, and a batch of one sample from a loader."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from bridge.errors import UsageError, suggest
 
 
 def pinned_loader(dataset: Any, *args: Any, **options: Any) -> DataLoader[Any]:
-    """A loader that pins its batches where there is a GPU."""
+    """Return a loader that pins its batches where there is a GPU."""
     options["pin_memory"] = torch.cuda.is_available()
     return DataLoader(dataset, *args, **options)
 
@@ -27,21 +27,21 @@ def get_loader(
     shuffle: bool = False,
     drop_last: bool = False,
 ) -> DataLoader[Any]:
-    """A loader over a `ListDataset`."""
+    """Return a loader over a `ListDataset`."""
     dataset = ListDataset(data_source, open_fn, dict_transform)
     options = {"num_workers": num_workers, "collate_fn": collate_fn, "drop_last": drop_last}
     return pinned_loader(dataset, batch_size, shuffle, sampler, **options)
 
 
 def get_native_batch_from_loader(loader: Any, batch_index: int = 0) -> Any:
-    """A batch of one row of the loader's dataset."""
+    """Return a batch of one row of the loader's dataset."""
     return loader.collate_fn([loader.dataset[batch_index]])
 
 
 def get_native_batch_from_loaders(
     loaders: Mapping[str, Any], loader: str | int = 0, batch_index: int = 0
 ) -> Any:
-    """`get_native_batch_from_loader`, of the loader with a name or a position."""
+    """Call `get_native_batch_from_loader` on the loader with this name or position."""
     if isinstance(loader, str) and loader not in loaders:
         raise UsageError(f"there is no loader `{loader}`", fix=suggest(loader, loaders))
     chosen = loaders[loader] if isinstance(loader, str) else list(loaders.values())[loader]

@@ -1,4 +1,4 @@
-"""Loaders around loaders."""
+"""Wrappers of data loaders."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,7 +12,7 @@ from bridge.errors import UsageError
 
 
 class ILoaderWrapper(DataLoader[Any]):
-    """Passes for the loader that it wraps, `origin`."""
+    """A proxy for the loader that it wraps, `origin`."""
 
     def __init__(self, loader: Any) -> None:
         self.origin = loader
@@ -27,7 +27,7 @@ class ILoaderWrapper(DataLoader[Any]):
 
 
 class DeviceLoader(ILoaderWrapper):
-    """Gives batches on a device. Starts the loader, and so draws its seeds, at the first `next`."""
+    """Moves batches to a device. The loader starts, and draws its seeds, at the first `next`."""
 
     def __init__(self, loader: Any, device: torch.device) -> None:
         super().__init__(loader)
@@ -40,7 +40,7 @@ class DeviceLoader(ILoaderWrapper):
 
 
 class BatchLimitLoaderWrapper(ILoaderWrapper):
-    """Repeats a loader's first batches, for its whole length. A float is a share of that length.
+    """Repeats a loader's first batches, for its whole length. A float is a fraction of that.
 
     As in Catalyst, the first round has one batch fewer than the others.
     """
@@ -81,7 +81,7 @@ class RestartingLimitLoaderWrapper(BatchLimitLoaderWrapper):
 
 
 class BatchPrefetchLoaderWrapper(ILoaderWrapper):
-    """Gives batches on the GPU, if there is one. The copies are queued without waiting."""
+    """Moves batches to the GPU, if there is one, with non-blocking copies."""
 
     def __init__(self, loader: Any, num_prefetches: int | None = None) -> None:
         super().__init__(loader)

@@ -1,4 +1,4 @@
-"""Pretext tasks: each mixin distorts a sample's image, in place, and notes how."""
+"""Pretext tasks: each mixin distorts a sample's image in place, and records how."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ _ORIENTATIONS = 8
 
 
 class RotateMixin:
-    """Notes the quarter turns, plus 4 for a flip. Draws as albumentations did, without it."""
+    """Records the quarter turns, plus 4 for a flip. Its random draws match albumentations'."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class RotateMixin:
 
 
 class BlurMixin:
-    """Notes the kernel's size, or 0. As in Catalyst, sizes run from 1 to `blur_max - blur_min`."""
+    """Records the kernel size, or 0. As in Catalyst, sizes run from 1 to `blur_max - blur_min`."""
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class BlurMixin:
 
 
 class FlareMixin:
-    """Notes 1 if it added a sun flare, else 0."""
+    """Records 1 if it added a sun flare, else 0."""
 
     def __init__(
         self,

@@ -54,7 +54,10 @@ class ScalarReader(IReader):
 
 
 class LambdaReader(IReader):
-    """Applies a function. Without `input_key` it gets the row; without `output_key`, no dict."""
+    """Applies a function to `input_key`, or the row.
+
+    Only with `output_key` does it return a dict.
+    """
 
     def __init__(
         self,
@@ -111,7 +114,7 @@ class MaskReader(IReader):
 
 
 class NiftiReader(IReader):
-    """Reads the volume that a row names: where it says, or failing that under `rootpath`."""
+    """Reads the volume at the path that a row names, or else at that path under `rootpath`."""
 
     def __init__(
         self, input_key: str, output_key: str | None = None, rootpath: str | None = None
@@ -126,12 +129,12 @@ class NiftiReader(IReader):
 
 
 def read_all(readers: Sequence[Reader], row: Any) -> dict[Any, Any]:
-    """What the readers make of a row, in one dict. Later readers win."""
+    """Merge the readers' results for a row into one dict. Later readers win."""
     return {key: value for reader in readers for key, value in reader(row).items()}
 
 
 class ReaderCompose:
-    """Several readers as one."""
+    """Combines several readers into one."""
 
     def __init__(self, transforms: Sequence[Reader]) -> None:
         self.transforms = transforms

@@ -1,4 +1,4 @@
-"""Samplers that cut an epoch short, or share it among processes."""
+"""Samplers that cut an epoch short, or split it among ranks."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -36,7 +36,7 @@ class MiniEpochSampler(Stateful, Sampler[int]):
         self.indices = np.arange(self.data_len)
 
     def shuffle(self) -> None:
-        """Reorder the rows if it is due. Too few rows are drawn with replacement."""
+        """Reshuffle the rows if that is due. If there are too few, draw with replacement."""
         if self.shuffle_type == "per_mini_epoch" or (self.shuffle_type and self.state_i == 0):
             self._reorder()
 
@@ -58,7 +58,7 @@ class MiniEpochSampler(Stateful, Sampler[int]):
 
 
 class DatasetFromSampler(Dataset[Any]):
-    """One pass of a sampler, made when the first item is asked for."""
+    """A dataset of one pass of a sampler, which is drawn at the first access."""
 
     def __init__(self, sampler: Any) -> None:
         self.sampler = sampler

@@ -1,4 +1,4 @@
-"""Dealing a loader's batches out to processes."""
+"""Splits a loader's batches into one share per rank."""
 
 import itertools
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ class BatchSamplerShard(BatchSampler):
 
 
 def prepare_ddp_loader(loader: Any, num_processes: int, process_index: int) -> DataLoader[Any]:
-    """A loader of one process's batches. An iterable dataset must share itself out."""
+    """Return a loader of one rank's batches. An iterable dataset must split itself."""
     options = {name: getattr(loader, name) for name in _KEPT_OPTIONS}
     if isinstance(loader.dataset, IterableDataset):
         return DataLoader(loader.dataset, loader.batch_size, drop_last=loader.drop_last, **options)

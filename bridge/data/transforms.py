@@ -9,12 +9,12 @@ from torch import Tensor
 
 
 def identity(value: Any) -> Any:
-    """Unlike a lambda, it can be sent to a loader's workers."""
+    """Return the value. Unlike a lambda, this can be pickled for a loader's workers."""
     return value
 
 
 def image_to_tensor(pic: np.ndarray) -> Tensor:
-    """An image with its channels first. Bytes become floats from 0 to 1; others keep their type."""
+    """Move an image's channels first. Bytes become floats from 0 to 1; other types are kept."""
     if not isinstance(pic, np.ndarray):
         raise TypeError(f"the image must be a NumPy array, not {type(pic).__name__}")
     if pic.ndim not in (2, 3):
@@ -25,10 +25,12 @@ def image_to_tensor(pic: np.ndarray) -> Tensor:
 
 
 def normalize_image(tensor: Tensor, mean: Any, std: Any, inplace: bool = False) -> Tensor:
-    """`(tensor - mean) / std`, with one mean and deviation for each channel."""
+    """Return `(tensor - mean) / std`, with one mean and deviation for each channel."""
     if not isinstance(tensor, Tensor) or tensor.ndim != 3:
         raise TypeError("the image must be a tensor of channels x height x width")
-    shift, scale = (torch.as_tensor(it, dtype=tensor.dtype).to(tensor.device) for it in (mean, std))
+    shift, scale = (
+        torch.as_tensor(values, dtype=tensor.dtype).to(tensor.device) for values in (mean, std)
+    )
     result = tensor if inplace else tensor.clone()
     return result.sub_(shift.reshape(-1, 1, 1)).div_(scale.reshape(-1, 1, 1))
 

@@ -21,12 +21,12 @@ TLabels = list[int] | Tensor
 
 
 def find_value_ids(it: Any, value: Any) -> list[int]:
-    """The positions at which `value` occurs."""
+    """Return the positions at which `value` occurs."""
     return [position for position, item in enumerate(it) if item == value]
 
 
 def convert_labels2list(labels: TLabels) -> list[int]:
-    """A new list, from a list or from a row or column of integers."""
+    """Return a new list, from a list or from a row or column of integers."""
     if isinstance(labels, list):
         return list(labels)
     if not isinstance(labels, Tensor):
@@ -78,7 +78,7 @@ class InBatchTripletsSampler(IInbatchTripletSampler):
 
 
 class AllTripletsSampler(InBatchTripletsSampler):
-    """Each pair of a class with each other row, shuffled, up to `max_output_triplets`."""
+    """Combines each pair of a class with each negative, shuffled, up to `max_output_triplets`."""
 
     def __init__(self, max_output_triplets: int = sys.maxsize) -> None:
         self._max_out_triplets = max_output_triplets
@@ -96,7 +96,7 @@ class AllTripletsSampler(InBatchTripletsSampler):
 
 
 class HardTripletsSampler(InBatchTripletsSampler):
-    """For each row, the farthest of its class and the nearest of another."""
+    """Picks for each row the farthest row of its class, and the nearest of another."""
 
     def __init__(self, norm_required: bool = False) -> None:
         self._norm_required = norm_required
@@ -121,7 +121,7 @@ class HardTripletsSampler(InBatchTripletsSampler):
 
 
 class HardClusterSampler(IInbatchTripletSampler):
-    """For each class: its centre, its row farthest from that, and the nearest other centre."""
+    """Picks for each class its centre, its farthest row, and the nearest other centre."""
 
     def _check_input_labels(self, labels: list[int]) -> None:
         sizes = _check_class_sizes(labels)

@@ -22,7 +22,10 @@ class MissingMmcvError(BridgeError, ImportError):
 
 
 class AnyRankBatchNorm(BatchNorm):
-    """SyncBatchNorm does not record whether it was 1d, 2d or 3d. Pickled models name this class."""
+    """A BatchNorm for 1d, 2d or 3d input, which SyncBatchNorm does not tell apart.
+
+    Pickled models name this class.
+    """
 
     def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim < 2:
@@ -38,11 +41,13 @@ def convert_sync_batchnorm(module: nn.Module, implementation: str = "torch") -> 
     if implementation not in ("torch", "mmcv"):
         raise UsageError(f'`implementation` must be "torch" or "mmcv", not {implementation!r}')
     kind = nn.SyncBatchNorm if implementation == "torch" else _import_mmcv_layer()
-    return _replace(module, lambda it: isinstance(it, BatchNorm) and not isinstance(it, kind), kind)
+    return _replace(
+        module, lambda layer: isinstance(layer, BatchNorm) and not isinstance(layer, kind), kind
+    )
 
 
 def revert_sync_batchnorm(module: nn.Module) -> nn.Module:
-    """The reverse of `convert_sync_batchnorm`. The new layers take input of any rank from 2."""
+    """Undo `convert_sync_batchnorm`. The new layers take input of two or more dimensions."""
     return _replace(module, is_synchronised, AnyRankBatchNorm)
 
 
@@ -51,7 +56,7 @@ def is_synchronised(layer: nn.Module) -> bool:
 
 
 def _synchronised_kinds() -> tuple[type[nn.Module], ...]:
-    """No model can hold mmcv's layer unless it has been imported."""
+    """Return the SyncBatchNorm classes. A model can hold mmcv's only if that is imported."""
     return nn.SyncBatchNorm, getattr(sys.modules.get("mmcv.ops"), "SyncBatchNorm", nn.SyncBatchNorm)
 
 
@@ -68,8 +73,12 @@ def _import_mmcv_layer() -> Any:
 def _replace(root: nn.Module, applies: Callable[[nn.Module], bool], kind: type) -> nn.Module:
     if not isinstance(root, nn.Module):
         raise UsageError(f"`module` must be a torch.nn.Module, not {type(root).__name__}")
-    new = {it: _rebuilt(it, kind) for it in root.modules() if applies(it) and _is_plain(it)}
-    # Every path, so that a layer that is used twice stays one layer.
+    new = {
+        layer: _rebuilt(layer, kind)
+        for layer in root.modules()
+        if applies(layer) and _is_plain(layer)
+    }
+    # Visit every path, so that a layer that is used twice stays one layer.
     for path, layer in list(root.named_modules(remove_duplicate=False)):
         if path and layer in new:
             parent, _, name = path.rpartition(".")
@@ -80,7 +89,7 @@ def _replace(root: nn.Module, applies: Callable[[nn.Module], bool], kind: type) 
 def _is_plain(layer: nn.Module) -> bool:
     """Whether a stock layer would compute the same."""
     stock: list[type[nn.Module]] = [BatchNorm, *_synchronised_kinds()]
-    if all(type(layer).forward is not it.forward for it in stock):
+    if all(type(layer).forward is not kind.forward for kind in stock):
         reason = "has a `forward` of its own"
     elif is_parametrized(layer):
         reason = "is parametrized"
@@ -95,5 +104,5 @@ def _is_plain(layer: nn.Module) -> bool:
 def _rebuilt(layer: nn.Module, kind: type) -> nn.Module:
     new = kind(*(getattr(layer, name) for name in _SETTINGS))
     state = vars(copy.copy(layer))
-    vars(new).update({name: it for name, it in state.items() if name not in _GROUP_SETTINGS})
+    vars(new).update({name: value for name, value in state.items() if name not in _GROUP_SETTINGS})
     return new

@@ -31,7 +31,9 @@ def _collate(column: list[Any], divisor: Any, value: Any, is_mask: bool) -> Any:
     if isinstance(first, Mapping):
         return _collate_fields(column, divisor, value)
     if isinstance(first, list | tuple):
-        fields = _collate_fields([dict(enumerate(it)) for it in column], divisor, value).values()
+        fields = _collate_fields(
+            [dict(enumerate(sample)) for sample in column], divisor, value
+        ).values()
         return type(first)(*fields) if hasattr(first, "_fields") else list(fields)
     if isinstance(divisor, Mapping) or isinstance(value, Mapping):
         raise UsageError("padding is given by field, for a value that has no fields")
@@ -45,40 +47,54 @@ def _collate_fields(samples: list[Any], divisor: Any, value: Any) -> dict[Any, A
     for sample in samples:
         if sample.keys() != keys:
             raise UsageError(f"samples have different fields: {list(keys)} and {list(sample)}")
-    for key in (key for it in (divisor, value) if isinstance(it, Mapping) for key in it):
+    for key in (
+        key for option in (divisor, value) if isinstance(option, Mapping) for key in option
+    ):
         if key not in keys:
             raise UsageError(f"the samples have no field `{key}` to pad", fix=suggest(key, keys))
     columns = {key: _as_tensors([sample[key] for sample in samples]) for key in keys}
-    shapes = {key: [getattr(it, "shape", ()) for it in each] for key, each in columns.items()}
-    planes = [[shape[1:] for shape in each] for each in shapes.values() if len(each[0]) > 2]
+    shapes = {
+        key: [getattr(item, "shape", ()) for item in column] for key, column in columns.items()
+    }
+    planes = [
+        [shape[1:] for shape in field_shapes]
+        for field_shapes in shapes.values()
+        if len(field_shapes[0]) > 2
+    ]
     return {
-        key: _collate(column, _own(divisor, key, 1), _own(value, key, 0), shapes[key] in planes)
+        key: _collate(
+            column, _for_field(divisor, key, 1), _for_field(value, key, 0), shapes[key] in planes
+        )
         for key, column in columns.items()
     }
 
 
-def _own(option: Any, key: Any, default: int) -> Any:
+def _for_field(option: Any, key: Any, default: int) -> Any:
     return option.get(key, default) if isinstance(option, Mapping) else option
 
 
 def _as_tensors(column: Sequence[Any]) -> list[Any]:
-    if all(isinstance(it, np.ndarray) and it.dtype.kind in "biufc" for it in column):
-        return [torch.as_tensor(it.copy()) for it in column]  # a flipped view has no tensor
+    if all(isinstance(item, np.ndarray) and item.dtype.kind in "biufc" for item in column):
+        return [
+            torch.as_tensor(array.copy()) for array in column
+        ]  # torch cannot wrap a flipped view
     if all(map(_is_list_of_numbers, column)):
-        dtype = torch.tensor([number for it in column for number in it] or [0]).dtype
-        return [torch.tensor(it, dtype=dtype) for it in column]
+        dtype = torch.tensor([number for item in column for number in item] or [0]).dtype
+        return [torch.tensor(item, dtype=dtype) for item in column]
     return list(column)
 
 
 def _is_list_of_numbers(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(it, int | float | np.number) for it in value)
+    return isinstance(value, list) and all(
+        isinstance(item, int | float | np.number) for item in value
+    )
 
 
 def _stack(tensors: list[Tensor], divisor: int, value: float, is_mask: bool) -> Tensor:
-    """Sequences and masks have no channels, so their first dimension is rounded up too."""
+    """Pad and stack. Sequences and masks have no channels, so their first axis is padded too."""
     check_stackable(tensors)
     if is_mask or tensors[0].ndim < 2:
-        return stack_batch([it[None] for it in tensors], divisor, value).squeeze(1)
+        return stack_batch([tensor[None] for tensor in tensors], divisor, value).squeeze(1)
     longest = max(map(len, tensors))
-    level = [pad_to(it, [longest, *it.shape[1:]], value) for it in tensors]
-    return stack_batch(level, divisor, value)
+    padded = [pad_to(tensor, [longest, *tensor.shape[1:]], value) for tensor in tensors]
+    return stack_batch(padded, divisor, value)

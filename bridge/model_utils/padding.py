@@ -18,16 +18,20 @@ def stack_batch(
     Each grows to the largest size in the list, rounded up to a multiple of `pad_size_divisor`.
     """
     check_stackable(tensor_list)
-    if len(firsts := {it.shape[0] for it in tensor_list if it.ndim}) > 1:
+    if len(firsts := {tensor.shape[0] for tensor in tensor_list if tensor.ndim}) > 1:
         raise UsageError(
             f"the tensors' first dimension is not padded, and has the sizes {sorted(firsts)}",
             fix="give each a leading dimension by `tensor[None]`, or use `pad_collate`",
         )
     if not isinstance(pad_size_divisor, Integral) or pad_size_divisor < 1:
         raise UsageError(f"`pad_size_divisor` must be a positive integer, not {pad_size_divisor!r}")
-    largest = [max(sizes) for sizes in zip(*(it.shape[1:] for it in tensor_list), strict=True)]
+    largest = [
+        max(sizes) for sizes in zip(*(tensor.shape[1:] for tensor in tensor_list), strict=True)
+    ]
     rounded = [size + -size % pad_size_divisor for size in largest]
-    return torch.stack([pad_to(it, [*it.shape[:1], *rounded], pad_value) for it in tensor_list])
+    return torch.stack(
+        [pad_to(tensor, [*tensor.shape[:1], *rounded], pad_value) for tensor in tensor_list]
+    )
 
 
 def check_stackable(tensors: Sequence[Tensor]) -> None:
@@ -35,10 +39,10 @@ def check_stackable(tensors: Sequence[Tensor]) -> None:
         raise UsageError(f"a batch is stacked from a list of tensors, not {type(tensors).__name__}")
     if not tensors:
         raise UsageError("an empty list of tensors cannot be stacked")
-    for index, it in enumerate(tensors):
-        if not isinstance(it, Tensor):
-            raise UsageError(f"item {index} must be a tensor, not {type(it).__name__}")
-    if len(ranks := {it.ndim for it in tensors}) > 1:
+    for index, item in enumerate(tensors):
+        if not isinstance(item, Tensor):
+            raise UsageError(f"item {index} must be a tensor, not {type(item).__name__}")
+    if len(ranks := {tensor.ndim for tensor in tensors}) > 1:
         raise UsageError(
             f"the tensors must have the same number of dimensions, but have ranks {sorted(ranks)}"
         )

@@ -27,14 +27,14 @@ def detect_anomalous_params(loss: Tensor, model: nn.Module) -> dict[str, torch.S
 def outside_graph(loss: Tensor, model: nn.Module) -> dict[str, torch.Size]:
     reached = _leaves(loss)
     return {
-        name: shape_of(it)
-        for name, it in model.named_parameters()
-        if it.requires_grad and it not in reached
+        name: shape_of(parameter)
+        for name, parameter in model.named_parameters()
+        if parameter.requires_grad and parameter not in reached
     }
 
 
 def shape_of(parameter: nn.Parameter) -> torch.Size:
-    """A lazy layer that has never run has no shape yet."""
+    """Return a parameter's shape, or `[0]` for a lazy one that has not been initialised."""
     return torch.Size([0]) if nn.parameter.is_lazy(parameter) else parameter.shape
 
 

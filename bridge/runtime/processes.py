@@ -1,4 +1,4 @@
-"""Starting the other ranks on this node, and ending them. Each repeats this process's command.
+"""Starts and stops the other ranks on this node. Each repeats this process's command.
 
 Lightning's launcher would repeat `sys.argv`, which under `bridge run` is the user's bare script.
 """
@@ -32,24 +32,24 @@ _TERMINATED = 128 + signal.SIGTERM
 _LAUNCHER, _OURS = "BRIDGE_LAUNCHER", "BRIDGE_STARTED_RANKS"
 _SLURM_NAMES = {"RANK": "SLURM_PROCID", "WORLD_SIZE": "SLURM_NTASKS", "LOCAL_RANK": "SLURM_LOCALID"}
 _children: list[subprocess.Popen[bytes]] = []
-_giving_up, _terminated = threading.Event(), threading.Event()
+_stopping, _terminated = threading.Event(), threading.Event()
 _has_trained_alone = False
 
 
-class _PlacedEnvironment(LightningEnvironment):
-    """Ranks that have their places in torchrun's variables, for the process's whole life."""
+class _PersistentEnvironment(LightningEnvironment):
+    """Reads the ranks from torchrun's environment variables, which stay set until exit."""
 
     def node_rank(self) -> int:
         return int(os.environ["RANK"]) // int(os.environ["LOCAL_WORLD_SIZE"])
 
     def teardown(self) -> None:
-        """The inherited one deletes `WORLD_SIZE`, which the next stage needs."""
+        """Do nothing. The inherited method deletes `WORLD_SIZE`, which the next stage needs."""
 
 
 def cluster_environment() -> ClusterEnvironment | None:
-    """None where Lightning's own choice is right, which is under torchrun or srun."""
+    """Return the environment for Lightning, or None under torchrun or srun, which it detects."""
     by_launcher = TorchElasticEnvironment.detect() or (_is_slurm_step() and not are_ours())
-    return None if by_launcher else _PlacedEnvironment()
+    return None if by_launcher else _PersistentEnvironment()
 
 
 def are_ours() -> bool:
@@ -75,11 +75,11 @@ def start(per_node: int, nodes: int) -> None:
     if per_node * nodes == 1 or sync_points.is_connected():
         return
     if _is_slurm_step() and "RANK" not in os.environ:
-        os.environ.update({name: os.environ[it] for name, it in _SLURM_NAMES.items()})
+        os.environ.update({name: os.environ[variable] for name, variable in _SLURM_NAMES.items()})
         os.environ.setdefault("MASTER_ADDR", SLURMEnvironment().main_address)
         os.environ.setdefault("MASTER_PORT", str(SLURMEnvironment().main_port))
     if launcher := os.environ.pop(_LAUNCHER, None):
-        on_termination(lambda: _pass_on_termination(int(launcher)), stop)
+        on_termination(lambda: _forward_termination(int(launcher)), stop)
         if os.name == "posix":  # elsewhere `python` may be a stub that starts the real one
             threading.Thread(target=_end_with_launcher, args=[int(launcher)], daemon=True).start()
     if ranks.launched_world_size() == 1:
@@ -143,22 +143,22 @@ def _free_port() -> int:
 
 def stop() -> None:
     """End the other ranks, which would otherwise wait for this one."""
-    _giving_up.set()
+    _stopping.set()
     sync_points.end()
-    deadline = time.monotonic() + _SECONDS_TO_REPORT  # theirs may be the error that counts
+    deadline = time.monotonic() + _SECONDS_TO_REPORT  # their error may be the real cause
     while time.monotonic() < deadline and any(child.poll() is None for child in _children):
         time.sleep(0.05)
     _kill_children()
 
 
 def can_start_again() -> bool:
-    """Whether all ranks are this process's, or its parent's."""
+    """Whether all ranks were started by this process or by its parent."""
     on_this_node = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return os.name == "posix" and are_ours() and ranks.launched_world_size() == on_this_node
 
 
 def end_children() -> None:
-    _giving_up.set()
+    _stopping.set()
     _kill_children()
     for child in _children:
         child.wait()
@@ -170,7 +170,7 @@ def _kill_children() -> None:
 
 
 def _end_after_grace() -> None:
-    """The ranks may stop by themselves, at the end of a batch. One in a collective cannot."""
+    """Let the ranks stop at the end of a batch, then kill them: one in a collective cannot stop."""
     _terminated.set()
     for child in _children:
         child.terminate()
@@ -178,41 +178,42 @@ def _end_after_grace() -> None:
     _exit(_TERMINATED, f"the run had not stopped {_SECONDS_OF_GRACE} s after SIGTERM")
 
 
-def _pass_on_termination(launcher: int) -> None:
-    """Or the other ranks would get an error, which their script may catch."""
+def _forward_termination(launcher: int) -> None:
+    """Forward SIGTERM to the launcher, or other ranks would get an error that scripts may catch."""
     if os.getppid() == launcher:
         os.kill(launcher, signal.SIGTERM)
     _end_after_grace()
 
 
 def _end_with_launcher(launcher: int) -> None:
-    """SIGKILL leaves the launcher no time to end the other ranks."""
+    """Exit once the launcher is gone, since SIGKILL leaves it no time to stop the other ranks."""
     while os.getppid() == launcher:
         time.sleep(0.5)
     _exit(1, "the first rank has ended")
 
 
-def _failure() -> int | None:
+def _child_failure_status() -> int | None:
     return next(filter(None, (child.poll() for child in _children)), None)
 
 
-def _is_waiting_in_vain() -> bool:
+def _waits_for_ended_child() -> bool:
     is_waiting = sync_points.is_waiting() or not sync_points.is_connected()
     return is_waiting and any(child.poll() is not None for child in _children)
 
 
 def _end_on_failure() -> None:
-    while not _giving_up.wait(0.5):
-        if _failure() or _is_waiting_in_vain():
-            has_noticed = _giving_up.wait(_SECONDS_TO_REPORT)  # and reports a better cause
-            if not has_noticed and (_failure() or _is_waiting_in_vain()):
+    while not _stopping.wait(0.5):
+        if _child_failure_status() or _waits_for_ended_child():
+            # The main thread reports a better cause.
+            has_noticed = _stopping.wait(_SECONDS_TO_REPORT)
+            if not has_noticed and (_child_failure_status() or _waits_for_ended_child()):
                 _exit_for_child()
 
 
 def _exit_for_child() -> None:
-    status = _failure() or 1
+    status = _child_failure_status() or 1
     own = _TERMINATED if _terminated.is_set() else status if status > 0 else 128 - status
-    ending = f"with status {status}" if _failure() else "while this one waits for it"
+    ending = f"with status {status}" if _child_failure_status() else "while this one waits for it"
     _exit(own, f"another rank ended {ending}")
 
 
@@ -221,17 +222,17 @@ def _exit(status: int, reason: str) -> None:
     try:
         print(f"bridge: error: {reason}", file=sys.stderr, flush=True)
         sys.stdout.flush()
-    finally:  # whoever read the output may be gone
+    finally:  # the reader of the output may be gone
         os._exit(status)
 
 
 def _wait_for_children() -> None:
     sync_points.end()
-    if _giving_up.is_set() or hasattr(sys, "last_value"):  # an exception was left unhandled
+    if _stopping.is_set() or hasattr(sys, "last_value"):  # an exception was left unhandled
         return stop()
     if dist.is_initialized():
         dist.destroy_process_group()  # fails a rank that still waits for this one
     for child in _children:
         child.wait()
-    if _failure():
+    if _child_failure_status():
         _exit_for_child()

@@ -8,7 +8,7 @@ from bridge.errors import UsageError, suggest
 
 
 def get_activation_fn(activation: str | None = None) -> Callable[[Tensor], Tensor]:
-    """`"Sigmoid"` gives `nn.Sigmoid()`; `None` and `"none"` give the identity."""
+    """Return the `torch.nn` activation of that name; None and `"none"` give the identity."""
     if activation is None or activation.lower() == "none":
         return nn.Identity()
     if not hasattr(nn, activation):

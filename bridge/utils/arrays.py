@@ -14,7 +14,7 @@ def check_smoothing(smoothing: float | None) -> None:
 
 
 def get_one_hot(label: Any, num_classes: int, smoothing: float | None = None) -> np.ndarray:
-    """A float32 row with 1 at `label`; `smoothing` of it is shared among the other classes."""
+    """Return a float32 row with 1 at `label`, of which `smoothing` goes to the other classes."""
     if not num_classes or label is None or not 0 <= label < num_classes or label != int(label):
         raise UsageError(f"the label {label} is not one of {num_classes} classes, counted from 0")
     check_smoothing(smoothing)
@@ -24,7 +24,7 @@ def get_one_hot(label: Any, num_classes: int, smoothing: float | None = None) ->
 
 
 def np_softmax(x: Any) -> np.ndarray:
-    """Softmax over the last axis."""
+    """Apply softmax over the last axis."""
     powers = np.exp(x - np.max(x, axis=-1, keepdims=True))
     if powers.ndim > 1 and powers.shape[-1] == powers.shape[-2] > 1:
         notify("np_softmax makes each row sum to 1; Catalyst mixed up a square array's rows")
@@ -32,7 +32,7 @@ def np_softmax(x: Any) -> np.ndarray:
 
 
 def geometric_cumsum(alpha: float, x: Any) -> np.ndarray:
-    """Discounted sums down a matrix: row `t` is `x[t] + alpha * x[t + 1] + ...`."""
+    """Return discounted sums down a matrix: row `t` is `x[t] + alpha * x[t + 1] + ...`."""
     sums = np.array(x, dtype=np.float64)
     if sums.ndim != 2:
         raise UsageError(f"x must be a matrix, but has the shape {sums.shape}")
@@ -42,14 +42,14 @@ def geometric_cumsum(alpha: float, x: Any) -> np.ndarray:
 
 
 def structed2dict(array: Any) -> Any:
-    """A structured array as a dict of its fields; anything else as it is."""
+    """Return a structured array as a dict of its fields; anything else as it is."""
     if isinstance(array, np.ndarray | np.void) and array.dtype.fields is not None:
         return {field: array[field] for field in array.dtype.fields}
     return array
 
 
 def dict2structed(array: Any) -> Any:
-    """A dict of equally long arrays as a structured array; anything else as it is."""
+    """Return a dict of equally long arrays as a structured array; anything else as it is."""
     if not isinstance(array, dict):
         return array
     fields = [(name, column.dtype, column.shape[1:]) for name, column in array.items()]
@@ -66,7 +66,7 @@ def append_dict(dict1: dict[Any, Any], dict2: dict[Any, Any]) -> dict[Any, Any]:
 
 
 class Seeder:
-    """Gives lists of seeds from a generator of its own."""
+    """Returns lists of seeds from a generator of its own."""
 
     def __init__(self, init_seed: int = 0, max_seed: int | None = None) -> None:
         self.rng = np.random.RandomState(init_seed)

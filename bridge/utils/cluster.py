@@ -29,12 +29,12 @@ def check_apex_available() -> bool:
 
 
 def check_amp_available() -> bool:
-    """Every PyTorch that bridge runs on has it."""
+    """Return True, since every PyTorch that bridge supports has AMP."""
     return True
 
 
 def get_distributed_mean(value: Any) -> Any:
-    """A number's mean over the ranks; in a single process, the value as it is."""
+    """Return a number's mean over the ranks; in a single process, the value as it is."""
     if get_rank() < 0:
         return value
     return torch.tensor(all_gather(float(value))).mean().item()
@@ -50,13 +50,13 @@ def ddp_sync_run(function: Callable[[], Any]) -> None:
 
 
 def get_slurm_nodes() -> tuple[int, int, str]:
-    """This node's index, the number of nodes, and the first one's name."""
+    """Return this node's index, the number of nodes, and the first one's name."""
     first = SLURMEnvironment.resolve_root_node_address(os.environ["SLURM_JOB_NODELIST"])
     return int(os.environ["SLURM_NODEID"]), int(os.environ["SLURM_JOB_NUM_NODES"]), first
 
 
 def get_slurm_params() -> tuple[int, int, str, str]:
-    """`get_slurm_nodes`, and a port that follows from the job's number."""
+    """Return `get_slurm_nodes`, and a port that follows from the job's number."""
     return *get_slurm_nodes(), str(_LOWEST_PORT + int(os.environ["SLURM_JOB_ID"]) % _PORTS)
 
 
@@ -65,7 +65,7 @@ def _number(variable: str) -> int | None:
 
 
 def describe_ranks(port: str) -> OrderedDict[str, Any]:
-    """The ranks and the master's address, which is put into the environment if it is not there."""
+    """Return the ranks and the master's address, which is also set in the environment if absent."""
     alone = (0, 1, "127.0.0.1", port)
     node, nodes, address, port = get_slurm_params() if check_slurm_available() else alone
     gpus = torch.cuda.device_count()
@@ -80,14 +80,14 @@ def describe_ranks(port: str) -> OrderedDict[str, Any]:
 
 
 def get_distributed_params() -> OrderedDict[str, Any]:
-    """`describe_ranks`. Each call draws a port from `random`, whether or not it is used."""
+    """Return `describe_ranks`. Each call draws a port from `random`, even if it is not used."""
     return describe_ranks(str(random.randint(_LOWEST_PORT, _LOWEST_PORT + _PORTS)))
 
 
 def get_distributed_env(
     local_rank: int, rank: int, world_size: int, use_cuda_visible_devices: bool = True
 ) -> dict[str, str]:
-    """The environment for a worker, which by default sees its own GPU alone."""
+    """Return the environment for a worker, which by default sees its own GPU alone."""
     own: dict[str, Any] = {"RANK": rank, "WORLD_SIZE": world_size, "LOCAL_RANK": local_rank}
     if use_cuda_visible_devices:
         own.update(LOCAL_RANK=0, CUDA_VISIBLE_DEVICES=get_available_gpus()[local_rank])

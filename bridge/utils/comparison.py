@@ -2,7 +2,7 @@
 
 
 class MetricHandler:
-    """Called with a score and the best so far, says whether it is better by `min_delta`."""
+    """Compares a score with the best so far, and returns whether it is better by `min_delta`."""
 
     def __init__(self, minimize: bool = True, min_delta: float = 1e-6) -> None:
         self.minimize = minimize

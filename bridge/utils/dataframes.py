@@ -23,7 +23,7 @@ def pandas() -> Any:
 def list_by_folder(
     dirs: str, find: Callable[[str], Iterable[str]], process_fn: Callable[[str], Any] | None
 ) -> DictDataset:
-    """What `find` gives for each folder's glob, under the folder's name."""
+    """Return what `find` gives for each folder's glob, under the folder's name."""
     matches = (path for mask in dirs.split() for path in glob.glob(os.path.expanduser(mask)))
     dataset: DictDataset = defaultdict(list)
     for folder in sorted(filter(os.path.isdir, matches)):
@@ -38,7 +38,7 @@ def create_dataset(
     process_fn: Callable[[str], Any] | None = None,
     recursive: bool = False,
 ) -> DictDataset:
-    """`{folder name: files}` for the folders that match globs, which spaces separate."""
+    """Return `{folder name: files}` for the folders that match globs, which spaces separate."""
     mask = f"{'**/' if recursive else ''}{extension or '*'}"
 
     def find(folder: str) -> Iterable[str]:
@@ -48,7 +48,7 @@ def create_dataset(
 
 
 def create_dataframe(dataset: Mapping[str, Sequence[Any]], **dataframe_args: Any) -> DataFrame:
-    """A row of label and item for each item."""
+    """Return a row of label and item for each item."""
     rows = [(label, item) for label in dataset for item in dataset[label]]
     return pandas().DataFrame(rows, **dataframe_args)
 
@@ -58,7 +58,7 @@ def dataframe_to_list(dataframe: DataFrame) -> list[dict[Any, Any]]:
 
 
 def get_dataset_labeling(dataframe: DataFrame, tag_column: str) -> dict[str, int]:
-    """The index of each class, in sorted order, under its name as text."""
+    """Return the index of each class, in sorted order, under its name as text."""
     classes = sorted(dataframe[tag_column].unique())
     return {str(name): index for index, name in enumerate(classes)}
 
@@ -70,7 +70,7 @@ def map_dataframe(
     tag2class: Mapping[str, Any],
     verbose: bool = False,
 ) -> DataFrame:
-    """A copy whose `class_column` holds the class of each row's tag."""
+    """Return a copy whose `class_column` holds the class of each row's tag."""
     mapped = dataframe.copy()
     tags = tqdm(dataframe[tag_column]) if verbose else dataframe[tag_column]
     mapped[class_column] = [tag2class[str(tag)] for tag in tags]
@@ -78,7 +78,7 @@ def map_dataframe(
 
 
 def separate_tags(dataframe: DataFrame, tag_column: str = "tag", tag_delim: str = ",") -> DataFrame:
-    """A row for each tag of each row."""
+    """Return a row for each tag of each row."""
     rows = dataframe_to_list(dataframe)
     return pandas().DataFrame(
         [{**row, tag_column: tag} for row in rows for tag in row[tag_column].split(tag_delim)]
@@ -91,7 +91,7 @@ def balance_classes(
     random_state: int = 42,
     how: str | int = "downsampling",
 ) -> DataFrame:
-    """Equally many rows of each class: as the rarest has, as the commonest has, or `how`."""
+    """Return equally many rows per class: as many as the rarest, the commonest, or `how`."""
     if not isinstance(how, int) and how not in ("downsampling", "upsampling"):
         raise UnsupportedError(f"how must be 'downsampling', 'upsampling' or a count, not {how!r}")
     labels = dataframe[class_column]

@@ -17,12 +17,12 @@ _CPU = ("cpu", torch.device("cpu"))
 
 
 def get_device() -> torch.device:
-    """CUDA if there is any, else the CPU."""
+    """Return CUDA if there is any, else the CPU."""
     return torch.device("cuda") if torch.cuda.is_available() else torch.device("cpu")
 
 
 def get_available_gpus() -> list[Any]:
-    """The entries of `CUDA_VISIBLE_DEVICES` as text, or without it the indices of all GPUs."""
+    """Return the entries of `CUDA_VISIBLE_DEVICES` as text, or else the indices of all GPUs."""
     listed = os.environ.get("CUDA_VISIBLE_DEVICES")
     if listed is None:
         return list(range(torch.cuda.device_count()))
@@ -43,7 +43,7 @@ def map_leaves(value: Any, convert: Callable[[Any], Any]) -> Any:
 
 
 def map_items(value: Any, on_item: Callable[[Any], Any], otherwise: Callable[[Any], Any]) -> Any:
-    """A container with other items. One whose type gives them names, as a namedtuple, keeps it."""
+    """Map a container's items. A type that names its items, such as a namedtuple, is kept."""
     if isinstance(value, dict):
         mapping = {} if type(value) in (dict, OrderedDict) else _writable_copy(value)
         for key, item in value.items():
@@ -60,7 +60,7 @@ def _writable_copy(mapping: dict[Any, Any]) -> dict[Any, Any]:
         twin = copy.copy(mapping)
         for key in list(mapping)[:1]:
             twin[key] = mapping[key]
-    except Exception:  # it is read-only, or its `__getattr__` trips `copy`
+    except Exception:  # it is read-only, or its `__getattr__` breaks `copy`
         return {}
     return twin
 
@@ -76,7 +76,7 @@ def move_tensor(tensor: torch.Tensor, device: Device) -> torch.Tensor:
 def any2device(value: Any, device: Device) -> Any:
     """Move the tensors, arrays and modules in nested containers. Arrays keep their dtype."""
     if type(value) is dict and set(map(type, value.values())) == {torch.Tensor}:  # the usual batch
-        return {key: move_tensor(it, device) for key, it in value.items()}
+        return {key: move_tensor(tensor, device) for key, tensor in value.items()}
 
     def move(leaf: Any) -> Any:
         if isinstance(leaf, torch.Tensor):
@@ -89,7 +89,7 @@ def any2device(value: Any, device: Device) -> Any:
 
 
 def prepare_cudnn(deterministic: bool | None = None, benchmark: bool | None = None) -> None:
-    """Set cuDNN's flags. One not given is read from `CUDNN_<FLAG>`, and is on by default."""
+    """Set cuDNN's flags. One that is not given is read from `CUDNN_<FLAG>`, and defaults to on."""
     if not torch.cuda.is_available():
         return
     for flag, value in {"deterministic": deterministic, "benchmark": benchmark}.items():

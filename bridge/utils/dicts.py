@@ -10,7 +10,7 @@ from bridge.errors import UsageError
 def flatten_dict(
     dictionary: Mapping[Any, Any], parent_key: Any = "", separator: str = "/"
 ) -> OrderedDict[Any, Any]:
-    """`{"a": {"b": 1}}` becomes `{"a/b": 1}`."""
+    """Flatten nested dicts: `{"a": {"b": 1}}` becomes `{"a/b": 1}`."""
     flat: OrderedDict[Any, Any] = OrderedDict()
     for key, value in dictionary.items():
         path = key if parent_key in ("", None) else f"{parent_key}{separator}{key}"
@@ -20,7 +20,7 @@ def flatten_dict(
 
 
 def get_by_keys(dict_: Any, *keys: Any, default: Any = None) -> Any:
-    """`dict_[keys[0]][keys[1]]...`, or `default` where a key is missing."""
+    """Return `dict_[keys[0]][keys[1]]...`, or `default` where a key is missing."""
     value = dict_
     for key in keys:
         if not isinstance(value, dict):
@@ -34,7 +34,7 @@ def get_by_keys(dict_: Any, *keys: Any, default: Any = None) -> Any:
 def split_dict_to_subdicts(
     dct: Mapping[str, Any], prefixes: Sequence[str], extra_key: str
 ) -> dict[str, dict[str, Any]]:
-    """Group keys by prefix, and take `prefix_` out wherever it stands. The rest come first."""
+    """Group keys by prefix, removing `prefix_` from them. The others come first, as `extra_key`."""
     rest = {key: value for key, value in dct.items() if not key.startswith(tuple(prefixes))}
     groups = {extra_key: rest} if rest else {}
     for prefix in prefixes:

@@ -80,7 +80,9 @@ def _curves(logdir: Any, step: str, metrics: Sequence[str] | None) -> dict[str, 
     curves: dict[str, Any] = defaultdict(lambda: defaultdict(list))
     for folder in sorted(Path(logdir).rglob("*_log")):
         for item in SummaryReader(folder):
-            if step in item.tag and (metrics is None or any(it in item.tag for it in metrics)):
+            if step in item.tag and (
+                metrics is None or any(metric in item.tag for metric in metrics)
+            ):
                 curves[item.tag][folder.name.removesuffix("_log")].append((item.step, item.value))
     return curves
 
@@ -110,7 +112,7 @@ def plot_metrics(
     height: int | None = None,
     width: int | None = None,
 ) -> None:
-    """`plot_tensorboard_log`, by default of the loss in each epoch."""
+    """Call `plot_tensorboard_log`, by default for the loss of each epoch."""
     if step not in ("batch", "epoch"):
         raise UsageError(f"step must be 'batch' or 'epoch', not {step!r}")
     plot_tensorboard_log(logdir, step, metrics or ["loss"], height, width)

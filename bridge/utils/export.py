@@ -26,7 +26,7 @@ class ModelForwardWrapper(nn.Module):
 
 
 def trace_model(model: nn.Module, batch: Any, method_name: str = "forward") -> Any:
-    """TorchScript of one method, in the model's present mode. Its weights are under `model.`."""
+    """Trace one method in the model's current mode. The weights are under `model.`."""
     return torch.jit.trace(ModelForwardWrapper(get_nn_from_ddp_module(model), method_name), batch)
 
 
@@ -38,7 +38,7 @@ def _check_quantized_type(name: str) -> None:
 def quantize_model(
     model: nn.Module, qconfig_spec: Any = None, dtype: str | torch.dtype = "qint8"
 ) -> nn.Module:
-    """A dynamically quantized copy. The model itself is moved to the CPU."""
+    """Return a dynamically quantized copy. The model itself is moved to the CPU."""
     if isinstance(dtype, str):
         _check_quantized_type(dtype)
         dtype = getattr(torch, dtype)
@@ -61,7 +61,7 @@ def onnx_export(
     return_model: bool = False,
     verbose: bool = False,
 ) -> Any:
-    """Write one method as ONNX, with the tracing exporter, which alone knows the old opsets."""
+    """Export one method as ONNX with the tracing exporter, the only one for old opsets."""
     onnx = require("onnx", "onnx_export")
     plain = get_nn_from_ddp_module(model)
     torch.onnx.export(

@@ -27,7 +27,7 @@ def _numbered(folds: Iterable[DataFrame]) -> DataFrame:
 def split_dataset_train_test(
     dataset: DictDataset, **train_test_split_args: Any
 ) -> tuple[DictDataset, DictDataset]:
-    """Split the items of each label by themselves."""
+    """Split each label's items separately."""
     train: DictDataset = defaultdict(list)
     test: DictDataset = defaultdict(list)
     for label, items in dataset.items():
@@ -41,7 +41,7 @@ def split_dataframe_train_test(dataframe: DataFrame, **train_test_split_args: An
 
 
 def default_fold_split(dataframe: DataFrame, random_state: int = 42, n_folds: int = 5) -> DataFrame:
-    """A shuffled copy with a `fold` column."""
+    """Return a shuffled copy with a `fold` column."""
     order = _shuffled(np.arange(len(dataframe)), random_state)
     return _numbered(dataframe.iloc[rows] for rows in np.array_split(order, n_folds))
 
@@ -62,14 +62,14 @@ def stratified_fold_split(
 def column_fold_split(
     dataframe: DataFrame, column: str, random_state: int = 42, n_folds: int = 5
 ) -> DataFrame:
-    """A copy with a `fold` column, in which rows that agree in `column` share a fold."""
+    """Return a copy with a `fold` column, in which rows that agree in `column` share a fold."""
     values = dataframe[column]
     groups = np.array_split(_shuffled(sorted(values.unique()), random_state), n_folds)
     return _numbered(dataframe[values.isin(group)] for group in groups)
 
 
 def folds_to_list(folds: Any) -> list[int]:
-    """The distinct numbers in a sequence, or in a text such as `"0,1,2"`, sorted."""
+    """Return the distinct numbers in a sequence, or in a text such as `"0,1,2"`, sorted."""
     if isinstance(folds, int):
         return [folds]
     return sorted(set(map(int, folds.split(",") if isinstance(folds, str) else folds)))
@@ -92,7 +92,7 @@ def split_dataframe(
     seed: int = 42,
     n_folds: int = 5,
 ) -> tuple[DataFrame, ...]:
-    """All rows, then those to train, validate (by default all others) and infer on."""
+    """Return all rows, then the train, valid (by default all others) and infer rows."""
     if train_folds is None:
         raise UsageError("train_folds is missing", fix="name the folds to train on, as in '0,1,2'")
     rows = _with_classes(dataframe, tag_column, class_column, tag2class)
@@ -112,7 +112,7 @@ def _joined(frames: Iterable[DataFrame]) -> DataFrame:
 
 
 def merge_multiple_fold_csv(fold_name: str, paths: Any) -> DataFrame:
-    """The rows of the files that commas separate, with `fold_name` as their `fold`."""
+    """Return the rows of the files that commas separate, with `fold_name` as their `fold`."""
     files = [] if paths is None else str(paths).split(",")
     return _joined(pandas().read_csv(file).assign(fold=fold_name) for file in files)
 
@@ -125,7 +125,7 @@ def read_multiple_dataframes(
     class_column: str | None = None,
     tag_column: str | None = None,
 ) -> tuple[DataFrame, ...]:
-    """All rows, then those of each argument. One that is not given has no rows."""
+    """Return all rows, then those of each argument. A missing argument gives no rows."""
     files = {"train": in_csv_train, "valid": in_csv_valid, "infer": in_csv_infer}
     parts = [
         _with_classes(merge_multiple_fold_csv(fold, paths), tag_column, class_column, tag2class)
@@ -148,7 +148,7 @@ def read_csv_data(
     class_column: str | None = None,
     tag_column: str | None = None,
 ) -> tuple[Any, ...]:
-    """A DataFrame of all rows, then lists of dicts to train, validate and infer on."""
+    """Return a DataFrame of all rows, then lists of dicts to train, validate and infer on."""
     files = (in_csv_train, in_csv_valid, in_csv_infer)
     if (in_csv is None) == all(file is None for file in files):
         raise UsageError("give either in_csv, or in_csv_train, in_csv_valid and in_csv_infer")
@@ -159,4 +159,4 @@ def read_csv_data(
         rows, *parts = split_dataframe(
             pandas().read_csv(in_csv), *folds, tag2class, tag_column, class_column, seed, n_folds
         )
-    return rows, *(dataframe_to_list(it.drop(columns="fold", errors="ignore")) for it in parts)
+    return rows, *(dataframe_to_list(part.drop(columns="fold", errors="ignore")) for part in parts)

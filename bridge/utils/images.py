@@ -30,21 +30,21 @@ def has_image_extension(uri: Any) -> bool:
 
 
 def locate(uri: Any, rootpath: Any) -> Any:
-    """`uri` under `rootpath`, unless its text already starts with it."""
+    """Return `uri` under `rootpath`, unless its text already starts with it."""
     if rootpath is None or str(uri).startswith(str(rootpath)):
         return uri
     return os.path.join(rootpath, uri)
 
 
 def decode(uri: Any, **options: Any) -> np.ndarray:
-    """One image. A JPEG is turned as its EXIF tag says, as imageio did in Catalyst's time."""
+    """Read one image. A JPEG is rotated by its EXIF tag, as imageio did in Catalyst's time."""
     if _extension(uri) in _JPEG and "format" not in options:
         options.setdefault("rotate", options.pop("exifrotate", True))
     return np.ascontiguousarray(imageio().imread(uri, **options))
 
 
 def without_grey_palette(image: np.ndarray, uri: Any) -> np.ndarray:
-    """One channel for a file whose palette is grey, as imageio gave in Catalyst's time."""
+    """Reduce an image with a grey palette to one channel, as imageio did in Catalyst's time."""
     may_be = _extension(uri) in (".gif", ".png") and image.shape[2:] == (3,) and os.path.isfile(uri)
     if not may_be or (image != image[..., :1]).any():
         return image
@@ -59,7 +59,7 @@ def with_channels(image: np.ndarray) -> np.ndarray:
 def imread(
     uri: Any, grayscale: bool = False, expand_dims: bool = True, rootpath: Any = None, **kwargs: Any
 ) -> np.ndarray:
-    """Any image as RGB bytes, or with `grayscale` as its float32 luma from 0 to 255."""
+    """Read an image as RGB bytes, or with `grayscale` as float32 luma from 0 to 255."""
     path = locate(uri, rootpath)
     if _extension(path) not in _JPEG:
         kwargs.setdefault("format", "pillow")  # the one reader that converts modes
@@ -76,14 +76,16 @@ def mimread(
     rootpath: Any = None,
     **kwargs: Any,
 ) -> np.ndarray:
-    """The pages of a file, stacked as channels, so there are always three axes."""
+    """Read a file's pages, stacked as channels, so that there are always three axes."""
     path = locate(uri, rootpath)
-    pages = np.dstack([without_grey_palette(it, path) for it in imageio().mimread(path, **kwargs)])
+    pages = np.dstack(
+        [without_grey_palette(page, path) for page in imageio().mimread(path, **kwargs)]
+    )
     return pages if clip_range is None else pages.clip(clip_range[0], clip_range[1])
 
 
 def imwrite(*args: Any, **kwargs: Any) -> Any:
-    """imageio's `imwrite(uri, im)`."""
+    """Call imageio's `imwrite(uri, im)`."""
     return imageio().imwrite(*args, **kwargs)
 
 
@@ -97,7 +99,7 @@ def mimwrite_with_meta(uri: Any, ims: Iterable[np.ndarray], meta: Any, **kwargs:
 
 
 def tensor_from_rgb_image(image: np.ndarray) -> torch.Tensor:
-    """Channels last to channels first, without scaling."""
+    """Move the channels from last to first, without scaling."""
     return torch.from_numpy(np.ascontiguousarray(np.moveaxis(image, -1, 0)))
 
 
@@ -120,7 +122,7 @@ def tensor_to_ndimage(
 
 
 def numbered_regions(image: np.ndarray, masks: Iterable[np.ndarray], threshold: float) -> Any:
-    """For each pixel, the number of the last mask above the threshold there, or 0."""
+    """Return for each pixel, the number of the last mask above the threshold there, or 0."""
     regions = np.zeros(image.shape[:2], np.uint8)
     for number, mask in enumerate(masks, start=1):
         regions[mask > threshold] = number

@@ -26,7 +26,7 @@ def _fill_bias(module: Any, value: float) -> None:
 
 
 def get_optimal_inner_init(nonlinearity: Any, **kwargs: Any) -> Callable[[nn.Module], None]:
-    """Xavier for sigmoid and tanh, Kaiming for rectifiers. Takes a name, a class or a module."""
+    """Return Xavier's init for sigmoid and tanh, Kaiming's for ReLUs; by name, class or module."""
     kind = type(nonlinearity) if isinstance(nonlinearity, nn.Module) else nonlinearity
     name = str(ACTIVATIONS.get(kind, kind)).lower()
     if name not in ACTIVATIONS.values():
@@ -95,7 +95,7 @@ def kaiming_init(
 
 
 def bias_init_with_prob(prior_prob: float) -> float:
-    """The bias whose sigmoid is `prior_prob`."""
+    """Return the bias whose sigmoid is `prior_prob`."""
     return -math.log((1 - prior_prob) / prior_prob)
 
 

@@ -1,4 +1,4 @@
-"""The sizes of a loader. Anything iterable is a loader here, so each may be unknown."""
+"""The sizes of a loader. Any iterable can be a loader, so each size may be unknown."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,13 +15,13 @@ def length_of(sized: Any) -> int | None:
 
 
 def nominal_batch_size(loader: Any) -> int | None:
-    """The batch size that the loader or its batch sampler was given."""
+    """Return the batch size that the loader or its batch sampler was given."""
     batch_sampler = getattr(loader, "batch_sampler", None)
     return getattr(batch_sampler, "batch_size", None) or getattr(loader, "batch_size", None)
 
 
 def measured_batch_size(batch: Any) -> int | None:
-    """The length of a batch's first value, or failing that of the first that has one."""
+    """Return the length of a batch's first value, or failing that of the first that has one."""
     if type(batch) is dict or isinstance(batch, Mapping):
         values = batch.values()
     elif isinstance(batch, list | tuple):
@@ -40,7 +40,7 @@ def measured_batch_size(batch: Any) -> int | None:
 
 
 def set_sampler_epoch(loader: Any, epoch: int) -> None:
-    """Catalyst told a `DistributedSampler` the epoch, and no other sampler."""
+    """Set the epoch of a `DistributedSampler`. Catalyst did this for no other sampler."""
     sampler = getattr(loader, "sampler", None)
     if isinstance(sampler, DistributedSampler):
         sampler.set_epoch(epoch)

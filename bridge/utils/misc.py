@@ -31,24 +31,27 @@ def maybe_recursive_call(
         return method(object_or_dict, *args, **(recursive_kwargs or {}), **kwargs)
     results = type(object_or_dict)()
     for key, value in object_or_dict.items():
-        branches = (it if it is None else it[key] for it in (recursive_args, recursive_kwargs))
+        branches = (
+            nested if nested is None else nested[key]
+            for nested in (recursive_args, recursive_kwargs)
+        )
         results[key] = maybe_recursive_call(value, method, *branches, **kwargs)
     return results
 
 
 def get_attr(obj: Any, key: str, inner_key: Any = None) -> Any:
-    """`obj.key`, or `obj.key[inner_key]`."""
+    """Return `obj.key`, or `obj.key[inner_key]`."""
     value = getattr(obj, key)
     return value if inner_key is None else value[inner_key]
 
 
 def get_utcnow_time(format: str | None = None) -> str:
-    """The time in UTC, by default as `yymmdd.HHMMSS`."""
+    """Return the time in UTC, by default as `yymmdd.HHMMSS`."""
     return utc_stamp() if format is None else utc_stamp(format)
 
 
 def make_hashable(o: Any) -> Any:
-    """Nested containers as tuples that name their kinds, whatever their keys' order."""
+    """Return nested containers as tuples that name their kinds, whatever their keys' order."""
     kind = type(o).__name__
     if isinstance(o, dict):
         return tuple(sorted((kind, key, make_hashable(item)) for key, item in o.items()))
@@ -59,13 +62,16 @@ def make_hashable(o: Any) -> Any:
 
 
 def get_hash(obj: Any) -> str:
-    """A digest of nested containers, whatever their keys' order. Log folders are named by it."""
+    """Return a digest of nested containers, whatever their keys' order.
+
+    Log folders are named by it.
+    """
     digest = hashlib.sha256(repr(make_hashable(obj)).encode()).digest()
     return base64.urlsafe_b64encode(digest).decode()
 
 
 def get_short_hash(obj: Any) -> str:
-    """The first six characters of `get_hash`."""
+    """Return the first six characters of `get_hash`."""
     return get_hash(obj)[:6]
 
 
@@ -92,12 +98,12 @@ def args_are_not_none(*args: Any) -> bool:
 
 
 def pairwise(iterable: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    """Each item with the next. Unlike `itertools.pairwise`, it takes a keyword."""
+    """Pair each item with the next. Unlike `itertools.pairwise`, this takes a keyword."""
     return itertools.pairwise(iterable)
 
 
 def make_tuple(tuple_like: Any) -> Any:
-    """A list or tuple as it is; anything else twice."""
+    """Return a list or tuple as it is, and anything else as a pair of itself."""
     return tuple_like if isinstance(tuple_like, list | tuple) else (tuple_like,) * 2
 
 
@@ -107,5 +113,5 @@ def copy_directory(input_dir: Path, output_dir: Path) -> None:
 
 
 def format_metric(name: str, value: float) -> str:
-    """Four decimals, or an exponent for values below 0.0001, negative ones included."""
+    """Format with four decimals, or an exponent for values below 0.0001, even negative ones."""
     return f"{name}={value:{'1.3e' if value < 1e-4 else '.4f'}}"

@@ -7,7 +7,7 @@ from torch.optim import Optimizer
 
 
 def defaults_of(optimizer: Optimizer) -> dict[str, Any]:
-    """A wrapper that skips its parent's constructor has none, so its first group stands in."""
+    """Return the defaults, or the first group for a wrapper that skips `Optimizer.__init__`."""
     return getattr(optimizer, "defaults", optimizer.param_groups[0])
 
 
@@ -17,12 +17,12 @@ def _momentum_of(group: dict[str, Any]) -> float | None:
 
 
 def get_optimizer_momentum(optimizer: Optimizer) -> float | None:
-    """The momentum of the first parameter group; None for an optimizer that has none."""
+    """Return the momentum of the first parameter group; None for an optimizer that has none."""
     return _momentum_of(optimizer.param_groups[0])
 
 
 def get_optimizer_momentum_list(optimizer: Optimizer) -> list[float | None]:
-    """The momentum of each parameter group."""
+    """Return the momentum of each parameter group."""
     return [_momentum_of(group) for group in optimizer.param_groups]
 
 
@@ -36,5 +36,5 @@ def set_optimizer_momentum(optimizer: Optimizer, value: float, index: int = 0) -
 
 
 def stepped_by(optimizer: Any) -> Iterator[Any]:
-    """The parameters in all of an optimizer's groups."""
+    """Return the parameters in all of an optimizer's groups."""
     return (parameter for group in optimizer.param_groups for parameter in group["params"])

@@ -1,4 +1,4 @@
-"""Reading folds from CSV files, where a part that was not named is None and not empty."""
+"""Reads folds from CSV files, returning None instead of an empty part for a missing file."""
 
 import functools
 import inspect
@@ -20,7 +20,8 @@ def _with_none_for_unnamed(read: _Reader) -> _Reader:
             return rows, *parts
         named = [given.get(name) is not None for name in _PARTS]
         if sum(named) == 1 and isinstance(parts[0], list):
-            rows = rows.drop(columns="fold")  # a lone part was the whole, and lost it with that
+            # Catalyst used one frame for both, and dropped the column.
+            rows = rows.drop(columns="fold")
         return rows, *(part if kept else None for kept, part in zip(named, parts, strict=True))
 
     return read_named

@@ -15,7 +15,7 @@ def serialize(data: Any) -> bytes:
 
 
 def deserialize(data: bytes) -> Any:
-    """Unpickling runs code, so give it only what you trust."""
+    """Unpickle data. That can run code, so pass only what you trust."""
     return pickle.loads(data)
 
 
@@ -62,7 +62,7 @@ def pack_if_needed(data: Any) -> Any:
 
 
 def unpack(data: Any) -> Any:
-    """Undo `pack`, whichever setting it ran under."""
+    """Undo `pack`, whether or not it compressed."""
     is_pickle = isinstance(data, bytes) and data.startswith(pickle.PROTO)
     return deserialize(data) if is_pickle else _expand(data)
 

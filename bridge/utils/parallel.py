@@ -25,7 +25,7 @@ def get_pool(workers: int | None) -> Any:
 
 
 def parallel_imap(func: Callable[[Any], Any], args: Iterable[Any], pool: Any) -> list[Any]:
-    """The results, in the order in which they finish."""
+    """Return the results, in the order in which they finish."""
     return list(pool.imap_unordered(func, args))
 
 
@@ -36,7 +36,7 @@ def tqdm_parallel_imap(
     total: int | None = None,
     pbar: Any = tqdm,
 ) -> list[Any]:
-    """`parallel_imap` under a progress bar."""
+    """Run `parallel_imap` with a progress bar."""
     results = pool.imap_unordered(func, args)
     if total is None and isinstance(args, Sized):
         total = len(args)

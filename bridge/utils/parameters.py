@@ -15,7 +15,7 @@ def get_requires_grad(model: nn.Module) -> dict[str, bool]:
 
 
 def set_requires_grad(model: nn.Module, requires_grad: Any) -> None:
-    """Freeze or thaw all parameters, or each as a dict from `get_requires_grad` says."""
+    """Freeze or unfreeze all parameters, or each as a dict from `get_requires_grad` says."""
     parameters = dict(model.named_parameters())
     if not isinstance(requires_grad, dict):
         requires_grad = dict.fromkeys(parameters, requires_grad)
@@ -26,21 +26,21 @@ def set_requires_grad(model: nn.Module, requires_grad: Any) -> None:
 
 
 def get_optimizable_params(model_or_params: nn.Module | Iterable[Tensor]) -> list[Tensor]:
-    """The parameters that are not frozen."""
+    """Return the parameters that are not frozen."""
     if isinstance(model_or_params, nn.Module):
         model_or_params = model_or_params.parameters()
     return [parameter for parameter in model_or_params if parameter.requires_grad]
 
 
 def soft_update(target: nn.Module, source: nn.Module, tau: float) -> None:
-    """Move the target's parameters, but not its buffers, a share `tau` towards the source's."""
+    """Move the target's parameters, but not its buffers, by a fraction `tau` to the source's."""
     # Through `.data`, so that a graph that holds the target can still be run backward.
     for kept, new in zip(target.parameters(), source.parameters(), strict=False):
         kept.data.mul_(1.0 - tau).add_(new.data * tau)
 
 
 def average_weights(state_dicts: Sequence[Mapping[str, Tensor]]) -> OrderedDict[str, Tensor]:
-    """The mean of state dicts with the same keys."""
+    """Return the mean of state dicts with the same keys."""
     if not state_dicts:
         raise UsageError("there are no weights to average")
     keys = list(state_dicts[0])
@@ -48,4 +48,6 @@ def average_weights(state_dicts: Sequence[Mapping[str, Tensor]]) -> OrderedDict[
         if differing := set(keys) ^ set(weights):
             raise KeyError(f"state dicts 0 and {position} differ in {sorted(differing)}")
     count = len(state_dicts)
-    return OrderedDict((key, torch.div(sum(it[key] for it in state_dicts), count)) for key in keys)
+    return OrderedDict(
+        (key, torch.div(sum(state[key] for state in state_dicts), count)) for key in keys
+    )

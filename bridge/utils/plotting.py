@@ -24,7 +24,7 @@ def plot_confusion_matrix(
     fontsize: float = 32,
     colormap: str = "Blues",
 ) -> Any:
-    """A figure with true classes down and predicted ones across. `normalize` divides by row."""
+    """Plot true classes as rows and predicted ones as columns. `normalize` divides by row."""
     plt = pyplot()
     cells = np.asarray(cm)
     if normalize:
@@ -56,7 +56,7 @@ def _write_cells(axes: Any, cells: np.ndarray) -> None:
 
 
 def render_figure_to_array(figure: Any) -> np.ndarray:
-    """Close a figure, and give its pixels as height x width x RGBA bytes."""
+    """Close a figure, and return its pixels as height x width x RGBA bytes."""
     pyplot().close(figure)
     canvas = require("matplotlib.backends.backend_agg").FigureCanvasAgg(figure)
     canvas.draw()
@@ -64,5 +64,5 @@ def render_figure_to_array(figure: Any) -> np.ndarray:
 
 
 def render_figure_to_tensor(figure: Any) -> torch.Tensor:
-    """Close a figure, and give its pixels as RGBA x height x width bytes."""
+    """Close a figure, and return its pixels as RGBA x height x width bytes."""
     return torch.from_numpy(render_figure_to_array(figure)).permute(2, 0, 1).contiguous()

@@ -20,7 +20,7 @@ PRUNING_FN: dict[str, Callable[..., Any]] = {
 def get_pruning_fn(
     pruning_fn: str | Callable[..., Any], dim: int | None = None, l_norm: float | None = None
 ) -> Callable[..., Any]:
-    """A function of `(module, name, amount)`, from one of torch's names or a function."""
+    """Return a function of `(module, name, amount)`, from one of torch's names or a function."""
     if not isinstance(pruning_fn, str):
         return pruning_fn
     if pruning_fn not in PRUNING_FN:
@@ -72,7 +72,7 @@ def prune_model(
 def remove_reparametrization(
     model: nn.Module, keys_to_prune: Sequence[str], layers_to_prune: Collection[str] | None = None
 ) -> None:
-    """Make the masked values zeros for good, and drop the masks."""
+    """Make the pruning permanent, and remove the masks."""
     for layer in _layers(model, layers_to_prune).values():
         for key in keys_to_prune:
             if hasattr(layer, f"{key}_mask") and hasattr(layer, f"{key}_orig"):

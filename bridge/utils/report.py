@@ -21,18 +21,24 @@ def _scores(y_true: Any, y_pred: Any, beta: float | None, **options: Any) -> dic
 def get_classification_report(
     y_true: Any, y_pred: Any, y_scores: Any = None, beta: float | None = None
 ) -> Any:
-    """A DataFrame with a row for each class, each average, and the accuracy (under precision)."""
+    """Return a DataFrame with a row per class, per average, and for accuracy (as precision)."""
     pandas = require("pandas", "get_classification_report")
     metrics = require("sklearn.metrics", "get_classification_report")
     labels = sorted({*y_true, *y_pred})
     members = [np.asarray(y_true) == label for label in labels]
     support = np.sum(members, axis=1, dtype=float)
     auc = np.zeros(len(labels))
-    averages = {it: _scores(y_true, y_pred, beta, labels=labels, average=it) for it in _AVERAGES}
+    averages = {
+        average: _scores(y_true, y_pred, beta, labels=labels, average=average)
+        for average in _AVERAGES
+    }
     averages["macro"]["support"] = support.sum()
     averages["accuracy"] = {"precision": metrics.accuracy_score(y_true, y_pred)}
     if y_scores is not None:
-        auc[:] = [metrics.roc_auc_score(it, y_scores[:, at]) for at, it in enumerate(members)]
+        auc[:] = [
+            metrics.roc_auc_score(is_member, y_scores[:, at])
+            for at, is_member in enumerate(members)
+        ]
         averages["macro"]["auc"] = auc.mean()
         averages["weighted"]["auc"] = np.average(auc, weights=support)
     columns = _scores(y_true, y_pred, beta, labels=labels, average=None)

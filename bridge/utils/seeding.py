@@ -1,4 +1,4 @@
-"""The one way in which runners seed."""
+"""Seeds the global random generators for every runner."""
 
 import random
 

@@ -29,7 +29,7 @@ def get_key_all(dictionary: Any, key: Any) -> Any:
 
 
 def get_dictkey_auto_fn(key: Any) -> Selector:
-    """The selector for a kind of key. `"__all__"` takes everything, and None nothing."""
+    """Return the selector for a kind of key. `"__all__"` takes everything, and None nothing."""
     match key:
         case None:
             return get_key_none

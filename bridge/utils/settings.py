@@ -78,7 +78,7 @@ class BaseSettings(FrozenClass):
 
     @classmethod
     def parse(cls) -> Any:
-        """The user's settings, overridden by those of the nearest project."""
+        """Return the user's settings, overridden by those of the nearest project."""
         found: dict[str, Any] = {}
         for path in (_user_file(), *_project_files()):
             found.update(_read(path, cls._known()))

@@ -9,12 +9,12 @@ from torch import Tensor
 
 
 def ce_with_logits(logits: Tensor, target: Tensor) -> Tensor:
-    """Cross entropy with soft targets, over the last axis."""
+    """Return cross entropy with soft targets, over the last axis."""
     return -(target * logits.log_softmax(-1)).sum(-1)
 
 
 def log1p_exp(x: Tensor) -> Tensor:
-    """`log(1 + exp(x))` without overflow. Unlike `softplus`, its gradient at 0 is 1."""
+    """Return `log(1 + exp(x))` without overflow. Unlike `softplus`, its gradient at 0 is 1."""
     return torch.where(x >= 0, x, 0.0) + (-x.abs()).exp().log1p()
 
 
@@ -23,7 +23,7 @@ def normal_sample(mu: Tensor, sigma: Tensor) -> Tensor:
 
 
 def normal_logprob(mu: Tensor, sigma: Tensor, z: Tensor) -> Tensor:
-    """The log density of each row of `z` under independent normals."""
+    """Return the log density of each row of `z` under independent normals."""
     distance = (z - mu) / sigma
     return (-sigma.log() - math.log(math.tau) / 2 - distance**2 / 2).sum(1)
 
@@ -46,10 +46,10 @@ def trim_tensors(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
 
 
 def normalize(samples: Tensor) -> Tensor:
-    """Rows of about unit length. Unlike torch's `normalize`, it adds an epsilon to the length."""
+    """Scale rows to about unit length. Unlike torch's, this adds an epsilon to the length."""
     return samples / (samples.norm(dim=1, keepdim=True) + torch.finfo(torch.float32).eps)
 
 
 def detach_tensor(tensor: Tensor) -> Any:
-    """The values as a NumPy array."""
+    """Return the values as a NumPy array."""
     return tensor.detach().cpu().numpy()

@@ -40,12 +40,14 @@ def _best(candidates: Iterable[Found], default: Found) -> Found:
 
 
 def _per_class(search: Callable[..., Found], scores: ndarray, labels: ndarray, *rest: Any) -> Found:
-    found = [search(scores[:, it], labels[:, it], *rest) for it in range(labels.shape[1])]
+    found = [
+        search(scores[:, column], labels[:, column], *rest) for column in range(labels.shape[1])
+    ]
     return [value for value, _ in found], [cut for _, cut in found]
 
 
 def get_baseline_thresholds(scores: ndarray, labels: ndarray, objective: METRIC_FN) -> Found:
-    """0.5 for every class."""
+    """Score the threshold 0.5 for every class."""
     halves = [0.5] * scores.shape[1]
     return _multilabel_score(scores, labels, halves, objective), halves
 
@@ -53,10 +55,10 @@ def get_baseline_thresholds(scores: ndarray, labels: ndarray, objective: METRIC_
 def get_binary_threshold(
     scores: ndarray, labels: ndarray, objective: METRIC_FN, num_thresholds: int = 100
 ) -> Found:
-    """The best of evenly spaced thresholds; 1.0 if the best value is 0."""
+    """Return the best of evenly spaced thresholds; 1.0 if the best value is 0."""
     cuts = _grid(scores, num_thresholds)
     predictions = ((scores >= cut).astype(np.int32) for cut in cuts)
-    values = [objective(labels, it) if it.any() else 0.0 for it in predictions]
+    values = [objective(labels, predicted) if predicted.any() else 0.0 for predicted in predictions]
     best = int(np.argmax(values))
     return (0.0, 1.0) if values[best] == 0 else (values[best], cuts[best])
 
@@ -66,12 +68,12 @@ def _best_seen_score(scores: ndarray, labels: ndarray, objective: METRIC_FN) -> 
 
 
 def get_multiclass_thresholds(scores: ndarray, labels: ndarray, objective: METRIC_FN) -> Found:
-    """For each class of one-hot labels, the best of the scores that occur."""
+    """Return for each class of one-hot labels, the best of the scores that occur."""
     return _per_class(_best_seen_score, scores, labels, objective)
 
 
 def get_multilabel_thresholds(scores: ndarray, labels: ndarray, objective: METRIC_FN) -> Found:
-    """`get_binary_threshold` for each class."""
+    """Run `get_binary_threshold` for each class."""
     return _per_class(get_binary_threshold, scores, labels, objective)
 
 
@@ -83,7 +85,7 @@ def get_binary_threshold_cv(
     num_repeats: int = 1,
     random_state: int = 42,
 ) -> Found:
-    """The mean held-out value and the mean threshold over stratified folds."""
+    """Return the mean held-out value and the mean threshold over stratified folds."""
     folds = require("sklearn.model_selection", "cross-validation").RepeatedStratifiedKFold(
         n_splits=num_splits, n_repeats=num_repeats, random_state=random_state
     )
@@ -102,7 +104,7 @@ def get_multilabel_thresholds_cv(
     num_repeats: int = 1,
     random_state: int = 42,
 ) -> Found:
-    """`get_binary_threshold_cv` for each class."""
+    """Run `get_binary_threshold_cv` for each class."""
     options = (objective, num_splits, num_repeats, random_state)
     return _per_class(get_binary_threshold_cv, scores, labels, *options)
 
@@ -117,13 +119,15 @@ def get_thresholds_greedy(
     patience: int = 3,
     atol: float = 0.01,
 ) -> Found:
-    """Tune class after class, until the rounds within `patience` gain less than `atol`."""
+    """Tune one class at a time, until the last `patience` rounds gain less than `atol`."""
     cuts = [0.5] * scores.shape[1] if thresholds is None else list(thresholds)
     value = score_fn(scores, labels, cuts)
     history: list[float] = []
     for _ in range(num_iterations):
-        for it, column in enumerate(scores.T):
-            trials = ([*cuts[:it], cut, *cuts[it + 1 :]] for cut in _grid(column, num_thresholds))
+        for index, column in enumerate(scores.T):
+            trials = (
+                [*cuts[:index], cut, *cuts[index + 1 :]] for cut in _grid(column, num_thresholds)
+            )
             scored = ((score_fn(scores, labels, trial), trial) for trial in trials)
             value, cuts = _best(scored, (value, cuts))
         history.append(value)
@@ -142,7 +146,7 @@ def get_multilabel_thresholds_greedy(
     patience: int = 3,
     atol: float = 0.01,
 ) -> Found:
-    """The greedy search, predicting every class that is above its threshold."""
+    """Search greedily, predicting every class that is above its threshold."""
     score = functools.partial(_multilabel_score, objective=objective)
     options = (num_iterations, num_thresholds, thresholds, patience, atol)
     return get_thresholds_greedy(scores, labels, score, *options)
@@ -158,7 +162,7 @@ def get_multiclass_thresholds_greedy(
     patience: int = 3,
     atol: float = 0.01,
 ) -> Found:
-    """The greedy search, predicting the best class among those that reach their threshold."""
+    """Search greedily, predicting the best class among those that reach their threshold."""
     score = functools.partial(_multiclass_score, objective=objective)
     options = (num_iterations, num_thresholds, thresholds, patience, atol)
     return get_thresholds_greedy(scores, labels, score, *options)
@@ -174,14 +178,14 @@ def _starting_points(scores: ndarray, labels: ndarray, objective: METRIC_FN) -> 
 
 
 def get_best_multilabel_thresholds(scores: ndarray, labels: ndarray, objective: METRIC_FN) -> Found:
-    """The best of greedy searches that start from each simpler search's result."""
+    """Return the best of greedy searches that start from each simpler search's result."""
     search = functools.partial(get_multilabel_thresholds_greedy, scores, labels, objective)
     starts = _starting_points(scores, labels, objective)
     return _best((search(thresholds=start) for start in starts), (0.0, []))
 
 
 def get_best_multiclass_thresholds(scores: ndarray, labels: ndarray, objective: METRIC_FN) -> Found:
-    """The same for labels that are class indices."""
+    """Like `get_best_multilabel_thresholds`, for labels that are class indices."""
     search = functools.partial(get_multiclass_thresholds_greedy, scores, labels, objective)
     starts = _starting_points(scores, np.eye(scores.shape[1])[labels], objective)
     return _best((search(thresholds=start) for start in starts), (0.0, []))

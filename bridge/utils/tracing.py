@@ -1,4 +1,4 @@
-"""TorchScript from 19.11.4 to 20.12, where a function says how a batch reaches the model."""
+"""TorchScript tracing for 19.11.4 to 20.12, where a function passes the batch to the model."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -18,7 +18,7 @@ _TRACER_OPTIONS = ("check_trace", "check_inputs", "check_tolerance", "strict")
 
 
 class _ByPosition(ModelForwardWrapper):
-    """Takes by position what the method is given by keyword, as the tracer requires."""
+    """Takes the method's keyword arguments by position, as the tracer requires."""
 
     keywords: tuple[str, ...] = ()
 
@@ -34,12 +34,16 @@ def trace_call(
     """Trace one call. The trace takes the keywords by position, in the method's order."""
     declared = inspect.signature(getattr(model, method_name)).parameters
     wrapper = _ByPosition(model, method_name)
-    wrapper.keywords = tuple(dict.fromkeys([*(it for it in declared if it in kwargs), *kwargs]))
-    return torch.jit.trace(wrapper, (*args, *(kwargs[it] for it in wrapper.keywords)), **options)
+    wrapper.keywords = tuple(
+        dict.fromkeys([*(name for name in declared if name in kwargs), *kwargs])
+    )
+    return torch.jit.trace(
+        wrapper, (*args, *(kwargs[name] for name in wrapper.keywords)), **options
+    )
 
 
 class _Tracer(nn.Module):
-    """Stands in for the model, and traces it on whatever it is passed."""
+    """Replaces the model, and traces it on whatever it is called with."""
 
     def __init__(self, model: nn.Module, method_name: str) -> None:
         super().__init__()
@@ -50,7 +54,7 @@ class _Tracer(nn.Module):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         options = {name: kwargs.pop(name) for name in _TRACER_OPTIONS if name in kwargs}
         self.traces.append(trace_call(self.model, self.method_name, args, kwargs, **options))
-        try:  # the caller expects what `forward` gives, if that takes these arguments
+        try:  # return what `forward` does, if it takes these arguments
             inspect.signature(self.model.forward).bind(*args, **kwargs)
         except TypeError:
             return getattr(self.model, self.method_name)(*args, **kwargs)
@@ -100,7 +104,7 @@ def get_trace_name(
     opt_level: str | None = None,
     additional_string: str | None = None,
 ) -> str:
-    """A file name such as `traced-best-forward-in_train.pth`."""
+    """Return a file name such as `traced-best-forward-in_train.pth`."""
     parts = (
         "traced",
         additional_string,
@@ -113,7 +117,7 @@ def get_trace_name(
 
 
 def export_path(out_model: Any, out_dir: Any, logdir: Any, folder: str, name: str) -> Path:
-    """`out_model`, else `out_dir/name`, else `logdir/folder/name`."""
+    """Return `out_model`, else `out_dir/name`, else `logdir/folder/name`."""
     if out_model is not None:
         return Path(out_model)
     if out_dir is None and logdir is None:

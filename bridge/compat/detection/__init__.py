@@ -1,4 +1,4 @@
-"""Which release a project was written for, when the user does not say. Runs none of its code."""
+"""Detects which release a project was written for, without running any of its code."""
 
 import textwrap
 from collections.abc import Sequence
@@ -31,12 +31,14 @@ class Detection:
     disagreeing_pins: Sequence[Clue] = ()
 
     with_a_runner: "Detection | None" = None
-    """What holds instead if the project has a runner that its files do not show."""
+    """The result instead, if the project has a runner that its files do not show."""
 
     @property
     def rivals(self) -> list[Release]:
-        """The candidates that would train differently from `release`."""
-        return [it for group in self.candidates if self.release not in group for it in group]
+        """Return the candidates that would train differently from `release`."""
+        return [
+            release for group in self.candidates if self.release not in group for release in group
+        ]
 
     def __str__(self) -> str:
         alike = sum(map(len, self.candidates)) > 1 and not (self.rivals or self.with_a_runner)
@@ -47,7 +49,7 @@ class Detection:
     def fix(self) -> str:
         name = self.release.name
         if self.disagreeing_pins:
-            pins = ", but ".join(it.text for it in self.disagreeing_pins)
+            pins = ", but ".join(pin.text for pin in self.disagreeing_pins)
             return f"{pins}: make them agree, or pass its release, as in --catalyst {name}"
         return (
             f"add the line `catalyst=={name}` to requirements.txt or pass --catalyst {name}, "
@@ -55,9 +57,10 @@ class Detection:
         )
 
     def refusal(self) -> AmbiguousReleaseError:
-        groups = (", ".join(it.name for it in group) for group in self.candidates)
+        groups = (", ".join(release.name for release in group) for group in self.candidates)
         lines = (
-            textwrap.fill(it, 100, initial_indent="  - ", subsequent_indent="    ") for it in groups
+            textwrap.fill(names, 100, initial_indent="  - ", subsequent_indent="    ")
+            for names in groups
         )
         problem = "the project fits these Catalyst releases, and each group trains it differently:"
         return AmbiguousReleaseError("\n".join([problem, *lines]), fix=self.fix)
@@ -69,7 +72,7 @@ def detect_config(
     flags: Sequence[str] = (),
     named: Release | None = None,
 ) -> Detection:
-    """`flags` are the words of the command, which may turn on what the config does not."""
+    """Detect a config's release. `flags` are the command's arguments, which may enable more."""
     modules = read_project(source_files(config, expdir))
     shape = clues_in_config(config, modules)
     pins = find_pins([*(path.parent for path in config.paths), Path.cwd()])
@@ -83,7 +86,7 @@ def detect_config(
 
 
 def detect_scripts(files: Sequence[Path]) -> Detection:
-    """Those of the files that exist are the entry points. A notebook has none."""
+    """Detect the release from those of the entry points that exist. A notebook has none."""
     modules = read_project(file for file in files if file.is_file())
     folders = [*(file.parent for file in list(modules)[:1]), Path.cwd()]
     pins = list(pins_in_code(modules))[:1] or find_pins(folders)
@@ -97,7 +100,7 @@ def decide(
     usage: Usage = ANYTHING,
     named: Release | None = None,
 ) -> Detection:
-    """Of the releases that the pins allow, those that fit most clues remain.
+    """Choose, among the releases that the pins allow, one that fits the most clues.
 
     A clue may be wrong, since projects hold files that failed even on their own release. `named` is
     a release that the user has installed, which is taken if it remains.
@@ -108,10 +111,12 @@ def decide(
     if named is not None and named in fitting:
         return Detection(named, "it is installed")
     chosen = _most_likely(_best_fit(fitting, clues))
-    others = {it for pin in disagreeing for it in pin.releases}
-    others = {it for it in others if it in _best_fit([it, chosen], certain)}
-    candidates = [it for it in releases.RELEASES if it in others or it in fitting]
-    reasons = [pin.text for pin in pins[:1]] + _telling(clues, chosen, set(allowed))
+    others = {release for pin in disagreeing for release in pin.releases}
+    others = {release for release in others if release in _best_fit([release, chosen], certain)}
+    candidates = [
+        release for release in releases.RELEASES if release in others or release in fitting
+    ]
+    reasons = [pin.text for pin in pins[:1]] + _strongest_reasons(clues, chosen, set(allowed))
     found = Detection(
         chosen,
         ", and ".join(reasons) or "nothing names a release",
@@ -125,14 +130,14 @@ def decide(
 
 
 def _allowed_by(pins: Sequence[Clue]) -> tuple[list[Release], list[Clue]]:
-    """What the first pin allows, narrowed by the others; and the pins that allow none of that."""
+    """Return the releases that the pins allow, and the pins that contradict the earlier ones."""
     if pins and not pins[0].releases:
         span = f"{releases.RELEASES[0].name} to {releases.RELEASES[-1].name}"
         problem = f"{pins[0].text}, which is not among the releases that bridge runs, {span}"
         raise BridgeError(problem, fix="name the nearest with --catalyst")
     allowed, disagreeing = releases.RELEASES, []
     for pin in pins:
-        if narrowed := [it for it in allowed if it in pin.releases]:
+        if narrowed := [release for release in allowed if release in pin.releases]:
             allowed = narrowed
         else:
             disagreeing.append(pin)
@@ -140,18 +145,23 @@ def _allowed_by(pins: Sequence[Clue]) -> tuple[list[Release], list[Clue]]:
 
 
 def _best_fit(candidates: Sequence[Release], clues: Sequence[Clue]) -> list[Release]:
-    scores = {it: sum(clue.weight for clue in clues if it in clue.releases) for it in candidates}
-    return [it for it in candidates if scores[it] == max(scores.values())]
+    scores = {
+        release: sum(clue.weight for clue in clues if release in clue.releases)
+        for release in candidates
+    }
+    return [release for release in candidates if scores[release] == max(scores.values())]
 
 
 def _most_likely(fitting: Sequence[Release]) -> Release:
-    """The latest that stands for a generation, else the latest."""
+    """Return the latest reference release of a generation, or else the latest release."""
     preferred = reversed(releases.REFERENCES.values())
-    return next((it for it in preferred if it in fitting), fitting[-1])
+    return next((release for release in preferred if release in fitting), fitting[-1])
 
 
-def _telling(clues: Sequence[Clue], chosen: Release, remaining: set[Release]) -> list[str]:
-    """The two clues that rule out the most."""
+def _strongest_reasons(
+    clues: Sequence[Clue], chosen: Release, remaining: set[Release]
+) -> list[str]:
+    """Return the texts of the two clues that rule out the most releases."""
     texts: list[str] = []
     agreeing = [clue for clue in clues if chosen in clue.releases]
     while agreeing and len(texts) < 2:

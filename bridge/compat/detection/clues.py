@@ -1,4 +1,4 @@
-"""What each release had, by `history.json`, as recorded from the real ones."""
+"""The names and signatures of each release, as recorded from the real ones in `history.json`."""
 
 import ast
 import functools
@@ -18,11 +18,11 @@ class Clue:
     text: str
     releases: frozenset[Release]
     weight: float = 1
-    """Below 1 it is a hint, which chooses among releases but rules none out."""
+    """Below 1 the clue is a hint, which chooses among releases but rules none out."""
 
 
 def distinct(clues: Iterable[Clue]) -> list[Clue]:
-    """One clue for each set of releases, so that repeating a thing gives it no more weight."""
+    """Keep one clue per set of releases, so that repetition adds no weight."""
     found: dict[frozenset[Release], Clue] = {}
     for clue in clues:
         if clue.releases:
@@ -37,7 +37,7 @@ def history() -> dict[str, Any]:
 
 
 def having(dotted_name: str) -> tuple[str, frozenset[Release]]:
-    """The part of a dotted name that is Catalyst's own, and the releases that had it."""
+    """Return the part of a dotted name that is Catalyst's own, and the releases that had it."""
     parts = dotted_name.split(".")
     for length in range(len(parts), 1, -1):
         module, name = ".".join(parts[: length - 1]), parts[length - 1]
@@ -50,7 +50,7 @@ def having(dotted_name: str) -> tuple[str, frozenset[Release]]:
 def taking(
     name: str, positional: int, keywords: Collection[str], complete: bool
 ) -> frozenset[Release]:
-    """The releases in which a class, function or `.method` of this name takes such a call."""
+    """Return the releases in which a class, function or `.method` accepts such a call."""
     variants = history().get(f"{name}()", {})
     fitting = (
         spans for text, spans in variants.items() if _fits(text, positional, keywords, complete)
@@ -62,10 +62,10 @@ def _fits(parameters: str, positional: int, keywords: Collection[str], complete:
     function = ast.parse(f"def function({parameters}): ...").body[0]
     assert isinstance(function, ast.FunctionDef)
     signature = function.args
-    names = [it.arg for it in signature.args]
+    names = [argument.arg for argument in signature.args]
     if positional > len(names) and not signature.vararg:
         return False
-    known = {*names[positional:], *(it.arg for it in signature.kwonlyargs)}
+    known = {*names[positional:], *(argument.arg for argument in signature.kwonlyargs)}
     required = {*names[positional : len(names) - len(signature.defaults)]}
     all_known = bool(signature.kwarg) or known >= set(keywords)
     return all_known and (not complete or required <= set(keywords))

@@ -40,9 +40,9 @@ _ENGINE_FIELDS = {
 
 
 def read_project(entry_files: Iterable[Path]) -> dict[Path, ast.Module]:
-    """The files and the project's own modules that they import, as far as they parse."""
+    """Return the files and the project's own modules that they import, as far as they parse."""
     waiting, modules = list(entry_files), {}
-    roots = [*dict.fromkeys(it.parent for it in waiting), Path()]
+    roots = [*dict.fromkeys(file.parent for file in waiting), Path()]
     seen: set[Path] = set()
     while waiting and len(seen) < _MOST_FILES:
         path = waiting.pop(0)
@@ -64,7 +64,7 @@ def _parse(path: Path) -> ast.Module | None:
 
 
 def files_of(dotted_name: str, roots: Iterable[Path]) -> list[Path]:
-    """The files that importing a name could run."""
+    """Return the files that importing a name could run."""
     parts = dotted_name.split(".")
     stems = [Path(root, *parts[:length]) for root in roots for length in range(1, len(parts) + 1)]
     return [file for stem in stems for file in (stem / "__init__.py", Path(f"{stem}.py"))]
@@ -86,7 +86,7 @@ def clues_in_code(modules: dict[Path, ast.Module]) -> list[Clue]:
 
 
 def pins_in_code(modules: dict[Path, ast.Module]) -> Iterator[Clue]:
-    """From `bridge.install("20.12")`."""
+    """Yield a pin for each call such as `bridge.install("20.12")`."""
     for path, tree in modules.items():
         for given in releases_installed_in(tree):
             if isinstance(given, ast.Constant) and given.value:
@@ -98,14 +98,14 @@ def releases_installed_in(tree: ast.Module) -> Iterator[ast.expr]:
     for node in ast.walk(tree):
         match node:
             case ast.Call(ast.Attribute(ast.Name("bridge"), "install"), arguments, keywords):
-                yield from (*arguments, *(it.value for it in keywords))
+                yield from (*arguments, *(keyword.value for keyword in keywords))
 
 
 class Reader:
     def __init__(self, path: Path, tree: ast.Module) -> None:
         self._path = path
         self._nodes = list(ast.walk(tree))
-        self._imports = [it for node in self._nodes for it in _catalyst_imports(node)]
+        self._imports = [imported for node in self._nodes for imported in _catalyst_imports(node)]
         self._aliases = {local: meaning for _, _, local, meaning in self._imports}
         self._starred = [name[:-2] for _, name, local, _ in self._imports if local == "*"]
         self._bound = set(map(_name_bound_by, self._nodes)) if self._starred else set()
@@ -119,7 +119,7 @@ class Reader:
             if isinstance(node, ast.Attribute):
                 yield self._of_name(node, self.resolve(node) or "")
                 yield from self._of_field(node, ("state", "runner"))
-            elif isinstance(node, ast.Name) and (starred := self._from_a_star(node.id)):
+            elif isinstance(node, ast.Name) and (starred := self._from_star_import(node.id)):
                 yield self._of_name(node, starred)
             elif isinstance(node, ast.Call):
                 yield from self._of_call(node)
@@ -135,19 +135,26 @@ class Reader:
             return owner and f"{owner}.{node.attr}"
         if not isinstance(node, ast.Name):
             return None
-        return self._aliases.get(node.id) or self._from_a_star(node.id)
+        return self._aliases.get(node.id) or self._from_star_import(node.id)
 
-    def _from_a_star(self, name: str) -> str | None:
+    def _from_star_import(self, name: str) -> str | None:
         candidates = (f"{module}.{name}" for module in self._starred if name not in self._bound)
-        return next((it for it in candidates if having(it)[0] == it and having(it)[1]), None)
+        return next(
+            (
+                candidate
+                for candidate in candidates
+                if having(candidate)[0] == candidate and having(candidate)[1]
+            ),
+            None,
+        )
 
     def _of_name(self, node: ast.AST, name: str) -> Clue:
         known, releases = having(name)
         return Clue(f"{self._at(node)} uses `{known}`", releases)
 
     def _of_call(self, node: ast.Call) -> Iterator[Clue]:
-        keywords = [it.arg for it in node.keywords if it.arg]
-        positional = [it for it in node.args if not isinstance(it, ast.Starred)]
+        keywords = [keyword.arg for keyword in node.keywords if keyword.arg]
+        positional = [argument for argument in node.args if not isinstance(argument, ast.Starred)]
         complete = len(keywords) + len(positional) == len(node.keywords) + len(node.args)
         method = getattr(node.func, "attr", None)
         if resolved := self.resolve(node.func):
@@ -165,12 +172,12 @@ class Reader:
         bases = list(filter(None, map(self.resolve, node.bases)))
         for member in node.body if bases else ():
             if isinstance(member, ast.FunctionDef):
-                yield from _listed(_METHODS, member.name, f"{self._at(member)} defines")
+                yield from _clues_in_table(_METHODS, member.name, f"{self._at(member)} defines")
         if any(base.endswith("Runner") for base in bases):
             own = {
-                it.attr
-                for it in ast.walk(node)
-                if isinstance(it, ast.Attribute) and isinstance(it.ctx, ast.Store)
+                child.attr
+                for child in ast.walk(node)
+                if isinstance(child, ast.Attribute) and isinstance(child.ctx, ast.Store)
             }
             for inner in ast.walk(node):
                 if isinstance(inner, ast.Attribute) and inner.attr not in own:
@@ -179,7 +186,7 @@ class Reader:
     def _of_field(self, node: ast.Attribute, owners: tuple[str, ...]) -> Iterator[Clue]:
         owner = getattr(node.value, "id", None) or getattr(node.value, "attr", None)
         table = _FIELDS if owner in owners else _ENGINE_FIELDS if owner == "engine" else {}
-        yield from _listed(table, node.attr, f"{self._at(node)} uses the field")
+        yield from _clues_in_table(table, node.attr, f"{self._at(node)} uses the field")
 
 
 def _name_bound_by(node: ast.AST) -> str | None:
@@ -190,14 +197,14 @@ def _name_bound_by(node: ast.AST) -> str | None:
     )
 
 
-def _listed(table: dict[str, str], name: str, start: str) -> Iterator[Clue]:
+def _clues_in_table(table: dict[str, str], name: str, start: str) -> Iterator[Clue]:
     for spans, names in table.items():
         if name in names.split():
             yield Clue(f"{start} `{name}`", within(spans))
 
 
 def _catalyst_imports(node: ast.AST) -> Iterator[tuple[ast.AST, str, str, str]]:
-    """For each: the statement, what it imports, the name that it binds and what that stands for."""
+    """Yield each import's statement, imported name, bound name, and what that name refers to."""
     if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
         for alias in node.names:
             name = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name

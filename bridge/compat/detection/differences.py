@@ -1,4 +1,4 @@
-"""Which releases would train one project alike."""
+"""Groups the releases that would train a project identically."""
 
 import dataclasses
 import re
@@ -11,8 +11,8 @@ from bridge.releases.calls import callers_in
 from bridge.releases.names import table_of
 from bridge.releases.quirks import numerical_values
 
-# By a pattern of their names, the numerical quirks that only some projects meet: those that mention
-# all of these patterns. Any other numerical quirk counts for every project.
+# Numerical quirks that affect only some projects: a pattern of the quirks' names, and the patterns
+# that a project must all mention. Any other numerical quirk affects every project.
 NEEDS = {
     "accumulation": ["accumulation"],
     "apex": ["opt_level"],
@@ -39,7 +39,7 @@ NEEDS = {
     "skipped_validation": ["Periodic"],
     "state_kwargs": ["state_kwargs"],
 }
-# Quirks that change no number by themselves, but do through such code or settings.
+# Quirks that change numbers only in a project with such code or settings.
 THROUGH_THE_PROJECT = {
     "divides_batch_among_ranks": [CONFIG, "^-*distributed$"],
     "first_batch_step": ["loader_(batch_)?step"],
@@ -52,12 +52,12 @@ _UTILS_THAT_TRAIN = ("imread", "mimread", "get_loader", "process_model_params")
 
 
 def training_alike(candidates: Iterable[Release], usage: Usage) -> list[list[Release]]:
-    """The candidates in groups, in their order."""
+    """Group the candidates that would train the project identically, keeping their order."""
     met = {
         pattern: all(map(usage.mentions, needs))
         for pattern, needs in (NEEDS | THROUGH_THE_PROJECT).items()
     }
-    private = sorted(it for it in usage.overrides() if it[1].startswith("_"))
+    private = sorted(override for override in usage.overrides() if override[1].startswith("_"))
     groups: dict[tuple[Any, ...], list[Release]] = {}
     for release in candidates:
         loop = (release.generation, *_quirks_met(release, met)) if usage.has_runner else ()
@@ -68,9 +68,9 @@ def training_alike(candidates: Iterable[Release], usage: Usage) -> list[list[Rel
 
 def _quirks_met(release: Release, met: dict[str, bool]) -> Iterator[Any]:
     numerical = numerical_values(release.quirks)
-    for name in (it.name for it in dataclasses.fields(release.quirks)):
+    for name in (field.name for field in dataclasses.fields(release.quirks)):
         if name in numerical:
-            counts = next((met[it] for it in NEEDS if re.search(it, name)), True)
+            counts = next((met[pattern] for pattern in NEEDS if re.search(pattern, name)), True)
         else:
             counts = name in THROUGH_THE_PROJECT and met[name]
         if counts:
@@ -78,10 +78,12 @@ def _quirks_met(release: Release, met: dict[str, bool]) -> Iterator[Any]:
 
 
 def _formulas(release: Release, usage: Usage) -> Iterator[Any]:
-    """What serves each loss, metric, sampler and the like. A logger trains nothing."""
+    """Yield the implementation of each loss, metric or sampler in use. Loggers do not count."""
     served = table_of(release.generation).provided_by_name(release)
     for name in sorted(usage.names):
         found = served.get(name, ())
         yield frozenset(
-            it for it in found if it.area in _AREAS_THAT_TRAIN or name in _UTILS_THAT_TRAIN
+            origin
+            for origin in found
+            if origin.area in _AREAS_THAT_TRAIN or name in _UTILS_THAT_TRAIN
         )

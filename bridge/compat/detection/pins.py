@@ -1,4 +1,4 @@
-"""A project's own word on its Catalyst release, in requirements, packaging and lock files."""
+"""Finds the pinned Catalyst version in a project's requirements, packaging and lock files."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -37,9 +37,11 @@ _FORMS = [
 
 
 def find_pins(folders: Iterable[Path]) -> list[Clue]:
-    """The pins up to the nearest folder that has an exact one, exact ones first."""
+    """Return the pins up to the nearest folder that has an exact one, exact ones first."""
     pins: list[Clue] = []
-    for folder in dict.fromkeys(it for start in folders for it in _up_to_project_root(start)):
+    for folder in dict.fromkeys(
+        parent for start in folders for parent in _up_to_project_root(start)
+    ):
         files = dict.fromkeys(file for pattern in _FILES for file in sorted(folder.glob(pattern)))
         pins += (pin for file in files for pin in _pins_in(file))
         if any(len(pin.releases) <= 1 for pin in pins):
@@ -73,17 +75,19 @@ def _pins_in(file: Path) -> Iterator[Clue]:
 
 
 def _allowed(specifier: str) -> frozenset[Release] | None:
-    """None for a specifier that says nothing."""
-    clauses = [re.sub(r"\s|(rc|a|b|\.dev|\.post)\d*$", "", it) for it in specifier.split(",")]
+    """Return the releases that a version specifier allows, or None if it is invalid."""
+    clauses = [
+        re.sub(r"\s|(rc|a|b|\.dev|\.post)\d*$", "", clause) for clause in specifier.split(",")
+    ]
     try:
         wanted = SpecifierSet(",".join(map(_in_pips_syntax, clauses)))
     except InvalidSpecifier:
         return None
-    return frozenset(it for it in RELEASES if wanted.contains(it.name))
+    return frozenset(release for release in RELEASES if wanted.contains(release.name))
 
 
 def _in_pips_syntax(clause: str) -> str:
-    """Poetry writes `^20.6`, `~20.6` and `20.6`; conda writes `=20.6`."""
+    """Translate Poetry's `^20.6`, `~20.6` and `20.6`, and conda's `=20.6`, to pip's syntax."""
     sign, version = re.fullmatch(r"(\D*)(.*)", clause).groups()  # type: ignore[union-attr]
     if sign in ("^", "~"):
         fixed = version.split(".")[: 1 if sign == "^" else 2]

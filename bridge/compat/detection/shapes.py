@@ -8,7 +8,7 @@ from bridge.compat.detection.clues import Clue, distinct, having, taking, within
 from bridge.compat.detection.code import files_of
 from bridge.config.config import Config
 
-# The outline decides the generation: no amount of code can make another one read the config.
+# The outline decides the generation, since no other generation could read the config.
 _OUTLINE_WEIGHT = 1000
 # Later releases still read `state_params`, but their projects mostly say `stage_params`.
 _NO_STAGE_PARAMS = Clue("it has no `stage_params`", within("-20.5.1 21.3-"), weight=0.5)
@@ -26,12 +26,16 @@ _KEYS = {
 
 
 def source_files(config: Config, expdir: str | None) -> list[Path]:
-    """The project's code that a config refers to."""
+    """Return the project's code that a config refers to."""
     args = config.data.get("args")
     expdir = expdir or (args.get("expdir") if isinstance(args, Mapping) else None)
     roots = [Path(), config.paths[0].parent]
     files = [root / str(expdir) / "__init__.py" for root in roots] if expdir else []
-    targets = {it["_target_"] for _, it in config.mappings() if isinstance(it.get("_target_"), str)}
+    targets = {
+        mapping["_target_"]
+        for _, mapping in config.mappings()
+        if isinstance(mapping.get("_target_"), str)
+    }
     return files + [file for target in sorted(targets) for file in files_of(target, roots[:1])]
 
 
@@ -40,7 +44,7 @@ def clues_in_config(config: Config, modules: Mapping[Path, ast.Module]) -> list[
     if outline is None:
         return []
     definitions = (node for tree in modules.values() for node in ast.walk(tree))
-    own = {it.name for it in definitions if isinstance(it, ast.ClassDef | ast.FunctionDef)}
+    own = {node.name for node in definitions if isinstance(node, ast.ClassDef | ast.FunctionDef)}
     clues = [outline, *distinct(_details(config, own))]
     if not any("stage_params" in mapping for _, mapping in config.mappings()):
         clues.append(_NO_STAGE_PARAMS)
@@ -69,5 +73,9 @@ def _details(config: Config, own_names: set[str]) -> Iterator[Clue]:
             if name.startswith("catalyst."):
                 yield Clue(f"{where} names `{name}`", having(name)[1])
             if short.endswith("Callback") and short not in own_names:
-                given = [it for it in mapping if it != key and not str(it).startswith("_")]
+                given = [
+                    argument
+                    for argument in mapping
+                    if argument != key and not str(argument).startswith("_")
+                ]
                 yield Clue(f"{where} sets up `{short}` so", taking(short, 0, given, complete=False))

@@ -1,1 +1,1 @@
-"""On the path of a process that has installed a release, for the processes that it spawns."""
+"""A folder that is put on `sys.path`, so that spawned processes can import `catalyst`."""

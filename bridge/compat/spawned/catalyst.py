@@ -1,4 +1,4 @@
-"""What `import catalyst` finds in a spawned process, which has our path but not our hook."""
+"""What `import catalyst` finds in a spawned process, which inherits `sys.path` but no hook."""
 
 import importlib
 import sys

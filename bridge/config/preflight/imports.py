@@ -1,6 +1,6 @@
-"""Import paths that a config names, looked at without importing them.
+"""Checks the import paths in a config without importing them.
 
-A module may seed or draw as it is imported, so importing one early would change the run.
+A module may seed or draw random numbers on import, so an early import would change the run.
 """
 
 import importlib.util
@@ -22,13 +22,13 @@ _DEFINITION = re.compile(r"^(?:class|def) (\w+)", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Unimported:
-    """The first module on a path that is not imported yet: its file or folder, and the rest."""
+    """The first module of a dotted name that is not yet imported, and the rest of the name."""
 
     location: Path | None
     rest: list[str]
 
     def fault(self, dotted_name: str) -> Fault | None:
-        """A name that a plain module's source never mentions is not in it."""
+        """Return a fault if the module's source never mentions the name, and cannot generate it."""
         place, rest = self.location, self.rest
         while place is not None and place.is_dir() and rest:
             inner = (place / rest[0], place / f"{rest[0]}.py")
@@ -43,7 +43,7 @@ class Unimported:
 
 
 def unimported(dotted_name: str) -> Unimported | None:
-    """None if looking the name up would import nothing of the project."""
+    """Return the first module that a look-up would import, or None if none is the project's."""
     parts = dotted_name.split(".")
     if is_library(dotted_name) or not all(parts):
         return None
@@ -61,7 +61,7 @@ def unimported(dotted_name: str) -> Unimported | None:
 
 
 def installed_root(dotted_name: str) -> Path | None:
-    """The file or package that a path starts in, if that is elsewhere and has yet to be run."""
+    """Return the installed file or package that a name starts in, if it is not yet imported."""
     top = dotted_name.partition(".")[0]
     if project_root(top) or top in sys.stdlib_module_names or not top.isidentifier():
         return None
@@ -70,7 +70,7 @@ def installed_root(dotted_name: str) -> Path | None:
 
 
 def project_root(dotted_name: str) -> Path | None:
-    """The file or package that a path starts in, unless that is installed."""
+    """Return the project's own file or package that a dotted name starts in."""
     top = dotted_name.partition(".")[0]
     candidates = [] if is_library(top) or not top.isidentifier() else [Path(top), Path(f"{top}.py")]
     return next(filter(Path.exists, candidates), None)

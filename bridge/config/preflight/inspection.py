@@ -1,4 +1,4 @@
-"""Holding the parts of a config against live factories, and collecting what does not fit."""
+"""Checks a config's sections against the real factories, and collects the mistakes."""
 
 import copy
 import inspect
@@ -28,7 +28,7 @@ _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONL
 
 
 class Inspection:
-    """`finish` raises the mistakes together. Doubtful ones become warnings."""
+    """Collects mistakes, which `finish` raises together. Doubtful ones become warnings."""
 
     def __init__(self, config: Config, code: OwnCode) -> None:
         self.config, self.code = config, code
@@ -40,10 +40,10 @@ class Inspection:
 
     @classmethod
     def without_code(cls, config: Config, error: BridgeError) -> "Inspection":
-        """The project cannot be imported, so a name that is not known may be one of its own."""
+        """Inspect a project that cannot be imported, where an unknown name may be its own."""
         inspection = cls(config, OwnCode())
         if error.where is None:
-            name, argument = (getattr(error, it, None) for it in ("component", "argument"))
+            name, argument = (getattr(error, field, None) for field in ("component", "argument"))
             error.where = config.locate_component(name, argument) if name or argument else None
         inspection.errors.append(error)
         inspection._places.add(str(error.where))
@@ -51,7 +51,11 @@ class Inspection:
         return inspection
 
     def unless_overridden(self, *methods: str) -> "Inspection":
-        """For a section that these methods read. An override that calls `super` may pass it on."""
+        """Return a view for a section that these methods read.
+
+        If the project overrides one, faults are warnings; if the override never calls `super`, they
+        are dropped.
+        """
         view = copy.copy(self)
         for method in self.code.overrides(methods):
             code = getattr(inspect.unwrap(getattr(method, "__func__", method)), "__code__", None)
@@ -81,7 +85,7 @@ class Inspection:
         raise_together(sorted(self.errors, key=_position))
 
     def _warn_of_templates(self) -> None:
-        """As text they do run, such as into a folder of that name."""
+        """Warn of unrendered templates, which run as plain text, such as a folder's name."""
         for path, mapping in self.config.mappings():
             for key, value in mapping.items():
                 items = value if isinstance(value, list | tuple) else [value]
@@ -90,12 +94,13 @@ class Inspection:
                         self.doubtful().add(where, unrendered(template))
 
     def find(self, registry: BaseRegistry, section: Section, key: str) -> Any:
-        """The factory that a section names; None if there is none."""
+        """Return the factory that a section names, or None if there is none."""
         name = section.data[key]
         try:
             factory = registry.get(name)
-            refuse_idle_overrides([factory])  # or a later stage's would be refused after training
-            return factory() if isinstance(factory, Placeholder) else factory  # it refuses
+            refuse_idle_overrides([factory])  # now, and not after earlier stages have trained
+            # Calling a placeholder raises its error.
+            return factory() if isinstance(factory, Placeholder) else factory
         except BridgeError as error:
             if not self._knows_all_names:
                 return None
@@ -114,11 +119,11 @@ class Inspection:
         *,
         judges_values: bool = True,
     ) -> None:
-        """The section's keys are the arguments, less those `taken` out and plus those `supplied`.
+        """Check a call whose arguments are the section's keys, minus `taken`, plus `supplied`.
 
-        With None for those, any may be supplied.
+        If `supplied` is None, any argument may be supplied later.
         """
-        given = {key: it for key, it in section.data.items() if key not in taken}
+        given = {key: value for key, value in section.data.items() if key not in taken}
         if has_lost_verbose(function):
             given.pop("verbose", None)
         # A project's own decorator may take other arguments than what it wraps.
@@ -127,16 +132,20 @@ class Inspection:
             parameters = inspect.signature(function, follow_wrapped=follows).parameters.values()
         except (ValueError, TypeError):
             return
-        named = {it.name: it for it in parameters if it.kind in _NAMED}
-        takes_any = any(it.kind is it.VAR_KEYWORD for it in parameters)
-        unknown = [it for it in given if not isinstance(it, str) or not (takes_any or it in named)]
+        named = {parameter.name: parameter for parameter in parameters if parameter.kind in _NAMED}
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+        unknown = [
+            key for key in given if not isinstance(key, str) or not (takes_any or key in named)
+        ]
         meant = [
-            it for it in (*named, *taken) if it[0] != "_" and it not in ("self", *(supplied or ()))
+            key
+            for key in (*named, *taken)
+            if key[0] != "_" and key not in ("self", *(supplied or ()))
         ]
         for key in unknown:
             fault = Fault(f"{name} has no argument `{key}`", suggest(key, meant))
             self.add(section.where(key), split_decimal(key, given[key]) or fault)
-        for key in (it for it in given if it in named and judges_values):
+        for key in (argument for argument in given if argument in named and judges_values):
             if wrong := _judge_argument(function, named[key], given[key]):
                 self.add(section.where(key), wrong)
         if judges_values and "grad_clip_params" in given:
@@ -147,22 +156,22 @@ class Inspection:
                 self.add(section.where(), fault)
 
     def _check_clipping(self, section: Section) -> None:
-        """Its function is first called at a step, maybe in a late stage."""
+        """Check the clipping arguments now, since their first use may be stages later."""
         for key, value in section.data.items():
             is_limit = key in ("max_norm", "clip_value")
             if fault := judge(key, value, "float") if is_limit else split_decimal(key, value):
                 self.add(section.where(key), fault)
 
     def warn_of_near_misses(self, section: Section, known: Iterable[str]) -> None:
-        """For a section that takes any key, so that a misspelt one does nothing."""
-        missing = [it for it in known if it not in section.data]
+        """Warn of misspelt keys in a section that takes any key, where they would do nothing."""
+        missing = [key for key in known if key not in section.data]
         for key in section.data:
             if meant := nearest(key, missing, cutoff=0.85):
                 fault = Fault(f"Catalyst does not read `{key}`", f"did you mean `{meant}`?")
                 self.doubtful().add(section.where(key), fault)
 
     def check_entries(self, section: Section) -> list[Section]:
-        """Those of a list of callbacks. A null one is switched off."""
+        """Check the entries of a section of callbacks, and return those that are not null."""
         for key, entry in section.data.items():
             if not isinstance(entry, Mapping | None):
                 fix = "write the callback's name and arguments below it, as `key: value` lines"
@@ -172,14 +181,14 @@ class Inspection:
         return section.children()
 
     def report_nameless(self, section: Section, key: str) -> None:
-        misspelt = nearest(key, [str(it) for it in section.data if it != key])
+        misspelt = nearest(key, [str(other) for other in section.data if other != key])
         fix = f"did you mean `{key}` by `{misspelt}`?" if misspelt else f"write `{key}: NAME`"
         fault = Fault(f"`{section.paths[0][-1]}` has no `{key}` to name what it builds", fix)
         self.add(section.where(misspelt or key), fault)
 
 
 def _judge_argument(function: Any, parameter: inspect.Parameter, value: Any) -> Fault | None:
-    """A project's annotations bind nothing, so there only a misspelt number is worth a warning."""
+    """Judge a value by its annotation. In a project's own code, only warn of a misspelt number."""
     annotation, name = parameter.annotation, parameter.name
     if annotation is parameter.empty:
         annotation = type(parameter.default)

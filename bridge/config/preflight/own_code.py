@@ -1,4 +1,4 @@
-"""What a project's own code may do that the config does not show. It is read, never run."""
+"""Reads a project's source, without running it, for what it may do that the config hides."""
 
 import ast
 import functools
@@ -29,7 +29,7 @@ def is_library(module: str | None) -> bool:
 
 
 class OwnCode:
-    """Sources are read only once there is a mistake to weigh, so a clean run pays nothing."""
+    """A project's source, read only when there is a mistake to judge, so clean runs are fast."""
 
     def __init__(
         self,
@@ -37,32 +37,32 @@ class OwnCode:
         roots: Iterable[Path] = (),
         installed: Iterable[Path] = (),
     ) -> None:
-        """`classes` are those that read the config; `roots` are files or folders of the project.
+        """`classes` read the config, and `roots` are the project's files or folders.
 
-        What is `installed` may be any library, so it counts only where it registers with Catalyst.
+        `installed` may be any libraries, so they count only if they register with Catalyst.
         """
-        bases = (base for it in classes for base in getattr(it, "__mro__", ()))
-        self._classes = [it for it in bases if not is_library(it.__module__)]
+        bases = (base for kind in classes for base in getattr(kind, "__mro__", ()))
+        self._classes = [base for base in bases if not is_library(base.__module__)]
         self._roots, self._installed = list(roots), list(installed)
 
     def overrides(self, names: Collection[str]) -> list[Any]:
-        return [vars(it)[name] for it in self._classes for name in names if name in vars(it)]
+        return [vars(base)[name] for base in self._classes for name in names if name in vars(base)]
 
     @functools.cached_property
     def may_edit_config(self) -> bool:
-        """Only a class of the project's own is handed the config."""
+        """Whether the project may change the config, which only its own classes are given."""
         return bool(self._classes) and (
             self._is_opaque or any(map(self._edits_config, self._trees))
         )
 
     @functools.cached_property
     def may_add_loaders(self) -> bool:
-        """Or metrics under a name of its own, beside those of the loaders."""
+        """Whether the project may add loaders, or epoch metrics under a name of its own."""
         names = ("loaders", "epoch_metrics")
-        return self._is_opaque or any(_escapes(it, names, ()) for it in self._trees)
+        return self._is_opaque or any(_escapes(tree, names, ()) for tree in self._trees)
 
     def may_register(self, name: str) -> bool:
-        """Code that has yet to run may add a name that its source holds, or any import path."""
+        """Whether code that has not run yet may register this name, or make it importable."""
         if self._is_extended_by_installed:
             return True
         if "." in name and not is_library(name) and _EXTENDS_PATH.search(self._yet_to_run):
@@ -74,32 +74,38 @@ class OwnCode:
         return in_bulk or any(map(word.search, self._texts.values()))
 
     def mentions(self, text: str) -> bool:
-        return any(text in it for it in self._texts.values())
+        return any(text in source for source in self._texts.values())
 
     def _edits_config(self, tree: ast.AST) -> bool:
         if _escapes(tree, _KEPT_CONFIG, ()):
             return True
-        own = {it.__name__ for it in self._classes}
+        own = {base.__name__ for base in self._classes}
         for node in ast.walk(tree):
             if isinstance(node, ast.FunctionDef) and _writes(node) and _uses(node, _KEPT_CONFIG):
                 return True
             for method in node.body if isinstance(node, ast.ClassDef) and node.name in own else ():
                 if isinstance(method, ast.FunctionDef) and method.name == "__init__":
-                    given = [it.arg for it in ast.walk(method.args) if isinstance(it, ast.arg)]
-                    names = [it for it in given if re.search("conf|cfg|args", it)] or given[1:2]
+                    given = [
+                        argument.arg
+                        for argument in ast.walk(method.args)
+                        if isinstance(argument, ast.arg)
+                    ]
+                    names = [name for name in given if re.search("conf|cfg|args", name)] or given[
+                        1:2
+                    ]
                     if _writes(method) or _escapes(method, (), names):
                         return True
         return False
 
     @functools.cached_property
     def _is_extended_by_installed(self) -> bool:
-        texts = _read(it for root in self._installed for it in _python_files(root)).values()
-        return any(_IMPORTS_CATALYST.search(it) and _REGISTERS.search(it) for it in texts)
+        texts = _read(file for root in self._installed for file in _python_files(root)).values()
+        return any(_IMPORTS_CATALYST.search(text) and _REGISTERS.search(text) for text in texts)
 
     @functools.cached_property
     def _files_of_classes(self) -> list[str | None]:
-        modules = (sys.modules.get(it.__module__) for it in self._classes)
-        return [getattr(it, "__file__", None) for it in modules]
+        modules = (sys.modules.get(base.__module__) for base in self._classes)
+        return [getattr(module, "__file__", None) for module in modules]
 
     @property
     def _is_opaque(self) -> bool:
@@ -107,8 +113,8 @@ class OwnCode:
 
     @functools.cached_property
     def _texts(self) -> dict[Path, str]:
-        files = [it for root in self._roots for it in _python_files(root)]
-        files += [Path(it) for it in self._files_of_classes if it]
+        files = [file for root in self._roots for file in _python_files(root)]
+        files += [Path(file) for file in self._files_of_classes if file]
         return _read(files)
 
     @functools.cached_property
@@ -125,14 +131,14 @@ class OwnCode:
 
     @functools.cached_property
     def _yet_to_run(self) -> str:
-        """The files that are not imported, and the indented lines of those that are."""
+        """The text of the files that are not imported, and the indented lines of the others."""
         modules = filter(inspect.ismodule, list(sys.modules.values()))
-        files = filter(None, (vars(it).get("__file__") for it in modules))
-        names = {it.name for it in self._texts}  # to resolve all of torch's files would be slow
+        files = filter(None, (vars(module).get("__file__") for module in modules))
+        names = {path.name for path in self._texts}  # to resolve all of torch's files would be slow
         imported = {
-            Path(it).resolve()
-            for it in files
-            if os.path.basename(it) in names or os.path.islink(it)
+            Path(file).resolve()
+            for file in files
+            if os.path.basename(file) in names or os.path.islink(file)
         }
         return "\n".join(
             line
@@ -144,13 +150,15 @@ class OwnCode:
 
 def _python_files(root: Path) -> Iterator[Path]:
     return (
-        (it for it in source_files(root) if it.suffix == ".py") if root.is_dir() else iter([root])
+        (file for file in source_files(root) if file.suffix == ".py")
+        if root.is_dir()
+        else iter([root])
     )
 
 
 def _read(files: Iterable[Path]) -> dict[Path, str]:
     texts = {}
-    for file in {it.resolve() for it in files}:
+    for file in {path.resolve() for path in files}:
         try:
             texts[file] = read_text(file)
         except ConfigError:
@@ -159,17 +167,19 @@ def _read(files: Iterable[Path]) -> dict[Path, str]:
 
 
 def _uses(tree: ast.AST, attributes: Collection[str]) -> bool:
-    return any(isinstance(it, ast.Attribute) and it.attr in attributes for it in ast.walk(tree))
+    return any(
+        isinstance(node, ast.Attribute) and node.attr in attributes for node in ast.walk(tree)
+    )
 
 
 def _writes(tree: ast.AST) -> bool:
-    """It changes some mapping."""
-    subscripts = (it for it in ast.walk(tree) if isinstance(it, ast.Subscript))
-    return any(not isinstance(it.ctx, ast.Load) for it in subscripts) or _uses(tree, _WRITERS)
+    """Whether the code changes any mapping."""
+    subscripts = (node for node in ast.walk(tree) if isinstance(node, ast.Subscript))
+    return any(not isinstance(node.ctx, ast.Load) for node in subscripts) or _uses(tree, _WRITERS)
 
 
 def _escapes(tree: ast.AST, attributes: Collection[str], variables: Collection[str]) -> bool:
-    """One of these is used other than by reading an entry, or handing it to a base's `__init__`."""
+    """Whether one of these is used other than to read an entry or call a base's `__init__`."""
     harmless: set[ast.AST] = set()
     for node in ast.walk(tree):  # parents come first
         if (isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)) or (
@@ -177,8 +187,11 @@ def _escapes(tree: ast.AST, attributes: Collection[str], variables: Collection[s
         ):
             harmless.add(node.value)
         elif isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "__init__":
-            harmless.update(getattr(it, "value", it) for it in node.keywords)
-            harmless.update(it.value if isinstance(it, ast.Starred) else it for it in node.args)
+            harmless.update(getattr(keyword, "value", keyword) for keyword in node.keywords)
+            harmless.update(
+                argument.value if isinstance(argument, ast.Starred) else argument
+                for argument in node.args
+            )
         is_attribute = isinstance(node, ast.Attribute) and node.attr in attributes
         is_variable = isinstance(node, ast.Name) and node.id in variables
         if (is_attribute or is_variable) and node not in harmless:

@@ -1,4 +1,4 @@
-"""The pass over a config of 19.x or 20.x, whose sections each have a registry."""
+"""Checks a config of 19.x or 20.x, where each kind of section has its own registry."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from bridge.config.sections import Section, stage_names, stage_section
 from bridge.config.settings import state_section, wrong_settings
 
 OPTIMIZER_KEYS = ("lr_linear_scaling", "layerwise_params", "no_bias_weight_decay", "_model")
-"""They shape the parameter groups, and never reach the optimizer."""
+"""These keys shape the parameter groups, and never reach the optimizer."""
 LOADER_KEYS = (
     *("batch_size", "num_workers", "drop_last", "per_gpu_scaling"),
     *("loaders_params", "samplers_params", "initial_seed"),
@@ -33,12 +33,12 @@ _READERS = {
 
 
 class StagedPass:
-    """`registries` is the generation's module of them."""
+    """Checks all stages. `registries` is the module that holds the generation's registries."""
 
     def __init__(self, inspection: Inspection, registries: Any, generation: int) -> None:
         self._config, self._registries, self._generation = inspection.config, registries, generation
         staged = inspection.doubtful(bool(inspection.code.overrides(_STAGE_HOOKS)))
-        self._of = {kind: staged.unless_overridden(*it) for kind, it in _READERS.items()}
+        self._of = {kind: staged.unless_overridden(*methods) for kind, methods in _READERS.items()}
 
     def run(self, experiment: Any, layerwise_key: str = "layerwise_params") -> None:
         config, sections = self._config, experiment.STAGE_KEYWORDS
@@ -49,7 +49,7 @@ class StagedPass:
         for stage in stage_names(config, sections):
             state = state_section(config, stage, self._generation)
             self._of["state"].warn_of_near_misses(state, _STATE_KEYS)
-            parts = {it: stage_section(config, stage, it) for it in sections}
+            parts = {name: stage_section(config, stage, name) for name in sections}
             self._check_stage(parts, [*OPTIMIZER_KEYS, layerwise_key])
             if "data_params" in parts:
                 self._check_data(parts["data_params"], experiment)
@@ -58,19 +58,19 @@ class StagedPass:
         def members(kind: str) -> list[Section]:
             return parts[f"{kind}_params"].members() if f"{kind}_params" in parts else []
 
-        for it in members("criterion"):
-            self._check("criterion", it)
-        for it in members("optimizer"):
-            scaled = ["lr"] if it.data.get("lr_linear_scaling") else []
+        for criterion in members("criterion"):
+            self._check("criterion", criterion)
+        for optimizer in members("optimizer"):
+            scaled = ["lr"] if optimizer.data.get("lr_linear_scaling") else []
             taken = [*group_keys, *scaled, "load_from_previous_stage", "optimizer_key"]
-            self._check("optimizer", it, taken, ["params", *scaled])
-        for it in members("scheduler"):
-            self._check("scheduler", it, ["_optimizer"], ["optimizer"])
-        for it in members("transform"):
-            self._check_transform(it, is_member=it is not parts["transform_params"])
+            self._check("optimizer", optimizer, taken, ["params", *scaled])
+        for scheduler in members("scheduler"):
+            self._check("scheduler", scheduler, ["_optimizer"], ["optimizer"])
+        for transform in members("transform"):
+            self._check_transform(transform, is_member=transform is not parts["transform_params"])
         if "callbacks_params" in parts:
-            for it in self._of["callback"].check_entries(parts["callbacks_params"]):
-                self._check_callback(it)
+            for callback in self._of["callback"].check_entries(parts["callbacks_params"]):
+                self._check_callback(callback)
 
     def _check_callback(self, section: Section, supplied: Collection[str] = ()) -> None:
         self._check("callback", section, ["_wrapper"], supplied, is_needed=True)
@@ -78,7 +78,10 @@ class StagedPass:
             self._check_callback(section.child("_wrapper"), ["base_callback"])
 
     def _check_transform(self, section: Section, is_member: bool) -> None:
-        """One is built only if the project asks for it."""
+        """Check a transform.
+
+        It is built only if the project asks for it, so faults may be warnings.
+        """
         if section.data.get("transform"):
             inspection = self._of["transform"]
             is_asked_for = not is_member and inspection.code.mentions(".get_transforms(")
@@ -90,8 +93,8 @@ class StagedPass:
     def _check_data(self, section: Section, experiment: Any) -> None:
         inspection = self._of["loaders"]
         check_get_datasets(inspection, experiment, section)
-        for it in section.child("samplers_params").children():  # its loader may not exist
-            self._check("sampler", it, inspection=inspection.doubtful())
+        for sampler in section.child("samplers_params").children():  # its loader may not exist
+            self._check("sampler", sampler, inspection=inspection.doubtful())
 
     def _check(
         self,
@@ -118,6 +121,6 @@ class StagedPass:
 
 
 def check_get_datasets(inspection: Inspection, owner: Any, section: Section) -> None:
-    """It gets the keys that the loaders leave. Which of theirs it sees too differs by release."""
+    """Check the keys that go to the project's `get_datasets`. Loader keys vary by release."""
     if inspection.code.overrides(["get_datasets"]):
         inspection.check_call(owner.get_datasets, "get_datasets", section, LOADER_KEYS, None)

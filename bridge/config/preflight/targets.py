@@ -1,4 +1,4 @@
-"""The pass over `_target_` nodes, of which configs are made from 21.x on."""
+"""Checks the `_target_` nodes, of which configs are made from 21.x on."""
 
 import inspect
 from collections.abc import Collection, Iterable
@@ -17,9 +17,13 @@ _OWN_KEYS = ("_target_", "_var_", "_mode_", "_key_value")
 
 
 def code_named_by(config: Config, classes: Iterable[Any] = (), *folders: Path) -> OwnCode:
-    names = {it["_target_"] for _, it in config.mappings() if isinstance(it.get("_target_"), str)}
+    names = {
+        mapping["_target_"]
+        for _, mapping in config.mappings()
+        if isinstance(mapping.get("_target_"), str)
+    }
     roots, installed = (
-        filter(None, {find(it) for it in names if "." in it})
+        filter(None, {find(name) for name in names if "." in name})
         for find in (project_root, installed_root)
     )
     return OwnCode(classes, [*roots, *folders], installed)
@@ -32,7 +36,7 @@ def check_tree(
     taken: Collection[str] = (),
     supplied: Collection[str] = (),
 ) -> None:
-    """`taken` are keys of the outermost node, which a runner reads itself."""
+    """Check a node and all below it. `taken` are its keys that a runner reads itself."""
     check_node(inspection, registry, section, taken, supplied)
     depth = len(section.paths[0])
     for inner in section.descendants():
@@ -47,7 +51,7 @@ def check_node(
     taken: Collection[str] = (),
     supplied: Collection[str] = (),
 ) -> Any:
-    """Returns the factory, if that is known before the run."""
+    """Check one node, and return its factory if that is known before the run."""
     name = section.data.get("_target_")
     if not isinstance(name, str):
         if name is None:
@@ -67,9 +71,10 @@ def check_node(
     is_called = function is not factory or mode == "call"
     is_called |= mode == "auto" and inspect.isclass(factory)
     starred = [
-        it.name
-        for it in parameters_of(factory).values()
-        if it.kind in (it.VAR_POSITIONAL, it.VAR_KEYWORD) and it.name in section.data
+        parameter.name
+        for parameter in parameters_of(factory).values()
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        and parameter.name in section.data
     ]
     keys = [*taken, *_OWN_KEYS, *starred]
     others = supplied if is_called and not starred else None

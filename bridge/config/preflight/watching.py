@@ -1,4 +1,4 @@
-"""The loaders and metrics that checkpoints, early stopping and schedulers go by."""
+"""Checks the loaders and metrics that checkpoints, early stopping and schedulers monitor."""
 
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -26,7 +26,7 @@ def check_listed_loaders(
     loaders: Collection[Any],
     is_infer: bool = False,
 ) -> None:
-    """For a stage whose loaders the config itself lists. One that infers saves nothing."""
+    """Check `loader_key`s in a stage whose loaders the config lists. Inference saves nothing."""
     for callback in callbacks:
         given = callback.data
         module, _, name = str(given.get("_target_")).rpartition(".")
@@ -47,7 +47,7 @@ def check_listed_loader(
 
 
 def check_built_loaders(runner: Any) -> None:
-    """From 21.x on, before a stage's first batch."""
+    """Check the callbacks' `loader_key`s before a stage's first batch, from 21.x on."""
     callbacks = list(runner.callbacks.values())
     for callback in callbacks:
         name = getattr(callback, "loader_key", None)
@@ -65,14 +65,14 @@ def check_built_loaders(runner: Any) -> None:
 
 
 def locate_name(config: Config, error: UnknownNameError, stage: KeyPath) -> str | None:
-    """Where the config asks for it: in the running stage if there, and in a watcher if in one."""
+    """Return the line that asks for the name, preferring monitoring callbacks and this stage."""
     if not error.what.endswith(("loader", "metric")):
         return None
     keys = _LOADER_KEYS if error.what.endswith("loader") else _METRIC_KEYS
     found: list[tuple[bool, bool, int, KeyPath]] = []
     for path, mapping in config.mappings():
         component = str(mapping.get("callback") or mapping.get("_target_") or "")
-        watches = not component or any(it in component for it in _WATCHERS)
+        watches = not component or any(word in component for word in _WATCHERS)
         is_own = bool(stage) and path[: len(stage)] == stage
         is_shared = not path[1:] or str(path[1]).endswith("_params")
         for key in keys:

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 
 class Flatten(nn.Module):
-    """One row a sample. Unlike torch's, it turns a vector into a column."""
+    """Flattens each sample to a row. Unlike torch's, it turns a vector into a column."""
 
     def forward(self, x: Tensor) -> Tensor:
         return x.reshape(x.size(0), -1)

@@ -34,7 +34,7 @@ class SquashingLayer(FindsModules):
 
 
 def _softplus(x: Tensor) -> Tensor:
-    """Unlike torch's, it has slope 1 at exactly 0, as Catalyst's had."""
+    """Compute softplus with slope 1 at exactly 0, like Catalyst's and unlike torch's."""
     return x.clamp(min=0) + (-x.abs()).exp().log1p()
 
 

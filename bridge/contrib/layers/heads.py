@@ -62,7 +62,7 @@ class ArcMarginProduct(_Head):
 
 
 class CosFace(_Head):
-    """Takes `m` off the true class's cosine (Wang et al., 2018)."""
+    """Subtracts the margin `m` from the true class's cosine (Wang et al., 2018)."""
 
     def __init__(
         self, in_features: int, out_features: int, s: float = 64.0, m: float = 0.35
@@ -150,7 +150,7 @@ class SubCenterArcFace(_AngularHead):
 
 
 class AdaCos(_Head):
-    """No margin, but a scale `s` that each batch with targets adapts (Zhang et al., 2019)."""
+    """Has no margin, but adapts the scale `s` on each batch with targets (Zhang et al., 2019)."""
 
     def __init__(
         self, in_features: int, out_features: int, dynamical_s: bool = True, eps: float = 1e-6
@@ -182,7 +182,7 @@ class AdaCos(_Head):
 
 
 class CurricularFace(_Head):
-    """`ArcFace` that stresses rival classes more as training succeeds (Huang et al., 2020).
+    """`ArcFace` that weights hard negatives more as training improves (Huang et al., 2020).
 
     `t`, the running mean of the true cosines, follows every batch with labels, in any mode.
     """

@@ -18,7 +18,7 @@ class FactorizedLinear(nn.Module):
         self.u = nn.Parameter((left[:, : len(roots)] * roots).contiguous())
         self.vh = nn.Parameter((roots.unsqueeze(1) * right[: len(roots)]).contiguous())
         self.dim_ratio = dim_ratio
-        # Catalyst has these two the wrong way round, and code may have adapted to it.
+        # Catalyst has these two swapped, and users' code may rely on that.
         self.in_features, self.out_features = nn_linear.weight.shape
 
     def extra_repr(self) -> str:
@@ -60,7 +60,7 @@ class NoisyLinear(nn.Linear):
 
 
 class NoisyFactorizedLinear(nn.Linear):
-    """`NoisyLinear` whose noise is the outer product of one draw an input and one an output."""
+    """`NoisyLinear` whose noise is the outer product of an input and an output vector."""
 
     epsilon_input: Tensor
     epsilon_output: Tensor
@@ -86,7 +86,7 @@ class NoisyFactorizedLinear(nn.Linear):
 
 
 def _redraw(buffer: Tensor) -> Tensor:
-    """New noise, as a copy, so that a second call leaves the first one's graph intact."""
+    """Return new noise, as a copy, so that a second call leaves the first one's graph intact."""
     return buffer.normal_().clone()
 
 

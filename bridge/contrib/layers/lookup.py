@@ -1,4 +1,4 @@
-"""Layers that are told other layers by name."""
+"""The base of layers that take other layers by name."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from bridge.contrib.checks import check_choice
 
 
 class FindsModules(nn.Module):
-    """Knows the names of `torch.nn`. A generation's subclass consults its registry."""
+    """Looks layers up in `torch.nn`. A generation's subclass uses its registry instead."""
 
     @classmethod
     def _module_named(cls, name: str) -> Any:

@@ -115,7 +115,7 @@ class TemporalDropLastWrapper(nn.Module):
 
 
 def get_pooling(key: str, in_features: int, **params: Any) -> nn.Module:
-    """The pooling for a key such as `avg` or `tanh_droplast`. `params` are for attention."""
+    """Return the pooling for a key such as `avg` or `tanh_droplast`. `params` are for attention."""
     kind = key.partition("_")[0]
     plain = {"last": TemporalLastPooling, "avg": TemporalAvgPooling, "max": TemporalMaxPooling}
     check_choice("groups", kind, [*plain, *TemporalAttentionPooling.name2activation])

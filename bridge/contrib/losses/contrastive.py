@@ -80,7 +80,7 @@ class BarlowTwinsLoss(nn.Module):
 
 
 class NTXentLoss(nn.Module):
-    """SimCLR's loss at temperature `tau`: find each view's twin among all (Chen et al., 2020)."""
+    """SimCLR's loss at temperature `tau`: pick each view's pair among all (Chen et al., 2020)."""
 
     def __init__(self, tau: float, reduction: str = "mean") -> None:
         super().__init__()
@@ -125,7 +125,7 @@ class SupervisedContrastiveLoss(nn.Module):
 
 
 def _affinities(directions: Tensor, tau: float) -> Tensor:
-    """`exp(cosine / tau)` of all pairs. At a low `tau` the rounding of this very route shows."""
+    """Return `exp(cosine / tau)` of all pairs. At a low `tau`, the order of operations matters."""
     cosines = 1 - torch.cdist(directions, directions) ** 2 / 2
     return (cosines / tau).exp()
 

@@ -1,4 +1,4 @@
-"""Losses that draw the embeddings of one label together."""
+"""Losses that pull the embeddings of one label together."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""Focal losses, which weigh down the examples that are already classified well."""
+"""Focal losses, which down-weight the examples that are already classified well."""
 
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +18,7 @@ def sigmoid_focal_loss(
     alpha: float | None = 0.25,
     reduction: str = "mean",
 ) -> Tensor:
-    """Focal loss on logits (Lin et al., 2017). `alpha` is the weight of the positive class."""
+    """Compute focal loss on logits (Lin et al., 2017). `alpha` weights the positive class."""
     targets = targets.type_as(outputs)
     entropy, confidence = _entropy_and_confidence(outputs, targets)
     losses = (1 - confidence).pow(gamma) * entropy
@@ -34,7 +34,7 @@ def reduced_focal_loss(
     gamma: float = 2.0,
     reduction: str = "mean",
 ) -> Tensor:
-    """Focal loss that spares examples below `threshold` (Sergievskiy and Ponamarev, 2019)."""
+    """Compute focal loss, unreduced below `threshold` (Sergievskiy and Ponamarev, 2019)."""
     entropy, confidence = _entropy_and_confidence(outputs, targets.type_as(outputs))
     weights = ((1 - confidence) / threshold).pow(gamma).masked_fill(confidence < threshold, 1)
     return _reduce(weights * entropy, reduction)

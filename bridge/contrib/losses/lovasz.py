@@ -8,7 +8,7 @@ from torch.nn.modules.loss import _Loss
 
 
 def jaccard_increments(gt_sorted: Tensor) -> Tensor:
-    """How much each further mistake, in this order, adds to one minus IoU."""
+    """Return how much each further mistake, in this order, adds to one minus IoU."""
     truth = gt_sorted.float()
     positives = truth.sum()
     losses = 1 - (positives - truth.cumsum(0)) / (positives + (1 - truth).cumsum(0))
@@ -18,7 +18,7 @@ def jaccard_increments(gt_sorted: Tensor) -> Tensor:
 def lovasz_hinge(
     logits: Tensor, targets: Tensor, per_image: bool = True, ignore: int | None = None
 ) -> Tensor:
-    """The binary loss, on logits."""
+    """Return the binary loss, on logits."""
     if per_image:
         images = zip(logits, targets, strict=True)
         return _mean(lovasz_hinge(*image, per_image=False, ignore=ignore) for image in images)
@@ -34,7 +34,7 @@ def lovasz_softmax(
     per_image: bool = False,
     ignore: int | None = None,
 ) -> Tensor:
-    """The mean loss of `all` classes, those `present`, or those listed. 3-D input is one class."""
+    """Return the mean loss of `all`, `present` or the listed classes. 3-D input is one class."""
     if per_image:
         images = zip(probabilities.split(1), targets.split(1), strict=True)
         return _mean(lovasz_softmax(*image, classes, ignore=ignore) for image in images)

@@ -6,20 +6,20 @@ from torch.nn import functional as F
 
 
 def euclidean_distance(x: Tensor, y: Tensor | None = None) -> Tensor:
-    """The *squared* distance from each row of `x` to each row of `y`, which defaults to `x`."""
+    """Return the *squared* distance from each row of `x` to each row of `y` (default: `x`)."""
     y = x if y is None else y
     lengths = (x**2).sum(1, keepdim=True) + (y**2).sum(1)
     return (lengths - 2 * (x @ y.T)).clamp(min=0)
 
 
 def cosine_distance(x: Tensor, z: Tensor | None = None) -> Tensor:
-    """One minus the cosine of each row of `x` with each row of `z`, which defaults to `x`."""
+    """Return one minus the cosine of each row of `x` with each row of `z` (default: `x`)."""
     directions = F.normalize(x)
     return 1 - directions @ (directions if z is None else F.normalize(z)).T
 
 
 def safe_sqrt(squares: Tensor) -> Tensor:
-    """A square root whose gradient at zero is zero, not infinite."""
+    """Return a square root whose gradient at zero is zero, not infinite."""
     zero = squares == 0
     return squares.masked_fill(zero, 1).sqrt().masked_fill(zero, 0)
 
@@ -29,12 +29,12 @@ def same_label(labels: Tensor) -> Tensor:
 
 
 def positive_pairs(labels: Tensor) -> Tensor:
-    """Which pairs are two different samples of one label."""
+    """Return a mask of the pairs that are two different samples of one label."""
     return same_label(labels) & ~torch.eye(len(labels), dtype=torch.bool, device=labels.device)
 
 
 def batch_all(labels: Tensor, exclude_negatives: bool = True) -> Tensor:
-    """1 at `[anchor, positive, negative]` for each triplet that counts, else 0."""
+    """Return 1 at `[anchor, positive, negative]` for each triplet that counts, else 0."""
     valid = positive_pairs(labels).unsqueeze(2) & ~same_label(labels).unsqueeze(1)
     return (valid & create_negative_mask(labels) if exclude_negatives else valid).float()
 

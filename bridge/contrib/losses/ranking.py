@@ -46,7 +46,7 @@ class LogisticLoss(PairwiseLoss):
 
 
 class HingeLoss(PairwiseLoss):
-    """By how much the positive fails to lead by 1."""
+    """The hinge loss: by how much the positive's score fails to exceed the negative's by 1."""
 
     def forward(self, positive_score: Tensor, negative_score: Tensor) -> Tensor:
         check_same_shape(positive_score, negative_score)
@@ -146,7 +146,7 @@ class RocStarLoss(PairwiseLoss):
         return ((negatives + self.gamma - positives.unsqueeze(1)) ** 2).mean()
 
     def _update_gamma(self) -> None:
-        """Take the lead below which lie `delta` right pairs for each wrong one."""
+        """Set gamma to the margin below which `delta` pairs are ranked right per wrong pair."""
         positives, negatives = self._recent(self.sample_size_gamma)
         leads = (positives.unsqueeze(1) - negatives).flatten()
         right = leads[leads > 0].sort().values

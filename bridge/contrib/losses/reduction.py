@@ -6,7 +6,7 @@ from bridge.contrib.checks import check_choice
 
 
 def reduce(losses: Tensor, reduction: str | None) -> Tensor:
-    """The mean, the sum, or the losses as they are."""
+    """Return the mean, the sum, or the losses as they are."""
     if reduction == "mean":
         return losses.mean()
     if reduction == "sum":

@@ -38,7 +38,7 @@ def wing_loss(
     curvature: float = 0.5,
     reduction: str = "mean",
 ) -> Tensor:
-    """Logarithmic for errors below `width`, linear above (Feng et al., 2018)."""
+    """Compute the wing loss: logarithmic below `width`, linear above (Feng et al., 2018)."""
     error = (targets - outputs).abs()
     offset = width - width * math.log(1 + width / curvature)
     near = width * (1 + error / curvature).log()

@@ -15,7 +15,7 @@ EPS = 1e-8
 
 
 def triplet_loss(embeddings: Tensor, labels: Tensor, margin: float = 0.3) -> Tensor:
-    """The mean violation of the margin, in cosine distance, among the triplets of `batch_all`."""
+    """Return the mean margin violation, in cosine distance, of the triplets of `batch_all`."""
     if labels.min() >= -1:
         notify(
             "TripletLossV2 and triplet_loss, as in Catalyst, count only labels below -1, so this "

@@ -42,22 +42,29 @@ class Hydra(nn.Module):
             "features": features,
             "embeddings": embeddings,
             **flatten_dict(self.forward_head(embeddings, self.heads)),
-            **{f"{key}_embeddings": self.embedders[key](it) for key, it in targets_kwargs.items()},
+            **{
+                f"{key}_embeddings": self.embedders[key](target)
+                for key, target in targets_kwargs.items()
+            },
         }
 
     def forward_tuple(self, features: Tensor) -> tuple[Tensor, ...]:
-        """The outputs without their names, and without those of shared nets: for tracing."""
-        return tuple(it for path, it in self.forward(features).items() if not path.endswith("/"))
+        """Return the outputs as a tuple, without those of shared nets, for tracing."""
+        return tuple(
+            output for path, output in self.forward(features).items() if not path.endswith("/")
+        )
 
     @classmethod
     def forward_head(cls, head_input: Tensor, head: nn.Module) -> Any:
-        """A head's output, or a branch's outputs by name, with its shared net's under `""`."""
+        """Return a head's output, or a branch's by name, with its shared net's under `""`."""
         if not isinstance(head, nn.ModuleDict):
             return head(head_input)
         children, outputs = dict(head.items()), {}
         if cls.hidden_keyword in children:
             outputs[""] = head_input = children.pop(cls.hidden_keyword)(head_input)
-        return outputs | {name: cls.forward_head(head_input, it) for name, it in children.items()}
+        return outputs | {
+            name: cls.forward_head(head_input, child) for name, child in children.items()
+        }
 
     @classmethod
     def get_from_params(
@@ -74,12 +81,12 @@ class Hydra(nn.Module):
             raise UsageError("Hydra needs `encoder_params` or `in_features`")
         heads = cls.parse_head_params(deepcopy(heads_params), in_features)
         sizes = (embedders_params or {}).items()
-        embedders = nn.ModuleDict({key: cls._embedder(it, in_features) for key, it in sizes})
+        embedders = nn.ModuleDict({key: cls._embedder(table, in_features) for key, table in sizes})
         return cls(heads=heads, encoder=encoder, embedders=embedders)
 
     @classmethod
     def parse_head_params(cls, head_params: Any, in_features: int, is_leaf: bool = False) -> Any:
-        """Build a head or a branch. It uses `head_params` up."""
+        """Build a head or a branch. This consumes `head_params`."""
         if is_leaf:
             return cls._head(head_params, in_features)
         branch = nn.ModuleDict()

@@ -26,7 +26,7 @@ class MnistSimpleNet(nn.Module):
 
 
 class MnistBatchNormNet(nn.Module):
-    """The same shape with leaky units and batch norm, which also ends it."""
+    """Like `MnistSimpleNet`, with leaky ReLUs and batch norm, also after the last layer."""
 
     def __init__(self, out_features: int) -> None:
         super().__init__()

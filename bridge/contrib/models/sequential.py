@@ -16,7 +16,7 @@ from bridge.utils.initialization import get_optimal_inner_init
 
 
 def one_per_layer(params: Any, layers: Sequence[Any]) -> list[Any]:
-    """A list as it is; anything else, repeated."""
+    """Return a list as it is; anything else, repeated."""
     if not isinstance(params, list):
         return [params] * len(layers)
     if len(params) != len(layers):
@@ -106,7 +106,7 @@ def linear_net_arguments(
     residual: bool | str = False,
     layer_order: Sequence[str] | None = None,
 ) -> dict[str, Any]:
-    """A stack of linear layers on `history_len` inputs side by side."""
+    """Return the arguments for linear layers on `history_len` concatenated inputs."""
     features = features or (64, 128, 64)
     biases = one_per_layer(use_bias if isinstance(use_bias, bool) else list(use_bias), features)
     return {
@@ -134,7 +134,7 @@ def convolution_net_arguments(
     residual: bool | str = False,
     layer_order: Sequence[str] | None = None,
 ) -> dict[str, Any]:
-    """A stack of convolutions on `history_len` stacked images; by default that of Atari's DQN."""
+    """Return the arguments for convolutions on `history_len` images; by default Atari's DQN."""
     channels = channels or (32, 64, 64)
     columns = {
         "kernel_size": one_per_layer(list(kernel_sizes or (8, 4, 3)), channels),
@@ -158,5 +158,5 @@ def convolution_net_arguments(
 
 def _dropout(kind: type[nn.Module], rate: float | Sequence[float | None] | None) -> Any:
     if isinstance(rate, Sequence):
-        return [_dropout(kind, each) for each in rate]
+        return [_dropout(kind, layer_rate) for layer_rate in rate]
     return None if rate is None else {"module": kind, "p": rate}

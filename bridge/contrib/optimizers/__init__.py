@@ -1,1 +1,1 @@
-"""The optimizers of `catalyst.contrib`, with its state keys. None has a twin in torch."""
+"""The optimizers of `catalyst.contrib`, with its state keys. None equals one of torch's."""

@@ -17,7 +17,7 @@ class TensorwiseOptimizer(Optimizer):
     """Calls `_update` for each parameter that has a gradient."""
 
     _pickled: tuple[str, ...] = ()
-    """Attributes that a copy needs beside those that `Optimizer` gives it."""
+    """The attributes to copy or pickle, beside those that `Optimizer` handles."""
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {name: getattr(self, name) for name in self._pickled}
@@ -62,7 +62,7 @@ def advance_moments(state: State, gradient: Tensor, group: Group) -> tuple[Tenso
 
 
 def trust_ratio(state: State, weights: Tensor, compared: Tensor) -> Tensor | int:
-    """The norm of the weights, capped at 10, over that of `compared`. All three go into `state`."""
+    """Return the weights' norm, capped at 10, over that of `compared`; store all in `state`."""
     above, below = (weights**2).sum().sqrt().clamp(max=10), (compared**2).sum().sqrt()
     ratio = above / below if above and below else 1
     state.update(weight_norm=above, adam_norm=below, trust_ratio=ratio)

@@ -86,7 +86,7 @@ class Lookahead(Optimizer):
             fast.copy_(slow.add_((fast - slow) * self.alpha))
 
     def update_lookahead(self) -> None:
-        """`update` all groups now."""
+        """Call `update` on all groups now."""
         for group in self.param_groups:
             self.update(group)
 
@@ -111,7 +111,7 @@ class Lookahead(Optimizer):
 
 
 def _slow_state_of(state_dict: dict[str, Any]) -> dict[int, Any]:
-    """The slow weights under the keys that the saved groups give their parameters.
+    """Return the slow weights under the keys that the saved groups give their parameters.
 
     Catalyst filed them under `id()`, but in the parameters' order, after any left from a resume.
     """

@@ -40,7 +40,7 @@ class QHAdamW(TensorwiseOptimizer):
 
 
 def _blend(average: Tensor, newest: Tensor, total_weight: float, nu: float) -> Tensor:
-    """Take `newest` into the running `average`, and return `nu` of that plus the rest of it."""
+    """Add `newest` to the running `average`, and return their blend, with `nu` on the average."""
     kept = 1 - 1 / total_weight
     average.mul_(kept).add_(newest, alpha=1 - kept)
     return (average * nu).add_(newest, alpha=1 - nu)

@@ -53,7 +53,7 @@ class _Rectified(TensorwiseOptimizer):
         self.buffer: list[_StepSize | None] = [None] * _REMEMBERED_STEPS
 
     def _shared_step_size(self, step: int, rate: float, group: Group) -> _StepSize:
-        """Tensors at the same step share it, if their groups have the same settings."""
+        """Return the step size, shared by tensors at one step whose groups have equal settings."""
         slot, settings = step % _REMEMBERED_STEPS, (rate, *group["betas"])
         size = self.buffer[slot]
         if size is not None and size.step == step:
@@ -68,7 +68,7 @@ class _Rectified(TensorwiseOptimizer):
 
 
 def _decayed(weights: Tensor, group: Group) -> Tensor:
-    """The weights in float32, after decoupled decay. In float32 already, they change in place."""
+    """Return the weights in float32 after decoupled decay; in place if they are float32."""
     precise = weights.float()
     if group["weight_decay"]:
         precise.add_(precise, alpha=-group["weight_decay"] * group["lr"])
@@ -82,7 +82,7 @@ def _moved(weights: Tensor, mean: Tensor, spread: Tensor | None, size: float) ->
 
 
 class RAdam(_Rectified):
-    """Unlike torch's, it decouples the decay."""
+    """Rectified Adam. Unlike torch's, it decouples the weight decay."""
 
     def _update(self, weights: Tensor, gradient: Tensor, state: State, group: Group) -> None:
         mean, square = advance_moments(state, gradient.float(), group)

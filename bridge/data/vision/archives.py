@@ -25,7 +25,7 @@ class DatasetError(BridgeError, RuntimeError):
 
 
 def _copy(source: Any, write: Callable[[bytes], Any] | None = None, size: int = 2**20) -> str:
-    """Read a stream to its end, and give its MD5 sum."""
+    """Read a stream to its end, and return its MD5 sum."""
     digest = hashlib.md5(usedforsecurity=False)
     while chunk := source.read(size):
         digest.update(chunk)
@@ -111,7 +111,7 @@ def download_and_extract_archive(
     md5: str | None = None,
     remove_finished: bool = False,
 ) -> None:
-    """`download_url`, then unpack into `extract_root`, by default beside the archive."""
+    """Download an archive, and unpack it into `extract_root`, by default beside itself."""
     download_url(url, download_root, filename, md5)
     folder = download_root if extract_root is None else extract_root
     extract_archive(_destination(url, download_root, filename), folder, remove_finished)

@@ -89,7 +89,7 @@ def for_training(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 class UnseenClasses(QueryGalleryDataset):
-    """The classes from `_split` on: first the queries, then the share that is the gallery."""
+    """The classes from `_split` on, divided into queries and then the gallery."""
 
     _split = 5
 

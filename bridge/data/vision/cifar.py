@@ -80,7 +80,7 @@ class CIFAR10(LabelledImages):
 
 
 class CIFAR100(CIFAR10):
-    """The same with the hundred fine classes."""
+    """CIFAR-100, with its hundred fine classes."""
 
     base_folder = "cifar-100-python"
     filename = "cifar-100-python.tar.gz"

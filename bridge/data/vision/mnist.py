@@ -24,7 +24,7 @@ _IDX_TYPES = {8: "u1", 9: "i1", 11: "i2", 12: "i4", 13: "f4", 14: "f8"}
 
 
 def open_maybe_compressed_file(path: Any) -> Any:
-    """A file's unpacked bytes as a stream; a stream as it is."""
+    """Open a file, decompressing it if needed. A stream is returned as it is."""
     if hasattr(path, "read"):
         return path
     codec = {".gz": gzip, ".xz": lzma}.get(Path(path).suffix)
@@ -39,7 +39,7 @@ def _content(source: Any) -> bytes:
 
 
 def read_sn3_pascalvincent_tensor(path: Any, strict: bool = True) -> Tensor:
-    """The tensor in an IDX file. Unless `strict`, values beyond its shape are ignored."""
+    """Read the tensor in an IDX file. Unless `strict`, values beyond its shape are ignored."""
     content = _content(path)
     try:
         kind, axes = _IDX_TYPES[int.from_bytes(content[:3], "big")], content[3]

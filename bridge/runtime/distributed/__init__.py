@@ -1,1 +1,1 @@
-"""Several ranks that train one run."""
+"""Data-parallel training: each rank's share of the data, and keeping the ranks' models equal."""

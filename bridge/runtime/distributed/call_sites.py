@@ -1,4 +1,4 @@
-"""Where each scheduler was built, which is before anyone knows whether ranks will start.
+"""Records where each scheduler is built, which happens before it is known whether ranks start.
 
 Importing this does not import torch.
 """
@@ -20,31 +20,35 @@ class CallSite(NamedTuple):
     file: str
     line: int
     callees: tuple[str, ...]
-    """The names that the call may go by."""
+    """The names under which the source may call the constructor."""
 
 
 _sites: weakref.WeakKeyDictionary[Any, list[CallSite]] = weakref.WeakKeyDictionary()
 
 
 def call_sites_of(scheduler: Any) -> list[CallSite] | None:
-    """Innermost first. Empty for one that a config alone describes, and None if not known."""
+    """Return the calls that built a scheduler, innermost first.
+
+    The list is empty if only a config describes the scheduler. None means that they are unknown.
+    """
     return _sites.get(scheduler)
 
 
 def watch_schedulers() -> None:
     def watch() -> None:
-        for name in ("LRScheduler", "SequentialLR"):  # the second does not call the first's
+        # SequentialLR does not call its base's `__init__`.
+        for name in ("LRScheduler", "SequentialLR"):
             kind = getattr(sys.modules[_SCHEDULERS], name)
-            kind.__init__ = _noting_callers(kind.__init__)
+            kind.__init__ = _recording_callers(kind.__init__)
 
     when_imported(_SCHEDULERS, watch)
 
 
-def _noting_callers(constructor: Any) -> Any:
+def _recording_callers(constructor: Any) -> Any:
     @functools.wraps(constructor)
     def construct(self: Any, *args: Any, **kwargs: Any) -> None:
         if (sites := _callers(sys._getframe(1), type(self).__name__)) is not None:
-            with contextlib.suppress(TypeError):  # it has no hash
+            with contextlib.suppress(TypeError):  # the scheduler is unhashable
                 _sites[self] = sites
         constructor(self, *args, **kwargs)
 
@@ -52,7 +56,10 @@ def _noting_callers(constructor: Any) -> Any:
 
 
 def _callers(frame: FrameType | None, kind: str) -> list[CallSite] | None:
-    """Up to the first frame of ours. An override beyond that may have changed a config's values."""
+    """Return the callers up to bridge's first frame.
+
+    Return None if a user's override further out may have changed the config's values.
+    """
     sites: list[CallSite] = []
     callee, is_beyond = "__init__", False
     while frame is not None:

@@ -1,4 +1,4 @@
-"""A stage that only evaluates needs no other rank, so a script may run it on one."""
+"""Lets a script run an evaluation-only stage on just some of the ranks."""
 
 import contextlib
 import traceback
@@ -14,11 +14,14 @@ from bridge.settings import run_settings
 
 @contextlib.contextmanager
 def alone_unless_joined(stage: Stage) -> Iterator[None]:
-    """Ranks that start it at one line run it together, since each may bring its own rows."""
-    may_part = sync_points.is_connected() and not stage.trains
-    if may_part and sync_points.exchange_if_joined(f"evaluates in {_calling_line()}") is None:
-        keeping_ranks_alike = isolate_rng(torch.cuda.is_initialized())
-        with run_settings.using(is_apart_from_ranks=True), keeping_ranks_alike:
+    """Run the stage as a single process, unless all ranks start it from the same line.
+
+    Then they run it together, since each may bring its own rows.
+    """
+    may_run_alone = sync_points.is_connected() and not stage.trains
+    if may_run_alone and sync_points.exchange_if_joined(f"evaluates in {_calling_line()}") is None:
+        restoring_rng = isolate_rng(torch.cuda.is_initialized())
+        with run_settings.using(is_apart_from_ranks=True), restoring_rng:
             yield
     else:
         yield

@@ -22,7 +22,7 @@ _SECONDS_FOR_AN_ITEM = 120
 class Kind(enum.Enum):
     TEXT = enum.auto()
     INDEX = enum.auto()
-    """One whole number, such as a label."""
+    """A single integer, such as a label."""
 
     VALUES = enum.auto()
 
@@ -46,11 +46,11 @@ def _kind_of(leaf: Any) -> Kind:
 
 
 def _parts_of(item: Any) -> Item:
-    return [Part(_kind_of(it), leaf_checksum(it)) for it in leaves_in(item)]
+    return [Part(_kind_of(leaf), leaf_checksum(leaf)) for leaf in leaves_in(item)]
 
 
 class _Readings(Dataset[Any]):
-    """Reads each item twice from one seed, to tell its random parts from the rest."""
+    """Reads each item twice from one seed, to find the parts that are random nonetheless."""
 
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
@@ -65,13 +65,13 @@ class _Readings(Dataset[Any]):
 
 
 def read_twice(dataset: Any, indices: Sequence[int]) -> list[list[Item]]:
-    """In a forked worker, so that the dataset's files, caches and generators stay as they are.
+    """Read items in a forked worker, which leaves the dataset's files, caches and RNGs unchanged.
 
     Items that cannot be read there are empty.
     """
     readings: list[list[Item]] = [[[], []] for _ in indices]
-    if type(dataset) in (list, tuple, TensorDataset):  # whose items are there already
-        readings = [[_parts_of(dataset[it])] * 2 for it in indices]
+    if type(dataset) in (list, tuple, TensorDataset):  # their items are in memory already
+        readings = [[_parts_of(dataset[index])] * 2 for index in indices]
     elif indices and "fork" in multiprocessing.get_all_start_methods():
         reader = DataLoader(
             _Readings(dataset),
@@ -83,39 +83,39 @@ def read_twice(dataset: Any, indices: Sequence[int]) -> list[list[Item]]:
             multiprocessing_context="fork",
             generator=torch.Generator(),
         )
-        with contextlib.suppress(Exception):  # training will show a fault with its traceback
+        with contextlib.suppress(Exception):  # training will raise the error with its traceback
             readings = [item for batch in reader for item in batch]
     return readings
 
 
 def random_parts_in(readings: list[list[Item]]) -> set[int]:
-    pairs = (enumerate(zip(*it, strict=False)) for it in readings)
+    pairs = (enumerate(zip(*reading, strict=False)) for reading in readings)
     return {place for pair in pairs for place, (one, other) in pair if one != other}
 
 
 def without_parts(readings: list[list[Item]], places: set[int]) -> list[Item]:
-    return [[it for i, it in enumerate(first) if i not in places] for first, _ in readings]
+    return [[part for i, part in enumerate(first) if i not in places] for first, _ in readings]
 
 
 def read_items(action: str, dataset: Any, indices: Sequence[int]) -> list[Item]:
-    """Every rank must ask. Parts that are random on any are left out."""
+    """Read items, without the parts that are random on any rank. Every rank must call this."""
     readings = read_twice(dataset, indices)
-    everyones = sync_points.exchange(action, random_parts_in(readings))
-    return without_parts(readings, set().union(*everyones))
+    per_rank = sync_points.exchange(action, random_parts_in(readings))
+    return without_parts(readings, set().union(*per_rank))
 
 
 def read_rows(action: str, dataset: Any, indices: Sequence[int]) -> list[int]:
-    """As `read_items`, with one checksum for each. That of an empty one is 0."""
+    """Return one checksum for each item of `read_items`, or 0 for an empty item."""
     items = read_items(action, dataset, indices)
-    return [hash(tuple(part.checksum for part in it)) if it else 0 for it in items]
+    return [hash(tuple(part.checksum for part in item)) if item else 0 for item in items]
 
 
 def sample_of(length: int) -> list[int]:
-    """The same few indices in every process. A stride might meet only one class."""
+    """Return a few indices, the same in every process. A fixed stride might hit only one class."""
     return sorted(random.Random(0).sample(range(length), min(length, SAMPLE_SIZE)))
 
 
 def sample_on_all_ranks(action: str, dataset: Any) -> list[list[Item]]:
-    """Each rank's items at the same few indices."""
+    """Return each rank's items at the same few indices."""
     length = min(sync_points.exchange(action, len(dataset)))
     return sync_points.exchange(action, read_items(action, dataset, sample_of(length)))

@@ -1,4 +1,4 @@
-"""Training on shares of unequal length, which the project's own code has given the ranks."""
+"""Pads training loaders that the project's own code has split unevenly among the ranks."""
 
 import itertools
 from collections import deque
@@ -13,12 +13,14 @@ from bridge.utils.loaders import length_of
 
 
 class PaddedLoader(ILoaderWrapper):
-    """As long as the longest share. Every rank must make one."""
+    """A loader padded to the length of the longest share. Every rank must create one."""
 
     def __init__(self, name: str, loader: Any, weights: deque[float]) -> None:
         super().__init__(loader)
         self._name, self._weights = name, weights
-        lengths = [it or 0 for it in sync_points.exchange(f"measures `{name}`", length_of(loader))]
+        lengths = [
+            length or 0 for length in sync_points.exchange(f"measures `{name}`", length_of(loader))
+        ]
         self._longest = max(lengths) if len(set(lengths)) > 1 else 0
 
     def __len__(self) -> int:
@@ -30,28 +32,28 @@ class PaddedLoader(ILoaderWrapper):
 
 
 def padded(name: str, batches: Iterator[Any], loader: Any, weights: deque[float]) -> Iterator[Any]:
-    """The batches; then, while another rank has some, the loader's again, with no weight."""
+    """Yield the batches, then repeat the loader's at weight zero while another rank has more."""
     last: list[Any] = []
-    repeats = _again_and_again(loader, last)
+    repeats = _cycle(loader, last)
     while True:
         own = list(itertools.islice(batches, 1))
-        having = sync_points.exchange_if_joined(f"reads `{name}`", bool(own), is_brief=True)
-        if having is None:  # another rank has left the loader, or was never in it
+        has_batch = sync_points.exchange_if_joined(f"reads `{name}`", bool(own), is_brief=True)
+        if has_batch is None:  # another rank has left the loader, or was never in it
             yield from itertools.chain(own, batches)
             return
-        if not any(having):
+        if not any(has_batch):
             return
-        if not all(having):
-            _report_short_share(name, having.index(False), is_empty=not last)
-        weights.append(bool(own) / sum(having))
+        if not all(has_batch):
+            _report_short_share(name, has_batch.index(False), is_empty=not last)
+        weights.append(bool(own) / sum(has_batch))
         last[:] = own or [next(repeats)]
         yield last[0]
 
 
-def _again_and_again(loader: Any, last: list[Any]) -> Iterator[Any]:
+def _cycle(loader: Any, last: list[Any]) -> Iterator[Any]:
     while True:
         batches = iter(loader)
-        yield from list(itertools.islice(batches, 1)) or last[:]  # a generator gives no more
+        yield from list(itertools.islice(batches, 1)) or last[:]  # a generator cannot be read twice
         yield from batches
 
 

@@ -1,6 +1,6 @@
-"""One state of Python's, NumPy's and torch's generators on every rank.
+"""Gives Python's, NumPy's and torch's random generators the same state on every rank.
 
-Importing this does not import torch or NumPy, since a script may first set their variables.
+Importing this imports neither torch nor NumPy, since a script may first set their environment.
 """
 
 import contextlib
@@ -27,11 +27,11 @@ _at_entry: States = {}
 
 
 def _state_of(module: str) -> Any:
-    """In values that JSON can hold."""
+    """Return a module's random state as values that JSON can hold."""
     state = getattr(importlib.import_module(module), _ACCESSORS[module][0])()
     if module == "torch":
         return bytes(state.tolist()).hex()
-    return [it.tolist() if hasattr(it, "tolist") else it for it in state]
+    return [part.tolist() if hasattr(part, "tolist") else part for part in state]
 
 
 def _set_state(module: str, state: Any) -> None:
@@ -39,7 +39,7 @@ def _set_state(module: str, state: Any) -> None:
     if module == "torch":
         state = library.frombuffer(bytearray.fromhex(state), dtype=library.uint8)
     else:
-        state = tuple(tuple(it) if isinstance(it, list) else it for it in state)
+        state = tuple(tuple(part) if isinstance(part, list) else part for part in state)
     getattr(library, _ACCESSORS[module][1])(state)
 
 
@@ -54,7 +54,7 @@ def restore(states: States) -> None:
 
 @contextlib.contextmanager
 def drawing_from(states: States) -> Iterator[None]:
-    """Inside, the generators go on from `states`, which follows them."""
+    """Draw from `states` inside the block, and update them afterwards."""
     outer = capture()
     restore(states)
     try:
@@ -65,7 +65,7 @@ def drawing_from(states: States) -> Iterator[None]:
 
 
 def note_start(given: States, noted: States) -> None:
-    """As their modules are imported, set the generators that are `given`, and note all."""
+    """As each module is imported, set its state if it is `given`, and record it in `noted`."""
 
     def note(module: str) -> None:
         if module in given:
@@ -78,20 +78,20 @@ def note_start(given: States, noted: States) -> None:
 
 @functools.cache
 def enter_script() -> None:
-    """Note where the script starts to draw. A rank that repeats it starts from the same state."""
+    """Record the random state at the script's start, so that other ranks can start from it."""
     note_start(json.loads(os.environ.pop(_VARIABLE, "{}")), _at_entry)
     watch_schedulers()
 
 
 def environment_for_ranks() -> dict[str, str]:
-    """What `enter_script` reads in a rank that this process starts."""
+    """Return the environment variables that `enter_script` reads in a child rank."""
     for module in _ACCESSORS:
         importlib.import_module(module)
     return {_VARIABLE: json.dumps(_at_entry)}
 
 
 def take_from_first_rank(action: str) -> None:
-    """Every rank must call this. `action` is as for `sync_points.exchange`."""
+    """Adopt rank 0's random state. Every rank must call this; see `sync_points.exchange`."""
     from bridge.runtime.distributed import sync_points
 
     cuda = sys.modules["torch"].cuda

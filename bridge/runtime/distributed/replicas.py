@@ -28,10 +28,10 @@ from bridge.utils.loaders import length_of, measured_batch_size, nominal_batch_s
 
 
 class Alone:
-    """A run in one process, which has no one to keep step with."""
+    """A run in one process, where nothing needs synchronising."""
 
     def share_of(self, name: str, loader: Any) -> Any:
-        """The part of a loader that this rank runs."""
+        """Return the part of a loader that this rank runs."""
         return loader
 
     def most(self, number: int) -> int:
@@ -41,15 +41,15 @@ class Alone:
         return number
 
     def exchanges(self) -> int:
-        """How often the ranks have made a collective call, through anyone's code."""
+        """Return the number of collective calls so far, including those of users' code."""
         return 0
 
     def paused(self) -> contextlib.AbstractContextManager[None]:
-        """Around other loaders that run in the middle of one."""
+        """Wrap other loaders that run in the middle of the current one."""
         return contextlib.nullcontext()
 
     def batch(self, with_gradients: bool) -> contextlib.AbstractContextManager[Any]:
-        """Around one batch of the runner's."""
+        """Wrap one batch of the runner."""
         return contextlib.nullcontext()
 
     def before_start(self) -> None: ...
@@ -68,11 +68,11 @@ class _Share(NamedTuple):
     whole: Any
     own: Any
     is_part: bool
-    """Whether the other ranks run other rows."""
+    """Whether the other ranks run different rows."""
 
 
 class Replicas(Alone):
-    """In a stage that only evaluates, every rank runs every batch."""
+    """A run on several ranks. In a stage that only evaluates, every rank runs every batch."""
 
     def __init__(self, module: LightningModule, stage: Stage, mode: BatchMode) -> None:
         self._stage, self._mode, self._trains = stage, mode, stage.trains
@@ -82,7 +82,7 @@ class Replicas(Alone):
         self._weight = 1 / dist.get_world_size()
         self._loader = ""
         self._first_batches: dict[str, int | None] = {}
-        """Checksums, for running streams that are taken to be whole."""
+        """The first batch's checksum, for each running stream that is assumed not to be split."""
         self._networks = Networks(strategy.root_device)
         self._pacing = SchedulerPacing(stage)
         self._averaging: GradientAveraging | None = None
@@ -123,14 +123,14 @@ class Replicas(Alone):
 
     def share_of(self, name: str, loader: Any) -> Any:
         if name not in self._shares or self._shares[name].whole is not loader:
-            self._shares[name] = _Share(loader, *self._share_out(name, loader))
+            self._shares[name] = _Share(loader, *self._make_share(name, loader))
         return self._shares[name].own
 
-    def _share_out(self, name: str, loader: Any) -> tuple[Any, bool]:
+    def _make_share(self, name: str, loader: Any) -> tuple[Any, bool]:
         if not (self._trains and name.startswith(("train", "valid"))):
             if totalling := self._gatherers().of_totals:
                 notify(f"each rank runs all of `{name}`, so {totalling} may count rows repeatedly")
-            return loader, False  # it is there for its predictions, of which none may be missing
+            return loader, False  # the loader is run for its predictions, and none may be missing
         trains = is_training_loader(name)
         loader = loader if trains else sharding.without_distributed_sampler(loader)
         if sharding.is_split_by_rank(name, loader):
@@ -142,13 +142,15 @@ class Replicas(Alone):
         if self._mode is BatchMode.REPLICATED or (not trains and self._validates_whole()):
             return loader, False
         splits = self._mode is BatchMode.SPLIT
-        dealer = sharding.Dealer(dist.get_rank(), dist.get_world_size(), trains, splits)
-        return sharding.shard(name, loader, dealer, self._weights), True
+        assigner = sharding.Dealer(dist.get_rank(), dist.get_world_size(), trains, splits)
+        return sharding.shard(name, loader, assigner, self._weights), True
 
     def _gatherers(self) -> Gatherers:
-        """Of all ranks, since some callbacks live on one only."""
-        everyones = sync_points.exchange("shares out a loader", gatherers_in(self._stage))
-        return Gatherers(*(next(filter(None, it), None) for it in zip(*everyones, strict=True)))
+        """Return the gatherers of all ranks, since some callbacks exist on only one."""
+        per_rank = sync_points.exchange("shares out a loader", gatherers_in(self._stage))
+        return Gatherers(
+            *(next(filter(None, names), None) for names in zip(*per_rank, strict=True))
+        )
 
     def _validates_whole(self) -> bool:
         whole, sharing, totalling = self._gatherers()
@@ -181,7 +183,7 @@ class Replicas(Alone):
             self._first_batches[name] = None
 
     def prepare_loader(self) -> None:
-        """After the loader's start event, in which callbacks may have replaced anything."""
+        """Synchronise after the loader's start event, in which callbacks may replace anything."""
         self._networks.copy_new_weights()
         if is_training_loader(self._loader):
             self._networks.lasting.update(live_instances(Optimizer))
@@ -218,9 +220,9 @@ class Replicas(Alone):
     def most(self, number: int) -> int:
         rates = [] if self._steps is None else self._steps.take_rates()
         action = "goes on to the next batch"
-        everyones = sync_points.exchange(action, (number, rates), is_brief=True)
-        _refuse_other_steps([rates for _, rates in everyones])
-        return max(number for number, _ in everyones)
+        per_rank = sync_points.exchange(action, (number, rates), is_brief=True)
+        _check_same_steps([rates for _, rates in per_rank])
+        return max(number for number, _ in per_rank)
 
     def least(self, number: int) -> int:
         return -self.most(-number)
@@ -249,11 +251,11 @@ class Replicas(Alone):
             yield
 
 
-def _refuse_other_steps(everyones: list[list[list[float]]]) -> None:
-    for rank, rates in enumerate(everyones):
-        if rates != everyones[0]:
+def _check_same_steps(per_rank: list[list[list[float]]]) -> None:
+    for rank, rates in enumerate(per_rank):
+        if rates != per_rank[0]:
             first, other = (
-                f"{len(it)} optimizer steps, at rates {it}" for it in (everyones[0], rates)
+                f"{len(steps)} optimizer steps, at rates {steps}" for steps in (per_rank[0], rates)
             )
             raise sync_points.RanksDivergedError(
                 f"in one batch rank 0 took {first}, but rank {rank} took {other}",

@@ -1,4 +1,4 @@
-"""A scheduler that was sized from a whole loader runs its whole course on a rank's share."""
+"""Runs a scheduler that was sized for a whole loader to its end on a rank's shorter share."""
 
 import contextlib
 import functools
@@ -22,13 +22,13 @@ from bridge.runtime.distributed.sizing import Sizing, sizing_of
 from bridge.runtime.stage import Stage
 
 _LENGTHS = ("total_steps", "T_max", "total_iters", "num_steps")
-_NO_SETTINGS = ("optimizer", "last_epoch", "_step_count", "T_cur", "base_lrs", "_last_lr")
+_STATE_ATTRIBUTES = ("optimizer", "last_epoch", "_step_count", "T_cur", "base_lrs", "_last_lr")
 
 
 @dataclass
 class _Pace:
     period: int
-    """The batches to one step, as under accumulation."""
+    """The number of batches per scheduler step, as under gradient accumulation."""
     counts_whole_loader: bool
     steps_in_loader: int = 0
 
@@ -43,22 +43,22 @@ class SchedulerPacing:
         self._whole = self._share = self._batches = 0
 
     def start_loader(self, whole: int | None, share: int | None) -> None:
-        """The lengths of a training loader, and of this rank's share of it."""
+        """Take the lengths of a training loader and of this rank's share of it."""
         self._whole, self._share, self._batches = whole or 0, share or 0, 0
         self._schedulers = self._outermost_schedulers() if self._whole > self._share else []
         for pace in self._paces.values():
             pace.steps_in_loader = 0
 
     def _outermost_schedulers(self) -> list[Any]:
-        found = {id(it): it for it in members_of(self._stage.scheduler)}
-        found |= {id(it): it for it in live_instances(LRScheduler)}
-        inner = {id(it) for each in found.values() for it in _schedulers_in(each)}
-        counting = (it for key, it in found.items() if key not in inner)
-        return [it for it in counting if not isinstance(it, ReduceLROnPlateau)]
+        found = {id(member): member for member in members_of(self._stage.scheduler)}
+        found |= {id(instance): instance for instance in live_instances(LRScheduler)}
+        inner = {id(member) for outer in found.values() for member in _schedulers_in(outer)}
+        counting = (scheduler for key, scheduler in found.items() if key not in inner)
+        return [scheduler for scheduler in counting if not isinstance(scheduler, ReduceLROnPlateau)]
 
     @contextlib.contextmanager
     def batch(self) -> Iterator[None]:
-        before = [_position(it) for it in self._schedulers]
+        before = [_position(scheduler) for scheduler in self._schedulers]
         yield
         self._batches += 1
         for scheduler, position in zip(self._schedulers, before, strict=True):
@@ -82,13 +82,14 @@ class SchedulerPacing:
         is_stretched = isinstance(scheduler, OneCycleLRWithWarmup) and scheduler.is_stretched
         if is_stretched or (period > 1 and period >= self._share):
             return False
-        whole_run, short_run = (self._steps_in_run(it) for it in (self._whole, self._share))
-        own = [] if isinstance(scheduler, ChainedScheduler) else [scheduler]  # which has no numbers
+        whole_run, short_run = (self._steps_in_run(length) for length in (self._whole, self._share))
+        # A chain has no lengths of its own.
+        own = [] if isinstance(scheduler, ChainedScheduler) else [scheduler]
         sizing = max(map(sizing_of, [*own, *_schedulers_in(scheduler)]))
         if getattr(scheduler, "total_steps", None) in short_run - whole_run:
             return False
-        if sizing is Sizing.WRITTEN:  # only a length that is the whole run's is no coincidence
-            fits = any(getattr(scheduler, it, None) in whole_run - short_run for it in _LENGTHS)
+        if sizing is Sizing.WRITTEN:  # only the exact length of the whole run is no coincidence
+            fits = any(getattr(scheduler, key, None) in whole_run - short_run for key in _LENGTHS)
         else:
             fits = sizing is Sizing.FROM_DATA or self._has_numbers_that_fit(scheduler)
         counts = f"{self._whole} batches an epoch, of which a rank runs {self._share}"
@@ -109,37 +110,43 @@ class SchedulerPacing:
         """Whether its lengths are whole epochs of the loader, and do not fit the shorter run."""
         numbers = set(_numbers_in(scheduler))
         totals = numbers | {one + other for one, other in itertools.combinations(numbers, 2)}
-        whole_run, short_run = (self._steps_in_run(it) for it in (self._whole, self._share))
+        whole_run, short_run = (self._steps_in_run(length) for length in (self._whole, self._share))
         per_epoch = _steps(self._whole, self._batches, 1) - {0, 1}
         return bool(numbers & (whole_run - short_run)) or (
             not numbers & short_run
             and (
-                any(it + offset in whole_run for it in totals for offset in (-1, 0, 1))
-                or any(it % length == 0 for it in numbers for length in per_epoch)
+                any(total + offset in whole_run for total in totals for offset in (-1, 0, 1))
+                or any(number % length == 0 for number in numbers for length in per_epoch)
             )
         )
 
 
 def _steps(batches: int, period: int, epochs: int) -> set[int]:
-    """However a script rounds."""
+    """Return the run's number of steps, for each way in which a script may round it."""
     per_epoch = batches / period
     return {math.floor(per_epoch) * epochs, math.ceil(per_epoch) * epochs, int(per_epoch * epochs)}
 
 
 def _schedulers_in(scheduler: Any) -> list[Any]:
     values = getattr(scheduler, "__dict__", {}).values()
-    members = (it for each in values for it in (each if isinstance(each, list | tuple) else [each]))
-    return [it for it in members if isinstance(it, LRScheduler)]
+    members = (
+        member
+        for value in values
+        for member in (value if isinstance(value, list | tuple) else [value])
+    )
+    return [member for member in members if isinstance(member, LRScheduler)]
 
 
 def _position(scheduler: Any) -> Any:
-    """A chain of schedulers has no counter of its own."""
-    counters = (getattr(it, "last_epoch", None) for it in (scheduler, *_schedulers_in(scheduler)))
-    return next((it for it in counters if it is not None), None)
+    """Return a scheduler's step count. A chain has none, so that of a member is used."""
+    counters = (
+        getattr(member, "last_epoch", None) for member in (scheduler, *_schedulers_in(scheduler))
+    )
+    return next((counter for counter in counters if counter is not None), None)
 
 
 def _numbers_in(value: Any, depth: int = 6) -> Iterator[int]:
-    """The whole numbers from 2 in a scheduler's settings, and in the functions that it calls."""
+    """Yield the integers above 1 in a scheduler's settings and in the functions that it calls."""
     if isinstance(value, int | float):
         if value >= 2 and float(value).is_integer():
             yield int(value)
@@ -161,11 +168,13 @@ def _parts_of(value: Any) -> list[Any]:
     if isinstance(value, FunctionType):
         used = inspect.getclosurevars(value)
         held = [*used.nonlocals.values(), *used.globals.values()]
-        owners = [getattr(it, "__dict__", {}) for it in held if not inspect.ismodule(it)]
-        read = [it[name] for it in owners for name in value.__code__.co_names if name in it]
+        owners = [getattr(owner, "__dict__", {}) for owner in held if not inspect.ismodule(owner)]
+        read = [
+            owner[name] for owner in owners for name in value.__code__.co_names if name in owner
+        ]
         return [*held, *read, *(value.__defaults__ or ()), *value.__code__.co_consts]
     if inspect.ismethod(value):
         return [value.__func__, vars(value.__self__)]
     is_schedule = hasattr(value, "last_epoch") or (callable(value) and not inspect.isclass(value))
     attributes = getattr(value, "__dict__", {}) if is_schedule else {}
-    return [it for name, it in attributes.items() if name not in _NO_SETTINGS]
+    return [attribute for name, attribute in attributes.items() if name not in _STATE_ATTRIBUTES]

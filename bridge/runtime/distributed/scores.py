@@ -1,4 +1,4 @@
-"""Whether a user's own code may gather a score from the validation batches.
+"""Finds out whether a user's code may accumulate a score over the validation batches.
 
 Built-in metrics pool their counts across ranks. What a user's code keeps is unknown, so it must see
 every batch, unless it gathers from the other ranks itself.
@@ -35,38 +35,46 @@ _STORES = ("STORE_ATTR", "STORE_SUBSCR", "STORE_DEREF", "STORE_GLOBAL")
 
 
 class Gatherers(NamedTuple):
-    """The names of classes whose code may gather a score, by what they need."""
+    """The names of classes whose code may accumulate a score, by the rows that they need."""
 
     of_all_rows: str | None = None
-    """It keeps what it sees, and so would be wrong on one rank's share."""
+    """A class that keeps what it sees, and so would be wrong on one rank's share."""
 
     of_shares: str | None = None
-    """It calls a collective, and so would count the rows of a whole loader on every rank."""
+    """A class that calls a collective, and so would count a whole loader once per rank."""
 
     of_totals: str | None = None
-    """One of the latter whose sums are not divided, so that nothing makes up for it."""
+    """A class like `of_shares` that never divides its sums, so the repeats do not cancel."""
 
 
 def gatherers_in(stage: Stage) -> Gatherers:
-    callbacks = [it for it in with_wrapped(stage.callbacks.values()) if not _is_native(it)]
-    held = [it for callback in callbacks for it in _metrics_of(callback)]
+    callbacks = [
+        callback for callback in with_wrapped(stage.callbacks.values()) if not _is_native(callback)
+    ]
+    held = [metric for callback in callbacks for metric in _metrics_of(callback)]
     keeping, looking, sharing, totalling = [], [], [], []
     for owner in (stage.runner, *callbacks, *held):
         name, methods = type(owner).__name__, _own_methods(owner)
         sees = _runner_sees_batches if owner is stage.runner else _sees_batches
         if getattr(owner, "_needs_whole_loader", False) is True:
             keeping.append(name)
-        elif any(sees(owner, it) for it in methods):
-            words = {method: _words_reached(it) for method, it in methods.items()}
-            if any(it & _COLLECTIVES for it in words.values()):
+        elif any(sees(owner, method) for method in methods):
+            used_names = {method: _names_reached(function) for method, function in methods.items()}
+            if any(names & _COLLECTIVES for names in used_names.values()):
                 sharing.append(name)
-                totalling += [name for it in words.values() if it & _SUMS and not it & _AVERAGING]
-            elif any(it & _KEEPING for method, it in words.items() if method != "__init__"):
+                totalling += [
+                    name
+                    for names in used_names.values()
+                    if names & _SUMS and not names & _AVERAGING
+                ]
+            elif any(
+                names & _KEEPING for method, names in used_names.items() if method != "__init__"
+            ):
                 keeping.append(name)
             else:
                 looking.append(name)
     whole = keeping if totalling else keeping + looking
-    return Gatherers(*(next(iter(it), None) for it in (whole, sharing, totalling)))
+    return Gatherers(*(next(iter(group), None) for group in (whole, sharing, totalling)))
 
 
 def _is_native(callback: Any) -> bool:
@@ -74,61 +82,69 @@ def _is_native(callback: Any) -> bool:
 
 
 def _metrics_of(callback: Any) -> Iterator[Any]:
-    """The metrics and meters that a built-in callback feeds."""
+    """Yield the metrics and meters that a built-in callback updates."""
     attributes = vars(callback) if is_ours(type(callback).on_batch_end) else {}
     yield from metrics_in(attributes)
     for value in attributes.values():
         members = value if isinstance(value, list | tuple) else [value]
-        yield from (it for it in members if hasattr(type(it), "reset") and not is_built_in(it))
+        yield from (
+            member
+            for member in members
+            if hasattr(type(member), "reset") and not is_built_in(member)
+        )
 
 
 def _own_methods(owner: Any) -> dict[str, FunctionType]:
-    names = {name for it in (owner, *type(owner).__mro__) for name in getattr(it, "__dict__", ())}
+    names = {
+        name for scope in (owner, *type(owner).__mro__) for name in getattr(scope, "__dict__", ())
+    }
     found = {name: inspect.getattr_static(owner, name) for name in names}
-    functions = {name: getattr(it, "__func__", it) for name, it in found.items()}
+    functions = {name: getattr(member, "__func__", member) for name, member in found.items()}
     return {
-        name: it
-        for name, it in functions.items()
-        if isinstance(it, FunctionType) and not is_ours(it)
+        name: function
+        for name, function in functions.items()
+        if isinstance(function, FunctionType) and not is_ours(function)
         if name in _SEE_BATCHES or name not in getattr(owner, "__dict__", ())
     }
 
 
 def _overrides(owner: Any, method: str) -> bool:
-    return any(method in vars(it) for it in type(owner).__mro__ if is_ours(it))
+    return any(method in vars(base) for base in type(owner).__mro__ if is_ours(base))
 
 
 def _runner_sees_batches(runner: Any, method: str) -> bool:
-    """Before there was `handle_batch`, the loop of some releases called `predict_batch`."""
+    """Whether a method sees batches. Some releases without `handle_batch` call `predict_batch`."""
     predicts = method == "predict_batch" and not hasattr(runner, "handle_batch")
     helps = predicts or method.startswith(_HELP_WITH_BATCHES)
     return method in _SEE_BATCHES or (helps and _overrides(runner, method))
 
 
 def _sees_batches(owner: Any, method: str) -> bool:
-    """A hook for batches, or an override of what a built-in class calls from its own."""
+    """Whether a method is a batch hook, or overrides one that a built-in batch hook calls."""
     if method in _SEE_BATCHES or not hasattr(owner, "on_batch_end"):
         return method in _SEE_BATCHES or method in ("update", "add", "compute", "value")
     return _overrides(owner, method) and not method.startswith(_SEE_NO_BATCHES)
 
 
-def _words_reached(method: FunctionType) -> set[str]:
-    """Those of a method, and of the user's functions that it calls."""
-    words: set[str] = set()
+def _names_reached(method: FunctionType) -> set[str]:
+    """Return the names that a method uses, and those of the user's functions that it calls."""
+    used_names: set[str] = set()
     waiting, seen = [method], set()
     while waiting:
         seen.add(candidate := waiting.pop())
         function = inspect.unwrap(candidate)
-        words |= (own := set(_words_in(function.__code__)))
+        used_names |= (own := set(_names_in(function.__code__)))
         called = [*(function.__globals__.get(name) for name in own), *_held_by(function)]
-        waiting += (it for it in called if _is_users_function(it) and it not in seen)
-    return words
+        waiting += (
+            callee for callee in called if _is_users_function(callee) and callee not in seen
+        )
+    return used_names
 
 
 def _held_by(function: FunctionType) -> Iterator[Any]:
     yield from function.__defaults__ or ()
     for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # it is not assigned yet
+        with contextlib.suppress(ValueError):  # the cell is still empty
             yield cell.cell_contents
 
 
@@ -138,10 +154,13 @@ def _is_users_function(candidate: Any) -> bool:
     return code is not None and "site-packages" not in code.co_filename
 
 
-def _words_in(code: CodeType, engines: frozenset[str] = frozenset({"engine"})) -> Iterator[str]:
-    """Its names; `owner.name` for attributes; `/` if it divides; `=` if it stores beyond a call."""
+def _names_in(code: CodeType, engines: frozenset[str] = frozenset({"engine"})) -> Iterator[str]:
+    """Yield the names in code, `owner.name` for attributes, `/` for a division, `=` for a store.
+
+    Stores to local variables do not count.
+    """
     yield from code.co_names
-    steps = [it for it in dis.get_instructions(code) if it.opname != "EXTENDED_ARG"]
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
     for before, step in itertools.pairwise(steps):
         is_pair = "FAST" in before.opname and isinstance(before.argval, tuple)  # from Python 3.13
         owner = str(before.argval[-1] if is_pair else before.argval)
@@ -156,6 +175,6 @@ def _words_in(code: CodeType, engines: frozenset[str] = frozenset({"engine"})) -
             yield "/"
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _words_in(constant, engines)
+            yield from _names_in(constant, engines)
         elif isinstance(constant, str) and constant == "mean":
             yield constant

@@ -1,4 +1,4 @@
-"""What a seed cannot make equal on the ranks, compared before they train."""
+"""Compares the ranks' settings before they train, since a seed cannot make these equal."""
 
 import functools
 import inspect
@@ -21,11 +21,11 @@ ONE_SOURCE = (
 
 
 def compare(action: str, settings: Mapping[str, str]) -> None:
-    """Raise on every rank, unless all have these settings. `action` is as for a sync point."""
+    """Raise on every rank unless all have the same settings. See `sync_points.exchange`."""
     first, *others = sync_points.exchange(action, dict(settings))
     for rank, other in enumerate(others, 1):
         for name in {**first, **other}:
-            one, another = (it.get(name, "absent") for it in (first, other))
+            one, another = (side.get(name, "absent") for side in (first, other))
             if one != another:
                 problem = f"{name} is {one} on rank 0, but {another} on rank {rank}"
                 raise BridgeError(
@@ -39,7 +39,9 @@ def compare_stage(stage: Stage) -> None:
     for number, scheduler in enumerate(members_of(stage.scheduler), 1):
         settings |= _describe(f"scheduler {number}", scheduler, vars(scheduler))
     for kind, component in ("model", stage.model), ("criterion", _criterion_of(stage)):
-        modules = nn.ModuleList(it for it in members_of(component) if isinstance(it, nn.Module))
+        modules = nn.ModuleList(
+            member for member in members_of(component) if isinstance(member, nn.Module)
+        )
         for name, layer in modules.named_modules():
             settings |= _describe(f"the layer `{kind}.{name}`", layer, _arguments_of(layer))
     compare("starts a stage", settings)
@@ -50,9 +52,9 @@ def _criterion_of(stage: Stage) -> Any:
 
 
 def _arguments_of(layer: nn.Module) -> dict[str, Any]:
-    """Its other attributes may hold what it has seen of this rank's batches."""
+    """Return a layer's constructor arguments. Other attributes may depend on the rank's batches."""
     names = _parameter_names(type(layer).__init__)
-    return {name: it for name, it in vars(layer).items() if name in names}
+    return {name: value for name, value in vars(layer).items() if name in names}
 
 
 @functools.lru_cache(maxsize=1024)
@@ -69,18 +71,24 @@ def describe_optimizers(optimizers: list[Any]) -> dict[str, str]:
 
 
 def describe_shapes(tensors: Iterable[Tensor]) -> dict[str, str]:
-    return {f"the shape of parameter {i}": str(list(it.shape)) for i, it in enumerate(tensors)}
+    return {
+        f"the shape of parameter {i}": str(list(tensor.shape)) for i, tensor in enumerate(tensors)
+    }
 
 
 def _describe(title: str, owner: Any, values: Mapping[str, Any]) -> dict[str, str]:
-    """Numbers only, and not those that say which rank this is."""
-    numbers = {name: _as_numbers(it) for name, it in values.items() if "rank" not in name}
-    named = {f"`{name}` of {title}": str(it) for name, it in numbers.items() if it is not None}
+    """Describe an object by its class and its numeric values, except those that name the rank."""
+    numbers = {name: _as_numbers(value) for name, value in values.items() if "rank" not in name}
+    named = {
+        f"`{name}` of {title}": str(number)
+        for name, number in numbers.items()
+        if number is not None
+    }
     return {f"the class of {title}": type(owner).__name__, **named}
 
 
 def _as_numbers(value: Any) -> Any:
-    if isinstance(value, list | tuple) and all(isinstance(it, int | float) for it in value):
+    if isinstance(value, list | tuple) and all(isinstance(item, int | float) for item in value):
         return value
     if isinstance(value, Tensor) and value.numel() == 1:
         return value.item()
@@ -88,25 +96,28 @@ def _as_numbers(value: Any) -> Any:
 
 
 def share_logdir(stage: Stage) -> None:
-    """Before the stage starts: a script may have named the folder by each rank's own clock."""
+    """Use rank 0's logdir, since a script may have named it by each rank's own clock."""
     folder = _first_ranks_folders({"": stage.logdir}).get("")
     if folder is not None:
         stage.move_logdir(folder)
 
 
 def share_callbacks_logdirs(stage: Stage) -> None:
-    """Once it has started, for those that were given a folder of their own."""
-    holders = {"": stage.state, **{type(it).__name__: it for it in stage.callbacks.values()}}
-    own = {name: getattr(it, "__dict__", {}).get("logdir") for name, it in holders.items()}
+    """Use rank 0's logdir for the state and for the callbacks that have their own."""
+    holders = {
+        "": stage.state,
+        **{type(callback).__name__: callback for callback in stage.callbacks.values()},
+    }
+    own = {name: getattr(holder, "__dict__", {}).get("logdir") for name, holder in holders.items()}
     for name, folder in _first_ranks_folders(own).items():
         holders[name].logdir = folder
 
 
 def _first_ranks_folders(own: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that differ here. Paths inside ours are read from rank 0's from now on."""
-    own = {name: it for name, it in own.items() if isinstance(it, str | os.PathLike)}
+    """Return rank 0's folders where they differ from this rank's, and redirect paths to them."""
+    own = {name: path for name, path in own.items() if isinstance(path, str | os.PathLike)}
     first = sync_points.exchange("names its log folder", own)[0]
-    moved = {name: it for name, it in first.items() if own.get(name, it) != it}
+    moved = {name: path for name, path in first.items() if own.get(name, path) != path}
     for name, folder in moved.items():
         ranks.alias_folder(own[name], folder)
     return moved

@@ -1,4 +1,4 @@
-"""Sharing a loader out among ranks. Batches are dealt in turn, in the order that rank 0 draws."""
+"""Splits a loader into one share per rank: batches go round-robin, in rank 0's order."""
 
 import copy
 import itertools
@@ -35,7 +35,7 @@ _FEWEST_ROWS = 2  # batch normalisation cannot train on one
 
 @dataclass(frozen=True)
 class Dealer:
-    """`splits_batches` keeps a batch size global."""
+    """Assigns batches to this rank. With `splits_batches`, the batch size is global."""
 
     rank: int
     ranks: int
@@ -43,7 +43,7 @@ class Dealer:
     splits_batches: bool = False
 
     def deal(self, batches: list[Any]) -> tuple[Any, float] | None:
-        """This rank's batch of one round, and its weight in the gradient.
+        """Return this rank's batch of one round, and its weight in the gradient.
 
         No validation sample is repeated. Training needs a batch on every rank, so a short round
         repeats one, which then has no weight.
@@ -53,66 +53,66 @@ class Dealer:
         return (batches[self.rank % len(batches)], 0.0) if self.trains else None
 
     def split(self, rows: list[Any]) -> tuple[list[Any], float]:
-        """This rank's part of some rows, weighted so that the gradient is that of them all."""
+        """Return this rank's rows, and the weight that gives the gradient of all the rows."""
         if len(rows) < _FEWEST_ROWS * self.ranks:
             return rows, 1 / self.ranks
-        start, stop = (len(rows) * it // self.ranks for it in (self.rank, self.rank + 1))
+        start, stop = (len(rows) * rank // self.ranks for rank in (self.rank, self.rank + 1))
         return rows[start:stop], (stop - start) / len(rows)
 
 
 class DealtIndices:
-    """Stands in for a loader's batch sampler, whatever it is and whatever it draws from."""
+    """Replaces a loader's batch sampler, of any kind, and yields this rank's batches."""
 
-    def __init__(self, source: Any, dealer: Dealer, weights: deque[float]) -> None:
-        self._source, self._dealer, self._weights = source, dealer, weights
-        self._splits = dealer.trains and dealer.splits_batches
+    def __init__(self, source: Any, assigner: Dealer, weights: deque[float]) -> None:
+        self._source, self._assigner, self._weights = source, assigner, weights
+        self._splits = assigner.trains and assigner.splits_batches
         # Only a plain sampler's batches can be regrouped; others may be made of pairs or classes.
-        self._regroups = dealer.trains and type(source) is BatchSampler
-        self._per_round = 1 if self._splits else dealer.ranks
+        self._regroups = assigner.trains and type(source) is BatchSampler
+        self._per_round = 1 if self._splits else assigner.ranks
         self._drops = self._regroups and source.drop_last
         size = getattr(source, "batch_size", None)
-        self.batch_size = size and math.ceil(size / dealer.ranks) if self._splits else size
+        self.batch_size = size and math.ceil(size / assigner.ranks) if self._splits else size
 
     def __len__(self) -> int:
         rounds, rest = divmod(len(self._source), self._per_round)
-        has_more = not self._drops if self._dealer.trains else self._dealer.rank < rest
+        has_more = not self._drops if self._assigner.trains else self._assigner.rank < rest
         return rounds + (rest > 0 and has_more)
 
     def __iter__(self) -> Iterator[Any]:
-        drawn = [list(self._source) if self._dealer.rank == 0 else None]
+        drawn = [list(self._source) if self._assigner.rank == 0 else None]
         sync_points.exchange("starts to read a loader")
         dist.broadcast_object_list(drawn)
         self._weights.clear()
         for batches in _rounds(iter(drawn[0] or ()), self._per_round):
             if self._drops and len(batches) < self._per_round:
                 return
-            if dealt := self._part_of(batches):
-                self._weights.append(dealt[1])
-                yield dealt[0]
+            if assigned := self._part_of(batches):
+                self._weights.append(assigned[1])
+                yield assigned[0]
 
     def _part_of(self, batches: list[Any]) -> tuple[Any, float] | None:
         if self._splits or (self._regroups and self._is_short(batches)):
-            return self._dealer.split([row for batch in batches for row in batch])
-        return self._dealer.deal(batches)
+            return self._assigner.split([row for batch in batches for row in batch])
+        return self._assigner.deal(batches)
 
     def _is_short(self, batches: list[Any]) -> bool:
         return sum(map(len, batches)) < self._per_round * self._source.batch_size
 
 
 class SkippingLoader(ILoaderWrapper):
-    """For a loader without indices: every rank reads all of it, and keeps its own turns.
+    """The share of a loader without indices: every rank reads all batches, and keeps its own.
 
-    All read it under one random state. If it still starts otherwise on each, it is their own share.
+    All read under one random state. If the first batches still differ, the loader is split already.
     """
 
-    def __init__(self, name: str, loader: Any, dealer: Dealer, weights: deque[float]) -> None:
+    def __init__(self, name: str, loader: Any, assigner: Dealer, weights: deque[float]) -> None:
         super().__init__(loader)
-        self._name, self._dealer, self._weights = name, dealer, weights
+        self._name, self._assigner, self._weights = name, assigner, weights
         self._is_own_share = False if isinstance(loader, list | tuple) else None
 
     def __len__(self) -> int:
-        rounds, rest = divmod(len(self.origin), 1 if self._is_own_share else self._dealer.ranks)
-        return rounds + (rest > (0 if self._dealer.trains else self._dealer.rank))
+        rounds, rest = divmod(len(self.origin), 1 if self._is_own_share else self._assigner.ranks)
+        return rounds + (rest > (0 if self._assigner.trains else self._assigner.rank))
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         self._weights.clear()
@@ -126,13 +126,13 @@ class SkippingLoader(ILoaderWrapper):
                 notify_of_own_share(self._name)
         if self._is_own_share:
             own = itertools.chain(first, batches)
-            trains = self._dealer.trains
+            trains = self._assigner.trains
             yield from padded(self._name, own, self.origin, self._weights) if trains else own
             return
-        for turns in _rounds(itertools.chain(first, batches), self._dealer.ranks):
-            if dealt := self._dealer.deal(turns):
-                self._weights.append(dealt[1])
-                yield dealt[0]
+        for turns in _rounds(itertools.chain(first, batches), self._assigner.ranks):
+            if assigned := self._assigner.deal(turns):
+                self._weights.append(assigned[1])
+                yield assigned[0]
 
 
 def _drawn_from(states: random_state.States, loader: Any) -> Iterator[Any]:
@@ -160,22 +160,25 @@ def _source_of(loader: DataLoader[Any]) -> Any:
 
 
 def _with_source(loader: DataLoader[Any], source: Any) -> DataLoader[Any]:
-    """A DataLoader refuses a new sampler by assignment, and its workers belong to the original."""
-    twin, field = copy.copy(loader), "sampler" if loader.batch_sampler is None else "batch_sampler"
-    vars(twin).update({field: source, "_iterator": None})
-    return twin
+    """Return a copy with another sampler, which cannot be assigned, and without the workers."""
+    duplicate, field = (
+        copy.copy(loader),
+        "sampler" if loader.batch_sampler is None else "batch_sampler",
+    )
+    vars(duplicate).update({field: source, "_iterator": None})
+    return duplicate
 
 
-def _inside(loader: DeviceLoader, change: Callable[[Any], Any]) -> DeviceLoader:
-    twin = copy.copy(loader)
-    twin.origin = change(loader.origin)
-    return loader if twin.origin is loader.origin else twin
+def _with_inner_loader(loader: DeviceLoader, change: Callable[[Any], Any]) -> DeviceLoader:
+    duplicate = copy.copy(loader)
+    duplicate.origin = change(loader.origin)
+    return loader if duplicate.origin is loader.origin else duplicate
 
 
 def without_distributed_sampler(loader: Any) -> Any:
-    """For validation, where that sampler would repeat rows to even the ranks out."""
+    """Remove a `DistributedSampler`, which would repeat validation rows to even the ranks out."""
     if isinstance(loader, DeviceLoader):
-        return _inside(loader, without_distributed_sampler)
+        return _with_inner_loader(loader, without_distributed_sampler)
     source = _source_of(loader) if _has_indices(loader) else None
     if type(source) is not BatchSampler or type(source.sampler) is not DistributedSampler:
         return loader
@@ -184,14 +187,16 @@ def without_distributed_sampler(loader: Any) -> Any:
 
 
 def is_split_by_rank(name: str, loader: Any) -> bool:
-    """Whether the project's code gives each rank other rows. Every rank must ask.
+    """Whether the project's code gives each rank different rows. Every rank must call this.
 
     Raises if their datasets are neither the same nor split.
     """
     if isinstance(loader, DeviceLoader):
         return is_split_by_rank(name, loader.origin)
     if isinstance(loader, list | tuple):
-        is_split = datasets.is_split_by_rank(name, [row for it in loader for row in _rows_of(it)])
+        is_split = datasets.is_split_by_rank(
+            name, [row for batch in loader for row in _rows_of(batch)]
+        )
     elif not _has_indices(loader):
         dataset = getattr(loader, "dataset", None)
         if hasattr(dataset, "__len__") and not isinstance(dataset, IterableDataset):
@@ -203,9 +208,9 @@ def is_split_by_rank(name: str, loader: Any) -> bool:
         picked = sampler.indices if type(sampler) is SubsetRandomSampler else None
         has_rows = length_of(loader.dataset) is not None
         is_split = has_rows and datasets.is_split_by_rank(name, loader.dataset, picked)
-        if _is_told_its_rank(name, sampler):
+        if _knows_its_rank(name, sampler):
             return True
-        is_split = is_split or _draws_other_rows(sampler)
+        is_split = is_split or _draws_disjoint_rows(sampler)
     if is_split:
         notify_of_own_share(name)
     return is_split
@@ -218,45 +223,51 @@ def notify_of_own_share(name: str) -> None:
 def _rows_of(batch: Any) -> list[Any]:
     parts = batch.values() if isinstance(batch, Mapping) else batch
     parts = parts if isinstance(batch, Mapping | list | tuple) else [batch]
-    columns = [it for it in parts if isinstance(it, Tensor) and it.ndim]
+    columns = [part for part in parts if isinstance(part, Tensor) and part.ndim]
     return list(zip(*columns, strict=False)) or [batch]
 
 
-def _is_told_its_rank(name: str, sampler: Any) -> bool:
-    """As a `DistributedSampler` is, or a batch sampler around one."""
+def _knows_its_rank(name: str, sampler: Any) -> bool:
+    """Whether the sampler knows its rank, as a `DistributedSampler` or a wrapper of one does."""
     owners = (sampler, getattr(sampler, "sampler", None))
-    told = (getattr(it, key, None) for it in owners for key in ("rank", "process_index"))
-    own = next((it for it in told if isinstance(it, int)), None)
-    everyones = sync_points.exchange(f"looks at the sampler of `{name}`", own)
-    return None not in everyones and len(set(everyones)) == len(everyones)
+    candidates = (
+        getattr(owner, key, None) for owner in owners for key in ("rank", "process_index")
+    )
+    own = next((rank for rank in candidates if isinstance(rank, int)), None)
+    per_rank = sync_points.exchange(f"looks at the sampler of `{name}`", own)
+    return None not in per_rank and len(set(per_rank)) == len(per_rank)
 
 
-def _stand_in_for(sampler: Any) -> Any:
-    """To draw from without moving the sampler's own order or generator. Data is not copied."""
+def _copy_of(sampler: Any) -> Any:
+    """Copy a sampler, but not its data, so that drawing leaves its order and generator alone."""
     held = getattr(sampler, "__dict__", {}).values()
     try:
-        return copy.deepcopy(sampler, {id(it): it for it in held if isinstance(it, Dataset)})
+        return copy.deepcopy(
+            sampler, {id(value): value for value in held if isinstance(value, Dataset)}
+        )
     except Exception:  # it holds something of the user's that cannot be copied
         return copy.copy(sampler)
 
 
-def _draws_other_rows(sampler: Any) -> bool:
-    """For a sampler of the user's. Its shares may be padded to one length, with a row each."""
+def _draws_disjoint_rows(sampler: Any) -> bool:
+    """Whether a user's sampler draws disjoint rows on the ranks, but for a padding row each."""
     if type(sampler).__module__.startswith(("torch.", "bridge.")):
         return False
     with isolate_rng(include_cuda=False):
-        drawn = list(_stand_in_for(sampler))
-    indices = [index for it in drawn for index in (it if isinstance(it, list) else [it])]
-    are_numbers = all(isinstance(it, Integral | Tensor) for it in indices)
+        drawn = list(_copy_of(sampler))
+    indices = [
+        index for batch in drawn for index in (batch if isinstance(batch, list) else [batch])
+    ]
+    are_numbers = all(isinstance(index, Integral | Tensor) for index in indices)
     shares = all_gather(set(map(int, indices)) if are_numbers else set())
     repeated = sum(map(len, shares)) - len(set().union(*shares))
     return all(shares) and repeated < min(len(shares), *map(len, shares))
 
 
 def pad(name: str, loader: Any, weights: deque[float]) -> Any:
-    """For a training loader that is shared out already. Every rank must ask."""
+    """Pad a training loader that is split already. Every rank must call this."""
     if isinstance(loader, DeviceLoader):
-        return _inside(loader, lambda origin: pad(name, origin, weights))
+        return _with_inner_loader(loader, lambda origin: pad(name, origin, weights))
     is_even = isinstance(getattr(loader, "sampler", None), DistributedSampler)
     if sync_points.all_agree(f"measures `{name}`", length_of(loader)) and is_even:
         return loader
@@ -264,16 +275,16 @@ def pad(name: str, loader: Any, weights: deque[float]) -> Any:
 
 
 def is_stream(loader: Any) -> bool:
-    """Whether only its batches show which rows it has."""
+    """Whether a loader's rows can be known only by reading its batches."""
     if isinstance(loader, DeviceLoader):
         return is_stream(loader.origin)
     return not (isinstance(loader, list | tuple) or _has_indices(loader))
 
 
-def shard(name: str, loader: Any, dealer: Dealer, weights: deque[float]) -> Any:
-    """This rank's share of a loader. It appends each batch's weight to `weights` as it draws."""
+def shard(name: str, loader: Any, assigner: Dealer, weights: deque[float]) -> Any:
+    """Return this rank's share of a loader, which appends each batch's weight to `weights`."""
     if isinstance(loader, DeviceLoader):
-        return _inside(loader, lambda origin: shard(name, origin, dealer, weights))
+        return _with_inner_loader(loader, lambda origin: shard(name, origin, assigner, weights))
     if not _has_indices(loader):
-        return SkippingLoader(name, loader, dealer, weights)
-    return _with_source(loader, DealtIndices(_source_of(loader), dealer, weights))
+        return SkippingLoader(name, loader, assigner, weights)
+    return _with_source(loader, DealtIndices(_source_of(loader), assigner, weights))

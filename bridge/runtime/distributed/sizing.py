@@ -1,6 +1,6 @@
-"""Whether a scheduler's arguments were computed from the length of the data, read from the source.
+"""Reads the source to see whether a scheduler's arguments come from the length of the data.
 
-Its numbers cannot tell: `StepLR(11)` may be half an epoch, or just eleven steps.
+The values alone cannot tell: `StepLR(11)` may mean half an epoch, or just eleven steps.
 """
 
 import ast
@@ -15,42 +15,42 @@ from bridge.runtime.distributed.call_sites import CallSite, call_sites_of
 
 _DATA = re.compile(r"load|data|train|sampl|batch|rows|set$|(^|_)(dl|ds|df|x|y)s?($|_)", re.I)
 _RANKS = re.compile(r"world|num_processes|replicas|device_count|devices|gpu", re.I)
-_NO_NUMBERS = re.compile(r"optim(izer)?s?$|^opt$|^self$|^cls$")
+_NOT_NUMERIC = re.compile(r"optim(izer)?s?$|^opt$|^self$|^cls$")
 _LIBRARIES = ("math", "np", "numpy", "torch", "sys", "os")
 _FUNCTIONS = (ast.FunctionDef, ast.Lambda)
 
 
 class Sizing(enum.IntEnum):
-    """Of several findings, the highest counts."""
+    """Where a scheduler's arguments come from. Of several findings, the highest counts."""
 
     WRITTEN = enum.auto()
-    """Only from numbers in the code, a config or a command."""
+    """They are literals in the code, a config or a command."""
 
     UNKNOWN = enum.auto()
     FROM_DATA = enum.auto()
     FOR_RANKS = enum.auto()
-    """The code has thought of ranks, and may have divided by their number."""
+    """They depend on the number of ranks, so the code may have divided by it already."""
 
 
 def sizing_of(scheduler: Any) -> Sizing:
     sites = call_sites_of(scheduler)
     if sites is None:
         return Sizing.UNKNOWN
-    return max(_Slice(sites).findings(), default=Sizing.WRITTEN)
+    return max(_BackwardSlice(sites).findings(), default=Sizing.WRITTEN)
 
 
-class _Slice:
+class _BackwardSlice:
     """Follows names back to what was assigned to them, and parameters to the callers' arguments."""
 
     def __init__(self, sites: list[CallSite]) -> None:
-        trees = {it.file: _parse(it.file) for it in sites}
+        trees = {site.file: _parse(site.file) for site in sites}
         nodes = [node for tree in trees.values() for node in ast.walk(tree)]
         self._parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
         self._variables: dict[tuple[ast.AST, str], list[ast.AST]] = {}
         self._fields: dict[str, list[ast.AST]] = {}
         for node in nodes:
             self._note_bindings(node)
-        self._calls = [_calls_at(trees[it.file], it) for it in sites]
+        self._calls = [_calls_at(trees[site.file], site) for site in sites]
         self._callers = {
             self._scope_of(call): outer
             for calls, outer in zip(self._calls, self._calls[1:], strict=False)
@@ -59,12 +59,12 @@ class _Slice:
         self._seen: set[ast.AST] = set()
 
     def findings(self) -> Iterator[Sizing]:
-        """A subclass's constructor may compute from whatever it is given."""
+        """Classify the arguments, and the body of a subclass's constructor, which may use any."""
         for calls in self._calls:
             if not calls:
                 yield Sizing.UNKNOWN
-            if not any(_name_of(it.func) == "__init__" for it in calls):
-                yield from self._follow(*(part for it in calls for part in _arguments_of(it)))
+            if not any(_name_of(call.func) == "__init__" for call in calls):
+                yield from self._follow(*(part for call in calls for part in _arguments_of(call)))
                 return
             yield from self._follow(*getattr(self._scope_of(calls[0]), "body", ()))
 
@@ -129,7 +129,7 @@ class _Slice:
         name = _name_of(node)
         if _RANKS.search(name):
             yield Sizing.FOR_RANKS
-        elif _NO_NUMBERS.search(name):
+        elif _NOT_NUMERIC.search(name):
             return
         elif (measured := _measured_by(node)) is not None:
             yield _sizing_by_length_of(measured)
@@ -144,13 +144,13 @@ class _Slice:
             elif _root_of(node) not in (*_LIBRARIES, "args"):
                 yield Sizing.UNKNOWN
         elif isinstance(node, ast.FunctionDef):
-            returned = (it for it in ast.walk(node) if isinstance(it, ast.Return | ast.If))
+            returned = (child for child in ast.walk(node) if isinstance(child, ast.Return | ast.If))
             yield from self._follow(*returned)
         else:
             yield from self._follow(*ast.iter_child_nodes(node))
 
     def _read_variable(self, node: ast.Name) -> Iterator[Sizing]:
-        if node.id.endswith("loader"):  # a schedule can take nothing else from one
+        if node.id.endswith("loader"):  # a schedule can use only a loader's length
             yield Sizing.FROM_DATA
             return
         scope: ast.AST = node
@@ -167,19 +167,21 @@ class _Slice:
             yield Sizing.UNKNOWN
 
     def _given_for(self, scope: ast.AST, name: str) -> list[ast.AST] | None:
-        """What a parameter may hold. None if it is no parameter."""
+        """Return the values that a parameter may hold, or None if the name is no parameter."""
         if not isinstance(scope, _FUNCTIONS):
             return None
-        if not any(isinstance(it, ast.arg) and it.arg == name for it in ast.walk(scope.args)):
+        if not any(isinstance(node, ast.arg) and node.arg == name for node in ast.walk(scope.args)):
             return None
-        ordered = [it.arg for it in (*scope.args.posonlyargs, *scope.args.args)]
+        ordered = [argument.arg for argument in (*scope.args.posonlyargs, *scope.args.args)]
         defaults = dict(zip(reversed(ordered), reversed(scope.args.defaults), strict=False))
-        ordered = [it for it in ordered if it not in ("self", "cls")]
+        ordered = [argument for argument in ordered if argument not in ("self", "cls")]
         given: list[ast.AST] = []
         for call in self._callers.get(scope) or self._calls_by_name(scope):
-            named = {it.arg: it.value for it in call.keywords}
+            named = {keyword.arg: keyword.value for keyword in call.keywords}
             passed = dict(zip(ordered, call.args, strict=False)) | named
-            is_unpacked = None in named or any(isinstance(it, ast.Starred) for it in call.args)
+            is_unpacked = None in named or any(
+                isinstance(argument, ast.Starred) for argument in call.args
+            )
             if name in passed:
                 given.append(passed[name])
             elif is_unpacked or name not in ordered:
@@ -187,16 +189,18 @@ class _Slice:
         return given or ([defaults[name]] if name in defaults else [])
 
     def _calls_by_name(self, function: ast.AST) -> list[ast.Call]:
-        """For one that had returned by the time the scheduler was built."""
+        """Find the calls of a function that had returned before the scheduler was built."""
         is_constructor = getattr(function, "name", None) == "__init__"
         name = getattr(self._scope_of(function) if is_constructor else function, "name", None)
         return [
-            it for it in self._parents if isinstance(it, ast.Call) and _name_of(it.func) == name
+            node
+            for node in self._parents
+            if isinstance(node, ast.Call) and _name_of(node.func) == name
         ]
 
 
 def _parse(file: str) -> ast.Module:
-    """Empty for a file that is gone, or has since been broken."""
+    """Parse a file. One that is gone or no longer parses gives an empty module."""
     try:
         return ast.parse("".join(linecache.getlines(file)))
     except SyntaxError:
@@ -204,18 +208,24 @@ def _parse(file: str) -> ast.Module:
 
 
 def _calls_at(tree: ast.Module, site: CallSite) -> list[ast.Call]:
-    """Of several on a line, that by the callee's name, or else those that pass an optimizer."""
-    calls = (it for it in ast.walk(tree) if isinstance(it, ast.Call))
-    on_line = [it for it in calls if it.lineno <= site.line <= (it.func.end_lineno or 0)]
-    named = [it for it in on_line if _name_of(it.func) in site.callees]
-    passing = [it for it in on_line if it.args and _NO_NUMBERS.search(_name_of(it.args[0]))]
+    """Return the calls on a line, preferring the callee's name, then an optimizer argument."""
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    on_line = [call for call in calls if call.lineno <= site.line <= (call.func.end_lineno or 0)]
+    named = [call for call in on_line if _name_of(call.func) in site.callees]
+    passing = [
+        call for call in on_line if call.args and _NOT_NUMERIC.search(_name_of(call.args[0]))
+    ]
     return named or passing or on_line
 
 
 def _arguments_of(call: ast.Call) -> list[ast.AST]:
-    """But for the first, which is the optimizer."""
-    unpacked = [it for it in call.args[:1] if isinstance(it, ast.Starred)]
-    return [*unpacked, *call.args[1:], *(it for it in call.keywords if it.arg != "optimizer")]
+    """Return a call's arguments without the optimizer, which is the first."""
+    unpacked = [argument for argument in call.args[:1] if isinstance(argument, ast.Starred)]
+    return [
+        *unpacked,
+        *call.args[1:],
+        *(keyword for keyword in call.keywords if keyword.arg != "optimizer"),
+    ]
 
 
 def _name_of(node: ast.AST) -> str:
@@ -238,7 +248,8 @@ def _measured_by(node: ast.AST) -> ast.AST | None:
 
 
 def _sizing_by_length_of(sized: ast.AST) -> Sizing:
-    if isinstance(sized, ast.Attribute) and sized.attr == "loader":  # the runner's is its share
+    # `runner.loader` is the rank's share.
+    if isinstance(sized, ast.Attribute) and sized.attr == "loader":
         return Sizing.FOR_RANKS
     while not _name_of(sized) and isinstance(sized, ast.Subscript | ast.Call):
         sized = sized.value if isinstance(sized, ast.Subscript) else sized.func

@@ -1,4 +1,4 @@
-"""Every optimizer's step on several ranks, also of one that the runner was not given."""
+"""Synchronises every optimizer's step, also for optimizers that the runner was not given."""
 
 import contextlib
 import weakref
@@ -18,12 +18,12 @@ _Call = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 class SynchronizedSteps:
-    """Sees to it that a step has averaged gradients, and that a closure returns one loss."""
+    """Makes sure that a step has averaged gradients, and that a closure returns the mean loss."""
 
     def __init__(self, networks: Networks, averaging: GradientAveraging) -> None:
         self._networks, self._averaging = networks, averaging
         self._in_batch = False
-        self._newcomers: weakref.WeakSet[Optimizer] = weakref.WeakSet()
+        self._new_optimizers: weakref.WeakSet[Optimizer] = weakref.WeakSet()
         self._rates: list[list[float]] = []
         self._hook = register_optimizer_step_pre_hook(self._before_step)
 
@@ -38,36 +38,36 @@ class SynchronizedSteps:
                 yield
         finally:
             self._in_batch = False
-            self._networks.lasting |= self._newcomers
-            self._newcomers.clear()
+            self._networks.lasting |= self._new_optimizers
+            self._new_optimizers.clear()
 
     def take_rates(self) -> list[list[float]]:
-        """Those of each step since the last call, which must be the same on every rank."""
+        """Return the learning rates of each step since the last call, to compare among ranks."""
         rates, self._rates = self._rates, []
         return rates
 
     def _before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> _Call | None:
         networks, averaging = self._networks, self._averaging
-        is_known = any(it in networks for it in stepped_by(optimizer))
+        is_known = any(parameter in networks for parameter in stepped_by(optimizer))
         if not is_known:
-            if not self._in_batch:  # a callback's own business, such as a calibration
+            if not self._in_batch:  # a callback's own optimizer, such as for calibration
                 return None
             if optimizer not in networks.lasting:
-                self._newcomers.add(optimizer)
+                self._new_optimizers.add(optimizer)
                 return None
             networks.adopt([optimizer])
         rates = (group.get("lr") for group in optimizer.param_groups)
-        self._rates.append([it for it in rates if isinstance(it, float)])
+        self._rates.append([rate for rate in rates if isinstance(rate, float)])
         if callable(kwargs.get("closure")):
-            return args, {**kwargs, "closure": self._agreeing(kwargs["closure"])}
+            return args, {**kwargs, "closure": self._with_mean_loss(kwargs["closure"])}
         if len(args) > 1 and callable(args[1]):
-            return (args[0], self._agreeing(args[1]), *args[2:]), kwargs
-        if not (is_known and averaging.has_averaged):  # set by hand, or outside a batch
+            return (args[0], self._with_mean_loss(args[1]), *args[2:]), kwargs
+        if not (is_known and averaging.has_averaged):  # gradients set by hand, or outside a batch
             averaging.average_existing(averaging.scale)
         return None
 
-    def _agreeing(self, closure: Callable[[], Any]) -> Callable[[], Any]:
-        """A line search that saw each rank's own loss would call it more often on one."""
+    def _with_mean_loss(self, closure: Callable[[], Any]) -> Callable[[], Any]:
+        """Make a closure return the mean loss, so that all ranks' line searches agree."""
         averaging = self._averaging
 
         def with_mean_loss() -> Any:

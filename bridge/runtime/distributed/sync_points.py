@@ -20,7 +20,7 @@ from bridge.runtime import internals
 from bridge.settings import run_settings
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 5e-5, 0.05
-_SECONDS_BETWEEN_LOOKS = 2.0
+_SECONDS_BETWEEN_DEADLOCK_CHECKS = 2.0
 _HAS_ENDED = "has ended"
 _SAME_PATH = (
     "take the same steps on every rank. To leave a batch out, call `backward` and `step` with a "
@@ -39,7 +39,7 @@ class _Arrival(NamedTuple):
     value: Any = None
     leaves: bool = False
     is_optional: bool = False
-    """This rank goes on alone if the others are elsewhere, and they then wait at the next point."""
+    """Whether this rank goes on alone if the others are elsewhere; they wait at the next point."""
 
     collectives: int | None = None
 
@@ -47,7 +47,7 @@ class _Arrival(NamedTuple):
 class _Connection:
     def __init__(self, store: dist.Store, rank: int, size: int) -> None:
         self._store, self.rank = store, rank
-        self._others = [it for it in range(size) if it != rank]
+        self._others = [other for other in range(size) if other != rank]
         self._process = os.getpid()
         self._reached, self._counting = 0, threading.RLock()
         self._ended: dict[int, _Arrival] = {}
@@ -57,7 +57,7 @@ class _Connection:
         threading.Thread(target=self._watch, daemon=True).start()
 
     def _arrive(self, arrival: _Arrival) -> int:
-        """Returns the number of the point."""
+        """Publish this rank's arrival, and return the number of the sync point."""
         message: Any = pickle.dumps(arrival._replace(collectives=_count_collectives()))
         with self._counting:
             self._reached += 1
@@ -73,30 +73,38 @@ class _Connection:
                     return None
                 problem = f"rank 0 has ended, but rank {self.rank} {own.action}"
                 raise RanksDivergedError(problem) from error
-            others = {rank: it for rank, it in arrivals.items() if it.action != own.action}
+            others = {
+                rank: arrival for rank, arrival in arrivals.items() if arrival.action != own.action
+            }
             self._has_diverged = False
             if not others:
                 return [arrivals[rank].value for rank in sorted(arrivals)]
-            has_failed = any(it.leaves and it.action != _HAS_ENDED for it in others.values())
+            has_failed = any(
+                arrival.leaves and arrival.action != _HAS_ENDED for arrival in others.values()
+            )
             if own.is_optional and not has_failed:
                 return None
-            if has_failed or not any(it.is_optional for it in others.values()):
+            if has_failed or not any(arrival.is_optional for arrival in others.values()):
                 self._has_diverged = True
-                rank, other = max(others.items(), key=lambda it: it[1].leaves)
+                rank, other = max(others.items(), key=lambda pair: pair[1].leaves)
                 problem = f"rank {rank} {other.action}, but rank {self.rank} {own.action}"
                 raise RanksDivergedError(problem, fix=None if other.leaves else _SAME_PATH)
 
     def _meet(self, own: _Arrival, is_brief: bool) -> dict[int, _Arrival]:
         point = self._arrive(own)
-        awaited = [it for it in self._others if it not in self._ended]
-        messages = self._wait_for([f"{point}/{it}" for it in awaited], is_brief) if awaited else []
+        awaited = [rank for rank in self._others if rank not in self._ended]
+        messages = (
+            self._wait_for([f"{point}/{rank}" for rank in awaited], is_brief) if awaited else []
+        )
         arrivals = dict(zip(awaited, map(pickle.loads, messages), strict=True))
         self._store.delete_key(f"{point - 1}/{self.rank}")  # all have read it
-        self._ended |= {rank: it for rank, it in arrivals.items() if it.action == _HAS_ENDED}
+        self._ended |= {
+            rank: arrival for rank, arrival in arrivals.items() if arrival.action == _HAS_ENDED
+        }
         return {self.rank: own, **self._ended, **arrivals}
 
     def _wait_for(self, keys: list[str], is_brief: bool) -> list[bytes]:
-        """The store's own wait costs no CPU, but is deaf to signals and gives up on a slow rank."""
+        """Poll for keys. The store's own wait costs no CPU, but ignores signals and times out."""
         started, self.is_waiting = time.monotonic(), True
         try:
             if is_brief:
@@ -110,7 +118,7 @@ class _Connection:
             self.is_waiting = False
 
     def leave(self, action: str) -> None:
-        if not self._has_diverged:  # else the others know, and all have counted the same point
+        if not self._has_diverged:  # otherwise the others know already, and are at the same point
             self._has_diverged = True
             with contextlib.suppress(dist.DistError):
                 self._arrive(_Arrival(action, leaves=True))
@@ -121,12 +129,15 @@ class _Connection:
             self.leave(_HAS_ENDED)
 
     def _watch(self) -> None:
-        """A collective that another rank has gone past never returns, so a thread must look."""
+        """Abort on a deadlock.
+
+        A collective that another rank skips never returns, so this polls.
+        """
         before = None
         with contextlib.suppress(RuntimeError):  # the store or the group has been closed
             while not self._has_ended:
-                time.sleep(_SECONDS_BETWEEN_LOOKS)
-                with self._counting:  # or a key could be deleted as it is read, which would hang
+                time.sleep(_SECONDS_BETWEEN_DEADLOCK_CHECKS)
+                with self._counting:  # otherwise a key could be deleted while it is read, and hang
                     now = None if self._has_ended else self._find_deadlock()
                 if now is not None and now == before:
                     _abort(now[0])
@@ -139,7 +150,7 @@ class _Connection:
                 other = pickle.loads(self._store.get(key))
                 if other.collectives is None or other.collectives >= issued:
                     continue
-                if other.is_optional:  # it may make the call after what it does alone
+                if other.is_optional:  # that rank may still make the call after its work alone
                     self._arrive(_Arrival("waits in a collective call", is_optional=True))
                     return None
                 stuck = f"rank {self.rank} waits in a collective call, such as `gather`"
@@ -171,10 +182,10 @@ def connect(store: dist.Store, rank: int, size: int) -> None:
 
 
 def exchange(action: str, value: Any = None, *, is_brief: bool = False) -> list[Any]:
-    """Each rank's small picklable `value`, once all have come here to do the same.
+    """Wait until all ranks are here for the same `action`, and return each one's small `value`.
 
-    `action` completes "rank 1 ..." in the error that is raised if they have not. A point inside a
-    step `is_brief`: it waits as a collective does, without polling and without hearing signals.
+    `action` completes "rank 1 ..." in the error that is raised if they diverge. Set `is_brief`
+    inside a step, to block as a collective does: without polling, and without handling signals.
     """
     if _connection is None or run_settings.is_apart_from_ranks:
         return [value]
@@ -182,14 +193,14 @@ def exchange(action: str, value: Any = None, *, is_brief: bool = False) -> list[
 
 
 def exchange_if_joined(action: str, value: Any = None, *, is_brief: bool = False) -> Any:
-    """As `exchange`, but None if another rank has gone past. That rank waits for this one."""
+    """Like `exchange`, but return None if another rank is elsewhere. That rank waits there."""
     if _connection is None or run_settings.is_apart_from_ranks:
         return [value]
     return _connection.exchange(_Arrival(action, value, is_optional=True), is_brief)
 
 
 def all_agree(action: str, value: Any) -> bool:
-    return all(it == value for it in exchange(action, value))
+    return all(other == value for other in exchange(action, value))
 
 
 def is_waiting() -> bool:
@@ -197,12 +208,12 @@ def is_waiting() -> bool:
 
 
 def leave(error: BaseException) -> None:
-    """Fail the next point that the other ranks reach, without waiting for them."""
+    """Make the other ranks fail at their next sync point, without waiting for them."""
     if _connection is not None and not run_settings.is_apart_from_ranks:
         _connection.leave(f"has left the training with {type(error).__name__}")
 
 
 def end() -> None:
-    """The same as this process ends."""
+    """Tell the other ranks that this process is ending, so that their next sync point fails."""
     if _connection is not None:
         _connection.end()

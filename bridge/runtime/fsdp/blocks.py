@@ -1,4 +1,4 @@
-"""The parts of a model whose weights are gathered together, for the length of one call."""
+"""Splits a model into the blocks that FSDP gathers, each for the length of one call."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,20 +7,21 @@ from torch import nn
 
 
 def callable_parts(model: nn.Module) -> list[nn.Module]:
-    """The model itself, or the members of a dict or list of models."""
+    """Return the model itself, or the members of a dict or list of models."""
     if type(model).forward is not nn.Module.forward or not _is_container(model):
         return [model]
-    return list(dict.fromkeys(it for child in model.children() for it in callable_parts(child)))
+    return list(dict.fromkeys(part for child in model.children() for part in callable_parts(child)))
 
 
 def blocks_of(model: nn.Module) -> list[nn.Module]:
-    """The layers in each model's containers, then the model for the rest of its weights."""
+    """Return the layers in each model's containers, then the model for the rest of its weights."""
     blocks = []
     for part in callable_parts(model):
         uses = _uses(part)
         for member in _listed_in(part):
             own = _uses(member)
-            if own and all(uses[it] == count for it, count in own.items()):  # else they are tied
+            # Otherwise its weights are tied.
+            if own and all(uses[parameter] == count for parameter, count in own.items()):
                 blocks.append(member)
         blocks += [part] if uses else []
     return blocks
@@ -40,4 +41,4 @@ def _listed_in(module: nn.Module) -> Iterator[nn.Module]:
 
 
 def _uses(module: nn.Module) -> Counter[nn.Parameter]:
-    return Counter(it for _, it in module.named_parameters(remove_duplicate=False))
+    return Counter(parameter for _, parameter in module.named_parameters(remove_duplicate=False))

@@ -1,4 +1,4 @@
-"""Code that was written for whole parameters either works on shards as it did, or fails."""
+"""Makes code that was written for unsharded parameters either work as before, or fail clearly."""
 
 import functools
 from collections.abc import Callable
@@ -20,19 +20,21 @@ _OUTSIDE_ITS_CALL = (
 
 
 class Guard(BackwardsThrough):
-    """Active during a batch. `weight` multiplies this rank's gradients before their mean."""
+    """Checks the torch calls of a batch. `weight` scales this rank's gradients before the mean."""
 
-    def __init__(self, blocks: list[nn.Module], meet: Callable[[str], object]) -> None:
+    def __init__(self, blocks: list[nn.Module], sync_point: Callable[[str], object]) -> None:
         super().__init__(self._backward)
         self.weight = 1.0
-        self._meet = meet
+        self._sync_point = sync_point
         self._gathered: dict[Tensor, str] = {}
         self._before_call: dict[nn.Module, list[tuple[int, float]]] = {}
         self._hooks: list[Any] = []
         for index, block in enumerate(blocks):
             name = f"block {index} ({type(block).__name__})"
             self._hooks += [  # around those of `fully_shard`
-                block.register_forward_pre_hook(functools.partial(self._ask, name), prepend=True),
+                block.register_forward_pre_hook(
+                    functools.partial(self._check_same_block, name), prepend=True
+                ),
                 block.register_forward_pre_hook(functools.partial(self._enter, name)),
                 block.register_forward_hook(self._leave, prepend=True),
             ]
@@ -41,12 +43,14 @@ class Guard(BackwardsThrough):
         for hook in self._hooks:
             hook.remove()
 
-    def _ask(self, name: str, *_: Any) -> None:
-        """Ranks that gathered different blocks of one size would mix their weights unnoticed."""
-        self._meet(f"calls {name}")
+    def _check_same_block(self, name: str, *_: Any) -> None:
+        """Check that all ranks call this block, or they would mix up blocks of equal size."""
+        self._sync_point(f"calls {name}")
 
     def _enter(self, name: str, block: nn.Module, _: Any) -> None:
-        self._gathered |= {it: f"{name}.{key}" for key, it in _whole_parameters(block).items()}
+        self._gathered |= {
+            parameter: f"{name}.{key}" for key, parameter in _unsharded_parameters(block).items()
+        }
         self._before_call[block] = _fingerprint(block)
 
     def _leave(self, block: nn.Module, _: Any, output: Any) -> Any:
@@ -56,18 +60,27 @@ class Guard(BackwardsThrough):
 
     def _backward(self, losses: list[Tensor], backward: Callable[..., None], _: Any) -> None:
         leaves = leaves_of(losses)
-        if any(isinstance(it, DTensor) for it in leaves):
+        if any(isinstance(leaf, DTensor) for leaf in leaves):
             raise cannot_shard(_OUTSIDE_ITS_CALL)
-        reached = [name for it, name in self._gathered.items() if it in leaves]
-        self._meet(f"has a loss that reaches certain parameters\n{reached}")
-        weighted = [it for it in self._gathered if it.requires_grad and self.weight != 1]
-        hooks = [it.register_hook(lambda gradient: gradient * self.weight) for it in weighted]
+        reached = [name for parameter, name in self._gathered.items() if parameter in leaves]
+        self._sync_point(f"has a loss that reaches certain parameters\n{reached}")
+        weighted = [
+            parameter
+            for parameter in self._gathered
+            if parameter.requires_grad and self.weight != 1
+        ]
+        hooks = [
+            parameter.register_hook(lambda gradient: gradient * self.weight)
+            for parameter in weighted
+        ]
         try:
             backward(losses)
         finally:
             for hook in hooks:
                 hook.remove()
-        if any(it.grad is not None for it in self._gathered):  # `fully_shard` has missed it
+        if any(
+            parameter.grad is not None for parameter in self._gathered
+        ):  # `fully_shard` has not reduced it
             raise cannot_shard("a loss reaches a block by no tensor that the model returned")
 
     def __torch_function__(
@@ -76,15 +89,17 @@ class Guard(BackwardsThrough):
         if _is_unusual_backward(func, kwargs or {}):
             raise cannot_shard("it uses `autograd.grad`, `create_graph` or `backward(inputs=...)`")
         try:
-            if _sets_data(func) and isinstance(args[0], DTensor):  # which would do nothing
+            # Setting `.data` would do nothing.
+            if _sets_data(func) and isinstance(args[0], DTensor):
                 return args[0].detach().copy_(args[1].detach())
             result = super().__torch_function__(func, types, args, kwargs)
         except (RuntimeError, AssertionError) as error:
             if "mixed torch.Tensor and DTensor" in str(error):
                 raise cannot_shard(_OUTSIDE_ITS_CALL) from error
             raise
-        if isinstance(result, DTensor) and result.ndim == 0:  # a norm, say, of this rank's part
-            self._meet("measures parameters or gradients")
+        # Such as a norm, which must cover all shards.
+        if isinstance(result, DTensor) and result.ndim == 0:
+            self._sync_point("measures parameters or gradients")
             return result.full_tensor()
         return result
 
@@ -101,15 +116,19 @@ def _sets_data(func: Any) -> bool:
 
 
 def _safe_to_change(output: Tensor) -> Tensor:
-    """Changing a view in place would drop the hook that gathers weights for the backward pass."""
+    """Clone a view, since changing it in place would drop FSDP's hook for the backward pass."""
     return output.clone() if output.requires_grad and internals.is_view(output) else output
 
 
-def _whole_parameters(block: nn.Module) -> dict[str, nn.Parameter]:
-    return {name: it for name, it in block.named_parameters() if not isinstance(it, DTensor)}
+def _unsharded_parameters(block: nn.Module) -> dict[str, nn.Parameter]:
+    return {
+        name: parameter
+        for name, parameter in block.named_parameters()
+        if not isinstance(parameter, DTensor)
+    }
 
 
 def _fingerprint(block: nn.Module) -> list[tuple[int, float]]:
-    weights = [it.detach() for it in _whole_parameters(block).values()]
-    sums = torch.stack([it.nansum().double() for it in weights]).tolist() if weights else []
-    return [(it.data_ptr(), total) for it, total in zip(weights, sums, strict=True)]
+    weights = [parameter.detach() for parameter in _unsharded_parameters(block).values()]
+    sums = torch.stack([weight.nansum().double() for weight in weights]).tolist() if weights else []
+    return [(weight.data_ptr(), total) for weight, total in zip(weights, sums, strict=True)]

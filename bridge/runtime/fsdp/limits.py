@@ -1,4 +1,4 @@
-"""What cannot be sharded and still train the same, refused before the first step."""
+"""Refuses, before the first step, what would train differently if it were sharded."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from bridge.runtime import internals
 from bridge.runtime.fsdp.blocks import callable_parts
 from bridge.utils.optimizers import stepped_by
 
-# Their update of an element reads no other, and all their state is in `state`.
+# These update each element on its own, and keep all their state in `state`.
 _ELEMENTWISE = (
     *(optim.SGD, optim.Adam, optim.AdamW, optim.Adamax, optim.NAdam, optim.RAdam),
     *(optim.RMSprop, optim.Adagrad, optim.Adadelta),
@@ -31,7 +31,7 @@ def refuse_unfit_components(model: nn.Module, optimizers: list[Any]) -> None:
 
 
 def _problems(model: nn.Module, optimizers: list[Any]) -> Iterator[str]:
-    owners = Counter(it for part in callable_parts(model) for it in part.parameters())
+    owners = Counter(parameter for part in callable_parts(model) for parameter in part.parameters())
     for name, parameter in model.named_parameters():
         if owners[parameter] != 1:
             yield f"`{name}` belongs to {owners[parameter]} models, not to one"
@@ -44,7 +44,7 @@ def _problems(model: nn.Module, optimizers: list[Any]) -> Iterator[str]:
             yield f"`{name}` has sparse gradients"
     for optimizer in optimizers:
         if (kind := type(optimizer)) not in _ELEMENTWISE:
-            known = ", ".join(it.__name__ for it in _ELEMENTWISE)
+            known = ", ".join(allowed.__name__ for allowed in _ELEMENTWISE)
             yield f"{kind.__module__}.{kind.__name__} is none of torch's {known}"
-        if any(it not in owners for it in stepped_by(optimizer)):
+        if any(parameter not in owners for parameter in stepped_by(optimizer)):
             yield "an optimizer trains parameters outside the runner's model"

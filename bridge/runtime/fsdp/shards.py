@@ -24,7 +24,7 @@ from bridge.utils.optimizers import stepped_by
 
 
 class Shards(Replicas):
-    """Shards at a training loader's first batch, and is plain `Replicas` outside such loaders."""
+    """Shards the model during each training loader, and acts as plain `Replicas` otherwise."""
 
     def __init__(self, module: LightningModule, stage: Stage, mode: BatchMode) -> None:
         super().__init__(module, stage, mode)
@@ -40,11 +40,11 @@ class Shards(Replicas):
         self._model = model
 
     def _refuse_unaveraged_step(self, optimizer: Any, *_: Any) -> None:
-        if not any(optimizer is it for it in optimizers_in(self._stage.optimizer)):
+        if not any(optimizer is known for known in optimizers_in(self._stage.optimizer)):
             if self._sharded is not None and optimizer in self._networks.lasting:
                 raise cannot_shard("an optimizer steps that the runner was not given")
         elif self._sharded is None:
-            gradients = checksum([it.grad for it in stepped_by(optimizer)])
+            gradients = checksum([parameter.grad for parameter in stepped_by(optimizer)])
             if not sync_points.all_agree("steps outside a training batch", gradients):
                 raise cannot_shard("a backward pass outside the training batches is not averaged")
 
@@ -83,26 +83,30 @@ class Shards(Replicas):
             guard.close()
             weights.abandon()
         else:
-            self._bring_state_back()
+            self._move_state_to_device()
         self._step_hook.remove()
         super().close()
 
-    def _bring_state_back(self) -> None:
-        """It waited on the CPU between the training loaders."""
+    def _move_state_to_device(self) -> None:
+        """Move the optimizers' state back from the CPU, where it is kept between loaders."""
         for optimizer in optimizers_in(self._stage.optimizer):
             for parameter, state in optimizer.state.items():
                 tensors = {
-                    name: it for name, it in state.items() if isinstance(it, Tensor) and it.ndim
+                    name: value
+                    for name, value in state.items()
+                    if isinstance(value, Tensor) and value.ndim
                 }
-                state.update({name: it.to(parameter.device) for name, it in tensors.items()})
+                state.update(
+                    {name: tensor.to(parameter.device) for name, tensor in tensors.items()}
+                )
 
     def _shard(self) -> None:
         if self._model is None:
             raise cannot_shard("the runner has no model")
         optimizers = optimizers_in(self._stage.optimizer)
         refuse_unfit_components(self._model, optimizers)
-        weights = ShardedWeights(self._model, optimizers, self._mesh, self._meet)
-        self._sharded = weights, Guard(weights.blocks, self._meet)
+        weights = ShardedWeights(self._model, optimizers, self._mesh, self._sync_point)
+        self._sharded = weights, Guard(weights.blocks, self._sync_point)
 
     def _gather(self) -> None:
         if self._sharded is not None:
@@ -112,27 +116,27 @@ class Shards(Replicas):
             self._sharded = None
 
     def most(self, number: int) -> int:
-        with self._using_model_alike("goes on to the next batch"):
+        with self._explaining_divergence("goes on to the next batch"):
             return super().most(number)
 
-    def _meet(self, action: str) -> None:
-        """Precedes each exchange of shards, so that ranks which part ways fail and do not hang."""
-        said, _, details = action.partition("\n")
-        with self._using_model_alike(said):
-            if not sync_points.all_agree(said, zlib.crc32(details.encode())):
-                raise _used_otherwise(said)
+    def _sync_point(self, action: str) -> None:
+        """Check that all ranks do the same before shards are exchanged, so that none hangs."""
+        summary, _, details = action.partition("\n")
+        with self._explaining_divergence(summary):
+            if not sync_points.all_agree(summary, zlib.crc32(details.encode())):
+                raise _divergence_error(summary)
 
     @contextlib.contextmanager
-    def _using_model_alike(self, action: str) -> Iterator[None]:
+    def _explaining_divergence(self, action: str) -> Iterator[None]:
         try:
             yield
         except sync_points.RanksDivergedError as error:
             if error.fix is None or self._sharded is None:  # without a fix, another rank has failed
                 raise
-            raise _used_otherwise(action) from error
+            raise _divergence_error(action) from error
 
 
-def _used_otherwise(action: str) -> Exception:
+def _divergence_error(action: str) -> Exception:
     return cannot_shard(
         f"rank {dist.get_rank()} {action}, but another does not: in a training batch all ranks "
         "must use the model alike"

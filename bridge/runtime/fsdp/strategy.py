@@ -9,20 +9,20 @@ from bridge.errors import UnsupportedError
 
 
 class ShardStrategy(ModelParallelStrategy):
-    """The processes and the mesh; `Shards` applies `fully_shard` once there is a model."""
+    """Sets up the processes and the mesh. `Shards` applies `fully_shard` once there is a model."""
 
     def __init__(self, ranks: int) -> None:
         super().__init__(ranks, tensor_parallel_size=1, save_distributed_checkpoint=False)
 
     def setup(self, trainer: Trainer) -> None:
-        """Without the demand for a `configure_model` that shards."""
+        """Set up without requiring a `configure_model` that shards."""
         Strategy.setup(self, trainer)
 
     def lightning_module_state_dict(self) -> dict[str, Any]:
         return Strategy.lightning_module_state_dict(self)
 
     def optimizer_state(self, optimizer: Any) -> dict[str, Any]:
-        """The inherited one would take a step to fill an empty state."""
+        """Return the state as it is. The inherited method takes a step to fill an empty one."""
         return Strategy.optimizer_state(self, optimizer)
 
 
@@ -33,7 +33,7 @@ def asks_for_shards(strategy: Any, ranks: int) -> bool:
     else:
         is_sharded = isinstance(strategy, FSDPStrategy | ModelParallelStrategy)
         plain = FSDPStrategy(), ModelParallelStrategy(), ModelParallelStrategy(ranks, 1)
-        is_plain = any(_options_of(it) == _options_of(strategy) for it in plain)
+        is_plain = any(_options_of(default) == _options_of(strategy) for default in plain)
     if is_sharded and not is_plain:
         name = strategy if isinstance(strategy, str) else type(strategy).__name__
         raise UnsupportedError(
@@ -45,7 +45,9 @@ def asks_for_shards(strategy: Any, ranks: int) -> bool:
 
 
 def _options_of(strategy: Any) -> tuple[type, dict[str, Any]]:
-    """Without the helpers that each object makes for itself."""
+    """Return a strategy's class and options, without the helper objects of each instance."""
     one, other = vars(FSDPStrategy()), vars(FSDPStrategy())
     helpers = {name for name in one if one[name] != other[name]}
-    return type(strategy), {name: it for name, it in vars(strategy).items() if name not in helpers}
+    return type(strategy), {
+        name: value for name, value in vars(strategy).items() if name not in helpers
+    }

@@ -1,4 +1,4 @@
-"""Weights, gradients and optimizer state, taken apart and put together again."""
+"""Shards weights, gradients and optimizer state, and gathers them again."""
 
 import weakref
 from collections.abc import Callable, Mapping
@@ -17,8 +17,8 @@ from bridge.runtime.fsdp.blocks import blocks_of
 from bridge.runtime.fsdp.limits import cannot_shard
 
 
-class _Absent(nn.Parameter):
-    """What a parameter is while shards stand in for it, for code that has kept it."""
+class _ReleasedParameter(nn.Parameter):
+    """The class of an original parameter while it is sharded. Any use of it raises an error."""
 
     @classmethod
     def __torch_function__(cls, *args: Any, **kwargs: Any) -> Any:
@@ -36,86 +36,89 @@ class ShardedWeights:
         model: nn.Module,
         optimizers: list[Any],
         mesh: DeviceMesh,
-        meet: Callable[[str], object],
+        sync_point: Callable[[str], object],
     ) -> None:
-        self._mesh, self._meet = mesh, meet
+        self._mesh, self._sync_point = mesh, sync_point
         self._slots = [
             (module, name, parameter)
             for module in model.modules()
             for name, parameter in module.named_parameters(recurse=False, remove_duplicate=False)
         ]
-        self._kinds = {whole: type(whole) for _, _, whole in self._slots}
+        self._kinds = {original: type(original) for _, _, original in self._slots}
         self.blocks = blocks_of(model)
         self._undo_sharding = internals.undoing_fully_shard(model)
         for block in self.blocks:
             fully_shard(block, mesh=mesh, reshard_after_forward=True)
-        self._shards = {whole: getattr(module, name) for module, name, whole in self._slots}
-        _repoint(optimizers, self._shards, self._spread)
-        for whole, shard in self._shards.items():
-            shard.grad = None if whole.grad is None else self._spread(whole.grad)
-        self._release_wholes()
+        self._shards = {original: getattr(module, name) for module, name, original in self._slots}
+        _swap_parameters(optimizers, self._shards, self._distribute)
+        for original, shard in self._shards.items():
+            shard.grad = None if original.grad is None else self._distribute(original.grad)
+        self._release_originals()
 
         def on_state_dict(_: Any, state: dict[str, Any], *__: Any) -> None:
-            state.update(apply_to_collection(state, DTensor, self._gathered_to_keep))
+            state.update(apply_to_collection(state, DTensor, self._gather_to_cpu))
 
         owners = [*model.modules(), *optimizers]
-        self._hooks = [it.register_state_dict_post_hook(on_state_dict) for it in owners]
+        self._hooks = [owner.register_state_dict_post_hook(on_state_dict) for owner in owners]
 
-    def _spread(self, whole: Tensor) -> Tensor:
-        return distribute_tensor(whole.detach(), self._mesh, [Shard(0)])
+    def _distribute(self, original: Tensor) -> Tensor:
+        return distribute_tensor(original.detach(), self._mesh, [Shard(0)])
 
-    def _gathered_to_keep(self, shard: DTensor) -> Tensor:
-        self._meet("reads a `state_dict`")
+    def _gather_to_cpu(self, shard: DTensor) -> Tensor:
+        self._sync_point("reads a `state_dict`")
         return _gathered(shard).cpu()
 
-    def _release_wholes(self) -> None:
-        storages = [weakref.ref(whole.untyped_storage()) for whole in self._shards]
-        for whole in self._shards:
-            whole.grad, whole.data = None, whole.new_empty(0)
-            whole.__class__ = _Absent
+    def _release_originals(self) -> None:
+        storages = [weakref.ref(original.untyped_storage()) for original in self._shards]
+        for original in self._shards:
+            original.grad, original.data = None, original.new_empty(0)
+            original.__class__ = _ReleasedParameter
         if any(storage() is not None for storage in storages):
             notify("a `state_dict()` or `.data` that was kept does not follow the sharded weights")
 
     def gather(self, optimizers: list[Any]) -> None:
-        """The optimizers' state goes to the CPU, since it may not fit on one device."""
-        self._meet("ends the training loader")
+        """Unshard the model. Optimizer state goes to the CPU, since it may not fit one device."""
+        self._sync_point("ends the training loader")
         self._restore_modules()
-        for whole, shard in self._shards.items():
-            whole.data = _gathered(shard)
-            whole.grad = None if shard.grad is None else _gathered(shard.grad)
-            whole.requires_grad_(shard.requires_grad)
-        wholes = {shard: whole for whole, shard in self._shards.items()}
-        _repoint(optimizers, wholes, lambda it: _gathered(it).cpu())
+        for original, shard in self._shards.items():
+            original.data = _gathered(shard)
+            original.grad = None if shard.grad is None else _gathered(shard.grad)
+            original.requires_grad_(shard.requires_grad)
+        originals = {shard: original for original, shard in self._shards.items()}
+        _swap_parameters(optimizers, originals, lambda tensor: _gathered(tensor).cpu())
 
     def abandon(self) -> None:
-        """Needs no other rank, and so leaves the parameters without values."""
+        """Unshard without the other ranks, which leaves the parameters without values."""
         self._restore_modules()
-        for whole in self._shards:
-            whole.__class__ = _Absent
+        for original in self._shards:
+            original.__class__ = _ReleasedParameter
 
     def _restore_modules(self) -> None:
         for hook in self._hooks:
             hook.remove()
         self._undo_sharding()
-        for module, name, whole in self._slots:
-            whole.__class__ = self._kinds[whole]
-            setattr(module, name, whole)
+        for module, name, original in self._slots:
+            original.__class__ = self._kinds[original]
+            setattr(module, name, original)
 
 
 def _gathered(shard: Any) -> Tensor:
     with torch.no_grad():
-        return shard.full_tensor().clone()  # free of the padding of uneven shards
+        return shard.full_tensor().clone()  # drops the padding of uneven shards
 
 
-def _repoint(
+def _swap_parameters(
     optimizers: list[Any], new: Mapping[Any, Any], convert: Callable[[Any], Tensor]
 ) -> None:
-    """In place, since schedulers and callbacks hold the groups. Step counts stay as they are."""
+    """Swap the optimizers' parameters in place, since schedulers and callbacks hold the groups.
+
+    Step counts stay as they are.
+    """
     for optimizer in optimizers:
         for group in optimizer.param_groups:
-            group["params"][:] = [new.get(it, it) for it in group["params"]]
-        for old in [it for it in new if it in optimizer.state]:
+            group["params"][:] = [new.get(parameter, parameter) for parameter in group["params"]]
+        for old in [parameter for parameter in new if parameter in optimizer.state]:
             optimizer.state[new[old]] = {
-                name: convert(it) if isinstance(it, Tensor) and it.ndim else it
-                for name, it in optimizer.state.pop(old).items()
+                name: convert(value) if isinstance(value, Tensor) and value.ndim else value
+                for name, value in optimizer.state.pop(old).items()
             }
