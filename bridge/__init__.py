@@ -2,8 +2,8 @@
 
 from bridge.api import fit, install, wrap
 from bridge.moved import serve_earlier_modules
+from bridge.version import __version__
 
-__version__ = "0.1.0"
-__all__ = ["fit", "install", "wrap"]
+__all__ = ["__version__", "fit", "install", "wrap"]
 
 serve_earlier_modules()

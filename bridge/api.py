@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from bridge.compat import choosing
 from bridge.compat.detection import AmbiguousReleaseError, detect_scripts
 from bridge.errors import UsageError
-from bridge.runtime.distributed import random_state
+from bridge.runtime.coordination import random_state
 
 if TYPE_CHECKING:
     from lightning.pytorch import LightningModule

@@ -4,6 +4,7 @@ import datetime
 import enum
 import numbers
 import os
+import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from types import ModuleType
@@ -22,8 +23,14 @@ def checksum(value: Any, depth: int = 2) -> int:
     return hash(tuple(map(leaf_checksum, leaves)))  # Python does not salt the hash of integers
 
 
+def is_table(value: Any) -> bool:
+    """Whether a value is a pandas DataFrame or Series. Does not import pandas."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
+
+
 def row_checksums(array: torch.Tensor | np.ndarray) -> list[int]:
-    """Return one for each index of the first axis."""
+    """Return a checksum for each index of the first axis."""
     if isinstance(array, torch.Tensor):
         data = _bytes_of(array)
         return list(map(zlib.crc32, data.reshape(len(array), len(data) // max(len(array), 1))))

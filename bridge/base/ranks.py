@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -35,9 +35,19 @@ class Share:
     """The number of ranks, if the project itself has asked for them."""
 
 
+@dataclass
+class _Logdirs:
+    """What this process knows of the log folders, which must be the same on all ranks."""
+
+    stamp: str | None = None
+    """The timestamp in the name of the latest dated logdir."""
+
+    aliases: dict[str, str] = field(default_factory=dict)
+    """Rank 0's folder, for each of this rank's that has another name."""
+
+
 share = Share()
-_stamp: str | None = None
-_folders_of_first_rank: dict[str, str] = {}
+_logdirs = _Logdirs()
 
 
 @contextlib.contextmanager
@@ -66,12 +76,12 @@ def loop_size() -> int:
 
 
 def alias_folder(own: str | os.PathLike[str], first_ranks: str | os.PathLike[str]) -> None:
-    _folders_of_first_rank[os.path.abspath(own)] = os.fspath(first_ranks)
+    _logdirs.aliases[os.path.abspath(own)] = os.fspath(first_ranks)
 
 
 def on_first_rank(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
     """Translate a path in this rank's log folder to rank 0's, the only one that is written."""
-    for own, first_ranks in _folders_of_first_rank.items():
+    for own, first_ranks in _logdirs.aliases.items():
         if Path(os.path.abspath(path)).is_relative_to(own):
             return os.path.normpath(os.path.join(first_ranks, os.path.relpath(path, own)))
     return path
@@ -99,14 +109,13 @@ def utc_stamp(format: str = "%y%m%d.%H%M%S") -> str:
 
 def run_stamp() -> str:
     """Return the timestamp for a dated logdir, which is the same on all ranks."""
-    global _stamp
-    is_told = launched_world_size() > 1 and STARTED_AT in os.environ
-    _stamp = os.environ[STARTED_AT] if is_told else utc_stamp()
-    return _stamp
+    is_inherited = launched_world_size() > 1 and STARTED_AT in os.environ
+    _logdirs.stamp = os.environ[STARTED_AT] if is_inherited else utc_stamp()
+    return _logdirs.stamp
 
 
 def stamp_for_ranks() -> str:
-    return _stamp or utc_stamp()
+    return _logdirs.stamp or utc_stamp()
 
 
 def agreed(metrics: Mapping[Any, Any]) -> dict[Any, Any]:

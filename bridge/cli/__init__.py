@@ -2,15 +2,14 @@
 
 import argparse
 import sys
-import traceback
 from collections.abc import Sequence
-from pathlib import Path
 
-import bridge
 from bridge.cli import check, fit, migrate, run, verify
+from bridge.cli.tracebacks import users_line
 from bridge.compat.choosing import naming_for_one_project
 from bridge.errors import BridgeError
 from bridge.notices import printing_notices
+from bridge.version import __version__
 
 _COMMANDS = {"fit": fit, "run": run, "check": check, "migrate": migrate, "verify": verify}
 _INTERRUPTED = 130
@@ -24,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with printing_notices(), naming_for_one_project():
             status = command.main(words[1:])
     except BridgeError as error:
-        error.where = error.where or _users_line(error)
+        error.where = error.where or users_line(error)
         print(f"bridge: error: {error}", file=sys.stderr)
         return error.exit_status
     except KeyboardInterrupt as interrupt:
@@ -35,21 +34,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="bridge", description=bridge.__doc__, epilog="`bridge COMMAND --help` tells more."
+        prog="bridge",
+        description="Run Catalyst projects unchanged on PyTorch Lightning.",
+        epilog="`bridge COMMAND --help` tells more.",
     )
-    parser.add_argument("--version", action="version", version=f"bridge {bridge.__version__}")
+    parser.add_argument("--version", action="version", version=f"bridge {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, command in _COMMANDS.items():
         commands.add_parser(name, help=command.SUMMARY)
     return parser
-
-
-def _users_line(error: BaseException) -> str | None:
-    """The last line of the user's own code on the way to an error."""
-    libraries = [Path(bridge.__file__).parent, Path(sys.prefix), Path(sys.base_prefix)]
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        path = Path(frame.filename).absolute()
-        is_library = "site-packages" in path.parts or any(map(path.is_relative_to, libraries))
-        if path.is_file() and not is_library:
-            return f"{frame.filename}:{frame.lineno}"
-    return None

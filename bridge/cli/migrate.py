@@ -58,7 +58,7 @@ def _read_project(
     request: fit.Request, words: list[str], out: Path, checkpoint: str | None, redirection: Any
 ) -> Any:
     """In a process of its own, since it imports and runs the project's code."""
-    from bridge.cli import _users_line
+    from bridge.cli.tracebacks import users_line
     from bridge.generations.v19.command import locating_errors
     from bridge.migration.credentials import credentials_in
     from bridge.migration.migrating import migrate
@@ -76,7 +76,7 @@ def _read_project(
             project = open_project(request.release, request.config, trainer)
             return migrate(project, redirection, out, checkpoint, words, credentials)
     except BridgeError as error:
-        error.where = error.where or _users_line(error)  # the traceback stays in this process
+        error.where = error.where or users_line(error)  # the traceback stays in this process
         raise
 
 

@@ -15,7 +15,7 @@ from bridge.config.reading import parse_yaml
 from bridge.config.trainer import add_option, build_option
 from bridge.errors import BridgeError
 from bridge.runtime.checkpoints import trust
-from bridge.runtime.distributed import random_state
+from bridge.runtime.coordination import random_state
 from bridge.settings import trainer_options
 
 TRAINER_PREFIX = "--trainer."
@@ -85,8 +85,7 @@ def _start_or_join_ranks(options: dict[str, Any]) -> None:
     is_asked = bool({"devices", "num_nodes"} & options.keys())
     if not (is_asked or "RANK" in os.environ):
         return
-    from bridge.runtime import processes
-    from bridge.runtime.distributed import sync_points
+    from bridge.runtime.coordination import processes, sync_points
     from bridge.runtime.loop.trainer import start_ranks
 
     if is_asked:
@@ -119,6 +118,8 @@ def under_trainer_options(given: Iterable[tuple[str, Any]]) -> Iterator[None]:
             yield
     except BaseException as error:
         succeeded = isinstance(error, SystemExit) and not error.code
-        if not succeeded and (processes := sys.modules.get("bridge.runtime.processes")):
+        if not succeeded and (
+            processes := sys.modules.get("bridge.runtime.coordination.processes")
+        ):
             processes.stop()
         raise

@@ -4,24 +4,32 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from bridge import releases
 from bridge.compat import hook
 from bridge.compat.detection import Detection
 from bridge.releases import Release
 
-_named: Release | None = None
+
+@dataclass
+class _UserChoice:
+    """The release that the user last installed by name in this process."""
+
+    release: Release | None = None
+
+
+_choice = _UserChoice()
 
 
 def named() -> Release | None:
     """Return the installed release, if the user chose it."""
-    return _named if _named == releases.installed() else None
+    return _choice.release if _choice.release == releases.installed() else None
 
 
 def install_named(spelling: str) -> Release:
-    global _named
     hook.install(release := releases.find(spelling))
-    _named = release
+    _choice.release = release
     return release
 
 
@@ -39,9 +47,8 @@ def install_detected(detection: Detection) -> Release:
 @contextlib.contextmanager
 def naming_for_one_project() -> Iterator[None]:
     """Forget afterwards a release that is named inside the block."""
-    global _named
-    outer = _named
+    outer = _choice.release
     try:
         yield
     finally:
-        _named = outer
+        _choice.release = outer

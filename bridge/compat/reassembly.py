@@ -1,7 +1,6 @@
 """Reassembles the stage files of a migrated project into the config that a release runs."""
 
 import copy
-import importlib
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,6 +11,8 @@ from bridge.config.class_paths import TARGET, from_class_paths
 from bridge.config.targets import TreeBuilder, locate
 from bridge.errors import ConfigError
 from bridge.releases import Release
+from bridge.releases.names import Origin
+from bridge.releases.serving import resolve
 from bridge.utils.devices import prepare_cudnn
 from bridge.utils.seeding import set_global_seed
 
@@ -63,12 +64,10 @@ def run_stage_files(release: Release, files: list[StageFile], prepare: Callable[
 
 
 def _run_experiment(release: Release, config: dict[str, Any], files: list[StageFile]) -> None:
-    registries = importlib.import_module(f"bridge.generations.v{release.generation}.registry")
-
     def restored(section: str, node: Any) -> Any:
         if (key := NAME_KEYS.get(section)) is None:
             return node or {}
-        registry = getattr(registries, f"{key.upper()}S")
+        registry = _registry(release, f"{key.upper()}S")
 
         def register(path: str) -> str:
             if path not in registry:
@@ -105,9 +104,7 @@ def _run_config_runner(_: Release, config: dict[str, Any], files: list[StageFile
     _build_runner({**runner, "init_args": {**config["runner"], "config": config}}).run()
 
 
-def _run_calls(_: Release, config: dict[str, Any], files: list[StageFile]) -> None:
-    from bridge.generations.v22.registry import REGISTRY
-
+def _run_calls(release: Release, config: dict[str, Any], files: list[StageFile]) -> None:
     # If `shared` has these keys, their position there gives the order of building.
     config["runner"] = files[0].whole_run["runner"]
     config["run"] = [
@@ -115,10 +112,15 @@ def _run_calls(_: Release, config: dict[str, Any], files: list[StageFile]) -> No
         | (_epochs_of(file) if file.sections["settings"]["_call_"] == "train" else {})
         for file in files
     ]
-    built = TreeBuilder(REGISTRY, variables={}).build(from_class_paths(config, TARGET))
+    registry = _registry(release, "REGISTRY")
+    built = TreeBuilder(registry, variables={}).build(from_class_paths(config, TARGET))
     for arguments in built["run"]:
         name = arguments.pop("_call_")
         call(getattr(built["runner"], name), name, (), arguments)
+
+
+def _registry(release: Release, name: str) -> Any:
+    return resolve(release, Origin("catalyst", name))
 
 
 def _arguments_of(file: StageFile) -> dict[str, Any]:

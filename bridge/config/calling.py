@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from bridge.base.introspection import is_ours
 from bridge.config.values import is_garbled, misspelt_number
 from bridge.errors import BridgeError, ConfigError, suggest
 from bridge.notices import notify
@@ -55,7 +56,7 @@ def _blame_values(factory: Any, name: str, kwargs: Mapping[str, Any], error: Exc
         if is_garbled(value) and (fault := misspelt_number(key, value)):
             problem = f"{fault.problem}, and {name} failed: {error}"
             raise ComponentError(problem, fix=fault.fix, component=name, argument=key) from error
-    is_stock = str(getattr(factory, "__module__", "")).startswith(("torch.", "bridge."))
+    is_stock = is_ours(factory) or str(getattr(factory, "__module__", "")).startswith("torch.")
     for key, parameter in parameters_of(factory).items() if is_stock else ():
         value = kwargs.get(key)
         wants_whole = isinstance(error, TypeError) and parameter.annotation in (int, "int")

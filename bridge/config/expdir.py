@@ -4,29 +4,36 @@ import importlib
 import importlib.util
 import os
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
 from bridge.config.templates import RENDER_IT, template_in
 from bridge.errors import ConfigError
 
-# The folder imported last, and what was on `sys.path` only for its sake.
-_imported: tuple[Path, list[str]] | None = None
+
+@dataclass
+class _ImportedExpdir:
+    """The expdir whose modules are in `sys.modules`, and whose folders are on `sys.path`."""
+
+    folder: Path | None = None
+
+
+_imported = _ImportedExpdir()
 
 
 def import_module(expdir: str | os.PathLike[str]) -> ModuleType:
     """Import a folder as a package, with it and its parent on the path for sibling imports."""
-    global _imported
     folder = Path(os.path.abspath(expdir))
     entry = folder / "__init__.py"
     if not entry.is_file():
         problem, fix = missing_expdir(expdir, folder)
         raise ConfigError(problem, fix=fix)
-    if _imported is None or _imported[0] != folder:
-        if _imported is not None:
-            _forget(*_imported)
-        _imported = folder, [str(folder.parent), str(folder)]
-        sys.path[:0] = _imported[1]
+    if _imported.folder != folder:
+        if _imported.folder is not None:
+            _forget(_imported.folder)
+        _imported.folder = folder
+        sys.path[:0] = _path_entries(folder)
         importlib.invalidate_caches()
     known = sys.modules.get(folder.name)
     if known is not None and _lies_in(known, folder):
@@ -51,13 +58,17 @@ def missing_expdir(expdir: object, folder: Path) -> tuple[str, str]:
     return f"the expdir `{expdir}` is not in {Path.cwd()}", fix
 
 
-def _forget(folder: Path, path_entries: list[str]) -> None:
+def _path_entries(folder: Path) -> list[str]:
+    return [str(folder.parent), str(folder)]
+
+
+def _forget(folder: Path) -> None:
     """Unload a project's modules, since the next project's package may also be called `src`."""
     own = {folder.name, *(entry.name.removesuffix(".py") for entry in folder.glob("*"))}
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] in own and _lies_in(module, folder):
             del sys.modules[name]
-    for entry in path_entries:
+    for entry in _path_entries(folder):
         if entry in sys.path:
             sys.path.remove(entry)
 

@@ -18,6 +18,8 @@ def parse_json(text: str, name: str) -> tuple[Any, Lines]:
     try:
         data = json.loads(text, object_pairs_hook=OrderedDict) if text.strip() else None
     except json.JSONDecodeError as error:
+        if "\0" in text:  # UTF-16 that has no byte-order mark and was not recognised
+            raise not_utf8(f"{name}:{error.lineno}") from None
         line = text.split("\n")[error.lineno - 1]
         if template := template_in(line):
             problem, fix = f"`{template}` is a template that was not rendered", RENDER_IT

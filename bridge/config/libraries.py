@@ -13,10 +13,6 @@ def albumentations_names(prefixes: Iterable[str]) -> dict[str, Any]:
     return _prefixed(prefixes, "albumentations", "albumentations.pytorch")
 
 
-def torchvision_names(prefixes: Iterable[str], module: str = "transforms") -> dict[str, Any]:
-    return _prefixed(prefixes, f"torchvision.{module}")
-
-
 def smp_names(prefixes: Iterable[str]) -> dict[str, Any]:
     return _prefixed(prefixes, "segmentation_models_pytorch")
 
@@ -29,8 +25,6 @@ def _prefixed(prefixes: Iterable[str], *modules: str) -> dict[str, Any]:
     for module in modules:
         try:
             factories |= factories_in(importlib.import_module(module), ignore_all=True)
-        except (
-            Exception
-        ) as error:  # a broken library must not stop a project that has no use for it
+        except Exception as error:  # a broken library must not stop projects that do not use it
             notify(f"`{module}` does not import, so configs cannot name its parts: {error}")
     return {prefix + name: factory for prefix in prefixes for name, factory in factories.items()}

@@ -34,8 +34,8 @@ class BaseRegistry(MutableMapping[str, Any]):
             named[name or _own_name(added)] = added
         if not named:
             notify("nothing was given to register")
-        for key, added_factory in named.items():
-            if not _may_replace(self._factories.get(key, added_factory), added_factory):
+        for key, added in named.items():
+            if not _may_replace(self._factories.get(key, added), added):
                 raise RegistryError(
                     f"`{key}` is registered already, as {self._factories[key]!r}",
                     fix="give the second one another `name=`",

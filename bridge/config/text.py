@@ -1,6 +1,6 @@
-"""A file's bytes as text, however an editor saved them."""
+"""Reads a file as text: UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
 
-import codecs
+import json
 import re
 from pathlib import Path
 
@@ -8,30 +8,14 @@ from bridge.errors import ConfigError
 
 UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 
-# The mark of UTF-32 LE begins with that of UTF-16 LE.
-_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
 # Two letters of a legacy code page can happen to be the UTF-8 of a control code or a line break.
-_ACCIDENTS = re.compile("[\x80-\x9f\u2028\u2029\ufffe\uffff]")
+_MISDECODED = re.compile("[\x80-\x9f\u2028\u2029\ufffe\uffff]")
 
 
 def decode(content: bytes) -> str:
-    """Bytes that are not UTF-8 do no harm in a comment, so they are only marked here."""
-    text = content.decode(_encoding_of(content), errors="replace")
-    return _ACCIDENTS.sub(UNDECODABLE, text) if UNDECODABLE in text else text
-
-
-def _encoding_of(content: bytes) -> str:
-    """Without a mark, UTF-16 shows in the zero byte beside each ASCII character."""
-    for marks, encoding in _MARKS:
-        if content.startswith(marks):
-            return encoding
-    even, odd = content[0::2].count(0), content[1::2].count(0)
-    if max(even, odd) * 16 > len(content) and len(content) % 2 == 0:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8-sig"
+    """Decode bytes. Invalid ones become `UNDECODABLE`, since they do no harm in a comment."""
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    return _MISDECODED.sub(UNDECODABLE, text) if UNDECODABLE in text else text
 
 
 def read_text(path: Path, limit: int | None = None) -> str:

@@ -168,6 +168,8 @@ def parse_yaml(text: str, name: str) -> tuple[Any, Lines]:
         loader = _Loader(text, name)
     except yaml.reader.ReaderError as error:
         line = len(_LINE_BREAK.split(text[: error.position]))
+        if error.character == 0:  # UTF-16 that has no byte-order mark and was not recognised
+            raise not_utf8(f"{name}:{line}") from None
         problem = f"YAML does not allow the character U+{error.character:04X}"
         raise ConfigError(problem, where=f"{name}:{line}", fix="delete it") from None
     data, node, mistakes = None, None, loader.mistakes

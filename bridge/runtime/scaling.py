@@ -11,7 +11,7 @@ from lightning.pytorch.strategies import SingleDeviceStrategy
 from bridge.base.ranks import launched_world_size
 from bridge.errors import BridgeError
 from bridge.notices import notify
-from bridge.runtime import processes
+from bridge.runtime.coordination import processes
 from bridge.settings import run_settings
 
 

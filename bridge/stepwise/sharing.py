@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from bridge.base.distributed import all_gather, get_rank, get_world_size
 from bridge.base.fingerprints import checksum
-from bridge.runtime.distributed import random_state
+from bridge.runtime.coordination import random_state
 from bridge.stepwise.functions import Batch
 from bridge.stepwise.pipeline import BasicPipeline
 from bridge.utils.seeding import set_global_seed

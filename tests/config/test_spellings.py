@@ -29,6 +29,12 @@ def test_unicode_with_or_without_a_mark(folder, mark, encoding, name):
     assert read((mark + text.replace("\n", "\r\n")).encode(encoding), name).data == DATA
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_that_neither_a_mark_nor_its_first_letter_shows_is_named(folder, encoding):
+    with pytest.raises(ConfigError, match=r"c\.yml:1: this text is not UTF-8"):
+        read("学习率: 1\n".encode(encoding))
+
+
 @pytest.mark.parametrize(
     ("comment", "encoding"),
     [

@@ -13,7 +13,7 @@ HANGING = """
 import fcntl, multiprocessing, os, signal, sys, threading, time
 from catalyst import dl
 from torch import distributed as dist
-from bridge.runtime import processes
+from bridge.runtime.coordination import processes
 from tests.parts import training
 
 processes._SECONDS_OF_GRACE = 1

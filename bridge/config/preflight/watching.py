@@ -1,7 +1,7 @@
 """Checks the loaders and metrics that checkpoints, early stopping and schedulers monitor."""
 
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, Protocol
 
 from bridge.base.lookup import UnknownNameError, unknown_name
 from bridge.config.config import Config, KeyPath
@@ -18,6 +18,16 @@ _METRIC_KEYS = (
     *("reduce_metric", "reduced_metric"),
 )
 _WATCHERS = ("Checkpoint", "Stopping", "Scheduler", "Pruning", "Optimizer", "Backward")
+
+
+class _Runner(Protocol):
+    """What is read here of a runner of 21.x or 22.x."""
+
+    @property
+    def callbacks(self) -> Mapping[Any, Any]: ...
+
+    @property
+    def loaders(self) -> Mapping[str, Any]: ...
 
 
 def check_listed_loaders(
@@ -46,7 +56,7 @@ def check_listed_loader(
         inspection.add(section.where(key), fault)
 
 
-def check_built_loaders(runner: Any) -> None:
+def check_built_loaders(runner: _Runner) -> None:
     """Check the callbacks' `loader_key`s before a stage's first batch, from 21.x on."""
     callbacks = list(runner.callbacks.values())
     for callback in callbacks:

@@ -22,7 +22,7 @@ from bridge.runtime.continuing import entries, kinds, marks, rows, sources
 from bridge.runtime.continuing.circumstances import Circumstances
 from bridge.runtime.continuing.settings import as_settings, changes_between
 from bridge.runtime.continuing.survey import Node, Survey
-from bridge.runtime.distributed import random_state
+from bridge.runtime.coordination import random_state
 from bridge.runtime.stage import Stage
 
 ROWS = "the data's rows"

@@ -1,7 +1,6 @@
 """Checksums of bulky values, by which a change in place is noticed."""
 
 import pickle
-import sys
 import zlib
 from collections import deque
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from bridge.base.fingerprints import SCALARS, leaf_checksum
+from bridge.base.fingerprints import SCALARS, is_table, leaf_checksum
 from bridge.runtime import internals
 from bridge.runtime.continuing import kinds
 
@@ -18,11 +17,6 @@ BYTES_OF_DATA = 2**24
 """The most that is kept of one attribute of a dataset. More is likely to be a cache."""
 
 _ROWS_SAMPLED = 1024
-
-
-def is_table(value: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
 
 
 def is_array(value: Any) -> bool:

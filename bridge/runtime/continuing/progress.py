@@ -23,7 +23,7 @@ from bridge.runtime.continuing.header import Header
 from bridge.runtime.continuing.matching import Search, refusal, refuse_changes
 from bridge.runtime.continuing.run import FLAG, Run, current_run
 from bridge.runtime.continuing.state import StageState, failed_state, lost_in
-from bridge.runtime.distributed import sync_points
+from bridge.runtime.coordination import sync_points
 from bridge.runtime.loggers.console import say
 from bridge.runtime.loop.step_limits import StepLimits
 from bridge.runtime.stage import Stage

@@ -8,10 +8,9 @@ import shlex
 import sys
 
 from bridge.notices import notify
-from bridge.runtime import processes
 from bridge.runtime.continuing.folder import StateFolder
 from bridge.runtime.continuing.run import FROM_VARIABLE, Run
-from bridge.runtime.distributed import sync_points
+from bridge.runtime.coordination import processes, sync_points
 from bridge.runtime.loggers.console import say
 from bridge.settings import FIRST_ENVIRONMENT, FIRST_FOLDER
 

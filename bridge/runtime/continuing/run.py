@@ -13,7 +13,7 @@ from bridge.base.secrets import credentials_in
 from bridge.errors import BridgeError
 from bridge.runtime.continuing.manifest import FOLDER, Manifest
 from bridge.runtime.continuing.settings import as_settings, digest_of_arguments
-from bridge.runtime.distributed import random_state
+from bridge.runtime.coordination import random_state
 from bridge.settings import run_settings
 
 if TYPE_CHECKING:  # the commands import this module before torch

@@ -19,7 +19,7 @@ from bridge.errors import UnsupportedError
 from bridge.notices import notify
 from bridge.runtime import internals
 from bridge.runtime.backwards import backwards_through, graph_of
-from bridge.runtime.distributed import sync_points
+from bridge.runtime.coordination import sync_points
 from bridge.runtime.distributed.networks import Networks
 
 # A runner's losses may reach any part of the model, and `Networks` copies the first weights.

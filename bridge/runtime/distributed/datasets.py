@@ -11,11 +11,10 @@ from torch import Tensor
 from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 
 from bridge.base.distributed import all_gather
-from bridge.base.fingerprints import checksum, row_checksums
+from bridge.base.fingerprints import checksum, is_table, row_checksums
 from bridge.errors import BridgeError
 from bridge.notices import notify
-from bridge.runtime.continuing.marks import is_table
-from bridge.runtime.distributed import sync_points
+from bridge.runtime.coordination import sync_points
 from bridge.runtime.distributed.items import (
     SAMPLE_SIZE,
     Item,
@@ -135,9 +134,8 @@ def _loads_the_same_rows(name: str, action: str, dataset: Any) -> bool:
     settings = _settings_that_differ(action, _without_subset(dataset))
     if rank_settings := [key for key in settings if "rank" in key or "seed" in key]:
         if _are_equal(samples, ignoring=Kind.VALUES):
-            notify(
-                f"the dataset of `{name}` is taken to augment the same rows by its `{rank_settings[0]}`"
-            )
+            setting = rank_settings[0]
+            notify(f"the dataset of `{name}` is taken to augment the same rows by its `{setting}`")
             return True
     elif not any(isinstance(value, str) for value in settings.values()):
         raise _different_values_error(name)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import torch
 from lightning.pytorch.utilities.seed import isolate_rng
 
-from bridge.runtime.distributed import sync_points
+from bridge.runtime.coordination import sync_points
 from bridge.runtime.stage import Stage
 from bridge.settings import run_settings
 

@@ -13,7 +13,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from bridge.base.fingerprints import leaf_checksum, leaves_in
-from bridge.runtime.distributed import sync_points
+from bridge.runtime.coordination import sync_points
 
 SAMPLE_SIZE = 32
 _SECONDS_FOR_AN_ITEM = 120

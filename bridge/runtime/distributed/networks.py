@@ -11,7 +11,7 @@ from torch import distributed as dist
 from torch.optim import Optimizer
 
 from bridge.notices import notify
-from bridge.runtime.distributed import sync_points
+from bridge.runtime.coordination import sync_points
 from bridge.runtime.distributed.settings import compare, describe_optimizers, describe_shapes
 from bridge.utils.optimizers import stepped_by
 
@@ -43,7 +43,7 @@ class Networks:
         self._members: set[Tensor] = set()
         self.parameters: list[Tensor] = []
         """The order is the same on every rank."""
-        self.lasting: weakref.WeakSet[Optimizer] = weakref.WeakSet()
+        self.long_lived: weakref.WeakSet[Optimizer] = weakref.WeakSet()
         """The optimizers that are older than the running batch."""
 
     def __contains__(self, parameter: Tensor) -> bool:
@@ -78,7 +78,7 @@ class Networks:
         owners = (
             {
                 parameter: optimizer
-                for optimizer in self.lasting
+                for optimizer in self.long_lived
                 for parameter in stepped_by(optimizer)
             }
             if unknown

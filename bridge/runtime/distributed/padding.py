@@ -8,7 +8,7 @@ from typing import Any
 from bridge.data.loaders import ILoaderWrapper
 from bridge.errors import BridgeError
 from bridge.notices import notify
-from bridge.runtime.distributed import sync_points
+from bridge.runtime.coordination import sync_points
 from bridge.utils.loaders import length_of
 
 

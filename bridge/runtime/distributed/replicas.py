@@ -16,7 +16,8 @@ from bridge.base.fingerprints import checksum
 from bridge.errors import UnsupportedError
 from bridge.notices import notify
 from bridge.runtime import internals
-from bridge.runtime.distributed import random_state, settings, sharding, sync_points
+from bridge.runtime.coordination import random_state, sync_points
+from bridge.runtime.distributed import settings, shares
 from bridge.runtime.distributed.averaging import GradientAveraging
 from bridge.runtime.distributed.networks import Networks, live_instances
 from bridge.runtime.distributed.schedules import SchedulerPacing
@@ -35,9 +36,11 @@ class Alone:
         return loader
 
     def most(self, number: int) -> int:
+        """Return the maximum of a number over the ranks."""
         return number
 
     def least(self, number: int) -> int:
+        """Return the minimum of a number over the ranks."""
         return number
 
     def exchanges(self) -> int:
@@ -54,7 +57,9 @@ class Alone:
 
     def before_start(self) -> None: ...
     def after_start(self) -> None: ...
-    def follow(self, model: nn.Module | None, parameters: list[nn.Parameter]) -> None: ...
+    def follow(self, model: nn.Module | None, parameters: list[nn.Parameter]) -> None:
+        """Set the model and the parameters to keep equal on all ranks."""
+
     def start_loader(self, name: str) -> None: ...
     def prepare_loader(self) -> None: ...
     def start_batch(self, batch: Any) -> None: ...
@@ -132,18 +137,18 @@ class Replicas(Alone):
                 notify(f"each rank runs all of `{name}`, so {totalling} may count rows repeatedly")
             return loader, False  # the loader is run for its predictions, and none may be missing
         trains = is_training_loader(name)
-        loader = loader if trains else sharding.without_distributed_sampler(loader)
-        if sharding.is_split_by_rank(name, loader):
+        loader = loader if trains else shares.without_distributed_sampler(loader)
+        if shares.is_split_by_rank(name, loader):
             if not trains:
                 self._warn_of_partial_scores(name)
-            return sharding.pad(name, loader, self._weights) if trains else loader, True
+            return shares.pad(name, loader, self._weights) if trains else loader, True
         size = str(nominal_batch_size(loader))
         settings.compare("shares out a loader", {f"the batch size of `{name}`": size})
         if self._mode is BatchMode.REPLICATED or (not trains and self._validates_whole()):
             return loader, False
         splits = self._mode is BatchMode.SPLIT
-        assigner = sharding.Dealer(dist.get_rank(), dist.get_world_size(), trains, splits)
-        return sharding.shard(name, loader, assigner, self._weights), True
+        assigner = shares.BatchAssigner(dist.get_rank(), dist.get_world_size(), trains, splits)
+        return shares.share_of(name, loader, assigner, self._weights), True
 
     def _gatherers(self) -> Gatherers:
         """Return the gatherers of all ranks, since some callbacks exist on only one."""
@@ -179,14 +184,14 @@ class Replicas(Alone):
         ranks.share.can_pool, ranks.share.samples = False, 0
         ranks.share.is_part = name in self._shares and self._shares[name].is_part
         is_validation = self._trains and name.startswith("valid") and name in self._shares
-        if is_validation and not ranks.share.is_part and sharding.is_stream(self._shares[name].own):
+        if is_validation and not ranks.share.is_part and shares.is_stream(self._shares[name].own):
             self._first_batches[name] = None
 
     def prepare_loader(self) -> None:
         """Synchronise after the loader's start event, in which callbacks may replace anything."""
         self._networks.copy_new_weights()
         if is_training_loader(self._loader):
-            self._networks.lasting.update(live_instances(Optimizer))
+            self._networks.long_lived.update(live_instances(Optimizer))
             whole, own, _ = self._shares.get(self._loader, (None, None, False))
             self._pacing.start_loader(length_of(whole), length_of(own))
 
@@ -203,7 +208,7 @@ class Replicas(Alone):
     def _pool_if_split(self, name: str) -> None:
         if not sync_points.all_agree(f"ends the loader `{name}`", self._first_batches.pop(name)):
             ranks.share.can_pool = True
-            sharding.notify_of_own_share(name)
+            shares.notify_of_own_share(name)
             self._warn_of_partial_scores(name)
 
     @contextlib.contextmanager

@@ -67,9 +67,7 @@ def gatherers_in(stage: Stage) -> Gatherers:
                     for names in used_names.values()
                     if names & _SUMS and not names & _AVERAGING
                 ]
-            elif any(
-                names & _KEEPING for method, names in used_names.items() if method != "__init__"
-            ):
+            elif any(used_names[method] & _KEEPING for method in methods.keys() - {"__init__"}):
                 keeping.append(name)
             else:
                 looking.append(name)
@@ -112,7 +110,7 @@ def _overrides(owner: Any, method: str) -> bool:
     return any(method in vars(base) for base in type(owner).__mro__ if is_ours(base))
 
 
-def _runner_sees_batches(runner: Any, method: str) -> bool:
+def _runner_sees_batches(runner: object, method: str) -> bool:
     """Whether a method sees batches. Some releases without `handle_batch` call `predict_batch`."""
     predicts = method == "predict_batch" and not hasattr(runner, "handle_batch")
     helps = predicts or method.startswith(_HELP_WITH_BATCHES)

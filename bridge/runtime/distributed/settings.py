@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from bridge.base import ranks
 from bridge.errors import BridgeError
 from bridge.runtime.components import members_of, optimizers_in
-from bridge.runtime.distributed import sync_points
+from bridge.runtime.coordination import sync_points
 from bridge.runtime.stage import Stage
 
 ONE_SOURCE = (

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from bridge.runtime.distributed.call_sites import CallSite, call_sites_of
+from bridge.runtime.coordination.call_sites import CallSite, call_sites_of
 
 _DATA = re.compile(r"load|data|train|sampl|batch|rows|set$|(^|_)(dl|ds|df|x|y)s?($|_)", re.I)
 _RANKS = re.compile(r"world|num_processes|replicas|device_count|devices|gpu", re.I)

@@ -9,7 +9,7 @@ import torch
 from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 
-from bridge.runtime.distributed import sync_points
+from bridge.runtime.coordination import sync_points
 from bridge.runtime.distributed.averaging import GradientAveraging
 from bridge.runtime.distributed.networks import Networks
 from bridge.utils.optimizers import stepped_by
@@ -38,7 +38,7 @@ class SynchronizedSteps:
                 yield
         finally:
             self._in_batch = False
-            self._networks.lasting |= self._new_optimizers
+            self._networks.long_lived |= self._new_optimizers
             self._new_optimizers.clear()
 
     def take_rates(self) -> list[list[float]]:
@@ -52,7 +52,7 @@ class SynchronizedSteps:
         if not is_known:
             if not self._in_batch:  # a callback's own optimizer, such as for calibration
                 return None
-            if optimizer not in networks.lasting:
+            if optimizer not in networks.long_lived:
                 self._new_optimizers.add(optimizer)
                 return None
             networks.adopt([optimizer])

@@ -78,9 +78,8 @@ class Guard(BackwardsThrough):
         finally:
             for hook in hooks:
                 hook.remove()
-        if any(
-            parameter.grad is not None for parameter in self._gathered
-        ):  # `fully_shard` has not reduced it
+        # `fully_shard` clears each gradient that it has reduced.
+        if any(parameter.grad is not None for parameter in self._gathered):
             raise cannot_shard("a loss reaches a block by no tensor that the model returned")
 
     def __torch_function__(
@@ -97,7 +96,7 @@ class Guard(BackwardsThrough):
             if "mixed torch.Tensor and DTensor" in str(error):
                 raise cannot_shard(_OUTSIDE_ITS_CALL) from error
             raise
-        # Such as a norm, which must cover all shards.
+        # A scalar, such as a norm, must cover all shards.
         if isinstance(result, DTensor) and result.ndim == 0:
             self._sync_point("measures parameters or gradients")
             return result.full_tensor()

@@ -12,7 +12,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from bridge.base.fingerprints import checksum
 from bridge.runtime.components import optimizers_in
-from bridge.runtime.distributed import sync_points
+from bridge.runtime.coordination import sync_points
 from bridge.runtime.distributed.replicas import Replicas
 from bridge.runtime.fsdp.guard import Guard
 from bridge.runtime.fsdp.limits import cannot_shard, refuse_unfit_components
@@ -41,7 +41,7 @@ class Shards(Replicas):
 
     def _refuse_unaveraged_step(self, optimizer: Any, *_: Any) -> None:
         if not any(optimizer is known for known in optimizers_in(self._stage.optimizer)):
-            if self._sharded is not None and optimizer in self._networks.lasting:
+            if self._sharded is not None and optimizer in self._networks.long_lived:
                 raise cannot_shard("an optimizer steps that the runner was not given")
         elif self._sharded is None:
             gradients = checksum([parameter.grad for parameter in stepped_by(optimizer)])

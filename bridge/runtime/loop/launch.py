@@ -12,9 +12,9 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from bridge.base.ranks import own_share
 from bridge.errors import UsageError
-from bridge.runtime import internals, processes, signals
+from bridge.runtime import internals, signals
 from bridge.runtime.continuing.progress import Progress, progress_of
-from bridge.runtime.distributed import sync_points
+from bridge.runtime.coordination import processes, sync_points
 from bridge.runtime.distributed.evaluation import alone_unless_joined
 from bridge.runtime.loop.module import EscapedStopIterationError, StageModule
 from bridge.runtime.loop.trainer import build_trainer, quiet_lightning

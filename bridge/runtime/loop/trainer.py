@@ -19,9 +19,8 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from bridge.errors import BridgeError, suggest
 from bridge.notices import notify
-from bridge.runtime import processes
+from bridge.runtime.coordination import processes, sync_points
 from bridge.runtime.data_parallel import DataParallelStrategy
-from bridge.runtime.distributed import sync_points
 from bridge.runtime.fast_path import NoProfiler
 from bridge.runtime.fsdp.strategy import ShardStrategy, asks_for_shards
 from bridge.runtime.loop.progress_bar import EpochSummary, Opening, StageProgressBar

@@ -51,7 +51,7 @@ def old(folder, monkeypatch):
     monkeypatch.syspath_prepend(root)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
-    monkeypatch.setattr(expdirs, "_imported", None)
+    monkeypatch.setattr(expdirs._imported, "folder", None)
     monkeypatch.setattr(releases, "_installed", releases.installed())
     monkeypatch.setenv(releases.SPAWN_VARIABLE, os.environ.get(releases.SPAWN_VARIABLE, "20"))
     served = {name: it for name, it in sys.modules.items() if name.split(".")[0] == "catalyst"}

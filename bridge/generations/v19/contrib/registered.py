@@ -9,8 +9,8 @@ from typing import Any
 
 from torch.optim.optimizer import ParamsT
 
-from bridge.contrib.layers import flows, lookup, pooling
-from bridge.contrib.models import sequential
+from bridge.contrib.layers import lookup, pooling
+from bridge.contrib.models import flows, sequential
 from bridge.contrib.optimizers import lookahead
 from bridge.errors import UsageError
 

@@ -3,8 +3,8 @@
 from functools import wraps
 from typing import Any
 
-from bridge.contrib.layers import flows, lookup, pooling
-from bridge.contrib.models import hydra, sequential
+from bridge.contrib.layers import lookup, pooling
+from bridge.contrib.models import flows, hydra, sequential
 from bridge.generations.v19.contrib import registered
 from bridge.generations.v20 import registry
 

@@ -15,7 +15,7 @@ NAMES = {
         IReader ImageReader LambdaReader MaskReader NiftiReader ReaderCompose ScalarReader
     """,
     "bridge.data.samplers": "DatasetFromSampler DistributedSamplerWrapper MiniEpochSampler",
-    "bridge.data.sharding": "BatchSamplerShard prepare_ddp_loader",
+    "bridge.data.shares": "BatchSamplerShard prepare_ddp_loader",
     "bridge.data.transforms": """
         Compose ImageToTensor NormalizeImage image_to_tensor normalize_image
         ToTensor=ImageToTensor to_tensor=image_to_tensor

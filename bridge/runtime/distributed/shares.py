@@ -24,9 +24,11 @@ from torch.utils.data import (
 
 from bridge.base.distributed import all_gather
 from bridge.base.fingerprints import checksum
+from bridge.base.introspection import is_built_in
 from bridge.data.loaders import DeviceLoader, ILoaderWrapper
 from bridge.notices import notify
-from bridge.runtime.distributed import datasets, random_state, sync_points
+from bridge.runtime.coordination import random_state, sync_points
+from bridge.runtime.distributed import datasets
 from bridge.runtime.distributed.padding import PaddedLoader, padded
 from bridge.utils.loaders import length_of
 
@@ -34,7 +36,7 @@ _FEWEST_ROWS = 2  # batch normalisation cannot train on one
 
 
 @dataclass(frozen=True)
-class Dealer:
+class BatchAssigner:
     """Assigns batches to this rank. With `splits_batches`, the batch size is global."""
 
     rank: int
@@ -42,7 +44,7 @@ class Dealer:
     trains: bool
     splits_batches: bool = False
 
-    def deal(self, batches: list[Any]) -> tuple[Any, float] | None:
+    def assign(self, batches: list[Any]) -> tuple[Any, float] | None:
         """Return this rank's batch of one round, and its weight in the gradient.
 
         No validation sample is repeated. Training needs a batch on every rank, so a short round
@@ -60,10 +62,10 @@ class Dealer:
         return rows[start:stop], (stop - start) / len(rows)
 
 
-class DealtIndices:
+class ShareBatchSampler:
     """Replaces a loader's batch sampler, of any kind, and yields this rank's batches."""
 
-    def __init__(self, source: Any, assigner: Dealer, weights: deque[float]) -> None:
+    def __init__(self, source: Any, assigner: BatchAssigner, weights: deque[float]) -> None:
         self._source, self._assigner, self._weights = source, assigner, weights
         self._splits = assigner.trains and assigner.splits_batches
         # Only a plain sampler's batches can be regrouped; others may be made of pairs or classes.
@@ -93,7 +95,7 @@ class DealtIndices:
     def _part_of(self, batches: list[Any]) -> tuple[Any, float] | None:
         if self._splits or (self._regroups and self._is_short(batches)):
             return self._assigner.split([row for batch in batches for row in batch])
-        return self._assigner.deal(batches)
+        return self._assigner.assign(batches)
 
     def _is_short(self, batches: list[Any]) -> bool:
         return sum(map(len, batches)) < self._per_round * self._source.batch_size
@@ -105,7 +107,9 @@ class SkippingLoader(ILoaderWrapper):
     All read under one random state. If the first batches still differ, the loader is split already.
     """
 
-    def __init__(self, name: str, loader: Any, assigner: Dealer, weights: deque[float]) -> None:
+    def __init__(
+        self, name: str, loader: Any, assigner: BatchAssigner, weights: deque[float]
+    ) -> None:
         super().__init__(loader)
         self._name, self._assigner, self._weights = name, assigner, weights
         self._is_own_share = False if isinstance(loader, list | tuple) else None
@@ -129,8 +133,8 @@ class SkippingLoader(ILoaderWrapper):
             trains = self._assigner.trains
             yield from padded(self._name, own, self.origin, self._weights) if trains else own
             return
-        for turns in _rounds(itertools.chain(first, batches), self._assigner.ranks):
-            if assigned := self._assigner.deal(turns):
+        for one_round in _rounds(itertools.chain(first, batches), self._assigner.ranks):
+            if assigned := self._assigner.assign(one_round):
                 self._weights.append(assigned[1])
                 yield assigned[0]
 
@@ -251,7 +255,7 @@ def _copy_of(sampler: Any) -> Any:
 
 def _draws_disjoint_rows(sampler: Any) -> bool:
     """Whether a user's sampler draws disjoint rows on the ranks, but for a padding row each."""
-    if type(sampler).__module__.startswith(("torch.", "bridge.")):
+    if is_built_in(sampler) or type(sampler).__module__.startswith("torch."):
         return False
     with isolate_rng(include_cuda=False):
         drawn = list(_copy_of(sampler))
@@ -281,10 +285,10 @@ def is_stream(loader: Any) -> bool:
     return not (isinstance(loader, list | tuple) or _has_indices(loader))
 
 
-def shard(name: str, loader: Any, assigner: Dealer, weights: deque[float]) -> Any:
+def share_of(name: str, loader: Any, assigner: BatchAssigner, weights: deque[float]) -> Any:
     """Return this rank's share of a loader, which appends each batch's weight to `weights`."""
     if isinstance(loader, DeviceLoader):
-        return _with_inner_loader(loader, lambda origin: shard(name, origin, assigner, weights))
+        return _with_inner_loader(loader, lambda origin: share_of(name, origin, assigner, weights))
     if not _has_indices(loader):
         return SkippingLoader(name, loader, assigner, weights)
-    return _with_source(loader, DealtIndices(_source_of(loader), assigner, weights))
+    return _with_source(loader, ShareBatchSampler(_source_of(loader), assigner, weights))

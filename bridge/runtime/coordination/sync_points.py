@@ -11,6 +11,7 @@ import pickle
 import sys
 import threading
 import time
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from torch import distributed as dist
@@ -48,7 +49,7 @@ class _Connection:
     def __init__(self, store: dist.Store, rank: int, size: int) -> None:
         self._store, self.rank = store, rank
         self._others = [other for other in range(size) if other != rank]
-        self._process = os.getpid()
+        self._pid = os.getpid()
         self._reached, self._counting = 0, threading.RLock()
         self._ended: dict[int, _Arrival] = {}
         self._has_diverged = self._has_ended = False
@@ -124,7 +125,7 @@ class _Connection:
                 self._arrive(_Arrival(action, leaves=True))
 
     def end(self) -> None:
-        if os.getpid() == self._process and not self._has_ended:
+        if os.getpid() == self._pid and not self._has_ended:
             self._has_ended, self._has_diverged = True, False
             self.leave(_HAS_ENDED)
 
@@ -168,17 +169,23 @@ def _abort(problem: str) -> None:
     os._exit(error.exit_status)
 
 
-_connection: _Connection | None = None
+@dataclass
+class _ProcessState:
+    """A process connects to the other ranks once, and stays connected until it exits."""
+
+    connection: _Connection | None = None
+
+
+_process = _ProcessState()
 
 
 def is_connected() -> bool:
-    return _connection is not None
+    return _process.connection is not None
 
 
 def connect(store: dist.Store, rank: int, size: int) -> None:
-    global _connection
     attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")  # torchrun keeps its store
-    _connection = _Connection(dist.PrefixStore(f"bridge/{attempt}", store), rank, size)
+    _process.connection = _Connection(dist.PrefixStore(f"bridge/{attempt}", store), rank, size)
 
 
 def exchange(action: str, value: Any = None, *, is_brief: bool = False) -> list[Any]:
@@ -187,16 +194,16 @@ def exchange(action: str, value: Any = None, *, is_brief: bool = False) -> list[
     `action` completes "rank 1 ..." in the error that is raised if they diverge. Set `is_brief`
     inside a step, to block as a collective does: without polling, and without handling signals.
     """
-    if _connection is None or run_settings.is_apart_from_ranks:
+    if _process.connection is None or run_settings.is_apart_from_ranks:
         return [value]
-    return _connection.exchange(_Arrival(action, value), is_brief) or []
+    return _process.connection.exchange(_Arrival(action, value), is_brief) or []
 
 
 def exchange_if_joined(action: str, value: Any = None, *, is_brief: bool = False) -> Any:
     """Like `exchange`, but return None if another rank is elsewhere. That rank waits there."""
-    if _connection is None or run_settings.is_apart_from_ranks:
+    if _process.connection is None or run_settings.is_apart_from_ranks:
         return [value]
-    return _connection.exchange(_Arrival(action, value, is_optional=True), is_brief)
+    return _process.connection.exchange(_Arrival(action, value, is_optional=True), is_brief)
 
 
 def all_agree(action: str, value: Any) -> bool:
@@ -204,16 +211,16 @@ def all_agree(action: str, value: Any) -> bool:
 
 
 def is_waiting() -> bool:
-    return _connection is not None and _connection.is_waiting
+    return _process.connection is not None and _process.connection.is_waiting
 
 
 def leave(error: BaseException) -> None:
     """Make the other ranks fail at their next sync point, without waiting for them."""
-    if _connection is not None and not run_settings.is_apart_from_ranks:
-        _connection.leave(f"has left the training with {type(error).__name__}")
+    if _process.connection is not None and not run_settings.is_apart_from_ranks:
+        _process.connection.leave(f"has left the training with {type(error).__name__}")
 
 
 def end() -> None:
     """Tell the other ranks that this process is ending, so that their next sync point fails."""
-    if _connection is not None:
-        _connection.end()
+    if _process.connection is not None:
+        _process.connection.end()

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import dataclass, field
 
 from lightning.pytorch.plugins.environments import (
     ClusterEnvironment,
@@ -22,7 +23,7 @@ from torch import distributed as dist
 
 from bridge.base import ranks
 from bridge.errors import UnsupportedError
-from bridge.runtime.distributed import random_state, sync_points
+from bridge.runtime.coordination import random_state, sync_points
 from bridge.runtime.termination import on_termination
 from bridge.settings import FIRST_FOLDER
 
@@ -31,9 +32,22 @@ _SECONDS_OF_GRACE = 20  # torchrun, SLURM and Kubernetes wait 30 before they kil
 _TERMINATED = 128 + signal.SIGTERM
 _LAUNCHER, _OURS = "BRIDGE_LAUNCHER", "BRIDGE_STARTED_RANKS"
 _SLURM_NAMES = {"RANK": "SLURM_PROCID", "WORLD_SIZE": "SLURM_NTASKS", "LOCAL_RANK": "SLURM_LOCALID"}
-_children: list[subprocess.Popen[bytes]] = []
-_stopping, _terminated = threading.Event(), threading.Event()
-_has_trained_alone = False
+
+
+@dataclass
+class _ProcessState:
+    """The ranks that this process has started, and whether it is ending them."""
+
+    children: list[subprocess.Popen[bytes]] = field(default_factory=list)
+    stopping: threading.Event = field(default_factory=threading.Event)
+    terminated: threading.Event = field(default_factory=threading.Event)
+    """Set once SIGTERM has arrived."""
+
+    has_trained_alone: bool = False
+    """A runner has run in one process, so it is too late to start ranks."""
+
+
+_process = _ProcessState()
 
 
 class _PersistentEnvironment(LightningEnvironment):
@@ -62,8 +76,7 @@ def _is_slurm_step() -> bool:
 
 
 def note_training_alone() -> None:
-    global _has_trained_alone
-    _has_trained_alone = True
+    _process.has_trained_alone = True
 
 
 def can_start() -> bool:
@@ -101,7 +114,7 @@ def join_launched() -> None:
 
 
 def _start_children(per_node: int, nodes: int) -> None:
-    if _has_trained_alone:
+    if _process.has_trained_alone:
         raise UnsupportedError(
             "ranks repeat the script from its start, but a runner has already run in one process",
             fix=f"start them with the script: python -m bridge run --trainer.devices {per_node}",
@@ -130,7 +143,7 @@ def _start_children(per_node: int, nodes: int) -> None:
             command = [sys.executable, *sys.orig_argv[1:]]
             environment = os.environ | random_state.environment_for_ranks()
             environment[_LAUNCHER] = str(os.getpid())
-            _children.append(subprocess.Popen(command, cwd=FIRST_FOLDER, env=environment))
+            _process.children.append(subprocess.Popen(command, cwd=FIRST_FOLDER, env=environment))
     threading.Thread(target=_end_on_failure, daemon=True).start()
     atexit.register(_wait_for_children)
 
@@ -143,10 +156,10 @@ def _free_port() -> int:
 
 def stop() -> None:
     """End the other ranks, which would otherwise wait for this one."""
-    _stopping.set()
+    _process.stopping.set()
     sync_points.end()
     deadline = time.monotonic() + _SECONDS_TO_REPORT  # their error may be the real cause
-    while time.monotonic() < deadline and any(child.poll() is None for child in _children):
+    while time.monotonic() < deadline and any(child.poll() is None for child in _process.children):
         time.sleep(0.05)
     _kill_children()
 
@@ -158,21 +171,21 @@ def can_start_again() -> bool:
 
 
 def end_children() -> None:
-    _stopping.set()
+    _process.stopping.set()
     _kill_children()
-    for child in _children:
+    for child in _process.children:
         child.wait()
 
 
 def _kill_children() -> None:
-    for child in _children:
+    for child in _process.children:
         child.kill()
 
 
 def _end_after_grace() -> None:
     """Let the ranks stop at the end of a batch, then kill them: one in a collective cannot stop."""
-    _terminated.set()
-    for child in _children:
+    _process.terminated.set()
+    for child in _process.children:
         child.terminate()
     time.sleep(_SECONDS_OF_GRACE)
     _exit(_TERMINATED, f"the run had not stopped {_SECONDS_OF_GRACE} s after SIGTERM")
@@ -193,26 +206,26 @@ def _end_with_launcher(launcher: int) -> None:
 
 
 def _child_failure_status() -> int | None:
-    return next(filter(None, (child.poll() for child in _children)), None)
+    return next(filter(None, (child.poll() for child in _process.children)), None)
 
 
 def _waits_for_ended_child() -> bool:
     is_waiting = sync_points.is_waiting() or not sync_points.is_connected()
-    return is_waiting and any(child.poll() is not None for child in _children)
+    return is_waiting and any(child.poll() is not None for child in _process.children)
 
 
 def _end_on_failure() -> None:
-    while not _stopping.wait(0.5):
+    while not _process.stopping.wait(0.5):
         if _child_failure_status() or _waits_for_ended_child():
             # The main thread reports a better cause.
-            has_noticed = _stopping.wait(_SECONDS_TO_REPORT)
+            has_noticed = _process.stopping.wait(_SECONDS_TO_REPORT)
             if not has_noticed and (_child_failure_status() or _waits_for_ended_child()):
                 _exit_for_child()
 
 
 def _exit_for_child() -> None:
     status = _child_failure_status() or 1
-    own = _TERMINATED if _terminated.is_set() else status if status > 0 else 128 - status
+    own = _TERMINATED if _process.terminated.is_set() else status if status > 0 else 128 - status
     ending = f"with status {status}" if _child_failure_status() else "while this one waits for it"
     _exit(own, f"another rank ended {ending}")
 
@@ -228,11 +241,11 @@ def _exit(status: int, reason: str) -> None:
 
 def _wait_for_children() -> None:
     sync_points.end()
-    if _stopping.is_set() or hasattr(sys, "last_value"):  # an exception was left unhandled
+    if _process.stopping.is_set() or hasattr(sys, "last_value"):  # an exception was left unhandled
         return stop()
     if dist.is_initialized():
         dist.destroy_process_group()  # fails a rank that still waits for this one
-    for child in _children:
+    for child in _process.children:
         child.wait()
     if _child_failure_status():
         _exit_for_child()

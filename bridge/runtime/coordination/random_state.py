@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bridge.base.importing import when_imported
-from bridge.runtime.distributed.call_sites import watch_schedulers
+from bridge.runtime.coordination.call_sites import watch_schedulers
 
 States = dict[str, Any]
 
@@ -92,7 +92,7 @@ def environment_for_ranks() -> dict[str, str]:
 
 def take_from_first_rank(action: str) -> None:
     """Adopt rank 0's random state. Every rank must call this; see `sync_points.exchange`."""
-    from bridge.runtime.distributed import sync_points
+    from bridge.runtime.coordination import sync_points
 
     cuda = sys.modules["torch"].cuda
     on_gpu = cuda.get_rng_state() if cuda.is_initialized() else None
