@@ -43,7 +43,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     target = Path(path)
     with reporting_write_errors(target):
         target.parent.mkdir(parents=True, exist_ok=True)
-        # Once, since it may hold many files.
+        # A folder is cleaned only once, since it may hold many files.
         if (folder := target.parent.absolute()) not in _cleaned_folders:
             _cleaned_folders.add(folder)
             remove_leftovers(folder)

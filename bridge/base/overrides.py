@@ -117,12 +117,9 @@ class _UserMethods:
         waiting, seen = list(callers[target]), set()
         while waiting:
             seen.add(name := waiting.pop())
-            if all(
-                _may_call(function, name) for function in self.by_name.get(name, ())
-            ):  # through `super`
-                everything = (
-                    function for functions in self.by_name.values() for function in functions
-                )
+            # An override reaches Catalyst's method only by calling `super`.
+            if all(_may_call(function, name) for function in self.by_name.get(name, ())):
+                everything = (function for group in self.by_name.values() for function in group)
                 if name not in callers or any(_may_call(function, name) for function in everything):
                     return True
                 waiting += set(callers[name]) - seen

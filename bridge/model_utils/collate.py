@@ -75,9 +75,8 @@ def _for_field(option: Any, key: Any, default: int) -> Any:
 
 def _as_tensors(column: Sequence[Any]) -> list[Any]:
     if all(isinstance(item, np.ndarray) and item.dtype.kind in "biufc" for item in column):
-        return [
-            torch.as_tensor(array.copy()) for array in column
-        ]  # torch cannot wrap a flipped view
+        # Copied, since torch cannot wrap a flipped view.
+        return [torch.as_tensor(array.copy()) for array in column]
     if all(map(_is_list_of_numbers, column)):
         dtype = torch.tensor([number for item in column for number in item] or [0]).dtype
         return [torch.tensor(item, dtype=dtype) for item in column]

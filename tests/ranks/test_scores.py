@@ -6,6 +6,7 @@ from torch import distributed as dist
 from torch.utils.data import DataLoader, IterableDataset, Subset
 
 from bridge import notices
+from bridge.settings import run_settings
 from tests.each_generation import callback, every_generation, module, train, valid_metrics
 from tests.parts import make_model, rows, training
 from tests.scenarios import in_every_generation, rank
@@ -151,7 +152,9 @@ def split_validation(generation):
     for dataset in (own, Stream(own)):
         with notices.printing_notices():
             runner = train(generation, parts(dataset), callbacks=[collector(generation, [])])
-            warned = any("Hooks sees only its rank's rows" in it for it in notices._printed.get())
+            warned = any(
+                "Hooks sees only its rank's rows" in it for it in run_settings.printed_notices
+            )
         outcome.append((float(valid_metrics(generation, runner)["loss"]), warned))
     return outcome
 

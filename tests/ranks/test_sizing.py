@@ -4,6 +4,7 @@ import runpy
 
 import pytest
 
+from bridge.runtime.coordination.random_state import enter_script
 from bridge.runtime.distributed.sizing import Sizing, sizing_of
 
 START = """
@@ -66,5 +67,6 @@ CASES = {
 
 @pytest.mark.parametrize(("code", "sizing"), [(it, key) for key in CASES for it in CASES[key]])
 def test_arguments_are_followed_to_where_they_come_from(tmp_path, code, sizing):
+    enter_script()  # as a command does, so that the calls of schedulers are recorded
     (script := tmp_path / "train.py").write_text(START + code)
     assert sizing_of(runpy.run_path(str(script))["it"]) is sizing

@@ -217,7 +217,7 @@ def _waits_for_ended_child() -> bool:
 def _end_on_failure() -> None:
     while not _process.stopping.wait(0.5):
         if _child_failure_status() or _waits_for_ended_child():
-            # The main thread reports a better cause.
+            # Wait for the main thread, which may notice and report a better cause.
             has_noticed = _process.stopping.wait(_SECONDS_TO_REPORT)
             if not has_noticed and (_child_failure_status() or _waits_for_ended_child()):
                 _exit_for_child()

@@ -168,7 +168,7 @@ def _have_the_same_origin(action: str, dataset: Any) -> bool:
     if Kind.VALUES in distinctive:
         return True
     per_rank = sync_points.exchange(action, set(_text_columns(dataset)))
-    # Such as a folder with the same file names.
+    # Each rank may read the same file names from a folder of its own.
     has_own_source = bool(_settings_that_differ(action, dataset))
     return (Kind.TEXT in distinctive or bool(set.intersection(*per_rank))) and not has_own_source
 
@@ -188,7 +188,7 @@ def _without_subset(dataset: Any) -> Any:
     return _without_subset(dataset.dataset) if type(dataset) is Subset else dataset
 
 
-# Without loading any item
+# Comparing rows without loading any item
 
 
 def _rows_from_attributes(dataset: Any) -> list[int] | None:
@@ -203,7 +203,7 @@ def _rows_from_attributes(dataset: Any) -> list[int] | None:
     columns = list(_columns(dataset if isinstance(dataset, list | tuple) else None, len(dataset)))
     for value in getattr(dataset, "__dict__", {}).values():
         columns += _columns(value, len(dataset))
-    # Opaque objects have none.
+    # A column of opaque objects has no values to compare.
     columns = [column for column in columns if any(row != _NO_VALUES for row in column)]
     return [hash(row) for row in zip(*columns, strict=True)] if columns else None
 

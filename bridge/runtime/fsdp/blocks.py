@@ -20,7 +20,7 @@ def blocks_of(model: nn.Module) -> list[nn.Module]:
         uses = _uses(part)
         for member in _listed_in(part):
             own = _uses(member)
-            # Otherwise its weights are tied.
+            # A layer whose weights are tied to another's cannot be a block of its own.
             if own and all(uses[parameter] == count for parameter, count in own.items()):
                 blocks.append(member)
         blocks += [part] if uses else []

@@ -88,7 +88,7 @@ class Guard(BackwardsThrough):
         if _is_unusual_backward(func, kwargs or {}):
             raise cannot_shard("it uses `autograd.grad`, `create_graph` or `backward(inputs=...)`")
         try:
-            # Setting `.data` would do nothing.
+            # Setting `.data` of a sharded tensor would do nothing.
             if _sets_data(func) and isinstance(args[0], DTensor):
                 return args[0].detach().copy_(args[1].detach())
             result = super().__torch_function__(func, types, args, kwargs)
