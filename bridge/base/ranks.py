@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -19,13 +19,13 @@ STARTED_AT = "BRIDGE_STARTED_AT"
 
 @dataclass
 class Share:
-    """This rank's part in the loader that is running."""
+    """This rank's share of the running loader."""
 
     can_pool: bool = False
-    """The ranks shared the loader out, and all have come to its end."""
+    """The loader was split among the ranks, and all have finished it."""
 
     is_part: bool = False
-    """A loader is running, and the other ranks run other rows of it."""
+    """A loader is running, and the other ranks run different rows of it."""
 
     samples: int = 0
     split_among: int = 1
@@ -35,14 +35,24 @@ class Share:
     """The number of ranks, if the project itself has asked for them."""
 
 
+@dataclass
+class _Logdirs:
+    """What this process knows of the log folders, which must be the same on all ranks."""
+
+    stamp: str | None = None
+    """The timestamp in the name of the latest dated logdir."""
+
+    aliases: dict[str, str] = field(default_factory=dict)
+    """Rank 0's folder, for each of this rank's that has another name."""
+
+
 share = Share()
-_stamp: str | None = None
-_folders_of_first_rank: dict[str, str] = {}
+_logdirs = _Logdirs()
 
 
 @contextlib.contextmanager
 def own_share() -> Iterator[None]:
-    """For a stage that may run inside a loader of another."""
+    """Restore `share` afterwards, for a stage that may run inside another's loader."""
     outer = vars(share).copy()
     try:
         yield
@@ -51,27 +61,27 @@ def own_share() -> Iterator[None]:
 
 
 def launched_world_size() -> int:
-    """The number of processes that a launcher started, known before they have met."""
+    """Return the number of processes that a launcher started, even before they connect."""
     return int(os.environ.get("WORLD_SIZE", 1)) if "RANK" in os.environ else 1
 
 
 def loop_rank() -> int:
-    """The rank that enters a seed: -1, as when alone, unless this rank runs rows of its own."""
+    """Return the rank to add to a seed: -1, as in one process, unless the loader is split."""
     return get_rank() if share.is_part else -1
 
 
 def loop_size() -> int:
-    """The number of ranks that the running loader is shared out among."""
+    """Return the number of ranks that the running loader is split among."""
     return get_world_size() if share.is_part else 1
 
 
 def alias_folder(own: str | os.PathLike[str], first_ranks: str | os.PathLike[str]) -> None:
-    _folders_of_first_rank[os.path.abspath(own)] = os.fspath(first_ranks)
+    _logdirs.aliases[os.path.abspath(own)] = os.fspath(first_ranks)
 
 
 def on_first_rank(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
-    """Where a path in this rank's log folder lies, since only rank 0's is written."""
-    for own, first_ranks in _folders_of_first_rank.items():
+    """Translate a path in this rank's log folder to rank 0's, the only one that is written."""
+    for own, first_ranks in _logdirs.aliases.items():
         if Path(os.path.abspath(path)).is_relative_to(own):
             return os.path.normpath(os.path.join(first_ranks, os.path.relpath(path, own)))
     return path
@@ -85,7 +95,7 @@ def is_main_process() -> bool:
 
 @contextlib.contextmanager
 def going_first(is_first: bool) -> Iterator[None]:
-    """Lets one rank download or cache something before the others look for it."""
+    """Let one rank download or cache something before the others look for it."""
     if not is_first and get_world_size() > 1:
         dist.barrier()
     yield
@@ -98,19 +108,18 @@ def utc_stamp(format: str = "%y%m%d.%H%M%S") -> str:
 
 
 def run_stamp() -> str:
-    """The time in the name of a dated logdir. Processes started later are told the same."""
-    global _stamp
-    is_told = launched_world_size() > 1 and STARTED_AT in os.environ
-    _stamp = os.environ[STARTED_AT] if is_told else utc_stamp()
-    return _stamp
+    """Return the timestamp for a dated logdir, which is the same on all ranks."""
+    is_inherited = launched_world_size() > 1 and STARTED_AT in os.environ
+    _logdirs.stamp = os.environ[STARTED_AT] if is_inherited else utc_stamp()
+    return _logdirs.stamp
 
 
 def stamp_for_ranks() -> str:
-    return _stamp or utc_stamp()
+    return _logdirs.stamp or utc_stamp()
 
 
 def agreed(metrics: Mapping[Any, Any]) -> dict[Any, Any]:
-    """The same loader metrics on every rank: where they differ, the mean weighted by samples."""
+    """Return the same loader metrics on every rank: where they differ, their mean by samples."""
     if get_world_size() == 1:
         return dict(metrics)
     gathered = all_gather((numeric_items(metrics), share.samples))
@@ -127,7 +136,7 @@ def agreed(metrics: Mapping[Any, Any]) -> dict[Any, Any]:
 
 
 def weighted_mean(pairs: list[tuple[float, int]]) -> float:
-    pairs = [it for it in pairs if it[1]] or pairs[:1]
+    pairs = [pair for pair in pairs if pair[1]] or pairs[:1]
     first = pairs[0][0]
     if all(value == first for value, _ in pairs) or len(pairs) == 1:
         return first

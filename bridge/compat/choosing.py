@@ -1,27 +1,35 @@
-"""Installing the release that a user named, or the detected one if that is no guess."""
+"""Installs the release that the user named, or the detected one if that is unambiguous."""
 
 import contextlib
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from bridge import releases
 from bridge.compat import hook
 from bridge.compat.detection import Detection
 from bridge.releases import Release
 
-_named: Release | None = None
+
+@dataclass
+class _UserChoice:
+    """The release that the user last installed by name in this process."""
+
+    release: Release | None = None
+
+
+_choice = _UserChoice()
 
 
 def named() -> Release | None:
-    """The installed release, if the user chose it."""
-    return _named if _named == releases.installed() else None
+    """Return the installed release, if the user chose it."""
+    return _choice.release if _choice.release == releases.installed() else None
 
 
 def install_named(spelling: str) -> Release:
-    global _named
     hook.install(release := releases.find(spelling))
-    _named = release
+    _choice.release = release
     return release
 
 
@@ -38,10 +46,9 @@ def install_detected(detection: Detection) -> Release:
 
 @contextlib.contextmanager
 def naming_for_one_project() -> Iterator[None]:
-    """A release that is named inside says nothing of the next project."""
-    global _named
-    outer = _named
+    """Forget afterwards a release that is named inside the block."""
+    outer = _choice.release
     try:
         yield
     finally:
-        _named = outer
+        _choice.release = outer

@@ -1,17 +1,18 @@
-"""Calling what a config names, and telling its mistakes from errors in the code called."""
+"""Calls what a config names, and tells the config's mistakes from errors in the called code."""
 
 import inspect
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from bridge.base.introspection import is_ours
 from bridge.config.values import is_garbled, misspelt_number
 from bridge.errors import BridgeError, ConfigError, suggest
 from bridge.notices import notify
 
 
 class ComponentError(ConfigError):
-    """A component that a config names or calls wrongly. Whoever has the file adds the line."""
+    """A component that a config names or calls wrongly. A caller with the file adds the line."""
 
     def __init__(
         self,
@@ -50,12 +51,12 @@ def call(factory: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
 
 
 def _blame_values(factory: Any, name: str, kwargs: Mapping[str, Any], error: Exception) -> None:
-    """A failure is the config's if it gave a template, `0,001` or `8.0`, or PyTorch refuses."""
+    """Raise a config error if the cause is a template, `0,001`, `8.0` or a value torch rejects."""
     for key, value in kwargs.items():
         if is_garbled(value) and (fault := misspelt_number(key, value)):
             problem = f"{fault.problem}, and {name} failed: {error}"
             raise ComponentError(problem, fix=fault.fix, component=name, argument=key) from error
-    is_stock = str(getattr(factory, "__module__", "")).startswith(("torch.", "bridge."))
+    is_stock = is_ours(factory) or str(getattr(factory, "__module__", "")).startswith("torch.")
     for key, parameter in parameters_of(factory).items() if is_stock else ():
         value = kwargs.get(key)
         wants_whole = isinstance(error, TypeError) and parameter.annotation in (int, "int")
@@ -64,8 +65,13 @@ def _blame_values(factory: Any, name: str, kwargs: Mapping[str, Any], error: Exc
             fix = "write its digits, without a point, an exponent or quotes"
             raise ComponentError(problem, fix=fix, component=name, argument=key) from error
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][1:]
-    modules = [getattr(factory, "__module__", ""), *(it.f_globals.get("__name__") for it in frames)]
-    if isinstance(error, ValueError) and all(str(it).startswith("torch.") for it in modules):
+    modules = [
+        getattr(factory, "__module__", ""),
+        *(frame.f_globals.get("__name__") for frame in frames),
+    ]
+    if isinstance(error, ValueError) and all(
+        str(module).startswith("torch.") for module in modules
+    ):
         fix = f"correct the arguments of {name}"
         raise ComponentError(f"{name}: {error}", fix=fix, component=name) from error
 

@@ -8,7 +8,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 
 from bridge.errors import UnsupportedError, UsageError
 from bridge.runtime.components import as_one_module
-from bridge.runtime.distributed import sync_points
+from bridge.runtime.coordination import sync_points
 from bridge.runtime.fast_path import RuntimeCallback
 from bridge.runtime.loop import given_data, trainer_checkpoints
 from bridge.runtime.loop.launch import capture_stage

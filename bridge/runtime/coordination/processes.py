@@ -1,4 +1,4 @@
-"""Starting the other ranks on this node, and ending them. Each repeats this process's command.
+"""Starts and stops the other ranks on this node. Each repeats this process's command.
 
 Lightning's launcher would repeat `sys.argv`, which under `bridge run` is the user's bare script.
 """
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import dataclass, field
 
 from lightning.pytorch.plugins.environments import (
     ClusterEnvironment,
@@ -22,7 +23,7 @@ from torch import distributed as dist
 
 from bridge.base import ranks
 from bridge.errors import UnsupportedError
-from bridge.runtime.distributed import random_state, sync_points
+from bridge.runtime.coordination import random_state, sync_points
 from bridge.runtime.termination import on_termination
 from bridge.settings import FIRST_FOLDER
 
@@ -31,25 +32,38 @@ _SECONDS_OF_GRACE = 20  # torchrun, SLURM and Kubernetes wait 30 before they kil
 _TERMINATED = 128 + signal.SIGTERM
 _LAUNCHER, _OURS = "BRIDGE_LAUNCHER", "BRIDGE_STARTED_RANKS"
 _SLURM_NAMES = {"RANK": "SLURM_PROCID", "WORLD_SIZE": "SLURM_NTASKS", "LOCAL_RANK": "SLURM_LOCALID"}
-_children: list[subprocess.Popen[bytes]] = []
-_giving_up, _terminated = threading.Event(), threading.Event()
-_has_trained_alone = False
 
 
-class _PlacedEnvironment(LightningEnvironment):
-    """Ranks that have their places in torchrun's variables, for the process's whole life."""
+@dataclass
+class _ProcessState:
+    """The ranks that this process has started, and whether it is ending them."""
+
+    children: list[subprocess.Popen[bytes]] = field(default_factory=list)
+    stopping: threading.Event = field(default_factory=threading.Event)
+    terminated: threading.Event = field(default_factory=threading.Event)
+    """Set once SIGTERM has arrived."""
+
+    has_trained_alone: bool = False
+    """A runner has run in one process, so it is too late to start ranks."""
+
+
+_process = _ProcessState()
+
+
+class _PersistentEnvironment(LightningEnvironment):
+    """Reads the ranks from torchrun's environment variables, which stay set until exit."""
 
     def node_rank(self) -> int:
         return int(os.environ["RANK"]) // int(os.environ["LOCAL_WORLD_SIZE"])
 
     def teardown(self) -> None:
-        """The inherited one deletes `WORLD_SIZE`, which the next stage needs."""
+        """Do nothing. The inherited method deletes `WORLD_SIZE`, which the next stage needs."""
 
 
 def cluster_environment() -> ClusterEnvironment | None:
-    """None where Lightning's own choice is right, which is under torchrun or srun."""
+    """Return the environment for Lightning, or None under torchrun or srun, which it detects."""
     by_launcher = TorchElasticEnvironment.detect() or (_is_slurm_step() and not are_ours())
-    return None if by_launcher else _PlacedEnvironment()
+    return None if by_launcher else _PersistentEnvironment()
 
 
 def are_ours() -> bool:
@@ -62,8 +76,7 @@ def _is_slurm_step() -> bool:
 
 
 def note_training_alone() -> None:
-    global _has_trained_alone
-    _has_trained_alone = True
+    _process.has_trained_alone = True
 
 
 def can_start() -> bool:
@@ -75,11 +88,11 @@ def start(per_node: int, nodes: int) -> None:
     if per_node * nodes == 1 or sync_points.is_connected():
         return
     if _is_slurm_step() and "RANK" not in os.environ:
-        os.environ.update({name: os.environ[it] for name, it in _SLURM_NAMES.items()})
+        os.environ.update({name: os.environ[variable] for name, variable in _SLURM_NAMES.items()})
         os.environ.setdefault("MASTER_ADDR", SLURMEnvironment().main_address)
         os.environ.setdefault("MASTER_PORT", str(SLURMEnvironment().main_port))
     if launcher := os.environ.pop(_LAUNCHER, None):
-        on_termination(lambda: _pass_on_termination(int(launcher)), stop)
+        on_termination(lambda: _forward_termination(int(launcher)), stop)
         if os.name == "posix":  # elsewhere `python` may be a stub that starts the real one
             threading.Thread(target=_end_with_launcher, args=[int(launcher)], daemon=True).start()
     if ranks.launched_world_size() == 1:
@@ -101,7 +114,7 @@ def join_launched() -> None:
 
 
 def _start_children(per_node: int, nodes: int) -> None:
-    if _has_trained_alone:
+    if _process.has_trained_alone:
         raise UnsupportedError(
             "ranks repeat the script from its start, but a runner has already run in one process",
             fix=f"start them with the script: python -m bridge run --trainer.devices {per_node}",
@@ -130,7 +143,7 @@ def _start_children(per_node: int, nodes: int) -> None:
             command = [sys.executable, *sys.orig_argv[1:]]
             environment = os.environ | random_state.environment_for_ranks()
             environment[_LAUNCHER] = str(os.getpid())
-            _children.append(subprocess.Popen(command, cwd=FIRST_FOLDER, env=environment))
+            _process.children.append(subprocess.Popen(command, cwd=FIRST_FOLDER, env=environment))
     threading.Thread(target=_end_on_failure, daemon=True).start()
     atexit.register(_wait_for_children)
 
@@ -143,76 +156,77 @@ def _free_port() -> int:
 
 def stop() -> None:
     """End the other ranks, which would otherwise wait for this one."""
-    _giving_up.set()
+    _process.stopping.set()
     sync_points.end()
-    deadline = time.monotonic() + _SECONDS_TO_REPORT  # theirs may be the error that counts
-    while time.monotonic() < deadline and any(child.poll() is None for child in _children):
+    deadline = time.monotonic() + _SECONDS_TO_REPORT  # their error may be the real cause
+    while time.monotonic() < deadline and any(child.poll() is None for child in _process.children):
         time.sleep(0.05)
     _kill_children()
 
 
 def can_start_again() -> bool:
-    """Whether all ranks are this process's, or its parent's."""
+    """Whether all ranks were started by this process or by its parent."""
     on_this_node = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return os.name == "posix" and are_ours() and ranks.launched_world_size() == on_this_node
 
 
 def end_children() -> None:
-    _giving_up.set()
+    _process.stopping.set()
     _kill_children()
-    for child in _children:
+    for child in _process.children:
         child.wait()
 
 
 def _kill_children() -> None:
-    for child in _children:
+    for child in _process.children:
         child.kill()
 
 
 def _end_after_grace() -> None:
-    """The ranks may stop by themselves, at the end of a batch. One in a collective cannot."""
-    _terminated.set()
-    for child in _children:
+    """Let the ranks stop at the end of a batch, then kill them: one in a collective cannot stop."""
+    _process.terminated.set()
+    for child in _process.children:
         child.terminate()
     time.sleep(_SECONDS_OF_GRACE)
     _exit(_TERMINATED, f"the run had not stopped {_SECONDS_OF_GRACE} s after SIGTERM")
 
 
-def _pass_on_termination(launcher: int) -> None:
-    """Or the other ranks would get an error, which their script may catch."""
+def _forward_termination(launcher: int) -> None:
+    """Forward SIGTERM to the launcher, or other ranks would get an error that scripts may catch."""
     if os.getppid() == launcher:
         os.kill(launcher, signal.SIGTERM)
     _end_after_grace()
 
 
 def _end_with_launcher(launcher: int) -> None:
-    """SIGKILL leaves the launcher no time to end the other ranks."""
+    """Exit once the launcher is gone, since SIGKILL leaves it no time to stop the other ranks."""
     while os.getppid() == launcher:
         time.sleep(0.5)
     _exit(1, "the first rank has ended")
 
 
-def _failure() -> int | None:
-    return next(filter(None, (child.poll() for child in _children)), None)
+def _child_failure_status() -> int | None:
+    return next(filter(None, (child.poll() for child in _process.children)), None)
 
 
-def _is_waiting_in_vain() -> bool:
+def _waits_for_ended_child() -> bool:
     is_waiting = sync_points.is_waiting() or not sync_points.is_connected()
-    return is_waiting and any(child.poll() is not None for child in _children)
+    return is_waiting and any(child.poll() is not None for child in _process.children)
 
 
 def _end_on_failure() -> None:
-    while not _giving_up.wait(0.5):
-        if _failure() or _is_waiting_in_vain():
-            has_noticed = _giving_up.wait(_SECONDS_TO_REPORT)  # and reports a better cause
-            if not has_noticed and (_failure() or _is_waiting_in_vain()):
+    while not _process.stopping.wait(0.5):
+        if _child_failure_status() or _waits_for_ended_child():
+            # Wait for the main thread, which may notice and report a better cause.
+            has_noticed = _process.stopping.wait(_SECONDS_TO_REPORT)
+            if not has_noticed and (_child_failure_status() or _waits_for_ended_child()):
                 _exit_for_child()
 
 
 def _exit_for_child() -> None:
-    status = _failure() or 1
-    own = _TERMINATED if _terminated.is_set() else status if status > 0 else 128 - status
-    ending = f"with status {status}" if _failure() else "while this one waits for it"
+    status = _child_failure_status() or 1
+    own = _TERMINATED if _process.terminated.is_set() else status if status > 0 else 128 - status
+    ending = f"with status {status}" if _child_failure_status() else "while this one waits for it"
     _exit(own, f"another rank ended {ending}")
 
 
@@ -221,17 +235,17 @@ def _exit(status: int, reason: str) -> None:
     try:
         print(f"bridge: error: {reason}", file=sys.stderr, flush=True)
         sys.stdout.flush()
-    finally:  # whoever read the output may be gone
+    finally:  # the reader of the output may be gone
         os._exit(status)
 
 
 def _wait_for_children() -> None:
     sync_points.end()
-    if _giving_up.is_set() or hasattr(sys, "last_value"):  # an exception was left unhandled
+    if _process.stopping.is_set() or hasattr(sys, "last_value"):  # an exception was left unhandled
         return stop()
     if dist.is_initialized():
         dist.destroy_process_group()  # fails a rank that still waits for this one
-    for child in _children:
+    for child in _process.children:
         child.wait()
-    if _failure():
+    if _child_failure_status():
         _exit_for_child()
