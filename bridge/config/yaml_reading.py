@@ -17,6 +17,7 @@ _TAG = "tag:yaml.org,2002:"
 _LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
 _COMMENT = re.compile(r"(^|\s)#.*")
 _INDENTED_BY_TAB = re.compile(r" *\t")
+_HIDDEN_STRUCTURE = re.compile(r"(-|\S+:)\N{NO-BREAK SPACE}")
 
 
 class _Extent(NamedTuple):
@@ -150,6 +151,10 @@ class _Loader(_BoundedComposer):
             ) from None
         if isinstance(value, str) and UNDECODABLE in value:
             raise not_utf8(self.place(node))
+        if getattr(node, "style", "") is None and _HIDDEN_STRUCTURE.match(node.value):
+            problem = f"a no-break space makes `{node.value}` one piece of text"
+            fix = "replace it with a plain space, or put the text in quotes"
+            raise ConfigError(problem, where=self.place(node), fix=fix)
         return value
 
 

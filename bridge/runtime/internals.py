@@ -221,6 +221,13 @@ def progress_in_checkpoint(epochs: int, steps: int) -> dict[str, Any]:
 
 # torch
 
+SCHEDULER_COUNTERS = ("_step_count", "_last_lr")
+
+
+def forget_workers(loader: Any) -> None:
+    """For a copy of a DataLoader, which would share the original's persistent workers."""
+    loader._iterator = None
+
 
 def remove_reducer_hooks(wrapper: DistributedDataParallel) -> None:
     wrapper._remove_autograd_hooks()

@@ -5,6 +5,7 @@ from bridge.compat.v19.utils import load_ordered_yaml, merge_dicts
 
 from bridge.config.config import Config
 from bridge.config.overrides import parse_override
+from bridge.config.reading import parse_yaml
 from bridge.errors import ConfigError
 
 TEXT = """\
@@ -76,3 +77,10 @@ def test_an_override_gives_what_its_type_makes_of_the_literal(text, value):
 def test_an_override_that_is_no_literal_is_refused(text):
     with pytest.raises(ConfigError):
         parse_override(text)
+
+
+@pytest.mark.parametrize("line", ["lr:\xa00.1", "-\xa0first"])
+def test_a_no_break_space_that_would_turn_a_section_into_text_is_named(line):
+    with pytest.raises(ConfigError, match="config.yml:2.*no-break space"):
+        parse_yaml(f"section:\n  {line}\n", "config.yml")
+    assert parse_yaml(f"section:\n  '{line}'\n", "config.yml")[0] == {"section": line}

@@ -297,6 +297,16 @@ def test_a_fit_goes_on_from_the_progress_in_a_checkpoint(is_automatic):
     assert (trainer.current_epoch, trainer.global_step) == (3, 14)
 
 
+def test_the_names_of_a_loaders_workers_and_a_schedulers_counters():
+    loader = torch.utils.data.DataLoader([0])
+    names = set(vars(loader))
+    internals.forget_workers(loader)
+    assert set(vars(loader)) == names
+    optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)], 0.1)
+    scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+    assert set(internals.SCHEDULER_COUNTERS) <= set(vars(scheduler))
+
+
 def test_a_models_calls_can_be_redirected_for_a_while():
     model, one = torch.nn.Identity(), torch.ones(1)
     undo = internals.redirect_calls(model, lambda it: 2 * internals.call_plainly(model, it))

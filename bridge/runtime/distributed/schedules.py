@@ -16,13 +16,14 @@ from torch.utils.data import DataLoader
 
 from bridge.contrib.schedulers import OneCycleLRWithWarmup
 from bridge.notices import notify
+from bridge.runtime import internals
 from bridge.runtime.components import members_of
 from bridge.runtime.distributed.networks import live_instances
 from bridge.runtime.distributed.sizing import Sizing, sizing_of
 from bridge.runtime.stage import Stage
 
 _LENGTHS = ("total_steps", "T_max", "total_iters", "num_steps")
-_STATE_ATTRIBUTES = ("optimizer", "last_epoch", "_step_count", "T_cur", "base_lrs", "_last_lr")
+_STATE_ATTRIBUTES = ("optimizer", "last_epoch", "T_cur", "base_lrs", *internals.SCHEDULER_COUNTERS)
 
 
 @dataclass

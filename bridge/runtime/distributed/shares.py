@@ -27,6 +27,7 @@ from bridge.base.fingerprints import checksum
 from bridge.base.introspection import is_built_in
 from bridge.data.loaders import DeviceLoader, ILoaderWrapper
 from bridge.notices import notify
+from bridge.runtime import internals
 from bridge.runtime.coordination import random_state, sync_points
 from bridge.runtime.distributed import datasets
 from bridge.runtime.distributed.padding import PaddedLoader, padded
@@ -169,7 +170,8 @@ def _with_source(loader: DataLoader[Any], source: Any) -> DataLoader[Any]:
         copy.copy(loader),
         "sampler" if loader.batch_sampler is None else "batch_sampler",
     )
-    vars(duplicate).update({field: source, "_iterator": None})
+    vars(duplicate)[field] = source
+    internals.forget_workers(duplicate)
     return duplicate
 
 
