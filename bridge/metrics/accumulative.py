@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from bridge.base.state import Stateful, keys
+from bridge.descriptions.metrics import Metric
 from bridge.metrics.base import ICallbackLoaderMetric
+from bridge.metrics.formulas import formula_of
 from bridge.metrics.lookup import pick
 from bridge.metrics.pooling import over_all_ranks
 from bridge.notices import notify
@@ -24,7 +26,6 @@ class AccumulativeMetric(Stateful, ICallbackLoaderMetric):
 
     _state_keys = keys("num_samples collected_batches collected_samples", pieces="_pieces")
     _totalled = ("collected_batches", "collected_samples", "_pieces")
-    _only_collects = True
 
     def __init__(
         self,
@@ -75,8 +76,6 @@ def notify_if_short(collected: AccumulativeMetric, name: str) -> None:
 class FunctionalLoaderMetric(ICallbackLoaderMetric):
     """Any function of a loader's collected values, passed by keyword. NaN if no batch ran."""
 
-    _only_collects = True
-
     def __init__(
         self,
         metric_fn: Callable[..., Any],
@@ -107,3 +106,7 @@ class FunctionalLoaderMetric(ICallbackLoaderMetric):
     def compute_key_value(self) -> dict[str, Any]:
         notify_if_short(self.accumulative_metric, self.metric_name)
         return {self.metric_name: self.compute()}
+
+    def _describe(self) -> Metric:
+        name, formula = self.metric_name, formula_of(self.metric_fn)
+        return Metric(name=name, formula=formula, reduction="whole_loader", loader_names=(name,))

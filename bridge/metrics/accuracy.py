@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bridge.descriptions.metrics import Metric
 from bridge.errors import UsageError
 from bridge.metrics.additive import AdditiveMetric, TopKMetric
 from bridge.metrics.base import ICallbackBatchMetric
-from bridge.metrics.counts import get_binary_statistics
-from bridge.metrics.inputs import notify_in_case, process_multilabel_components
-from bridge.utils import unread
+from bridge.metrics.formulas import computes, formula_of
+from bridge.metrics.inputs import process_multilabel_components
+from bridge.notices import notify
 
 
 def get_default_topk(num_classes: int | None) -> list[int]:
@@ -36,11 +37,10 @@ def topk_hits(outputs: Tensor, targets: Tensor, depth: int) -> Tensor:
 
 
 def _as_labels(column: Tensor) -> Tensor:
-    if column.is_floating_point():
-        notify_in_case(
-            column.frac().any(),
+    if column.is_floating_point() and column.frac().any():
+        notify(
             "accuracy reads a single column of predictions as class labels, but these are not "
-            "whole numbers and so count as wrong, as in Catalyst; threshold them first",
+            "whole numbers and so count as wrong, as in Catalyst; threshold them first"
         )
     return column.reshape(-1, 1)
 
@@ -49,15 +49,17 @@ def topk_accuracy(
     outputs: Tensor, targets: Tensor, topk: Iterable[int], full_marks: float
 ) -> list[Tensor]:
     """For each k, the rows whose label is among the k best scored, out of `full_marks`."""
-    hits = topk_hits(outputs, targets, depth := max(topk))
+    hits = topk_hits(outputs, targets, max(topk))
     per_row = full_marks / targets.shape[0]
-    columns = [hits if k == depth else hits[:, :k] for k in topk]
-    return [it.sum(dtype=torch.float32).mul_(per_row).view(1) for it in columns]
+    if hits.shape[1] == 1:
+        return [hits.sum(0, dtype=torch.float32).mul_(per_row) for _ in topk]
+    return [hits[:, :k].sum(dtype=torch.float32).mul_(per_row).view(1) for k in topk]
 
 
+@computes("accuracy")
 def accuracy(outputs: Tensor, targets: Tensor, topk: Iterable[int] = (1,)) -> list[Tensor]:
     """For each k, the fraction of rows whose label is among the k best scored."""
-    return topk_accuracy(outputs, targets, topk, full_marks=1.0)
+    return topk_accuracy(outputs, targets, topk, 1.0)
 
 
 def agreement(predictions: Tensor, targets: Tensor) -> Tensor:
@@ -65,11 +67,11 @@ def agreement(predictions: Tensor, targets: Tensor) -> Tensor:
     return (predictions.long() == targets.long()).sum().float() / targets.numel()
 
 
+@computes("multilabel_accuracy")
 def multilabel_accuracy(outputs: Tensor, targets: Tensor, threshold: float | Tensor) -> Tensor:
     """The fraction of elements on the right side of `threshold`. No activation is applied."""
     scores, truth, *_ = process_multilabel_components(outputs, targets)
-    tn, _, _, tp, _ = get_binary_statistics(scores > threshold, truth)
-    return (tn + tp).float() / truth.numel()
+    return ((scores > threshold) == (truth == 1)).sum().float() / truth.numel()
 
 
 class AccuracyMetric(TopKMetric):
@@ -111,10 +113,14 @@ class MultilabelAccuracyMetric(AdditiveMetric, ICallbackBatchMetric):
     def update_key_value(self, outputs: Tensor, targets: Tensor) -> dict[str, float]:
         return {self.metric_name_mean: self.update(outputs, targets)}
 
-    def _update_unread(self, outputs: Tensor, targets: Tensor) -> dict[str, Any]:
-        fraction = unread.unread_number(multilabel_accuracy(outputs, targets, self.threshold))
-        unread.when_read(self._take_in, fraction, np.prod(targets.shape))
-        return {self.metric_name_mean: fraction}
-
     def compute_key_value(self) -> dict[str, float]:
         return dict(zip((self.metric_name_mean, self.metric_name_std), self.compute(), strict=True))
+
+    def _describe(self) -> Metric:
+        return Metric(
+            name=self.metric_name_mean,
+            formula=formula_of(multilabel_accuracy, threshold=self.threshold),
+            reduction="element_mean",
+            batch_names=(self.metric_name_mean,),
+            loader_names=(self.metric_name_mean, self.metric_name_std),
+        )

@@ -8,18 +8,17 @@ import numpy as np
 from torch import Tensor
 
 from bridge.base.state import Stateful, keys
+from bridge.descriptions.metrics import Metric
 from bridge.errors import UsageError, suggest
 from bridge.metrics.base import ICallbackBatchMetric, IMetric
+from bridge.metrics.formulas import formula_of
+from bridge.metrics.numbers import as_float, as_floats
 from bridge.metrics.pooling import State, joint_moments
-from bridge.utils import unread
-
-
-def as_float(value: Any) -> float:
-    """Read one number back from its device, without touching its graph."""
-    return float(value.item() if isinstance(value, (Tensor, np.ndarray)) else value)
 
 
 def square_root(value: Any) -> Any:
+    if type(value) is float and value >= 0:
+        return np.float64(math.sqrt(value))  # what `np.sqrt` gives, in a fraction of its time
     return value.sqrt() if isinstance(value, Tensor) else np.sqrt(value)
 
 
@@ -51,32 +50,31 @@ class AdditiveMetric(Stateful, IMetric):
 
     def update(self, value: Any, num_samples: int) -> Any:
         """Take in `value`, the mean of `num_samples` samples, and return it."""
-        if isinstance(value, Tensor) and self.__converts_tensors:
-            value = value.numpy(force=True)
+        number = value
+        if isinstance(value, Tensor):
+            if self.__converts_tensors:
+                number = value = value.numpy(force=True)
+            else:
+                number = value.detach()
         self.value = value
         self.n += 1
-        self.num_samples += num_samples
-        self.__absorb(value.detach() if isinstance(value, Tensor) else value, num_samples)
+        self.num_samples = total = self.num_samples + num_samples
+        if self.n == 1 or not total:
+            self.mean, self.std = number + 0.0, 0.0
+            return value
+        deviation = number - self.mean
+        self.mean = self.mean + deviation * num_samples / float(total)
+        self.m_s = self.m_s + deviation * (number - self.mean) * num_samples
+        if total != 1:
+            self.std = square_root(self.m_s / (total - 1.0))
         return value
 
     def compute(self) -> tuple[Any, Any]:
         return self.mean, self.std
 
     def _merge(self, shards: list[State]) -> State:
-        return joint_moments(shards, "num_samples") | {"n": sum(it["n"] for it in shards)}
-
-    def _take_in(self, value: Any, num_samples: int) -> None:
-        AdditiveMetric.update(self, float(value), num_samples)
-
-    def __absorb(self, value: Any, weight: int) -> None:
-        if self.n == 1 or not self.num_samples:
-            self.mean, self.std = value + 0.0, 0.0
-            return
-        surprise = value - self.mean
-        self.mean = self.mean + surprise * weight / float(self.num_samples)
-        self.m_s = self.m_s + surprise * (value - self.mean) * weight
-        if self.num_samples != 1:
-            self.std = square_root(self.m_s / (self.num_samples - 1.0))
+        updates = sum(shard["n"] for shard in shards)
+        return joint_moments(shards, "num_samples") | {"n": updates}
 
 
 class FunctionalBatchMetric(ICallbackBatchMetric):
@@ -99,27 +97,17 @@ class FunctionalBatchMetric(ICallbackBatchMetric):
         self.additive_metric.reset()
 
     def update(self, batch_size: int, *args: Any, **kwargs: Any) -> Any:
-        value = self.__value_of(*args, **kwargs)
-        self.additive_metric.update(as_float(value), batch_size)
-        return value
-
-    def __value_of(self, /, *args: Any, **kwargs: Any) -> Any:
         value = self.metric_fn(*args, **kwargs)
         if isinstance(value, Tensor) and value.numel() != 1:
             raise UsageError(
                 f"`{self.metric_name}` must be one number, but has shape {tuple(value.shape)}",
                 fix="reduce it, for example with `.mean()`",
             )
+        self.additive_metric.update(as_float(value), batch_size)
         return value
 
     def update_key_value(self, batch_size: int, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return {self.metric_name: self.update(batch_size, *args, **kwargs)}
-
-    def _update_unread(self, batch_size: int, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        value = self.__value_of(*args, **kwargs)
-        number = unread.unread_number(value) if isinstance(value, Tensor) else as_float(value)
-        unread.when_read(self.additive_metric._take_in, number, batch_size)
-        return {self.metric_name: value}
 
     def compute(self) -> tuple[float, float]:
         return self.additive_metric.compute()
@@ -127,6 +115,15 @@ class FunctionalBatchMetric(ICallbackBatchMetric):
     def compute_key_value(self) -> dict[str, float]:
         name, (mean, std) = self.metric_name, self.compute()
         return {name: mean, f"{name}/mean": mean, f"{name}/std": std}
+
+    def _describe(self) -> Metric:
+        return Metric(
+            name=self.metric_name,
+            formula=formula_of(self.metric_fn),
+            reduction="sample_mean",
+            batch_names=(self.metric_name,),
+            loader_names=tuple(self.compute_key_value()),
+        )
 
 
 class TopKMetric(ICallbackBatchMetric):
@@ -153,19 +150,14 @@ class TopKMetric(ICallbackBatchMetric):
 
     def update(self, logits: Tensor, targets: Tensor) -> list[float]:
         scores = self.metric_function(logits, targets, topk=self.topk)
+        numbers = list(as_floats(dict(enumerate(scores))).values())
         rows = len(targets)
-        pairs = zip(self.metrics, scores, strict=False)
-        return [running.update(as_float(score), rows) for running, score in pairs]
+        for running, number in zip(self.metrics, numbers, strict=False):
+            running.update(number, rows)
+        return numbers
 
     def update_key_value(self, logits: Tensor, targets: Tensor) -> dict[str, float]:
         return self._by_name(self.update(logits, targets))
-
-    def _update_unread(self, logits: Tensor, targets: Tensor) -> dict[str, Any]:
-        scores, rows = self.metric_function(logits, targets, topk=self.topk), targets.shape[0]
-        numbers = [unread.unread_number(it, is_own=not it.requires_grad) for it in scores]
-        for running, number in zip(self.metrics, numbers, strict=False):
-            unread.when_read(running._take_in, number, rows)
-        return self._by_name(numbers)
 
     def compute(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
         moments = [running.compute() for running in self.metrics]
@@ -176,5 +168,14 @@ class TopKMetric(ICallbackBatchMetric):
         return self._by_name(means) | self._by_name(deviations, "/std")
 
     def _by_name(self, values: Iterable[float], tail: str = "") -> dict[str, float]:
-        pairs = zip(self.topk, values, strict=False)
-        return {self._affixed(f"{self.metric_name}{k:02d}") + tail: value for k, value in pairs}
+        start, end = f"{self.prefix}{self.metric_name}", f"{self.suffix}{tail}"
+        return {f"{start}{k:02d}{end}": value for k, value in zip(self.topk, values, strict=False)}
+
+    def _describe(self) -> Metric:
+        return Metric(
+            name=self._affixed(self.metric_name),
+            formula=formula_of(self.metric_function, topk=self.topk),
+            reduction="sample_mean",
+            batch_names=tuple(self._by_name(self.topk)),
+            loader_names=tuple(self.compute_key_value()),
+        )

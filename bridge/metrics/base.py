@@ -3,20 +3,15 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+from bridge.descriptions.metrics import Formula, Metric
 from bridge.metrics.pooling import Poolable
 from bridge.utils.settings import SETTINGS
 
 PER_CLASS_BY_DEFAULT = SETTINGS.compute_per_class_metrics
 
 
-_WAYS_TO_UPDATE = ("update", "update_key_value")
-
-
 class IMetric(Poolable, ABC):
     """Calling a metric updates it, and with `compute_on_call` returns the running result."""
-
-    _only_collects = False
-    """`update` keeps copies on the CPU, so it may as well be given such copies later."""
 
     def __init__(self, compute_on_call: bool = True) -> None:
         self.compute_on_call = compute_on_call
@@ -33,6 +28,11 @@ class IMetric(Poolable, ABC):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         of_batch = self.update(*args, **kwargs)
         return self.compute() if self.compute_on_call else of_batch
+
+    def _describe(self) -> Metric:
+        """What a callback that feeds this metric reports. By default, the code is the user's."""
+        formula = Formula("metric_object", code=self)
+        return Metric(name=type(self).__name__, formula=formula, reduction="whole_loader")
 
 
 class _NamedMetric(IMetric):
@@ -57,20 +57,9 @@ class _NamedMetric(IMetric):
 class ICallbackBatchMetric(_NamedMetric):
     """A metric with named values for each batch and for the loader."""
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        """A class that updates in a way of its own does not inherit the unread way."""
-        super().__init_subclass__(**kwargs)
-        origin = next(it for it in cls.__mro__ if "_update_unread" in vars(it))
-        if any(getattr(cls, it) is not getattr(origin, it) for it in _WAYS_TO_UPDATE):
-            cls._update_unread = ICallbackBatchMetric._update_unread  # type: ignore[method-assign]
-
     @abstractmethod
     def update_key_value(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Take in a batch, and return its own values by name."""
-
-    def _update_unread(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
-        """The same, but the values may be `Unread`, and the batch be taken in when they are."""
-        return self.update_key_value(*args, **kwargs)
 
 
 class ICallbackLoaderMetric(_NamedMetric):

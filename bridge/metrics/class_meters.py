@@ -53,7 +53,7 @@ class ClassErrorMeter(Stateful, Meter):
     def value(self, k: int = -1) -> Any:
         """The value at `k`, or by default a list for all."""
         if k == -1:
-            return [self.value(each) for each in self.topk]
+            return [self.value(depth) for depth in self.topk]
         if k not in self.sum:
             raise UsageError(f"this meter does not count the top {k}", fix=suggest(k, self.sum))
         missed = self.sum[k] / self.n if self.n else math.nan
@@ -82,7 +82,7 @@ class ConfusionMeter(Stateful, Meter):
 
 
 def _scores_and_truth(output: Any, target: Any) -> tuple[Tensor, Tensor]:
-    scores, truth = (inputs.widened(inputs.as_tensor(it)).flatten() for it in (output, target))
+    scores, truth = (inputs.widened(inputs.as_tensor(side)).flatten() for side in (output, target))
     inputs.require_same_shape(scores, truth)
     inputs.require_binary(truth)
     return scores, truth
@@ -104,8 +104,8 @@ class PrecisionRecallF1ScoreMeter(Stateful, Meter):
     def add(self, output: Any, target: Any) -> None:
         scores, truth = _scores_and_truth(output, target)
         _, fp, fn, tp, _ = get_binary_statistics(scores > self.threshold, truth)
-        for name, count in {"tp": tp, "fp": fp, "fn": fn}.items():
-            self.tp_fp_fn_counts[name] += int(count)
+        for name, count in zip(("tp", "fp", "fn"), torch.stack([tp, fp, fn]).tolist(), strict=True):
+            self.tp_fp_fn_counts[name] += count
 
     def value(self) -> tuple[float, float, float]:
         tp, fp, fn = (self.tp_fp_fn_counts[name] for name in ("tp", "fp", "fn"))
@@ -117,7 +117,7 @@ class LenientPrecisionRecallMeter(PrecisionRecallF1ScoreMeter):
     """Takes soft targets too, and scores 1 where there is nothing to count."""
 
     def add(self, output: Any, target: Any) -> None:
-        scores, truth = (inputs.widened(inputs.as_tensor(it)) for it in (output, target))
+        scores, truth = (inputs.widened(inputs.as_tensor(side)) for side in (output, target))
         shared, predicted, true = pooled_areas(scores, truth, self.threshold, None)
         for name, count in {"tp": shared, "fp": predicted - shared, "fn": true - shared}.items():
             self.tp_fp_fn_counts[name] += count

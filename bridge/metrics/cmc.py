@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from bridge.descriptions.metrics import Formula, Metric
 from bridge.errors import UsageError
 from bridge.metrics.accumulative import AccumulativeMetric, notify_if_short
 from bridge.metrics.pooling import over_all_ranks
@@ -43,9 +44,10 @@ def masked_cmc_score(
     return cmc_score_count(distances, conformity_matrix, topk)
 
 
-class _QueryGalleryMetric(AccumulativeMetric):
+class QueryGalleryMetric(AccumulativeMetric):
     """`cmc01` and so on; NaN if no batch ran."""
 
+    _formula_name: str
     embeddings_key: str
     is_query_key: str
     topk: Iterable[int]
@@ -73,9 +75,19 @@ class _QueryGalleryMetric(AccumulativeMetric):
         notify_if_short(self, names[0])
         return dict(zip(names, self.compute(), strict=True))
 
+    def _describe(self) -> Metric:
+        return Metric(
+            name=self._affixed("cmc"),
+            formula=Formula(self._formula_name, {"topk": tuple(self.topk)}),
+            reduction="whole_loader",
+            loader_names=tuple(map(self._name_at, self.topk)),
+        )
 
-class CMCMetric(_QueryGalleryMetric):
+
+class CMCMetric(QueryGalleryMetric):
     """A gallery item matches a query of the same label."""
+
+    _formula_name = "cmc"
 
     def __init__(
         self,
@@ -98,8 +110,10 @@ class CMCMetric(_QueryGalleryMetric):
         return [cmc_score_count(distances, matches, k) for k in self.topk]
 
 
-class ReidCMCMetric(_QueryGalleryMetric):
+class ReidCMCMetric(QueryGalleryMetric):
     """A gallery item matches a query of the same person; from the same camera it is ranked last."""
+
+    _formula_name = "reid_cmc"
 
     def __init__(
         self,

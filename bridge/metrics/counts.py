@@ -17,14 +17,12 @@ from bridge.errors import UsageError
 from bridge.metrics.base import ICallbackBatchMetric
 from bridge.metrics.inputs import (
     has_other_than_binary,
-    notify_in_case,
     process_multiclass_components,
     process_multilabel_components,
     require_same_shape,
 )
 from bridge.metrics.pooling import State, over_all_ranks
 from bridge.notices import notify
-from bridge.utils import unread
 
 COUNTS = ("tn", "fp", "fn", "tp", "support")
 
@@ -69,18 +67,33 @@ def get_multilabel_statistics(outputs: Tensor, targets: Tensor) -> tuple[Any, ..
 
 
 def _notify_if_scores(decisions: Tensor) -> None:
-    notify_in_case(
-        has_other_than_binary(decisions),
-        "precision, recall and F1 were given predictions that are not all 0 or 1; as in "
-        "Catalyst only an exact 1 counts as positive, so threshold them first",
-    )
+    if decisions.dtype != torch.bool and has_other_than_binary(decisions):
+        notify(
+            "precision, recall and F1 were given predictions that are not all 0 or 1; as in "
+            "Catalyst only an exact 1 counts as positive, so threshold them first"
+        )
+
+
+def multiclass_statistics_without_count(
+    outputs: Tensor, targets: Tensor, argmax_dim: int = -1, num_classes: int | None = None
+) -> tuple[Tensor, ...]:
+    """`get_multiclass_statistics` before 21.12."""
+    return get_multiclass_statistics(outputs, targets, argmax_dim, num_classes)[:5]
+
+
+def multilabel_statistics_without_count(outputs: Tensor, targets: Tensor) -> tuple[Tensor, ...]:
+    """`get_multilabel_statistics` before 21.12."""
+    return get_multilabel_statistics(outputs, targets)[:5]
 
 
 class _CountingMetric(Stateful, ICallbackBatchMetric):
     """Sums the counts in `statistics`."""
 
+    _mode: str
+    """The task: binary, multiclass or multilabel."""
+
     _state_keys = keys("statistics")
-    _totalled, _settled = ("statistics",), ("num_classes",)
+    _totalled, _set_by_first_batch = ("statistics",), ("num_classes",)
 
     def __init__(
         self,
@@ -105,33 +118,24 @@ class _CountingMetric(Stateful, ICallbackBatchMetric):
         merged = super()._merge(shards)
         return merged | {"statistics": defaultdict(self._no_counts, merged["statistics"])}
 
-    def _count_on_device(self, outputs: Tensor, targets: Tensor) -> Any:
-        """The counts and their width without a read of the device, or None if that takes one."""
-
     def _no_counts(self) -> Any:
         return np.zeros(self.num_classes or 0)
 
     def _add(self, counts: Any) -> tuple[Any, ...]:
-        return self._add_table(torch.stack(counts).cpu())
-
-    def _add_table(self, table: Any) -> tuple[Any, ...]:
-        arrays = np.asarray(unread.value_of(table))
+        arrays = torch.stack(counts).numpy(force=True)
         for name, count in zip(COUNTS, arrays, strict=True):
             self.statistics[name] += count
         return tuple(arrays)
 
     def _add_per_class(self, *counts: Any) -> tuple[Any, ...]:
         *per_class, width = counts
-        self._settle_classes(width)
-        return *self._add(per_class), self.num_classes
-
-    def _settle_classes(self, width: int) -> None:
         self.num_classes = self.num_classes or width
         if width not in (1, self.num_classes):
             raise UsageError(
                 f"{type(self).__name__} counts {self.num_classes} classes, but a batch has {width}",
                 fix="set `num_classes` to the model's number of outputs, and check the labels",
             )
+        return *self._add(per_class), self.num_classes
 
     def update_key_value(self, outputs: Tensor, targets: Tensor) -> dict[str, Any]:
         return self.__by_name(dict(zip(COUNTS, self.update(outputs, targets), strict=False)))
@@ -150,6 +154,8 @@ class _CountingMetric(Stateful, ICallbackBatchMetric):
 class BinaryStatisticsMetric(_CountingMetric):
     """The counts of the label 1. As in Catalyst, each total stands twice in its array."""
 
+    _mode = "binary"
+
     def __init__(
         self, compute_on_call: bool = True, prefix: str | None = None, suffix: str | None = None
     ) -> None:
@@ -162,7 +168,9 @@ class BinaryStatisticsMetric(_CountingMetric):
 
 
 class MulticlassStatisticsMetric(_CountingMetric):
-    """The counts of each class. Without `num_classes`, the first batch settles their number."""
+    """The counts of each class. Without `num_classes`, the first batch sets their number."""
+
+    _mode = "multiclass"
 
     def update(self, outputs: Tensor, targets: Tensor) -> tuple[Any, ...]:
         statistics = get_multiclass_statistics(outputs, targets, num_classes=self.num_classes)
@@ -175,23 +183,11 @@ class MulticlassStatisticsMetric(_CountingMetric):
             )
         return counts
 
-    def _count_on_device(self, outputs: Tensor, targets: Tensor) -> Any:
-        width = self.num_classes or 0
-        if not (isinstance(outputs, Tensor) and isinstance(targets, Tensor)):
-            return None
-        if width < 2 or outputs.shape != (*targets.shape, width) or targets.ndim != 1:
-            return None
-        highest = unread.unread_number(targets.max(), is_own=True)
-        unread.when_read(lambda: self._settle_classes(max(width, int(float(highest)) + 1)))
-        classes = torch.arange(width, device=outputs.device)
-        return _tally_columns(outputs.argmax(1, True) == classes, targets[:, None] == classes)
-
 
 class MultilabelStatisticsMetric(_CountingMetric):
     """The counts of each column."""
 
+    _mode = "multilabel"
+
     def update(self, outputs: Tensor, targets: Tensor) -> tuple[Any, ...]:
         return self._add_per_class(*get_multilabel_statistics(outputs, targets))
-
-    def _count_on_device(self, outputs: Tensor, targets: Tensor) -> Any:
-        return get_multilabel_statistics(outputs, targets)

@@ -12,8 +12,10 @@ import torch
 from torch import Tensor
 
 from bridge.base.state import Stateful, keys
+from bridge.descriptions.metrics import ANY_CLASS, Formula, Metric
 from bridge.metrics.accumulative import kept
 from bridge.metrics.base import PER_CLASS_BY_DEFAULT, ICallbackLoaderMetric
+from bridge.metrics.formulas import computes
 from bridge.metrics.inputs import (
     as_columns,
     process_multilabel_components,
@@ -47,6 +49,7 @@ def auc(scores: Tensor, targets: Tensor) -> Any:
     return torch.tensor(areas, dtype=torch.float32)
 
 
+@computes("auc", squash=True)
 def auc_of_logits(outputs: Tensor, targets: Tensor) -> Any:
     """`auc` of labels or 0/1 columns. A score above 1 puts all through a sigmoid, which can tie."""
     if not len(outputs):
@@ -55,6 +58,7 @@ def auc_of_logits(outputs: Tensor, targets: Tensor) -> Any:
     return auc(*process_multilabel_components(squashed, targets)[:2])
 
 
+@computes("average_precision")
 def binary_average_precision(
     outputs: Tensor, targets: Tensor, weights: Tensor | None = None
 ) -> Tensor:
@@ -78,7 +82,7 @@ class AUCMetric(Stateful, ICallbackLoaderMetric):
     """
 
     _state_keys = keys("scores targets")
-    _totalled, _only_collects = ("scores", "targets"), True
+    _totalled = ("scores", "targets")
 
     def __init__(
         self,
@@ -126,3 +130,15 @@ class AUCMetric(Stateful, ICallbackLoaderMetric):
         values = {f"/class_{index:02d}": float(area) for index, area in enumerate(areas)}
         values |= {"/_micro": micro, "": macro, "/_macro": macro, "/_weighted": weighted}
         return {self.metric_name + tail: value for tail, value in values.items()}
+
+    def _describe(self) -> Metric:
+        name = self.metric_name
+        of_classes = (f"{name}/class_{ANY_CLASS}",) if self.compute_per_class_metrics else ()
+        averages = (name + tail for tail in ("", "/_micro", "/_macro", "/_weighted"))
+        return Metric(
+            name=name,
+            formula=Formula("auc"),
+            reduction="whole_loader",
+            loader_names=(*averages, *of_classes),
+            class_names=of_classes,
+        )

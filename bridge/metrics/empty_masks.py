@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from bridge.errors import UsageError
+from bridge.metrics.formulas import computes
 from bridge.metrics.overlap import pooled_areas
 from bridge.notices import notify
 
 
+@computes("dice")
 def dice_or_one(
     outputs: Tensor,
     targets: Tensor,
@@ -25,6 +27,7 @@ def dice_or_one(
     return (2 * shared + eps * (both == 0)) / (both + eps)
 
 
+@computes("dice", if_empty=2)
 def dice_or_two(
     outputs: Tensor,
     targets: Tensor,
@@ -40,6 +43,7 @@ def dice_or_two(
     return 2 * (shared + eps * (both == 0)) / (both + eps)
 
 
+@computes("iou")
 def iou_or_one(
     outputs: Tensor,
     targets: Tensor,

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from bridge.errors import UsageError
 from bridge.metrics.counts import get_multiclass_statistics
+from bridge.metrics.formulas import computes
 
 
 def _share_right(right: Any, wrong: Any, zero_division: float) -> Any:
@@ -86,6 +87,7 @@ def precision_recall_fbeta_support(
     return precisions, recalls, fbeta, support
 
 
+@computes("precision")
 def precision(
     outputs: Tensor,
     targets: Tensor,
@@ -96,6 +98,7 @@ def precision(
     return precision_recall_fbeta_support(outputs, targets, 1, eps, argmax_dim, num_classes)[0]
 
 
+@computes("recall")
 def recall(
     outputs: Tensor,
     targets: Tensor,
@@ -106,6 +109,7 @@ def recall(
     return precision_recall_fbeta_support(outputs, targets, 1, eps, argmax_dim, num_classes)[1]
 
 
+@computes("fbeta")
 def fbeta_score(
     outputs: Tensor,
     targets: Tensor,

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from bridge.errors import UsageError
 from bridge.notices import notify
-from bridge.utils import unread
 
 
 def as_tensor(values: Any) -> Tensor:
@@ -33,19 +32,13 @@ def widened(values: Tensor) -> Tensor:
     return values.float() if values.dtype in (torch.float16, torch.bfloat16) else values
 
 
-def notify_in_case(condition: Tensor, message: str) -> None:
-    unread.in_case(condition, lambda: notify(message))
-
-
 def has_other_than_binary(values: Tensor) -> Tensor:
     return ((values != 0) & (values != 1)).any()
 
 
 def require_binary(targets: Tensor) -> None:
-    def refuse() -> None:
+    if has_other_than_binary(targets):
         raise UsageError("this metric needs targets that are all 0 or 1")
-
-    unread.in_case(has_other_than_binary(targets), refuse)
 
 
 def require_same_shape(outputs: Tensor, targets: Tensor) -> None:
@@ -58,8 +51,8 @@ def require_same_shape(outputs: Tensor, targets: Tensor) -> None:
 
 def check_consistent_length(*tensors: Tensor) -> None:
     """Raise unless all matrices have equally many cells."""
-    if len({rows * columns for rows, columns, *_ in (it.shape for it in tensors)}) > 1:
-        shapes = " and ".join(str(tuple(it.shape)) for it in tensors)
+    if len({tensor.shape[0] * tensor.shape[1] for tensor in tensors}) > 1:
+        shapes = " and ".join(str(tuple(tensor.shape)) for tensor in tensors)
         raise UsageError(f"the shapes {shapes} do not describe the same samples")
 
 
@@ -113,6 +106,13 @@ def process_multilabel_components(
         targets = as_columns(targets, "targets")
         require_binary(targets)
     return outputs, targets, sample_weights(weights, len(targets)), num_classes
+
+
+def multilabel_components_without_count(
+    outputs: Any, targets: Any, weights: Any = None
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """`process_multilabel_components` before 21.12."""
+    return process_multilabel_components(outputs, targets, weights)[:3]
 
 
 def sample_weights(weights: Any, rows: int) -> Tensor | None:

@@ -12,7 +12,8 @@ from torch import Tensor
 
 from bridge.base.state import Stateful, keys
 from bridge.metrics import inputs
-from bridge.metrics.additive import AdditiveMetric, as_float, square_root
+from bridge.metrics.additive import AdditiveMetric, square_root
+from bridge.metrics.numbers import as_float
 from bridge.metrics.pooling import Poolable, State, joint_moments
 
 
@@ -68,11 +69,11 @@ class WeightedAverageMeter(Stateful, Meter):
 
     def reset(self) -> None:
         self.__running = AdditiveMetric()
-        self.__show()
+        self.__copy_moments()
 
     def add(self, value: Any, batch_size: int) -> None:
         self.__running.update(value, batch_size)
-        self.__show()
+        self.__copy_moments()
 
     def value(self) -> tuple[Any, Any]:
         return self.mean, self.std
@@ -80,7 +81,7 @@ class WeightedAverageMeter(Stateful, Meter):
     def _merge(self, shards: list[State]) -> State:
         return joint_moments(shards, "n_samples")
 
-    def __show(self) -> None:
+    def __copy_moments(self) -> None:
         running = self.__running
         self.n, self.n_samples, self.val = running.n, running.num_samples, running.value
         self.mean, self.std, self.m_s = running.mean, running.std, running.m_s
@@ -125,7 +126,7 @@ class MSEMeter(Stateful, Meter):
         self.sesum: Any = 0.0
 
     def add(self, output: Any, target: Any) -> None:
-        predicted, true = (inputs.widened(inputs.as_tensor(it)) for it in (output, target))
+        predicted, true = (inputs.widened(inputs.as_tensor(side)) for side in (output, target))
         self.sesum += (predicted - true).square().sum()
         self.n += predicted.numel()
 

@@ -32,5 +32,5 @@ def score(name: str, guesses: Tensor, labels: Tensor, classes: int) -> tuple[flo
     task = {"task": "multiclass", "num_classes": classes}
     if name == "accuracy":
         return SCORES[name](guesses, labels, **task).item(), []
-    mean, each = (SCORES[name](guesses, labels, **task, average=it) for it in ("macro", "none"))
-    return mean.item(), each.tolist()
+    mean = SCORES[name](guesses, labels, **task, average="macro")
+    return mean.item(), SCORES[name](guesses, labels, **task, average="none").tolist()

@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 
 from bridge.errors import UsageError, suggest
+from bridge.metrics.formulas import computes
 from bridge.metrics.inputs import require_same_shape
 from bridge.utils.activations import get_activation_fn
 
 MODES = ("per-class", "micro", "macro", "weighted")
 
 
-def _hardened(outputs: Tensor, threshold: float | None) -> Tensor:
+def _binarized(outputs: Tensor, threshold: float | None) -> Tensor:
     return outputs if threshold is None else (outputs > threshold).float()
 
 
@@ -29,7 +30,7 @@ def get_segmentation_statistics(
     require_same_shape(outputs, targets)
     predicted, truth = (
         mask.float() if mask.dtype == torch.bool else mask
-        for mask in (_hardened(outputs, threshold), targets)
+        for mask in (_binarized(outputs, threshold), targets)
     )
     others = list(range(truth.ndim))
     del others[class_dim]
@@ -45,14 +46,17 @@ def _if_empty(tp: Tensor, fp: Tensor, fn: Tensor, eps: float) -> Tensor:
     return (tp + fp + fn == 0).float() * eps
 
 
+@computes("iou", by_channel=True)
 def iou_of_counts(tp: Tensor, fp: Tensor, fn: Tensor, eps: float = 1e-7) -> Tensor:
     return (tp + _if_empty(tp, fp, fn, eps)) / (tp + fp + fn + eps)
 
 
+@computes("dice", by_channel=True)
 def dice_of_counts(tp: Tensor, fp: Tensor, fn: Tensor, eps: float = 1e-7) -> Tensor:
     return (2 * tp + _if_empty(tp, fp, fn, eps)) / (2 * tp + fp + fn + eps)
 
 
+@computes("tversky", by_channel=True)
 def trevsky_of_counts(
     tp: Tensor, fp: Tensor, fn: Tensor, alpha: float, beta: float, eps: float = 1e-7
 ) -> Tensor:
@@ -143,10 +147,11 @@ def pooled_areas(
     dims: tuple[int, ...] | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The area that is shared, the area predicted, and the true area."""
-    predicted = _hardened(get_activation_fn(activation)(outputs), threshold)
+    predicted = _binarized(get_activation_fn(activation)(outputs), threshold)
     return (targets * predicted).sum(dims), predicted.sum(dims), targets.sum(dims)
 
 
+@computes("dice", if_empty=0)
 def pooled_dice(
     outputs: Tensor,
     targets: Tensor,
@@ -159,6 +164,7 @@ def pooled_dice(
     return 2 * shared / (true + predicted + eps)
 
 
+@computes("iou", if_empty=0)
 def pooled_iou(
     outputs: Tensor,
     targets: Tensor,
@@ -171,6 +177,7 @@ def pooled_iou(
     return shared / (true + predicted - shared + eps)
 
 
+@computes("pooled_fbeta")
 def pooled_f1_score(
     outputs: Tensor,
     targets: Tensor,

@@ -10,11 +10,12 @@ import numpy as np
 from torch import Tensor
 
 from bridge.metrics.accuracy import agreement, topk_accuracy
-from bridge.metrics.inputs import notify_in_case
+from bridge.metrics.formulas import computes
 from bridge.notices import notify
 from bridge.utils.activations import get_activation_fn
 
 
+@computes("accuracy", full_marks=100)
 def accuracy(
     outputs: Tensor,
     targets: Tensor,
@@ -43,11 +44,10 @@ def accuracy_out_of(
         scores = (scores > threshold).long()
     if not is_multilabel:
         return topk_accuracy(scores, targets, topk, full_marks)
-    if scores.is_floating_point():
-        notify_in_case(
-            scores.frac().any(),
+    if scores.is_floating_point() and scores.frac().any():
+        notify(
             "without `threshold`, multi-label accuracy cuts the scores to whole numbers, as in "
-            "Catalyst, which makes it meaningless; set `threshold` and `activation`",
+            "Catalyst, which makes it meaningless; set `threshold` and `activation`"
         )
     return [agreement(scores, targets)]
 
@@ -55,11 +55,16 @@ def accuracy_out_of(
 def average_accuracy(outputs: Sequence[Any], targets: Sequence[Any], k: int = 10) -> float:
     """The average precision of the first k guesses against the right answers; repeats miss."""
     guesses = list(outputs[:k])
-    ranks = [at + 1 for at, it in enumerate(guesses) if it in targets and it not in guesses[:at]]
+    ranks = [
+        place + 1
+        for place, guess in enumerate(guesses)
+        if guess in targets and guess not in guesses[:place]
+    ]
     precisions = [found / rank for found, rank in enumerate(ranks, start=1)]
     return sum(precisions) / min(len(targets), k) if precisions else 0.0
 
 
+@computes("mrr_of_label")
 def mean_average_accuracy(
     outputs: Tensor, targets: Tensor, topk: Iterable[int] = (1,)
 ) -> list[float]:

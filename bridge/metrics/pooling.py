@@ -24,11 +24,12 @@ class Poolable:
     _totalled: ClassVar[tuple[str, ...]] = ()
     """The attributes that add up: numbers, arrays, lists with an item per batch, dicts of them."""
 
-    _settled: ClassVar[tuple[str, ...]] = ()
+    _set_by_first_batch: ClassVar[tuple[str, ...]] = ()
     """The attributes that the first batch sets, and that a rank without batches lacks."""
 
     def _shard(self) -> State:
-        return {name: _portable(vars(self).get(name)) for name in self._totalled + self._settled}
+        names = self._totalled + self._set_by_first_batch
+        return {name: _portable(vars(self).get(name)) for name in names}
 
     def _snapshot(self) -> State:
         """The attributes, safe from later updates in place."""
@@ -38,33 +39,33 @@ class Poolable:
         return state
 
     def _merge(self, shards: list[State]) -> State:
-        merged = {name: total([it[name] for it in shards]) for name in self._totalled}
-        return merged | {name: shards[0][name] for name in self._settled}
+        merged = {name: total([shard[name] for shard in shards]) for name in self._totalled}
+        return merged | {name: shards[0][name] for name in self._set_by_first_batch}
 
 
 def _copied(value: Any) -> Any:
-    twin = value.clone() if isinstance(value, Tensor) else copy.copy(value)
-    if isinstance(twin, dict):
-        twin.update({key: _copied(it) for key, it in twin.items()})
-    return twin
+    duplicate = value.clone() if isinstance(value, Tensor) else copy.copy(value)
+    if isinstance(duplicate, dict):
+        duplicate.update({key: _copied(item) for key, item in duplicate.items()})
+    return duplicate
 
 
 def _portable(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _portable(it) for key, it in value.items()}
+        return {key: _portable(item) for key, item in value.items()}
     return value.detach().cpu() if isinstance(value, Tensor) else value
 
 
 def total(shards: list[Any]) -> Any:
-    """Lists take turns, which puts batches back in the order that they were dealt in."""
-    given = [it for it in shards if it is not None]
+    """The shards' sum. Lists are interleaved, which restores the loader's order of batches."""
+    given = [shard for shard in shards if shard is not None]
     if not given:
         return None
     if isinstance(given[0], Mapping):
         keys = dict.fromkeys(itertools.chain(*given))
-        return {key: total([it.get(key) for it in given]) for key in keys}
+        return {key: total([shard.get(key) for shard in given]) for key in keys}
     if isinstance(given[0], list):
-        return [it for turn in itertools.zip_longest(*given) for it in turn if it is not None]
+        return [item for turn in itertools.zip_longest(*given) for item in turn if item is not None]
     return functools.reduce(operator.add, given)
 
 
@@ -77,18 +78,18 @@ def means_of_all_ranks(meters: Mapping[str, Any], weight: str = "n") -> dict[str
     """Each meter's `mean`, also of those that only another rank has. Every rank must ask."""
     if not ranks.share.can_pool:
         return {name: meter.mean for name, meter in meters.items()}
-    pairs = {name: [(it.mean, getattr(it, weight))] for name, it in meters.items()}
-    return {name: ranks.weighted_mean(it) for name, it in of_all_ranks(pairs).items()}
+    pairs = {name: [(meter.mean, getattr(meter, weight))] for name, meter in meters.items()}
+    return {name: ranks.weighted_mean(means) for name, means in of_all_ranks(pairs).items()}
 
 
 def joint_moments(shards: list[State], weight: str) -> State:
     """`mean`, `m_s` (the sum of squared deviations) and `std`, of values with these weights."""
-    filled = [it for it in shards if it[weight]]
-    count = sum(it[weight] for it in filled)
+    filled = [shard for shard in shards if shard[weight]]
+    count = sum(shard[weight] for shard in filled)
     if len(filled) < 2:
         return (filled or shards)[0]
-    mean = sum(it["mean"] * it[weight] for it in filled) / count
-    m_s = sum(it["m_s"] + it[weight] * (it["mean"] - mean) ** 2 for it in filled)
+    mean = sum(shard["mean"] * shard[weight] for shard in filled) / count
+    m_s = sum(shard["m_s"] + shard[weight] * (shard["mean"] - mean) ** 2 for shard in filled)
     std = (m_s / (count - 1)) ** 0.5 if count > 1 else math.nan
     return {weight: count, "mean": mean, "m_s": m_s, "std": std}
 
@@ -96,10 +97,12 @@ def joint_moments(shards: list[State], weight: str) -> State:
 def _parts(holder: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Poolable]]:
     if isinstance(holder, Poolable):
         yield path, holder
-        holder = {name: it for name, it in vars(holder).items() if name not in holder._totalled}
+        holder = {
+            name: value for name, value in vars(holder).items() if name not in holder._totalled
+        }
     if isinstance(holder, Mapping | list | tuple):
-        for key, it in holder.items() if isinstance(holder, Mapping) else enumerate(holder):
-            yield from _parts(it, (*path, key))
+        for key, item in holder.items() if isinstance(holder, Mapping) else enumerate(holder):
+            yield from _parts(item, (*path, key))
 
 
 def metrics_in(holder: Any) -> list[Poolable]:
@@ -122,7 +125,7 @@ def pooled(metrics: Any) -> Iterator[None]:
     ranks.share.can_pool = False
     try:
         for path, part in parts.items():
-            vars(part).update(part._merge([it[path] for it in gathered if path in it]))
+            vars(part).update(part._merge([rank[path] for rank in gathered if path in rank]))
         yield
     finally:
         ranks.share.can_pool = True

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-import torch
 from torch import Tensor
 
+from bridge.descriptions.metrics import ANY_CLASS, Formula, Metric
 from bridge.metrics.base import PER_CLASS_BY_DEFAULT
 from bridge.metrics.counts import (
     BinaryStatisticsMetric,
@@ -15,7 +14,6 @@ from bridge.metrics.counts import (
 )
 from bridge.metrics.fscore import get_aggregated_metrics, get_binary_metrics
 from bridge.metrics.pooling import over_all_ranks
-from bridge.utils import unread
 
 SCORES = ("precision", "recall", "f1")
 
@@ -82,22 +80,6 @@ class _AveragedScores(_CountingMetric):
     def update_key_value(self, outputs: Tensor, targets: Tensor) -> dict[str, Any]:
         return self._convert_metrics_to_kv(*self.update(outputs, targets))
 
-    def _update_unread(self: Any, outputs: Tensor, targets: Tensor) -> dict[str, Any]:
-        if (counts := self._count_on_device(outputs, targets)) is None:
-            unread.settle()
-            return self.update_key_value(outputs, targets)
-        self._settle_classes(width := counts[-1])
-        table = unread.unread_copy(torch.stack(counts[:-1]))
-        unread.when_read(self._add_table, table)
-
-        def values() -> dict[str, Any]:
-            _, fp, fn, tp, support = np.asarray(unread.value_of(table))
-            scores = get_aggregated_metrics(tp, fp, fn, support, self.zero_division)
-            return self._convert_metrics_to_kv(*scores)
-
-        names = self._convert_metrics_to_kv([range(width)] * 4, *[SCORES] * 3)
-        return unread.entries_of(names, values)
-
     def compute_key_value(self) -> dict[str, Any]:
         return self._convert_metrics_to_kv(*self.compute())
 
@@ -114,8 +96,22 @@ class _AveragedScores(_CountingMetric):
             for name, scores in zip(
                 map(self._affixed, (*SCORES, "support")), per_class, strict=True
             ):
-                values |= {f"{name}/class_{index:02d}": it for index, it in enumerate(scores)}
+                values |= {f"{name}/class_{index:02d}": score for index, score in enumerate(scores)}
         return values
+
+    def _describe(self) -> Metric:
+        kinds = (*SCORES, "support") if self.compute_per_class_metrics else ()
+        of_classes = tuple(f"{self._affixed(kind)}/class_{ANY_CLASS}" for kind in kinds)
+        names = (*self._convert_metrics_to_kv([()] * 4, SCORES, SCORES, SCORES), *of_classes)
+        settings = {"num_classes": self.num_classes, "zero_division": self.zero_division}
+        return Metric(
+            name=self._affixed("precision_recall_f1"),
+            formula=Formula("precision_recall_f1", {"task": self._mode, **settings}),
+            reduction="whole_loader",
+            batch_names=names,
+            loader_names=names,
+            class_names=of_classes,
+        )
 
 
 class MulticlassPrecisionRecallF1SupportMetric(_AveragedScores, MulticlassStatisticsMetric):

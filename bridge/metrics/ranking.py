@@ -12,6 +12,7 @@ from torch import Tensor
 
 from bridge.errors import UsageError, suggest
 from bridge.metrics.additive import TopKMetric
+from bridge.metrics.formulas import computes
 from bridge.metrics.inputs import process_recsys_components
 from bridge.notices import notify
 
@@ -27,6 +28,7 @@ def _in_type_of(targets: Tensor, values: Tensor, name: str) -> Tensor:
     return converted
 
 
+@computes("recall_at_k")
 def hitrate(
     outputs: Tensor, targets: Tensor, topk: Iterable[int], zero_division: int = 0
 ) -> list[Tensor]:
@@ -41,6 +43,7 @@ def share_relevant(outputs: Tensor, targets: Tensor, k: int = 10) -> Tensor:
     return first.sum(1) / first.shape[1]
 
 
+@computes("precision_at_k")
 def mean_share_relevant(outputs: Tensor, targets: Tensor, topk: Iterable[int]) -> list[Tensor]:
     return [share_relevant(outputs, targets, k).mean() for k in topk]
 
@@ -51,6 +54,7 @@ def reciprocal_rank(outputs: Tensor, targets: Tensor, k: int) -> Tensor:
     return (_in_type_of(targets, place, "MRR") + 1.0).reciprocal().masked_fill(best == 0, 0)
 
 
+@computes("mrr")
 def mrr(outputs: Tensor, targets: Tensor, topk: Iterable[int]) -> list[Tensor]:
     return [reciprocal_rank(outputs, targets, k).mean() for k in topk]
 
@@ -63,6 +67,7 @@ def average_precision(outputs: Tensor, targets: Tensor, k: int) -> Tensor:
     return (at_hits.sum(1) / at_hits.count_nonzero(dim=1)).nan_to_num(0)
 
 
+@computes("map")
 def mean_average_precision(outputs: Tensor, targets: Tensor, topk: Iterable[int]) -> list[Tensor]:
     return [average_precision(outputs, targets, k).mean() for k in topk]
 
@@ -71,6 +76,7 @@ def average_precision_of_all(outputs: Tensor, targets: Tensor) -> Tensor:
     return average_precision(outputs, targets, outputs.shape[1])
 
 
+@computes("map_of_first_rows")
 def mean_average_precision_of_first_rows(
     outputs: Tensor, targets: Tensor, topk: Iterable[int]
 ) -> list[Tensor]:
@@ -104,13 +110,14 @@ def ndcg_of_rows(
     return [(gained / best).masked_fill(best == 0, 0) for gained, best in totals]
 
 
+@computes("ndcg")
 def ndcg(
     outputs: Tensor, targets: Tensor, topk: Iterable[int], gain_function: str = "exp_rank"
 ) -> list[Tensor]:
     return [rows.mean() for rows in ndcg_of_rows(outputs, targets, topk, gain_function)]
 
 
-class _RankingMetric(TopKMetric):
+class RankingMetric(TopKMetric):
     _formula: ClassVar[tuple[str, Callable[..., list[Tensor]]]]
 
     def __init__(
@@ -123,17 +130,17 @@ class _RankingMetric(TopKMetric):
         super().__init__(*self._formula, topk, compute_on_call, prefix, suffix)
 
 
-class HitrateMetric(_RankingMetric):
+class HitrateMetric(RankingMetric):
     _formula = ("hitrate", hitrate)
 
 
-class MRRMetric(_RankingMetric):
+class MRRMetric(RankingMetric):
     _formula = ("mrr", mrr)
 
 
-class MAPMetric(_RankingMetric):
+class MAPMetric(RankingMetric):
     _formula = ("map", mean_average_precision)
 
 
-class NDCGMetric(_RankingMetric):
+class NDCGMetric(RankingMetric):
     _formula = ("ndcg", ndcg)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -9,18 +10,19 @@ import torch
 from torch import Tensor
 
 from bridge.base.state import Stateful, keys
+from bridge.descriptions.metrics import ANY_CLASS, Metric
 from bridge.metrics import overlap
 from bridge.metrics.base import PER_CLASS_BY_DEFAULT, ICallbackBatchMetric
+from bridge.metrics.formulas import formula_of
 from bridge.metrics.inputs import widened
 from bridge.metrics.pooling import over_all_ranks
-from bridge.utils import unread
 
 
 class RegionBasedMetric(Stateful, ICallbackBatchMetric):
     """`metric_fn(tp, fp, fn)` of each channel, and averages. A batch always names each class."""
 
     _state_keys = keys(totals="_totals")
-    _totalled, _settled = ("_totals",), ("class_names",)
+    _totalled, _set_by_first_batch = ("_totals",), ("class_names",)
 
     def __init__(
         self,
@@ -49,41 +51,23 @@ class RegionBasedMetric(Stateful, ICallbackBatchMetric):
     def statistics(self) -> dict[int, dict[str, Tensor]]:
         """The counts so far, by channel."""
         channels = () if self._totals is None else self._totals.T
-        return {at: {"tp": tp, "fp": fp, "fn": fn} for at, (tp, fp, fn) in enumerate(channels)}
+        return {
+            index: {"tp": tp, "fp": fp, "fn": fn} for index, (tp, fp, fn) in enumerate(channels)
+        }
 
     def reset(self) -> None:
         self._totals = None
 
     def update(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        counts = self.__count(outputs, targets).cpu()
-        self.__add(counts)
+        masks = widened(outputs), widened(targets)
+        per_channel = overlap.get_segmentation_statistics(*masks, self.class_dim, self.threshold)
+        counts = torch.stack(per_channel).cpu()
+        self.__check_classes(counts.shape[1])
+        self._totals = counts if self._totals is None else self._totals + counts
         return self.metric_fn(*counts)
 
     def update_key_value(self, outputs: Tensor, targets: Tensor) -> dict[str, Any]:
-        return self.__of_batch(self.update(outputs, targets))
-
-    def _update_unread(self, outputs: Tensor, targets: Tensor) -> dict[str, Any]:
-        on_device = self.__count(outputs, targets)
-        counts = unread.unread_copy(on_device)
-        unread.when_read(self.__add, counts)
-        weighted = None if self.weights is None else 0
-        names = self.__by_name(range(on_device.shape[1]), {"": 0}, weighted)
-        return unread.entries_of(
-            names, lambda: self.__of_batch(self.metric_fn(*unread.value_of(counts)))
-        )
-
-    def __count(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        masks = widened(outputs), widened(targets)
-        per_channel = overlap.get_segmentation_statistics(*masks, self.class_dim, self.threshold)
-        counts = torch.stack(per_channel)
-        self.__settle_classes(counts.shape[1])
-        return counts
-
-    def __add(self, counts: Any) -> None:
-        counts = unread.value_of(counts)
-        self._totals = counts if self._totals is None else self._totals + counts
-
-    def __of_batch(self, scores: Tensor) -> dict[str, Any]:
+        scores = self.update(outputs, targets)
         return self.__by_name(scores, {"": scores.mean()}, self.__weighted(scores))
 
     def compute(self) -> Any:
@@ -108,7 +92,24 @@ class RegionBasedMetric(Stateful, ICallbackBatchMetric):
         averages = {f"/{mark}micro": micro, "": macro, f"/{mark}macro": macro}
         return self.__by_name(scores, averages, weighted)
 
-    def __settle_classes(self, channels: int) -> None:
+    def _describe(self) -> Metric:
+        name = self._affixed(self.metric_name)
+        labels = self.class_names or [f"class_{ANY_CLASS}"]
+        of_classes = tuple(f"{name}/{label}" for label in labels)
+        weighted = None if self.weights is None else math.nan
+        reported = of_classes if self.compute_per_class_metrics else ()
+        formula = formula_of(self.metric_fn)
+        counting = {key: getattr(self, key) for key in ("class_dim", "threshold", "weights")}
+        return Metric(
+            name=name,
+            formula=replace(formula, settings={**formula.settings, **counting}),
+            reduction="whole_loader",
+            batch_names=(*of_classes, *self.__by_name((), {"": math.nan}, weighted)),
+            loader_names=(*reported, *self._named_scores((), math.nan, math.nan, weighted)),
+            class_names=reported,
+        )
+
+    def __check_classes(self, channels: int) -> None:
         if self.class_names is None:
             self.class_names = [f"class_{index:02d}" for index in range(channels)]
         overlap.require_one_per_class("class_names", self.class_names, channels)

@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from bridge.base.state import Stateful, keys
+from bridge.descriptions.metrics import Formula, Metric
 from bridge.metrics.base import ICallbackLoaderMetric
 from bridge.metrics.inputs import widened
 from bridge.metrics.pooling import over_all_ranks
@@ -70,3 +71,7 @@ class R2Squared(Stateful, ICallbackLoaderMetric):
 
     def compute_key_value(self) -> dict[str, Any]:
         return {self.metric_name: self.compute()}
+
+    def _describe(self) -> Metric:
+        name, formula = self.metric_name, Formula("r2")
+        return Metric(name=name, formula=formula, reduction="whole_loader", loader_names=(name,))

@@ -80,6 +80,14 @@ def test_multilabel_accuracy_without_a_threshold_uses_one_half(on):
     assert published(callback, SCORES, RELEVANT) == {"multilabel_accuracy": 4 / 6}
 
 
+def test_class_args_name_the_classes_without_per_class(on):
+    callback = on("20.12").dl.IouCallback(
+        activation=None, threshold=0.3, class_args=["_a", "_b", "_c"]
+    )
+    expected = {"iou_a": 0, "iou_b": 1 / 2, "iou_c": 1, "iou": 1 / 2, "iou/mean": 1 / 2}
+    assert published(callback, SCORES, RELEVANT) == expected
+
+
 def test_perplexity_ignores_index_zero_when_told(on):
     with pytest.warns(BridgeWarning, match="raises 2"), pytest.warns(match="ignore_index=0"):
         callback = on("20.12").dl.PerplexityCallback(ignore_index=0)

@@ -8,7 +8,7 @@ from typing import Any
 from torch.optim import Optimizer
 
 from bridge.base.state import keys
-from bridge.generations.v19.metric_manager import MetricManager
+from bridge.generations.experiments.metric_manager import MetricManager
 from bridge.generations.v19.release import quirks
 from bridge.runtime.host import DETACHED, Host
 from bridge.utils.frozen import FrozenClass

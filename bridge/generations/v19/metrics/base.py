@@ -1,42 +1,46 @@
-"""Callbacks that publish a function of each batch, or meters over the loader."""
+"""Callbacks that publish a function of each batch."""
 
-from __future__ import annotations
-
+import inspect
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
-
-from bridge.base.introspection import is_built_in
-from bridge.errors import UsageError
+from bridge.descriptions.metrics import Formula, Metric
+from bridge.generations.experiments.metric_manager import MetricManager
+from bridge.generations.experiments.metrics.base import (
+    BatchState,
+    ComparingCallback,
+    by_argument,
+    renamed_field,
+)
 from bridge.generations.v19.callback import Callback, CallbackOrder
-from bridge.metrics.inputs import as_columns
-from bridge.metrics.lookup import pick
-from bridge.metrics.meters import Meter
-from bridge.metrics.pooling import pooled
-from bridge.notices import notify
-from bridge.utils import unread
-from bridge.utils.activations import get_activation_fn
-
-if TYPE_CHECKING:
-    from bridge.generations.v19.state import RunnerState
+from bridge.metrics.formulas import formula_of
 
 
-class _ComparingCallback(Callback):
-    """Compares an entry of the model's output with one of its input."""
+def manager_of(state: BatchState) -> MetricManager:
+    return renamed_field(state, "metrics", "metric_manager")
+
+
+class _ComparingCallback(ComparingCallback, Callback):
+    _generation = 19
 
     def __init__(self, input_key: str, output_key: str) -> None:
-        super().__init__(CallbackOrder.Metric)
-        self.input_key = input_key
-        self.output_key = output_key
+        Callback.__init__(self, CallbackOrder.Metric)
+        super().__init__(input_key, output_key)
 
-    def _outputs_and_targets(self, state: RunnerState) -> tuple[Any, Any]:
-        return pick(state.output, self.output_key, self), pick(state.input, self.input_key, self)
+    def _loader_values(self, state: BatchState) -> dict[str, Any]:
+        return manager_of(state).epoch_values[state.loader_name]
 
-    def _loader_values(self, state: Any) -> dict[str, Any]:
-        return state.metrics.epoch_values[state.loader_name]
+    def _describe_mean(self, prefix: str, formula: Formula, names: tuple[str, ...]) -> Metric:
+        return Metric(
+            name=prefix,
+            formula=formula,
+            reduction="batch_mean",
+            inputs=self._described_inputs(),
+            batch_names=names,
+            loader_names=names,
+            class_names=names if formula.settings.get("by_channel") else (),
+        )
 
 
 class MetricCallback(_ComparingCallback):
@@ -55,9 +59,13 @@ class MetricCallback(_ComparingCallback):
         self.metric_fn = metric_fn
         self.metric_params = metric_params
 
-    def on_batch_end(self, state: RunnerState) -> None:
+    def on_batch_end(self, state: BatchState) -> None:
         value = self.metric_fn(*self._outputs_and_targets(state), **self.metric_params)
-        state.metrics.add_batch_value(name=self.prefix, value=value)
+        manager_of(state).add_batch_value(name=self.prefix, value=value)
+
+    def describe(self) -> Metric:
+        formula = formula_of(self.metric_fn, **self.metric_params)
+        return self._describe_mean(self.prefix, formula, (self.prefix,))
 
 
 class MultiMetricCallback(_ComparingCallback):
@@ -78,96 +86,22 @@ class MultiMetricCallback(_ComparingCallback):
         self.list_args = list_args
         self.metric_params = metric_params
 
-    def on_batch_end(self, state: RunnerState) -> None:
+    def on_batch_end(self, state: BatchState) -> None:
         outputs, targets = self._outputs_and_targets(state)
         values = self.metric_fn(outputs, targets, self.list_args, **self.metric_params)
-        state.metrics.add_batch_value(metrics_dict=by_argument(self.prefix, self.list_args, values))
+        named = by_argument(self.prefix, self.list_args, values)
+        manager_of(state).add_batch_value(metrics_dict=named)
 
+    def _list_argument(self, keyword: str, values: Sequence[Any]) -> dict[str, Any]:
+        """None is needed, since `list_args` is passed by position."""
+        return {}
 
-class MeterMetricsCallback(_ComparingCallback):
-    """Feeds a meter per column; the loader gets `name/class_0`, ... and `name/_mean`."""
-
-    meters: Any = unread.Settled()
-    _is_watched = False
-
-    def __init__(
-        self,
-        metric_names: Sequence[str],
-        meter_list: Sequence[Meter],
-        input_key: str = "targets",
-        output_key: str = "logits",
-        class_names: Sequence[str] | None = None,
-        num_classes: int = 2,
-        activation: str | None = "Sigmoid",
-    ) -> None:
-        super().__init__(input_key, output_key)
-        self.metric_names = metric_names
-        self.meters = meter_list
-        self.class_names = class_names
-        self.num_classes = num_classes
-        self.activation = activation
-        self.activation_fn = get_activation_fn(activation)
-
-    @property
-    def _can_wait(self) -> bool:
-        """Nobody else's code holds the meters, or reads them after a batch."""
-        is_given_them = type(self).__name__ == "MeterMetricsCallback"  # in 20.x too
-        return not (is_given_them or self._is_watched) and is_built_in(self)
-
-    def _reset_stats(self) -> None:
-        unread.settle()
-        for meter in vars(self)["meters"]:
-            meter.reset()
-
-    def on_loader_start(self, state: RunnerState) -> None:
-        self._reset_stats()
-
-    def on_batch_end(self, state: RunnerState) -> None:
-        logits, targets = (it.detach().float() for it in self._outputs_and_targets(state))
-        scores, truth = self.__with_columns(self.activation_fn(logits), targets)
-        if self._can_wait:
-            unread.with_copies(self.__add, scores, truth)
+    def describe(self) -> Metric:
+        formula = formula_of(self.metric_fn, **self.metric_params)
+        if formula.code is None:
+            keyword = list(inspect.signature(self.metric_fn).parameters)[2]
+            formula = formula_of(self.metric_fn, **{keyword: self.list_args}, **self.metric_params)
         else:
-            self.__add(scores, truth)
-
-    def __add(self, scores: Tensor, truth: Tensor) -> None:
-        for column in range(self.num_classes):
-            vars(self)["meters"][column].add(scores[:, column], truth[:, column])
-
-    def on_loader_end(self, state: RunnerState) -> None:
-        published = self._loader_values(state)
-        by_name: dict[str, list[Any]] = {name: [] for name in self.metric_names}
-        unread.settle()
-        with pooled(meters := vars(self)["meters"]):
-            readings = [_readings(meter) for meter in meters]
-        for index, reading in enumerate(readings):
-            label = index if self.class_names is None else self.class_names[index]
-            for name, value in zip(self.metric_names, reading, strict=False):
-                published[f"{name}/class_{label}"] = value
-                by_name[name].append(value)
-        published.update({f"{name}/_mean": float(np.mean(it)) for name, it in by_name.items()})
-        self._reset_stats()
-
-    def __with_columns(self, scores: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        scores = as_columns(scores, self.output_key) if scores.ndim == 1 else scores
-        columns, name = scores.shape[1], type(self).__name__
-        mismatch = f"{name} scores {self.num_classes} classes, but the model gives {columns}"
-        if columns < self.num_classes:
-            raise UsageError(mismatch, fix=f"set `num_classes={columns}`")
-        if columns > self.num_classes:
-            notify(f"{mismatch}; as in Catalyst the rest are left out, so check `num_classes`")
-        if targets.ndim > 1:
-            return scores, targets
-        if columns == 1:
-            return scores, targets[:, None]
-        return scores, torch.nn.functional.one_hot(targets.long(), columns).float()
-
-
-def by_argument(prefix: str, arguments: Iterable[Any], values: Iterable[Any]) -> dict[str, Any]:
-    tails = (f"{it:02}" if isinstance(it, int) else f"_{it}" for it in arguments)
-    return {f"{prefix}{tail}": value for tail, value in zip(tails, values, strict=False)}
-
-
-def _readings(meter: Meter) -> Iterable[Any]:
-    reading = meter.value()
-    return [reading] if isinstance(reading, (int, float)) else reading
+            formula = replace(formula, settings={**formula.settings, "list_args": self.list_args})
+        names = by_argument(self.prefix, self.list_args, self.list_args)
+        return self._describe_mean(self.prefix, formula, tuple(names))

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from bridge.generations.v19.metrics import classification
+from bridge.generations.v19.metrics import callbacks
 from bridge.metrics import percent_accuracy
 from bridge.metrics.accuracy import get_default_topk
+from bridge.metrics.formulas import computes
 from bridge.notices import notify
-from bridge.utils import unread
 
 
 def topk_up_to(num_classes: int | None) -> list[int]:
@@ -18,6 +18,7 @@ def topk_up_to(num_classes: int | None) -> list[int]:
     return get_default_topk(num_classes and num_classes + 1)
 
 
+@computes("accuracy", full_marks=100, single_column_is_scores=True)
 def accuracy(
     outputs: Tensor, targets: Tensor, topk: Iterable[int] = (1,), **settings: Any
 ) -> list[Tensor]:
@@ -28,10 +29,8 @@ def accuracy(
     return percent_accuracy.accuracy(outputs, targets, topk, **settings)
 
 
-class AUCCallback(classification.AUCCallback):
+class AUCCallback(callbacks.AUCCallback):
     """Scores one column unless told of more."""
-
-    auc_meters: Any = unread.Settled()
 
     def __init__(
         self,
@@ -43,4 +42,4 @@ class AUCCallback(classification.AUCCallback):
     ) -> None:
         super().__init__(input_key, output_key, prefix, class_names, num_classes)
         self.prefix = prefix
-        self.auc_meters = vars(self)["meters"]
+        self.auc_meters = self.meters

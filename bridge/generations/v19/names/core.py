@@ -8,7 +8,7 @@ NAMES = {
         LoggerCallback MasterOnlyCallback
     """,
     f"{_FACE}.state": "RunnerState State=RunnerState _State=CoreState",
-    f"{_FACE}.metric_manager": "MetricManager",
+    "bridge.generations.experiments.metric_manager": "MetricManager",
     f"{_FACE}.runner": "Runner _Runner=Runner",
     f"{_FACE}.supervised": "SupervisedRunner",
     f"{_FACE}.gan": "GanRunner GanExperiment GanState MultiPhaseRunner",

@@ -15,21 +15,16 @@ NAMES = {
         APMeter mAPMeter AUCMeter ClassErrorMeter ConfusionMeter
         PrecisionRecallF1ScoreMeter=LenientPrecisionRecallMeter
     """,
-    "bridge.generations.v19.metrics.base": """
-        MetricCallback MultiMetricCallback MeterMetricsCallback
-    """,
-    "bridge.generations.v19.metrics.classification": """
-        AccuracyCallback MapKCallback AUCCallback PrecisionRecallF1ScoreCallback
-    """,
-    "bridge.generations.v19.metrics.segmentation": """
+    "bridge.generations.experiments.metrics.functions": "_get_default_classwise_iou_args",
+    "bridge.generations.v19.metrics.base": "MetricCallback MultiMetricCallback",
+    "bridge.generations.v19.metrics.callbacks": """
+        AccuracyCallback MapKCallback ConfusionMatrixCallback KNNMetricCallback
+        MeterMetricsCallback AUCCallback PrecisionRecallF1ScoreCallback
         DiceCallback IouCallback JaccardCallback=IouCallback F1ScoreCallback
         ClasswiseIouCallback ClasswiseJaccardCallback=ClasswiseIouCallback
-        _get_default_classwise_iou_args
         MulticlassDiceMetricCallback MulticlassIOUMetricCallback
         MulticlassJaccardMetricCallback=MulticlassIOUMetricCallback
     """,
-    "bridge.generations.v19.metrics.confusion": "ConfusionMatrixCallback",
-    "bridge.generations.v19.metrics.neighbours": "KNNMetricCallback",
 }
 
 UNTIL = {

@@ -1,4 +1,4 @@
-"""The callbacks that do the runner's own chores: means, the best epoch, timers and errors."""
+"""The callbacks that every run has: means, the best epoch, timers and errors."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -7,34 +7,28 @@ from typing import Any
 from bridge.base.lookup import pick
 from bridge.base.state import Stateful, keys
 from bridge.callbacks.ranking import beats, worst_score
-from bridge.errors import UsageError
+from bridge.generations.experiments.metrics.base import renamed_field
 from bridge.generations.v20.callback import Callback, CallbackOrder, release_order
 from bridge.generations.v20.callbacks.periods import skips_validation
 from bridge.generations.v20.release import quirks
 from bridge.generations.v20.served import served
-from bridge.generations.v20.state import metrics_of
+from bridge.generations.v20.state import StageFields, metrics_of
+from bridge.metrics.numbers import as_floats
 from bridge.metrics.pooling import means_of_all_ranks
-from bridge.utils import unread
+from bridge.runtime.host import DETACHED
 from bridge.utils.timing import TimeManager
 
 EPS = 1e-8
-
-
-def _add_to_meters(meters: Any, values: list[tuple[str, Any]], weight: list[int]) -> None:
-    for name, value in values:
-        meters[name].add(unread.value_of(value), *weight)
 
 
 class MetricManagerCallback(Stateful, Callback):
     """Turns batch metrics into floats, and their means into loader and epoch metrics."""
 
     _state_keys = keys("meters")
-    meters: Any = unread.Settled()
-    _is_watched = False
 
     def __init__(self) -> None:
         super().__init__(release_order("logging") - 1)
-        self.meters = None
+        self.meters: Any = None
 
     @staticmethod
     def to_single_value(value: Any) -> float:
@@ -44,37 +38,30 @@ class MetricManagerCallback(Stateful, Callback):
 
     @staticmethod
     def _process_metrics(metrics: Mapping[str, Any]) -> dict[str, Any]:
-        numbers = unread.unread_numbers(metrics)
-        for name, number in numbers.items():
-            if number is None:
-                problem = f"the batch metric `{name}` must be one number, not {metrics[name]!r}"
-                raise UsageError(problem)
-        return unread.BatchValues(numbers)
+        return as_floats(metrics)
 
-    def on_epoch_start(self, runner: Any) -> None:
+    def on_epoch_start(self, runner: StageFields) -> None:
         runner.epoch_metrics = defaultdict(None)
 
-    def on_loader_start(self, runner: Any) -> None:
+    def on_loader_start(self, runner: StageFields) -> None:
         runner.loader_metrics = defaultdict(None)
-        vars(self)["meters"] = defaultdict(served("tools.meters", "AverageValueMeter"))
+        self.meters = defaultdict(served("tools.meters", "AverageValueMeter"))
 
-    def on_batch_start(self, runner: Any) -> None:
-        runner.batch_metrics = unread.BatchValues()
+    def on_batch_start(self, runner: StageFields) -> None:
+        runner.batch_metrics = {}
 
-    def on_batch_end(self, runner: Any) -> None:
+    def on_batch_end(self, runner: StageFields) -> None:
         runner.batch_metrics = self._process_metrics(runner.batch_metrics)
         weight = [runner.batch_size] if quirks().counts_real_samples else []
-        values = list(unread.as_they_are(runner.batch_metrics))
-        unread.when_read(_add_to_meters, vars(self)["meters"], values, weight)
-        if self._is_watched:
-            unread.settle()
+        for name, value in runner.batch_metrics.items():
+            self.meters[name].add(value, *weight)
 
-    def on_loader_end(self, runner: Any) -> None:
-        unread.settle()
+    def on_loader_end(self, runner: StageFields) -> None:
         weight = "n_samples" if quirks().counts_real_samples else "n"
-        runner.loader_metrics.update(means_of_all_ranks(vars(self)["meters"], weight))
-        named = {f"{runner.loader_key}_{name}": it for name, it in runner.loader_metrics.items()}
-        runner.epoch_metrics.update(named)
+        runner.loader_metrics.update(means_of_all_ranks(self.meters, weight))
+        loader = renamed_field(runner, "loader_key", "loader_name")
+        for name, value in runner.loader_metrics.items():
+            runner.epoch_metrics[f"{loader}_{name}"] = value
 
 
 class ValidationManagerCallback(Callback):
@@ -85,11 +72,14 @@ class ValidationManagerCallback(Callback):
     def __init__(self) -> None:
         super().__init__(CallbackOrder.validation)
 
-    def on_epoch_start(self, runner: Any) -> None:
+    def on_epoch_start(self, runner: StageFields) -> None:
         runner.valid_metrics, runner.is_best_valid = defaultdict(None), False
 
-    def on_epoch_end(self, runner: Any) -> None:
-        if runner.stage.startswith("infer"):
+    def on_epoch_end(self, runner: StageFields) -> None:
+        if renamed_field(runner, "stage", "stage_name").startswith("infer"):
+            return
+        if runner.valid_loader in getattr(runner, "_host", DETACHED).skipped_loaders:
+            runner.valid_metrics, runner.is_best_valid = defaultdict(None), False
             return
         runner.valid_metrics = metrics_of(runner.epoch_metrics, runner.valid_loader)
         score = pick(runner.valid_metrics, runner.main_metric, "validation metric")
@@ -107,14 +97,14 @@ class TimerCallback(Callback):
         super().__init__(CallbackOrder.metric + 1)
         self.timer = TimeManager()
 
-    def on_loader_start(self, runner: Any) -> None:
+    def on_loader_start(self, runner: StageFields) -> None:
         self.__restart()
 
-    def on_batch_start(self, runner: Any) -> None:
+    def on_batch_start(self, runner: StageFields) -> None:
         self.timer.stop("_timer/data_time")
         self.timer.start("_timer/model_time")
 
-    def on_batch_end(self, runner: Any) -> None:
+    def on_batch_end(self, runner: StageFields) -> None:
         for name in ("_timer/model_time", "_timer/batch_time"):
             self.timer.stop(name)
         speed = runner.batch_size / (self.timer.elapsed["_timer/batch_time"] + EPS)
@@ -133,6 +123,6 @@ class ExceptionCallback(Callback):
     def __init__(self) -> None:
         super().__init__(CallbackOrder.external + 1)
 
-    def on_exception(self, runner: Any) -> None:
+    def on_exception(self, runner: StageFields) -> None:
         if runner.exception is not None and runner.need_exception_reraise:
             raise runner.exception

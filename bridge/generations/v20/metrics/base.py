@@ -1,23 +1,27 @@
 """Callbacks that publish a function of each batch, or of the whole loader."""
 
-import functools
 import inspect
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
-from bridge.base.introspection import is_built_in, parameter_kinds
+from bridge.base.introspection import parameter_kinds
+from bridge.descriptions.metrics import Input, Metric, Reduction
 from bridge.errors import UsageError
-from bridge.generations.v19.metrics.base import by_argument
+from bridge.generations.experiments.metrics.base import by_argument, output_and_input
 from bridge.generations.v20.callback import Callback, CallbackNode, CallbackOrder
+from bridge.generations.v20.metrics.wrappers import describe_function
+from bridge.generations.v20.release import quirks
+from bridge.generations.v20.state import StageFields
+from bridge.metrics.accumulative import kept
 from bridge.metrics.inputs import widened
 from bridge.metrics.lookup import pick
 from bridge.metrics.pooling import of_all_ranks
-from bridge.utils import unread
 
 Keys = str | Sequence[str] | Mapping[str, str] | None
 _WHOLE = "_data"
@@ -34,6 +38,13 @@ def _takes_runner(hook: Callable[..., Any]) -> bool:
     return len(kinds) == 1 and kinds[0] != inspect.Parameter.VAR_POSITIONAL
 
 
+def _described(source: Literal["input", "output"], key: Keys) -> list[Input]:
+    if isinstance(key, str):
+        return [Input(source, key if _names_one(key) else None)]
+    keywords = key if isinstance(key, Mapping) else {name: name for name in key or ()}
+    return [Input(source, name, keyword) for name, keyword in keywords.items()]
+
+
 class IMetricCallback(ABC, Callback):
     """Two string keys are passed to `metric_fn` by position; any others by keyword.
 
@@ -41,6 +52,7 @@ class IMetricCallback(ABC, Callback):
     underscored methods, so they keep Catalyst's names.
     """
 
+    _generation = 20
     _compute_metric: Callable[..., Any]
 
     def __init__(
@@ -75,7 +87,7 @@ class IMetricCallback(ABC, Callback):
 
     def _get_input(self, dictionary: Any, key: Keys) -> Any:
         if isinstance(key, str):
-            return pick(dictionary, key, self) if _names_one(key) else dictionary
+            return dictionary if key == "__all__" else pick(dictionary, key, self)
         arguments = key if isinstance(key, Mapping) else {name: name for name in key or ()}
         return {argument: pick(dictionary, name, self) for name, argument in arguments.items()}
 
@@ -83,7 +95,7 @@ class IMetricCallback(ABC, Callback):
 
     def __selected(self, output: Any, input: Any) -> tuple[Any, Any]:
         if input is _NOT_GIVEN:
-            output, input = output.output, output.input
+            output, input = output_and_input(output)
         return self._get_output(output, self.output_key), self._get_input(input, self.input_key)
 
     def _compute_metric_value(self, output: Any, input: Any = _NOT_GIVEN) -> Any:
@@ -92,16 +104,6 @@ class IMetricCallback(ABC, Callback):
     def _compute_metric_key_value(self, output: Any, input: Any = _NOT_GIVEN) -> Any:
         outputs, inputs = self.__selected(output, input)
         return self.metric_fn(**outputs, **inputs, **self.metrics_kwargs)
-
-    def _compute_of_batch(self, runner: Any) -> Any:
-        given: Any = self.__dict__.get("metric")
-        can_wait = type(given) is functools.partial and "leaving_unread" in given.__dict__
-        if can_wait and is_built_in(self) and self._compute_metric == self._compute_metric_value:
-            selected = self.__selected(runner.output, runner.input)
-            return given.__dict__["leaving_unread"](*selected, **self.metrics_kwargs)
-        if _takes_runner(self._compute_metric):
-            return self._compute_metric(runner)
-        return self._compute_metric(runner.output, runner.input)
 
     def _process_computed_metric(self, metric: Any) -> dict[str, Any]:
         is_one = type(metric) is torch.Tensor or not isinstance(metric, Mapping)
@@ -113,39 +115,55 @@ class IMetricCallback(ABC, Callback):
             values[f"{self.prefix}{tail}"] = value * self.multiplier
         return values
 
+    def _reduction(self) -> Reduction:
+        return "sample_mean" if quirks().counts_real_samples else "batch_mean"
+
+    def describe(self) -> Metric:
+        formula, endings, of_classes = describe_function(self.metric_fn, self.metrics_kwargs)
+        names = tuple(f"{self.prefix}{ending}" for ending in endings)
+        return Metric(
+            name=self.prefix,
+            formula=formula,
+            reduction=self._reduction(),
+            inputs=(*_described("output", self.output_key), *_described("input", self.input_key)),
+            multiplier=self.multiplier,
+            batch_names=() if self._reduction() == "whole_loader" else names,
+            loader_names=names,
+            class_names=tuple(f"{self.prefix}{ending}" for ending in of_classes),
+        )
+
 
 class IBatchMetricCallback(IMetricCallback):
-    def on_batch_end(self, runner: Any) -> None:
-        values = self._process_computed_metric(self._compute_of_batch(runner))
-        unread.put(runner.batch_metrics, values)
+    def on_batch_end(self, runner: StageFields) -> None:
+        compute = self._compute_metric
+        metric = compute(runner) if _takes_runner(compute) else compute(*output_and_input(runner))
+        runner.batch_metrics.update(self._process_computed_metric(metric))
 
 
 class ILoaderMetricCallback(IMetricCallback):
     """Collects each batch's arrays in `input` and `output`, and computes once for the loader."""
 
-    input: Any = unread.Settled()
-    output: Any = unread.Settled()
-    _is_watched = False
-
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.__forget()
+        self.__reset()
 
-    def __forget(self) -> None:
-        vars(self).update(input=defaultdict(list), output=defaultdict(list))
+    def __reset(self) -> None:
+        self.input: dict[str, list[np.ndarray]] = defaultdict(list)
+        self.output: dict[str, list[np.ndarray]] = defaultdict(list)
 
-    def on_loader_start(self, runner: Any) -> None:
-        self.__forget()
+    def _reduction(self) -> Reduction:
+        return "whole_loader"
 
-    def on_batch_end(self, runner: Any) -> None:
-        _collect(vars(self)["output"], self._get_output(runner.output, self.output_key))
-        _collect(vars(self)["input"], self._get_input(runner.input, self.input_key))
-        if self._is_watched or not is_built_in(self):
-            unread.settle()
+    def on_loader_start(self, runner: StageFields) -> None:
+        self.__reset()
 
-    def on_loader_end(self, runner: Any) -> None:
-        unread.settle()
-        outputs, inputs = of_all_ranks(vars(self)["output"]), of_all_ranks(vars(self)["input"])
+    def on_batch_end(self, runner: StageFields) -> None:
+        output, batch = output_and_input(runner)
+        _collect(self.output, self._get_output(output, self.output_key))
+        _collect(self.input, self._get_input(batch, self.input_key))
+
+    def on_loader_end(self, runner: StageFields) -> None:
+        outputs, inputs = of_all_ranks(self.output), of_all_ranks(self.input)
         if outputs or inputs:
             joined = _joined(outputs, self.output_key), _joined(inputs, self.input_key)
             values = self._process_computed_metric(self._compute_metric(*joined))
@@ -154,11 +172,7 @@ class ILoaderMetricCallback(IMetricCallback):
 
 def _collect(storage: dict[str, list[np.ndarray]], selected: Any) -> None:
     for name, rows in (selected if isinstance(selected, Mapping) else {_WHOLE: selected}).items():
-        unread.with_copies(functools.partial(_append, storage, name), widened(rows))
-
-
-def _append(storage: dict[str, list[np.ndarray]], name: str, rows: torch.Tensor) -> None:
-    storage[name].append(np.asarray(rows))
+        storage[name].append(kept(widened(rows)).numpy())
 
 
 def _joined(storage: dict[str, list[np.ndarray]], key: Keys) -> dict[Any, Any]:
@@ -217,3 +231,12 @@ class MultiMetricCallback(MetricCallback):
 
     def _process_computed_metric(self, metric: Any) -> dict[str, Any]:
         return super()._process_computed_metric(by_argument("", self.list_args, metric))
+
+    def _list_argument(self, keyword: str, values: Sequence[Any]) -> dict[str, Any]:
+        return {keyword: values}
+
+    def describe(self) -> Metric:
+        whole = super().describe()
+        names = tuple(by_argument(self.prefix, self.list_args, self.list_args))
+        of_classes = names if whole.formula.settings.get("by_channel") else ()
+        return replace(whole, batch_names=names, loader_names=names, class_names=of_classes)

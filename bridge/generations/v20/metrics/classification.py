@@ -1,11 +1,13 @@
 """Callbacks for classifiers and recommenders, as 20.12 has them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
 
+from bridge.descriptions.metrics import Formula, Metric
 from bridge.generations.v20.metrics import functional
 from bridge.generations.v20.metrics.base import BatchMetricCallback
 from bridge.generations.v20.metrics.wrappers import (
@@ -71,6 +73,12 @@ class MRRCallback(BatchMetricCallback):
     ) -> None:
         super().__init__(prefix, _mrr, input_key, output_key, multiplier, **kwargs)
 
+    def describe(self) -> Metric:
+        topk = self.metrics_kwargs.get("topk")
+        names = (self.prefix,) if topk is None else tuple(f"{self.prefix}{k:02}" for k in topk)
+        formula = Formula("mrr", {"topk": (100,) if topk is None else tuple(topk)})
+        return replace(super().describe(), formula=formula, batch_names=names, loader_names=names)
+
 
 def _perplexity_metric(outputs: Tensor, targets: Tensor, criterion: nn.Module) -> Tensor:
     """torchmetrics raises e, not 2, to the cross-entropy."""
@@ -95,3 +103,7 @@ class PerplexityCallback(BatchMetricCallback):
         self.cross_entropy_loss = nn.CrossEntropyLoss(ignore_index=self.ignore_index)
         metric_fn = partial(_perplexity_metric, criterion=self.cross_entropy_loss)
         super().__init__(prefix, metric_fn, input_key, output_key, **kwargs)
+
+    def describe(self) -> Metric:
+        formula = Formula("perplexity", {"ignore_index": self.ignore_index})
+        return replace(super().describe(), formula=formula)

@@ -1,26 +1,28 @@
 """The metric functions whose signatures or results in 20.x are not those of 22.x."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from bridge.metrics import accuracy as top
 from bridge.metrics import class_meters, confusion, counts, inputs, overlap, ranking
+from bridge.metrics.formulas import computes
 from bridge.metrics.percent_accuracy import accuracy_out_of
 from bridge.utils.activations import get_activation_fn
 
 _GAINS = {"pow_rank": "exp_rank", "rank": "linear_rank"}
 
 
+@computes("accuracy")
 def accuracy(
     outputs: Tensor, targets: Tensor, topk: Iterable[int] = (1,), activation: str | None = None
 ) -> list[Tensor]:
     scores = get_activation_fn(activation)(outputs) if activation else outputs
-    return top.accuracy(scores, targets, topk)
+    return top.topk_accuracy(scores, targets, topk, 1.0)
 
 
+@computes("accuracy")
 def thresholded_accuracy(
     outputs: Tensor,
     targets: Tensor,
@@ -32,6 +34,7 @@ def thresholded_accuracy(
     return accuracy_out_of(1.0, outputs, targets, topk, threshold, activation)
 
 
+@computes("multilabel_accuracy")
 def multi_label_accuracy(
     outputs: Tensor, targets: Tensor, threshold: float | Tensor, activation: str | None = None
 ) -> Tensor:
@@ -39,6 +42,7 @@ def multi_label_accuracy(
     return top.multilabel_accuracy(scores, targets, threshold)
 
 
+@computes("dice", by_channel=True)
 def dice(
     outputs: Tensor,
     targets: Tensor,
@@ -50,6 +54,7 @@ def dice(
     return overlap.dice(outputs, targets, class_dim, threshold, eps=eps)
 
 
+@computes("iou", by_channel=True)
 def iou(
     outputs: Tensor,
     targets: Tensor,
@@ -59,22 +64,6 @@ def iou(
 ) -> Tensor:
     """IoU of each channel."""
     return overlap.iou(outputs, targets, class_dim, threshold, eps=eps)
-
-
-def process_multilabel_components(
-    outputs: Any, targets: Any, weights: Any = None
-) -> tuple[Tensor, Tensor, Tensor | None]:
-    return inputs.process_multilabel_components(outputs, targets, weights)[:3]
-
-
-def get_multiclass_statistics(
-    outputs: Tensor, targets: Tensor, argmax_dim: int = -1, num_classes: int | None = None
-) -> tuple[Tensor, ...]:
-    return counts.get_multiclass_statistics(outputs, targets, argmax_dim, num_classes)[:5]
-
-
-def get_multilabel_statistics(outputs: Tensor, targets: Tensor) -> tuple[Tensor, ...]:
-    return counts.get_multilabel_statistics(outputs, targets)[:5]
 
 
 def counts_with_tp_first(predictions: Tensor, targets: Tensor) -> tuple[Tensor, ...]:
@@ -97,7 +86,7 @@ def avg_precision_at(outputs: Tensor, targets: Tensor, k: int = 10) -> Tensor:
 
 
 def mean_avg_precision(outputs: Tensor, targets: Tensor, top_k: Iterable[int]) -> tuple[float, ...]:
-    return tuple(it.item() for it in ranking.mean_average_precision(outputs, targets, top_k))
+    return tuple(mean.item() for mean in ranking.mean_average_precision(outputs, targets, top_k))
 
 
 def dcg_of_rows(

@@ -87,7 +87,7 @@ NAMES = {
         Factory LateAddCallbak=LateAddCallback
     """,
     "bridge.generations.v19.registry": "MetaFactory",
-    "bridge.generations.v19.metric_manager": "MetricManager",
+    "bridge.generations.experiments.metric_manager": "MetricManager",
     "bridge.utils.aliases": """
         StateCriterion=RunnerCriterion StateModel=RunnerModel StateOptimizer=RunnerOptimizer
         StateScheduler=RunnerScheduler

@@ -5,13 +5,18 @@ _HERE = "bridge.generations.v20.metrics"
 NAMES = {
     "bridge.metrics.inputs": """
         check_consistent_length process_recsys_components process_multiclass_components
+        process_multilabel_components=multilabel_components_without_count
+        preprocess_multi_label_metrics=multilabel_components_without_count
     """,
     "bridge.metrics.accuracy": """
         multilabel_accuracy
         get_default_topk_args=get_default_topk _get_default_accuracy_args=get_default_topk
     """,
     "bridge.metrics.percent_accuracy": "average_accuracy mean_average_accuracy",
-    "bridge.metrics.counts": "get_binary_statistics",
+    "bridge.metrics.counts": """
+        get_binary_statistics get_multiclass_statistics=multiclass_statistics_without_count
+        get_multilabel_statistics=multilabel_statistics_without_count
+    """,
     "bridge.metrics.fscore": """
         f1score f1_score fbeta_score precision_recall_fbeta_support
         metrics.precision.precision metrics.recall.recall
@@ -36,11 +41,10 @@ NAMES = {
         APMeter mAPMeter AUCMeter ConfusionMeter
         PrecisionRecallF1ScoreMeter=LenientPrecisionRecallMeter
     """,
-    "bridge.generations.v19.metrics.segmentation": "_get_default_classwise_iou_args",
+    "bridge.generations.experiments.metrics.functions": "_get_default_classwise_iou_args",
     f"{_HERE}.functional": """
         accuracy multi_label_accuracy dice iou jaccard=iou ClassErrorMeter
-        process_multilabel_components preprocess_multi_label_metrics=process_multilabel_components
-        get_multiclass_statistics get_multilabel_statistics calculate_confusion_matrix_from_arrays
+        calculate_confusion_matrix_from_arrays
     """,
     f"{_HERE}.wrappers": """
         wrap_metric_fn_with_activation wrap_topk_metric2dict wrap_class_metric2dict
@@ -58,14 +62,15 @@ NAMES = {
         AUCCallback AveragePrecisionCallback PrecisionCallback RecallCallback F1ScoreCallback
         DiceCallback IouCallback JaccardCallback=IouCallback
     """,
-    f"{_HERE}.inherited": """
+    f"{_HERE}.loader_wide": """
         MeterMetricsCallback PrecisionRecallF1ScoreCallback KNNMetricCallback
         MultiClassDiceMetricCallback MulticlassDiceMetricCallback=MultiClassDiceMetricCallback
         ConfusionMatrixCallback
     """,
-    f"{_HERE}.pooled": "ClasswiseIouCallback ClasswiseJaccardCallback=ClasswiseIouCallback",
+    f"{_HERE}.earlier": """
+        MapKCallback ClasswiseIouCallback ClasswiseJaccardCallback=ClasswiseIouCallback
+    """,
     f"{_HERE}.retrieval": "CMCScoreCallback",
-    f"{_HERE}.until_20_07": "MapKCallback",
     "torch": "TORCH_BOOL=bool",
 }
 
@@ -79,11 +84,11 @@ UNTIL = {
     "20.07": {
         f"{_HERE}.functional": "accuracy=thresholded_accuracy",
         f"{_HERE}.base": "IMetricCallback=IBatchMetricCallback",
-        f"{_HERE}.until_20_07": "AccuracyCallback",
-        f"{_HERE}.inherited": "AUCCallback",
+        f"{_HERE}.thresholded": "AccuracyCallback",
+        f"{_HERE}.loader_wide": "AUCCallback",
     },
     "20.09": {f"{_HERE}.retrieval": "CMCScoreCallback=SwappedCMCScoreCallback"},
-    "20.09.1": {f"{_HERE}.inherited": "ConfusionMatrixCallback=VersionedConfusionMatrixCallback"},
+    "20.09.1": {f"{_HERE}.loader_wide": "ConfusionMatrixCallback=VersionedConfusionMatrixCallback"},
     "20.10.1": {
         "bridge.metrics.overlap": "f1_score=pooled_f1_score",
         f"{_HERE}.functional": "get_binary_statistics=counts_with_tp_first",
@@ -96,9 +101,9 @@ UNTIL = {
             dcg=dcg_of_rows ndcg=ndcg_of_rows
         """,
         f"{_HERE}.wrappers": "wrap_class_metric2dict=wrap_every_class",
-        f"{_HERE}.until_20_11": """
+        f"{_HERE}.earlier": """
             AccuracyCallback MultiLabelAccuracyCallback AUCCallback AveragePrecisionCallback
+            DiceCallback IouCallback JaccardCallback=IouCallback F1ScoreCallback
         """,
-        f"{_HERE}.pooled": "DiceCallback IouCallback JaccardCallback=IouCallback F1ScoreCallback",
     },
 }

@@ -1,135 +1,94 @@
-"""The metric objects that 21.12 spells otherwise than 22.x."""
+"""The metric objects that 21.x spells otherwise than 22.x."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, ClassVar
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
 
-from torch import Tensor
-
-from bridge.metrics import accumulative, additive, cmc, confusion
-from bridge.metrics.accuracy import accuracy, get_default_topk
+from bridge.generations.common.signatures import alias, renamed
+from bridge.generations.v21.metrics.variants import variant
+from bridge.metrics import accumulative, accuracy, additive, cmc, confusion, ranking
 from bridge.releases.serving import served_metric
 
 
-class _TopKArgs:
-    topk: Any
+def with_topk_args(later: Any) -> Any:
+    """The constructor of a class, with `topk` under its name of 21.x."""
+    return renamed(later.__init__, topk="topk_args")
 
+
+class TopKMetric(additive.TopKMetric):
+    __init__ = with_topk_args(additive.TopKMetric)
+    topk_args = alias("topk")
+
+
+class _BuiltInTopKMetric(TopKMetric):
+    additive_metrics = alias("metrics")
+
+    @cached_property
+    def metric_name_mean(self) -> str:
+        return self._affixed(self.metric_name)
+
+    @cached_property
+    def metric_name_std(self) -> str:
+        return f"{self.metric_name_mean}/std"
+
+    def _by_name(self, values: Iterable[float], tail: str = "") -> dict[str, float]:
+        named = super()._by_name(values, tail)
+        if variant().repeats_top_one and 1 in self.topk:
+            first = self._affixed(f"{self.metric_name}01")
+            named[self.metric_name_mean + tail] = named[first + tail]
+        return named
+
+
+class AccuracyMetric(accuracy.AccuracyMetric, _BuiltInTopKMetric):
+    __init__ = with_topk_args(accuracy.AccuracyMetric)
+
+
+class _RankingMetric(ranking.RankingMetric, _BuiltInTopKMetric):
+    __init__ = with_topk_args(ranking.RankingMetric)
+
+
+class HitrateMetric(ranking.HitrateMetric, _RankingMetric):
     @property
-    def topk_args(self) -> Any:
-        return self.topk
-
-    @topk_args.setter
-    def topk_args(self, depths: Any) -> None:
-        self.topk = depths
+    def _formula(self) -> tuple[str, Any]:  # type: ignore[override]
+        return "hitrate", served_metric(21, "hitrate")
 
 
-class TopKMetric(additive.TopKMetric, _TopKArgs):
-    def __init__(
-        self,
-        metric_name: str,
-        metric_function: Callable[..., Iterable[Tensor]],
-        topk_args: Iterable[int] | None = None,
-        compute_on_call: bool = True,
-        prefix: str | None = None,
-        suffix: str | None = None,
-    ) -> None:
-        super().__init__(metric_name, metric_function, topk_args, compute_on_call, prefix, suffix)
+class MAPMetric(ranking.MAPMetric, _RankingMetric):
+    @property
+    def _formula(self) -> tuple[str, Any]:  # type: ignore[override]
+        return "map", served_metric(21, "mean_average_precision")
 
 
-class AccuracyMetric(TopKMetric):
-    """`accuracy01` and so on, for `topk_args` or for the defaults that `num_classes` allows."""
-
-    def __init__(
-        self,
-        topk_args: Iterable[int] | None = None,
-        num_classes: int | None = None,
-        compute_on_call: bool = True,
-        prefix: str | None = None,
-        suffix: str | None = None,
-    ) -> None:
-        depths = topk_args or get_default_topk(num_classes)
-        super().__init__("accuracy", accuracy, depths, compute_on_call, prefix, suffix)
+class MRRMetric(ranking.MRRMetric, _RankingMetric): ...
 
 
-class _RankingMetric(TopKMetric):
-    _name_and_function: ClassVar[tuple[str, str]]
-
-    def __init__(
-        self,
-        topk_args: Iterable[int] | None = None,
-        compute_on_call: bool = True,
-        prefix: str | None = None,
-        suffix: str | None = None,
-    ) -> None:
-        name, function = self._name_and_function
-        super().__init__(
-            name, served_metric(21, function), topk_args, compute_on_call, prefix, suffix
-        )
+class NDCGMetric(ranking.NDCGMetric, _RankingMetric): ...
 
 
-class HitrateMetric(_RankingMetric):
-    _name_and_function = ("hitrate", "hitrate")
+class _QueryGalleryMetric(cmc.QueryGalleryMetric):
+    topk_args = alias("topk")
+
+    def _name_at(self, k: int) -> str:
+        if variant().cmc_suffix_precedes_depth:
+            return f"{self._affixed('cmc')}{k:02d}"
+        return super()._name_at(k)
 
 
-class MRRMetric(_RankingMetric):
-    _name_and_function = ("mrr", "mrr")
+class CMCMetric(cmc.CMCMetric, _QueryGalleryMetric):
+    __init__ = with_topk_args(cmc.CMCMetric)
 
 
-class MAPMetric(_RankingMetric):
-    _name_and_function = ("map", "mean_average_precision")
-
-
-class NDCGMetric(_RankingMetric):
-    _name_and_function = ("ndcg", "ndcg")
-
-
-class CMCMetric(cmc.CMCMetric, _TopKArgs):
-    def __init__(
-        self,
-        embeddings_key: str,
-        labels_key: str,
-        is_query_key: str,
-        topk_args: Iterable[int] | None = None,
-        compute_on_call: bool = True,
-        prefix: str | None = None,
-        suffix: str | None = None,
-    ) -> None:
-        keys = embeddings_key, labels_key, is_query_key
-        super().__init__(*keys, topk_args, compute_on_call, prefix, suffix)
-
-
-class ReidCMCMetric(cmc.ReidCMCMetric, _TopKArgs):
-    def __init__(
-        self,
-        embeddings_key: str,
-        pids_key: str,
-        cids_key: str,
-        is_query_key: str,
-        topk_args: Iterable[int] | None = None,
-        compute_on_call: bool = True,
-        prefix: str | None = None,
-        suffix: str | None = None,
-    ) -> None:
-        keys = embeddings_key, pids_key, cids_key, is_query_key
-        super().__init__(*keys, topk_args, compute_on_call, prefix, suffix)
+class ReidCMCMetric(cmc.ReidCMCMetric, _QueryGalleryMetric):
+    __init__ = with_topk_args(cmc.ReidCMCMetric)
 
 
 class ConfusionMatrixMetric(confusion.ConfusionMatrixMetric):
-    def __init__(
-        self, num_classes: int, normalized: bool = False, compute_on_call: bool = True
-    ) -> None:
-        super().__init__(num_classes, normalized, compute_on_call)
-        self.normalized = normalized
+    __init__ = renamed(confusion.ConfusionMatrixMetric.__init__, normalize="normalized")
+    normalized = alias("normalize")
 
 
 class AccumulationMetric(accumulative.AccumulativeMetric):
     """`AccumulativeMetric` before 21.08."""
 
-    def __init__(
-        self,
-        accumulative_fields: Iterable[str] | None = None,
-        compute_on_call: bool = True,
-        prefix: str | None = None,
-        suffix: str | None = None,
-    ) -> None:
-        super().__init__(accumulative_fields, compute_on_call, prefix, suffix)
-        self.accumulative_fields = self.keys
+    __init__ = renamed(accumulative.AccumulativeMetric.__init__, keys="accumulative_fields")
+    accumulative_fields = alias("keys")

@@ -50,21 +50,17 @@ NAMES = {
     """,
     "bridge.metrics.regions": _REGIONS,
     f"{_HERE}.objects": f"TopKMetric ConfusionMatrixMetric AccumulationMetric {_TOP_K}",
-    f"{_HERE}.base": """
-        IMetricCallback MetricCallback BatchMetricCallback LoaderMetricCallback
-        FunctionalBatchMetricCallback FunctionalMetricCallback
-    """,
     f"{_HERE}.criterion": "CriterionCallback",
     f"{_HERE}.callbacks": f"""
+        IMetricCallback MetricCallback BatchMetricCallback LoaderMetricCallback
+        FunctionalBatchMetricCallback FunctionalMetricCallback
         AccuracyCallback MultilabelAccuracyCallback R2SquaredCallback ConfusionMatrixCallback
+        HitrateCallback MAPCallback MRRCallback NDCGCallback CMCScoreCallback ReidCMCScoreCallback
+        SklearnBatchCallback SklearnLoaderCallback SklearnModelCallback
         {_PER_CLASS_CALLBACKS}
     """,
-    f"{_HERE}.ranking": """
-        HitrateCallback MAPCallback MRRCallback NDCGCallback CMCScoreCallback ReidCMCScoreCallback
-    """,
-    f"{_HERE}.scikit": "SklearnBatchCallback SklearnLoaderCallback SklearnModelCallback",
-    f"{_HERE}.until_21_11": "StatisticsMetric PrecisionRecallF1SupportMetric",
-    f"{_HERE}.until_21_03": "BatchFunctionalMetric",
+    f"{_HERE}.modes": "StatisticsMetric PrecisionRecallF1SupportMetric",
+    f"{_HERE}.first_release": "BatchFunctionalMetric",
     "torch": "NAN_TO_NUM_FN=nan_to_num _nan_to_num=nan_to_num",
 }
 
@@ -74,21 +70,22 @@ UNTIL = {
             average_precision=average_precision_of_all
             mean_average_precision=mean_average_precision_of_first_rows
         """,
-        f"{_HERE}.until_21_03": "FunctionalMetricCallback",
+        f"{_HERE}.first_release": "FunctionalMetricCallback",
     },
     "21.03.2": {
         "bridge.metrics.curves": "auc=auc_of_logits",
         "bridge.metrics.ranking": "hitrate=mean_share_relevant",
-        f"{_HERE}.until_21_03_2": _PER_CLASS,
     },
-    "21.04.2": {f"{_HERE}.until_21_04_2": _REGIONS},
-    "21.09": {f"{_HERE}.until_21_09": _TOP_K},
-    "21.10": {f"{_HERE}.until_21_10": f"{_PER_CLASS} {_PER_CLASS_CALLBACKS}"},
+    "21.10": {f"{_HERE}.always_per_class": f"{_PER_CLASS} {_PER_CLASS_CALLBACKS}"},
     "21.11": {
-        "bridge.generations.v20.metrics.functional": """
-            process_multilabel_components get_multiclass_statistics get_multilabel_statistics
+        "bridge.metrics.inputs": """
+            process_multilabel_components=multilabel_components_without_count
         """,
-        f"{_HERE}.until_21_11": _AVERAGED,
+        "bridge.metrics.counts": """
+            get_multiclass_statistics=multiclass_statistics_without_count
+            get_multilabel_statistics=multilabel_statistics_without_count
+        """,
+        f"{_HERE}.modes": _AVERAGED,
     },
 }
 

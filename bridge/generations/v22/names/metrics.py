@@ -41,22 +41,14 @@ NAMES = {
         _dice=dice_of_counts _iou=iou_of_counts _trevsky=trevsky_of_counts
     """,
     "bridge.metrics.regions": "RegionBasedMetric IOUMetric DiceMetric TrevskyMetric",
-    "bridge.generations.v22.metrics.base": """
+    "bridge.generations.v22.metrics.criterion": "CriterionCallback",
+    "bridge.generations.v22.metrics.callbacks": """
         _IMetricCallback _MetricCallback BatchMetricCallback LoaderMetricCallback
         FunctionalBatchMetricCallback FunctionalMetricCallback
-    """,
-    "bridge.generations.v22.metrics.criterion": "CriterionCallback",
-    "bridge.generations.v22.metrics.classification": """
-        AccuracyCallback MultilabelAccuracyCallback AUCCallback
+        AccuracyCallback MultilabelAccuracyCallback AUCCallback R2SquaredCallback
         PrecisionRecallF1SupportCallback MultilabelPrecisionRecallF1SupportCallback
-    """,
-    "bridge.generations.v22.metrics.confusion": "ConfusionMatrixCallback",
-    "bridge.generations.v22.metrics.regression": "R2SquaredCallback",
-    "bridge.generations.v22.metrics.ranking": """
         HitrateCallback MAPCallback MRRCallback NDCGCallback CMCScoreCallback ReidCMCScoreCallback
-    """,
-    "bridge.generations.v22.metrics.segmentation": "IOUCallback DiceCallback TrevskyCallback",
-    "bridge.generations.v22.metrics.scikit": """
+        IOUCallback DiceCallback TrevskyCallback ConfusionMatrixCallback
         SklearnBatchCallback SklearnLoaderCallback SklearnModelCallback
     """,
     "torch": "NAN_TO_NUM_FN=nan_to_num _nan_to_num=nan_to_num",

@@ -1,23 +1,20 @@
-"""Reading late, and several batches to a step, change nothing that users' code can see."""
+"""What users' code sees of the metrics, and of the steps, while a run is under way."""
 
 import contextlib
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import lightning
 import pytest
 import torch
 import yaml
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from torch.overrides import TorchFunctionMode
 from torch.utils.tensorboard import SummaryWriter
 
 import bridge
 from bridge.errors import UsageError
 from bridge.settings import trainer_options
 from tests import each_generation as generations
-from tests.each_generation import callback, every_generation, module
-from tests.runtime.test_read_backs import (
+from tests.each_generation import callback, module
+from tests.metrics.test_batch_values import (
     KEYS,
     accuracies_by_hand,
     accuracy,
@@ -52,7 +49,7 @@ def test_a_writer_of_the_users_gets_the_chosen_metrics(generation):
     assert curve("own") == accuracies_by_hand(3, 100 if generation == 19 else 1)
 
 
-def test_a_board_that_is_closed_in_a_batch_has_all_its_points():
+def test_a_writer_that_is_closed_in_a_batch_has_all_its_points():
     logger, seen = module(19).TensorboardLogger(), []
 
     def close(state):
@@ -67,22 +64,6 @@ def test_a_board_that_is_closed_in_a_batch_has_all_its_points():
     given["loaders"]["train"] = loader
     generations.train(19, given, callbacks=callbacks, logdir="logs")
     assert seen == [accuracies_by_hand(3, 100)[:2]]
-
-
-@every_generation
-def test_another_thread_gets_plain_numbers(generation):
-    seen = []
-    with ThreadPoolExecutor(1) as pool:
-
-        def hand_over(runner):
-            seen.append(pool.submit(metrics_of(generation, runner).get, "accuracy01").result())
-
-        callbacks = [
-            accuracy(module(generation)),
-            callback(generation, 500, on_batch_end=hand_over),
-        ]
-        generations.train(generation, arguments(3), callbacks=callbacks)
-    assert seen[:3] == accuracies_by_hand(3, 100 if generation == 19 else 1)
 
 
 @pytest.mark.parametrize("generation", [19, 20])
@@ -102,34 +83,13 @@ def test_batch_metrics_can_be_saved_as_a_dict_can(generation):
     assert seen[0] == 3 * accuracies_by_hand(1, 100 if generation == 19 else 1)
 
 
-class InterruptingTheWait(TorchFunctionMode):
-    has_struck = False
-
-    def __torch_function__(self, func, types, args=(), kwargs=None):
-        if getattr(func, "__name__", "") == "numpy" and not self.has_struck:
-            self.has_struck = True
-            raise KeyboardInterrupt
-        return func(*args, **(kwargs or {}))
-
-
-def test_ctrl_c_during_a_read_loses_no_value():
-    seen = []
-    last = callback(20, on_exception=lambda it: seen.append(it.batch_metrics["accuracy01"]))
-    with InterruptingTheWait(), pytest.raises(KeyboardInterrupt):
-        generations.train(20, arguments(60), callbacks=[accuracy(module(20)), last], logdir="logs")
-    expected = accuracies_by_hand(60, 1)[:50]
-    assert curve("logs/train_log") == expected
-    assert seen == expected[-1:]
-
-
-def test_a_late_complaint_costs_the_logs_nothing():
-    dl, given = module(22), arguments(3, "masks")
-    given["loaders"]["train"][0][1].mul_(0.5)
-    loggers = {"board": dl.TensorboardLogger("logs", log_batch_metrics=True)}
+def test_a_complaint_about_the_data_comes_at_its_own_batch():
+    dl, given, started = module(22), arguments(3, "masks"), []
+    given["loaders"]["train"][1][1].mul_(0.5)
+    count = callback(22, on_batch_start=lambda runner: started.append(runner.loader_batch_step))
     with pytest.raises(UsageError, match="all 0 or 1"):
-        callbacks = [dl.MultilabelAccuracyCallback(**KEYS)]
-        generations.train(22, given, callbacks=callbacks, loggers=loggers)
-    assert len(curve(next(Path("logs").rglob("train")), "loss/batch")) == 3
+        generations.train(22, given, callbacks=[dl.MultilabelAccuracyCallback(**KEYS), count])
+    assert started == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -176,14 +136,14 @@ def test_code_may_fire_a_loaders_events_inside_a_batch(generation, name, options
         (20, lambda dl: dl.AUCCallback(), lambda it: sum(map(len, it.output["_data"]))),
     ],
 )
-def test_what_a_callback_has_collected_is_never_behind(generation, make, count):
+def test_what_a_callback_has_collected_is_up_to_date(generation, make, count):
     collector, seen = make(module(generation)), []
     watch = callback(generation, 500, on_batch_end=lambda _: seen.append(count(collector)))
     train_without_steps(generation, [collector, watch], 3, "masks")
     assert seen == [8, 16, 24, 8]
 
 
-def test_meters_that_were_given_to_a_callback_are_never_behind():
+def test_meters_that_were_given_to_a_callback_are_up_to_date():
     meters = [module(19, "utils").meters.AUCMeter() for _ in range(3)]
     collector, seen = module(20).MeterMetricsCallback(["auc"], meters, num_classes=3), []
     watch = callback(20, 500, on_batch_end=lambda _: seen.append(len(meters[0].scores)))
@@ -192,7 +152,7 @@ def test_meters_that_were_given_to_a_callback_are_never_behind():
 
 
 @pytest.mark.parametrize("generation", [21, 22])
-def test_a_metric_that_was_put_into_a_callback_is_never_behind(generation):
+def test_a_metric_that_was_put_into_a_callback_is_up_to_date(generation):
     host, own, seen = accuracy(module(generation)), accuracy(module(generation)).metric, []
     host.metric, host._metric_update_method = own, own.update_key_value
     watch = callback(generation, 500, on_batch_end=lambda _: seen.append(own.metrics[0].n))

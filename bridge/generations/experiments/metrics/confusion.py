@@ -1,28 +1,24 @@
 """The callback that draws a confusion matrix."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from bridge.base.ranks import is_main_process
 from bridge.base.state import Stateful, keys
+from bridge.descriptions.metrics import Formula, Metric
 from bridge.errors import UsageError, suggest
-from bridge.generations.v19.metrics.base import _ComparingCallback
+from bridge.generations.experiments.metrics.base import BatchState, ComparingCallback, loader_name
 from bridge.metrics.class_meters import ConfusionMeter
 from bridge.metrics.confusion import class_count
 from bridge.metrics.pooling import pooled
 from bridge.notices import notify
 from bridge.utils.plotting import plot_confusion_matrix, render_figure_to_tensor
 
-if TYPE_CHECKING:
-    from bridge.generations.v19.state import RunnerState
 
-
-class ConfusionMatrixCallback(Stateful, _ComparingCallback):
+class ConfusionMatrixCallback(Stateful, ComparingCallback):
     """Writes the image `{prefix}/epoch` to each loader's TensorBoard log. Needs matplotlib.
 
     Both values of `version` count alike, so `"sklearn"` does not need scikit-learn.
@@ -72,19 +68,18 @@ class ConfusionMatrixCallback(Stateful, _ComparingCallback):
         )
         logger.add_image(f"{self.prefix}/epoch", render_figure_to_tensor(figure), global_step=epoch)
 
-    def _tensorboard_and_epoch(self, state: Any) -> tuple[Any, int]:
-        if isinstance(state.loggers, Mapping):
-            return state.loggers.get("tensorboard"), state.epoch
-        return next((it for it in state.loggers if hasattr(it, "loggers")), None), state.epoch
+    def _tensorboard_and_epoch(self, state: BatchState) -> tuple[Any, int]:
+        """The TensorBoard logger, if there is one, and the step to draw at."""
+        raise NotImplementedError
 
-    def on_loader_start(self, state: RunnerState) -> None:
+    def on_loader_start(self, state: BatchState) -> None:
         self._reset_stats()
 
-    def on_batch_end(self, state: RunnerState) -> None:
+    def on_batch_end(self, state: BatchState) -> None:
         outputs, targets = self._outputs_and_targets(state)
         self._add_to_stats(outputs.detach(), targets.detach())
 
-    def on_loader_end(self, state: RunnerState) -> None:
+    def on_loader_end(self, state: BatchState) -> None:
         tensorboard, epoch = self._tensorboard_and_epoch(state)
         matrix = self._compute_confusion_matrix()
         if not is_main_process():
@@ -94,8 +89,17 @@ class ConfusionMatrixCallback(Stateful, _ComparingCallback):
             return
         numbered = [str(index) for index in range(self.num_classes)]
         self._plot_confusion_matrix(
-            tensorboard.loggers[state.loader_name],
+            tensorboard.loggers[loader_name(state)],
             epoch,
             matrix,
             numbered if self.class_names is None else self.class_names,
+        )
+
+    def describe(self) -> Metric:
+        settings = {"num_classes": self.num_classes, "class_names": self.class_names}
+        return Metric(
+            name=f"{self.prefix}/epoch",
+            formula=Formula("confusion_matrix", settings | {"normalize": True}),
+            reduction="whole_loader",
+            inputs=self._described_inputs(),
         )

@@ -1,12 +1,32 @@
-"""Callbacks for classifiers from 20.08 to 20.11."""
+"""The callbacks that were replaced or dropped by 20.12."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from bridge.generations.experiments.metrics import functions
 from bridge.generations.v20.metrics import classification
-from bridge.generations.v20.metrics.base import LoaderMetricCallback
+from bridge.generations.v20.metrics.base import (
+    BatchMetricCallback,
+    LoaderMetricCallback,
+    MultiMetricCallback,
+)
 from bridge.generations.v20.metrics.wrappers import wrap_every_class
 from bridge.metrics.curves import auc_of_logits, binary_average_precision
+
+
+class MapKCallback(functions.MapKCallback, MultiMetricCallback): ...
+
+
+class DiceCallback(functions.DiceCallback, BatchMetricCallback): ...
+
+
+class IouCallback(functions.IouCallback, BatchMetricCallback): ...
+
+
+class ClasswiseIouCallback(functions.ClasswiseIouCallback, MultiMetricCallback): ...
+
+
+class F1ScoreCallback(functions.F1ScoreCallback, BatchMetricCallback): ...
 
 
 class AccuracyCallback(classification.AccuracyCallback):

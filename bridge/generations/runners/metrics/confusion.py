@@ -1,21 +1,17 @@
 """The callback that draws a confusion matrix."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bridge.base.state import Stateful, keys
-from bridge.generations.v22.callback import Callback, CallbackOrder
+from bridge.descriptions.metrics import Formula, Input, Metric
+from bridge.generations.runners.state import RunnerState
 from bridge.metrics.confusion import ConfusionMatrixMetric, class_count
 from bridge.metrics.lookup import pick
 from bridge.utils.plotting import plot_confusion_matrix, render_figure_to_array
 
-if TYPE_CHECKING:
-    from bridge.generations.v22.core import IRunner
 
-
-class ConfusionMatrixCallback(Stateful, Callback):
+class ConfusionMatrixCallback(Stateful):
     """Logs an image tagged `prefix` after each loader. Needs matplotlib."""
 
     _state_keys = keys("confusion_matrix")
@@ -30,7 +26,7 @@ class ConfusionMatrixCallback(Stateful, Callback):
         normalize: bool = False,
         plot_params: dict[str, Any] | None = None,
     ) -> None:
-        super().__init__(CallbackOrder.Metric)
+        super().__init__()
         self.input_key = input_key
         self.target_key = target_key
         self.prefix = prefix or "confusion_matrix"
@@ -41,18 +37,27 @@ class ConfusionMatrixCallback(Stateful, Callback):
         self.confusion_matrix = ConfusionMatrixMetric(self.num_classes, normalize)
         self._plot_params = plot_params or {}
 
-    def on_loader_start(self, runner: IRunner) -> None:
+    def on_loader_start(self, runner: RunnerState) -> None:
         self.confusion_matrix.reset()
 
-    def on_batch_end(self, runner: IRunner) -> None:
+    def on_batch_end(self, runner: RunnerState) -> None:
         batch = runner.batch
         self.confusion_matrix.update(
             pick(batch, self.input_key, self), pick(batch, self.target_key, self)
         )
 
-    def on_loader_end(self, runner: IRunner) -> None:
+    def on_loader_end(self, runner: RunnerState) -> None:
         matrix = self.confusion_matrix.compute()
         figure = plot_confusion_matrix(
             matrix, self.class_names, self.normalize, show=False, **self._plot_params
         )
         runner.log_image(tag=self.prefix, image=render_figure_to_array(figure), scope="loader")
+
+    def describe(self) -> Metric:
+        settings = {"num_classes": self.num_classes, "class_names": self.class_names}
+        return Metric(
+            name=self.prefix,
+            formula=Formula("confusion_matrix", settings | {"normalize": self.normalize}),
+            reduction="whole_loader",
+            inputs=(Input("batch", self.input_key), Input("batch", self.target_key)),
+        )

@@ -1,6 +1,6 @@
 """Callbacks for regression."""
 
-from bridge.generations.v22.metrics.base import LoaderMetricCallback
+from bridge.generations.runners.metrics.base import LoaderMetricCallback
 from bridge.metrics.regression import R2Squared
 
 

@@ -1,14 +1,14 @@
 """The callback that scores embeddings by their nearest neighbours."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from bridge.base.state import Stateful, keys
+from bridge.descriptions.metrics import Formula, Metric
 from bridge.errors import UsageError, suggest
-from bridge.generations.v19.metrics.base import _ComparingCallback
+from bridge.generations.experiments.metrics.base import BatchState, ComparingCallback, loader_name
 from bridge.metrics import neighbours
 from bridge.metrics.accumulative import kept
 from bridge.metrics.inputs import widened
@@ -16,7 +16,7 @@ from bridge.metrics.pooling import of_all_ranks
 from bridge.notices import notify
 
 
-class KNNMetricCallback(Stateful, _ComparingCallback):
+class KNNMetricCallback(Stateful, ComparingCallback):
     """`knn` of each loader, leaving one out, and `knn/NAME` for more than two classes.
 
     Unlike elsewhere, `input_key` names the embeddings and `output_key` the labels.
@@ -51,24 +51,24 @@ class KNNMetricCallback(Stateful, _ComparingCallback):
         self.__score_name = metric_fn
         self.__batches: list[tuple[Tensor, Tensor]] = []
 
-    def on_loader_start(self, state: Any) -> None:
+    def on_loader_start(self, state: BatchState) -> None:
         self.__batches = []
 
-    def on_batch_end(self, state: Any) -> None:
+    def on_batch_end(self, state: BatchState) -> None:
         features, labels = self._outputs_and_targets(state)
         self.__batches.append((kept(widened(features)), kept(labels.long().flatten())))
 
-    def on_loader_end(self, state: Any) -> None:
+    def on_loader_end(self, state: BatchState) -> None:
         if not (batches := of_all_ranks(self.__batches)):
             return
         features, labels = map(torch.cat, zip(*batches, strict=True))
         if labels.max() >= self.num_classes:
             problem = f"KNNMetricCallback scores {self.num_classes} classes, but there are more"
             raise UsageError(problem, fix=f"set `num_classes={int(labels.max()) + 1}`")
-        self.sets[state.loader_name] = features, labels
-        self._loader_values(state).update(self.__scores(state.loader_name, None, labels))
+        self.sets[loader_name(state)] = features, labels
+        self._loader_values(state).update(self.__scores(loader_name(state), None, labels))
 
-    def on_epoch_end(self, state: Any) -> None:
+    def on_epoch_end(self, state: BatchState) -> None:
         for known, others in (self.cv_loader_names or {}).items():
             for asked in others:
                 if {known, asked} <= self.sets.keys():
@@ -78,11 +78,31 @@ class KNNMetricCallback(Stateful, _ComparingCallback):
                     notify(f"`cv_loader_names` pairs `{known}` and `{asked}`, but one did not run")
         self.sets = {}
 
-    def _publish_pair(self, state: Any, pair: str, scores: dict[str, float]) -> None:
-        state.metrics.epoch_values.setdefault(pair, {}).update(scores)
+    def _publish_pair(self, state: BatchState, pair: str, scores: dict[str, float]) -> None:
+        raise NotImplementedError
+
+    def describe(self) -> Metric:
+        has_classes = self.num_classes > 2 and self.__score_name != "accuracy"
+        labels = self.class_names[: self.num_classes] if has_classes else ()
+        of_classes = tuple(f"{self.prefix}/{label}" for label in labels)
+        settings = {
+            "score": self.__score_name,
+            "num_classes": self.num_classes,
+            "num_neighbors": self.num_neighbors,
+            "distance": self.knn_metric,
+            "loader_pairs": self.cv_loader_names,
+        }
+        return Metric(
+            name=self.prefix,
+            formula=Formula("knn", settings),
+            reduction="whole_loader",
+            inputs=self._described_inputs(),
+            loader_names=(self.prefix, *of_classes),
+            class_names=of_classes,
+        )
 
     def __scores(self, known: str, queries: Tensor | None, labels: Tensor) -> dict[str, float]:
         guesses = neighbours.vote(*self.sets[known], queries, self.num_neighbors, self.knn_metric)
-        whole, each = neighbours.score(self.__score_name, guesses, labels, self.num_classes)
-        named = zip(self.class_names, each, strict=False)
+        whole, of_classes = neighbours.score(self.__score_name, guesses, labels, self.num_classes)
+        named = zip(self.class_names, of_classes, strict=False)
         return {self.prefix: whole} | {f"{self.prefix}/{name}": value for name, value in named}

@@ -1,27 +1,18 @@
 """Callbacks that feed a metric object from the batch and publish its values."""
 
-from __future__ import annotations
-
-import functools
-import inspect
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
-from torch import Tensor
-
-from bridge.base.introspection import is_ours
-from bridge.base.state import Stateful, keys
+from bridge.base.introspection import is_built_in
+from bridge.descriptions.metrics import Input, Metric
 from bridge.errors import UsageError
-from bridge.generations.v22.callback import IMetricCallback
+from bridge.generations.runners.state import RunnerState
 from bridge.metrics.additive import FunctionalBatchMetric
 from bridge.metrics.base import ICallbackBatchMetric, ICallbackLoaderMetric, IMetric
 from bridge.metrics.lookup import pick
 from bridge.metrics.pooling import pooled
-from bridge.utils import unread
-
-if TYPE_CHECKING:
-    from bridge.generations.v22.core import IRunner
+from bridge.releases.serving import served_metric
 
 Keys = str | Iterable[str] | Mapping[str, str]
 
@@ -31,41 +22,17 @@ def _require_kind(metric: object, kind: type) -> None:
         raise UsageError(f"`metric` must be an instance of {kind.__name__}, not {metric!r}")
 
 
-@functools.cache
-def _builds_its_metric(kind: Any) -> bool:
-    return is_ours(kind) and "metric" not in inspect.signature(kind.__init__).parameters
-
-
-def _is_patched(kind: Any) -> bool:
-    """Whether users' code has put its own way to update into a built-in class."""
-    homes = (getattr(it, "__globals__", {}) for it in (kind.update, kind.update_key_value))
-    return not all(it.get("__name__", "").startswith("bridge.") for it in homes)
-
-
-class _IMetricCallback(IMetricCallback, ABC):
-    @abstractmethod
-    def on_loader_start(self, runner: IRunner) -> None: ...
-
-    @abstractmethod
-    def on_batch_end(self, runner: IRunner) -> None: ...
-
-    @abstractmethod
-    def on_loader_end(self, runner: IRunner) -> None: ...
-
-
-class _MetricCallback(_IMetricCallback):
+class MetricCallback:
     """Two string keys are passed by position; lists, or `{batch key: argument}`, by keyword.
 
     Users' subclasses override the underscored methods, so they keep Catalyst's names.
     """
 
-    metric: Any = unread.Settled()
-    _is_watched = False
+    _generation: ClassVar[int]
 
     def __init__(self, metric: IMetric, input_key: Keys, target_key: Keys) -> None:
-        super().__init__()
         _require_kind(metric, IMetric)
-        self.metric = metric
+        self.metric: Any = metric
         self.input_key: Any = input_key
         self.target_key: Any = target_key
         self._metric_update_method = metric.update
@@ -83,20 +50,9 @@ class _MetricCallback(_IMetricCallback):
                 fix="give two strings, or a list or a dict on both sides",
             )
 
-    @property
-    def _metric(self) -> Any:
-        return vars(self)["metric"]
-
-    @property
-    def _settled_metric(self) -> Any:
-        """Users' code may fire a loader's events itself, in the middle of a batch."""
-        unread.settle()
-        return self._metric
-
-    @property
-    def _can_wait(self) -> bool:
-        """Whether the metric may be updated late, since no other code has got hold of it."""
-        return _builds_its_metric(type(self)) and not self._is_watched
+    def _served(self, name: str) -> Any:
+        """A metric's class, as the release in force has it."""
+        return served_metric(self._generation, name)
 
     @staticmethod
     def _convert_keys_to_kv(keys: Keys) -> dict[str, str]:
@@ -106,10 +62,10 @@ class _MetricCallback(_IMetricCallback):
             raise UsageError(f"a batch key must be a string, a list or a dict, not {keys!r}")
         return {name: name for name in ([keys] if isinstance(keys, str) else keys)}
 
-    def _get_value_inputs(self, runner: IRunner) -> tuple[Any, ...]:
+    def _get_value_inputs(self, runner: RunnerState) -> tuple[Any, ...]:
         return pick(runner.batch, self.input_key, self), pick(runner.batch, self.target_key, self)
 
-    def _get_key_value_inputs(self, runner: IRunner) -> dict[str, Any]:
+    def _get_key_value_inputs(self, runner: RunnerState) -> dict[str, Any]:
         return {argument: pick(runner.batch, key, self) for key, argument in self._keys.items()}
 
     def _update_value_metric(self, value_inputs: tuple[Any, ...]) -> Any:
@@ -118,11 +74,21 @@ class _MetricCallback(_IMetricCallback):
     def _update_key_value_metric(self, kv_inputs: dict[str, Any]) -> Any:
         return self._metric_update_method(**kv_inputs)
 
+    def _described_inputs(self) -> tuple[Input, ...]:
+        if isinstance(self.input_key, str):
+            return Input("batch", self.input_key), Input("batch", self.target_key)
+        return tuple(Input("batch", key, keyword) for key, keyword in self._keys.items())
 
-class BatchMetricCallback(Stateful, _MetricCallback):
+    def describe(self) -> Metric:
+        # A user's subclass of a built-in metric may compute anything.
+        kind = type(self.metric) if is_built_in(self.metric) else IMetric
+        described = replace(kind._describe(self.metric), inputs=self._described_inputs())
+        logs_batches = getattr(self, "log_on_batch", False)
+        return described if logs_batches else replace(described, batch_names=())
+
+
+class BatchMetricCallback(MetricCallback):
     """Publishes a metric for each batch and for the loader."""
-
-    _state_keys = keys(is_watched="_is_watched")
 
     def __init__(
         self,
@@ -136,29 +102,22 @@ class BatchMetricCallback(Stateful, _MetricCallback):
         self._metric_update_method = metric.update_key_value
         self.log_on_batch = log_on_batch
 
-    def on_loader_start(self, runner: IRunner) -> None:
-        self._settled_metric.reset()
-        if _is_patched(type(self._metric)):
-            self._is_watched = True
+    def on_loader_start(self, runner: RunnerState) -> None:
+        self.metric.reset()
 
-    def on_batch_end(self, runner: IRunner) -> None:
-        inputs = self._get_inputs(runner)
-        if not self._can_wait:
-            values = self._update_metric(inputs)
-        elif type(inputs) is tuple:
-            values = self._metric._update_unread(*inputs)
-        else:
-            values = self._metric._update_unread(**inputs)
+    def on_batch_end(self, runner: RunnerState) -> None:
+        values = self._update_metric(self._get_inputs(runner))
         if self.log_on_batch:
-            unread.put(runner.batch_metrics, values)
+            runner.batch_metrics.update(values)
 
-    def on_loader_end(self, runner: IRunner) -> None:
-        with pooled(self._settled_metric):
-            values = self._metric.compute_key_value()
+    def on_loader_end(self, runner: RunnerState) -> None:
+        with pooled(self.metric):
+            values = self.metric.compute_key_value()
         runner.loader_metrics.update(self._of_all_ranks(runner, values))
 
-    def _of_all_ranks(self, runner: Any, values: dict[str, Any]) -> dict[str, Any]:
-        return runner.engine.mean_reduce_ddp_metrics(values)
+    def _of_all_ranks(self, runner: RunnerState, values: dict[str, Any]) -> dict[str, Any]:
+        """The values after the generation's engine has averaged them over the ranks."""
+        raise NotImplementedError
 
 
 class FunctionalBatchMetricCallback(BatchMetricCallback):
@@ -174,10 +133,10 @@ class FunctionalBatchMetricCallback(BatchMetricCallback):
         _require_kind(metric, FunctionalBatchMetric)
         super().__init__(metric, input_key, target_key, log_on_batch)
 
-    def _get_value_inputs(self, runner: IRunner) -> tuple[Any, ...]:
+    def _get_value_inputs(self, runner: RunnerState) -> tuple[Any, ...]:
         return runner.batch_size, *super()._get_value_inputs(runner)
 
-    def _get_key_value_inputs(self, runner: IRunner) -> dict[str, Any]:
+    def _get_key_value_inputs(self, runner: RunnerState) -> dict[str, Any]:
         return super()._get_key_value_inputs(runner) | {"batch_size": runner.batch_size}
 
 
@@ -199,29 +158,20 @@ class FunctionalMetricCallback(FunctionalBatchMetricCallback):
         super().__init__(metric, input_key, target_key, log_on_batch)
 
 
-class LoaderMetricCallback(_MetricCallback):
+class LoaderMetricCallback(MetricCallback):
     """Publishes a metric for the loader only."""
 
     def __init__(self, metric: ICallbackLoaderMetric, input_key: Keys, target_key: Keys) -> None:
         _require_kind(metric, ICallbackLoaderMetric)
         super().__init__(metric, input_key, target_key)
 
-    def on_loader_start(self, runner: IRunner) -> None:
+    def on_loader_start(self, runner: RunnerState) -> None:
         batches, samples = runner.loader_batch_len, runner.loader_sample_len
-        self._settled_metric.reset(num_batches=batches, num_samples=samples)
+        self.metric.reset(num_batches=batches, num_samples=samples)
 
-    def on_batch_end(self, runner: IRunner) -> None:
-        inputs = self._get_inputs(runner)
-        values = inputs.values() if isinstance(inputs, dict) else inputs
-        collects = self._metric._only_collects and all(type(it) is Tensor for it in values)
-        if not (collects and self._can_wait):
-            self._update_metric(inputs)
-        elif isinstance(inputs, dict):
-            named = lambda *it: dict(zip(inputs, it, strict=True))  # noqa: E731
-            unread.with_copies(lambda *it: self._update_metric(named(*it)), *values)
-        else:
-            unread.with_copies(lambda *it: self._update_metric(it), *values)
+    def on_batch_end(self, runner: RunnerState) -> None:
+        self._update_metric(self._get_inputs(runner))
 
-    def on_loader_end(self, runner: IRunner) -> None:
-        with pooled(self._settled_metric):
-            runner.loader_metrics.update(self._metric.compute_key_value())
+    def on_loader_end(self, runner: RunnerState) -> None:
+        with pooled(self.metric):
+            runner.loader_metrics.update(self.metric.compute_key_value())

@@ -5,9 +5,11 @@ from typing import Any
 
 from torch import Tensor
 
-from bridge.generations.v21.metrics.base import BatchMetricCallback
+from bridge.descriptions.metrics import Metric
+from bridge.generations.v21.metrics.callbacks import BatchMetricCallback
 from bridge.metrics.additive import AdditiveMetric, FunctionalBatchMetric
 from bridge.metrics.base import ICallbackBatchMetric
+from bridge.metrics.formulas import formula_of
 
 
 class LossMetric(FunctionalBatchMetric):
@@ -45,6 +47,15 @@ class BatchFunctionalMetric(ICallbackBatchMetric):
 
     def compute_key_value(self) -> dict[str, Any]:
         return {f"{self.prefix}/mean": self.compute()}
+
+    def _describe(self) -> Metric:
+        return Metric(
+            name=self.prefix,
+            formula=formula_of(self.metric_fn),
+            reduction="sample_mean",
+            batch_names=(self.prefix,),
+            loader_names=(f"{self.prefix}/mean",),
+        )
 
 
 class FunctionalMetricCallback(BatchMetricCallback):

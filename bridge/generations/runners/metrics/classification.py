@@ -1,18 +1,13 @@
 """Callbacks for classifiers."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import ClassVar
 
 from torch import Tensor
 
-from bridge.generations.v22.metrics.base import BatchMetricCallback, LoaderMetricCallback
-from bridge.metrics.accuracy import AccuracyMetric, MultilabelAccuracyMetric
-from bridge.metrics.base import PER_CLASS_BY_DEFAULT, ICallbackBatchMetric, ICallbackLoaderMetric
-from bridge.metrics.curves import AUCMetric
-from bridge.metrics.precision_recall import (
-    MulticlassPrecisionRecallF1SupportMetric,
-    MultilabelPrecisionRecallF1SupportMetric,
-)
+from bridge.generations.runners.metrics.base import BatchMetricCallback, LoaderMetricCallback
+from bridge.metrics.accuracy import MultilabelAccuracyMetric
+from bridge.metrics.base import PER_CLASS_BY_DEFAULT
 
 
 class AccuracyCallback(BatchMetricCallback):
@@ -28,7 +23,7 @@ class AccuracyCallback(BatchMetricCallback):
         prefix: str | None = None,
         suffix: str | None = None,
     ) -> None:
-        metric = AccuracyMetric(topk, num_classes, prefix=prefix, suffix=suffix)
+        metric = self._served("AccuracyMetric")(topk, num_classes, prefix=prefix, suffix=suffix)
         super().__init__(metric, input_key, target_key, log_on_batch)
 
 
@@ -49,7 +44,7 @@ class MultilabelAccuracyCallback(BatchMetricCallback):
 
 
 class _PrecisionRecallCallback(BatchMetricCallback):
-    _metric_type: ClassVar[Callable[..., ICallbackBatchMetric]]
+    _metric_class: ClassVar[str]
 
     def __init__(
         self,
@@ -62,7 +57,7 @@ class _PrecisionRecallCallback(BatchMetricCallback):
         prefix: str | None = None,
         suffix: str | None = None,
     ) -> None:
-        metric = type(self)._metric_type(
+        metric = self._served(self._metric_class)(
             zero_division=zero_division,
             compute_per_class_metrics=compute_per_class_metrics,
             prefix=prefix,
@@ -75,19 +70,19 @@ class _PrecisionRecallCallback(BatchMetricCallback):
 class PrecisionRecallF1SupportCallback(_PrecisionRecallCallback):
     """`{precision,recall,f1}/{_micro,_macro,_weighted}` of scores or labels."""
 
-    _metric_type = MulticlassPrecisionRecallF1SupportMetric
+    _metric_class = "MulticlassPrecisionRecallF1SupportMetric"
 
 
 class MultilabelPrecisionRecallF1SupportCallback(_PrecisionRecallCallback):
     """`{precision,recall,f1}/{_micro,_macro,_weighted}` of 0/1 decisions."""
 
-    _metric_type = MultilabelPrecisionRecallF1SupportMetric
+    _metric_class = "MultilabelPrecisionRecallF1SupportMetric"
 
 
 class AUCCallback(LoaderMetricCallback):
     """`auc` and `auc/{_micro,_macro,_weighted}` of the loader."""
 
-    _metric_type: ClassVar[Callable[..., ICallbackLoaderMetric]] = AUCMetric
+    _metric_class = "AUCMetric"
 
     def __init__(
         self,
@@ -97,7 +92,7 @@ class AUCCallback(LoaderMetricCallback):
         prefix: str | None = None,
         suffix: str | None = None,
     ) -> None:
-        metric = type(self)._metric_type(
+        metric = self._served(self._metric_class)(
             compute_per_class_metrics=compute_per_class_metrics, prefix=prefix, suffix=suffix
         )
         super().__init__(metric, input_key, target_key)

@@ -1,15 +1,14 @@
 """Callbacks for masks. They apply no activation, and are soft unless given a `threshold`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
-from bridge.generations.v22.metrics.base import BatchMetricCallback
+from bridge.generations.runners.metrics.base import BatchMetricCallback
 from bridge.metrics.base import PER_CLASS_BY_DEFAULT
-from bridge.metrics.regions import DiceMetric, IOUMetric, RegionBasedMetric, TrevskyMetric
 
 
 class _OverlapCallback(BatchMetricCallback):
-    _metric_type: ClassVar[Callable[..., RegionBasedMetric]]
+    _metric_class: ClassVar[str]
 
     def __init__(
         self,
@@ -24,7 +23,7 @@ class _OverlapCallback(BatchMetricCallback):
         prefix: str | None = None,
         suffix: str | None = None,
     ) -> None:
-        metric = type(self)._metric_type(
+        metric = self._served(self._metric_class)(
             *(class_dim, weights, class_names, threshold),
             compute_per_class_metrics=compute_per_class_metrics,
             prefix=prefix,
@@ -36,19 +35,19 @@ class _OverlapCallback(BatchMetricCallback):
 class IOUCallback(_OverlapCallback):
     """`iou`, and for the loader `iou/_micro` and `iou/_macro`."""
 
-    _metric_type = IOUMetric
+    _metric_class = "IOUMetric"
 
 
 class DiceCallback(_OverlapCallback):
     """`dice`, and for the loader `dice/_micro` and `dice/_macro`."""
 
-    _metric_type = DiceMetric
+    _metric_class = "DiceMetric"
 
 
 class TrevskyCallback(BatchMetricCallback):
     """`trevsky`, and for the loader `trevsky/_micro` and `trevsky/_macro`."""
 
-    _metric_type: ClassVar[Callable[..., RegionBasedMetric]] = TrevskyMetric
+    _metric_class = "TrevskyMetric"
 
     def __init__(
         self,
@@ -65,7 +64,7 @@ class TrevskyCallback(BatchMetricCallback):
         prefix: str | None = None,
         suffix: str | None = None,
     ) -> None:
-        metric = type(self)._metric_type(
+        metric = self._served(self._metric_class)(
             *(alpha, beta, class_dim, weights, class_names, threshold),
             compute_per_class_metrics=compute_per_class_metrics,
             prefix=prefix,

@@ -1,25 +1,23 @@
 """Callbacks that use scikit-learn's metrics and estimators."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from bridge.base.extras import require
+from bridge.descriptions.metrics import Formula, Input, Metric
 from bridge.errors import UsageError, suggest
-from bridge.generations.v22.callback import Callback, CallbackOrder
-from bridge.generations.v22.metrics.base import FunctionalBatchMetricCallback, LoaderMetricCallback
-from bridge.generations.v22.registry import REGISTRY
+from bridge.generations.runners.metrics.base import (
+    FunctionalBatchMetricCallback,
+    LoaderMetricCallback,
+)
+from bridge.generations.runners.state import RunnerState
 from bridge.metrics.accumulative import AccumulativeMetric, FunctionalLoaderMetric
 from bridge.metrics.additive import FunctionalBatchMetric
 from bridge.metrics.inputs import widened
 from bridge.metrics.lookup import pick
-
-if TYPE_CHECKING:
-    from bridge.generations.v22.core import IRunner
 
 
 def _bound(metric_fn: Callable[..., Any] | str, arguments: dict[str, Any]) -> Callable[..., Any]:
@@ -36,6 +34,10 @@ def _on_cpu(batch: Any, keys: Mapping[str, str], reader: object) -> dict[str, An
     return {argument: widened(pick(batch, key, reader)).cpu() for argument, key in keys.items()}
 
 
+def _described(keys: Mapping[str, str]) -> tuple[Input, ...]:
+    return tuple(Input("batch", key, keyword) for keyword, key in keys.items())
+
+
 class SklearnBatchCallback(FunctionalBatchMetricCallback):
     """Averages a metric of each batch. `keys` is `{argument: batch key}`, unlike elsewhere."""
 
@@ -50,8 +52,11 @@ class SklearnBatchCallback(FunctionalBatchMetricCallback):
         metric = FunctionalBatchMetric(_bound(metric_fn, metric_kwargs), metric_key)
         super().__init__(metric, keys, keys, log_on_batch)
 
-    def _get_key_value_inputs(self, runner: IRunner) -> dict[str, Any]:
+    def _get_key_value_inputs(self, runner: RunnerState) -> dict[str, Any]:
         return _on_cpu(runner.batch, self._keys, self) | {"batch_size": runner.batch_size}
+
+    def _described_inputs(self) -> tuple[Input, ...]:
+        return _described(self._keys)
 
 
 class SklearnLoaderCallback(LoaderMetricCallback):
@@ -67,11 +72,14 @@ class SklearnLoaderCallback(LoaderMetricCallback):
         metric = FunctionalLoaderMetric(_bound(metric_fn, metric_kwargs), metric_key, keys)
         super().__init__(metric, keys, keys)
 
-    def _get_key_value_inputs(self, runner: IRunner) -> dict[str, Any]:
+    def _get_key_value_inputs(self, runner: RunnerState) -> dict[str, Any]:
         return _on_cpu(runner.batch, self._keys, self)
 
+    def _described_inputs(self) -> tuple[Input, ...]:
+        return _described(self._keys)
 
-class SklearnModelCallback(Callback):
+
+class SklearnModelCallback:
     """Fits a new estimator on one loader's features each epoch, and predicts on later loaders.
 
     The predictions go into the batch as `predict_key`, for the callbacks after this one.
@@ -88,8 +96,9 @@ class SklearnModelCallback(Callback):
         predict_key: str = "sklearn_predict",
         **model_kwargs: Any,
     ) -> None:
-        super().__init__(CallbackOrder.Metric)
-        self.model_fabric_fn = partial(REGISTRY.get_if_str(model_fn), **model_kwargs)
+        super().__init__()
+        estimator = self._find_estimator(model_fn) if isinstance(model_fn, str) else model_fn
+        self.model_fabric_fn = partial(estimator, **model_kwargs)
         if not hasattr(unfitted := self.model_fabric_fn(), predict_method):
             raise UsageError(f"{type(unfitted).__name__} has no method `{predict_method}`")
         self.feature_key = feature_key
@@ -101,7 +110,10 @@ class SklearnModelCallback(Callback):
         self._train_loader = train_loader
         self._valid_loaders = [valid_loaders] if isinstance(valid_loaders, str) else valid_loaders
 
-    def on_loader_start(self, runner: IRunner) -> None:
+    def _find_estimator(self, name: str) -> Callable[..., Any]:
+        raise NotImplementedError
+
+    def on_loader_start(self, runner: RunnerState) -> None:
         if runner.loader_key == self._train_loader:
             self.storage.reset(runner.loader_batch_len, runner.loader_sample_len)
         if self.model is None and runner.loader_key in self._valid_loaders:
@@ -110,7 +122,7 @@ class SklearnModelCallback(Callback):
                 fix=f"put the loader `{self._train_loader}` before it",
             )
 
-    def on_batch_end(self, runner: IRunner) -> None:
+    def on_batch_end(self, runner: RunnerState) -> None:
         if runner.loader_key == self._train_loader:
             self.storage.update(**{key: self.__read(runner, key) for key in self.storage.keys})
         elif runner.loader_key in self._valid_loaders:
@@ -118,15 +130,28 @@ class SklearnModelCallback(Callback):
             predicted = getattr(self.model, self.predict_method)(features)
             runner.batch[self.predict_key] = torch.tensor(predicted, device=runner.engine.device)
 
-    def on_loader_end(self, runner: IRunner) -> None:
+    def on_loader_end(self, runner: RunnerState) -> None:
         if runner.loader_key == self._train_loader and (collected := self.storage.compute()):
             self.model = self.model_fabric_fn()
             self.model.fit(*(rows.numpy() for rows in collected.values()))
 
-    def on_epoch_end(self, runner: IRunner) -> None:
+    def on_epoch_end(self, runner: RunnerState) -> None:
         self.model = None
 
-    def __read(self, runner: IRunner, key: str) -> torch.Tensor:
+    def describe(self) -> Metric:
+        settings = {
+            "train_loader": self._train_loader,
+            "valid_loaders": tuple(self._valid_loaders),
+            "predict_method": self.predict_method,
+        }
+        return Metric(
+            name=self.predict_key,
+            formula=Formula("estimator", settings, self.model_fabric_fn),
+            reduction="whole_loader",
+            inputs=tuple(Input("batch", key) for key in self.storage.keys),
+        )
+
+    def __read(self, runner: RunnerState, key: str) -> torch.Tensor:
         values = widened(pick(runner.batch, key, self))
         if values.isnan().any():
             raise UsageError(f"SklearnModelCallback cannot use `{key}`, which holds NaN")

@@ -1,63 +1,62 @@
 """Callbacks for recommenders and for retrieval."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import ClassVar
 
+from bridge.base.distributed import get_world_size
 from bridge.errors import UnsupportedError
-from bridge.generations.v21.metrics.base import BatchMetricCallback, LoaderMetricCallback
-from bridge.releases.serving import served_metric
+from bridge.generations.runners.metrics.base import BatchMetricCallback, LoaderMetricCallback
 
 
-class _RankingCallback(BatchMetricCallback):
-    _metric_name: ClassVar[str]
+class RankingCallback(BatchMetricCallback):
+    _metric_class: ClassVar[str]
 
     def __init__(
         self,
         input_key: str,
         target_key: str,
-        topk_args: Iterable[int] | None = None,
+        topk: Iterable[int] | None = None,
         log_on_batch: bool = True,
         prefix: str | None = None,
         suffix: str | None = None,
     ) -> None:
-        metric = served_metric(21, self._metric_name)(topk_args, prefix=prefix, suffix=suffix)
+        metric = self._served(self._metric_class)(topk, prefix=prefix, suffix=suffix)
         super().__init__(metric, input_key, target_key, log_on_batch)
 
 
-class HitrateCallback(_RankingCallback):
+class HitrateCallback(RankingCallback):
     """`hitrate01` and so on: recall at k, or before 21.04 precision at k."""
 
-    _metric_name = "HitrateMetric"
+    _metric_class = "HitrateMetric"
 
 
-class MAPCallback(_RankingCallback):
+class MAPCallback(RankingCallback):
     """`map01` and so on."""
 
-    _metric_name = "MAPMetric"
+    _metric_class = "MAPMetric"
 
 
-class MRRCallback(_RankingCallback):
+class MRRCallback(RankingCallback):
     """`mrr01` and so on."""
 
-    _metric_name = "MRRMetric"
+    _metric_class = "MRRMetric"
 
 
-class NDCGCallback(_RankingCallback):
+class NDCGCallback(RankingCallback):
     """`ndcg01` and so on."""
 
-    _metric_name = "NDCGMetric"
+    _metric_class = "NDCGMetric"
 
 
-class _MatchingCallback(LoaderMetricCallback):
-    def on_stage_start(self, runner: Any) -> None:
-        if runner.engine.is_ddp:
-            raise UnsupportedError(
-                f"{type(self).__name__} needs all queries and the whole gallery in one process",
-                fix="evaluate it in a run on one device",
-            )
+def require_one_process(callback: object) -> None:
+    if get_world_size() > 1:
+        raise UnsupportedError(
+            f"{type(callback).__name__} needs all queries and the whole gallery in one process",
+            fix="evaluate it in a run on one device",
+        )
 
 
-class CMCScoreCallback(_MatchingCallback):
+class CMCScoreCallback(LoaderMetricCallback):
     """`cmc01` and so on, of a loader that holds both queries and gallery."""
 
     def __init__(
@@ -65,16 +64,16 @@ class CMCScoreCallback(_MatchingCallback):
         embeddings_key: str,
         labels_key: str,
         is_query_key: str,
-        topk_args: Iterable[int] | None = None,
+        topk: Iterable[int] | None = None,
         prefix: str | None = None,
         suffix: str | None = None,
     ) -> None:
         keys = embeddings_key, labels_key, is_query_key
-        metric = served_metric(21, "CMCMetric")(*keys, topk_args, prefix=prefix, suffix=suffix)
+        metric = self._served("CMCMetric")(*keys, topk, prefix=prefix, suffix=suffix)
         super().__init__(metric, [embeddings_key, is_query_key], [labels_key])
 
 
-class ReidCMCScoreCallback(_MatchingCallback):
+class ReidCMCScoreCallback(LoaderMetricCallback):
     """`cmc01` and so on, for people (`pids_key`) seen by several cameras (`cids_key`)."""
 
     def __init__(
@@ -83,10 +82,10 @@ class ReidCMCScoreCallback(_MatchingCallback):
         pids_key: str,
         cids_key: str,
         is_query_key: str,
-        topk_args: Iterable[int] | None = None,
+        topk: Iterable[int] | None = None,
         prefix: str | None = None,
         suffix: str | None = None,
     ) -> None:
         keys = embeddings_key, pids_key, cids_key, is_query_key
-        metric = served_metric(21, "ReidCMCMetric")(*keys, topk_args, prefix=prefix, suffix=suffix)
+        metric = self._served("ReidCMCMetric")(*keys, topk, prefix=prefix, suffix=suffix)
         super().__init__(metric, [embeddings_key, is_query_key], [pids_key, cids_key])

@@ -1,4 +1,4 @@
-"""`state.metrics`: batch values, their means over a loader, and the best epoch."""
+"""`state.metrics` of 19.x: batch values, their means over a loader, and the best epoch."""
 
 import math
 from collections import defaultdict
@@ -10,20 +10,8 @@ from bridge.base.state import Stateful, keys
 from bridge.callbacks.ranking import beats
 from bridge.errors import UsageError
 from bridge.metrics.meters import AverageValueMeter
+from bridge.metrics.numbers import as_floats
 from bridge.metrics.pooling import means_of_all_ranks
-from bridge.utils import unread
-
-
-def _as_single_number(value: Any) -> Any:
-    number = unread.unread_number(value)
-    if number is None:
-        raise UsageError(f"a batch metric must be a single number, not {value!r}")
-    return number
-
-
-def _add_to_meters(meters: Any, values: Mapping[str, Any]) -> None:
-    for name, value in values.items():
-        meters[name].add(value if type(value) is float else unread.value_of(value))
 
 
 class MetricManager(Stateful):
@@ -36,8 +24,8 @@ class MetricManager(Stateful):
         names="_names",
         current_loader_name="_current_loader_name",
     )
-    _meters: Any = unread.Settled()
-    _is_watched = False
+    _awaits_validation = False
+    """An epoch has begun, and its validation loader has not."""
 
     def __init__(
         self,
@@ -50,7 +38,8 @@ class MetricManager(Stateful):
         self._minimize = minimize
         self._batch_consistant_metrics = batch_consistant_metrics
         self._current_loader_name: Any = None
-        self._meters = None
+        self._meters: Any = None
+        self._awaits_validation = False
         self._names: Any = None
         self._batch_values: Any = None
         self.epoch_values: Any = None
@@ -68,7 +57,7 @@ class MetricManager(Stateful):
 
     @staticmethod
     def _to_single_value(value: Any) -> float:
-        return unread.value_of(_as_single_number(value))
+        return as_floats({"value": value})["value"]
 
     def add_batch_value(
         self,
@@ -76,38 +65,37 @@ class MetricManager(Stateful):
         value: Any = None,
         metrics_dict: Mapping[str, Any] | None = None,
     ) -> None:
-        for key, each in (metrics_dict or {}).items():
-            self._batch_values[key] = each if type(each) is float else _as_single_number(each)
+        if metrics_dict:
+            self._batch_values.update(as_floats(metrics_dict))
         if name:
-            self._batch_values[name] = _as_single_number(value)
-        if type(values := self._batch_values) is not unread.BatchValues:  # the user's own
-            unread.put(values, values)
+            self._batch_values.update(as_floats({name: value}))
 
     def begin_epoch(self) -> None:
         self.epoch_values = defaultdict(dict)
+        self._awaits_validation = True
 
     def begin_loader(self, name: str) -> None:
         self._current_loader_name = name
-        vars(self)["_meters"], self._names = defaultdict(AverageValueMeter), None
+        self._meters, self._names = defaultdict(AverageValueMeter), None
+        if name == self._valid_loader:
+            self._awaits_validation = False
 
     def begin_batch(self) -> None:
-        self._batch_values = unread.BatchValues()
+        self._batch_values = {}
 
     def end_batch(self) -> None:
-        names, values = self._names, dict(unread.as_they_are(self._batch_values))
+        names, values = self._names, self._batch_values
         if self._batch_consistant_metrics and names and names != values.keys():
             raise UsageError(
                 f"the metrics {sorted(names ^ values.keys())} are not on every batch",
                 fix="set `batch_consistant_metrics: False` to average each over its own batches",
             )
         self._names = names or set(values)
-        unread.when_read(_add_to_meters, vars(self)["_meters"], values)
-        if self._is_watched or not unread.FIXED.issuperset(map(type, values.values())):
-            unread.settle()
+        for name, value in values.items():
+            self._meters[name].add(value)
 
     def publish_means(self) -> None:
-        unread.settle()
-        means = means_of_all_ranks(vars(self)["_meters"])
+        means = means_of_all_ranks(self._meters)
         if means:
             self.epoch_values[self._current_loader_name].update(means)
 
@@ -116,6 +104,11 @@ class MetricManager(Stateful):
         self._current_loader_name = None
 
     def end_epoch_train(self) -> None:
+        """An epoch whose validation the Trainer left out has no score, and is not the best."""
+        was_skipped, self._awaits_validation = self._awaits_validation, False
+        if was_skipped and not self.epoch_values.get(self._valid_loader):
+            self.valid_values, self.is_best = {}, False
+            return
         score = self.main_metric_value
         self.valid_values = self.epoch_values[self._valid_loader]
         self.is_best = bool(beats(score, self.best_main_metric_value, self._minimize))
