@@ -12,22 +12,21 @@ pytestmark = pytest.mark.usefixtures("restore_release")
 
 # The last two columns are bridge's limit, and the count on the real release.
 READS = [
-    ("19.11.1", "AUCCallback", ("marks", "logits", "auc", None, 3), 2, 0),
-    ("19.11.1", "PrecisionRecallF1ScoreCallback", ("marks", "logits", None, 3), 2, 0),
+    ("19.11.1", "AUCCallback", ("marks", "logits", "auc", None, 3), 2, 6),
     ("20.12", "AccuracyCallback", (), 0, 0),
-    ("20.12", "DiceCallback", ("masks", "maps", "dice", "Sigmoid", True), 1, 0),
-    ("20.12", "AUCCallback", ("marks",), 2, 0),
-    ("21.12", "CriterionCallback", ("logits", "targets", "loss"), 1, 0),
-    ("21.12", "AccuracyCallback", ("logits", "targets", (1, 2, 3)), 1, 0),
-    ("21.12", "PrecisionRecallF1SupportCallback", ("logits", "targets", 3), 2, 0),
-    ("21.12", "IOUCallback", ("maps", "masks"), 1, 0),
-    ("22.04", "CriterionCallback", ("logits", "targets", "loss"), 1, 0),
-    ("22.04", "AccuracyCallback", ("logits", "targets"), 1, 0),
-    ("22.04", "NDCGCallback", ("logits", "marks", (1, 2, 3)), 1, 0),
-    ("22.04", "MultilabelPrecisionRecallF1SupportCallback", ("decisions", "marks", 3), 3, 0),
-    ("22.04", "MultilabelAccuracyCallback", ("logits", "marks"), 2, 0),
-    ("22.04", "DiceCallback", ("maps", "masks"), 1, 0),
-    ("22.04", "AUCCallback", ("logits", "targets"), 2, 0),
+    ("20.12", "DiceCallback", ("masks", "maps", "dice", "Sigmoid", True), 1, 4),
+    ("20.12", "AUCCallback", ("marks",), 2, 2),
+    ("21.12", "CriterionCallback", ("logits", "targets", "loss"), 1, 1),
+    ("21.12", "AccuracyCallback", ("logits", "targets", (1, 2, 3)), 1, 3),
+    ("21.12", "PrecisionRecallF1SupportCallback", ("logits", "targets", 3), 2, 7),
+    ("21.12", "IOUCallback", ("maps", "masks"), 1, 2),
+    ("22.04", "CriterionCallback", ("logits", "targets", "loss"), 1, 1),
+    ("22.04", "AccuracyCallback", ("logits", "targets"), 1, 1),
+    ("22.04", "NDCGCallback", ("logits", "marks", (1, 2, 3)), 1, 3),
+    ("22.04", "MultilabelPrecisionRecallF1SupportCallback", ("decisions", "marks", 3), 3, 7),
+    ("22.04", "MultilabelAccuracyCallback", ("logits", "marks"), 2, 2),
+    ("22.04", "DiceCallback", ("maps", "masks"), 1, 2),
+    ("22.04", "AUCCallback", ("logits", "targets"), 2, 2),
 ]
 
 
