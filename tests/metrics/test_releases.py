@@ -2,6 +2,8 @@
 
 import math
 import pickle
+from functools import partial
+from operator import methodcaller
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +13,7 @@ from torch import tensor
 from bridge import releases
 from bridge.compat import v19, v20, v21
 from bridge.errors import UsageError
+from bridge.generations.v20.metrics import wrappers
 from bridge.notices import BridgeWarning
 
 SCORES = tensor([[0.9, 0.5, 0.1], [0.2, 0.4, 0.8]])
@@ -172,3 +175,11 @@ def test_callbacks_pickle_for_other_processes(on, release, name, arguments):
 def test_counts_of_no_rows_are_zero(on):
     nothing = torch.zeros(0)
     assert on("21.12").metrics.get_binary_statistics(nothing, nothing) == (0,) * 5
+
+
+def test_a_stored_callback_of_20_12_still_names_its_classes(on):
+    """Earlier pickles hold this partial, whose first argument read each score."""
+    callback = on("20.12").dl.IouCallback(activation=None, threshold=0.3, per_class=True)
+    callback.metric = partial(wrappers._by_class, methodcaller("item"), *callback.metric.args)
+    expected = {"iou/class_00": 0, "iou/class_01": 1 / 2, "iou/class_02": 1}
+    assert published(callback, SCORES, RELEVANT) == expected | {"iou": 1 / 2, "iou/mean": 1 / 2}
