@@ -81,6 +81,6 @@ def test_an_override_that_is_no_literal_is_refused(text):
 
 @pytest.mark.parametrize("line", ["lr:\xa00.1", "-\xa0first"])
 def test_a_no_break_space_that_would_turn_a_section_into_text_is_named(line):
-    with pytest.raises(ConfigError, match="config.yml:2.*no-break space"):
+    with pytest.raises(ConfigError, match=r"config.yml:2.*no-break space"):
         parse_yaml(f"section:\n  {line}\n", "config.yml")
     assert parse_yaml(f"section:\n  '{line}'\n", "config.yml")[0] == {"section": line}
