@@ -37,6 +37,8 @@ class RunnerState:
     exception: Any
     need_early_stop: bool
     _skipped_loaders: list[str]
+    _engine_flags: tuple[str, ...] = ()
+    """The flags, such as `fp16`, that were given beside an engine."""
 
     def log_metrics(self, *args: Any, **kwargs: Any) -> None: ...
     def log_image(self, tag: str, image: Any, *args: Any, **kwargs: Any) -> None: ...

@@ -19,9 +19,11 @@ from bridge.config.preflight.own_code import OwnCode
 from bridge.config.preflight.staged import StagedPass
 from bridge.config.preflight.watching import locate_name
 from bridge.config.records import dump_code, dump_environment
-from bridge.config.sections import Section, as_mapping, limit_sharing, require_mappings, stage_names
+from bridge.config.sections import Section, limit_sharing, require_mappings, stage_names
 from bridge.config.stages import warn_of_unread_keys
 from bridge.errors import ConfigError
+from bridge.generations.common.flags import configured_args, warn_of_overruled
+from bridge.generations.experiments.flags import apply_loader_sizes
 from bridge.generations.v19 import flags as flag_rules
 from bridge.generations.v19 import registry
 from bridge.generations.v19.config_experiment import ConfigExperiment
@@ -33,14 +35,15 @@ from bridge.utils.seeding import set_global_seed
 
 def settle(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
     """Write the flags and overrides into the config, and return all of its `args`."""
-    configured = dict(as_mapping(config.data.get("args")))
+    configured = configured_args(config.data, overrides)
     flag_rules.refuse_foreign(vars(flags))
     config.note_flags(vars(flags))
     settings = dict(quirks().flag_defaults) | vars(flags)
     given = argparse.Namespace(configs=list(map(str, config.paths)), **settings)
+    apply_loader_sizes(config.data, vars(flags), overrides)
     _, args = _settle(config, given, overrides)
     _check_shape(config)
-    flag_rules.warn_of_idle(configured | overridden_args(overrides), vars(flags), args)
+    warn_of_overruled(list(dict(quirks().flag_defaults)), configured, vars(flags), vars(args))
     flag_rules.pass_on_devices(config.data, args)
     return args
 
@@ -147,11 +150,6 @@ def _settle(
     data, args = parse_config_args(config=config.data, args=args, unknown_args=overrides)
     vars(args).update(data["args"])
     return data, args
-
-
-def overridden_args(overrides: Sequence[str]) -> dict[str, Any]:
-    parsed = map(parse_override, overrides)
-    return {it.path[1]: it.value for it in parsed if len(it.path) == 2 and it.path[0] == "args"}
 
 
 def _check_shape(config: Config) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from bridge.config.calling import call
 from bridge.config.loaders import build_loaders, gpu_factor
 from bridge.errors import suggest
+from bridge.generations.common.loaders import apply_shuffle
 from bridge.generations.v19.callbacks.cautions import warn_of_carried_batch_size
 from bridge.generations.v19.registry import SAMPLERS
 from bridge.generations.v19.release import quirks
@@ -31,6 +32,8 @@ def loaders_from(
     warn_of_carried_batch_size(datasets, own, common["batch_size"])
     seed = experiment.initial_seed if release.reseeds else None
     has_rank = experiment.distributed_params.get("rank", -1) > -1
+    if not has_rank:  # else each loader gets a DistributedSampler
+        own = apply_shuffle(datasets, own)
     return build_loaders(
         datasets, **common, loaders_params=own, factor=factor, seed=seed, has_rank=has_rank
     )

@@ -53,20 +53,3 @@ def explain_resume() -> None:
             "CheckpointCallback if it has one; each then runs all of its epochs, and first logs "
             "the configured rate"
         )
-
-
-def warn_of_idle(
-    configured: Mapping[str, Any], flags: Mapping[str, Any], args: argparse.Namespace
-) -> None:
-    for name, _ in quirks().flag_defaults:
-        if name not in flags and configured.get(name) not in (None, getattr(args, name)):
-            notify(
-                f"the config's `{name}: {configured[name]}` loses to the default of --{name}, "
-                f"{getattr(args, name)}, as in Catalyst; pass the flag to change it"
-            )
-    for name in ("batch_size", "num_workers"):
-        if name in flags:
-            notify(
-                f"--{name.replace('_', '-')} does not reach the loaders, as in Catalyst; "
-                f"use --stages/data_params/{name}={flags[name]}:int"
-            )

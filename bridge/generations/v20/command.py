@@ -2,7 +2,6 @@
 
 import argparse
 import copy
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,21 +11,20 @@ from bridge.config.expdir import import_module
 from bridge.config.overrides import parse_override, set_path
 from bridge.config.preflight.staged import StagedPass
 from bridge.config.records import dump_code, dump_environment
-from bridge.config.sections import Section, require_mappings
+from bridge.config.sections import Section, as_mapping, require_mappings
 from bridge.config.stages import warn_of_unread_keys
 from bridge.errors import ConfigError
+from bridge.generations.common.flags import configured_args, switch_defaults, warn_of_overruled
+from bridge.generations.experiments.flags import apply_loader_sizes
 from bridge.generations.v19 import command as v19
 from bridge.generations.v20 import registry, resuming
 from bridge.generations.v20.components import distributed_cmd_run
 from bridge.generations.v20.config_experiment import ConfigExperiment
 from bridge.generations.v20.release import quirks
-from bridge.notices import notify
 from bridge.runtime.continuing.run import finds_checkpoint
 from bridge.utils.devices import prepare_cudnn
 from bridge.utils.seeding import set_global_seed
 
-# These are written into `args` like any flag, and so beat the config.
-_DEFAULTS = {"seed": 42}
 _SWITCHES = {"apex": "USE_APEX", "amp": "USE_AMP", "distributed": "USE_DDP"}
 _LATER_SPELLINGS = {"ddp": "distributed", "fp16": "amp"}
 
@@ -78,31 +76,25 @@ def settle(
 ) -> argparse.Namespace:
     """Write the flags and overrides into the config, and return all of its `args`."""
     given = {_LATER_SPELLINGS.get(name, name): value for name, value in vars(flags).items()}
-    switches = {name: os.getenv(variable) == "1" for name, variable in _SWITCHES.items()}
-    start = argparse.Namespace(configs=list(map(str, config.paths)), **_DEFAULTS | switches | given)
-    written = config.data.get("args")
-    configured = dict(written) if isinstance(written, Mapping) else {}
+    configured = configured_args(config.data, overrides)
+    scaling = as_mapping(config.data.get("distributed_params"))
+    asked = {_LATER_SPELLINGS.get(name, name): True for name, value in configured.items() if value}
+    if scaling.get("amp"):
+        asked["amp"] = True
+    if scaling.get("apex") and quirks().apex_needs_flag:
+        asked["apex"] = True
+    defaults = {"seed": 42, **switch_defaults(_SWITCHES, asked, given)}
+    start = argparse.Namespace(configs=list(map(str, config.paths)), **defaults | given)
     config.note_flags(given)
+    apply_loader_sizes(config.data, given, overrides)
     args = _complete(config, start, overrides)
     _check_shape(config)
-    _warn_of_idle_settings(configured | v19.overridden_args(overrides), given, args)
+    warn_of_overruled(["seed"], configured, given, vars(args))
     precision = {"apex": args.apex, "amp": args.amp}
     if not (args.apex or "apex" in given or quirks().apex_needs_flag):
         del precision["apex"]
     config.data["distributed_params"] = (config.data.get("distributed_params") or {}) | precision
     return args
-
-
-def _warn_of_idle_settings(
-    configured: Mapping[str, Any], flags: Mapping[str, Any], args: argparse.Namespace
-) -> None:
-    for name in (*_DEFAULTS, *_SWITCHES):
-        if name not in flags and configured.get(name) not in (None, getattr(args, name)):
-            used = getattr(args, name)
-            notify(f"as in Catalyst, `{name}` is {used} whatever the config says; pass --{name}")
-    for name in {"batch_size", "num_workers"} & flags.keys():
-        override = f"--stages/data_params/{name}={flags[name]}:int"
-        notify(f"as in Catalyst, the flag for `{name}` does not reach the loaders; use {override}")
 
 
 def _check_shape(config: Config) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from bridge.config.calling import call
 from bridge.config.loaders import build_loaders, gpu_factor, ranks_to_a_batch
 from bridge.errors import ConfigError, suggest
+from bridge.generations.common.loaders import apply_shuffle
 from bridge.generations.v19.callbacks.cautions import warn_of_carried_batch_size
 from bridge.generations.v20.registry import SAMPLERS
 from bridge.generations.v20.release import quirks
@@ -43,7 +44,7 @@ def get_loaders_from_params(
         batch_size=batch_size,
         num_workers=num_workers,
         drop_last=drop_last,
-        loaders_params=own,
+        loaders_params=apply_shuffle(sources, own),
         factor=gpu_factor(per_gpu_scaling),
         seed=initial_seed,
         divisor=ranks_to_a_batch(per_gpu_scaling) if quirks().divides_batch_among_ranks else 1,
@@ -69,8 +70,3 @@ def _choose_samplers(
             own[name]["sampler"] = source.pop("sampler")
         if configured.get(name) is not None:
             own[name]["sampler"] = SAMPLERS.get_from_params(**configured[name])
-
-
-def validate_loaders(loaders: Any) -> Any:
-    """The loaders as they are: the runtime shares them out among ranks."""
-    return loaders

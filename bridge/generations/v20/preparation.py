@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from bridge.generations.common.loaders import validate_loaders
 from bridge.generations.v20 import resuming
 from bridge.generations.v20.callback import CallbackScope
 from bridge.generations.v20.components import filter_callbacks_by_node, process_components
-from bridge.generations.v20.loaders import validate_loaders
 from bridge.generations.v20.release import quirks
 from bridge.generations.v20.state import State
 from bridge.runtime.events import sort_by_order

@@ -13,6 +13,7 @@ from bridge.config.preflight.inspection import Inspection
 from bridge.config.preflight.targets import code_named_by
 from bridge.config.sections import Section, require_mappings, stage_names
 from bridge.errors import ConfigError, UsageError, suggest
+from bridge.generations.common.flags import configured_args, switch_defaults, warn_of_overruled
 from bridge.generations.v19 import command as v19
 from bridge.generations.v21 import scripts
 from bridge.generations.v21.preflight import inspect_sections
@@ -88,24 +89,19 @@ def _own_flags(given: Mapping[str, Any]) -> dict[str, Any]:
 def settle(
     config: Config, given_flags: argparse.Namespace, overrides: Sequence[str]
 ) -> dict[str, Any]:
-    """The config's `args`. The defaults of a few flags are written there too, and beat it."""
+    """Write the flags and overrides into the config, and return all of its `args`."""
     flags = _own_flags(vars(given_flags))
     _check_shape(config)
-    switches = ("apex", "amp", "fp16", "ddp")
-    defaults = {"seed": 42, **{it: os.getenv(f"USE_{it.upper()}") == "1" for it in switches}}
-    configured = {**(config.data.get("args") or {}), **v19.overridden_args(overrides)}
+    configured = configured_args(config.data, overrides)
+    asked = {**configured, "ddp": configured.get("ddp") or configured.get("distributed")}
+    variables = {name: f"USE_{name.upper()}" for name in ("apex", "amp", "fp16", "ddp")}
+    defaults = {"seed": 42, **switch_defaults(variables, asked, flags)}
     config.note_flags(flags)
     config.note_overrides(overrides)
     given = argparse.Namespace(configs=list(map(str, config.paths)), **defaults | flags)
     scripts.parse_config_args(config=config.data, args=given, unknown_args=overrides)
     _check_shape(config)
-    for name, default in defaults.items():
-        lost = configured.get(name) not in (None, default) and getattr(given, name) == default
-        if lost and name not in flags:
-            notify(
-                f"the config's `{name}: {configured[name]}` loses to the default of --{name}, "
-                f"{default}, as in Catalyst; pass the flag to change it"
-            )
+    warn_of_overruled(["seed"], configured, flags, config.data["args"])
     return config.data["args"]
 
 

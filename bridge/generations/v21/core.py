@@ -14,7 +14,7 @@ from bridge.base.ranks import loop_rank, loop_size
 from bridge.base.secrets import without_credentials
 from bridge.base.state import keys
 from bridge.errors import BridgeError, UsageError
-from bridge.generations.v20.loaders import validate_loaders
+from bridge.generations.common.loaders import validate_loaders
 from bridge.generations.v21 import misc
 from bridge.generations.v21.callback import ICallback
 from bridge.generations.v21.loggers import ILogger, Position, ignores_batches

@@ -8,6 +8,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from bridge.config.calling import call
 from bridge.config.loaders import build_loaders, gpu_factor, ranks_to_a_batch
+from bridge.generations.common.loaders import apply_shuffle
 from bridge.generations.v21.registry import REGISTRY
 from bridge.generations.v21.release import quirks
 from bridge.notices import notify
@@ -55,7 +56,7 @@ def get_loaders_from_params(
         batch_size=batch_size,
         num_workers=num_workers,
         drop_last=drop_last,
-        loaders_params=own,
+        loaders_params=apply_shuffle(sources, own),
         factor=gpu_factor(per_gpu_scaling),
         seed=initial_seed,
         divisor=ranks_to_a_batch(per_gpu_scaling),

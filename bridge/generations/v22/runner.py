@@ -9,6 +9,7 @@ import torch
 from bridge.callbacks.packing import load_weights
 from bridge.callbacks.state_loading import naming_file
 from bridge.errors import UsageError
+from bridge.generations.runners.scaling import flags_beside_engine
 from bridge.generations.v22.callback import ICheckpointCallback
 from bridge.generations.v22.callbacks.best import BestWeightsKeeper, ranking_to_load_by
 from bridge.generations.v22.callbacks.checkpoint import CheckpointCallback, restore
@@ -124,12 +125,12 @@ class Runner(IRunner):
             restore(self, self._resume)
 
     def __choose_engine(self, given: Any, **flags: bool) -> Any:
-        engine = given or self.engine
+        engine, self._engine_flags = given or self.engine, ()
         if engine is None:
             self.__flags_in_force = flags
             return get_available_engine(**flags)
-        if any(flags.values()) and (given is not None or flags != self.__flags_in_force):
-            notify(f"{[*filter(flags.get, flags)]} give way to the runner's engine, as in Catalyst")
+        if given is not None or flags != self.__flags_in_force:
+            self._engine_flags = flags_beside_engine(flags)
         return engine
 
     def train(

@@ -12,6 +12,7 @@ import torch
 from bridge.base.numbers import epochs_until
 from bridge.base.state import Stateful, keys
 from bridge.config.preflight.watching import check_built_loaders
+from bridge.generations.runners.scaling import with_flags
 from bridge.generations.v22.loggers import ConsoleLogger
 from bridge.notices import notify
 from bridge.runtime.events import fire
@@ -53,11 +54,11 @@ class ExperimentStage(Stateful, Stage):
 
     @property
     def preferred_device(self) -> torch.device:
-        return torch.device(self.runner.engine.device)
+        return self.scaling.device
 
     @property
     def scaling(self) -> Scaling:
-        return self.runner.engine._scaling
+        return with_flags(self.runner.engine._scaling, self.runner._engine_flags)
 
     @property
     def model(self) -> Any:

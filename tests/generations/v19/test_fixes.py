@@ -150,7 +150,6 @@ def test_verbose_of_a_torch_scheduler_is_left_out():
     ("overlay", "flags", "warning"),
     [
         ({"args": {"seed": 5}}, {}, "`seed: 5` loses"),
-        ({}, {"batch_size": 2}, "--batch-size does not reach"),
         ({"stages": {"train": {"optimiser_params": {}}}}, {}, "did you mean `optimizer_params`"),
         ({"stages": {"callbacks_params": {"optimizer": {"accumulation_steps": 3}}}}, {}, "every 2"),
     ],

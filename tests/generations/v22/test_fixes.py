@@ -163,8 +163,8 @@ def test_backward_logs_the_norm_without_a_clip():
     torch.testing.assert_close(recorder.values[:5], norms)
 
 
-def test_flags_that_give_way_to_an_engine_are_reported():
-    with pytest.warns(BridgeWarning, match=r"\['fp16'\] give way"):
+def test_flags_beside_an_engine_are_reported():
+    with pytest.warns(BridgeWarning, match=r"\['fp16'\] apply on top"):
         train(training(), engine=dl.CPUEngine(), fp16=True)
 
 

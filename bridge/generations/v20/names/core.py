@@ -23,6 +23,7 @@ NAMES = {
         IRunner _Runner=IRunner IStageBasedRunner StageBasedRunner=IStageBasedRunner
         _StageBasedRunner=IStageBasedRunner
     """,
+    "bridge.generations.common.loaders": "validate_loaders",
     f"{_FACE}.loop": "RunnerException",
     f"{_FACE}.runner": "dl.Runner runners.Runner _resolve_bool_fp16",
     f"{_FACE}.supervised": "SupervisedRunner MultiSupervisedRunner",
@@ -46,7 +47,7 @@ NAMES = {
         process_components pack_checkpoint unpack_checkpoint save_checkpoint load_checkpoint
         filter_callbacks_by_node distributed_cmd_run
     """,
-    f"{_FACE}.loaders": "get_loaders_from_params validate_loaders",
+    f"{_FACE}.loaders": "get_loaders_from_params",
     f"{_FACE}.resuming": "ICheckpointCallback",
     f"{_FACE}.callbacks.checkpoint": "CheckpointCallback",
     f"{_FACE}.callbacks.saving": """

@@ -17,7 +17,7 @@ NAMES = {
     """,
     f"{_FACE}.runners.config": "ConfigRunner SupervisedConfigRunner SelfSupervisedConfigRunner",
     f"{_FACE}.runners.hydra": "HydraRunner SupervisedHydraRunner",
-    "bridge.generations.v20.loaders": "validate_loaders",
+    "bridge.generations.common.loaders": "validate_loaders",
     f"{_FACE}.engines": """
         IEngine DeviceEngine DataParallelEngine DistributedDataParallelEngine
         AMPEngine DataParallelAMPEngine DistributedDataParallelAMPEngine

@@ -14,6 +14,7 @@ from bridge.base.ranks import run_stamp
 from bridge.config.calling import ComponentError
 from bridge.config.components import is_folder_set, members_of, take_parameter_groups
 from bridge.config.loaders import gpu_factor
+from bridge.generations.runners.scaling import flags_beside_engine
 from bridge.generations.v21.callbacks.loading import set_resume
 from bridge.generations.v21.core import IRunner
 from bridge.generations.v21.engines import get_available_engine
@@ -113,10 +114,7 @@ class ConfigRunner(IRunner):
         flags = {name: getattr(self, f"_{name}") for name in _ENGINE_FLAGS}
         if not (params := self._read_section("engine")):
             return get_available_engine(**flags)
-        if any(flags.values()):
-            notify(
-                f"{[*filter(flags.get, flags)]} give way to the config's `engine`, as in Catalyst"
-            )
+        self._engine_flags = flags_beside_engine(flags)
         return self._build_target(params)
 
     def get_loggers(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from bridge.callbacks.state_loading import naming_file
 from bridge.errors import UsageError
+from bridge.generations.runners.scaling import flags_beside_engine
 from bridge.generations.v21.callbacks.checkpoint import CheckpointCallback
 from bridge.generations.v21.callbacks.loading import BestWeightsKeeper, set_resume
 from bridge.generations.v21.core import IRunner, RunnerError
@@ -125,8 +126,7 @@ class Runner(IRunner):
                 callbacks["_best"] = BestWeightsKeeper(*ranking)
 
     def __choose_engine(self, given: Any, **flags: bool) -> Any:
-        if given is not None and any(flags.values()):
-            notify(f"{[*filter(flags.get, flags)]} give way to the `engine`, as in Catalyst")
+        self._engine_flags = () if given is None else flags_beside_engine(flags)
         if given is None and self.__own_engine is not None and not any(flags.values()):
             notify("the runner keeps the engine that it was made with; Catalyst replaced it")
             return self.__own_engine
