@@ -59,7 +59,7 @@ def _read_project(
 ) -> Any:
     """In a process of its own, since it imports and runs the project's code."""
     from bridge.cli import _users_line
-    from bridge.generations.v19.command import locating_errors
+    from bridge.generations.common.command import locating_errors
     from bridge.migration.credentials import credentials_in
     from bridge.migration.migrating import migrate
     from bridge.migration.project import open_project

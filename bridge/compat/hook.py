@@ -10,22 +10,11 @@ from types import ModuleType
 from typing import Any
 
 from bridge import releases
-from bridge.base import overrides
-from bridge.base.introspection import is_ours
 from bridge.errors import BridgeError
-from bridge.releases.calls import callers_in
-from bridge.releases.names import Origin, table_of
-from bridge.releases.serving import resolve
+from bridge.releases import serving
+from bridge.releases.names import table_of
 
 _refusal_of_runners: BridgeError | None = None
-
-
-def _hand_out(release: releases.Release, origin: Origin, name: str) -> Any:
-    served = resolve(release, origin)
-    if isinstance(served, type) and is_ours(served):
-        callers = callers_in(release, origin.name) or callers_in(release, name)
-        overrides.watch(served, release.name, callers)
-    return served
 
 
 class _ServedModule(ModuleType):
@@ -33,15 +22,10 @@ class _ServedModule(ModuleType):
 
     __finder: "_Finder"
     __path: str
-    __names: dict[str, Origin]
 
     def _serve(self, finder: "_Finder") -> None:
         path = finder.catalyst_path(self.__name__)
-        vars(self).update(
-            _ServedModule__finder=finder,
-            _ServedModule__path=path,
-            _ServedModule__names=finder.table.names(path),
-        )
+        vars(self).update(_ServedModule__finder=finder, _ServedModule__path=path)
 
     def __getattr__(self, name: str) -> Any:
         if "_ServedModule__finder" not in vars(self):
@@ -53,7 +37,7 @@ class _ServedModule(ModuleType):
     def __setattr__(self, name: str, value: Any) -> None:
         # Importing the submodule `accuracy` must not hide the function `accuracy`.
         is_submodule = getattr(value, "__name__", None) == f"{self.__name__}.{name}"
-        if not (is_submodule and name in self.__names):
+        if not (is_submodule and self.__defines(name)):
             super().__setattr__(name, value)
 
     def __dir__(self) -> list[str]:
@@ -61,28 +45,21 @@ class _ServedModule(ModuleType):
 
     def __find(self, name: str) -> Any:
         finder = self.__finder
-        if name == "__version__" and name in self.__names:
+        if name == "__version__" and self.__defines(name):
             return releases.current(finder.generation).name
-        if origin := self.__names.get(name):
-            if _refusal_of_runners and finder.root == "catalyst" and name.endswith("Runner"):
-                raise _refusal_of_runners
-            if origin.name:
-                return _hand_out(releases.current(finder.generation), origin, name)
-            return importlib.import_module(finder.served_path(origin.module))
-        if finder.table.has_module(f"{self.__path}.{name}"):
-            return importlib.import_module(f"{self.__name__}.{name}")
-        if not name.startswith("__"):
-            for library in self.__libraries():
-                if hasattr(library, name):
-                    return getattr(library, name)
-        raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
+        is_runner = name.endswith("Runner") and self.__defines(name)
+        if _refusal_of_runners and finder.root == "catalyst" and is_runner:
+            raise _refusal_of_runners
+        found = serving.look_up(releases.current(finder.generation), self.__path, name)
+        if isinstance(found, serving.Submodule):
+            return importlib.import_module(finder.served_path(found.path))
+        return found
 
-    def __libraries(self) -> list[ModuleType]:
-        return [importlib.import_module(name) for name in self.__finder.table.starred(self.__path)]
+    def __defines(self, name: str) -> bool:
+        return serving.defines(self.__finder.generation, self.__path, name)
 
     def __exported(self) -> list[str]:
-        foreign = (getattr(library, "__all__", dir(library)) for library in self.__libraries())
-        return [*(name for names in foreign for name in names), *self.__names]
+        return serving.names_in(self.__finder.generation, self.__path)
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -127,10 +104,13 @@ def install(release: releases.Release) -> None:
             "the real `catalyst` package is already imported",
             fix="call bridge.install() before the first `import catalyst`",
         )
-    earlier = [it for it in sys.meta_path if isinstance(it, _Finder) and it.root == "catalyst"]
-    if releases.installed() == release and [it.generation for it in earlier] == [
-        release.generation
-    ]:
+    earlier = [
+        finder
+        for finder in sys.meta_path
+        if isinstance(finder, _Finder) and finder.root == "catalyst"
+    ]
+    generations = [finder.generation for finder in earlier]
+    if releases.installed() == release and generations == [release.generation]:
         return
     for finder in earlier:
         sys.meta_path.remove(finder)

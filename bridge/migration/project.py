@@ -18,7 +18,8 @@ from bridge.config.merging import merge_dicts
 from bridge.config.registry import BaseRegistry
 from bridge.config.stages import split_stages
 from bridge.errors import UnsupportedError
-from bridge.generations.v19 import command as v19
+from bridge.generations.common.command import find_expdir
+from bridge.generations.experiments.command import class_of, import_experiment_and_runner
 from bridge.releases import Release
 
 LOG_KEYS = ("logdir", "baselogdir")
@@ -86,7 +87,7 @@ def open_project(release: Release, config: Config, trainer: dict[str, Any]) -> P
     if release.generation > 20 and os.getcwd() not in map(os.path.abspath, sys.path):
         sys.path.append(os.getcwd())
     if release.generation < 21 or project.args.get("expdir") is not None:
-        project.expdir = v19.find_expdir(config, project.args.get("expdir")).absolute()
+        project.expdir = find_expdir(config, project.args.get("expdir")).absolute()
         project.package = import_module(project.expdir).__name__
     {21: _read_stages, 22: _read_calls}.get(release.generation, _read_experiment)(project)
     if not project.stages:
@@ -98,12 +99,10 @@ def _read_experiment(project: Project) -> None:
     data = project.config.data
     project.runner_params = dict(data.get("runner_params") or {})
     if project.generation == 19:
-        project.experiment, project.runner = v19.import_experiment_and_runner(str(project.expdir))
+        project.experiment, project.runner = import_experiment_and_runner(str(project.expdir))
         if not project.release.quirks.reads_runner_params:
             project.runner_params = {}
     else:
-        from bridge.generations.v20.command import class_of
-
         package = import_module(str(project.expdir))
         named = dict(data.get("experiment_params") or {})
         project.experiment = class_of("Experiment", package, named, project.registry("experiment"))

@@ -189,7 +189,7 @@ def test_predict_loader_predicts_without_dropout():
 
 
 def test_a_masked_loss_is_summed_if_asked():
-    from bridge.generations.v19.contrib.criterion import MaskCrossEntropyLoss
+    from bridge.generations.common.criterion import MaskCrossEntropyLoss
 
     logits, labels = rows(4).tensors
     target = {"targets": labels, "mask": torch.tensor([1, 1, 0, 0])}
@@ -198,10 +198,26 @@ def test_a_masked_loss_is_summed_if_asked():
 
 
 @pytest.mark.parametrize("release", ["19.11.1", "20.12"])
-def test_layerwise_rates_that_a_continued_optimizer_loses_are_reported(fit, release):
-    options = {"load_from_previous_stage": True, "layerwise_params": {"bias": {"lr": 0.1}}}
-    with pytest.warns(BridgeWarning, match="every parameter the same lr"):
-        fit(release, {"tune": {"optimizer_params": options}})
+@pytest.mark.parametrize(
+    ("options", "of_bias", "warning"),
+    [
+        (
+            {"layerwise_params": {"bias": {"lr": 0.1}}},
+            (0.1, 0),
+            "keeps its own lr and weight_decay",
+        ),
+        ({"no_bias_weight_decay": True}, (0.5, 0), "keeps its own weight_decay"),
+        ({}, (0.5, 0.01), "every parameter the same weight_decay"),
+    ],
+)
+def test_a_continued_optimizer_keeps_the_group_options_that_are_written(
+    release, options, of_bias, warning
+):
+    tune = {"optimizer_params": {"load_from_previous_stage": True, "weight_decay": 0.01, **options}}
+    with pytest.warns(BridgeWarning, match=warning):
+        runner = bridge.fit(*write_project(overlay={"stages": {"tune": tune}}), catalyst=release)
+    groups = runner.state.optimizer.param_groups
+    assert [(group["lr"], group["weight_decay"]) for group in groups] == [(0.5, 0.01), of_bias]
 
 
 @pytest.mark.parametrize("release", ["19.11.1", "20.3"])

@@ -10,13 +10,13 @@ from typing import Any
 import torch
 
 from bridge.config.records import dump_base_experiment_code
+from bridge.generations.experiments.devices import any2device
 from bridge.generations.v19 import events, resuming
 from bridge.generations.v19.components import process_components
 from bridge.generations.v19.experiment import BaseExperiment, Experiment
 from bridge.generations.v19.release import quirks
 from bridge.generations.v19.stage import ExperimentStage
 from bridge.generations.v19.state import RunnerState
-from bridge.generations.v19.utils.devices import any2device
 from bridge.notices import notify
 from bridge.runtime.events import LoopMethod, refuse_loop_overrides
 from bridge.runtime.host import DETACHED

@@ -12,11 +12,11 @@ from bridge.base.numbers import as_epochs
 from bridge.base.ranks import agreed
 from bridge.base.state import Stateful, keys
 from bridge.errors import UsageError
+from bridge.generations.experiments.idle import IdleOptimizerGuard, guard_for, is_first_stage
 from bridge.generations.v19 import events, resuming
 from bridge.generations.v19.callbacks.logging import ConsoleLogger
 from bridge.generations.v19.callbacks.optimizer import OptimizerCallback
 from bridge.generations.v19.defaults import members
-from bridge.generations.v19.idle import IdleOptimizerGuard, guard_for, is_first_stage
 from bridge.generations.v19.release import quirks
 from bridge.runtime.events import fire
 from bridge.runtime.host import DETACHED, Host

@@ -2,28 +2,32 @@
 
 import argparse
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from bridge.config.calling import call
 from bridge.config.config import Config
 from bridge.config.expdir import import_module
-from bridge.config.overrides import parse_override, set_path
 from bridge.config.preflight.staged import StagedPass
-from bridge.config.records import dump_code, dump_environment
 from bridge.config.sections import Section, as_mapping, require_mappings
 from bridge.config.stages import warn_of_unread_keys
-from bridge.errors import ConfigError
+from bridge.generations.common.command import (
+    write_arguments,
+)
 from bridge.generations.common.flags import configured_args, switch_defaults, warn_of_overruled
+from bridge.generations.experiments.command import (
+    check_stages,
+    class_of,
+    inspect_expdir,
+    run_config,
+)
 from bridge.generations.experiments.flags import apply_loader_sizes
-from bridge.generations.v19 import command as v19
 from bridge.generations.v20 import registry, resuming
 from bridge.generations.v20.components import distributed_cmd_run
 from bridge.generations.v20.config_experiment import ConfigExperiment
 from bridge.generations.v20.release import quirks
 from bridge.runtime.continuing.run import finds_checkpoint
-from bridge.utils.devices import prepare_cudnn
-from bridge.utils.seeding import set_global_seed
 
 _SWITCHES = {"apex": "USE_APEX", "amp": "USE_AMP", "distributed": "USE_DDP"}
 _LATER_SPELLINGS = {"ddp": "distributed", "fp16": "amp"}
@@ -31,25 +35,18 @@ _LATER_SPELLINGS = {"ddp": "distributed", "fp16": "amp"}
 
 def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
     args = settle(config, flags, overrides)
-    set_global_seed(args.seed)
-    prepare_cudnn(getattr(args, "deterministic", None), getattr(args, "benchmark", None))
-    with v19.locating_errors(config) as progress:
-        preflight(config)
-        expdir = v19.find_expdir(config, getattr(args, "expdir", None))
+
+    def build(expdir: Path) -> tuple[Any, Any]:
         experiment, runner, _ = prepare_config_api_components(expdir, config.data)
-        progress.stage = lambda: ("stages", getattr(runner.state, "stage", None))
         if type(experiment).__init__ is ConfigExperiment.__init__:
             sections = [*experiment.STAGE_KEYWORDS, *ConfigExperiment.STAGE_KEYWORDS]
             warn_of_unread_keys(config.data["stages"], sections)
-        if not experiment.stages:
-            raise config.error(("stages",), "there is no stage to run", fix="add one: `train: {}`")
-        if experiment.logdir is not None:
-            dump_environment(config.data, experiment.logdir, config.paths)
-            dump_code(expdir, experiment.logdir)
+        return experiment, runner
+
+    def run(experiment: Any, runner: Any) -> None:
         distributed_cmd_run(runner.run_experiment, args.distributed, experiment)
-    if isinstance(getattr(runner.state, "exception", None), KeyboardInterrupt):
-        raise runner.state.exception  # `--verbose` forgives it, but the run is not done
-    return runner
+
+    return run_config(config, args, preflight, build, run)
 
 
 def preflight(config: Config) -> None:
@@ -61,7 +58,7 @@ def preflight(config: Config) -> None:
         experiment = class_of("Experiment", package, dict(named), registry.EXPERIMENTS)
         return experiment, class_of("Runner", package, dict(runner_params.data), registry.RUNNERS)
 
-    inspection, experiment, runner = v19.inspect_expdir(config, find_classes)
+    inspection, experiment, runner = inspect_expdir(config, find_classes)
     if runner is not None:
         name = getattr(runner, "__name__", "Runner")
         inspection.check_call(runner, name, runner_params, taken=["runner"])
@@ -98,10 +95,8 @@ def settle(
 
 
 def _check_shape(config: Config) -> None:
-    if not isinstance(config.data.get("stages"), Mapping):
-        raise v19.no_stages(config, 20)
-    require_mappings(config, [(f"{it}_params",) for it in ("distributed", "runner", "experiment")])
-    v19.check_stages(config, ConfigExperiment.STAGE_KEYWORDS)
+    check_stages(config, ConfigExperiment.STAGE_KEYWORDS, 20)
+    require_mappings(config, [("distributed_params",), ("runner_params",), ("experiment_params",)])
 
 
 def prepare_config_api_components(expdir: Any, config: Any) -> tuple[Any, Any, Any]:
@@ -118,21 +113,6 @@ def prepare_config_api_components(expdir: Any, config: Any) -> tuple[Any, Any, A
     )
 
 
-def class_of(kind: str, package: Any, params: dict[str, Any], names: registry.Registry) -> Any:
-    exported, named = getattr(package, kind, None), params.pop(kind.lower(), None)
-    key = f"{kind.lower()}_params.{kind.lower()}"
-    if exported is None and named is None:
-        raise ConfigError(
-            f"the expdir exports no {kind}",
-            where=package.__file__,
-            fix=f"import one there as `{kind}`, or name a registered one in `{key}`",
-        )
-    if exported is not None and named is not None and quirks().refuses_two_definitions:
-        problem = f"the expdir exports its {kind}, and `{key}` names one too"
-        raise ConfigError(problem, where=package.__file__, fix="keep one of them")
-    return exported or names.get(named)
-
-
 def import_experiment_and_runner(expdir: Any) -> tuple[Any, Any]:
     """What an experiment folder exports; the `Experiment` may be None."""
     package = import_module(expdir)
@@ -143,15 +123,7 @@ def parse_config_args(
     *, config: Any, args: argparse.Namespace, unknown_args: Sequence[str]
 ) -> tuple[Any, argparse.Namespace]:
     """Apply overrides, write the arguments into `args`, and turn `autoresume` into `resume`."""
-    for override in map(parse_override, unknown_args):
-        if override.is_path:
-            set_path(config, override)
-        else:
-            vars(args)[override.path[0]] = override.value
-    config["args"] = written = dict(config.get("args") or {})
-    for name, value in vars(args).items():
-        if value is not None and not (name in ("logdir", "baselogdir") and value == ""):
-            written[name] = value
+    written = write_arguments(config, args, unknown_args)
     path = resuming.path_of(written.get("logdir"), f"{written.get('autoresume')}_full")
     is_automatic = written.get("autoresume") and written.get("resume") is None
     if is_automatic and finds_checkpoint(written.get("logdir"), path):

@@ -5,38 +5,30 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-import torch
-from torch import nn
-
 from bridge.base.lookup import pick
-from bridge.base.ranks import run_stamp
-from bridge.config.calling import ComponentError
-from bridge.config.components import is_folder_set, members_of, take_parameter_groups
-from bridge.config.loaders import gpu_factor
+from bridge.config.components import members_of
 from bridge.config.merging import merge_dicts
 from bridge.config.stages import split_stages
 from bridge.data.transforms import identity
+from bridge.generations.common.optimizers import build_groups
+from bridge.generations.experiments.config_experiment import (
+    BaseConfigExperiment,
+    CheckpointName,
+    build,
+    build_callback,
+    build_criterion,
+    build_model,
+)
 from bridge.generations.v20 import defaults, registry, resuming
 from bridge.generations.v20.callbacks.optimizer import IOptimizerCallback
 from bridge.generations.v20.components import unpack_checkpoint
 from bridge.generations.v20.experiment import IExperiment
-from bridge.generations.v20.functional import continue_optimizer
 from bridge.generations.v20.loaders import get_loaders_from_params
 from bridge.generations.v20.release import quirks
 from bridge.generations.v20.transforms import FieldByField, WholeSample, build_transform
 from bridge.notices import notify
-from bridge.runtime.continuing.run import note_dated_logdir
-from bridge.utils.misc import get_short_hash
 
 _SETTINGS = ("state_params", "stage_params")
-
-
-def _build(kind: registry.Registry, params: Mapping[str, Any], /, **more: Any) -> Any:
-    return kind.get_from_params(**_without_flag(params), **more)
-
-
-def _without_flag(params: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in params.items() if key != "_key_value"}
 
 
 def _with_one_name(section: Any, *more: Any) -> Any:
@@ -47,14 +39,18 @@ def _with_one_name(section: Any, *more: Any) -> Any:
     return {**section, **dict.fromkeys(_SETTINGS, settings)}
 
 
-class ConfigExperiment(IExperiment):
+class ConfigExperiment(BaseConfigExperiment, IExperiment):
     """Subclass it with `get_datasets`."""
 
     STAGE_KEYWORDS: ClassVar[list[str]] = [
-        *(f"{it}_params" for it in ("criterion", "optimizer", "scheduler", "data", "transform")),
+        *(
+            f"{kind}_params"
+            for kind in ("criterion", "optimizer", "scheduler", "data", "transform")
+        ),
         *_SETTINGS,
         "callbacks_params",
     ]
+    _optimizer_registry = registry.OPTIMIZERS
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self._config: dict[str, Any] = dict(copy.deepcopy(config))
@@ -69,20 +65,14 @@ class ConfigExperiment(IExperiment):
         self.stages_config = self._get_stages_config(self._config["stages"])
 
     def _prepare_logdir(self) -> None:
-        args = self._config.get("args") or {}
-        self._logdir = None
-        if is_folder_set(args.get("logdir")):
-            self._logdir = str(args["logdir"])
-        elif is_folder_set(args.get("baselogdir")):
-            self._logdir = f"{args['baselogdir']}/{self._get_logdir(self._config)}"
-
-    def _get_logdir(self, config: Mapping[str, Any]) -> str:
-        note_dated_logdir()
-        return f"{run_stamp()}.{get_short_hash(config)}"
+        self._logdir = self._logdir_from_args()
 
     def _get_stages_config(self, stages_config: Mapping[str, Any]) -> OrderedDict[str, Any]:
         sections = list(dict.fromkeys([*self.STAGE_KEYWORDS, *_SETTINGS]))
-        stages = {k: it if k in sections else _with_one_name(it) for k, it in stages_config.items()}
+        stages = {
+            name: body if name in sections else _with_one_name(body)
+            for name, body in stages_config.items()
+        }
         merged = split_stages(stages, sections)
         for stage in merged.values():
             stage["state_params"] = stage["stage_params"]
@@ -93,14 +83,6 @@ class ConfigExperiment(IExperiment):
         return resuming.plan_resume(shared, self.logdir, list(self.stages))
 
     @property
-    def initial_seed(self) -> int:
-        return self._initial_seed
-
-    @property
-    def logdir(self) -> str | None:
-        return self._logdir
-
-    @property
     def hparams(self) -> OrderedDict[str, Any]:
         return OrderedDict(self._config)
 
@@ -108,23 +90,8 @@ class ConfigExperiment(IExperiment):
     def trial(self) -> Any:
         return self._trial
 
-    @property
-    def stages(self) -> list[str]:
-        return list(self.stages_config)
-
-    @property
-    def distributed_params(self) -> Mapping[str, Any]:
-        return self._config.get("distributed_params") or {}
-
-    @property
-    def monitoring_params(self) -> Mapping[str, Any]:
-        return self._config.get("monitoring_params") or {}
-
-    def __section(self, stage: str, kind: str) -> dict[str, Any]:
-        return self.stages_config[stage].get(f"{kind}_params") or {}
-
     def get_stage_params(self, stage: str) -> dict[str, Any]:
-        return self.__section(stage, "state" if quirks().has_state else "stage")
+        return self._stage_section(stage, "state" if quirks().has_state else "stage")
 
     get_state_params = get_stage_params
 
@@ -132,32 +99,25 @@ class ConfigExperiment(IExperiment):
 
     @staticmethod
     def _get_model(**params: Any) -> Any:
-        if (members := members_of(params)) is None:
-            return _build(registry.MODELS, params)
-        return nn.ModuleDict({k: ConfigExperiment._get_model(**it) for k, it in members.items()})
+        return build_model(registry.MODELS, params)
 
     def _preprocess_model_for_stage(self, stage: str, model: Any) -> Any:
         if not quirks().callback_loads_best and (source := self.__inherited(stage)):
             unpack_checkpoint(resuming.read(self, source), model=model)
         return model
 
-    def __inherited(self, stage: str) -> str | None:
+    def __inherited(self, stage: str) -> CheckpointName | None:
         """The checkpoint that a stage takes over: `best`, or `last` after `save_n_best: 0`."""
         stages, plan = list(self.stages), getattr(self, "_resume_plan", None)
         if stage not in stages[1:] or (plan is not None and stage in plan.stages):
             return None
-        trained = [it for it in stages[: stages.index(stage)] if not it.startswith("infer")]
-        entries = [it for name in trained[-1:] for it in self.__section(name, "callbacks").values()]
-        return "last" if any(it and it.get("save_n_best") == 0 for it in entries) else "best"
-
-    def _postprocess_model_for_stage(self, stage: str, model: Any) -> Any:
-        """Until 20.05.1, the place to alter the model before the optimizer is built."""
-        return model
+        trained = [name for name in stages[: stages.index(stage)] if not name.startswith("infer")]
+        entries = self._stage_section(trained[-1], "callbacks").values() if trained else ()
+        keeps_none = any(entry and entry.get("save_n_best") == 0 for entry in entries)
+        return "last" if keeps_none else "best"
 
     def get_model(self, stage: str) -> Any:
-        model = self._get_model(**self._config.get("model_params") or {})
-        if model is None:
-            raise ComponentError("`model_params` names no `model`", argument="model_params")
+        model = self._configured_model()
         for name in ("_preprocess_model_for_stage", "_postprocess_model_for_stage"):
             if quirks().has_model_hooks:
                 model = getattr(self, name)(stage, model)
@@ -169,8 +129,8 @@ class ConfigExperiment(IExperiment):
 
     def __load_for_inference(self, stage: str, model: Any) -> None:
         """Such a stage gets no checkpoint callback unasked. One that it lists loads later."""
-        entries = filter(None, self.__section(stage, "callbacks").values())
-        if any(it.get("callback") == "CheckpointCallback" for it in entries):
+        entries = filter(None, self._stage_section(stage, "callbacks").values())
+        if any(entry.get("callback") == "CheckpointCallback" for entry in entries):
             return
         if (source := self.__inherited(stage)) and resuming.exists(self, source):
             notify(f"stage `{stage}` infers with `{source}`; this Catalyst used new weights")
@@ -178,48 +138,42 @@ class ConfigExperiment(IExperiment):
 
     @staticmethod
     def _get_criterion(**params: Any) -> Any:
-        if (members := members_of(params)) is not None:
-            return {key: ConfigExperiment._get_criterion(**it) for key, it in members.items()}
-        criterion = _build(registry.CRITERIONS, params)
-        on_gpu = isinstance(criterion, nn.Module) and torch.cuda.is_available()
-        return criterion.cuda() if on_gpu else criterion
-
-    def get_criterion(self, stage: str) -> Any:
-        return self._get_criterion(**self.__section(stage, "criterion"))
+        return build_criterion(registry.CRITERIONS, params)
 
     # Optimizer and scheduler
+
+    def _optimizer_source(self, stage: Any) -> CheckpointName | None:
+        return self.__inherited(stage)
+
+    def _read_optimizer_source(self, name: CheckpointName) -> Any:
+        return resuming.read(self, f"{name}_full")
 
     def _get_optimizer(self, stage: str, model: Any, **params: Any) -> Any:
         if not params.get("optimizer"):
             return None
-        key = params.pop("optimizer_key", None)
-        source = params.pop("load_from_previous_stage", False) and self.__inherited(stage)
-        data = self.__section(stage, "data")
-        gpus = gpu_factor(data.get("per_gpu_scaling", False))
-        groups = take_parameter_groups(model, params, data.get("batch_size", 1) * gpus)
-        optimizer = _build(registry.OPTIMIZERS, params, params=groups)
-        if source:
-            continue_optimizer(optimizer, resuming.read(self, f"{source}_full"), key, params)
-        return optimizer
+        grouping = self._take_grouping(stage, params)
+        setup = self._optimizer_setup(stage, params, grouping)
+        groups = build_groups(model, grouping)
+        return self._build_from_setup(setup, groups, params.get("optimizer_key"))
 
     def get_optimizer(self, stage: str, model: Any) -> Any:
-        params = self.__section(stage, "optimizer")
-        if (members := members_of(params)) is None:
-            return self._get_optimizer(stage, model, **_without_flag(params))
-        build = self._get_optimizer
-        return {key: build(stage, model, **it, optimizer_key=key) for key, it in members.items()}
+        sections = self._optimizer_sections(stage).items()
+        built = {key: self._get_optimizer(stage, model, **params) for key, params in sections}
+        return built.get(None, built)
 
     @staticmethod
     def _get_scheduler(*, optimizer: Any, **params: Any) -> Any:
         if (key := params.pop("_optimizer", None)) is not None:
             optimizer = pick(optimizer if isinstance(optimizer, dict) else {}, key, "optimizer")
-        return _build(registry.SCHEDULERS, params, optimizer=optimizer)
+        return build(registry.SCHEDULERS, params, optimizer=optimizer)
 
     def get_scheduler(self, stage: str, optimizer: Any) -> Any:
-        params = self.__section(stage, "scheduler")
+        params = self._stage_section(stage, "scheduler")
         if (members := members_of(params)) is None:
             return self._get_scheduler(optimizer=optimizer, **params)
-        return {key: self._get_scheduler(optimizer=optimizer, **it) for key, it in members.items()}
+        return {
+            key: self._get_scheduler(optimizer=optimizer, **own) for key, own in members.items()
+        }
 
     # Data and callbacks
 
@@ -229,7 +183,7 @@ class ConfigExperiment(IExperiment):
 
     def get_transforms(self, stage: Any = None, dataset: str | None = None) -> Any:
         """A function from a sample's dict to a dict."""
-        params = copy.deepcopy(self.__section(stage, "transform"))
+        params = copy.deepcopy(self._stage_section(stage, "transform"))
         if params.pop("_key_value", False):
             params = params.get(dataset or "") or {}
         transform = self._get_transform(**params)
@@ -239,30 +193,27 @@ class ConfigExperiment(IExperiment):
 
     def get_loaders(self, stage: str, epoch: int | None = None) -> OrderedDict[str, Any]:
         fixed: Any = {"get_datasets_fn": self.get_datasets, "initial_seed": self.initial_seed}
-        return get_loaders_from_params(**self.__section(stage, "data") | fixed, stage=stage)
+        return get_loaders_from_params(**self._stage_section(stage, "data") | fixed, stage=stage)
 
     @staticmethod
     def _get_callback(**params: Any) -> Any:
-        wrapper = params.pop("_wrapper", None)
-        if (callback := _build(registry.CALLBACKS, params)) is None:
-            raise ComponentError(f"the callback with {params} has no `callback` to name it")
-        if wrapper is None:
-            return callback
-        return ConfigExperiment._get_callback(**{**wrapper, "base_callback": callback})
+        return build_callback(registry.CALLBACKS, params)
 
     def get_callbacks(self, stage: str) -> OrderedDict[str, Any]:
-        """The stage's callbacks, then the defaults. A null entry switches a shared one off."""
-        entries = (it for it in self.__section(stage, "callbacks").items() if it[1] is not None)
-        callbacks = OrderedDict((key, self._get_callback(**it)) for key, it in entries)
-        is_infer, optimizes = stage.startswith("infer"), bool(self.__section(stage, "optimizer"))
+        """The stage's callbacks, then the defaults."""
+        callbacks = self._configured_callbacks(stage)
+        is_infer, optimizes = (
+            stage.startswith("infer"),
+            bool(self._stage_section(stage, "optimizer")),
+        )
         defaults.add_default_callbacks(
             callbacks,
             *(self._verbose, self._check_time, self._check_run, self._overfit),
             is_infer=is_infer,
             is_logger=self.logdir is not None,
-            is_criterion=bool(self.__section(stage, "criterion")),
+            is_criterion=bool(self._stage_section(stage, "criterion")),
             is_optimizer=optimizes and quirks().config_steps_optimizer,
-            is_scheduler=bool(self.__section(stage, "scheduler")),
+            is_scheduler=bool(self._stage_section(stage, "scheduler")),
         )
         if optimizes and not (is_infer or defaults.has_callback(callbacks, IOptimizerCallback)):
             notify(f"stage `{stage}` lists no OptimizerCallback, and this Catalyst adds none")

@@ -12,10 +12,10 @@ from bridge.generations.v20.callback import ICallback
 from bridge.generations.v20.callbacks.managers import ExceptionCallback
 from bridge.generations.v20.preparation import StagePreparation
 from bridge.generations.v20.release import quirks
-from bridge.generations.v20.served import served
 from bridge.generations.v20.stage import ExperimentStage
 from bridge.generations.v20.state import StageFields
 from bridge.notices import notify
+from bridge.releases.serving import served_function
 from bridge.runtime.events import LoopMethod, fire, refuse_loop_overrides
 from bridge.runtime.loop.launch import run_stage
 from bridge.utils.misc import maybe_recursive_call
@@ -123,10 +123,10 @@ class IRunner(StagePreparation, StageFields, ICallback):
     # A batch
 
     def _batch2device(self, batch: Any, device: Any) -> Any:
-        return served("utils", "any2device")(batch, device)
+        return served_function(20, "utils.any2device")(batch, device)
 
     def _handle_device(self, batch: Any) -> Any:
-        return served("utils", "any2device")(batch, self.device)
+        return served_function(20, "utils.any2device")(batch, self.device)
 
     def _to_device(self, batch: Any) -> Any:
         """Move a batch by the hook that the release has."""

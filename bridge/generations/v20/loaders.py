@@ -6,12 +6,11 @@ from typing import Any
 
 from bridge.config.calling import call
 from bridge.config.loaders import build_loaders, gpu_factor, ranks_to_a_batch
-from bridge.errors import ConfigError, suggest
+from bridge.errors import ConfigError
 from bridge.generations.common.loaders import apply_shuffle
-from bridge.generations.v19.callbacks.cautions import warn_of_carried_batch_size
+from bridge.generations.experiments.loaders import warn_of_carried_batch_size, with_samplers
 from bridge.generations.v20.registry import SAMPLERS
 from bridge.generations.v20.release import quirks
-from bridge.notices import notify
 
 
 def get_loaders_from_params(
@@ -30,15 +29,15 @@ def get_loaders_from_params(
     if get_datasets_fn is not None:
         sections = {"loaders_params": loaders_params, "samplers_params": samplers_params}
         if quirks().datasets_see_loader_params:
-            data_params |= {name: it for name, it in sections.items() if it is not None}
+            data_params |= {name: value for name, value in sections.items() if value is not None}
         datasets = call(get_datasets_fn, "get_datasets", (), data_params)
-    sources = {name: _checked(name, it) for name, it in datasets.items()}
+    sources = {name: _checked(name, source) for name, source in datasets.items()}
     sizes = {"batch_size": batch_size, "num_workers": num_workers}
-    own = {name: dict(it or {}) for name, it in (loaders_params or {}).items()}
+    own = {name: dict(params or {}) for name, params in (loaders_params or {}).items()}
     for name in sources:
         own[name] = ({} if quirks().loader_sizes_carry_over else sizes) | own.get(name, {})
     warn_of_carried_batch_size(sources, own, batch_size)
-    _choose_samplers(sources, samplers_params or {}, own)
+    sources, own = with_samplers(sources, own, samplers_params or {}, SAMPLERS)
     return build_loaders(
         sources,
         batch_size=batch_size,
@@ -57,16 +56,3 @@ def _checked(name: str, source: Any) -> Any:
     if not (hasattr(source, "__getitem__") or hasattr(source, "__iter__")):
         raise ConfigError(f"`{name}` must be a dataset or DataLoader arguments, not {source!r}")
     return source
-
-
-def _choose_samplers(
-    sources: Mapping[str, Any], configured: Mapping[str, Any], own: Mapping[str, Any]
-) -> None:
-    """A configured sampler beats the one that came with the dataset, which is not copied."""
-    for name in configured.keys() - sources.keys():
-        notify(f"`samplers_params` names `{name}`, which is no loader: {suggest(name, sources)}")
-    for name, source in sources.items():
-        if isinstance(source, dict) and "sampler" in source:
-            own[name]["sampler"] = source.pop("sampler")
-        if configured.get(name) is not None:
-            own[name]["sampler"] = SAMPLERS.get_from_params(**configured[name])

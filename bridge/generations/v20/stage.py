@@ -9,7 +9,7 @@ import torch
 from bridge.base.numbers import as_epochs, epochs_until
 from bridge.base.ranks import agreed
 from bridge.base.state import Stateful, keys
-from bridge.generations.v19.idle import IdleOptimizerGuard, guard_for, is_first_stage
+from bridge.generations.experiments.idle import IdleOptimizerGuard, guard_for, is_first_stage
 from bridge.generations.v20 import loop
 from bridge.generations.v20.callback import check_callback_isinstance
 from bridge.generations.v20.callbacks.logging import ConsoleLogger

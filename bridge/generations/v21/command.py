@@ -7,14 +7,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from bridge.base.introspection import is_built_in
 from bridge.config.config import Config, KeyPath
 from bridge.config.expdir import import_module
 from bridge.config.preflight.inspection import Inspection
 from bridge.config.preflight.targets import code_named_by
 from bridge.config.sections import Section, require_mappings, stage_names
 from bridge.errors import ConfigError, UsageError, suggest
+from bridge.generations.common.command import (
+    find_expdir,
+    locating_errors,
+    no_stages,
+)
 from bridge.generations.common.flags import configured_args, switch_defaults, warn_of_overruled
-from bridge.generations.v19 import command as v19
 from bridge.generations.v21 import scripts
 from bridge.generations.v21.preflight import inspect_sections
 from bridge.generations.v21.registry import REGISTRY
@@ -36,11 +41,11 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
     set_global_seed(args["seed"])
     prepare_cudnn(args.get("deterministic"), args.get("benchmark"))
     REGISTRY._vars_dict.clear()
-    with v19.locating_errors(config) as progress:
+    with locating_errors(config) as progress:
         preflight(config)
         runner = scripts.get_config_runner(expdir := _expdir_of(config), config.data)
         progress.stage = lambda: ("stages", getattr(runner, "stage_key", None))
-        if type(runner).__module__.startswith("bridge."):
+        if is_built_in(runner):
             _warn_of_unread_keys(config.data["stages"])
         if (logdir := getattr(runner, "logdir", None)) is not None:
             scripts.dump_environment(logdir, config.data, config.paths)
@@ -71,7 +76,7 @@ def preflight(config: Config) -> None:
 
 def _expdir_of(config: Config) -> Path | None:
     named = config.data["args"].get("expdir")
-    return None if named is None else v19.find_expdir(config, named)
+    return None if named is None else find_expdir(config, named)
 
 
 def _own_flags(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -108,7 +113,7 @@ def settle(
 def _check_shape(config: Config) -> None:
     stages = config.data.get("stages")
     if not isinstance(stages, Mapping) or not stages:
-        raise v19.no_stages(config, 21)
+        raise no_stages(config, 21)
     paths: list[KeyPath] = [(key,) for key in ("args", "runner", "model", "engine", "loggers")]
     paths += [("stages", name) for name in stages]
     paths += [("stages", name, key) for name in stage_names(config) for key in _SECTIONS]

@@ -1,7 +1,7 @@
 """`catalyst.registry`: one registry for all components, which falls back on import paths."""
 
-import importlib
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from bridge.config.libraries import albumentations_names
 from bridge.config.registry import factories_in
 from bridge.config.targets import TargetRegistry
 from bridge.generations.v21.release import quirks
+from bridge.releases import serving
 
 _ALBUMENTATIONS = ("A.", "albu.", "albumentations.")
 _TRANSFORM_PREFIXES = ("transform.", "catalyst.", "C.")
@@ -24,22 +25,21 @@ _FLAT = "contrib.optimizers contrib.schedulers contrib.losses contrib.layers"
 _NESTED = "contrib.nn.optimizers contrib.nn.schedulers contrib.nn.criterion contrib.nn.modules"
 
 
+@dataclass(frozen=True)
 class _Served:
     """A name of Catalyst's that is imported only when a config asks for it."""
 
-    def __init__(self, module: str, name: str) -> None:
-        self.module = module
-        self.name = name
+    path: str
 
     def load(self) -> Any:
-        return getattr(importlib.import_module(self.module), self.name)
+        return serving.served(21, self.path)
 
 
 def _served(module: str, prefixes: tuple[str, ...] = ("",)) -> Iterator[tuple[str, _Served]]:
-    path = f"bridge.compat.v21.{module}"
-    for name in importlib.import_module(path).__all__:
-        if name[0].isupper() or module.startswith(("data", "contrib.models")):
-            yield from ((prefix + name, _Served(path, name)) for prefix in prefixes)
+    has_functions = module.startswith(("data", "contrib.models"))
+    for name in serving.names_in(21, f"catalyst.{module}"):
+        if name[0].isupper() or (has_functions and not name.startswith("_")):
+            yield from ((prefix + name, _Served(f"{module}.{name}")) for prefix in prefixes)
 
 
 def _prefixed(prefix: str, factories: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def _built_in() -> dict[str, Any]:
     for module in reversed(_MODULES.format(contrib=own, other_contrib=other).split()):
         names.update(_served(module))
     names.update(_served("data.transforms", _TRANSFORM_PREFIXES))
-    names.update({name: it for name, it in factories_in(sampler).items() if name != "Sampler"})
+    names.update({name: kind for name, kind in factories_in(sampler).items() if name != "Sampler"})
     clippers = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_")
     names.update({name: getattr(torch.nn.utils, name.rstrip("_") + "_") for name in clippers})
     return {**names, **_prefixed("F.", factories_in(functional)), "DataLoader": DataLoader}

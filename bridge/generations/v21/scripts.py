@@ -10,11 +10,9 @@ from typing import Any
 from bridge.base.extras import require
 from bridge.config import records
 from bridge.config.calling import ComponentError, call
-from bridge.config.components import take_parameter_groups
 from bridge.config.config import Config
 from bridge.config.expdir import import_module
-from bridge.config.loaders import gpu_factor
-from bridge.config.overrides import parse_override, set_path
+from bridge.generations.common.command import write_arguments
 from bridge.generations.v21.registry import REGISTRY
 from bridge.notices import notify
 from bridge.runtime.continuing.run import finds_checkpoint
@@ -37,16 +35,7 @@ def parse_config_args(
     *, config: Any, args: argparse.Namespace, unknown_args: Sequence[str]
 ) -> tuple[Any, argparse.Namespace]:
     """Apply overrides, then write every argument that is set into the config's `args`."""
-    for override in map(parse_override, unknown_args):
-        if override.is_path:
-            set_path(config, override)
-        else:
-            vars(args)[override.path[0]] = override.value
-    config["args"] = dict(config.get("args") or {})
-    for name, value in vars(args).items():
-        if value is not None and not (name.endswith("logdir") and value == ""):
-            config["args"][name] = value
-    if (source := resume_source(config["args"])) is not None:
+    if (source := resume_source(write_arguments(config, args, unknown_args))) is not None:
         config["args"]["resume"] = source
     return config, args
 
@@ -91,25 +80,3 @@ def dump_code(logdir: _StrPath, expdir: _StrPath | None = None) -> None:
     """Copy the source files of an experiment folder to `code/`."""
     if expdir is not None:
         records.dump_code(expdir, logdir)
-
-
-def do_lr_linear_scaling(
-    lr_scaling_params: Mapping[str, Any], batch_size: int, per_gpu_scaling: bool
-) -> tuple[float, float]:
-    """The scaled rate, and the factor."""
-    total = batch_size * gpu_factor(per_gpu_scaling)
-    factor = total / lr_scaling_params.get("base_batch_size", 256)
-    return lr_scaling_params["lr"] * factor, factor
-
-
-def get_model_parameters(
-    models: Any,
-    models_keys: Any,
-    layerwise_params: Any,
-    no_bias_weight_decay: bool,
-    lr_scaling: float,
-) -> list[Any]:
-    """A group for each parameter of the named models."""
-    rules = {"layerwise_params": layerwise_params, "no_bias_weight_decay": no_bias_weight_decay}
-    groups = take_parameter_groups(models, {**rules, "_model": models_keys}, batch_size=1)
-    return [it | {"lr": it["lr"] * lr_scaling} if "lr" in it else it for it in groups]

@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor
 
-from bridge.compat import v19
 from bridge.contrib.losses import activated
+from bridge.releases.serving import served_function
 
 
 class DiceLoss(activated.DiceLoss):
@@ -13,7 +13,7 @@ class DiceLoss(activated.DiceLoss):
 
     @staticmethod
     def _score(*args: Any, **kwargs: Any) -> Tensor:
-        return v19.dl.utils.criterion.dice(*args, **kwargs)
+        return served_function(19, "dl.utils.criterion.dice")(*args, **kwargs)
 
 
 class IoULoss(activated.IoULoss):
@@ -21,7 +21,7 @@ class IoULoss(activated.IoULoss):
 
     @staticmethod
     def _score(*args: Any, **kwargs: Any) -> Tensor:
-        return v19.dl.utils.criterion.iou(*args, **kwargs)
+        return served_function(19, "dl.utils.criterion.iou")(*args, **kwargs)
 
 
 class BCEDiceLoss(activated.BCEDiceLoss):

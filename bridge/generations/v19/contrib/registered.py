@@ -1,18 +1,12 @@
-"""The layers, models and optimizers that look their parts up in the registries of 19.x.
+"""The layers, models and optimizers that look their parts up in the registries of 19.x."""
 
-The registries list these classes, so they are imported only once a name is looked up.
-"""
-
-from collections.abc import Mapping
 from functools import wraps
 from typing import Any
 
-from torch.optim.optimizer import ParamsT
-
 from bridge.contrib.layers import flows, lookup, pooling
 from bridge.contrib.models import sequential
-from bridge.contrib.optimizers import lookahead
-from bridge.errors import UsageError
+from bridge.generations.experiments import lookahead
+from bridge.generations.v19.registry import MODULES, OPTIMIZERS
 
 
 class FindsRegistered(lookup.FindsModules):
@@ -20,8 +14,6 @@ class FindsRegistered(lookup.FindsModules):
 
     @classmethod
     def _module_named(cls, name: str) -> Any:
-        from bridge.generations.v19.registry import MODULES
-
         return MODULES.get(name)
 
 
@@ -68,19 +60,4 @@ class Lookahead(lookahead.Lookahead):
 
     @classmethod
     def _optimizers(cls) -> Any:
-        from bridge.generations.v19.registry import OPTIMIZERS
-
         return OPTIMIZERS
-
-    @classmethod
-    def get_from_params(
-        cls, params: ParamsT, base_optimizer_params: Mapping[str, Any] | None = None, **kwargs: Any
-    ) -> "Lookahead":
-        """Build it from a config, around the optimizer that `base_optimizer_params` describes."""
-        if not (base_optimizer_params or {}).get("optimizer"):
-            raise UsageError(
-                "Lookahead has no optimizer to wrap",
-                fix="add `base_optimizer_params: {optimizer: Adam, lr: 0.001}` or the like",
-            )
-        inner = cls._optimizers().get_from_params(params=params, **base_optimizer_params or {})
-        return cls(inner, **kwargs)

@@ -1,13 +1,13 @@
 """Readers and augmentors in 19.x."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from bridge.data import readers
-from bridge.data.readers import IReader, Reader, read_all
+from bridge.data.readers import IReader
 from bridge.data.transforms import identity
-from bridge.generations.v19.utils.images import imread
+from bridge.generations.v19.images import imread
 from bridge.utils import images
 
 
@@ -71,20 +71,6 @@ class LambdaReader(IReader):
 
     def __call__(self, row: Any) -> dict[str, Any]:
         return {self.output_key: self.encode_fn(row[self.input_key])}
-
-
-class ReaderCompose:
-    """Several readers as one. Each of the `mixins` then reads and extends the sample."""
-
-    def __init__(self, readers: Sequence[Reader], mixins: Sequence[Reader] | None = None) -> None:
-        self.readers = readers
-        self.mixins = mixins or []
-
-    def __call__(self, row: Any) -> dict[Any, Any]:
-        sample = read_all(self.readers, row)
-        for mixin in self.mixins:
-            sample = {**sample, **mixin(sample)}
-        return sample
 
 
 class Augmentor:

@@ -22,7 +22,7 @@ NAMES = {
         TripletLoss TripletLossV2 TripletPairwiseEmbeddingLoss triplet_loss
         contrib.criterion._EPS=EPS contrib.nn._EPS=EPS
     """,
-    "bridge.generations.v19.contrib.criterion": """
+    "bridge.generations.common.criterion": """
         HuberLoss MaskCrossEntropyLoss NaiveCrossEntropyLoss SymmetricCrossEntropyLoss
     """,
     "bridge.contrib.layers.common": """
@@ -68,7 +68,7 @@ UNTIL = {
     "19.09.5": {"bridge.generations.v19.contrib.overlap": "BCEDiceLoss=UnweightedBCEDiceLoss"},
     "19.10.1": {"bridge.contrib.schedulers": "OneCycleLR=OneCycleLRWithWarmup"},
     "19.12.2": {
-        "bridge.generations.v19.contrib.criterion": """
+        "bridge.generations.common.criterion": """
             ContrastiveDistanceLoss ContrastiveEmbeddingLoss HuberLoss=ElementwiseHuberLoss
         """
     },

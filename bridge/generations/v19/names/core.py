@@ -14,16 +14,20 @@ NAMES = {
     f"{_FACE}.gan": "GanRunner GanExperiment GanState MultiPhaseRunner",
     f"{_FACE}.experiment": "Experiment _Experiment=Experiment BaseExperiment SupervisedExperiment",
     f"{_FACE}.config_transforms": "ConfigExperiment=TransformingConfigExperiment",
-    f"{_FACE}.command": "import_experiment_and_runner parse_config_args parse_args_uargs",
+    "bridge.generations.experiments.command": "import_experiment_and_runner",
+    f"{_FACE}.command": "parse_config_args parse_args_uargs",
     f"{_FACE}.components": """
         process_components pack_checkpoint unpack_checkpoint save_checkpoint load_checkpoint
     """,
+    "bridge.generations.experiments.registry": """
+        Registry Factory LateAddCallbak=LateAddCallback MetaFactory
+    """,
     f"{_FACE}.registry": """
-        Registry CALLBACKS CRITERIONS GRAD_CLIPPERS MODELS MODULES OPTIMIZERS SCHEDULERS
+        CALLBACKS CRITERIONS GRAD_CLIPPERS MODELS MODULES OPTIMIZERS SCHEDULERS
         dl.registry.Callback contrib.registry.Criterion contrib.registry.Model
         contrib.registry.Module contrib.registry.Optimizer contrib.registry.Scheduler
         SAMPLERS TRANSFORMS contrib.registry.Sampler contrib.registry.Transform
-        core.registry.Callback Factory LateAddCallbak=LateAddCallback MetaFactory
+        core.registry.Callback
     """,
     f"{_FACE}.callbacks.checkpoint": "BaseCheckpointCallback CheckpointCallback",
     f"{_FACE}.callbacks.iterations": "IterationCheckpointCallback=PeriodCheckpointCallback",
@@ -48,7 +52,7 @@ NAMES = {
     """,
     f"{_FACE}.callbacks.scheduler": "SchedulerCallback LRUpdater LRFinder",
     f"{_FACE}.callbacks.stopping": "EarlyStoppingCallback",
-    f"{_FACE}.parameter_groups": "get_model_params=split_off_biases",
+    "bridge.generations.common.optimizers": "get_model_params=split_off_biases",
     "bridge.config.expdir": "import_module",
     "bridge.config.files": "load_ordered_yaml",
     "bridge.config.merging": "merge_dicts",
@@ -70,7 +74,7 @@ UNTIL = {
             IterationCheckpointCallback=HookedIterationCheckpointCallback
         """,
     },
-    "19.08.4": {f"{_FACE}.parameter_groups": "process_model_params=split_off_biases"},
+    "19.08.4": {"bridge.generations.common.optimizers": "process_model_params=split_off_biases"},
     "19.08.6": {
         f"{_FACE}.callbacks.early_checkpoints": "CheckpointCallback=KeepThreeCheckpointCallback",
         f"{_FACE}.components": "save_checkpoint=save_checkpoint_into",

@@ -13,7 +13,7 @@ NAMES = {
     "bridge.data.readers": "ImageReader LambdaReader MaskReader ReaderSpec=IReader ScalarReader",
     "bridge.data.samplers": "DatasetFromSampler DistributedSamplerWrapper MiniEpochSampler",
     f"{_FACE}.mixup": "compute_mixup_lambda mixup mixup_torch",
-    f"{_FACE}.readers": "ReaderCompose",
+    "bridge.generations.experiments.readers": "ReaderCompose",
 }
 
 UNTIL = {

@@ -7,9 +7,9 @@ from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
 
+from bridge.generations.experiments.devices import assert_fp16_available
 from bridge.generations.v19 import components
 from bridge.generations.v19.data.datasets import get_loader
-from bridge.generations.v19.utils.devices import assert_fp16_available
 from bridge.utils import activations, devices, events, parameters
 
 

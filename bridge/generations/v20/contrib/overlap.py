@@ -5,9 +5,9 @@ from typing import Any
 
 from torch import Tensor
 
-from bridge.compat import v20
 from bridge.contrib.losses import activated
 from bridge.metrics import overlap
+from bridge.releases.serving import served_function
 from bridge.utils.activations import get_activation_fn
 
 
@@ -54,7 +54,7 @@ class PooledDiceLoss(activated.DiceLoss):
 
     @staticmethod
     def _score(*args: Any, **kwargs: Any) -> Tensor:
-        return v20.utils.metrics.dice(*args, **kwargs)
+        return served_function(20, "utils.metrics.dice")(*args, **kwargs)
 
 
 class PooledIoULoss(activated.IoULoss):
@@ -62,7 +62,7 @@ class PooledIoULoss(activated.IoULoss):
 
     @staticmethod
     def _score(*args: Any, **kwargs: Any) -> Tensor:
-        return v20.utils.metrics.iou(*args, **kwargs)
+        return served_function(20, "utils.metrics.iou")(*args, **kwargs)
 
 
 class PooledBCEDiceLoss(activated.BCEDiceLoss):

@@ -5,7 +5,7 @@ from typing import Any
 
 from bridge.contrib.layers import flows, lookup, pooling
 from bridge.contrib.models import hydra, sequential
-from bridge.generations.v19.contrib import registered
+from bridge.generations.experiments import lookahead
 from bridge.generations.v20 import registry
 
 
@@ -59,7 +59,7 @@ def get_convolution_net(*args: Any, **kwargs: Any) -> SequentialNet:
     return SequentialNet(**sequential.convolution_net_arguments(*args, **kwargs))
 
 
-class Lookahead(registered.Lookahead):
+class Lookahead(lookahead.Lookahead):
     """Every `k` steps of `optimizer`, slow weights move `alpha` of the way and replace the fast."""
 
     @classmethod

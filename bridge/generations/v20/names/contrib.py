@@ -25,7 +25,7 @@ NAMES = {
         TripletLoss TripletLossV2 TripletMarginLossWithSampler TripletPairwiseEmbeddingLoss
         triplet_loss contrib.nn._EPS=EPS
     """,
-    "bridge.generations.v19.contrib.criterion": "HuberLoss",
+    "bridge.generations.common.criterion": "HuberLoss",
     "bridge.contrib.layers.common": "Flatten GaussianNoise Lambda RMSNorm contrib.nn.Normalize",
     "bridge.contrib.layers.excitation": "cSE sSE scSE ChannelSqueezeAndSpatialExcitation=sSE",
     "bridge.contrib.layers.heads": "AdaCos ArcFace ArcMarginProduct CosFace CurricularFace SoftMax",
@@ -54,7 +54,7 @@ NAMES = {
 
 UNTIL = {
     "20.06": {
-        "bridge.generations.v19.contrib.criterion": """
+        "bridge.generations.common.criterion": """
             MaskCrossEntropyLoss NaiveCrossEntropyLoss SymmetricCrossEntropyLoss
         """
     },

@@ -23,6 +23,7 @@ NAMES = {
         IRunner _Runner=IRunner IStageBasedRunner StageBasedRunner=IStageBasedRunner
         _StageBasedRunner=IStageBasedRunner
     """,
+    "bridge.generations.common.optimizers": "do_lr_linear_scaling get_model_parameters",
     "bridge.generations.common.loaders": "validate_loaders",
     f"{_FACE}.loop": "RunnerException",
     f"{_FACE}.runner": "dl.Runner runners.Runner _resolve_bool_fp16",
@@ -84,10 +85,10 @@ NAMES = {
     "bridge.config.merging": "merge_dicts",
     "bridge.config.parameters": "process_model_params",
     f"{_FACE}.functional": """
-        do_lr_linear_scaling get_model_parameters load_optimizer_from_checkpoint FILTER_FN LOADERS
+        load_optimizer_from_checkpoint FILTER_FN LOADERS
         Factory LateAddCallbak=LateAddCallback
     """,
-    "bridge.generations.v19.registry": "MetaFactory",
+    "bridge.generations.experiments.registry": "MetaFactory",
     "bridge.generations.v19.metric_manager": "MetricManager",
     "bridge.utils.aliases": """
         StateCriterion=RunnerCriterion StateModel=RunnerModel StateOptimizer=RunnerOptimizer

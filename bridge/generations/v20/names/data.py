@@ -38,8 +38,10 @@ NAMES = {
         extract_archive
     """,
     "bridge.data.vision.mnist": "open_maybe_compressed_file read_sn3_pascalvincent_tensor",
-    "bridge.generations.v19.data.readers": "ReaderCompose",
-    f"{_FACE}.mnist": "MNIST MnistMLDataset MnistQGDataset get_int read_image_file read_label_file",
+    "bridge.generations.experiments.readers": "ReaderCompose",
+    "bridge.generations.common.mnist": """
+        MNIST MnistMLDataset MnistQGDataset get_int read_image_file read_label_file
+    """,
     f"{_FACE}.triplets": "HardTripletsSampler",
 }
 

@@ -17,8 +17,8 @@ NAMES = {
         LOADER_VALID_PREFIX=VALID_PREFIX STAGE_INFER_PREFIX=INFER_PREFIX
         STAGE_TRAIN_PREFIX=TRAIN_PREFIX STAGE_VALID_PREFIX=VALID_PREFIX
     """,
-    "bridge.generations.v19.utils.devices": "assert_fp16_available",
-    "bridge.generations.v22.utils.swa": "get_averaged_weights_by_path_mask",
+    "bridge.generations.experiments.devices": "assert_fp16_available",
+    "bridge.generations.common.swa": "get_averaged_weights_by_path_mask",
     "bridge.utils.activations": "get_activation_fn",
     "bridge.utils.aliases": """
         RunnerCriterion RunnerModel RunnerOptimizer RunnerScheduler tools.Criterion=TorchCriterion
@@ -104,12 +104,12 @@ NAMES = {
 UNTIL = {
     "20.03.3": {
         "bridge.utils.cluster": "get_slurm_params=get_slurm_nodes",
-        "bridge.generations.v19.utils.devices": "get_distributed_params",
+        "bridge.generations.experiments.devices": "get_distributed_params",
     },
-    "20.05": {"bridge.generations.v19.utils.tracing": "trace_model=trace_with_runner"},
+    "20.05": {"bridge.generations.experiments.tracing": "trace_model=trace_with_runner"},
     "20.06": {"bridge.utils.packing": "pickle_deserialize=deserialize"},
-    "20.10.1": {"bridge.generations.v19.utils.devices": "any2device"},
-    "20.11": {"bridge.generations.v19.utils.renamed": "get_short_hash"},
+    "20.10.1": {"bridge.generations.experiments.devices": "any2device"},
+    "20.11": {"bridge.generations.experiments.renamed": "get_short_hash"},
 }
 
 LEFT_OUT = {

@@ -13,11 +13,11 @@ from torch import nn
 from bridge.base.distributed import get_nn_from_ddp_module
 from bridge.base.files import replacing
 from bridge.callbacks.packing import load_weights
-from bridge.compat.v20 import utils
 from bridge.config.files import load_config
 from bridge.data.lists import get_native_batch_from_loaders
 from bridge.errors import UsageError, suggest
-from bridge.generations.v19.utils.tracing import trace_with_runner
+from bridge.generations.experiments.tracing import trace_with_runner
+from bridge.generations.v20.served import served
 from bridge.runtime.checkpoints.io import load_checkpoint
 from bridge.utils.devices import Device, any2device
 from bridge.utils.export import quantize_model
@@ -67,7 +67,9 @@ def trace_model_from_runner(
     with _restored(model, runner.device):
         if checkpoint_name is not None:
             _load(model, runner.logdir, checkpoint_name)
-        return copy.deepcopy(trace_model(model.to(device), lambda it, x: it(**x), batch, *how))
+        return copy.deepcopy(
+            trace_model(model.to(device), lambda tracer, inputs: tracer(**inputs), batch, *how)
+        )
 
 
 def trace_model_from_state(
@@ -88,7 +90,8 @@ def _reopen(logdir: Any, checkpoint_name: str, stage: str | None) -> tuple[Any, 
     """The experiment, runner, stage and model of a run, from the code saved with it."""
     config = load_config(Path(logdir, "configs", "_config.json"))
     code = Path(logdir, "code", Path(config["args"]["expdir"]).name)
-    experiment, runner, _ = utils.prepare_config_api_components(expdir=code, config=config)
+    prepare = served("utils", "prepare_config_api_components")
+    experiment, runner, _ = prepare(expdir=code, config=config)
     name = next(iter(experiment.stages)) if stage is None else stage
     model = experiment.get_model(name)
     _load(model, logdir, checkpoint_name)

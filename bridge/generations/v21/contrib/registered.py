@@ -5,8 +5,8 @@ from typing import Any
 
 from bridge.contrib.layers import lookup, pooling
 from bridge.contrib.models import hydra, sequential
+from bridge.generations.runners import lookahead
 from bridge.generations.v21.registry import REGISTRY
-from bridge.generations.v22.contrib import registered
 
 
 class _FindsRegistered(lookup.FindsModules):
@@ -51,7 +51,7 @@ def get_convolution_net(*args: Any, **kwargs: Any) -> SequentialNet:
     return SequentialNet(**sequential.convolution_net_arguments(*args, **kwargs))
 
 
-class Lookahead(registered.Lookahead):
+class Lookahead(lookahead.Lookahead):
     """Every `k` steps of `optimizer`, slow weights move `alpha` of the way and replace the fast."""
 
     @classmethod

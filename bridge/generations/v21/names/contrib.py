@@ -61,11 +61,11 @@ NAMES = {
     "bridge.contrib.optimizers.quasi_hyperbolic": "QHAdamW",
     "bridge.contrib.optimizers.rectified": "RAdam Ralamb",
     "bridge.contrib.schedulers": "BaseScheduler BatchScheduler",
-    "bridge.generations.v22.contrib.schedulers": "OneCycleLRWithWarmup",
+    "bridge.generations.runners.schedulers": "OneCycleLRWithWarmup",
 }
 
 UNTIL = {
-    "21.05": {"bridge.generations.v19.contrib.criterion": "HuberLoss"},
+    "21.05": {"bridge.generations.common.criterion": "HuberLoss"},
     "21.10": {"bridge.generations.v21.contrib.criterion": "SupervisedContrastiveLoss"},
 }
 

@@ -17,6 +17,7 @@ NAMES = {
     """,
     f"{_FACE}.runners.config": "ConfigRunner SupervisedConfigRunner SelfSupervisedConfigRunner",
     f"{_FACE}.runners.hydra": "HydraRunner SupervisedHydraRunner",
+    "bridge.generations.common.optimizers": "do_lr_linear_scaling get_model_parameters",
     "bridge.generations.common.loaders": "validate_loaders",
     f"{_FACE}.engines": """
         IEngine DeviceEngine DataParallelEngine DistributedDataParallelEngine
@@ -40,7 +41,6 @@ NAMES = {
     """,
     f"{_FACE}.scripts": """
         parse_config_args parse_args_uargs get_config_runner dump_code dump_environment
-        do_lr_linear_scaling get_model_parameters
     """,
     f"{_FACE}.callbacks.batch": "BatchTransformCallback MixupCallback MetricAggregationCallback",
     f"{_FACE}.callbacks.checkpoint": "CheckpointCallback",

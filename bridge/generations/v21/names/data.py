@@ -35,7 +35,7 @@ NAMES = {
 
 UNTIL = {
     "21.03": {"bridge.data.loaders": "BatchLimitLoaderWrapper=RestartingLimitLoaderWrapper"},
-    "21.10": {"bridge.generations.v20.data.mnist": "MNIST MnistMLDataset MnistQGDataset"},
+    "21.10": {"bridge.generations.common.mnist": "MNIST MnistMLDataset MnistQGDataset"},
 }
 
 LEFT_OUT = {

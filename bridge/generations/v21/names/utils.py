@@ -4,7 +4,7 @@ _FACE = "bridge.generations.v21.utils"
 
 NAMES = {
     f"{_FACE}.settings": "Settings",
-    "bridge.generations.v22.utils.swa": "get_averaged_weights_by_path_mask",
+    "bridge.generations.common.swa": "get_averaged_weights_by_path_mask",
     "bridge.utils.aliases": """
         Directory File typing.Sampler=TorchSampler RunnerCriterion RunnerModel RunnerOptimizer
         RunnerScheduler typing.Criterion=TorchCriterion typing.Dataset=TorchDataset

@@ -12,8 +12,9 @@ from torch.utils.data import DataLoader
 from bridge.base.lookup import pick
 from bridge.base.ranks import run_stamp
 from bridge.config.calling import ComponentError
-from bridge.config.components import is_folder_set, members_of, take_parameter_groups
-from bridge.config.loaders import gpu_factor
+from bridge.config.components import is_folder_set, members_of
+from bridge.descriptions.components import OptimizerSetup
+from bridge.generations.common.optimizers import build_groups, note_setup, take_grouping
 from bridge.generations.runners.scaling import flags_beside_engine
 from bridge.generations.v21.callbacks.loading import set_resume
 from bridge.generations.v21.core import IRunner
@@ -197,11 +198,25 @@ class ConfigRunner(IRunner):
         params = self._read_section("stages", stage, "criterion")
         return self._get_criterion_from_params(**params) if params else None
 
+    def _optimizer_setup(self, stage: str, params: Mapping[str, Any]) -> OptimizerSetup:
+        arguments = without(params, "_key_value")
+        grouping = take_grouping(arguments, self._read_section("stages", stage, "loaders"))
+        name = arguments.pop("_target_", None)
+        return OptimizerSetup(name=name, arguments=arguments, grouping=grouping)
+
+    def describe_optimizers(self, stage: str) -> dict[str | None, OptimizerSetup]:
+        """What the config asks for, by key or under None, without building anything."""
+        params = self._read_section("stages", stage, "optimizer")
+        if (members := members_of(params)) is None:
+            return {None: self._optimizer_setup(stage, params)} if params else {}
+        return {key: self._optimizer_setup(stage, own) for key, own in members.items()}
+
     def _get_optimizer_from_params(self, model: Any, stage: str, **params: Any) -> Any:
-        data = self._read_section("stages", stage, "loaders")
-        gpus = gpu_factor(data.get("per_gpu_scaling", False))
-        groups = take_parameter_groups(model, params, data.get("batch_size", 1) * gpus)
-        return self._build_target(params, params=groups)
+        setup = self._optimizer_setup(stage, params)
+        assert setup.grouping is not None
+        groups = build_groups(model, setup.grouping)
+        target = {} if setup.name is None else {"_target_": setup.name}
+        return note_setup(self._build_target({**target, **setup.arguments}, params=groups), setup)
 
     def get_optimizer(self, model: Any, stage: str) -> Any:  # type: ignore[override]
         params = self._read_section("stages", stage, "optimizer")

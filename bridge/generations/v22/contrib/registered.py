@@ -3,21 +3,19 @@
 from typing import Any
 
 from torch import nn
-from torch.optim.optimizer import ParamsT
 
-from bridge.compat import v22
 from bridge.contrib.layers import lookup, pooling
-from bridge.contrib.optimizers import lookahead
-from bridge.errors import UsageError
+from bridge.generations.runners import lookahead
+from bridge.generations.v22.registry import REGISTRY
 
 
 class _FindsRegistered(lookup.FindsModules):
     @classmethod
     def _module_named(cls, name: str) -> Any:
         # The registry starts empty, so it does not know even the default, `Sigmoid`.
-        if hasattr(nn, name) and name not in v22.registry.REGISTRY.all():
+        if hasattr(nn, name) and name not in REGISTRY.all():
             return getattr(nn, name)
-        return v22.registry.REGISTRY.get(name)
+        return REGISTRY.get(name)
 
 
 class GlobalAttnPool2d(_FindsRegistered, pooling.GlobalAttnPool2d):
@@ -41,19 +39,4 @@ class Lookahead(lookahead.Lookahead):
 
     @classmethod
     def _registry(cls) -> Any:
-        return v22.registry.REGISTRY
-
-    @classmethod
-    def get_from_params(
-        cls, params: ParamsT | None = None, base_optimizer_params: Any = None, **kwargs: Any
-    ) -> "Lookahead":
-        """Build it from a config: around `optimizer`, or what `base_optimizer_params` describes."""
-        if "optimizer" in kwargs:
-            return cls(**kwargs)
-        if params is None or not base_optimizer_params:
-            raise UsageError(
-                "Lookahead has no optimizer to wrap",
-                fix="add `optimizer: {_target_: torch.optim.Adam, params: ...}` or the like",
-            )
-        inner = cls._registry().get_from_params(params=params, **base_optimizer_params)
-        return cls(inner, **kwargs)
+        return REGISTRY

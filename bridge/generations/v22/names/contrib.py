@@ -57,7 +57,7 @@ NAMES = {
     "bridge.contrib.optimizers.quasi_hyperbolic": "QHAdamW",
     "bridge.contrib.optimizers.rectified": "RAdam Ralamb",
     "bridge.contrib.schedulers": "BaseScheduler BatchScheduler",
-    "bridge.generations.v22.contrib.schedulers": "OneCycleLRWithWarmup",
+    "bridge.generations.runners.schedulers": "OneCycleLRWithWarmup",
 }
 
 LEFT_OUT = {

@@ -1,7 +1,7 @@
 """General helpers, type aliases and settings."""
 
 NAMES = {
-    "bridge.generations.v22.utils.swa": "get_averaged_weights_by_path_mask",
+    "bridge.generations.common.swa": "get_averaged_weights_by_path_mask",
     "bridge.utils.aliases": """
         Directory File RunnerCriterion RunnerDevice RunnerModel RunnerOptimizer RunnerScheduler
         TorchCriterion TorchDataset TorchModel TorchOptimizer TorchSampler TorchScheduler

@@ -1,4 +1,4 @@
-"""The one-cycle scheduler, with the argument names of 22.x."""
+"""The one-cycle scheduler, with the argument names of 21.x and 22.x."""
 
 from bridge.contrib import schedulers
 

@@ -1,4 +1,4 @@
-"""Losses, with the argument names of 19.x, where a mean long was `elementwise_mean`."""
+"""Losses with the argument names of 19.x, which some kept into 21.x."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""Devices in 19.x."""
+"""Devices in 19.x, and in 20.x up to 20.10.1."""
 
 import os
 from collections import OrderedDict
@@ -13,8 +13,15 @@ from bridge.utils import cluster, devices
 _PORT = "31026"  # Catalyst's 424242, as the PyTorch of its time wrapped it
 
 
+def is_dict_of_tensors(batch: Any) -> bool:
+    """The usual batch, which needs no walk through nested containers."""
+    return type(batch) is dict and set(map(type, batch.values())) == {torch.Tensor}
+
+
 def any2device(value: Any, device: devices.Device) -> Any:
     """Move the tensors and arrays in nested containers. Arrays become floats; modules stay put."""
+    if is_dict_of_tensors(value):
+        return {key: devices.move_tensor(tensor, device) for key, tensor in value.items()}
 
     def move(leaf: Any) -> Any:
         if isinstance(leaf, np.ndarray):
