@@ -8,6 +8,7 @@ import numpy as np
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import _LRScheduler
 
+from bridge.descriptions.components import OneCycleSchedule
 from bridge.errors import UsageError
 from bridge.utils.optimizers import get_optimizer_momentum, set_optimizer_momentum
 
@@ -90,6 +91,14 @@ class OneCycleLRWithWarmup(BatchScheduler):
         """Whether `recalculate` has turned its steps into batches."""
         return len(self.learning_rates) != self.num_steps
 
+    def describe(self) -> OneCycleSchedule:
+        return OneCycleSchedule(
+            phases=(self.warmup_steps, self.lr_annealing_steps, self.decay_steps),
+            rates=tuple(self.lr_range),
+            momentums=tuple(self.momentum_range),
+            steps_per_epoch=len(self.learning_rates) // self.num_steps if self.num_steps else 1,
+        )
+
     def reset(self) -> None:
         """Go back to the start, and to counting in epochs. The optimizer follows at `step`."""
         self._stretch(1)
@@ -101,7 +110,7 @@ class OneCycleLRWithWarmup(BatchScheduler):
         self.last_epoch = current_step * loader_len
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict({key: _without_numpy(it) for key, it in state_dict.items()})
+        super().load_state_dict({key: _without_numpy(value) for key, value in state_dict.items()})
         self.learning_rates = np.asarray(self.learning_rates)
         self.momentums = np.asarray(self.momentums)
 

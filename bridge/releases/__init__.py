@@ -52,9 +52,11 @@ def find(spelling: str) -> Release:
     fix = f"name one from {RELEASES[0].name} to {RELEASES[-1].name}"
     if re.fullmatch(r"[0-9]{2}(\.[0-9]{1,2}){0,2}", text):
         wanted = _numbers(text)
-        if matches := [it for it in RELEASES if wanted in (it.numbers, it.numbers[:1])]:
+        if matches := [
+            release for release in RELEASES if wanted in (release.numbers, release.numbers[:1])
+        ]:
             return matches[-1]
-        if near := [it.name for it in RELEASES if it.numbers[:2] == wanted[:2]]:
+        if near := [release.name for release in RELEASES if release.numbers[:2] == wanted[:2]]:
             fix = f"choose from {', '.join(near)}"
     raise BridgeError(f"Catalyst {spelling!r} is not a release that bridge runs", fix=fix)
 
@@ -64,8 +66,14 @@ def within(spans: str) -> frozenset[Release]:
     """The releases in spans such as `19.6.3-20.2.4 21.3-21.12`, or `21.3-` for all from there."""
     found: set[Release] = set()
     for span in spans.split():
-        first, last = (tuple(map(int, it.split("."))) if it else None for it in span.split("-"))
-        found.update(it for it in RELEASES if (first or ()) <= it.numbers <= (last or it.numbers))
+        first, last = (
+            tuple(map(int, bound.split("."))) if bound else None for bound in span.split("-")
+        )
+        found.update(
+            release
+            for release in RELEASES
+            if (first or ()) <= release.numbers <= (last or release.numbers)
+        )
     return frozenset(found)
 
 

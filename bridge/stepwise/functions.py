@@ -34,7 +34,7 @@ def get_basic_grad_fn(
     """A function that clips gradients by norm and reports the norm before, up to `max_grad`."""
 
     def clip() -> dict[str, float]:
-        trained = [it for it in net.parameters() if it.requires_grad]
+        trained = [parameter for parameter in net.parameters() if parameter.requires_grad]
         norm = nn.utils.clip_grad_norm_(trained, clip_grad).item()
         if max_grad is not None and norm >= max_grad:
             notify(f"exploding gradients: their norm is {norm:.2f}, and max_grad is {max_grad}")

@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 from bridge.base.ranks import is_main_process
 from bridge.errors import UsageError
 from bridge.stepwise.functions import Batch
-from bridge.stepwise.placement import current_placement
+from bridge.stepwise.placement import Placement
 
 Batcher = Callable[[int], Iterable[Batch]]
 
@@ -22,6 +22,7 @@ class BasicPipeline:
 
     _grad_fn: Callable[[], Mapping[str, Any]] | None = None
     _n_epoch = 0
+    _placement = Placement()
 
     def __init__(
         self,
@@ -72,7 +73,7 @@ class BasicPipeline:
 
     def train_step(self) -> dict[str, Any]:
         """Train on the next batch, and return the numbers to log."""
-        placement = current_placement()
+        placement = self._placement
         self._net.train()
         forward_args, loss_args = placement.follow_net(next(self._batches))
         output = self._net(*forward_args)
@@ -86,7 +87,7 @@ class BasicPipeline:
         return log
 
     def validate(self) -> Mapping[str, Any]:
-        batches, placement = self._val_batcher(self._batch_size), current_placement()
+        batches, placement = self._val_batcher(self._batch_size), self._placement
         return self._val_fn(map(placement.follow_net, batches) if placement.has_moved else batches)
 
     def checkpoint(
@@ -102,7 +103,7 @@ class BasicPipeline:
             content["val_metric"] = val_metric
             name = f"ckpt-{val_metric:6f}-{step}"
         if is_main_process():
-            current_placement().host.save(content, Path(save_path, name))
+            self._placement.host.save(content, Path(save_path, name))
 
     def terminate(self) -> None:
         """End both batchers, where they have a `terminate`."""

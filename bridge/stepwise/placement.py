@@ -1,8 +1,5 @@
-"""Where a pipeline runs. It is kept outside the pipeline, whose constructor may be skipped."""
+"""Where a pipeline runs. The default does what plain PyTorch does."""
 
-import contextlib
-from collections.abc import Iterator
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,19 +29,6 @@ class Placement:
     def _move(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.to(self.host.device) if tensor.device == self.home else tensor
 
-
-_current: ContextVar[Placement | None] = ContextVar("placement", default=None)
-
-
-def current_placement() -> Placement:
-    """Outside training, one that does what plain PyTorch does."""
-    return _current.get() or Placement()
-
-
-@contextlib.contextmanager
-def placed(placement: Placement) -> Iterator[None]:
-    token = _current.set(placement)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A pipeline that is saved or copied while it trains does not take the Trainer along."""
+        return Placement, ()

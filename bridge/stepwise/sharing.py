@@ -41,8 +41,8 @@ class DealtBatches(Iterator[Batch]):
 
 def mean_over_ranks(log: dict[str, float]) -> dict[str, float]:
     logs = all_gather(log)
-    keys = dict.fromkeys(key for each in logs for key in each)
-    return {key: _mean([each[key] for each in logs if key in each]) for key in keys}
+    keys = dict.fromkeys(key for own in logs for key in own)
+    return {key: _mean([own[key] for own in logs if key in own]) for key in keys}
 
 
 def _mean(values: list[float]) -> float:

@@ -23,7 +23,7 @@ from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import Stage
 from bridge.stepwise.folder import RunFolder
 from bridge.stepwise.pipeline import BasicPipeline
-from bridge.stepwise.placement import Placement, placed
+from bridge.stepwise.placement import Placement
 from bridge.stepwise.sharing import DealtBatches, mean_over_ranks, of_first_rank, seed_ranks_apart
 from bridge.stepwise.stopping import Patience
 
@@ -72,11 +72,23 @@ class PipelineStage(Stage):
         self._validation: dict[str, float] | None = None
 
     def run(self) -> None:
-        with placed(self._placement), self._until_end, self._until_first_step:
+        with self._placing_pipelines(), self._until_end, self._until_first_step:
             self._until_end.callback(self._folder.close)
             # As it starts, Lightning repeats an earlier `seed_everything`.
             self._until_first_step.enter_context(isolate_rng(torch.cuda.is_initialized()))
             run_stage(self)
+
+    @contextlib.contextmanager
+    def _placing_pipelines(self) -> Iterator[None]:
+        """A pipeline may leave its steps to others that it holds."""
+        pipelines = [self._pipeline, *self._attributes(BasicPipeline).values()]
+        for pipeline in pipelines:
+            pipeline._placement = self._placement
+        try:
+            yield
+        finally:
+            for pipeline in pipelines:
+                vars(pipeline).pop("_placement", None)
 
     @property
     def preferred_device(self) -> torch.device:
@@ -100,7 +112,9 @@ class PipelineStage(Stage):
         return {"_opt": getattr(self._pipeline, "_opt", None), **self._attributes(Optimizer)}
 
     def _attributes(self, kind: type) -> dict[str, Any]:
-        return {name: it for name, it in vars(self._pipeline).items() if isinstance(it, kind)}
+        return {
+            name: value for name, value in vars(self._pipeline).items() if isinstance(value, kind)
+        }
 
     @property
     def loaders(self) -> Mapping[str, Any]:
@@ -181,7 +195,7 @@ class PipelineStage(Stage):
     def _validate(self) -> dict[str, float]:
         self._validation = of_first_rank(_numbers(self._pipeline.validate(), "validate"))
         self._folder.log(self._validation, self._step, prefix="val_")
-        values = " | ".join(f"val_{key}={it:.4g}" for key, it in self._validation.items())
+        values = " | ".join(f"val_{key}={value:.4g}" for key, value in self._validation.items())
         say(f"Step {self._step}: {values}")
         return self._validation
 
@@ -207,7 +221,7 @@ def _parameters_of(model: Any) -> Iterator[nn.Parameter]:
 
 
 def _device_of(model: Any) -> torch.device:
-    return next((it.device for it in _parameters_of(model)), torch.device("cpu"))
+    return next((parameter.device for parameter in _parameters_of(model)), torch.device("cpu"))
 
 
 def _numbers(log: Any, method: str) -> dict[str, float]:

@@ -66,7 +66,7 @@ class BasicTrainer:
                 self._pipeline.terminate()
 
     def _train(self, options: dict[str, Any]) -> None:
-        for name in (it for it in _PARTS_OF_THE_LOOP if hasattr(type(self), it)):
+        for name in (part for part in _PARTS_OF_THE_LOOP if hasattr(type(self), part)):
             raise UnsupportedError(
                 f"{type(self).__name__} defines `{name}`, which would never be called",
                 fix="move its code into the pipeline, or into a Lightning callback",
@@ -81,7 +81,7 @@ class BasicTrainer:
         max_steps = None if limit in (None, _UNLIMITED) else _count_of_steps("max_steps", limit, 0)
         folder = RunFolder(self._save_dir, self._pipeline)
         folder.refuse_if_used()
-        steps, epochs = (_count_of_steps(it, options.pop(it, None) or 0, 0) for it in _MINIMA)
+        steps, epochs = (_count_of_steps(name, options.pop(name, None) or 0, 0) for name in _MINIMA)
         patience = Patience(self._patience, self._val_mode, steps, epochs)
         stage = PipelineStage(
             self._pipeline, folder, patience, self._sched, self._ckpt_freq, max_steps

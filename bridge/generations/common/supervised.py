@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bridge.base.introspection import is_ours
+from bridge.descriptions.components import ForwardPass
 from bridge.errors import UsageError
 from bridge.metrics.lookup import pick
 
 
 def name_pair(batch: Any, input_key: Any, target_key: Any) -> Any:
     """`(x, y)` as a dict; any other kind of batch as it is."""
-    if not isinstance(batch, tuple | list):
+    if not isinstance(batch, (tuple, list)):
         return batch
     if len(batch) != 2 or isinstance(input_key, list):
         raise UsageError(
@@ -32,6 +34,9 @@ class KeyedForward:
 
     def _model_keys(self) -> tuple[Any, Any]:
         """The input key and the output key, which generations store under different names."""
+        raise NotImplementedError
+
+    def _target_name(self) -> str:
         raise NotImplementedError
 
     def _choose_processing(self) -> None:
@@ -62,3 +67,21 @@ class KeyedForward:
     def forward(self, batch: Mapping[str, Any], **kwargs: Any) -> Any:
         """The model's outputs for a batch, by name."""
         return self._process_output(self._process_input(batch, **kwargs))
+
+
+_BATCH_HOOKS = (
+    *("forward", "_process_input", "_process_output", "_process_batch", "on_batch_start"),
+    *("handle_batch", "_handle_batch", "_run_batch", "_run_batch_train_step"),
+    *("_batch2device", "_handle_device"),
+)
+
+
+def describe_forward(runner: object, *more_hooks: str) -> ForwardPass | None:
+    """None unless it is a supervised runner that leaves the whole way of a batch to bridge."""
+    hooks = [
+        getattr(runner, name) for name in (*_BATCH_HOOKS, *more_hooks) if hasattr(runner, name)
+    ]
+    if not isinstance(runner, KeyedForward) or not all(map(is_ours, hooks)):
+        return None
+    keys = [tuple(key) if isinstance(key, list) else key for key in runner._model_keys()]
+    return ForwardPass(input_key=keys[0], output_key=keys[1], target_key=runner._target_name())

@@ -83,7 +83,9 @@ class WandbCurves:
 
     def _curves(self, metrics: Mapping[str, Any], mode: str, suffix: str) -> dict[str, Any]:
         hidden = "_" if self._drops_underscore else ""
-        return {f"{key.removeprefix(hidden)}/{mode}{suffix}": it for key, it in metrics.items()}
+        return {
+            f"{key.removeprefix(hidden)}/{mode}{suffix}": value for key, value in metrics.items()
+        }
 
 
 class WandbExperiment(Stateful, WandbCurves):
@@ -129,11 +131,13 @@ class WandbExperiment(Stateful, WandbCurves):
         if self._tracker is None:
             return
         logdir = Path(experiment.logdir).absolute()
-        found = [it for glob in self.checkpoints_glob for it in logdir.glob(f"checkpoints/{glob}")]
+        found = [
+            path for glob in self.checkpoints_glob for path in logdir.glob(f"checkpoints/{glob}")
+        ]
         for entry in logdir.iterdir() if self._keeps_logs else ():
             if "wandb" not in entry.name and "checkpoints" not in entry.name:
                 found += [entry, *entry.rglob("*")] if entry.is_dir() else [entry]
-        self._tracker.save_files(sorted({it for it in found if it.is_file()}), logdir)
+        self._tracker.save_files(sorted({path for path in found if path.is_file()}), logdir)
 
     def _log_metrics(self, metrics: Mapping[str, Any], mode: str, suffix: str = "") -> None:
         assert self._tracker is not None

@@ -41,7 +41,9 @@ def pack_checkpoint(
     **kwargs: Any,
 ) -> dict[str, Any]:
     """Unlike later releases, 19.x nests a dict of models inside `model_state_dict`."""
-    weights = maybe_recursive_call(model, lambda it: get_nn_from_ddp_module(it).state_dict())
+    weights = maybe_recursive_call(
+        model, lambda member: get_nn_from_ddp_module(member).state_dict()
+    )
     entries = {**kwargs, "model_state_dict": weights}
     return packing.pack_checkpoint(None, criterion, optimizer, scheduler, **entries)
 

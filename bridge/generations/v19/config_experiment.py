@@ -5,7 +5,7 @@ import copy
 from collections import OrderedDict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
 from bridge.base.lookup import pick
 from bridge.callbacks.packing import unpack_checkpoint
@@ -101,7 +101,7 @@ class ConfigExperiment(BaseConfigExperiment, Experiment):
     # Optimizer and scheduler
 
     def _group_layout(self) -> GroupLayout:
-        return cast(GroupLayout, quirks().parameter_groups)
+        return quirks().parameter_groups
 
     def _optimizer_section(self, stage: str) -> dict[str, Any]:
         params = super()._optimizer_section(stage)

@@ -30,11 +30,11 @@ class TransformingConfigExperiment(ConfigExperiment):
         if (members := members_of(params)) is None:
             params.pop("_key_value", None)
             if "transforms" in params:
-                params["transforms"] = [build(**it) for it in params["transforms"]]
+                params["transforms"] = [build(**own) for own in params["transforms"]]
             return TRANSFORMS.get_from_params(**params)
         for_key = served("data.augmentor.Augmentor")
         return served("data.augmentor.AugmentorCompose")(
-            {k: for_key(k, build(**it), input_key=k, output_key=k) for k, it in members.items()}
+            {k: for_key(k, build(**own), input_key=k, output_key=k) for k, own in members.items()}
         )
 
     def get_transforms(  # type: ignore[override]

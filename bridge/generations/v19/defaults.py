@@ -32,8 +32,8 @@ def members(callbacks: Any) -> Iterable[Any]:
 def add_defaults(callbacks: Any, defaults: Mapping[str, type], *, unwrap: bool = False) -> None:
     """Append each default of whose class there is no instance; `unwrap` looks inside phases."""
     present = [
-        it.callback if unwrap and isinstance(it, PhaseWrapperCallback) else it
-        for it in members(callbacks)
+        callback.callback if unwrap and isinstance(callback, PhaseWrapperCallback) else callback
+        for callback in members(callbacks)
     ]
     for name, kind in defaults.items():
         if not any(isinstance(callback, kind) for callback in present):

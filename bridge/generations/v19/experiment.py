@@ -1,15 +1,16 @@
 """Experiments: where a 19.x runner gets each stage's parts from."""
 
 import inspect
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import OrderedDict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
+from bridge.generations.experiments.experiment import AbstractExperiment, GivenParts
 from bridge.generations.v19.defaults import (
     TRAINING_CALLBACKS,
     add_defaults,
@@ -32,7 +33,7 @@ def arrange(callbacks: Any) -> Any:
     return callbacks if isinstance(callbacks, dict) else OrderedDict(enumerate(callbacks or ()))
 
 
-class Experiment(ABC):
+class Experiment(AbstractExperiment):
     """What a runner asks for, stage by stage."""
 
     _unsaved_best: dict[str, Any] | None = None
@@ -44,41 +45,11 @@ class Experiment(ABC):
         return 42
 
     @property
-    @abstractmethod
-    def logdir(self) -> Any: ...
-
-    @property
-    @abstractmethod
-    def stages(self) -> Iterable[str]: ...
-
-    @property
-    @abstractmethod
-    def distributed_params(self) -> Mapping[str, Any]: ...
-
-    @property
     def monitoring_params(self) -> Mapping[str, Any]:
         return {}
 
     @abstractmethod
     def get_state_params(self, stage: str) -> Mapping[str, Any]: ...
-
-    @abstractmethod
-    def get_model(self, stage: str) -> Any: ...
-
-    @abstractmethod
-    def get_criterion(self, stage: str) -> Any: ...
-
-    @abstractmethod
-    def get_optimizer(self, stage: str, model: Any) -> Any: ...
-
-    @abstractmethod
-    def get_scheduler(self, stage: str, optimizer: Any) -> Any: ...
-
-    @abstractmethod
-    def get_callbacks(self, stage: str) -> Any: ...
-
-    @abstractmethod
-    def get_loaders(self, stage: str) -> Mapping[str, Any]: ...
 
     def get_experiment_components(self, model: Any, stage: str) -> tuple[Any, Any, Any]:
         criterion, optimizer = self.get_criterion(stage), self.get_optimizer(stage, model)
@@ -91,14 +62,8 @@ class Experiment(ABC):
     def get_transforms(stage: str | None = None, mode: str | None = None) -> Any:
         raise NotImplementedError("this experiment has no `get_transforms`; write one")
 
-    def get_native_batch(self, stage: str, loader: str | int = 0, data_index: int = 0) -> Any:
-        """One sample of a loader, given by name or position, as a batch."""
-        loaders = self.get_loaders(stage)
-        source = loaders[loader if isinstance(loader, str) else list(loaders)[loader]]
-        return source.collate_fn([source.dataset[data_index]])
 
-
-class BaseExperiment(Experiment):
+class BaseExperiment(GivenParts, Experiment):
     """One stage, made of objects that exist already."""
 
     def __init__(
@@ -134,26 +99,6 @@ class BaseExperiment(Experiment):
         self._distributed_params = distributed_params or {}
         self._monitoring_params = monitoring_params or {}
 
-    @property
-    def initial_seed(self) -> int:
-        return self._initial_seed
-
-    @property
-    def logdir(self) -> Any:
-        return self._logdir
-
-    @property
-    def stages(self) -> list[str]:
-        return [self._stage]
-
-    @property
-    def distributed_params(self) -> Mapping[str, Any]:
-        return self._distributed_params
-
-    @property
-    def monitoring_params(self) -> Mapping[str, Any]:
-        return self._monitoring_params
-
     def get_state_params(self, stage: str) -> dict[str, Any]:
         names = ("num_epochs", "valid_loader", "main_metric", "verbose", "minimize_metric")
         own = {
@@ -173,23 +118,8 @@ class BaseExperiment(Experiment):
                 notify(f"`{name}` is given twice, and the argument beats `state_kwargs`")
         return {**extra, **own}
 
-    def get_model(self, stage: str) -> Any:
-        return self._model
-
-    def get_criterion(self, stage: str) -> Any:
-        return self._criterion
-
-    def get_optimizer(self, stage: str, model: Any) -> Any:
-        return self._optimizer
-
-    def get_scheduler(self, stage: str, optimizer: Any = None) -> Any:
-        return self._scheduler
-
     def get_callbacks(self, stage: str) -> Any:
         return self._callbacks
-
-    def get_loaders(self, stage: str, epoch: int | None = None) -> Mapping[str, Any]:
-        return self._loaders
 
 
 class SupervisedExperiment(BaseExperiment):
@@ -197,7 +127,7 @@ class SupervisedExperiment(BaseExperiment):
 
     def get_callbacks(self, stage: str) -> Any:
         if not stage.startswith("infer"):
-            needed = {name: it for name, it in TRAINING_CALLBACKS.items() if self.__needs(name)}
+            needed = {name: kind for name, kind in TRAINING_CALLBACKS.items() if self.__needs(name)}
             add_defaults(self._callbacks, needed)
         if not quirks().state_owns_loggers:
             add_defaults(self._callbacks, default_loggers(stage, self._verbose))
@@ -211,7 +141,7 @@ class SupervisedExperiment(BaseExperiment):
             return False
         if isinstance(component, _TORCH_TYPES[name]) or not quirks().defaults_need_torch_types:
             return True
-        if not any(isinstance(it, kind) for it in members(self._callbacks)):
+        if not any(isinstance(callback, kind) for callback in members(self._callbacks)):
             notify(
                 f"this Catalyst adds no {kind.__name__} for a {type(component).__name__}; "
                 "pass one, unless a callback of yours does its work"

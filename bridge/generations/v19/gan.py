@@ -34,7 +34,9 @@ class GanExperiment(BaseExperiment):
             return pick(self._additional_state_kwargs, name, "`state_kwargs` entry")
 
         players = ("discriminator", "generator")
-        turns = {setting(f"{it}_train_phase"): setting(f"{it}_train_num") for it in players}
+        turns = {
+            setting(f"{player}_train_phase"): setting(f"{player}_train_num") for player in players
+        }
         self._callbacks["phase_manager"] = PhaseManagerCallback(turns, valid_mode="all")
         for phase, names in phase2callbacks.items():
             for name in names:
@@ -106,7 +108,7 @@ class GanRunner(MultiPhaseRunner):
         discriminator_model_key: str = "discriminator",
     ) -> None:
         judging = [
-            (it, self._discriminator_train_phase) for it in (discriminator_train_phase, None)
+            (phase, self._discriminator_train_phase) for phase in (discriminator_train_phase, None)
         ]
         phases = [(generator_train_phase, self._generator_train_phase), *judging]
         super().__init__(model, device, input_batch_keys or [data_input_key], phases)
@@ -174,5 +176,7 @@ class GanRunner(MultiPhaseRunner):
         check: bool = False,
     ) -> None:
         """`phase2callbacks` names the callbacks that act in one phase only."""
-        arguments = {name: it for name, it in locals().items() if name not in ("self", "check")}
+        arguments = {
+            name: value for name, value in locals().items() if name not in ("self", "check")
+        }
         self.run_experiment(self.experiment_fn(**arguments), check=check)

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from bridge.base.introspection import is_ours
 from bridge.config.records import dump_base_experiment_code
 from bridge.generations.experiments.devices import any2device
 from bridge.generations.v19 import events, resuming
@@ -92,7 +93,7 @@ class Runner(ABC):
         state.step += state.batch_size
         state.input = batch = self._batch2device(batch, self.device)
         if quirks().run_batch_fires_events:
-            events.around_batch(self, lambda: self._run_batch_train_step(batch=batch))
+            events.around_batch(self, lambda moved: self._run_batch_train_step(batch=moved), batch)
         else:
             self._run_batch_train_step(batch=batch)
 
@@ -175,11 +176,7 @@ class Runner(ABC):
         """The two methods swapped roles, so a wrong release would train on another forward pass."""
         used = quirks().forward_method
         idle = "predict_batch" if used == "forward" else "forward"
-        used_is_ours, idle_is_ours = (
-            getattr(getattr(self, name), "__module__", "").startswith("bridge.")
-            for name in (used, idle)
-        )
-        if used_is_ours and not idle_is_ours:
+        if is_ours(getattr(self, used)) and not is_ours(getattr(self, idle)):
             notify(f"this Catalyst trains through `{used}`, not through your runner's `{idle}`")
 
     def run_experiment(self, experiment: Experiment, check: bool = False) -> Runner:

@@ -1,30 +1,27 @@
 """A stage of a 19.x experiment, as the runtime sees it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
-
-import torch
+from dataclasses import replace
+from typing import Any
 
 from bridge.base.lookup import require_valid_loader
 from bridge.base.numbers import as_epochs
 from bridge.base.ranks import agreed
-from bridge.base.state import Stateful, keys
-from bridge.errors import UsageError
-from bridge.generations.experiments.idle import IdleOptimizerGuard, guard_for, is_first_stage
+from bridge.base.state import keys
+from bridge.descriptions.components import ForwardPass, Seeding
+from bridge.generations.common.supervised import describe_forward
+from bridge.generations.experiments.idle import guard_for, is_first_stage
+from bridge.generations.experiments.stage import BaseExperimentStage, refuse_training_loaders
 from bridge.generations.v19 import events, resuming
 from bridge.generations.v19.callbacks.logging import ConsoleLogger
 from bridge.generations.v19.callbacks.optimizer import OptimizerCallback
 from bridge.generations.v19.defaults import members
 from bridge.generations.v19.release import quirks
 from bridge.runtime.events import fire
-from bridge.runtime.host import DETACHED, Host
 from bridge.runtime.legacy_scaling import scaling_from
 from bridge.runtime.loop.step_limits import followers
 from bridge.runtime.scaling import Scaling
-from bridge.runtime.stage import Stage, find_loss, is_training_loader
-from bridge.utils.devices import get_device
+from bridge.runtime.stage import find_loss, is_training_loader
 from bridge.utils.loaders import (
     length_of,
     measured_batch_size,
@@ -34,26 +31,16 @@ from bridge.utils.loaders import (
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.seeding import set_global_seed
 
-if TYPE_CHECKING:
-    from bridge.generations.v19.runner import Runner
 
+class ExperimentStage(BaseExperimentStage):
+    _state_keys = keys(epochs_done="_epochs_done", goes_on="_goes_on")
+    runner: events.EventRunner
 
-class ExperimentStage(Stateful, Stage):
-    _state_keys = keys(epochs_done="_epochs_done", goes_on="_goes_on", guard="_guard")
-
-    def __init__(self, runner: Runner, name: str) -> None:
-        self.runner = runner
-        self.title = name
-        self._host = DETACHED
+    def __init__(self, runner: events.EventRunner, name: str) -> None:
+        super().__init__(runner, name)
         self._loaders: Mapping[str, Any] = {}
-        self._loader: Any = None
         self._epochs = self._epochs_done = 0
         self._goes_on = False
-        self._guard: IdleOptimizerGuard | None = None
-
-    @property
-    def trains(self) -> bool:
-        return not self.title.startswith("infer")
 
     @property
     def needs_gradients(self) -> bool:
@@ -61,15 +48,9 @@ class ExperimentStage(Stateful, Stage):
 
     @property
     def is_verbose(self) -> bool:
-        experiment = self.runner.experiment
         if quirks().state_owns_loggers:
-            return bool(experiment.get_state_params(self.title).get("verbose"))
-        return bool(getattr(experiment, "_verbose", False))
-
-    @property
-    def preferred_device(self) -> torch.device:
-        device = self.runner.device
-        return get_device() if device is None else torch.device(device)
+            return bool(self.runner.experiment.get_state_params(self.title).get("verbose"))
+        return super().is_verbose
 
     @property
     def scaling(self) -> Scaling:
@@ -79,32 +60,12 @@ class ExperimentStage(Stateful, Stage):
         return scaling_from(self.preferred_device, params)
 
     @property
-    def logdir(self) -> Any:
-        return getattr(self.runner.experiment, "logdir", None)
-
-    @property
-    def state(self) -> Any:
-        return self.runner.state
-
-    @property
-    def hparams(self) -> Mapping[str, Any]:
-        return getattr(self.runner.experiment, "_config", None) or {}
-
-    @property
     def batch_metrics(self) -> Mapping[str, Any]:
         return self.runner.state.metrics.batch_values or {}
 
     @property
     def callbacks(self) -> Mapping[Any, Any]:
         return dict(enumerate(members(self.runner.callbacks)))
-
-    @property
-    def model(self) -> Any:
-        return self.runner.model
-
-    @property
-    def optimizer(self) -> Any:
-        return self.runner.state.optimizer
 
     @property
     def loaders(self) -> Mapping[str, Any]:
@@ -137,19 +98,13 @@ class ExperimentStage(Stateful, Stage):
     def prints_metrics(self) -> bool:
         return any(isinstance(logger, ConsoleLogger) for logger in members(self.runner.loggers))
 
-    def attach(self, host: Host) -> None:
-        self._host = self.runner._host = host
-        if self.runner.state is not None:
-            self.runner.state._host = host
-
     def start(self, num_epochs: int | None) -> None:
         runner, experiment = self.runner, self.runner.experiment
-        if runner.device is None or self.preferred_device != self._host.device:
-            runner.device = self._host.device
+        self._use_host_device()
         getattr(runner, quirks().stage_method)(self.title)
         state = runner.state
-        state._host = self._host
-        self._host.is_check_run = runner._check_run
+        state._host = runner._host
+        runner._host.is_check_run = runner._check_run
         if num_epochs is not None:
             state.num_epochs = num_epochs
         if quirks().runner_holds_loaders:
@@ -174,9 +129,8 @@ class ExperimentStage(Stateful, Stage):
             self._loaders = runner.loaders
         if self.trains:
             require_valid_loader(self._loaders, state.valid_loader)
-        if not self.trains and any(map(is_training_loader, self._loaders)):
-            fix = "rename the stage, or the loaders that start with `train`"
-            raise UsageError(f"the stage `{self.title}` infers, and cannot train", fix=fix)
+        else:
+            refuse_training_loaders(self.title, self._loaders)
         if state.stage_epoch == 0 and is_first_stage(self.title, runner.experiment):
             self._guard = guard_for(state.optimizer, members(runner.callbacks), OptimizerCallback)
 
@@ -197,9 +151,11 @@ class ExperimentStage(Stateful, Stage):
             self._seed_epoch()
         events.announce(runner, "loader", "start")
 
+    def _epoch_seed(self, epoch: int) -> int:
+        return self.runner.experiment.initial_seed + quirks().epoch_seed_offset + epoch
+
     def _seed_epoch(self) -> None:
-        first = self.runner.experiment.initial_seed + quirks().epoch_seed_offset
-        set_global_seed(first + self.runner.state.epoch)
+        set_global_seed(self._epoch_seed(self.runner.state.epoch))
 
     def batches(self) -> Iterator[Any]:
         state, loader = self.runner.state, self._loader
@@ -227,17 +183,13 @@ class ExperimentStage(Stateful, Stage):
             runner._run_batch(batch)
         else:
             moved = runner._batch2device(batch, runner.device)
-            events.around_batch(runner, lambda: runner._run_batch(moved))
+            events.around_batch(runner, runner._run_batch, moved)
 
     def end_loader(self) -> None:
         state = self.runner.state
         events.announce(self.runner, "loader", "end")
         if values := agreed(state.metrics.epoch_values.get(state.loader_name, {})):
             state.metrics.epoch_values[state.loader_name].update(values)
-
-    @property
-    def scheduler(self) -> Any:
-        return self.runner.state.scheduler
 
     @property
     def loader_state(self) -> list[Any]:
@@ -254,9 +206,7 @@ class ExperimentStage(Stateful, Stage):
     def end_epoch(self) -> None:
         """A stage that ends early leaves `epoch` as it is, so the next one repeats that number."""
         runner, state = self.runner, self.runner.state
-        guard, self._guard = self._guard, None
-        if guard is not None:
-            guard.check(self.title, self._loaders)
+        self._check_optimizer_was_stepped()
         events.announce(runner, "epoch", "end")
         self._epochs_done += 1
         release = quirks()
@@ -272,5 +222,20 @@ class ExperimentStage(Stateful, Stage):
     def end(self) -> None:
         events.announce(self.runner, "stage", "end")
 
-    def fail(self, exception: BaseException) -> None:
-        self.runner._handle_exception(exception)
+    def _describe_seeding(self) -> Seeding:
+        release, state = quirks(), self.runner.state
+        if not release.reseeds:
+            return Seeding(model=None, data=None, first_epoch=None, seeds_epoch_start=False)
+        done = state.stage_epoch if release.resumes_inside_stage else self._epochs_done
+        return Seeding(
+            model=self.runner.experiment.initial_seed,
+            data=self.runner.experiment.initial_seed,
+            first_epoch=self._epoch_seed(state.epoch - done),
+            seeds_epoch_start=release.seeds_epoch,
+            skipped_between_stages=release.epochs_skipped_between_stages,
+            early_stop_repeats_seed=True,
+        )
+
+    def _describe_forward(self) -> ForwardPass | None:
+        forward = describe_forward(self.runner, quirks().forward_method)
+        return forward and replace(forward, passes_dict_on=quirks().passes_dict_output_on)

@@ -8,6 +8,7 @@ from typing import Any
 from torch.optim import Optimizer
 
 from bridge.base.state import keys
+from bridge.callbacks.ranking import worst_score
 from bridge.generations.v19.metric_manager import MetricManager
 from bridge.generations.v19.release import quirks
 from bridge.runtime.host import DETACHED, Host
@@ -107,8 +108,7 @@ class RunnerState(FrozenClass):
     def _handle_runner_metrics(self) -> None:
         values = dict(self.timer.elapsed)
         for name, field in (("_base/lr", self.lr), ("_base/momentum", self.momentum)):
-            by_key = field.items() if isinstance(field, dict) else [(None, field)]
-            for key, value in by_key:
+            for key, value in field.items() if isinstance(field, dict) else ((None, field),):
                 if value is not None:
                     values[name if key is None else f"{name}/{key}"] = value
         if "_timers/batch_time" in values:
@@ -141,7 +141,13 @@ class RunnerState(FrozenClass):
             self.metrics.end_loader()
 
     def on_epoch_end_pre(self) -> None:
-        if not self.stage.startswith("infer"):
+        if self.stage.startswith("infer"):
+            return
+        if self.valid_loader in self._host.skipped_loaders:
+            # Users' callbacks read the main metric in every epoch. This one never wins.
+            self.metrics.valid_values = {self.main_metric: worst_score(self.minimize_metric)}
+            self.metrics.is_best = False
+        else:
             self.metrics.end_epoch_train()
 
     def _do_nothing(self) -> None: ...

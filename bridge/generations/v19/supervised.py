@@ -43,6 +43,9 @@ class SupervisedRunner(KeyedForward, Runner):
     def _model_keys(self) -> tuple[Any, Any]:
         return self.input_key, self.output_key
 
+    def _target_name(self) -> str:
+        return self.target_key
+
     def _batch2device(self, batch: Any, device: Any) -> Any:
         return super()._batch2device(name_pair(batch, self.input_key, self.target_key), device)
 

@@ -56,7 +56,9 @@ def filter_callbacks_by_node(callbacks: Any) -> Any:
     if (rank := get_rank()) < 0:
         return callbacks.copy()
     elsewhere = CallbackNode.worker if rank == 0 else CallbackNode.master
-    return type(callbacks)((key, it) for key, it in callbacks.items() if it.node != elsewhere)
+    return type(callbacks)(
+        (key, callback) for key, callback in callbacks.items() if callback.node != elsewhere
+    )
 
 
 def pack_checkpoint(
@@ -68,7 +70,9 @@ def pack_checkpoint(
 ) -> dict[str, Any]:
     """The state of each component, beside the other keyword arguments."""
     if isinstance(model, dict) and quirks().nests_model_weights:
-        weights = {key: get_nn_from_ddp_module(it).state_dict() for key, it in model.items()}
+        weights = {
+            key: get_nn_from_ddp_module(member).state_dict() for key, member in model.items()
+        }
         model, kwargs = None, {**kwargs, "model_state_dict": weights}
     return packing.pack_checkpoint(model, criterion, optimizer, scheduler, **kwargs)
 
@@ -86,7 +90,9 @@ def save_checkpoint(
     saver_fn: Callable[[Any, str], Any] = torch.save,
 ) -> str:
     """Write `{suffix}.pth`, and its copies `best` and `last` if asked. Returns its path."""
-    copies = (name + special_suffix for name, it in (("best", is_best), ("last", is_last)) if it)
+    copies = (
+        name + special_suffix for name, wanted in (("best", is_best), ("last", is_last)) if wanted
+    )
     paths = [f"{logdir}/{stem}.pth" for stem in (suffix, *copies)]
     host = DETACHED if saver_fn is torch.save else getattr(saver_fn, "__self__", None)
     if isinstance(host, Host):

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from bridge.base.introspection import is_ours
 from bridge.errors import UsageError
 from bridge.generations.v20 import loop, resuming
 from bridge.generations.v20.callback import ICallback
@@ -87,37 +88,37 @@ class IRunner(StagePreparation, StageFields, ICallback):
 
     # Events
 
-    def on_experiment_start(self, runner: Any) -> None:
+    def on_experiment_start(self, runner: StageFields) -> None:
         loop.seed_epoch(self)
 
-    def on_stage_start(self, runner: Any) -> None:
+    def on_stage_start(self, runner: StageFields) -> None:
         loop.seed_epoch(self)
 
-    def on_epoch_start(self, runner: Any) -> None:
+    def on_epoch_start(self, runner: StageFields) -> None:
         loop.check_loaders(self)
         loop.seed_epoch(self)
 
-    def on_loader_start(self, runner: Any) -> None:
+    def on_loader_start(self, runner: StageFields) -> None:
         loop.enter_loader(self, self.loader)
 
-    def on_batch_start(self, runner: Any) -> None:
+    def on_batch_start(self, runner: StageFields) -> None:
         self.global_batch_step += 1
         loop.count_samples(self, self.input)
 
-    def on_epoch_end(self, runner: Any) -> None:
+    def on_epoch_end(self, runner: StageFields) -> None:
         loop.advance_epoch(self)
 
-    def on_exception(self, runner: Any) -> None:
+    def on_exception(self, runner: StageFields) -> None:
         if self.exception is not None and not self.__has_exception_callback():
             raise self.exception
 
     def _run_event(self, event: str) -> None:
-        """The runner hears of an end after the callbacks, and of anything else before them."""
-        state, hears = self.state, quirks().runner_hears_events
-        if hears and not event.endswith("_end"):
+        """The runner's own hook comes last at an end, and first otherwise."""
+        state, is_called, is_end = self.state, quirks().runner_hears_events, event.endswith("_end")
+        if is_called and not is_end:
             getattr(self, event)(self)
         fire(state.callbacks.values(), event, state)
-        if hears and event.endswith("_end"):
+        if is_called and is_end:
             getattr(self, event)(self)
 
     # A batch
@@ -141,17 +142,18 @@ class IRunner(StagePreparation, StageFields, ICallback):
         self.state.output = self.forward(batch)  # type: ignore[attr-defined]
 
     def _run_batch(self, batch: Any = None) -> None:
-        state = self.state
-        if quirks().runner_hears_events:
+        release = quirks()
+        if release.runner_hears_events:
             self.input = self._handle_device(batch=self.input)
         else:
+            state = self.state
             loop.count_samples(state, batch)
             state.input = batch = self._batch2device(batch, self.device)
         self._run_event("on_batch_start")
-        if quirks().forward_handles_batch:
+        if release.forward_handles_batch:
             self._run_batch_train_step(batch=batch)
         else:
-            self._handle_batch(batch=self.input if quirks().runner_hears_events else batch)
+            self._handle_batch(batch=self.input if release.runner_hears_events else batch)
         self._run_event("on_batch_end")
 
     # The experiment
@@ -202,7 +204,7 @@ class IRunner(StagePreparation, StageFields, ICallback):
     def __warn_of_idle_hooks(self) -> None:
         idle = _HOOKS_BEFORE_EVENTS if quirks().runner_hears_events else _EVENTS
         for name in idle:
-            if not getattr(getattr(self, name), "__module__", "").startswith(__package__):
+            if not is_ours(getattr(self, name)):
                 notify(f"this Catalyst never calls `{name}` of {type(self).__name__}")
 
 
@@ -217,6 +219,6 @@ class IStageBasedRunner(IRunner):
             self._build_stage(stage)
             self.state.loaders = self._build_loaders(stage)
 
-    def on_stage_start(self, runner: Any) -> None:
+    def on_stage_start(self, runner: StageFields) -> None:
         super().on_stage_start(runner)
         self._build_stage(self.stage, loaders=self._build_loaders(self.stage))

@@ -26,7 +26,7 @@ _REPLACED_BY: Mapping[type, type] = {
 
 
 def has_callback(callbacks: Mapping[Any, Any], kind: type) -> bool:
-    return any(check_callback_isinstance(it, kind) for it in callbacks.values())
+    return any(check_callback_isinstance(callback, kind) for callback in callbacks.values())
 
 
 def _add(callbacks: Any, **defaults: tuple[type, Any]) -> Any:
@@ -83,8 +83,8 @@ def process_callbacks(
     if not stage_index and quirks().processes_callbacks_by_index:
         return
     originals = map(get_original_callback, callbacks.values())
-    savers = [it for it in originals if isinstance(it, CheckpointCallback)]
-    for saver in [it for it in savers if it.load_on_stage_start is not None] or savers[:1]:
+    savers = [callback for callback in originals if isinstance(callback, CheckpointCallback)]
+    for saver in [saver for saver in savers if saver.load_on_stage_start is not None] or savers[:1]:
         if saver.load_on_stage_start is None:
             saver.load_on_stage_start = source
         elif isinstance(saver.load_on_stage_start, dict):

@@ -1,8 +1,8 @@
 """Experiments: where a 20.x runner gets each stage's parts from."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from torch import nn
@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from bridge.errors import UsageError, suggest
+from bridge.generations.experiments.experiment import AbstractExperiment, GivenParts
 from bridge.generations.v20.defaults import add_default_callbacks, add_drivers
 from bridge.generations.v20.loaders import get_loaders_from_params
 from bridge.generations.v20.release import quirks
@@ -18,42 +19,12 @@ from bridge.runtime.events import sort_by_order
 from bridge.runtime.stage import is_training_loader
 
 
-class IExperiment(ABC):
-    """What a runner asks for, stage by stage. Abstract is what every release required."""
+class IExperiment(AbstractExperiment):
+    """What a runner asks for, stage by stage. Only what every release required is abstract."""
 
     @property
     @abstractmethod
     def initial_seed(self) -> int: ...
-
-    @property
-    @abstractmethod
-    def logdir(self) -> Any: ...
-
-    @property
-    @abstractmethod
-    def stages(self) -> Iterable[str]: ...
-
-    @property
-    @abstractmethod
-    def distributed_params(self) -> Mapping[str, Any]: ...
-
-    @abstractmethod
-    def get_model(self, stage: str) -> Any: ...
-
-    @abstractmethod
-    def get_criterion(self, stage: str) -> Any: ...
-
-    @abstractmethod
-    def get_optimizer(self, stage: str, model: Any) -> Any: ...
-
-    @abstractmethod
-    def get_scheduler(self, stage: str, optimizer: Any) -> Any: ...
-
-    @abstractmethod
-    def get_callbacks(self, stage: str) -> Any: ...
-
-    @abstractmethod
-    def get_loaders(self, stage: str, epoch: int | None = None) -> Mapping[str, Any]: ...
 
     def get_stage_params(self, stage: str) -> Mapping[str, Any]:
         """The stage's settings. Until 20.05.1 the runner calls `get_state_params` instead."""
@@ -79,14 +50,8 @@ class IExperiment(ABC):
     def get_transforms(self, stage: str | None = None, dataset: str | None = None) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no `get_transforms`; write one")
 
-    def get_native_batch(self, stage: str, loader: str | int = 0, data_index: int = 0) -> Any:
-        """One sample of a loader, given by name or position, collated as a batch."""
-        loaders = self.get_loaders(stage)
-        chosen = loaders[loader] if isinstance(loader, str) else list(loaders.values())[loader]
-        return chosen.collate_fn([chosen.dataset[data_index]])
 
-
-class Experiment(IExperiment):
+class Experiment(GivenParts, IExperiment):
     """One stage, made of objects that exist already."""
 
     def __init__(
@@ -153,28 +118,8 @@ class Experiment(IExperiment):
     process_loaders = _get_loaders
 
     @property
-    def initial_seed(self) -> int:
-        return self._initial_seed
-
-    @property
-    def logdir(self) -> Any:
-        return self._logdir
-
-    @property
-    def stages(self) -> list[str]:
-        return [self._stage]
-
-    @property
     def trial(self) -> Any:
         return self._trial
-
-    @property
-    def distributed_params(self) -> Mapping[str, Any]:
-        return self._distributed_params
-
-    @property
-    def monitoring_params(self) -> Mapping[str, Any]:
-        return self._monitoring_params
 
     @property
     def hparams(self) -> OrderedDict[str, Any]:
@@ -196,21 +141,6 @@ class Experiment(IExperiment):
         return {"logdir": self.logdir, **settings, **self._stage_kwargs}
 
     get_state_params = get_stage_params
-
-    def get_model(self, stage: str) -> Any:
-        return self._model
-
-    def get_criterion(self, stage: str) -> Any:
-        return self._criterion
-
-    def get_optimizer(self, stage: str, model: Any) -> Any:
-        return self._optimizer
-
-    def get_scheduler(self, stage: str, optimizer: Any = None) -> Any:
-        return self._scheduler
-
-    def get_loaders(self, stage: str, epoch: int | None = None) -> Mapping[str, Any]:
-        return self._loaders
 
     def get_callbacks(self, stage: str) -> OrderedDict[Any, Any]:
         flags = self._verbose, self._check_time, self._check_run, self._overfit

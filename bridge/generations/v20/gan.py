@@ -10,7 +10,7 @@ from bridge.generations.v20.callbacks.phases import PhaseBatchWrapperCallback, P
 from bridge.generations.v20.experiment import Experiment
 from bridge.generations.v20.metrics.base import MetricCallback
 from bridge.generations.v20.runner import Runner
-from bridge.generations.v20.state import State
+from bridge.generations.v20.state import StageFields, State
 
 
 class GanState(State):
@@ -98,7 +98,10 @@ class GanRunner(MultiPhaseRunner):
     ) -> None:
         phases = [
             (generator_train_phase, self._generator_train_phase),
-            *((it, self._discriminator_train_phase) for it in (discriminator_train_phase, None)),
+            *(
+                (phase, self._discriminator_train_phase)
+                for phase in (discriminator_train_phase, None)
+            ),
         ]
         super().__init__(model, device, input_batch_keys or [data_input_key], phases)
         self.data_input_key, self.class_input_key = data_input_key, class_input_key
@@ -191,7 +194,7 @@ class GradientPenaltyCallback(CriterionCallback):
             condition_args_criterion_key,
         )
 
-    def _compute_metric(self, state: Any) -> Any:
+    def _compute_metric(self, state: StageFields) -> Any:
         rows = state.input[self.input_key], state.output[self.output_key]
         conditions = [state.input[key] for key in self.condition_keys]
         values = *rows, state.model[self.critic_model_key], conditions

@@ -4,8 +4,9 @@ from typing import Any
 
 from bridge.base.lookup import require_valid_loader
 from bridge.errors import BridgeError, UsageError
+from bridge.generations.experiments.stage import ExperimentRunner, refuse_training_loaders
 from bridge.generations.v20.release import quirks
-from bridge.runtime.stage import is_training_loader
+from bridge.generations.v20.state import StageFields
 from bridge.utils.loaders import (
     length_of,
     measured_batch_size,
@@ -23,11 +24,15 @@ class RunnerException(BridgeError):
         super().__init__(message)
 
 
-def seed_epoch(runner: Any) -> None:
-    set_global_seed(runner.experiment.initial_seed + runner.state.global_epoch + 1)
+def epoch_seed(runner: ExperimentRunner, global_epoch: int) -> int:
+    return runner.experiment.initial_seed + global_epoch + 1
 
 
-def check_loaders(state: Any) -> None:
+def seed_epoch(runner: ExperimentRunner) -> None:
+    set_global_seed(epoch_seed(runner, runner.state.global_epoch))
+
+
+def check_loaders(state: StageFields) -> None:
     if state.loaders is None:
         raise UsageError("the stage has no loaders")
     for name, loader in state.loaders.items():
@@ -35,12 +40,11 @@ def check_loaders(state: Any) -> None:
             raise RunnerException(f"the loader `{name}` is empty")
     if not state.is_infer_stage:
         require_valid_loader(state.loaders, state.valid_loader)
-    if state.is_infer_stage and any(map(is_training_loader, state.loaders)):
-        fix = "rename the stage, or the loaders that start with `train`"
-        raise UsageError(f"the stage `{state.stage}` infers, and cannot train", fix=fix)
+    else:
+        refuse_training_loaders(state.stage, state.loaders)
 
 
-def enter_loader(runner: Any, loader: Any) -> None:
+def enter_loader(runner: ExperimentRunner, loader: Any) -> None:
     state = runner.state
     state.loader_len = length_of(loader) or 0
     for kind in ("train", "valid", "infer"):
@@ -53,23 +57,25 @@ def enter_loader(runner: Any, loader: Any) -> None:
     seed_epoch(runner)
 
 
-def size_loader(state: Any, loader: Any) -> None:
-    state.loader_batch_size, state.loader_sample_step = nominal_batch_size(loader), 0
+def size_loader(state: StageFields, loader: Any) -> None:
+    size: Any = nominal_batch_size(loader)  # None if the loader does not say
+    state.loader_batch_size, state.loader_sample_step = size, 0
     if not quirks().counts_real_samples:
         state.batch_size = state.loader_batch_size or 0
         head_start = state.global_epoch * state.loader_len * state.batch_size
         state.global_step = state.global_step or head_start
 
 
-def count_samples(state: Any, batch: Any) -> None:
-    if quirks().counts_real_samples or not state.loader_batch_size:
+def count_samples(state: StageFields, batch: Any) -> None:
+    counts_real_samples = quirks().counts_real_samples
+    if counts_real_samples or not state.loader_batch_size:
         state.batch_size = measured_batch_size(batch) or state.loader_batch_size or 1
-    if not quirks().counts_real_samples:
+    if not counts_real_samples:
         state.global_step += state.batch_size
     state.global_sample_step += state.batch_size
     state.loader_sample_step += state.batch_size
 
 
-def advance_epoch(state: Any) -> None:
+def advance_epoch(state: StageFields) -> None:
     state.epoch += 1
     state.global_epoch += 1

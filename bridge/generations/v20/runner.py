@@ -34,7 +34,9 @@ def _with_loading(callbacks: Any, resume: Any, load_best_on_end: bool = False) -
         return callbacks
     callbacks = sort_by_order(callbacks)
     originals = map(get_original_callback, callbacks.values())
-    saver = next((it for it in originals if isinstance(it, CheckpointCallback)), None)
+    saver = next(
+        (callback for callback in originals if isinstance(callback, CheckpointCallback)), None
+    )
     if saver is None:
         saver = callbacks["_loader"] = CheckpointCallback()
     if resume is not None:

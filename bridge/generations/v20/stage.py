@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any
-
-import torch
+from typing import Any, Protocol
 
 from bridge.base.numbers import as_epochs, epochs_until
 from bridge.base.ranks import agreed
-from bridge.base.state import Stateful, keys
-from bridge.generations.experiments.idle import IdleOptimizerGuard, guard_for, is_first_stage
+from bridge.base.state import keys
+from bridge.callbacks.ranking import worst_score
+from bridge.descriptions.components import Seeding
+from bridge.generations.experiments.idle import guard_for, is_first_stage
+from bridge.generations.experiments.stage import BaseExperimentStage, ExperimentRunner
 from bridge.generations.v20 import loop
 from bridge.generations.v20.callback import check_callback_isinstance
 from bridge.generations.v20.callbacks.logging import ConsoleLogger
@@ -22,41 +23,34 @@ from bridge.generations.v20.preparation import stage_params_of
 from bridge.generations.v20.release import quirks
 from bridge.notices import notify
 from bridge.runtime.events import fire
-from bridge.runtime.host import Host
 from bridge.runtime.loop.step_limits import followers
 from bridge.runtime.scaling import Scaling
-from bridge.runtime.stage import Stage, find_loss
-from bridge.utils.devices import get_device
+from bridge.runtime.stage import find_loss
 
 
-class ExperimentStage(Stateful, Stage):
+class EventRunner(ExperimentRunner, Protocol):
+    """What the stage needs of a 20.x runner."""
+
+    _imposed_epochs: int | None
+    _is_running: bool
+
+    def _prepare_for_stage(self, stage: str) -> None: ...
+    def _prepare_for_epoch(self, stage: str, epoch: int) -> None: ...
+    def _run_event(self, event: str) -> None: ...
+    def _run_batch(self, batch: Any = None) -> None: ...
+
+
+class ExperimentStage(BaseExperimentStage):
     _state_keys = keys(
-        stopped="_stopped",
-        schedulers_at_start="_schedulers_at_start",
-        batches_run="_batches_run",
-        guard="_guard",
+        stopped="_stopped", schedulers_at_start="_schedulers_at_start", batches_run="_batches_run"
     )
+    runner: EventRunner
 
-    def __init__(self, runner: Any, name: str) -> None:
-        self.runner = runner
-        self.title = name
+    def __init__(self, runner: EventRunner, name: str) -> None:
+        super().__init__(runner, name)
         self._stopped = False
-        self._loader: Any = None
         self._batches_run = 0
         self._schedulers_at_start: list[tuple[Any, int]] = []
-        self._guard: IdleOptimizerGuard | None = None
-
-    @property
-    def trains(self) -> bool:
-        return not self.title.startswith("infer")
-
-    @property
-    def is_verbose(self) -> bool:
-        return bool(getattr(self.runner.experiment, "_verbose", False))
-
-    @property
-    def preferred_device(self) -> torch.device:
-        return torch.device(self.runner.device or get_device())
 
     @property
     def scaling(self) -> Scaling:
@@ -67,32 +61,12 @@ class ExperimentStage(Stateful, Stage):
         return bool(self.runner.state.is_train_loader)
 
     @property
-    def logdir(self) -> Any:
-        return getattr(self.runner.experiment, "logdir", None)
-
-    @property
-    def state(self) -> Any:
-        return self.runner.state
-
-    @property
-    def hparams(self) -> Mapping[str, Any]:
-        return getattr(self.runner.experiment, "_config", None) or {}
-
-    @property
     def batch_metrics(self) -> Mapping[str, Any]:
         return self.runner.state.batch_metrics
 
     @property
     def callbacks(self) -> Mapping[Any, Any]:
         return self.runner.state.callbacks
-
-    @property
-    def model(self) -> Any:
-        return self.runner.model
-
-    @property
-    def optimizer(self) -> Any:
-        return self.runner.state.optimizer
 
     @property
     def loaders(self) -> Mapping[str, Any]:
@@ -113,29 +87,33 @@ class ExperimentStage(Stateful, Stage):
 
     @property
     def epoch_metrics(self) -> Mapping[str, Mapping[str, Any]]:
-        longest_first = sorted(self.loaders, key=len, reverse=True)
+        state = self.runner.state
+        # An evaluation may run a loader that is not one of the stage's.
+        names = sorted(filter(None, {*self.loaders, state.loader_key}), key=len, reverse=True)
         by_loader: dict[str, dict[str, Any]] = defaultdict(dict)
-        for name, value in self.runner.state.epoch_metrics.items():
-            loader = next((it for it in longest_first if name.startswith(f"{it}_")), "_epoch_")
-            by_loader[loader][name.removeprefix(f"{loader}_")] = value
+        for key, value in state.epoch_metrics.items():
+            loader = next((name for name in names if key.startswith(f"{name}_")), "_epoch_")
+            by_loader[loader][key.removeprefix(f"{loader}_")] = value
+        if self._skips_validation():
+            by_loader.pop(state.valid_loader, None)
         return by_loader
+
+    def _skips_validation(self) -> bool:
+        """Whether the Trainer has left the validation loader out of this epoch."""
+        state = self.runner.state
+        is_skipped = state.valid_loader in self.runner._host.skipped_loaders
+        return is_skipped and state.loader_key != state.valid_loader
 
     @property
     def prints_metrics(self) -> bool:
         callbacks = self.runner.state.callbacks.values()
         return not self.trains or any(
-            check_callback_isinstance(c, ConsoleLogger) for c in callbacks
+            check_callback_isinstance(callback, ConsoleLogger) for callback in callbacks
         )
-
-    def attach(self, host: Host) -> None:
-        self.runner._host = host
-        if self.runner.state is not None:
-            self.runner.state._host = host
 
     def start(self, num_epochs: int | None) -> None:
         runner = self.runner
-        if runner.device is None or self.preferred_device != runner._host.device:
-            runner.device = runner._host.device
+        self._use_host_device()
         runner._imposed_epochs, self._stopped = num_epochs, False
         if not quirks().runner_hears_events:
             runner._prepare_for_stage(self.title)
@@ -147,8 +125,8 @@ class ExperimentStage(Stateful, Stage):
 
     def _watch_schedulers(self, scheduler: Any) -> None:
         members = scheduler.values() if isinstance(scheduler, dict) else [scheduler]
-        counting = (it for it in members if hasattr(it, "last_epoch"))
-        self._schedulers_at_start = [(it, it.last_epoch) for it in counting]
+        counting = (member for member in members if hasattr(member, "last_epoch"))
+        self._schedulers_at_start = [(member, member.last_epoch) for member in counting]
 
     def _counts_on_callbacks(self) -> bool:
         """`dl.Runner.train` leaves the optimizer to the runner's own code."""
@@ -170,6 +148,7 @@ class ExperimentStage(Stateful, Stage):
         loop.check_loaders(state)
 
     def start_evaluation(self) -> None:
+        self.runner.state.need_early_stop = False
         self.runner.state.epoch_metrics = defaultdict(None)
 
     def start_loader(self, name: str, loader: Any) -> None:
@@ -209,10 +188,6 @@ class ExperimentStage(Stateful, Stage):
         self.runner.state.epoch_metrics.update(agreed(self.runner.state.epoch_metrics))
 
     @property
-    def scheduler(self) -> Any:
-        return self.runner.state.scheduler
-
-    @property
     def loader_state(self) -> list[Any]:
         return [self, self.runner, self.runner.state]
 
@@ -224,9 +199,11 @@ class ExperimentStage(Stateful, Stage):
 
     def end_epoch(self) -> None:
         state = self.runner.state
-        guard, self._guard = self._guard, None
-        if guard is not None:
-            guard.check(self.title, state.loaders)
+        self._check_optimizer_was_stepped()
+        if self._skips_validation():
+            # Callbacks read the main metric in every epoch. This one never wins.
+            main_metric = f"{state.valid_loader}_{state.main_metric}"
+            state.epoch_metrics[main_metric] = worst_score(state.minimize_metric)
         self.runner._run_event("on_epoch_end")
         if not has_callback(state.callbacks, ISchedulerCallback):
             self._warn_of_idle_schedulers()
@@ -250,5 +227,12 @@ class ExperimentStage(Stateful, Stage):
                 )
         self._schedulers_at_start = []
 
-    def fail(self, exception: BaseException) -> None:
-        self.runner._handle_exception(exception)
+    def _describe_seeding(self) -> Seeding:
+        state, seed = self.runner.state, self.runner.experiment.initial_seed
+        return Seeding(
+            model=seed,
+            data=seed,
+            first_epoch=loop.epoch_seed(self.runner, state.global_epoch - state.epoch + 1),
+            counts_across_stages=quirks().counters_span_stages,
+            early_stop_repeats_seed=not quirks().early_stop_advances_epoch,
+        )

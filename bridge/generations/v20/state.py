@@ -15,7 +15,9 @@ _UNLIMITED_EPOCHS = 2**31 - 1
 
 
 def _other_name_of(field: str) -> Any:
-    return property(lambda it: getattr(it, field), lambda it, value: setattr(it, field, value))
+    return property(
+        lambda state: getattr(state, field), lambda state, value: setattr(state, field, value)
+    )
 
 
 class IRunnerLegacy:

@@ -67,6 +67,9 @@ class SupervisedRunner(KeyedForward, _ForwardingRunner):
     def _model_keys(self) -> tuple[Any, Any]:
         return self.input_key, self.output_key
 
+    def _target_name(self) -> str:
+        return self.target_key
+
     def _name_batch(self, batch: Any) -> Any:
         return name_pair(batch, self.input_key, self.target_key)
 
@@ -93,7 +96,7 @@ class MultiSupervisedRunner(_ForwardingRunner):
         super().__init__(model, device, experiment_fn)
 
         def chosen(kind: str, default: str) -> dict[str, Any]:
-            return {name: it.get(kind) or default for name, it in (models_keys or {}).items()}
+            return {name: keys.get(kind) or default for name, keys in (models_keys or {}).items()}
 
         self.input_key = chosen("input_key", "features")
         self.output_key = chosen("output_key", "logits")
@@ -102,7 +105,9 @@ class MultiSupervisedRunner(_ForwardingRunner):
     def _name_batch(self, batch: Any) -> Any:
         if not isinstance(batch, tuple | list):
             return batch
-        pairs = (name_pair(batch, it, self.target_key[name]) for name, it in self.input_key.items())
+        pairs = (
+            name_pair(batch, key, self.target_key[name]) for name, key in self.input_key.items()
+        )
         return {key: value for pair in pairs for key, value in pair.items()}
 
     def forward(self, batch: Mapping[str, Any], **kwargs: Any) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from bridge.errors import UsageError
 from bridge.generations.common.trackers import WandbCurves, WandbExperiment
 from bridge.generations.v20.callback import Callback, CallbackNode, CallbackOrder, CallbackScope
 from bridge.generations.v20.runner import Runner
+from bridge.generations.v20.state import StageFields
 from bridge.generations.v20.supervised import SupervisedRunner
 from bridge.runtime.loggers.trackers.wandb import WandbTracker
 
@@ -14,12 +15,16 @@ from bridge.runtime.loggers.trackers.wandb import WandbTracker
 def _of_loader(epoch_metrics: Mapping[str, Any], loader: str) -> dict[str, Any]:
     start = f"{loader}_"
     return {
-        key.removeprefix(start): it for key, it in epoch_metrics.items() if key.startswith(start)
+        key.removeprefix(start): value
+        for key, value in epoch_metrics.items()
+        if key.startswith(start)
     }
 
 
 def _of_no_loader(epoch_metrics: Mapping[str, Any], loaders: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: it for name, it in epoch_metrics.items() if not name.startswith(tuple(loaders))}
+    return {
+        name: value for name, value in epoch_metrics.items() if not name.startswith(tuple(loaders))
+    }
 
 
 class WandbLogger(WandbCurves, Callback):
@@ -54,32 +59,32 @@ class WandbLogger(WandbCurves, Callback):
         if commit:
             self._tracker.commit()
 
-    def __step(self, runner: Any) -> int:
+    def __step(self, runner: StageFields) -> int:
         return runner.global_sample_step if self.log_on_batch_end else runner.global_epoch
 
-    def on_stage_start(self, runner: Any) -> None:
+    def on_stage_start(self, runner: StageFields) -> None:
         folder = {} if runner.logdir is None else {"dir": str(runner.logdir)}
         self._tracker = WandbTracker(**{"reinit": "finish_previous"} | folder | self.logging_params)
         if self.log is not None:
             models = runner.model.values() if isinstance(runner.model, dict) else [runner.model]
             self._tracker.run.watch(list(models), log=self.log)
 
-    def on_batch_end(self, runner: Any) -> None:
+    def on_batch_end(self, runner: StageFields) -> None:
         if self.log_on_batch_end:
             place = self.__step(runner), runner.loader_name, self.batch_log_suffix
             self._log_metrics(runner.batch_metrics, *place)
 
-    def on_loader_end(self, runner: Any) -> None:
+    def on_loader_end(self, runner: StageFields) -> None:
         if self.log_on_epoch_end:
             place = self.__step(runner), runner.loader_name, self.epoch_log_suffix
             self._log_metrics(runner.loader_metrics, *place)
 
-    def on_epoch_end(self, runner: Any) -> None:
+    def on_epoch_end(self, runner: StageFields) -> None:
         if self.log_on_epoch_end:
             metrics = _of_no_loader(runner.epoch_metrics, runner.loaders)
             self._log_metrics(metrics, self.__step(runner), "_base", self.epoch_log_suffix, True)
 
-    def on_stage_end(self, runner: Any) -> None:
+    def on_stage_end(self, runner: StageFields) -> None:
         self._tracker.finish()
 
 

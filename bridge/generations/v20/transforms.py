@@ -25,15 +25,17 @@ class FieldByField:
     transforms: Mapping[str, Callable[..., Any]]
 
     def __call__(self, dict_: Mapping[str, Any]) -> dict[str, Any]:
-        changed = {key: it(**{key: dict_[key]})[key] for key, it in self.transforms.items()}
+        changed = {
+            key: transform(**{key: dict_[key]})[key] for key, transform in self.transforms.items()
+        }
         return {**dict_, **changed}
 
 
 def build_transform(params: Mapping[str, Any]) -> Any:
     """None if the mapping names nothing."""
     if (members := members_of(params)) is not None:
-        return FieldByField({key: build_transform(it) for key, it in members.items()})
+        return FieldByField({key: build_transform(own) for key, own in members.items()})
     arguments = {key: value for key, value in params.items() if key != "_key_value"}
     if "transforms" in arguments:
-        arguments["transforms"] = [build_transform(it) for it in arguments["transforms"]]
+        arguments["transforms"] = [build_transform(own) for own in arguments["transforms"]]
     return TRANSFORMS.get_from_params(**arguments)

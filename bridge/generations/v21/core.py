@@ -2,40 +2,36 @@
 
 from __future__ import annotations
 
+import operator
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
-from bridge.base.numbers import as_number, numeric_items
-from bridge.base.ranks import loop_rank, loop_size
+from bridge.base.numbers import as_number
 from bridge.base.secrets import without_credentials
 from bridge.base.state import keys
 from bridge.errors import BridgeError, UsageError
 from bridge.generations.common.loaders import validate_loaders
+from bridge.generations.runners.state import RunnerState
 from bridge.generations.v21 import misc
 from bridge.generations.v21.callback import ICallback
 from bridge.generations.v21.loggers import ILogger, Position, ignores_batches
 from bridge.generations.v21.release import quirks
-from bridge.generations.v21.stage import RunnerStage
-from bridge.generations.v21.state import StagedRunnerState
+from bridge.generations.v21.stage import RunnerStage, StageRunner
 from bridge.notices import notify
 from bridge.runtime.data_parallel import unwrapped
-from bridge.runtime.events import LoopMethod, fire, refuse_loop_overrides, sort_by_order
+from bridge.runtime.events import fire, refuse_loop_overrides, sort_by_order
 from bridge.runtime.loop.launch import run_stage
 from bridge.utils.loaders import (
     length_of,
-    measured_batch_size,
-    nominal_batch_size,
     set_sampler_epoch,
 )
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.seeding import set_global_seed
-from bridge.utils.unread import BatchValues
 
-Metrics = dict[str, Any]
+_read_position = operator.attrgetter(*Position._fields)
 
 
 class RunnerError(BridgeError):
@@ -46,70 +42,28 @@ class ITrial:
     """Marks a trial of a search for hyperparameters."""
 
 
-class IRunner(StagedRunnerState, ICallback, ILogger, ABC):
+class IRunner(StageRunner, ICallback, ILogger, ABC):
     """Subclass it with `stages`, `get_*` methods and `handle_batch`, then call `run()`."""
 
     _state_keys = keys(
         "global_epoch_step global_batch_step global_sample_step stage_epoch_step "
-        "stage_batch_step stage_sample_step loader_batch_len loader_sample_len loader_key "
-        "is_train_loader is_valid_loader is_infer_loader loader_batch_size loader_batch_step "
-        "loader_sample_step batch_size batch_metrics loader_metrics epoch_metrics "
-        "need_early_stop",
-        skipped_loaders="_skipped_loaders",
+        "stage_batch_step stage_sample_step"
     )
-    _run_epoch = LoopMethod()
-    _run_loader = LoopMethod()
-    _imposed_stage_len: int | None = None
 
     def __init__(self, model: Any = None, engine: Any = None) -> None:
-        self.model, self.engine = model, engine
-        self.trial: Any = None
-        self.criterion: Any = None
-        self.optimizer: Any = None
-        self.scheduler: Any = None
-        self.loaders: Any = None
-        self.callbacks: dict[Any, Any] = {}
-        self.loggers: dict[str, Any] = {}
-
-        self.run_key: Any = None
+        self._init_runner_state(model, engine)
+        self.trial = self.run_key = None
         self.stage_key, self.is_infer_stage, self.stage_epoch_len = "infer", True, 0
-        self.loader: Any = None
-        self.loader_key: Any = None
-        self.is_train_loader, self.is_valid_loader, self.is_infer_loader = False, False, True
-        self.loader_batch_size = self.loader_batch_len = self.loader_sample_len = 0
-        self.batch: Any = None
-        self.batch_size = 0
-
         self.global_epoch_step = self.global_batch_step = self.global_sample_step = 0
         self.stage_epoch_step = self.stage_batch_step = self.stage_sample_step = 0
-        self.loader_batch_step = self.loader_sample_step = 0
-        self.batch_metrics: Metrics = defaultdict(None)
-        self.loader_metrics: Metrics = defaultdict(None)
-        self.epoch_metrics: Metrics = defaultdict(None)
-
-        self.exception: Any = None
-        self.need_early_stop = False
-        self._resumed_from: list[str] = []
-        self._skipped_loaders: list[str] = []
+        self._resumed_from = []
         self._stage_rank = self._stage_world_size = -1
 
-    # What a subclass supplies
-
-    @property
-    def seed(self) -> int:
-        return 42
+    # What a subclass supplies, beside `stages` and `get_stage_len`
 
     @property
     def name(self) -> str:
         return "IRunner"
-
-    @property
-    def hparams(self) -> Mapping[str, Any]:
-        return {}
-
-    @property
-    @abstractmethod
-    def stages(self) -> Iterable[str]: ...
 
     @abstractmethod
     def get_engine(self) -> Any: ...
@@ -124,14 +78,8 @@ class IRunner(StagedRunnerState, ICallback, ILogger, ABC):
     def handle_batch(self, batch: Any) -> None:
         """Run the model, and leave in `self.batch` what the callbacks need."""
 
-    def get_stage_len(self, stage: str) -> int:
-        return 1
-
     def get_trial(self) -> Any:
         return None
-
-    def get_loggers(self) -> dict[str, Any]:
-        return {}
 
     def get_datasets(self, stage: str) -> Mapping[str, Any]:
         raise NotImplementedError(f"{type(self).__name__} has no `get_datasets`; write one")
@@ -155,42 +103,31 @@ class IRunner(StagedRunnerState, ICallback, ILogger, ABC):
 
     @property
     def _log_defaults(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in Position._fields}
+        return dict(zip(Position._fields, _read_position(self), strict=True))
 
     def log_metrics(self, *args: Any, **kwargs: Any) -> None:
         if kwargs.get("scope") == "batch" and all(map(ignores_batches, self.loggers.values())):
             return
-        self.__tell_loggers("log_metrics", *args, **kwargs, **self._log_defaults)
+        self._call_loggers("log_metrics", *args, **kwargs, **self._log_defaults)
 
     def log_image(self, tag: str, image: Any, *args: Any, **kwargs: Any) -> None:
-        if self.engine is not None:
-            self.engine._host.log_image(f"{self.loader_key}/{tag}", image)
-        self.__tell_loggers("log_image", tag, image, *args, **kwargs, **self._log_defaults)
+        self._log_image_to_trainer(tag, image)
+        self._call_loggers("log_image", tag, image, *args, **kwargs, **self._log_defaults)
 
     def log_artifact(self, *args: Any, **kwargs: Any) -> None:
-        self.__tell_loggers("log_artifact", *args, **kwargs, **self._log_defaults)
+        self._call_loggers("log_artifact", *args, **kwargs, **self._log_defaults)
 
     def log_hparams(self, *args: Any, **kwargs: Any) -> None:
         keys = {"run_key": self.run_key, "stage_key": self.stage_key}
-        self.__tell_loggers("log_hparams", *args, **kwargs, **keys)
-
-    def flush_log(self) -> None:
-        self.__tell_loggers("flush_log")
+        self._call_loggers("log_hparams", *args, **kwargs, **keys)
 
     def close_log(self, *args: Any, **kwargs: Any) -> None:
-        self.__tell_loggers("close_log", *args, **kwargs)
-
-    def __tell_loggers(self, method: str, /, *args: Any, **kwargs: Any) -> None:
-        is_muted = self.engine is not None and not self.engine._host.keeps_curves
-        for logger in () if is_muted else self.loggers.values():
-            getattr(logger, method)(*args, **kwargs)
+        self._call_loggers("close_log", *args, **kwargs)
 
     # Building
 
     def __reseed(self) -> None:
-        rank = max(loop_rank(), quirks().lowest_seed_rank)
-        # NumPy takes no negative seed, which `seed=0` would give before the first epoch.
-        set_global_seed((self.seed + rank + self.global_epoch_step) % 2**32)
+        set_global_seed(self._seed_at(self.global_epoch_step))
 
     def _get_model(self) -> Any:
         self.model = unwrapped(self.model)  # an earlier stage may have wrapped it
@@ -221,7 +158,7 @@ class IRunner(StagedRunnerState, ICallback, ILogger, ABC):
         self.__reseed()
         kinds = ("model", "criterion", "optimizer", "scheduler")
         built = self.engine.init_components(
-            **{f"{it}_fn": getattr(self, f"_get_{it}") for it in kinds}
+            **{f"{kind}_fn": getattr(self, f"_get_{kind}") for kind in kinds}
         )
         self.model, self.criterion, self.optimizer, self.scheduler = built
         self.model = self.engine._host.parallelize(self.model)
@@ -239,7 +176,7 @@ class IRunner(StagedRunnerState, ICallback, ILogger, ABC):
 
     # Events
 
-    def on_experiment_start(self, runner: Any) -> None:
+    def on_experiment_start(self, runner: RunnerState) -> None:
         self.run_key = self.name
         self.global_epoch_step = self.global_batch_step = self.global_sample_step = 0
         self.exception, self.need_early_stop = None, False
@@ -247,7 +184,7 @@ class IRunner(StagedRunnerState, ICallback, ILogger, ABC):
         self.loggers = self.get_loggers() if self.engine.is_master_process else {}
         self.log_hparams(hparams=without_credentials(self.hparams), scope="experiment")
 
-    def on_stage_start(self, runner: Any) -> None:
+    def on_stage_start(self, runner: RunnerState) -> None:
         self.is_infer_stage = self.stage_key.startswith("infer")
         own, imposed = self.get_stage_len(stage=self.stage_key), self._imposed_stage_len
         self.stage_epoch_len = own if imposed is None else imposed
@@ -258,74 +195,58 @@ class IRunner(StagedRunnerState, ICallback, ILogger, ABC):
         self._setup_callbacks()
         self.log_hparams(hparams=without_credentials(self.hparams), scope="stage")
 
-    def on_epoch_start(self, runner: Any) -> None:
+    def on_epoch_start(self, runner: RunnerState) -> None:
         self.global_epoch_step += 1
         self.stage_epoch_step += 1
-        self.epoch_metrics = defaultdict(None, _epoch_={})
-        self._skipped_loaders = []
+        self._reset_epoch_metrics()
         for name, loader in self.loaders.items():
             _refuse_empty(name, loader)
         self.__reseed()
 
-    def on_loader_start(self, runner: Any) -> None:
+    def on_loader_start(self, runner: RunnerState) -> None:
         name, loader = self.loader_key, self.loader
         if self.engine.world_size == 1:  # a rank's share may be empty
             _refuse_empty(name, loader)
-        self.is_train_loader, self.is_valid_loader = map(name.startswith, ("train", "valid"))
-        self.is_infer_loader = not (self.is_train_loader or self.is_valid_loader)
+        self._reset_loader_counters(misc.sample_count(loader))
         if self.is_infer_loader and not name.startswith("infer"):
             notify(f"the loader `{name}` runs without gradients, as one named infer does")
-        self.loader_batch_size = nominal_batch_size(loader) or 0
-        self.loader_batch_len = length_of(loader) or 0
-        self.loader_sample_len = misc.sample_count(loader)
-        self.loader_batch_step = self.loader_sample_step = 0
-        self.loader_metrics = defaultdict(None)
         self.__reseed()
         maybe_recursive_call(self.model, "train", mode=self.is_train_loader)
         set_sampler_epoch(loader, self.stage_epoch_step)
         self.loader = self.engine.autocast_loader(loader)
 
-    def on_batch_start(self, runner: Any) -> None:
+    def on_batch_start(self, runner: RunnerState) -> None:
         self.batch = self.engine.sync_device(tensor_or_module=self.batch)
-        size = measured_batch_size(self.batch)
-        self.batch_size = (self.loader_batch_size or 1) if size is None else size
-        ranks = loop_size()
-        self.global_batch_step += ranks
-        self.stage_batch_step += ranks
-        self.loader_batch_step += ranks
-        self.global_sample_step += ranks * self.batch_size
-        self.stage_sample_step += ranks * self.batch_size
-        self.loader_sample_step += ranks * self.batch_size
-        self.batch_metrics = BatchValues()
+        batches, samples = self._count_loader_batch()
+        self.global_batch_step += batches
+        self.stage_batch_step += batches
+        self.global_sample_step += samples
+        self.stage_sample_step += samples
 
-    def on_batch_end(self, runner: Any) -> None:
+    def on_batch_end(self, runner: RunnerState) -> None:
         if quirks().batch_metrics_become_tensors:
-            self.batch_metrics = {name: _as_tensor(it) for name, it in self.batch_metrics.items()}
+            self.batch_metrics = {
+                name: _as_tensor(value) for name, value in self.batch_metrics.items()
+            }
         self.log_metrics(metrics=self.batch_metrics, scope="batch")
 
-    def on_loader_end(self, runner: Any) -> None:
-        self.loader_metrics.update(self.engine.sync_metrics(self.loader_metrics))
-        self.log_metrics(metrics=self.loader_metrics, scope="loader")
-        metrics = self.loader_metrics
-        self.epoch_metrics[self.loader_key] = {**metrics, **numeric_items(metrics)}
+    def on_loader_end(self, runner: RunnerState) -> None:
+        self._publish_loader_metrics(self.engine.sync_metrics(self.loader_metrics))
 
-    def on_epoch_end(self, runner: Any) -> None:
+    def on_epoch_end(self, runner: RunnerState) -> None:
         self.log_metrics(metrics=self.epoch_metrics, scope="epoch")
         self.flush_log()
 
-    def on_stage_end(self, runner: Any) -> None:
+    def on_stage_end(self, runner: RunnerState) -> None:
         if quirks().stage_end_drops_callbacks:
             self.callbacks, self.loaders = {}, {}
         self.engine.deinit_components(**{"runner": self} if quirks().deinit_takes_runner else {})
         if quirks().closes_logs_by_scope:
             self.close_log(scope="stage")
 
-    def on_experiment_end(self, runner: Any) -> None:
+    def on_experiment_end(self, runner: RunnerState) -> None:
         self.flush_log()
         self.close_log(**{"scope": "experiment"} if quirks().closes_logs_by_scope else {})
-
-    def on_exception(self, runner: Any) -> None:
-        raise self.exception
 
     def _run_event(self, event: str) -> None:
         """The runner's own hook comes first at a start, and last at an end."""

@@ -12,35 +12,24 @@ from bridge.base.introspection import is_ours
 from bridge.base.ranks import agreed, going_first, is_main_process
 from bridge.callbacks import packing
 from bridge.errors import UsageError
+from bridge.generations.runners.engines import BaseEngine
+from bridge.generations.runners.state import RunnerState
 from bridge.notices import notify
 from bridge.runtime.checkpoints.io import load_checkpoint
-from bridge.runtime.host import DETACHED, Host
+from bridge.runtime.host import Host
 from bridge.runtime.legacy_scaling import apex_precision
-from bridge.runtime.scaling import Scaling, distributed_request
+from bridge.runtime.scaling import distributed_request
 from bridge.utils.devices import any2device
 from bridge.utils.misc import maybe_recursive_call
 
 _Options = Mapping[str, Any] | None
 
 
-class IEngine(ABC):
+class IEngine(BaseEngine, ABC):
     """Says where a runner runs, and does its backward passes, steps and saving."""
 
-    _host: Host = DETACHED
     device: Any
     backend: Any = None
-    _asked: Mapping[str, Any] = {}
-
-    @property
-    def _scaling(self) -> Scaling:
-        defaults: dict[str, Any] = {"data_parallel": False}
-        return Scaling(torch.device(self.device), **{**defaults, **self._asked})
-
-    def _ask(self, **fields: Any) -> None:
-        self._asked = {**self._asked, **fields}
-
-    def _attach(self, host: Host) -> None:
-        self._host = host
 
     @property
     @abstractmethod
@@ -62,9 +51,6 @@ class IEngine(ABC):
     @property
     def is_worker_process(self) -> bool:
         return not self.is_master_process
-
-    def spawn(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        return fn(*args, **kwargs)
 
     def ddp_sync_run(self, function: Callable[[], Any]) -> None:
         with going_first(self.is_master_process):
@@ -89,7 +75,7 @@ class IEngine(ABC):
     def cleanup_process(self) -> None:
         return None
 
-    def deinit_components(self, runner: Any = None) -> None:
+    def deinit_components(self, runner: RunnerState | None = None) -> None:
         return None
 
     def sync_device(self, tensor_or_module: Any) -> Any:
@@ -292,7 +278,7 @@ class DistributedDataParallelAPEXEngine(DistributedDataParallelEngine):
     """Also takes `apex_kwargs`."""
 
     def _read_options(self, options: dict[str, Any]) -> None:
-        level = {name: it for name, it in options.items() if name == "opt_level"}
+        level = {name: value for name, value in options.items() if name == "opt_level"}
         self._ask(precision=apex_precision(options.get("apex_kwargs") or level))
 
 

@@ -21,7 +21,7 @@ def are_loader_params(loaders: Any) -> bool:
     if not loaders or isinstance(next(iter(loaders.values())), DataLoader):
         return False
     keys = {"batch_size", "datasets", "datasets_fn"}
-    return any(name in keys or isinstance(it, Dataset | dict) for name, it in loaders.items())
+    return any(name in keys or isinstance(value, Dataset | dict) for name, value in loaders.items())
 
 
 def loaders_from(params: Mapping[str, Any], seed: int) -> Any:

@@ -132,7 +132,7 @@ class CSVLogger(ILogger):
             if isinstance(values, Mapping):
                 if loader not in self.loggers:
                     self.loggers[loader] = RunTable(Path(self.logdir, f"{loader}.csv"))
-                cells = {str(name): it for name, it in values.items()} | numeric_items(values)
+                cells = {str(name): value for name, value in values.items()} | numeric_items(values)
                 self.loggers[loader].log_metrics(cells, Position(*at, **named).stage_epoch_step)
 
     def close_log(self, scope: Any = None) -> None:

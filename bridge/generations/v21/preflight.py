@@ -1,7 +1,5 @@
 """The pass over a 21.x config before training: each section as `ConfigRunner` would build it."""
 
-from typing import Any
-
 from bridge.config.preflight import targets
 from bridge.config.preflight.inspection import Inspection
 from bridge.config.preflight.staged import OPTIMIZER_KEYS, check_get_datasets
@@ -27,7 +25,7 @@ _READERS = {
 }
 
 
-def inspect_sections(inspection: Inspection, runner: Any) -> None:
+def inspect_sections(inspection: Inspection, runner: type) -> None:
     config = inspection.config
     staged = inspection.doubtful(bool(inspection.code.overrides(_STAGE_HOOKS)))
     of = {kind: staged.unless_overridden(*methods) for kind, methods in _READERS.items()}
@@ -45,18 +43,18 @@ def inspect_sections(inspection: Inspection, runner: Any) -> None:
         _check_stage(of, top.child("stages", name), runner)
 
 
-def _check_stage(of: dict[str, Inspection], stage: Section, runner: Any) -> None:
+def _check_stage(of: dict[str, Inspection], stage: Section, runner: type) -> None:
     _check_loaders(of["loaders"], stage.child("loaders"), runner)
-    for it in stage.child("criterion").members():
-        _check(of["criterion"], it)
-    for it in stage.child("optimizer").members():
-        scaled = ["lr"] if it.data.get("lr_linear_scaling") else []
-        _check(of["optimizer"], it, (*OPTIMIZER_KEYS, *scaled), ("params", *scaled))
-    for it in stage.child("scheduler").members():
-        _check(of["scheduler"], it, ("_optimizer",), ("optimizer",))
+    for section in stage.child("criterion").members():
+        _check(of["criterion"], section)
+    for section in stage.child("optimizer").members():
+        scaled = ["lr"] if section.data.get("lr_linear_scaling") else []
+        _check(of["optimizer"], section, (*OPTIMIZER_KEYS, *scaled), ("params", *scaled))
+    for section in stage.child("scheduler").members():
+        _check(of["scheduler"], section, ("_optimizer",), ("optimizer",))
     callbacks = of["callbacks"].check_entries(stage.child("callbacks"))
-    for it in callbacks:
-        _check_callback(of["callbacks"], it)
+    for section in callbacks:
+        _check_callback(of["callbacks"], section)
     listed = stage.child("loaders", "datasets").data
     builds_own = of["loaders"].code.overrides(("get_datasets", *_READERS["loaders"]))
     if listed and quirks().nested_targets and not (builds_own or is_built(listed)):
@@ -64,7 +62,7 @@ def _check_stage(of: dict[str, Inspection], stage: Section, runner: Any) -> None
         check_listed_loaders(of["callbacks"], callbacks, list(listed), is_infer)
 
 
-def _check_loaders(inspection: Inspection, section: Section, runner: Any) -> None:
+def _check_loaders(inspection: Inspection, section: Section, runner: type) -> None:
     if not quirks().nested_targets:
         check_get_datasets(inspection, runner, section)
         return

@@ -1,31 +1,58 @@
 """One stage of a 21.x runner, for the runtime."""
 
-import contextlib
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from bridge.base.introspection import is_ours
 from bridge.base.numbers import epochs_until
+from bridge.base.ranks import loop_rank
 from bridge.base.state import keys
+from bridge.descriptions.components import Seeding
 from bridge.errors import UnsupportedError
+from bridge.generations.runners.core import BaseRunner
+from bridge.generations.runners.stage import BaseRunnerStage
 from bridge.generations.v21.loaders import are_loader_params
 from bridge.generations.v21.loggers import ConsoleLogger
 from bridge.generations.v21.release import quirks
-from bridge.generations.v22.stage import ExperimentStage
+from bridge.generations.v21.state import StagedRunnerState
 
 
-class RunnerStage(ExperimentStage):
+class StageRunner(BaseRunner, StagedRunnerState, ABC):
+    """What the stage needs of a runner."""
+
+    _imposed_stage_len: int | None = None
+
+    @property
+    @abstractmethod
+    def stages(self) -> Iterable[str]: ...
+
+    def get_stage_len(self, stage: str) -> int:
+        return 1
+
+    @abstractmethod
+    def _run_batch(self) -> None: ...
+
+    def _seed_at(self, global_epoch: int) -> int:
+        rank = max(loop_rank(), quirks().lowest_seed_rank)
+        # NumPy takes no negative seed, which `seed=0` would give before the first epoch.
+        return (self.seed + rank + global_epoch) % 2**32
+
+
+class RunnerStage(BaseRunnerStage):
     """The stage that `runner.stage_key` names."""
 
     _state_keys = keys(was_stopped="_was_stopped")
-    runner: Any
+    _console_logger = ConsoleLogger
+    runner: StageRunner
 
     is_wrapped = False
     """Under the user's Trainer no `run` is on the stack, so the stage is the whole experiment."""
 
-    def __init__(self, runner: Any) -> None:
+    def __init__(self, runner: StageRunner) -> None:
         super().__init__(runner)
         self.title = runner.stage_key
-        self._was_stopped = False
+        self._was_stopped = self._has_own_autocast = False
 
     @property
     def trains(self) -> bool:
@@ -42,10 +69,6 @@ class RunnerStage(ExperimentStage):
     def epochs_left(self) -> int:
         done = self.runner.stage_epoch_step
         return 0 if self._was_stopped else epochs_until(self.num_epochs, done)
-
-    @property
-    def prints_metrics(self) -> bool:
-        return any(isinstance(logger, ConsoleLogger) for logger in self.runner.loggers.values())
 
     def start(self, num_epochs: int | None) -> None:
         runner = self.runner
@@ -66,13 +89,15 @@ class RunnerStage(ExperimentStage):
                 f"a Trainer runs one stage, and this runner has {stages}", fix=fix
             )
         for name in ("_run_stage", "_run_experiment"):
-            if not getattr(runner, name).__module__.startswith("bridge."):
+            if not is_ours(getattr(runner, name)):
                 raise UnsupportedError(
                     f"your own Trainer would bypass the runner's `{name}`", fix=fix
                 )
 
-    def _drop_stop_before_training(self, name: str) -> None:
-        """In 21.x a stop never empties a loader."""
+    def start_loader(self, name: str, loader: Any) -> None:
+        super().start_loader(name, loader)
+        # The Trainer applies the precision; only an engine of the user's has a context to add.
+        self._has_own_autocast = not is_ours(self.runner.engine.autocast)
 
     def batches(self) -> Iterator[Any]:
         runner = self.runner
@@ -84,11 +109,12 @@ class RunnerStage(ExperimentStage):
                 return
 
     def run_batch(self, batch: Any) -> None:
-        engine, self.runner.batch = self.runner.engine, batch
-        if engine.autocast.__module__.startswith("bridge."):
-            return self.runner._run_batch()
-        with engine.autocast():
-            self.runner._run_batch()
+        runner = self.runner
+        runner.batch = batch
+        if not self._has_own_autocast:
+            return runner._run_batch()
+        with runner.engine.autocast():
+            runner._run_batch()
 
     def end_epoch(self) -> None:
         super().end_epoch()
@@ -99,13 +125,13 @@ class RunnerStage(ExperimentStage):
         if self.is_wrapped:
             self.runner._run_event("on_experiment_end")
 
-    def fail(self, exception: BaseException) -> None:
+    def _exception_events(self) -> tuple[str, ...]:
+        if quirks().exception_ends_experiment:
+            return "on_experiment_end", "on_exception"
+        return ("on_exception",)
+
+    def _describe_seeding(self) -> Seeding:
         runner = self.runner
-        runner.exception = exception
-        try:
-            if quirks().exception_ends_experiment:
-                runner._run_event("on_experiment_end")
-            runner._run_event("on_exception")
-        finally:
-            with contextlib.suppress(Exception):  # the first error is the one to report
-                runner.flush_log()
+        earlier_epochs = runner.global_epoch_step - runner.stage_epoch_step
+        seed, first_epoch = runner._seed_at(earlier_epochs), runner._seed_at(earlier_epochs + 1)
+        return Seeding(model=seed, data=seed, first_epoch=first_epoch, adds_rank=True)

@@ -30,9 +30,9 @@ def settle(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) 
     """A flag that `train` has as an argument goes to each call of it; any other is refused."""
     _check_shape(config)
     given = vars(flags)
-    calls = [it for it in config.data["run"] if as_mapping(it).get("_call_") == "train"]
+    calls = [entry for entry in config.data["run"] if as_mapping(entry).get("_call_") == "train"]
     arguments = {name: given[name] for name in _OF_TRAIN if name in given and calls}
-    foreign = [it for it in given if it not in (*arguments, *_OF_THE_COMMAND)]
+    foreign = [name for name in given if name not in (*arguments, *_OF_THE_COMMAND)]
     if refused := [*map(_as_flag, foreign), *overrides]:
         raise UsageError(
             f"Catalyst 22 has no {' '.join(refused)}", fix="leave it out, or merge a second config"
@@ -112,7 +112,9 @@ def _check_call(inspection: Inspection, runner: Any, entry: Section) -> None:
     if not isinstance(name, str):
         inspection.add(entry.where(), Fault("this entry has no `_call_`", "add `_call_: train`"))
     elif not callable(method := getattr(runner, name, None)):
-        fix = suggest(name, (it for it in dir(runner) if not it.startswith(("_", "on_", "get_"))))
+        fix = suggest(
+            name, (known for known in dir(runner) if not known.startswith(("_", "on_", "get_")))
+        )
         inspection.add(entry.where("_call_"), Fault(f"the runner has no method `{name}`", fix))
     else:
         inspection.check_call(method, f"`{name}`", entry, ["_call_", "_var_"], ["self"])
@@ -124,12 +126,12 @@ def _check_loaders(inspection: Inspection, entry: Section) -> None:
         return
     listed = given.get("callbacks")
     keys = range(len(listed)) if isinstance(listed, list) else as_mapping(listed)
-    callbacks = [] if is_built(listed) else [entry.child("callbacks", it) for it in keys]
+    callbacks = [] if is_built(listed) else [entry.child("callbacks", key) for key in keys]
     check_listed_loaders(inspection, callbacks, list(loaders))
     ranking = ("logdir", "valid_metric", "minimize_valid_metric")
-    names = (str(it.data.get("_target_")) for it in callbacks)
+    names = (str(callback.data.get("_target_")) for callback in callbacks)
     has_own_saver = is_built(listed) or any(
-        not is_library(it) or "Checkpoint" in it for it in names
+        not is_library(name) or "Checkpoint" in name for name in names
     )
-    is_watched = not has_own_saver and all(given.get(it) is not None for it in ranking)
+    is_watched = not has_own_saver and all(given.get(key) is not None for key in ranking)
     check_listed_loader(inspection.doubtful(not is_watched), entry, "valid_loader", list(loaders))

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -20,22 +20,20 @@ from bridge.base.distributed import (
 from bridge.base.lookup import pick
 from bridge.base.ranks import agreed, going_first, is_main_process
 from bridge.data.loaders import DeviceLoader
+from bridge.generations.runners.engines import BaseEngine
 from bridge.notices import notify
-from bridge.runtime.host import DETACHED, Host
+from bridge.runtime.host import Host
 from bridge.runtime.loggers.console import say
-from bridge.runtime.scaling import Scaling, distributed_request
+from bridge.runtime.scaling import distributed_request
 from bridge.utils.devices import get_device
 
 _PRECISIONS = {"no": None, "fp16": "16-mixed", "bf16": "bf16-mixed"}
 
 
-class Engine:
+class Engine(BaseEngine):
     """Says where a runner runs, and does its backward passes and saving."""
 
-    _host: Host = DETACHED
     _last_device: torch.device | None = None
-
-    _asked: dict[str, Any] = {}  # noqa: RUF012  only ever replaced
 
     def __init__(
         self,
@@ -50,20 +48,15 @@ class Engine:
         self.split_batches = split_batches
         self._cpu = cpu
         kind = "fp16" if fp16 else (mixed_precision or "no").lower()
-        self._asked = {**self._asked, "precision": pick(_PRECISIONS, kind, "`mixed_precision`")}
+        self._ask(precision=pick(_PRECISIONS, kind, "`mixed_precision`"))
         if split_batches:
-            self._asked["splits_batches"] = True
+            self._ask(splits_batches=True)
         if ignored := [name for name, value in accelerate_options.items() if value is not None]:
             notify(f"the engine's options {ignored} are Accelerate's, and have no effect")
 
     @property
     def device(self) -> torch.device:
         return self._last_device or (torch.device("cpu") if self._cpu else get_device())
-
-    @property
-    def _scaling(self) -> Scaling:
-        defaults: dict[str, Any] = {"data_parallel": False}
-        return Scaling(torch.device(self.device), **defaults | self._asked)
 
     @property
     def num_processes(self) -> int:
@@ -103,11 +96,8 @@ class Engine:
         return self._host.precision.scaler
 
     def _attach(self, host: Host) -> None:
-        self._host = host
+        super()._attach(host)
         self._last_device = host.device or self._last_device
-
-    def spawn(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        return fn(*args, **kwargs)
 
     def setup(self, local_rank: int, world_size: int) -> None: ...
     def cleanup(self) -> None: ...
@@ -168,7 +158,7 @@ class Engine:
         return going_first(self.is_local_main_process)
 
     def gather(self, tensor: Any) -> Any:
-        """Each tensor joined with its twins on the other ranks, whatever their lengths."""
+        """Each tensor concatenated over the ranks, whatever their lengths."""
         return apply_to_collection(tensor, torch.Tensor, _joined) if self.is_ddp else tensor
 
     gather_for_metrics = gather
@@ -242,5 +232,5 @@ def get_available_engine(cpu: bool = False, fp16: bool = False, ddp: bool = Fals
     """The engine that Catalyst would choose. Without a GPU it ignored `fp16` and `ddp`."""
     on_cpu = cpu or not torch.cuda.is_available()
     engine = CPUEngine(fp16=fp16) if on_cpu else GPUEngine(fp16=fp16)
-    engine._asked |= {"distributed": ddp, "data_parallel": None}
+    engine._ask(distributed=ddp, data_parallel=None)
     return engine

@@ -1,23 +1,19 @@
 """The logger interface, and the console, CSV and TensorBoard loggers."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from torch.utils.tensorboard import SummaryWriter
 
 from bridge.base.files import write_json
 from bridge.base.numbers import numeric_items
+from bridge.generations.v22.state import ExperimentRunnerState
 from bridge.runtime.loggers.console import ConsoleLine
 from bridge.runtime.loggers.tables import MetricTable
 from bridge.runtime.loggers.tensorboard import close_boards, open_board, write_scalars
 from bridge.utils.settings import SETTINGS
-
-if TYPE_CHECKING:
-    from bridge.generations.v22.core import IRunner
 
 
 class ILogger:
@@ -43,17 +39,21 @@ class ILogger:
     def log_artifact(
         self,
         tag: str,
-        runner: IRunner,
+        runner: ExperimentRunnerState,
         artifact: Any = None,
         path_to_artifact: str | None = None,
         scope: str | None = None,
     ) -> None: ...
 
     def log_image(
-        self, tag: str, image: Any, runner: IRunner, scope: str | None = None
+        self, tag: str, image: Any, runner: ExperimentRunnerState, scope: str | None = None
     ) -> None: ...
-    def log_hparams(self, hparams: Mapping[str, Any], runner: IRunner | None = None) -> None: ...
-    def log_metrics(self, metrics: Mapping[str, Any], scope: str, runner: IRunner) -> None: ...
+    def log_hparams(
+        self, hparams: Mapping[str, Any], runner: ExperimentRunnerState | None = None
+    ) -> None: ...
+    def log_metrics(
+        self, metrics: Mapping[str, Any], scope: str, runner: ExperimentRunnerState
+    ) -> None: ...
     def flush_log(self) -> None: ...
     def close_log(self) -> None: ...
 
@@ -65,11 +65,15 @@ class ConsoleLogger(ILogger):
         super().__init__(log_batch_metrics=False, log_epoch_metrics=True)
         self._log_hparams = log_hparams
 
-    def log_hparams(self, hparams: Mapping[str, Any], runner: IRunner | None = None) -> None:
+    def log_hparams(
+        self, hparams: Mapping[str, Any], runner: ExperimentRunnerState | None = None
+    ) -> None:
         if self._log_hparams:
             ConsoleLine("Hparams").log_hyperparams(hparams)
 
-    def log_metrics(self, metrics: Mapping[str, Any], scope: str, runner: IRunner) -> None:
+    def log_metrics(
+        self, metrics: Mapping[str, Any], scope: str, runner: ExperimentRunnerState
+    ) -> None:
         if scope != "batch":
             is_epoch = scope == "epoch"
             title = "* Epoch" if is_epoch else runner.loader_key
@@ -89,10 +93,14 @@ class CSVLogger(ILogger):
     def logger(self) -> dict[str, MetricTable]:
         return self.loggers
 
-    def log_hparams(self, hparams: Mapping[str, Any], runner: IRunner | None = None) -> None:
+    def log_hparams(
+        self, hparams: Mapping[str, Any], runner: ExperimentRunnerState | None = None
+    ) -> None:
         write_json(Path(self.logdir, "hparams.json"), dict(hparams))
 
-    def log_metrics(self, metrics: Mapping[str, Any], scope: str, runner: IRunner) -> None:
+    def log_metrics(
+        self, metrics: Mapping[str, Any], scope: str, runner: ExperimentRunnerState
+    ) -> None:
         for loader, values in metrics.items() if scope == "epoch" else ():
             if isinstance(values, Mapping):
                 if loader not in self.loggers:
@@ -133,11 +141,15 @@ class TensorboardLogger(ILogger):
     ) -> None:
         write_scalars(self._check_loader_key(loader_key), metrics, step, suffix)
 
-    def log_image(self, tag: str, image: Any, runner: IRunner, scope: str | None = None) -> None:
+    def log_image(
+        self, tag: str, image: Any, runner: ExperimentRunnerState, scope: str | None = None
+    ) -> None:
         board = self._check_loader_key(runner.loader_key or "_epoch_")
         board.add_image(tag, image, runner.epoch_step, dataformats="HWC"[: image.ndim])
 
-    def log_metrics(self, metrics: Mapping[str, Any], scope: str, runner: IRunner) -> None:
+    def log_metrics(
+        self, metrics: Mapping[str, Any], scope: str, runner: ExperimentRunnerState
+    ) -> None:
         if scope == "batch":
             if self.log_batch_metrics:
                 self._log_metrics(metrics, runner.sample_step, runner.loader_key, "/batch")

@@ -8,8 +8,9 @@ import torch
 
 from bridge.callbacks.packing import load_weights
 from bridge.callbacks.state_loading import naming_file
-from bridge.errors import UsageError
+from bridge.generations.runners.arguments import DefaultLoggers, FlagCallbacks, TrainArguments
 from bridge.generations.runners.scaling import flags_beside_engine
+from bridge.generations.runners.state import RunnerState
 from bridge.generations.v22.callback import ICheckpointCallback
 from bridge.generations.v22.callbacks.best import BestWeightsKeeper, ranking_to_load_by
 from bridge.generations.v22.callbacks.checkpoint import CheckpointCallback, restore
@@ -24,33 +25,16 @@ from bridge.notices import notify
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.seeding import set_global_seed
 
+_FLAG_CALLBACKS = FlagCallbacks(
+    TqdmCallback, TimerCallback, CheckRunCallback, BatchOverfitCallback, ProfilerCallback
+)
+_LOGGERS = DefaultLoggers(ConsoleLogger, CSVLogger, TensorboardLogger)
 
-class Runner(IRunner):
+
+class Runner(TrainArguments, IRunner):
     """Subclass it with `handle_batch`, then call `train`."""
 
-    # The arguments of the latest `train`, under the names that subclasses know them by.
-    _engine: Any = None
-    _loaders: Any = None
-    _model: Any = None
-    _criterion: Any = None
-    _optimizer: Any = None
-    _scheduler: Any = None
-    _callbacks: Any = None
-    _loggers: Any = None
-    _hparams: Any = None
-    _logdir: Any = None
-    _resume: Any = None
-    _valid_loader: Any = None
-    _valid_metric: Any = None
-    _minimize_valid_metric: Any = None
     __flags_in_force: Any = None
-    _seed = 42
-    _num_epochs = 1
-    _verbose = _timeit = _check = _overfit = _profile = _load_best_on_end = False
-
-    @property
-    def seed(self) -> int:
-        return self._seed
 
     @property
     def hparams(self) -> Mapping[str, Any]:
@@ -79,29 +63,12 @@ class Runner(IRunner):
         return self._scheduler
 
     def get_loggers(self) -> dict[str, Any]:
-        """The given loggers, then the console and, with a logdir, CSV and TensorBoard."""
-        loggers = dict(self._loggers or {})
-        if not has_callback(loggers, ConsoleLogger):
-            loggers["_console"] = ConsoleLogger()
-        for name, kind in (("_csv", CSVLogger), ("_tensorboard", TensorboardLogger)):
-            if self._logdir is not None and not has_callback(loggers, kind):
-                loggers[name] = kind(logdir=self._logdir, use_logdir_postfix=True)
-        return loggers
+        return _LOGGERS.added_to(self._loggers, self._logdir)
 
     def get_callbacks(self) -> Any:
         """The given callbacks, then those that the flags and the logdir ask for."""
         callbacks = sort_callbacks_by_order(self._callbacks)
-        for wanted, name, kind in (
-            (self._verbose, "_verbose", TqdmCallback),
-            (self._timeit, "_timer", TimerCallback),
-            (self._check, "_check", CheckRunCallback),
-            (self._overfit, "_overfit", BatchOverfitCallback),
-        ):
-            if wanted and not has_callback(callbacks, kind):
-                callbacks[name] = kind()
-        if self._profile and not has_callback(callbacks, ProfilerCallback):
-            folder = None if self._logdir is None else os.path.join(self._logdir, "tb_profile")
-            callbacks["_profile"] = ProfilerCallback(tensorboard_path=folder)
+        _FLAG_CALLBACKS.add_to(callbacks, self, self._profile)
         ranking = (self._valid_loader, self._valid_metric, self._minimize_valid_metric)
         if self._logdir is not None and not has_callback(callbacks, ICheckpointCallback):
             folder = os.path.join(self._logdir, "checkpoints")
@@ -112,13 +79,17 @@ class Runner(IRunner):
         return callbacks
 
     def __add_keeper(self, callbacks: Any, given: tuple[Any, Any, Any]) -> None:
-        savers = [it for it in callbacks_of_kind(callbacks, CheckpointCallback) if it._is_ranked]
-        if not any(it.load_best_on_end for it in savers):
-            of_savers = [(it.loader_key, str(it.metric_key), it._minimize) for it in savers]
+        savers = [
+            saver for saver in callbacks_of_kind(callbacks, CheckpointCallback) if saver._is_ranked
+        ]
+        if not any(saver.load_best_on_end for saver in savers):
+            of_savers = [
+                (saver.loader_key, str(saver.metric_key), saver._minimize) for saver in savers
+            ]
             if ranking := ranking_to_load_by(*given, of_savers):
                 callbacks["_best"] = BestWeightsKeeper(*ranking)
 
-    def on_experiment_start(self, runner: IRunner) -> None:
+    def on_experiment_start(self, runner: RunnerState) -> None:
         super().on_experiment_start(runner)
         if self._resume is not None:
             notify(f"`train(resume=...)` loads {self._resume}; Catalyst 22 ignored it")
@@ -175,9 +146,6 @@ class Runner(IRunner):
         self._check, self._overfit = check, overfit
         self.run()
 
-    def predict_batch(self, batch: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError(f"{type(self).__name__} has no `predict_batch`; write one")
-
     @torch.no_grad()
     def predict_loader(
         self,
@@ -192,7 +160,7 @@ class Runner(IRunner):
     ) -> Iterator[Any]:
         """Yield `predict_batch` of each batch, in eval mode. No event fires."""
         self.engine = engine or get_available_engine(cpu, fp16)
-        self.model = self.__model_or_own(model)
+        self.model = self._model_or_own(model)
         if resume is not None:
             with naming_file(resume):
                 load_weights(load_checkpoint(resume), self.model)
@@ -217,7 +185,7 @@ class Runner(IRunner):
             raise IRunnerError("`evaluate_loader` takes no checkpoint callback")
         self.train(
             loaders={"valid": loader},
-            model=self.__model_or_own(model),
+            model=self._model_or_own(model),
             engine=engine,
             callbacks=callbacks,
             seed=seed,
@@ -225,8 +193,3 @@ class Runner(IRunner):
             verbose=verbose,
         )
         return self.loader_metrics
-
-    def __model_or_own(self, model: Any) -> Any:
-        if model is None and self.model is None:
-            raise UsageError("the runner has no model", fix="pass `model=`")
-        return self.model if model is None else model

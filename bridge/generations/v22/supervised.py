@@ -6,17 +6,16 @@ import torch
 from torch import nn
 from torch.optim.lr_scheduler import LRScheduler
 
-from bridge.generations.common.supervised import KeyedForward, name_pair
+from bridge.generations.runners.supervised import SupervisedBatches
 from bridge.generations.v22 import callback as kinds
 from bridge.generations.v22.callbacks.optimizer import BackwardCallback, OptimizerCallback
 from bridge.generations.v22.callbacks.scheduler import SchedulerCallback
-from bridge.generations.v22.core import IRunner
 from bridge.generations.v22.metrics.criterion import CriterionCallback
 from bridge.generations.v22.misc import has_callback, sort_callbacks_by_order
 from bridge.generations.v22.runner import Runner
 
 
-class ISupervisedRunner(KeyedForward, Runner):
+class ISupervisedRunner(SupervisedBatches, Runner):
     """Handles a batch by merging the model's outputs into it."""
 
     def __init__(
@@ -27,22 +26,7 @@ class ISupervisedRunner(KeyedForward, Runner):
         loss_key: str = "loss",
     ) -> None:
         Runner.__init__(self)
-        self._input_key, self._output_key = input_key, output_key
-        self._target_key, self._loss_key = target_key, loss_key
-        self._choose_processing()
-
-    def _model_keys(self) -> tuple[Any, Any]:
-        return self._input_key, self._output_key
-
-    def _process_batch(self, batch: Any) -> Any:
-        return name_pair(batch, self._input_key, self._target_key)
-
-    def on_batch_start(self, runner: IRunner) -> None:
-        self.batch = self._process_batch(self.batch)
-        super().on_batch_start(runner)
-
-    def handle_batch(self, batch: Any) -> None:
-        self.batch = {**batch, **self.forward(batch)}
+        self._set_batch_keys(input_key, output_key, target_key, loss_key)
 
 
 class SupervisedRunner(ISupervisedRunner):

@@ -5,10 +5,11 @@ from typing import Any
 
 from bridge.generations.common.trackers import CometRun, MlflowRun, WandbRun, wants
 from bridge.generations.v22.loggers import ILogger
+from bridge.generations.v22.state import ExperimentRunnerState
 from bridge.utils.settings import SETTINGS
 
 
-def _image_name(tag: str, runner: Any, scope: str | None) -> str:
+def _image_name(tag: str, runner: ExperimentRunnerState, scope: str | None) -> str:
     in_epoch = f"{tag}_epoch-{runner.epoch_step:04d}"
     if scope in ("batch", "loader"):
         return f"{in_epoch}_loader-{runner.loader_key}"
@@ -30,13 +31,13 @@ class WandbLogger(WandbRun, ILogger):
         super().__init__(log_batch_metrics, log_epoch_metrics)
         self._start(project, name, entity, **kwargs)
 
-    def _step(self, runner: Any) -> int:
+    def _step(self, runner: ExperimentRunnerState) -> int:
         return runner.sample_step if self.log_batch_metrics else runner.epoch_step
 
     def log_artifact(
         self,
         tag: str,
-        runner: Any,
+        runner: ExperimentRunnerState,
         artifact: Any = None,
         path_to_artifact: str | None = None,
         scope: str | None = None,
@@ -44,13 +45,19 @@ class WandbLogger(WandbRun, ILogger):
         about = {"loader_key": runner.loader_key, "scope": scope}
         self._tracker.log_artifact(tag, artifact, path_to_artifact, about)
 
-    def log_image(self, tag: str, image: Any, runner: Any, scope: str | None = None) -> None:
+    def log_image(
+        self, tag: str, image: Any, runner: ExperimentRunnerState, scope: str | None = None
+    ) -> None:
         self._tracker.log_image(_image_name(tag, runner, scope), image, self._step(runner))
 
-    def log_hparams(self, hparams: Mapping[str, Any], runner: Any = None) -> None:
+    def log_hparams(
+        self, hparams: Mapping[str, Any], runner: ExperimentRunnerState | None = None
+    ) -> None:
         self._tracker.log_hparams(hparams)
 
-    def log_metrics(self, metrics: Mapping[str, Any], scope: str, runner: Any) -> None:
+    def log_metrics(
+        self, metrics: Mapping[str, Any], scope: str, runner: ExperimentRunnerState
+    ) -> None:
         if wants(self, scope):
             self._tracker.log_loader(metrics, scope, runner.loader_key, self._step(runner))
 
@@ -61,7 +68,7 @@ class WandbLogger(WandbRun, ILogger):
 class SampleStepWandbLogger(WandbLogger):
     """The step is always the number of samples."""
 
-    def _step(self, runner: Any) -> int:
+    def _step(self, runner: ExperimentRunnerState) -> int:
         return runner.sample_step
 
 
@@ -84,20 +91,26 @@ class MLflowLogger(MlflowRun, ILogger):
     def log_artifact(
         self,
         tag: str,
-        runner: Any,
+        runner: ExperimentRunnerState,
         artifact: Any = None,
         path_to_artifact: str | None = None,
         scope: str | None = None,
     ) -> None:
         self._tracker.log_artifact(tag, artifact, path_to_artifact)
 
-    def log_image(self, tag: str, image: Any, runner: Any, scope: str | None = None) -> None:
+    def log_image(
+        self, tag: str, image: Any, runner: ExperimentRunnerState, scope: str | None = None
+    ) -> None:
         self._tracker.log_image(_image_name(tag, runner, scope), image)
 
-    def log_hparams(self, hparams: Mapping[str, Any], runner: Any = None) -> None:
+    def log_hparams(
+        self, hparams: Mapping[str, Any], runner: ExperimentRunnerState | None = None
+    ) -> None:
         self._tracker.log_params(hparams, self.exclude)
 
-    def log_metrics(self, metrics: Mapping[str, Any], scope: str, runner: Any) -> None:
+    def log_metrics(
+        self, metrics: Mapping[str, Any], scope: str, runner: ExperimentRunnerState
+    ) -> None:
         if scope == "batch" and self.log_batch_metrics:
             self._tracker.log_batch(metrics, runner.loader_key, runner.batch_step)
         elif scope == "epoch" and self.log_epoch_metrics:
@@ -129,7 +142,7 @@ class CometLogger(CometRun, ILogger):
     def log_artifact(
         self,
         tag: str,
-        runner: Any,
+        runner: ExperimentRunnerState,
         artifact: Any = None,
         path_to_artifact: str | None = None,
         scope: str | None = None,
@@ -137,14 +150,20 @@ class CometLogger(CometRun, ILogger):
         about = {"loader_key": runner.loader_key, "scope": scope}
         self._tracker.log_artifact(tag, artifact, path_to_artifact, runner.batch_step, about)
 
-    def log_image(self, tag: str, image: Any, runner: Any, scope: str | None = None) -> None:
+    def log_image(
+        self, tag: str, image: Any, runner: ExperimentRunnerState, scope: str | None = None
+    ) -> None:
         name = tag if scope is None else f"{scope}_{tag}"
         self.experiment.log_image(image, name=name, step=runner.batch_step)
 
-    def log_hparams(self, hparams: Mapping[str, Any], runner: Any = None) -> None:
+    def log_hparams(
+        self, hparams: Mapping[str, Any], runner: ExperimentRunnerState | None = None
+    ) -> None:
         self._tracker.log_hyperparams(hparams)
 
-    def log_metrics(self, metrics: Mapping[str, Any], scope: str, runner: Any) -> None:
+    def log_metrics(
+        self, metrics: Mapping[str, Any], scope: str, runner: ExperimentRunnerState
+    ) -> None:
         if wants(self, scope) and not self._skips(scope, runner.batch_step):
             prefix = f"{runner.loader_key}_{scope}"
             self._tracker.log_metrics(metrics, runner.batch_step, prefix, runner.epoch_step)

@@ -18,4 +18,8 @@ def numerical(default: _Value) -> _Value:
 
 def numerical_values(quirks: Any) -> dict[str, Any]:
     fields = dataclasses.fields(quirks)
-    return {it.name: getattr(quirks, it.name) for it in fields if it.metadata.get("numerical")}
+    return {
+        field.name: getattr(quirks, field.name)
+        for field in fields
+        if field.metadata.get("numerical")
+    }

@@ -1,15 +1,17 @@
 """General helpers and type aliases."""
 
 _FACE = "bridge.generations.v19.utils"
+_FAMILY = "bridge.generations.experiments"
+_IMAGES = "bridge.generations.v19.images"
 
 NAMES = {
     f"{_FACE}.dataframes": "prepare_dataset_labeling",
-    "bridge.generations.experiments.devices": "any2device assert_fp16_available get_distributed_params",
+    f"{_FAMILY}.devices": "any2device assert_fp16_available get_distributed_params",
     f"{_FACE}.factory": "UtilsFactory get_activation_by_name",
     f"{_FACE}.first": "get_dictkey_auto_fn make_hash_sha256",
-    "bridge.generations.v19.images": "binary_mask_to_overlay_image",
-    "bridge.generations.experiments.renamed": "get_short_hash",
-    "bridge.generations.experiments.tracing": "trace_model=trace_with_runner",
+    _IMAGES: "binary_mask_to_overlay_image",
+    f"{_FAMILY}.renamed": "get_short_hash",
+    f"{_FAMILY}.tracing": "trace_model=trace_with_runner",
     "bridge.utils.activations": "get_activation_fn",
     "bridge.utils.aliases": """
         _Criterion=TorchCriterion _Model=TorchModel _Optimizer=TorchOptimizer _Scheduler=LRScheduler
@@ -86,16 +88,16 @@ NAMES = {
 
 UNTIL = {
     "19.06.4": {
-        "bridge.generations.experiments.devices": "any2device=tensors2device",
+        f"{_FAMILY}.devices": "any2device=tensors2device",
         f"{_FACE}.first": "get_hash get_short_hash",
-        "bridge.generations.v19.images": "binary_mask_to_overlay_image=overlay_with_tinted_background",
+        _IMAGES: "binary_mask_to_overlay_image=overlay_with_tinted_background",
     },
     "19.07.1": {f"{_FACE}.first": "geometric_cumsum"},
-    "19.09.5": {"bridge.generations.experiments.devices": "prepare_cudnn"},
+    "19.09.5": {f"{_FAMILY}.devices": "prepare_cudnn"},
     "19.10.2": {"bridge.utils.images": "imread"},
-    "19.11.2": {"bridge.generations.v19.images": "imread"},
+    "19.11.2": {_IMAGES: "imread"},
     "19.11.3": {
-        "bridge.generations.experiments.renamed": "flatten_dict",
+        f"{_FAMILY}.renamed": "flatten_dict",
         f"{_FACE}.tracing": "trace_model",
     },
     "19.12.2": {
@@ -104,9 +106,9 @@ UNTIL = {
     },
     "20.01.1": {
         f"{_FACE}.dataframes": "separate_tags",
-        "bridge.generations.v19.images": "tensor_to_ndimage",
+        _IMAGES: "tensor_to_ndimage",
     },
-    "20.02.1": {"bridge.generations.experiments.devices": "get_available_gpus"},
+    "20.02.1": {f"{_FAMILY}.devices": "get_available_gpus"},
 }
 
 LEFT_OUT = {

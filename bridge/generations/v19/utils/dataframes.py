@@ -13,7 +13,7 @@ def create_dataset(
 ) -> DictDataset:
     """`{folder name: entries}`, in which subfolders count as entries."""
     mask = extension or "*"
-    return dataframes.list_by_folder(dirs, lambda it: glob.glob(f"{it}/{mask}"), process_fn)
+    return dataframes.list_by_folder(dirs, lambda folder: glob.glob(f"{folder}/{mask}"), process_fn)
 
 
 def prepare_dataset_labeling(dataframe: DataFrame, class_column: str) -> dict[str, int]:

@@ -51,7 +51,7 @@ UNTIL = {
         f"{_FACE}.triplets": "HardTripletsSampler=FirstHardTripletsSampler",
     },
     "20.09.1": {
-        f"{_FACE}.mnist": "MnistMLDataset=AllDigitsMLDataset MnistQGDataset=AllDigitsQGDataset"
+        "bridge.generations.common.mnist": "MnistMLDataset=AllDigitsMLDataset MnistQGDataset=AllDigitsQGDataset"
     },
 }
 

@@ -18,6 +18,7 @@ from bridge.data.lists import get_native_batch_from_loaders
 from bridge.errors import UsageError, suggest
 from bridge.generations.experiments.tracing import trace_with_runner
 from bridge.generations.v20.served import served
+from bridge.generations.v20.state import StageFields
 from bridge.runtime.checkpoints.io import load_checkpoint
 from bridge.utils.devices import Device, any2device
 from bridge.utils.export import quantize_model
@@ -49,7 +50,7 @@ def _inputs_of(method: Any, batch: Any) -> dict[str, Any]:
 
 
 def trace_model_from_runner(
-    runner: Any,
+    runner: StageFields,
     checkpoint_name: str | None = None,
     method_name: str = "forward",
     mode: str = "eval",
@@ -73,7 +74,7 @@ def trace_model_from_runner(
 
 
 def trace_model_from_state(
-    state: Any,
+    state: StageFields,
     checkpoint_name: str | None = None,
     method_name: str = "forward",
     mode: str = "eval",

@@ -7,8 +7,8 @@ NAMES = {
         ICallback Callback CallbackNode CallbackOrder CallbackScope CallbackWrapper CallbackList
         ICriterionCallback IOptimizerCallback ISchedulerCallback ICheckpointCallback
     """,
-    f"{_FACE}.core": """
-        IRunner ITrial RunnerError RunnerException=RunnerError
+    f"{_FACE}.core": "IRunner ITrial RunnerError RunnerException=RunnerError",
+    "bridge.generations.runners.state": """
         BATCH_METRICS=Metrics LOADER_METRICS=Metrics EPOCH_METRICS=Metrics
     """,
     f"{_FACE}.runners.runner": "Runner",

@@ -67,7 +67,9 @@ class ConfigRunner(IRunner):
 
     def _build_each(self, *keys: str) -> OrderedDict[str, Any]:
         entries = self._read_section(*keys).items()
-        return OrderedDict((key, self._build_target(it)) for key, it in entries if it is not None)
+        return OrderedDict(
+            (key, self._build_target(own)) for key, own in entries if own is not None
+        )
 
     # The experiment
 
@@ -137,7 +139,11 @@ class ConfigRunner(IRunner):
     def _get_loaders_from_params(self, **params: Any) -> Any:
         """The section's loaders if it is nothing else. Its datasets are built either way."""
         built = dict(self._build_target(params))
-        return built if built and all(isinstance(it, DataLoader) for it in built.values()) else None
+        return (
+            built
+            if built and all(isinstance(loader, DataLoader) for loader in built.values())
+            else None
+        )
 
     def get_loaders(self, stage: str) -> Mapping[str, Any]:
         params = self._read_section("stages", stage, "loaders")
@@ -156,7 +162,7 @@ class ConfigRunner(IRunner):
         names = self.stages[: self.stages.index(stage) + 1]
         *earlier, own = (stages[name].get("loaders") or {} for name in names)
         for key in ("loaders_params", "samplers_params"):
-            if own.get(key) and any(it.get(key) is own[key] for it in earlier):
+            if own.get(key) and any(loaders.get(key) is own[key] for loaders in earlier):
                 notify(
                     f"`{key}` apply to every stage that shares them by an alias; "
                     "this release used them in the first alone, so results differ"
@@ -168,14 +174,14 @@ class ConfigRunner(IRunner):
     def _get_model_from_params(cls, **params: Any) -> Any:
         if (members := members_of(params)) is None:
             return cls._build_target(params)
-        models = {key: cls._get_model_from_params(**it) for key, it in members.items()}
+        models = {key: cls._get_model_from_params(**own) for key, own in members.items()}
         return nn.ModuleDict(models) if quirks().models_as_module_dict else models
 
     def get_model(self, stage: str) -> Any:
         if self.model is not None and quirks().keeps_model_across_stages:
             return self.model
         callbacks = self._read_section("stages", stage, "callbacks").values()
-        reloads = any(it and it.get("load_on_stage_start") for it in callbacks)
+        reloads = any(entry and entry.get("load_on_stage_start") for entry in callbacks)
         if stage != self.stages[0] and not reloads:
             if stage.startswith("infer") and self.model is not None:
                 notify(f"the stage `{stage}` runs the trained model; this release built a new one")
@@ -192,7 +198,7 @@ class ConfigRunner(IRunner):
     def _get_criterion_from_params(cls, **params: Any) -> Any:
         if (members := members_of(params)) is None:
             return cls._build_target(params)
-        return {key: cls._get_criterion_from_params(**it) for key, it in members.items()}
+        return {key: cls._get_criterion_from_params(**own) for key, own in members.items()}
 
     def get_criterion(self, stage: str) -> Any:
         params = self._read_section("stages", stage, "criterion")
@@ -223,7 +229,7 @@ class ConfigRunner(IRunner):
         build = functools.partial(self._get_optimizer_from_params, model=model, stage=stage)
         if (members := members_of(params)) is None:
             return build(**params) if params else None
-        return {key: build(**it) for key, it in members.items()}
+        return {key: build(**own) for key, own in members.items()}
 
     @classmethod
     def _get_scheduler_from_params(cls, *, optimizer: Any, **params: Any) -> Any:
@@ -232,7 +238,7 @@ class ConfigRunner(IRunner):
         if (members := members_of(params)) is None:
             return cls._build_target({**params, "optimizer": optimizer})
         build = functools.partial(cls._get_scheduler_from_params, optimizer=optimizer)
-        return {name: build(**it) for name, it in members.items()}
+        return {name: build(**own) for name, own in members.items()}
 
     def get_scheduler(self, optimizer: Any, stage: str) -> Any:  # type: ignore[override]
         params = self._read_section("stages", stage, "scheduler")
@@ -264,7 +270,7 @@ class ConfigRunner(IRunner):
     def get_callbacks(self, stage: str) -> Any:
         entries = self._read_section("stages", stage, "callbacks").items()
         callbacks = OrderedDict(
-            (key, self._get_callback_from_params(**it)) for key, it in entries if it is not None
+            (key, self._get_callback_from_params(**own)) for key, own in entries if own is not None
         )
         add_default_callbacks(callbacks, self)
         return callbacks

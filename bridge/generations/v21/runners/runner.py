@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from bridge.callbacks.state_loading import naming_file
-from bridge.errors import UsageError
+from bridge.generations.runners.arguments import TrainArguments
 from bridge.generations.runners.scaling import flags_beside_engine
 from bridge.generations.v21.callbacks.checkpoint import CheckpointCallback
 from bridge.generations.v21.callbacks.loading import BestWeightsKeeper, set_resume
@@ -32,34 +32,16 @@ def _made(given: Any, kind: type, *arguments: Any) -> Any:
     return given(*arguments) if callable(given) and not isinstance(given, kind) else given
 
 
-class Runner(IRunner):
+class Runner(TrainArguments, IRunner):
     """Subclass it with `handle_batch`, then call `train`."""
 
-    # The arguments of the latest `train`, under the names that subclasses know them by.
     _trial: Any = None
-    _loaders: Any = None
-    _criterion: Any = None
-    _optimizer: Any = None
-    _scheduler: Any = None
-    _callbacks: Any = None
-    _loggers: Any = None
-    _hparams: Any = None
-    _logdir: Any = None
-    _resume: Any = None
-    _valid_loader: Any = None
-    _valid_metric: Any = None
-    _minimize_valid_metric: Any = None
-    _seed, _stage, _num_epochs = 42, "stage", 1
-    _verbose = _timeit = _check = _overfit = _profile = _load_best_on_end = False
+    _stage = "stage"
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._model = self.model
         self._engine = self.__own_engine = self.engine
-
-    @property
-    def seed(self) -> int:
-        return self._seed
 
     @property
     def name(self) -> str:
@@ -118,10 +100,14 @@ class Runner(IRunner):
         return CheckpointCallback(folder, *ranking, load_on_stage_end=reload)
 
     def __add_keeper(self, callbacks: Any) -> None:
-        savers = [it for it in callbacks_of_kind(callbacks, CheckpointCallback) if it.metric_key]
-        if not any(it.load_on_stage_end in ("best", "best_full") for it in savers):
+        savers = [
+            saver for saver in callbacks_of_kind(callbacks, CheckpointCallback) if saver.metric_key
+        ]
+        if not any(saver.load_on_stage_end in ("best", "best_full") for saver in savers):
             given = self._valid_loader, self._valid_metric, self._minimize_valid_metric
-            of_savers = [(it.loader_key, str(it.metric_key), it.minimize) for it in savers]
+            of_savers = [
+                (saver.loader_key, str(saver.metric_key), saver.minimize) for saver in savers
+            ]
             if ranking := ranking_to_load_by(*given, of_savers):
                 callbacks["_best"] = BestWeightsKeeper(*ranking)
 
@@ -177,9 +163,6 @@ class Runner(IRunner):
         set_resume(self, resume)
         self.run()
 
-    def predict_batch(self, batch: Any, **kwargs: Any) -> Any:
-        raise NotImplementedError(f"{type(self).__name__} has no `predict_batch`; write one")
-
     @torch.no_grad()
     def predict_loader(
         self,
@@ -197,7 +180,7 @@ class Runner(IRunner):
         """Yield `predict_batch` of each batch, in eval mode. No event fires."""
         if engine is not None or self.engine is None or fp16 or amp or apex or ddp:
             self.engine = self.__choose_engine(engine, fp16=fp16, ddp=ddp, amp=amp, apex=apex)
-        self.model = self.engine.sync_device(self.__model_or_own(model))
+        self.model = self.engine.sync_device(self._model_or_own(model))
         if resume is not None:
             with naming_file(resume):
                 self.engine.unpack_checkpoint(self.engine.load_checkpoint(resume), model=self.model)
@@ -218,15 +201,10 @@ class Runner(IRunner):
             raise RunnerError("`evaluate_loader` takes no checkpoint callback")
         self.train(
             loaders={"valid": loader},
-            model=self.__model_or_own(model),
+            model=self._model_or_own(model),
             callbacks=callbacks,
             seed=seed,
             valid_loader="valid",
             verbose=verbose,
         )
         return self.loader_metrics
-
-    def __model_or_own(self, model: Any) -> Any:
-        if model is None and self.model is None:
-            raise UsageError("the runner has no model", fix="pass `model=`")
-        return self.model if model is None else model

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from bridge.errors import UsageError
-from bridge.generations.common.supervised import KeyedForward, name_pair
+from bridge.generations.runners.supervised import MergesOutputs, SupervisedBatches
 from bridge.generations.v21.callbacks.optimizer import OptimizerCallback
 from bridge.generations.v21.callbacks.scheduler import SchedulerCallback
 from bridge.generations.v21.core import IRunner
@@ -17,21 +17,7 @@ from bridge.generations.v21.runners.runner import Runner
 from bridge.metrics.lookup import pick
 
 
-class _MergingRunner(IRunner):
-    """Handles a batch by naming its values, then merging the model's outputs into it."""
-
-    forward: Any
-    _process_batch: Any
-
-    def on_batch_start(self, runner: Any) -> None:
-        self.batch = self._process_batch(self.batch)
-        super().on_batch_start(runner)
-
-    def handle_batch(self, batch: Any) -> None:
-        self.batch = {**batch, **self.forward(batch)}
-
-
-class ISupervisedRunner(KeyedForward, _MergingRunner):
+class ISupervisedRunner(SupervisedBatches, IRunner):
     """Features in, logits out."""
 
     def __init__(
@@ -42,18 +28,10 @@ class ISupervisedRunner(KeyedForward, _MergingRunner):
         loss_key: str = "loss",
     ) -> None:
         IRunner.__init__(self)
-        self._input_key, self._output_key = input_key, output_key
-        self._target_key, self._loss_key = target_key, loss_key
-        self._choose_processing()
-
-    def _model_keys(self) -> tuple[Any, Any]:
-        return self._input_key, self._output_key
-
-    def _process_batch(self, batch: Any) -> Any:
-        return name_pair(batch, self._input_key, self._target_key)
+        self._set_batch_keys(input_key, output_key, target_key, loss_key)
 
 
-class ISelfSupervisedRunner(_MergingRunner):
+class ISelfSupervisedRunner(MergesOutputs, IRunner):
     """Runs each encoder on two augmented views and the original; it gives embedding, projection."""
 
     def __init__(
@@ -100,13 +78,15 @@ class ISelfSupervisedRunner(_MergingRunner):
         return self._process_input(batch, **kwargs)
 
 
-def _predict(runner: Any, batch: Any, options: Mapping[str, Any]) -> Any:
+def _predict(runner: MergesOutputs, batch: Any, options: Mapping[str, Any]) -> Any:
     batch = runner._process_batch(batch)
     placed = batch if runner.engine is None else runner.engine.sync_device(batch)
     return runner.forward(placed, **options)
 
 
-def _with_training(callbacks: Any, runner: Any, outputs: Any, targets: Any) -> Any:
+def _with_training(
+    callbacks: Any, runner: "SupervisedRunner | SelfSupervisedRunner", outputs: Any, targets: Any
+) -> Any:
     """Add a callback for each single criterion, optimizer and scheduler that has none."""
     given = {name: getattr(runner, f"_{name}") for name in ("criterion", "optimizer", "scheduler")}
     lacking, loss = undriven(callbacks, **given), runner._loss_key

@@ -7,8 +7,9 @@ NAMES = {
         CallbackOrder ICallback Callback CallbackWrapper IMetricCallback ICriterionCallback
         IBackwardCallback IOptimizerCallback ISchedulerCallback ICheckpointCallback
     """,
-    f"{_FACE}.core": """
-        IRunner IRunnerError BATCH_METRICS=Metrics LOADER_METRICS=Metrics EPOCH_METRICS=Metrics
+    f"{_FACE}.core": "IRunner IRunnerError",
+    "bridge.generations.runners.state": """
+        BATCH_METRICS=Metrics LOADER_METRICS=Metrics EPOCH_METRICS=Metrics
         EXPERIMENT_METRICS=Metrics
     """,
     f"{_FACE}.runner": "Runner",
