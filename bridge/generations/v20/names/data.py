@@ -51,7 +51,9 @@ UNTIL = {
         f"{_FACE}.triplets": "HardTripletsSampler=FirstHardTripletsSampler",
     },
     "20.09.1": {
-        "bridge.generations.common.mnist": "MnistMLDataset=AllDigitsMLDataset MnistQGDataset=AllDigitsQGDataset"
+        "bridge.generations.common.mnist": """
+            MnistMLDataset=AllDigitsMLDataset MnistQGDataset=AllDigitsQGDataset
+        """
     },
 }
 
