@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -100,3 +101,15 @@ def current(generation: int) -> Release:
     if _installed is not None and _installed.generation == generation:
         return _installed
     return REFERENCES[generation]
+
+
+def quirks_reader(generation: int) -> Callable[[], Any]:
+    """A function for `current(generation).quirks`, in one call since every batch asks often."""
+    of_reference = REFERENCES[generation].quirks
+
+    def quirks() -> Any:
+        if _installed is not None and _installed.generation == generation:
+            return _installed.quirks
+        return of_reference
+
+    return quirks

@@ -17,9 +17,10 @@ class BaseEngine:
     def _ask(self, **fields: Any) -> None:
         self._asked = {**self._asked, **fields}
 
-    def _scaling_on(self, device: Any) -> Scaling:
+    @property
+    def _scaling(self: Any) -> Scaling:
         fields: dict[str, Any] = {"data_parallel": False, **self._asked}
-        return Scaling(torch.device(device), **fields)
+        return Scaling(torch.device(self.device), **fields)
 
     def _attach(self, host: Host) -> None:
         self._host = host

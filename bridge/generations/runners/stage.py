@@ -59,8 +59,7 @@ class BaseRunnerStage(Stateful, Stage):
 
     @property
     def scaling(self) -> Scaling:
-        engine = self.runner.engine
-        return with_flags(engine._scaling_on(engine.device), self.runner._engine_flags)
+        return with_flags(self.runner.engine._scaling, self.runner._engine_flags)
 
     @property
     def model(self) -> Any:

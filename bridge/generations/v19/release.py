@@ -1,14 +1,13 @@
 """The 19.x release in force."""
 
+from collections.abc import Callable
 from typing import Any
 
 from bridge import releases
 from bridge.releases import serving
 from bridge.releases.quirks.v19 import Quirks
 
-
-def quirks() -> Quirks:
-    return releases.current(19).quirks
+quirks: Callable[[], Quirks] = releases.quirks_reader(19)
 
 
 def served(path: str) -> Any:

@@ -1,8 +1,8 @@
 """The 20.x release in force."""
 
+from collections.abc import Callable
+
 from bridge import releases
 from bridge.releases.quirks.v20 import Quirks
 
-
-def quirks() -> Quirks:
-    return releases.current(20).quirks
+quirks: Callable[[], Quirks] = releases.quirks_reader(20)

@@ -1,8 +1,8 @@
 """The 21.x release in force."""
 
+from collections.abc import Callable
+
 from bridge import releases
 from bridge.releases.quirks.v21 import Quirks
 
-
-def quirks() -> Quirks:
-    return releases.current(21).quirks
+quirks: Callable[[], Quirks] = releases.quirks_reader(21)

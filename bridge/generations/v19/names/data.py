@@ -1,6 +1,6 @@
 """Samplers, datasets, readers and augmentors."""
 
-_FACE = "bridge.generations.v19.data"
+_PACKAGE = "bridge.generations.v19.data"
 
 NAMES = {
     "bridge.data.albumentations": "TensorToImage contrib.data.ToTensor=ImageToTensor",
@@ -12,18 +12,18 @@ NAMES = {
     "bridge.data.mixins": "BlurMixin FlareMixin RotateMixin",
     "bridge.data.readers": "ImageReader LambdaReader MaskReader ReaderSpec=IReader ScalarReader",
     "bridge.data.samplers": "DatasetFromSampler DistributedSamplerWrapper MiniEpochSampler",
-    f"{_FACE}.mixup": "compute_mixup_lambda mixup mixup_torch",
+    f"{_PACKAGE}.mixup": "compute_mixup_lambda mixup mixup_torch",
     "bridge.generations.experiments.readers": "ReaderCompose",
 }
 
 UNTIL = {
-    "19.06.3": {f"{_FACE}.samplers": "MiniEpochSampler=ShortMiniEpochSampler"},
-    "19.08.6": {f"{_FACE}.readers": "ScalarReader=UnlabelledScalarReader"},
-    "19.10.2": {f"{_FACE}.readers": "ImageReader"},
-    "19.11.2": {f"{_FACE}.readers": "ImageReader=OwnChannelsImageReader"},
-    "19.11.4": {f"{_FACE}.datasets": "ListDataset PathsDataset get_loader"},
-    "20.01": {f"{_FACE}.readers": "LambdaReader", f"{_FACE}.samplers": "BalanceClassSampler"},
-    "20.01.1": {f"{_FACE}.readers": "Augmentor ImageReader MaskReader"},
+    "19.06.3": {f"{_PACKAGE}.samplers": "MiniEpochSampler=ShortMiniEpochSampler"},
+    "19.08.6": {f"{_PACKAGE}.readers": "ScalarReader=UnlabelledScalarReader"},
+    "19.10.2": {f"{_PACKAGE}.readers": "ImageReader"},
+    "19.11.2": {f"{_PACKAGE}.readers": "ImageReader=OwnChannelsImageReader"},
+    "19.11.4": {f"{_PACKAGE}.datasets": "ListDataset PathsDataset get_loader"},
+    "20.01": {f"{_PACKAGE}.readers": "LambdaReader", f"{_PACKAGE}.samplers": "BalanceClassSampler"},
+    "20.01.1": {f"{_PACKAGE}.readers": "Augmentor ImageReader MaskReader"},
 }
 
 LEFT_OUT = {

@@ -1,12 +1,12 @@
 """Experiment trackers."""
 
-_FACE = "bridge.generations.v19.trackers"
+_PACKAGE = "bridge.generations.v19.trackers"
 
-NAMES = {_FACE: "WandbRunner SupervisedWandbRunner"}
+NAMES = {_PACKAGE: "WandbRunner SupervisedWandbRunner"}
 
 UNTIL = {
     last: {
-        _FACE: f"WandbRunner={kind}WandbRunner SupervisedWandbRunner=Supervised{kind}WandbRunner"
+        _PACKAGE: f"WandbRunner={kind}WandbRunner SupervisedWandbRunner=Supervised{kind}WandbRunner"
     }
     for last, kind in (("19.10.2", "Underscore"), ("20.01.1", "Uploading"))
 }

@@ -1,14 +1,14 @@
 """General helpers and type aliases."""
 
-_FACE = "bridge.generations.v19.utils"
+_PACKAGE = "bridge.generations.v19.utils"
 _FAMILY = "bridge.generations.experiments"
 _IMAGES = "bridge.generations.v19.images"
 
 NAMES = {
-    f"{_FACE}.dataframes": "prepare_dataset_labeling",
+    f"{_PACKAGE}.dataframes": "prepare_dataset_labeling",
     f"{_FAMILY}.devices": "any2device assert_fp16_available get_distributed_params",
-    f"{_FACE}.factory": "UtilsFactory get_activation_by_name",
-    f"{_FACE}.first": "get_dictkey_auto_fn make_hash_sha256",
+    f"{_PACKAGE}.factory": "UtilsFactory get_activation_by_name",
+    f"{_PACKAGE}.first": "get_dictkey_auto_fn make_hash_sha256",
     _IMAGES: "binary_mask_to_overlay_image",
     f"{_FAMILY}.renamed": "get_short_hash",
     f"{_FAMILY}.tracing": "trace_model=trace_with_runner",
@@ -89,23 +89,23 @@ NAMES = {
 UNTIL = {
     "19.06.4": {
         f"{_FAMILY}.devices": "any2device=tensors2device",
-        f"{_FACE}.first": "get_hash get_short_hash",
+        f"{_PACKAGE}.first": "get_hash get_short_hash",
         _IMAGES: "binary_mask_to_overlay_image=overlay_with_tinted_background",
     },
-    "19.07.1": {f"{_FACE}.first": "geometric_cumsum"},
+    "19.07.1": {f"{_PACKAGE}.first": "geometric_cumsum"},
     "19.09.5": {f"{_FAMILY}.devices": "prepare_cudnn"},
     "19.10.2": {"bridge.utils.images": "imread"},
     "19.11.2": {_IMAGES: "imread"},
     "19.11.3": {
         f"{_FAMILY}.renamed": "flatten_dict",
-        f"{_FACE}.tracing": "trace_model",
+        f"{_PACKAGE}.tracing": "trace_model",
     },
     "19.12.2": {
         "bridge.utils.folds": "read_csv_data read_multiple_dataframes",
-        f"{_FACE}.dataframes": "create_dataset",
+        f"{_PACKAGE}.dataframes": "create_dataset",
     },
     "20.01.1": {
-        f"{_FACE}.dataframes": "separate_tags",
+        f"{_PACKAGE}.dataframes": "separate_tags",
         _IMAGES: "tensor_to_ndimage",
     },
     "20.02.1": {f"{_FAMILY}.devices": "get_available_gpus"},

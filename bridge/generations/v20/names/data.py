@@ -1,6 +1,6 @@
 """Samplers, datasets, readers and transforms."""
 
-_FACE = "bridge.generations.v20.data"
+_PACKAGE = "bridge.generations.v20.data"
 
 NAMES = {
     "bridge.data.albumentations": """
@@ -42,13 +42,13 @@ NAMES = {
     "bridge.generations.common.mnist": """
         MNIST MnistMLDataset MnistQGDataset get_int read_image_file read_label_file
     """,
-    f"{_FACE}.triplets": "HardTripletsSampler",
+    f"{_PACKAGE}.triplets": "HardTripletsSampler",
 }
 
 UNTIL = {
     "20.07": {
-        f"{_FACE}.transforms": "contrib.data.cv.transforms.torch.ToTensor",
-        f"{_FACE}.triplets": "HardTripletsSampler=FirstHardTripletsSampler",
+        f"{_PACKAGE}.transforms": "contrib.data.cv.transforms.torch.ToTensor",
+        f"{_PACKAGE}.triplets": "HardTripletsSampler=FirstHardTripletsSampler",
     },
     "20.09.1": {
         "bridge.generations.common.mnist": """

@@ -1,15 +1,15 @@
 """General helpers, type aliases and settings."""
 
-_FACE = "bridge.generations.v20.utils"
+_PACKAGE = "bridge.generations.v20.utils"
 
 NAMES = {
-    f"{_FACE}.devices": "any2device",
-    f"{_FACE}.exporting": """
+    f"{_PACKAGE}.devices": "any2device",
+    f"{_PACKAGE}.exporting": """
         quantize_model_from_checkpoint save_quantized_model trace_model_from_checkpoint
         trace_model_from_runner trace_model_from_state
     """,
-    f"{_FACE}.pruning": "prune_model",
-    f"{_FACE}.settings": """
+    f"{_PACKAGE}.pruning": "prune_model",
+    f"{_PACKAGE}.settings": """
         DEFAULT_SETTINGS SETTINGS Settings STATE_MAIN_METRIC default_settings=DEFAULT_SETTINGS
         tools.settings.settings=SETTINGS IS_GIT_AVAILABLE IS_HYDRA_AVAILABLE IS_OPTUNA_AVAILABLE
         IS_PRUNING_AVAILABLE IS_QUANTIZATION_AVAILABLE IS_XLA_AVAILABLE

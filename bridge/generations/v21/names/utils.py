@@ -1,9 +1,9 @@
 """General helpers, type aliases and settings."""
 
-_FACE = "bridge.generations.v21.utils"
+_PACKAGE = "bridge.generations.v21.utils"
 
 NAMES = {
-    f"{_FACE}.settings": "Settings",
+    f"{_PACKAGE}.settings": "Settings",
     "bridge.generations.common.swa": "get_averaged_weights_by_path_mask",
     "bridge.utils.aliases": """
         Directory File typing.Sampler=TorchSampler RunnerCriterion RunnerModel RunnerOptimizer

@@ -1,9 +1,9 @@
 """Experiment trackers."""
 
-_FACE = "bridge.generations.v22.trackers"
+_PACKAGE = "bridge.generations.v22.trackers"
 
-NAMES = {_FACE: "WandbLogger MLflowLogger CometLogger"}
+NAMES = {_PACKAGE: "WandbLogger MLflowLogger CometLogger"}
 
-UNTIL = {"22.02": {_FACE: "WandbLogger=SampleStepWandbLogger"}}
+UNTIL = {"22.02": {_PACKAGE: "WandbLogger=SampleStepWandbLogger"}}
 
 LEFT_OUT = {"NeptuneLogger": "Use TensorboardLogger, WandbLogger, MLflowLogger or CometLogger."}
