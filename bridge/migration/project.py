@@ -16,7 +16,8 @@ from bridge.config.expdir import import_module
 from bridge.config.merging import merge_dicts
 from bridge.config.stages import split_stages
 from bridge.errors import UnsupportedError
-from bridge.generations.v19 import command as v19
+from bridge.generations.common.command import find_expdir
+from bridge.generations.experiments.command import class_of, import_experiment_and_runner
 from bridge.releases import Release
 from bridge.releases.names import Origin
 from bridge.releases.serving import resolve
@@ -95,7 +96,7 @@ def open_project(release: Release, config: Config, trainer: dict[str, Any]) -> L
     if release.generation > 20 and os.getcwd() not in map(os.path.abspath, sys.path):
         sys.path.append(os.getcwd())
     if release.generation < 21 or project.args.get("expdir") is not None:
-        project.expdir = v19.find_expdir(config, project.args.get("expdir")).absolute()
+        project.expdir = find_expdir(config, project.args.get("expdir")).absolute()
         project.package = import_module(project.expdir).__name__
     {21: _read_stages, 22: _read_calls}.get(release.generation, _read_experiment)(project)
     if not project.stages:
@@ -107,12 +108,10 @@ def _read_experiment(project: LegacyProject) -> None:
     data = project.config.data
     project.runner_params = dict(data.get("runner_params") or {})
     if project.generation == 19:
-        project.experiment, project.runner = v19.import_experiment_and_runner(str(project.expdir))
+        project.experiment, project.runner = import_experiment_and_runner(str(project.expdir))
         if not project.release.quirks.reads_runner_params:
             project.runner_params = {}
     else:
-        from bridge.generations.v20.command import class_of
-
         package = import_module(str(project.expdir))
         named = dict(data.get("experiment_params") or {})
         project.experiment = class_of("Experiment", package, named, project.registry("experiment"))

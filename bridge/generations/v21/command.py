@@ -7,13 +7,19 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from bridge.base.introspection import is_built_in
 from bridge.config.config import Config, KeyPath
 from bridge.config.expdir import import_module
 from bridge.config.preflight.inspection import Inspection
 from bridge.config.preflight.targets import code_named_by
 from bridge.config.sections import Section, require_mappings, stage_names
 from bridge.errors import ConfigError, UsageError, suggest
-from bridge.generations.v19 import command as v19
+from bridge.generations.common.command import (
+    find_expdir,
+    locating_errors,
+    no_stages,
+)
+from bridge.generations.common.flags import configured_args, switch_defaults, warn_of_overruled
 from bridge.generations.v21 import scripts
 from bridge.generations.v21.preflight import inspect_sections
 from bridge.generations.v21.registry import REGISTRY
@@ -35,11 +41,11 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
     set_global_seed(args["seed"])
     prepare_cudnn(args.get("deterministic"), args.get("benchmark"))
     REGISTRY._vars_dict.clear()
-    with v19.locating_errors(config) as progress:
+    with locating_errors(config) as progress:
         preflight(config)
         runner = scripts.get_config_runner(expdir := _expdir_of(config), config.data)
         progress.stage = lambda: ("stages", getattr(runner, "stage_key", None))
-        if type(runner).__module__.startswith("bridge."):
+        if is_built_in(runner):
             _warn_of_unread_keys(config.data["stages"])
         if (logdir := getattr(runner, "logdir", None)) is not None:
             scripts.dump_environment(logdir, config.data, config.paths)
@@ -70,7 +76,7 @@ def preflight(config: Config) -> None:
 
 def _expdir_of(config: Config) -> Path | None:
     named = config.data["args"].get("expdir")
-    return None if named is None else v19.find_expdir(config, named)
+    return None if named is None else find_expdir(config, named)
 
 
 def _own_flags(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -88,31 +94,26 @@ def _own_flags(given: Mapping[str, Any]) -> dict[str, Any]:
 def settle(
     config: Config, given_flags: argparse.Namespace, overrides: Sequence[str]
 ) -> dict[str, Any]:
-    """The config's `args`. The defaults of a few flags are written there too, and beat it."""
+    """Write the flags and overrides into the config, and return all of its `args`."""
     flags = _own_flags(vars(given_flags))
     _check_shape(config)
-    switches = ("apex", "amp", "fp16", "ddp")
-    defaults = {"seed": 42, **{it: os.getenv(f"USE_{it.upper()}") == "1" for it in switches}}
-    configured = {**(config.data.get("args") or {}), **v19.overridden_args(overrides)}
+    configured = configured_args(config.data, overrides)
+    asked = {**configured, "ddp": configured.get("ddp") or configured.get("distributed")}
+    variables = {name: f"USE_{name.upper()}" for name in ("apex", "amp", "fp16", "ddp")}
+    defaults = {"seed": 42, **switch_defaults(variables, asked, flags)}
     config.note_flags(flags)
     config.note_overrides(overrides)
     given = argparse.Namespace(configs=list(map(str, config.paths)), **defaults | flags)
     scripts.parse_config_args(config=config.data, args=given, unknown_args=overrides)
     _check_shape(config)
-    for name, default in defaults.items():
-        lost = configured.get(name) not in (None, default) and getattr(given, name) == default
-        if lost and name not in flags:
-            notify(
-                f"the config's `{name}: {configured[name]}` loses to the default of --{name}, "
-                f"{default}, as in Catalyst; pass the flag to change it"
-            )
+    warn_of_overruled(["seed"], configured, flags, config.data["args"])
     return config.data["args"]
 
 
 def _check_shape(config: Config) -> None:
     stages = config.data.get("stages")
     if not isinstance(stages, Mapping) or not stages:
-        raise v19.no_stages(config, 21)
+        raise no_stages(config, 21)
     paths: list[KeyPath] = [(key,) for key in ("args", "runner", "model", "engine", "loggers")]
     paths += [("stages", name) for name in stages]
     paths += [("stages", name, key) for name in stage_names(config) for key in _SECTIONS]

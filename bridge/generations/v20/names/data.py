@@ -1,6 +1,6 @@
 """Samplers, datasets, readers and transforms."""
 
-_FACE = "bridge.generations.v20.data"
+_PACKAGE = "bridge.generations.v20.data"
 
 NAMES = {
     "bridge.data.albumentations": """
@@ -38,18 +38,22 @@ NAMES = {
         extract_archive
     """,
     "bridge.data.vision.mnist": "open_maybe_compressed_file read_sn3_pascalvincent_tensor",
-    "bridge.generations.v19.data.readers": "ReaderCompose",
-    f"{_FACE}.mnist": "MNIST MnistMLDataset MnistQGDataset get_int read_image_file read_label_file",
-    f"{_FACE}.triplets": "HardTripletsSampler",
+    "bridge.generations.experiments.readers": "ReaderCompose",
+    "bridge.generations.common.mnist": """
+        MNIST MnistMLDataset MnistQGDataset get_int read_image_file read_label_file
+    """,
+    f"{_PACKAGE}.triplets": "HardTripletsSampler",
 }
 
 UNTIL = {
     "20.07": {
-        f"{_FACE}.transforms": "contrib.data.cv.transforms.torch.ToTensor",
-        f"{_FACE}.triplets": "HardTripletsSampler=FirstHardTripletsSampler",
+        f"{_PACKAGE}.transforms": "contrib.data.cv.transforms.torch.ToTensor",
+        f"{_PACKAGE}.triplets": "HardTripletsSampler=FirstHardTripletsSampler",
     },
     "20.09.1": {
-        f"{_FACE}.mnist": "MnistMLDataset=AllDigitsMLDataset MnistQGDataset=AllDigitsQGDataset"
+        "bridge.generations.common.mnist": """
+            MnistMLDataset=AllDigitsMLDataset MnistQGDataset=AllDigitsQGDataset
+        """
     },
 }
 

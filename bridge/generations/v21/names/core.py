@@ -7,8 +7,8 @@ NAMES = {
         ICallback Callback CallbackNode CallbackOrder CallbackScope CallbackWrapper CallbackList
         ICriterionCallback IOptimizerCallback ISchedulerCallback ICheckpointCallback
     """,
-    f"{_FACE}.core": """
-        IRunner ITrial RunnerError RunnerException=RunnerError
+    f"{_FACE}.core": "IRunner ITrial RunnerError RunnerException=RunnerError",
+    "bridge.generations.runners.state": """
         BATCH_METRICS=Metrics LOADER_METRICS=Metrics EPOCH_METRICS=Metrics
     """,
     f"{_FACE}.runners.runner": "Runner",
@@ -17,7 +17,8 @@ NAMES = {
     """,
     f"{_FACE}.runners.config": "ConfigRunner SupervisedConfigRunner SelfSupervisedConfigRunner",
     f"{_FACE}.runners.hydra": "HydraRunner SupervisedHydraRunner",
-    "bridge.generations.v20.loaders": "validate_loaders",
+    "bridge.generations.common.optimizers": "do_lr_linear_scaling get_model_parameters",
+    "bridge.generations.common.loaders": "validate_loaders",
     f"{_FACE}.engines": """
         IEngine DeviceEngine DataParallelEngine DistributedDataParallelEngine
         AMPEngine DataParallelAMPEngine DistributedDataParallelAMPEngine
@@ -40,7 +41,6 @@ NAMES = {
     """,
     f"{_FACE}.scripts": """
         parse_config_args parse_args_uargs get_config_runner dump_code dump_environment
-        do_lr_linear_scaling get_model_parameters
     """,
     f"{_FACE}.callbacks.batch": "BatchTransformCallback MixupCallback MetricAggregationCallback",
     f"{_FACE}.callbacks.checkpoint": "CheckpointCallback",

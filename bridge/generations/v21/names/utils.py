@@ -1,10 +1,10 @@
 """General helpers, type aliases and settings."""
 
-_FACE = "bridge.generations.v21.utils"
+_PACKAGE = "bridge.generations.v21.utils"
 
 NAMES = {
-    f"{_FACE}.settings": "Settings",
-    "bridge.generations.v22.utils.swa": "get_averaged_weights_by_path_mask",
+    f"{_PACKAGE}.settings": "Settings",
+    "bridge.generations.common.swa": "get_averaged_weights_by_path_mask",
     "bridge.utils.aliases": """
         Directory File typing.Sampler=TorchSampler RunnerCriterion RunnerModel RunnerOptimizer
         RunnerScheduler typing.Criterion=TorchCriterion typing.Dataset=TorchDataset

@@ -12,8 +12,10 @@ from torch.utils.data import DataLoader
 from bridge.base.lookup import pick
 from bridge.base.ranks import run_stamp
 from bridge.config.calling import ComponentError
-from bridge.config.components import is_folder_set, members_of, take_parameter_groups
-from bridge.config.loaders import gpu_factor
+from bridge.config.components import is_folder_set, members_of
+from bridge.descriptions.components import OptimizerSetup
+from bridge.generations.common.optimizers import build_groups, note_setup, take_grouping
+from bridge.generations.runners.scaling import flags_beside_engine
 from bridge.generations.v21.callbacks.loading import set_resume
 from bridge.generations.v21.core import IRunner
 from bridge.generations.v21.engines import get_available_engine
@@ -65,7 +67,9 @@ class ConfigRunner(IRunner):
 
     def _build_each(self, *keys: str) -> OrderedDict[str, Any]:
         entries = self._read_section(*keys).items()
-        return OrderedDict((key, self._build_target(it)) for key, it in entries if it is not None)
+        return OrderedDict(
+            (key, self._build_target(own)) for key, own in entries if own is not None
+        )
 
     # The experiment
 
@@ -113,10 +117,7 @@ class ConfigRunner(IRunner):
         flags = {name: getattr(self, f"_{name}") for name in _ENGINE_FLAGS}
         if not (params := self._read_section("engine")):
             return get_available_engine(**flags)
-        if any(flags.values()):
-            notify(
-                f"{[*filter(flags.get, flags)]} give way to the config's `engine`, as in Catalyst"
-            )
+        self._engine_flags = flags_beside_engine(flags)
         return self._build_target(params)
 
     def get_loggers(self) -> dict[str, Any]:
@@ -138,7 +139,11 @@ class ConfigRunner(IRunner):
     def _get_loaders_from_params(self, **params: Any) -> Any:
         """The section's loaders if it is nothing else. Its datasets are built either way."""
         built = dict(self._build_target(params))
-        return built if built and all(isinstance(it, DataLoader) for it in built.values()) else None
+        return (
+            built
+            if built and all(isinstance(loader, DataLoader) for loader in built.values())
+            else None
+        )
 
     def get_loaders(self, stage: str) -> Mapping[str, Any]:
         params = self._read_section("stages", stage, "loaders")
@@ -157,7 +162,7 @@ class ConfigRunner(IRunner):
         names = self.stages[: self.stages.index(stage) + 1]
         *earlier, own = (stages[name].get("loaders") or {} for name in names)
         for key in ("loaders_params", "samplers_params"):
-            if own.get(key) and any(it.get(key) is own[key] for it in earlier):
+            if own.get(key) and any(loaders.get(key) is own[key] for loaders in earlier):
                 notify(
                     f"`{key}` apply to every stage that shares them by an alias; "
                     "this release used them in the first alone, so results differ"
@@ -169,14 +174,14 @@ class ConfigRunner(IRunner):
     def _get_model_from_params(cls, **params: Any) -> Any:
         if (members := members_of(params)) is None:
             return cls._build_target(params)
-        models = {key: cls._get_model_from_params(**it) for key, it in members.items()}
+        models = {key: cls._get_model_from_params(**own) for key, own in members.items()}
         return nn.ModuleDict(models) if quirks().models_as_module_dict else models
 
     def get_model(self, stage: str) -> Any:
         if self.model is not None and quirks().keeps_model_across_stages:
             return self.model
         callbacks = self._read_section("stages", stage, "callbacks").values()
-        reloads = any(it and it.get("load_on_stage_start") for it in callbacks)
+        reloads = any(entry and entry.get("load_on_stage_start") for entry in callbacks)
         if stage != self.stages[0] and not reloads:
             if stage.startswith("infer") and self.model is not None:
                 notify(f"the stage `{stage}` runs the trained model; this release built a new one")
@@ -193,24 +198,38 @@ class ConfigRunner(IRunner):
     def _get_criterion_from_params(cls, **params: Any) -> Any:
         if (members := members_of(params)) is None:
             return cls._build_target(params)
-        return {key: cls._get_criterion_from_params(**it) for key, it in members.items()}
+        return {key: cls._get_criterion_from_params(**own) for key, own in members.items()}
 
     def get_criterion(self, stage: str) -> Any:
         params = self._read_section("stages", stage, "criterion")
         return self._get_criterion_from_params(**params) if params else None
 
+    def _optimizer_setup(self, stage: str, params: Mapping[str, Any]) -> OptimizerSetup:
+        arguments = without(params, "_key_value")
+        grouping = take_grouping(arguments, self._read_section("stages", stage, "loaders"))
+        name = arguments.pop("_target_", None)
+        return OptimizerSetup(name=name, arguments=arguments, grouping=grouping)
+
+    def describe_optimizers(self, stage: str) -> dict[str | None, OptimizerSetup]:
+        """What the config asks for, by key or under None, without building anything."""
+        params = self._read_section("stages", stage, "optimizer")
+        if (members := members_of(params)) is None:
+            return {None: self._optimizer_setup(stage, params)} if params else {}
+        return {key: self._optimizer_setup(stage, own) for key, own in members.items()}
+
     def _get_optimizer_from_params(self, model: Any, stage: str, **params: Any) -> Any:
-        data = self._read_section("stages", stage, "loaders")
-        gpus = gpu_factor(data.get("per_gpu_scaling", False))
-        groups = take_parameter_groups(model, params, data.get("batch_size", 1) * gpus)
-        return self._build_target(params, params=groups)
+        setup = self._optimizer_setup(stage, params)
+        assert setup.grouping is not None
+        groups = build_groups(model, setup.grouping)
+        target = {} if setup.name is None else {"_target_": setup.name}
+        return note_setup(self._build_target({**target, **setup.arguments}, params=groups), setup)
 
     def get_optimizer(self, model: Any, stage: str) -> Any:  # type: ignore[override]
         params = self._read_section("stages", stage, "optimizer")
         build = functools.partial(self._get_optimizer_from_params, model=model, stage=stage)
         if (members := members_of(params)) is None:
             return build(**params) if params else None
-        return {key: build(**it) for key, it in members.items()}
+        return {key: build(**own) for key, own in members.items()}
 
     @classmethod
     def _get_scheduler_from_params(cls, *, optimizer: Any, **params: Any) -> Any:
@@ -219,7 +238,7 @@ class ConfigRunner(IRunner):
         if (members := members_of(params)) is None:
             return cls._build_target({**params, "optimizer": optimizer})
         build = functools.partial(cls._get_scheduler_from_params, optimizer=optimizer)
-        return {name: build(**it) for name, it in members.items()}
+        return {name: build(**own) for name, own in members.items()}
 
     def get_scheduler(self, optimizer: Any, stage: str) -> Any:  # type: ignore[override]
         params = self._read_section("stages", stage, "scheduler")
@@ -251,7 +270,7 @@ class ConfigRunner(IRunner):
     def get_callbacks(self, stage: str) -> Any:
         entries = self._read_section("stages", stage, "callbacks").items()
         callbacks = OrderedDict(
-            (key, self._get_callback_from_params(**it)) for key, it in entries if it is not None
+            (key, self._get_callback_from_params(**own)) for key, own in entries if own is not None
         )
         add_default_callbacks(callbacks, self)
         return callbacks
