@@ -131,11 +131,10 @@ RULES = (
         "the config's `verbose` and `check` lose to the defaults of their flags",
         "pass --verbose or --check",
     ),
-    Rule(
-        "args:amp|args:apex|args:fp16|args:ddp",
-        within("21.3-21.12"),
-        "this setting loses to the default of its flag",
-        "pass it as a flag",
+    _fixed(
+        "args:amp|args:apex|args:fp16|args:ddp|args:distributed",
+        within("20.3-21.12"),
+        "this setting applies; in Catalyst it lost to the default of its flag",
     ),
     Rule(
         "data_params:loaders_params",

@@ -163,8 +163,8 @@ def add_flags(parser: Parser) -> Parser:
     for names, meaning in (
         (["--seed"], "42 unless given, whatever the config says"),
         (["-e", "--num-epochs"], "for stages that set none of their own"),
-        (["-b", "--batch-size"], "sets `args.batch_size`, which the loaders do not read"),
-        (["-j", "--num-workers"], "sets `args.num_workers`, which the loaders do not read"),
+        (["-b", "--batch-size"], "19.x, 20.x: the batch size of every stage"),
+        (["-j", "--num-workers"], "19.x, 20.x: the loaders' workers in every stage"),
     ):
         parser.add_argument(*names, type=int, metavar="N", help=meaning)
     for name, meaning in (

@@ -41,12 +41,14 @@ def _of_engine(project: LegacyProject, stage: LegacyStage) -> dict[str, Any]:
     engine = flags.get("engine") or data.get("engine") or (data.get("runner") or {}).get("engine")
     if isinstance(engine, Mapping):
         name = str(engine.get("_target_")).rpartition(".")[2]
-        flags = {
+        of_engine = {
             "cpu": name == "CPUEngine" or engine.get("device") == "cpu",
             "ddp": any(word in name for word in _SEVERAL_DEVICES),
             "fp16": "AMP" in name or "APEX" in name.upper() or engine.get("fp16"),
             **{key: engine.get(key) for key in ("mixed_precision", "sync_bn")},
         }
+        on_top = ("cpu", "ddp", "fp16", "amp", "apex")
+        flags = of_engine | {key: True for key in on_top if flags.get(key)}
     is_half = any(map(flags.get, ("fp16", "amp", "apex"))) or flags.get("mixed_precision") == "fp16"
     return {
         "cpu": flags.get("cpu"),

@@ -120,6 +120,7 @@ class BaseRunnerStage(Stateful, Stage):
         by_trainer = runner.engine._host.skipped_loaders.difference(runner._skipped_loaders)
         runner._skipped_loaders = [*runner._skipped_loaders, *sorted(by_trainer)]
         runner._run_event("on_epoch_end")
+        runner.need_early_stop = runner.engine._host.decide_stop(bool(runner.need_early_stop))
 
     def _exception_events(self) -> tuple[str, ...]:
         return ("on_exception",)

@@ -209,7 +209,7 @@ class ExperimentStage(BaseExperimentStage):
         self._check_optimizer_was_stepped()
         events.announce(runner, "epoch", "end")
         self._epochs_done += 1
-        release = quirks()
+        release, state.early_stop = quirks(), state._host.decide_stop(bool(state.early_stop))
         if runner._check_run and getattr(state, release.check_counter) >= release.check_last_epoch:
             self._goes_on = False
         elif state.early_stop:

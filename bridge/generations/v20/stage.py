@@ -207,7 +207,8 @@ class ExperimentStage(BaseExperimentStage):
         self.runner._run_event("on_epoch_end")
         if not has_callback(state.callbacks, ISchedulerCallback):
             self._warn_of_idle_schedulers()
-        self._stopped, state.need_early_stop = bool(state.need_early_stop), False
+        self._stopped = state._host.decide_stop(bool(state.need_early_stop))
+        state.need_early_stop = False
         advances = quirks().early_stop_advances_epoch or not self._stopped
         if advances and not quirks().runner_hears_events:
             loop.advance_epoch(state)

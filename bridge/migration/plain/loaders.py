@@ -83,7 +83,7 @@ def arrange_loaders(
     own: Mapping[str, Any],
     sizes_carry_over: bool,
 ) -> None:
-    """As a config's loaders: training ones shuffle, unless something else decides the order."""
+    """As a config's loaders: training ones shuffle, unless they say otherwise or have an order."""
     common = {"batch_size": 1, **common}
     for name, source in datasets.items():
         arguments = {**common, **(own.get(name) or {})}
@@ -95,7 +95,8 @@ def arrange_loaders(
         has_order = given.get("sampler") is not None or isinstance(
             given["dataset"], IterableDataset
         )
-        arguments["shuffle"] = is_training_loader(name) and not has_order
+        shuffle = is_training_loader(name) if given.get("shuffle") is None else given["shuffle"]
+        arguments["shuffle"] = bool(shuffle) and not has_order
         if given.get("batch_sampler") is not None:
             arguments = {k: it for k, it in arguments.items() if k not in _DECIDED_BY_BATCH_SAMPLER}
         data.loaders[name] = {

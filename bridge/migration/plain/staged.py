@@ -238,6 +238,9 @@ class _StageReader:
             section["lr"] = scaling["lr"] * factor
             for options in (it for it in layerwise.values() if "lr" in it):
                 options["lr"] *= factor
+        is_continued = section.get("load_from_previous_stage") and section.get("weight_decay")
+        if is_continued and section.get("no_bias_weight_decay") and not layerwise:
+            raise NotPlainError("`no_bias_weight_decay` beside `load_from_previous_stage`")
         spares = section.pop("no_bias_weight_decay", True) and layout in ("by_bias", "per_tensor")
         continues = section.pop("load_from_previous_stage", False)
         optimizer = self._part("optimizer", section)

@@ -40,12 +40,13 @@ def require_stage_before(trainer: Trainer, path: str | None) -> None:
         raise FileNotFoundError(f"{path} is missing: run the stage before, or give --ckpt_path")
 
 
-def continue_optimizer(optimizer: Optimizer, path: str) -> None:
-    """Take over its state, and give all groups this stage's rate and other options."""
-    options = dict(optimizer.defaults)
+def continue_optimizer(optimizer: Optimizer, path: str, by_group: bool) -> None:
+    """Take over its state, with this stage's options: each group's own, or the same for all."""
+    own = [group if by_group else optimizer.defaults for group in optimizer.param_groups]
+    options = [{name: values[name] for name in optimizer.defaults} for values in own]
     optimizer.load_state_dict(read_checkpoint(path)["optimizer_states"][0])
-    for group in optimizer.param_groups:
-        group.update(options)
+    for group, values in zip(optimizer.param_groups, options, strict=True):
+        group.update(values)
 
 
 class BestCheckpoint(ModelCheckpoint):
