@@ -1,10 +1,13 @@
-"""A model that follows another at a distance."""
+"""An exponential moving average of a model's weights."""
 
 from abc import ABC, abstractmethod
 from typing import Any
 
 from bridge.base.lookup import pick
+from bridge.callbacks.base import BaseCallback
+from bridge.callbacks.view import Runner, optional
 from bridge.contrib.checks import check_choice
+from bridge.descriptions.optimization import SoftUpdate
 from bridge.notices import notify
 from bridge.runtime.stage import is_training_loader
 from bridge.utils.parameters import soft_update
@@ -12,10 +15,11 @@ from bridge.utils.parameters import soft_update
 _SCOPES = ("on_epoch_start", "on_batch_start", "on_batch_end", "on_epoch_end")
 
 
-class SoftUpdating(ABC):
+class SoftUpdating(BaseCallback, ABC):
     """At the event named `scope`, moves the target a share `tau` of the way to the source."""
 
-    def __init__(self, tau: float, scope: str) -> None:
+    def __init__(self, order: int, tau: float, scope: str) -> None:
+        super().__init__(order)
         check_choice("scope", scope, _SCOPES)
         self.tau = tau
         self.scope: Any = scope
@@ -24,29 +28,39 @@ class SoftUpdating(ABC):
     def _model_keys(self) -> tuple[str, str]:
         """Those of the target and the source."""
 
-    def on_epoch_start(self, runner: Any) -> None:
+    def describe(self) -> SoftUpdate:
+        target, source = self._model_keys()
+        moment = self.scope.removeprefix("on_")
+        if moment == "batch_end":
+            moment = "before_step" if self.order < self._order_named("Optimizer") else "after_step"
+        return SoftUpdate(target=target, source=source, tau=self.tau, moment=moment)
+
+    def on_epoch_start(self, runner: Runner) -> None:
         self._update(runner, "on_epoch_start")
 
-    def on_batch_start(self, runner: Any) -> None:
+    def on_batch_start(self, runner: Runner) -> None:
         self._update(runner, "on_batch_start")
 
-    def on_batch_end(self, runner: Any) -> None:
+    def on_batch_end(self, runner: Runner) -> None:
         self._update(runner, "on_batch_end")
 
-    def on_epoch_end(self, runner: Any) -> None:
+    def on_epoch_end(self, runner: Runner) -> None:
         self._update(runner, "on_epoch_end")
 
-    def _update(self, runner: Any, event: str) -> None:
-        if event == self.scope and (runner.is_train_loader or self.__follows_training(runner)):
+    def _update(self, runner: Runner, event: str) -> None:
+        if event != self.scope:
+            return
+        if self._run_view(runner).is_training or self.__follows_training(runner):
             target, source = (pick(runner.model, key, "model") for key in self._model_keys())
             soft_update(target, source, self.tau)
 
-    def __follows_training(self, runner: Any) -> bool:
+    def __follows_training(self, runner: Runner) -> bool:
         """At the edge of an epoch that trained, and then ran a loader of another kind."""
-        has_trained = runner.loader_key is not None and any(map(is_training_loader, runner.loaders))
-        if follows := has_trained and self.scope.startswith("on_epoch"):
+        if not (self.scope.startswith("on_epoch") and optional(runner, "loader_key", str, None)):
+            return False
+        if has_trained := any(map(is_training_loader, self._run_view(runner).loaders)):
             notify(
                 f"SoftUpdateCallaback(scope={self.scope!r}) updates once an epoch; Catalyst did "
                 "only if the epoch ended on a train loader"
             )
-        return follows
+        return has_trained

@@ -13,24 +13,26 @@ def gradient_norms(model: Any, prefix: str, norm_type: float) -> dict[str, float
     """By `{prefix}/{parameter's path}`, and `{prefix}/total`. A missing gradient counts as 0."""
     plain = get_nn_from_ddp_module(nn.ModuleDict(model) if isinstance(model, Mapping) else model)
     norms = {
-        f"{prefix}/{name.replace('.', '/')}": 0.0 if it.grad is None else _norm(it.grad, norm_type)
-        for name, it in plain.named_parameters()
+        f"{prefix}/{name.replace('.', '/')}": _norm(parameter.grad, norm_type)
+        for name, parameter in plain.named_parameters()
     }
     total = _norm(torch.tensor(list(norms.values()), dtype=torch.float64), norm_type)
     return {**norms, f"{prefix}/total": total}
 
 
-def _norm(values: torch.Tensor, norm_type: float) -> float:
-    return values.detach().norm(norm_type).item()
+def _norm(values: torch.Tensor | None, norm_type: float) -> float:
+    return 0.0 if values is None else values.detach().norm(norm_type).item()
 
 
 class StepWatch:
     """Calls `measure` just before each step of an optimizer, or of any in a mapping."""
 
     def __init__(self, optimizers: Any, measure: Callable[[], None]) -> None:
-        each = optimizers.values() if isinstance(optimizers, Mapping) else [optimizers]
+        members = optimizers.values() if isinstance(optimizers, Mapping) else [optimizers]
         self._hooks = [
-            it.register_step_pre_hook(lambda *_: measure()) for it in each if it is not None
+            optimizer.register_step_pre_hook(lambda *_: measure())
+            for optimizer in members
+            if optimizer is not None
         ]
 
     def close(self) -> None:

@@ -1,7 +1,7 @@
 """Pictures of predicted masks over their images."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from torch import Tensor
@@ -9,6 +9,8 @@ from torch import Tensor
 from bridge.base.extras import require
 from bridge.base.files import replacing
 from bridge.base.state import Stateful, keys
+from bridge.callbacks.base import BaseCallback
+from bridge.descriptions.decisions import Observer
 from bridge.errors import UsageError
 from bridge.notices import notify
 from bridge.utils.images import IMAGENET_MEAN, IMAGENET_STD, tensor_to_ndimage
@@ -37,7 +39,12 @@ def write_jpeg(path: str, picture: np.ndarray) -> None:
         require("imageio.v2", "InferMaskCallback").imwrite(stream, pixels, format="jpg")
 
 
-class MaskWriting(Stateful):
+class _HasTensors(Protocol):
+    input: Any
+    output: Any
+
+
+class MaskWriting(Stateful, BaseCallback):
     """Writes `{out_dir}/{out_prefix}/{loader}/{name or count}.jpg` for every sample."""
 
     _state_keys = keys("counter")
@@ -65,18 +72,21 @@ class MaskWriting(Stateful):
         self.threshold, self.mask_strength, self.mask_type = threshold, mask_strength, mask_type
         self.counter = 0
 
-    def on_stage_start(self, state: Any) -> None:
+    def describe(self) -> Observer:
+        return Observer(role="predictions")
+
+    def on_stage_start(self, state: _HasTensors) -> None:
         for name in ("out_dir", "out_prefix"):  # the command line's arguments win
             if getattr(state, name, None) is not None:
                 setattr(self, name, getattr(state, name))
         if self.out_dir is None and not self.out_prefix:
             raise UsageError("InferMaskCallback has nowhere to write", fix="set `out_dir`")
 
-    def on_batch_end(self, state: Any) -> None:
+    def on_batch_end(self, state: _HasTensors) -> None:
         names = state.input.get(self.name_key, ())
         features = state.input[self.input_key]
         images = tensor_to_ndimage(features, mean=list(self.mean), std=list(self.std))
-        parts = (self.out_dir, self.out_prefix, state.loader_name)
+        parts = (self.out_dir, self.out_prefix, self._run_view(state).loader_name)
         folder = "/".join(str(part) for part in parts if part)
         for index, masks in enumerate(self._probabilities(state.output).detach().cpu().numpy()):
             name = names[index] if index < len(names) else f"{self.counter:06d}"

@@ -2,21 +2,35 @@
 
 import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 from torch import nn
+from torch.nn.utils import clip_grad_norm_, get_total_norm
 from torch.optim import Optimizer
 
 from bridge.base.numbers import numeric_items
+from bridge.descriptions import optimization as descriptions
 from bridge.errors import UsageError
+from bridge.notices import notify
 from bridge.runtime.stepping import will_step
 from bridge.utils.optimizers import get_optimizer_momentum
 
 Clip = Callable[[Iterable[nn.Parameter]], Any]
 
 
-def step_is_due(batches_counted: int, accumulation_steps: int, shortfall: int = 0) -> bool:
-    return (batches_counted + shortfall) % accumulation_steps == 0
+_CLIP_BY_LIMIT = {"max_norm": "clip_grad_norm_", "clip_value": "clip_grad_value_"}
+
+
+def with_clip_function(params: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Without `func`, the limit's name tells it. `func: null` switches a shared clip off."""
+    if not params or "func" in params:
+        return dict(params or {})
+    functions = [name for limit, name in _CLIP_BY_LIMIT.items() if limit in params]
+    if len(functions) != 1:
+        fix = "add `func: clip_grad_norm_` or `func: clip_grad_value_`"
+        raise UsageError("`grad_clip_params` names no `func`", fix=fix)
+    notify(f"`grad_clip_params` names no `func`, so {functions[0]} clips; Catalyst did not clip")
+    return {"func": functions[0], **params}
 
 
 def bind_clip(function: Any, arguments: Mapping[str, Any] | None) -> Clip | None:
@@ -28,10 +42,35 @@ def bind_clip(function: Any, arguments: Mapping[str, Any] | None) -> Clip | None
     return functools.partial(function, **arguments) if arguments else function
 
 
+def describe_clip(
+    clip: Clip | None,
+    covers: Literal["each_group", "optimizer", "model"],
+    each_backward: bool = False,
+) -> descriptions.Clip | None:
+    if clip is None:
+        return None
+    arguments = {}
+    if isinstance(clip, functools.partial) and not clip.args:
+        arguments, clip = dict(clip.keywords), clip.func
+    return descriptions.Clip(
+        function=clip, arguments=arguments, covers=covers, each_backward=each_backward
+    )
+
+
+def clip_and_measure(clip: Clip | None, parameters: list[Any]) -> Any:
+    """The norm that the clip returns. Clipping by value returns none, so it is measured first."""
+    if clip is not None and getattr(clip, "func", clip) is clip_grad_norm_:
+        return clip(parameters)
+    gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+    measured = get_total_norm(gradients)
+    returned = None if clip is None else clip(parameters)
+    return measured if returned is None else returned
+
+
 def parameters_of(model: Any) -> list[nn.Parameter]:
     """The parameters of a model, or of every model of a dict; shared ones count once."""
     models = model.values() if isinstance(model, dict) else [model]
-    return list(dict.fromkeys(parameter for each in models for parameter in each.parameters()))
+    return list(dict.fromkeys(parameter for member in models for parameter in member.parameters()))
 
 
 def take_weight_decay(optimizer: Optimizer) -> list[float]:
@@ -54,13 +93,13 @@ def _has_rate(group: Mapping[str, Any]) -> bool:
 
 def decay_and_clip(optimizer: Optimizer, decays: Iterable[float], clip: Clip | None) -> None:
     """Each parameter group by itself, before a step."""
-    is_skipped = not will_step(optimizer)
+    steps = will_step(optimizer)
     for group, decay in zip(optimizer.param_groups, decays, strict=False):
-        for parameter in (
-            group["params"] if decay > 0 and _has_rate(group) and not is_skipped else ()
-        ):
-            # Not in place: a `state_dict()` that a user kept as a snapshot stayed as it was.
-            parameter.data = parameter.data.add(parameter.data, alpha=float(-decay * group["lr"]))
+        if decay > 0 and steps and _has_rate(group):
+            factor = float(-decay * group["lr"])
+            for parameter in group["params"]:
+                # Not in place: a `state_dict()` that a user kept as a snapshot stayed as it was.
+                parameter.data = parameter.data.add(parameter.data, alpha=factor)
         if clip is not None:
             clip(group["params"])
 

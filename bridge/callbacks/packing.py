@@ -88,9 +88,10 @@ def load_weights(checkpoint: Any, model: Any) -> None:
     model = get_nn_from_ddp_module(model)
     if isinstance(model, dict | nn.ModuleDict):
         weights = require_mapping(checkpoint.get(_WEIGHTS, {}), f"`{_WEIGHTS}`")
-        if weights and not all(isinstance(it, Mapping) for it in weights.values()):
+        if weights and not all(isinstance(value, Mapping) for value in weights.values()):
             if isinstance(model, dict):  # they were saved as one ModuleDict
-                model = nn.ModuleDict({k: get_nn_from_ddp_module(it) for k, it in model.items()})
+                members = {key: get_nn_from_ddp_module(member) for key, member in model.items()}
+                model = nn.ModuleDict(members)
         elif weights or _WEIGHTS not in checkpoint:
             nested = {f"model_{key}_state_dict": state for key, state in weights.items()}
             checkpoint, model = nested or checkpoint, dict(model.items())

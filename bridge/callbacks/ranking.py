@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from bridge.base.state import Stateful, keys
+from bridge.descriptions import Watch
+from bridge.descriptions.decisions import EarlyStop
 from bridge.errors import UsageError
 from bridge.notices import notify
 from bridge.utils.comparison import MetricHandler
@@ -81,12 +83,21 @@ def rerank(
     return dropped
 
 
-def progress_test(
-    minimize: bool, min_delta: float, maximising_tolerates_drop: bool = False
-) -> MetricHandler:
-    """Early stopping's test of a score against the best."""
-    reversed_margin = maximising_tolerates_drop and not minimize
-    return MetricHandler(minimize, -min_delta if reversed_margin else min_delta)
+def progress_test(minimize: bool, min_delta: float) -> MetricHandler:
+    """The test of a score against the best."""
+    return MetricHandler(minimize, min_delta)
+
+
+def describe_stop(
+    test: Any, patience: int, loader: str | None, metric: str, first_can_be_bad: bool = False
+) -> EarlyStop:
+    """`test` is the callback's `progress_test`."""
+    return EarlyStop(
+        watch=Watch(loader=loader, metric=metric, minimize=test.minimize),
+        patience=patience,
+        min_delta=test.min_delta,
+        first_is_bad=first_can_be_bad and test.min_delta > 0,
+    )
 
 
 class BestScore(Stateful):

@@ -1,55 +1,17 @@
-"""Stepping schedulers, and setting the rate by formula."""
+"""Stepping a scheduler."""
 
-from typing import Any
+from typing import Any, Literal
 
-from torch.optim import Optimizer
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
-from bridge.base.state import Stateful, keys
+from bridge.callbacks.base import BaseCallback
+from bridge.callbacks.view import Runner
 from bridge.contrib.schedulers import BatchScheduler, OneCycleLRWithWarmup
 from bridge.errors import UsageError, suggest
-from bridge.notices import notify
-from bridge.utils.optimizers import get_optimizer_momentum
+from bridge.utils.optimizers import get_optimizer_momentum_list
 
+Mode = Literal["batch", "epoch"]
 _MODES = ("batch", "epoch")
-
-
-def begin_schedule(scheduler: Any, mode: str | None) -> str:
-    """The mode in force. Only Catalyst's own batch schedulers step per batch unasked."""
-    mode = mode or ("batch" if isinstance(scheduler, BatchScheduler) else "epoch")
-    if mode not in _MODES:
-        raise UsageError(f"`{mode}` is not a scheduler mode", fix=suggest(mode, _MODES))
-    if _counts_in_epochs(scheduler, mode):
-        scheduler.reset()
-    return mode
-
-
-def stretch_to_loader(
-    scheduler: Any,
-    mode: str | None,
-    loader_length: int,
-    position: int,
-    epochs_done: int | None = None,
-) -> None:
-    """A one-cycle schedule is given in epochs, and laid over each training loader as it starts.
-
-    `position` is the epoch of the cycle that the release goes on from, after `epochs_done`.
-    """
-    if not _counts_in_epochs(scheduler, mode):
-        return
-    if not loader_length:
-        raise UsageError("OneCycleLRWithWarmup needs a training loader that has a length")
-    scheduler.recalculate(loader_length, position)
-    if epochs_done is not None and epochs_done < min(position, scheduler.num_steps):
-        notify(
-            "OneCycleLRWithWarmup runs ahead, as in this release, so its cycle of "
-            f"{scheduler.num_steps} epochs ends early and may miss its peak. For a whole cycle, "
-            "step it with mode='epoch', or use PyTorch's OneCycleLR"
-        )
-
-
-def _counts_in_epochs(scheduler: Any, mode: str | None) -> bool:
-    return mode == "batch" and isinstance(scheduler, OneCycleLRWithWarmup)
 
 
 def needs_metric(scheduler: Any) -> bool:
@@ -68,65 +30,71 @@ def advance(scheduler: Any, metric: Any = None) -> None:
         scheduler.step(metric)
 
 
-class RateFormula:
-    """Mixin: sets every group's rate and momentum to what `calc_lr` and `calc_momentum` give."""
-
-    init_lr: float = 0
-
-    def calc_lr(self) -> float | None:
-        """The next rate, or None to leave it."""
-
-    def calc_momentum(self) -> float | None:
-        """The next momentum, or None to leave it."""
-
-    @staticmethod
-    def _update_lr(optimizer: Optimizer, new_lr: float) -> None:
-        for group in optimizer.param_groups:
-            group["lr"] = new_lr
-
-    @staticmethod
-    def _update_momentum(optimizer: Optimizer, new_momentum: float) -> None:
-        for group in optimizer.param_groups:
-            if "betas" in group:
-                group["betas"] = (new_momentum, *group["betas"][1:])
-            else:
-                group["momentum"] = new_momentum
-
-    def _update_optimizer(self, optimizer: Optimizer) -> tuple[float | None, float | None]:
-        """The new rate, if one was set, and the momentum in force."""
-        if (rate := self.calc_lr()) is not None:
-            self._update_lr(optimizer, rate)
-        if (momentum := self.calc_momentum()) is not None:
-            self._update_momentum(optimizer, momentum)
-        return rate, get_optimizer_momentum(optimizer)
+def rates_in_force(scheduler: Any) -> tuple[Any, Any]:
+    """The rate and the momentum of each group."""
+    optimizer = scheduler.optimizer
+    return [group["lr"] for group in optimizer.param_groups], get_optimizer_momentum_list(optimizer)
 
 
-class RateSweep(Stateful, RateFormula):
-    """Mixin: the learning-rate finder's walk from the optimizer's rate to `final_lr`."""
+def log_rates(metrics: dict[str, Any], rate: Any, momentum: Any, key: Any, separator: str) -> None:
+    """Each is a number, None, or a list of which the first group's value is logged."""
+    for name, value in ("lr", rate), ("momentum", momentum):
+        first = value[0] if isinstance(value, list | tuple) else value
+        if first is not None:
+            metrics[name if key is None else f"{name}{separator}{key}"] = first
 
-    _state_keys = keys("iteration")
 
-    def _plan_sweep(self, final_lr: float, scale: str, num_steps: int | None) -> None:
-        if scale not in ("log", "linear"):
-            raise UsageError(f"`{scale}` is not a scale", fix="choose from linear, log")
-        self.final_lr = final_lr
-        self.scale = scale
-        self.num_steps = num_steps
-        self.iteration = 0
+class Scheduling(BaseCallback):
+    """When a scheduler steps. A generation names the methods that step it, and logs the rates."""
 
-    def _span_loader(self, loader_length: int) -> None:
-        self.num_steps = self.num_steps or loader_length
-        if not self.num_steps:
-            raise UsageError("LRFinder needs `num_steps` for a loader that has no length")
-        self.multiplier = (self.final_lr / self.init_lr) ** (1 / self.num_steps)
-        self.lr_step = (self.final_lr - self.init_lr) / self.num_steps
+    def __init__(self, scheduler_key: str | None, mode: Mode | None) -> None:
+        super().__init__(self._order_named("Scheduler"))
+        self.scheduler_key, self.mode = scheduler_key, mode
 
     @property
-    def _sweep_is_over(self) -> bool:
-        return self.num_steps is not None and self.iteration > self.num_steps
+    def _plateau_loader(self) -> str | None:
+        return None
 
-    def calc_lr(self) -> float:
-        done, self.iteration = self.iteration, self.iteration + 1
-        if self.scale == "log":
-            return self.init_lr * self.multiplier**done
-        return self.init_lr + self.lr_step * done
+    def _scheduler_of(self, runner: Any) -> Any:
+        raise NotImplementedError
+
+    def _cycle_position(self, runner: Any) -> int:
+        """The epoch of its cycle that a one-cycle schedule goes on from."""
+        raise NotImplementedError
+
+    def _step_after_epoch(self, runner: Any) -> None:
+        raise NotImplementedError
+
+    def _pass_over_epoch(self, runner: Any) -> None:
+        """In place of a plateau scheduler's step, in an epoch without validation."""
+
+    def _begin_schedule(self, runner: Runner) -> Any:
+        """Returns the scheduler. Only Catalyst's own batch schedulers step per batch unasked."""
+        scheduler = self._run_view(runner).component("scheduler", self.scheduler_key, self)
+        self.mode = self.mode or ("batch" if isinstance(scheduler, BatchScheduler) else "epoch")
+        if self.mode not in _MODES:
+            fix = suggest(self.mode, _MODES)
+            raise UsageError(f"`{self.mode}` is not a scheduler mode", fix=fix)
+        if self.mode == "batch" and isinstance(scheduler, OneCycleLRWithWarmup):
+            scheduler.reset()
+        self._follows_validations = needs_metric(scheduler)
+        return scheduler
+
+    def on_loader_start(self, runner: Runner) -> None:
+        """A one-cycle schedule is given in epochs, and laid over each training loader."""
+        run = self._run_view(runner)
+        if self.mode != "batch" or not run.is_train_loader:
+            return
+        if isinstance(scheduler := self._scheduler_of(runner), OneCycleLRWithWarmup):
+            if not run.loader_length:
+                raise UsageError("OneCycleLRWithWarmup needs a training loader that has a length")
+            scheduler.recalculate(run.loader_length, self._cycle_position(runner))
+
+    def on_epoch_end(self, runner: Runner) -> None:
+        if self.mode != "epoch":
+            return
+        run, is_plateau = self._run_view(runner), needs_metric(self._scheduler_of(runner))
+        if is_plateau and run.passes_over_epoch(self, self._plateau_loader):
+            self._pass_over_epoch(runner)
+        else:
+            self._step_after_epoch(runner)

@@ -54,7 +54,8 @@ def load_state(component: Any, state: Any, name: str) -> None:
 def _check_options(component: Any) -> None:
     """torch takes the groups of any optimizer, and fails at the first step."""
     if isinstance(component, Optimizer) and type(component).__module__.startswith("torch."):
-        needed = (key for key, it in component.defaults.items() if not isinstance(it, bool | None))
+        defaults = component.defaults.items()
+        needed = (key for key, value in defaults if not isinstance(value, bool | None))
         if lacking := [key for key in needed if key not in component.param_groups[0]]:
             raise ValueError(f"it is another optimizer's, without {', '.join(lacking)}")
 
@@ -70,7 +71,7 @@ def _without_wrappers(state: Any, model: nn.Module) -> Any:
         if hasattr(state, "_metadata"):
             state._metadata = copy.copy(state._metadata)
         consume_prefix_in_state_dict_if_present(state, _WRAPPER)
-    for key in [it for it in state if it not in wanted]:  # of a model that was wrapped in parts
+    for key in [key for key in state if key not in wanted]:  # of a model that was wrapped in parts
         for shorter in _without_one_or_all(key):
             if shorter in wanted and shorter not in state:
                 state[shorter] = state.pop(key)
@@ -81,11 +82,11 @@ def _without_wrappers(state: Any, model: nn.Module) -> Any:
 def _depth(keys: Iterable[str]) -> int:
     """How many times every key starts with `module.`."""
     names = (takewhile(lambda part: f"{part}." == _WRAPPER, key.split(".")[:-1]) for key in keys)
-    return min((len(list(it)) for it in names), default=0)
+    return min((len(list(wrappers)) for wrappers in names), default=0)
 
 
 def _without_one_or_all(key: str) -> Iterator[str]:
     parts = key.split(".")
     places = [index for index, part in enumerate(parts[:-1]) if f"{part}." == _WRAPPER]
-    for dropped in (*([it] for it in places), places):
+    for dropped in (*([place] for place in places), places):
         yield ".".join(part for index, part in enumerate(parts) if index not in dropped)

@@ -3,9 +3,11 @@
 from typing import Any
 
 from bridge.base.extras import require
-from bridge.base.lookup import loader_metric
-from bridge.callbacks.flow import passes_over_epoch
+from bridge.callbacks.base import BaseCallback
 from bridge.callbacks.ranking import BestScore
+from bridge.callbacks.view import Runner
+from bridge.descriptions import Watch
+from bridge.descriptions.decisions import TrialReport
 from bridge.errors import UsageError
 from bridge.utils.comparison import MetricHandler
 
@@ -28,22 +30,27 @@ def report(trial: Any, score: float, epoch: int) -> None:
         raise optuna.TrialPruned(f"pruned after epoch {epoch}")
 
 
-class BestScoreReporting(BestScore):
+class BestScoreReporting(BestScore, BaseCallback):
     """Also leaves the best score so far on the trial, for the objective to return."""
 
-    loader_key: str
-    metric_key: str
-
-    def __init__(self, trial: Any, minimize: bool, min_delta: float) -> None:
-        self.trial = trial
+    def __init__(
+        self, trial: Any, loader_key: str, metric_key: str, minimize: bool, min_delta: float = 1e-6
+    ) -> None:
+        super().__init__(self._order_named("External"))
+        self.trial, self.loader_key, self.metric_key = trial, loader_key, metric_key
         self.minimize = minimize
         self.is_better = MetricHandler(minimize, min_delta)
         self.best_score: float | None = None
 
-    def _report(self, runner: Any, epoch: int) -> None:
-        if passes_over_epoch(self, runner):
+    def describe(self) -> TrialReport:
+        watch = Watch(loader=self.loader_key, metric=self.metric_key, minimize=self.minimize)
+        return TrialReport(watch=watch)
+
+    def on_epoch_end(self, runner: Runner) -> None:
+        run = self._run_view(runner)
+        if run.passes_over_epoch(self, self.loader_key):
             return
-        score = loader_metric(runner.epoch_metrics, self.loader_key, self.metric_key)
+        score = run.score(self.metric_key, self.loader_key)
         self._record_score(score)
         self.trial.best_score = score if self.best_score is None else self.best_score
-        report(self.trial, score, epoch)
+        report(self.trial, score, run.epoch)

@@ -15,7 +15,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Timer
 
 from bridge.base.numbers import as_number, numeric_items
-from bridge.callbacks.scheduling import RateFormula
+from bridge.callbacks.rates import RateFormula
 from bridge.runtime import internals
 from bridge.runtime.components import optimizers_in
 from bridge.runtime.loop.module import StageModule

@@ -1,12 +1,14 @@
 """The base of every 19.x callback."""
 
-from __future__ import annotations
-
 from enum import IntEnum
-from typing import TYPE_CHECKING
+from typing import Any
 
-if TYPE_CHECKING:
-    from bridge.generations.v19.state import RunnerState
+from bridge.base.introspection import is_ours
+from bridge.callbacks.base import OrderName
+from bridge.generations.experiments.callback import ExperimentCallback, accept_either_keyword
+from bridge.generations.v19.release import quirks
+from bridge.generations.v19.state import RunnerState
+from bridge.generations.v19.view import View
 
 
 class CallbackOrder(IntEnum):
@@ -23,11 +25,25 @@ class CallbackOrder(IntEnum):
     Other = 200
 
 
-class Callback:
+class Callback(ExperimentCallback):
     """Receives the run's state at each event. Releases that sort nothing need no `order`."""
+
+    _run_view = View
+    _release_quirks = staticmethod(quirks)
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if is_ours(cls):
+            accept_either_keyword(cls, "runner")
 
     def __init__(self, order: int = CallbackOrder.Unknown) -> None:
         self.order = order
+
+    @staticmethod
+    def _order_named(name: OrderName) -> int:
+        if name == "Logging":  # among the callbacks, a logger had to follow the metrics by order
+            return CallbackOrder.Logger if quirks().state_owns_loggers else CallbackOrder.Internal
+        return CallbackOrder[name]
 
     def on_stage_start(self, state: RunnerState) -> None: ...
     def on_epoch_start(self, state: RunnerState) -> None: ...
@@ -49,10 +65,3 @@ class LoggerCallback(MasterOnlyCallback):
 
     def __init__(self, order: int | None = None) -> None:
         super().__init__(CallbackOrder.Internal if order is None else order)
-
-
-def take_from_state(callback: Callback, state: RunnerState, names: list[str]) -> None:
-    """Let fields of the state, and so command-line arguments, replace a callback's own settings."""
-    for name in names:
-        if getattr(state, name, None) is not None:
-            setattr(callback, name, getattr(state, name))

@@ -18,8 +18,8 @@ from bridge.config.loaders import gpu_factor
 from bridge.config.merging import merge_dicts
 from bridge.config.stages import split_stages
 from bridge.errors import ConfigError, suggest
+from bridge.generations.experiments.cautions import warn_of_flattened_groups
 from bridge.generations.v19 import registry
-from bridge.generations.v19.callbacks.cautions import warn_of_flattened_groups
 from bridge.generations.v19.components import load_checkpoint, unpack_checkpoint
 from bridge.generations.v19.config_loaders import loaders_from
 from bridge.generations.v19.defaults import TRAINING_CALLBACKS, add_defaults, default_loggers

@@ -7,7 +7,7 @@ from typing import Any
 from bridge.config.calling import call
 from bridge.config.loaders import build_loaders, gpu_factor
 from bridge.errors import suggest
-from bridge.generations.v19.callbacks.cautions import warn_of_carried_batch_size
+from bridge.generations.experiments.cautions import warn_of_carried_batch_size
 from bridge.generations.v19.registry import SAMPLERS
 from bridge.generations.v19.release import quirks
 from bridge.notices import notify

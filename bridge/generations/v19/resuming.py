@@ -4,19 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bridge.callbacks.state_loading import naming_file, require_mapping
+from bridge.generations.experiments.resuming import stages_resumed
 from bridge.generations.v19.callbacks.checkpoint import CheckpointCallback
 from bridge.generations.v19.components import load_checkpoint
 from bridge.generations.v19.release import quirks
+from bridge.generations.v19.state import RunnerState
 from bridge.notices import notify
 from bridge.runtime.events import with_wrapped
-
-
-def stages_resumed(stages: Sequence[str], saved: Any) -> list[str]:
-    """The stage that wrote the checkpoint, or else all up to the first that trains."""
-    if saved in stages:
-        return [saved]
-    first = next((i for i, it in enumerate(stages) if not it.startswith("infer")), len(stages))
-    return list(stages[: first + 1])
 
 
 def stages_to_run(experiment: Any) -> Iterable[str]:
@@ -24,7 +18,7 @@ def stages_to_run(experiment: Any) -> Iterable[str]:
     stages = experiment.stages
     if not (quirks().resumes_inside_stage and isinstance(stages, Sequence) and len(stages) > 1):
         return stages
-    first, second = (experiment.get_state_params(it) for it in stages[:2])
+    first, second = (experiment.get_state_params(stage) for stage in stages[:2])
     if (source := first.get("resume")) is None:
         return stages
     saved = None
@@ -48,10 +42,10 @@ def resume_of(experiment: Any, stage: str, asked: Any) -> Any:
     return None if asked == shared else asked
 
 
-def resume_without_callback(state: Any, callbacks: Iterable[Any]) -> None:
+def resume_without_callback(state: RunnerState, callbacks: Iterable[Any]) -> None:
     """Catalyst left `resume` to a callback, maybe the user's own, and ignored it without one."""
     source, folder = getattr(state, "resume", None), getattr(state, "resume_dir", None)
-    if source is None or any(hasattr(it, "resume") for it in with_wrapped(callbacks)):
+    if source is None or any(hasattr(callback, "resume") for callback in with_wrapped(callbacks)):
         return
     notify("`resume` is loaded, which in Catalyst took a CheckpointCallback")
     path = source if folder is None else f"{folder}/{source}"

@@ -5,7 +5,7 @@ from typing import Any
 
 from bridge.config.components import take_parameter_groups
 from bridge.config.loaders import gpu_factor
-from bridge.generations.v19.callbacks.cautions import warn_of_flattened_groups
+from bridge.generations.experiments.cautions import warn_of_flattened_groups
 from bridge.generations.v20.components import load_checkpoint, unpack_checkpoint
 
 Factory = Callable[..., Any]

@@ -5,18 +5,19 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bridge.callbacks.packing import has_training_state
+from bridge.callbacks import store
 from bridge.callbacks.state_loading import naming_file, require_mapping
-from bridge.generations.v19.resuming import stages_resumed
+from bridge.callbacks.store import COMPONENTS, NAMED, CheckpointStore
+from bridge.callbacks.view import optional
+from bridge.generations.experiments.resuming import restore, stages_resumed
 from bridge.generations.v20 import components
 from bridge.generations.v20.callback import Callback, check_callback_isinstance
 from bridge.generations.v20.release import quirks
+from bridge.generations.v20.state import StageFields
+from bridge.generations.v20.view import View
 from bridge.notices import notify
 from bridge.runtime.continuing.run import finds_checkpoint, was_there
 from bridge.runtime.loggers.console import say
-
-NAMED = ("best", "last", "best_full", "last_full")
-TRAINING_PARTS = ("criterion", "optimizer", "scheduler")
 
 
 class ICheckpointCallback(Callback):
@@ -25,12 +26,13 @@ class ICheckpointCallback(Callback):
 
 def path_of(logdir: Any, source: Any) -> str:
     """A path, or one of the names `best`, `last`, `best_full` and `last_full`."""
-    return f"{logdir}/checkpoints/{source}.pth" if source in NAMED else os.fspath(source)
+    return CheckpointStore(f"{logdir}/checkpoints").locate(source)
 
 
 def _unsaved(owner: Any, source: Any) -> Any:
     is_held = owner.logdir is None and source in NAMED
-    return getattr(owner, "_unsaved", {}).get(source.removesuffix("_full")) if is_held else None
+    held = optional(owner, "_unsaved", dict, {})
+    return held.get(source.removesuffix("_full")) if is_held else None
 
 
 def exists(owner: Any, source: Any) -> bool:
@@ -46,34 +48,24 @@ def stage_of(checkpoint: Mapping[str, Any]) -> Any:
     return require_mapping(checkpoint).get("stage", checkpoint.get("stage_name"))
 
 
-def load_into(*, filename: Any, runner: Any, load_full: bool = True) -> None:
+def load_into(*, filename: Any, runner: StageFields, load_full: bool = True) -> None:
     """The weights; in full also the other components, the stage's name and the epoch."""
     checkpoint = read(runner, filename)
-    others = [getattr(runner, name) for name in TRAINING_PARTS] if load_full else []
     with naming_file(path_of(runner.logdir, filename)):
-        if load_full and runner.optimizer is not None and not has_training_state(checkpoint):
-            notify(f"{filename} holds weights alone, so the optimizer starts afresh")
-            others = []
-        components.unpack_checkpoint(checkpoint, runner.model, *others)
-    if load_full and not runner.stage.startswith("infer"):
-        runner.stage = stage_of(checkpoint) or runner.stage
-        runner.epoch = checkpoint.get("epoch", runner.epoch)
+        restore(runner, checkpoint, filename, load_full)
+    if load_full and not (run := View(runner)).is_inference:
+        runner.stage = stage_of(checkpoint) or run.stage
+        runner.epoch = checkpoint.get("epoch", run.epoch)
         runner.global_epoch = checkpoint.get("global_epoch", runner.epoch)
     say(f"Loaded {filename if runner.logdir is None else path_of(runner.logdir, filename)}")
 
 
 def parts_by_source(load_map: Mapping[str, str]) -> dict[str, list[str]]:
-    """Which components each checkpoint gives. Beside the model, only a full one has any."""
-    parts = [part for part in ("model", *TRAINING_PARTS) if part in load_map]
-    sources: dict[str, list[str]] = {}
-    for part in parts:
-        source = load_map[part]
-        needs_twin = source in NAMED[:2] and parts != ["model"]
-        sources.setdefault(f"{source}_full" if needs_twin else source, []).append(part)
-    return sources
+    """Other keys than those of components are ignored, as in Catalyst."""
+    return store.parts_by_source({part: load_map[part] for part in COMPONENTS if part in load_map})
 
 
-def load_parts(*, runner: Any, load_map: Mapping[str, str]) -> None:
+def load_parts(*, runner: StageFields, load_map: Mapping[str, str]) -> None:
     for source, parts in parts_by_source(load_map).items():
         targets = {part: getattr(runner, part) for part in parts}
         with naming_file(path_of(runner.logdir, source)):
@@ -130,11 +122,11 @@ def resume_fields(experiment: Any, stage: str, params: Mapping[str, Any]) -> dic
     return {"resume": plan.source if stage in plan.stages else None, "autoresume": None}
 
 
-def resume_without_callback(state: Any) -> None:
+def resume_without_callback(state: StageFields) -> None:
     """Catalyst left `resume` to a checkpoint callback, and ignored it where there was none."""
     callbacks = state.callbacks.values()
     if state.resume is None:
         return
-    if not any(check_callback_isinstance(it, ICheckpointCallback) for it in callbacks):
+    if not any(check_callback_isinstance(callback, ICheckpointCallback) for callback in callbacks):
         notify("`resume` is loaded, which in Catalyst took a CheckpointCallback")
         load_into(filename=state.resume, runner=state)

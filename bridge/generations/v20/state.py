@@ -40,6 +40,9 @@ class StageFields(IRunnerLegacy):
         unsaved="_unsaved",
     )
     experiment: Any
+    resume: Any
+    autoresume: Any
+    phase: Any
     batch_metrics: dict[str, Any]
     loader_metrics: dict[str, Any]
     epoch_metrics: dict[str, Any]

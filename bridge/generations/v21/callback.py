@@ -1,13 +1,16 @@
-"""The base of every 21.x callback, and the kinds that runners look for.
-
-They extend those of 22.x, so `class X(v22.X, Callback)` brings a callback's logic over.
-"""
+"""The base of every 21.x callback, and the kinds that runners look for."""
 
 from collections.abc import Sequence
 from enum import IntFlag
 from typing import Any
 
-from bridge.generations.v22 import callback as v22
+from bridge.callbacks.base import OrderName
+from bridge.callbacks.wrapping import Wrapper
+from bridge.descriptions import description_of
+from bridge.descriptions.flow import Group, Wrapped
+from bridge.generations.runners.callback import RunnerCallback
+from bridge.generations.v21.state import StagedRunnerState
+from bridge.generations.v21.view import View
 
 
 class CallbackNode(IntFlag):
@@ -37,26 +40,26 @@ class CallbackScope(IntFlag):
     Experiment = experiment = 1
 
 
-class ICallback(v22.ICallback):
+class ICallback:
     """The events of a run. Runners have them too."""
 
-    def on_experiment_start(self, runner: Any) -> None: ...
-    def on_stage_start(self, runner: Any) -> None: ...
-    def on_epoch_start(self, runner: Any) -> None: ...
-    def on_loader_start(self, runner: Any) -> None: ...
-    def on_batch_start(self, runner: Any) -> None: ...
-    def on_batch_end(self, runner: Any) -> None: ...
-    def on_loader_end(self, runner: Any) -> None: ...
-    def on_epoch_end(self, runner: Any) -> None: ...
-    def on_stage_end(self, runner: Any) -> None: ...
-    def on_experiment_end(self, runner: Any) -> None: ...
-    def on_exception(self, runner: Any) -> None: ...
+    def on_experiment_start(self, runner: StagedRunnerState) -> None: ...
+    def on_stage_start(self, runner: StagedRunnerState) -> None: ...
+    def on_epoch_start(self, runner: StagedRunnerState) -> None: ...
+    def on_loader_start(self, runner: StagedRunnerState) -> None: ...
+    def on_batch_start(self, runner: StagedRunnerState) -> None: ...
+    def on_batch_end(self, runner: StagedRunnerState) -> None: ...
+    def on_loader_end(self, runner: StagedRunnerState) -> None: ...
+    def on_epoch_end(self, runner: StagedRunnerState) -> None: ...
+    def on_stage_end(self, runner: StagedRunnerState) -> None: ...
+    def on_experiment_end(self, runner: StagedRunnerState) -> None: ...
+    def on_exception(self, runner: StagedRunnerState) -> None: ...
 
 
-class Callback(ICallback, v22.Callback):
+class Callback(ICallback, RunnerCallback):
     """Receives the runner at each event."""
 
-    _counter_scope = "stage_"
+    _run_view = View
 
     def __init__(
         self, order: int, node: int = CallbackNode.all, scope: int = CallbackScope.stage
@@ -64,6 +67,10 @@ class Callback(ICallback, v22.Callback):
         self.order = order
         self.node = node
         self.scope = scope
+
+    @staticmethod
+    def _order_named(name: OrderName) -> int:
+        return CallbackOrder[name]
 
 
 class ICriterionCallback(Callback):
@@ -82,38 +89,22 @@ class ICheckpointCallback(Callback):
     pass
 
 
-class PerStage(v22.ICallback):
-    """Goes before a 22.x callback among the bases: it gets ready at each stage's start."""
-
-    def on_experiment_start(self, runner: Any) -> None: ...
-
-    def on_stage_start(self, runner: Any) -> None:
-        super().on_experiment_start(runner)
-
-
-class CallbackWrapper(v22.CallbackWrapper, Callback):
+class CallbackWrapper(Wrapper, Callback):
     """Passes a stage's events on to another callback while `_is_enabled` is true."""
-
-    callback: Callback
 
     def __init__(self, base_callback: Callback, enable_callback: bool = True) -> None:
         super().__init__(base_callback, enable_callback)
         self.node, self.scope = base_callback.node, base_callback.scope
 
-    def on_experiment_start(self, runner: Any) -> None: ...
-    def on_experiment_end(self, runner: Any) -> None: ...
+    def on_stage_start(self, runner: StagedRunnerState) -> None:
+        self._pass_on("on_stage_start", runner)
 
-    def on_stage_start(self, runner: Any) -> None:
-        if self._is_enabled:
-            self.callback.on_stage_start(runner)
-
-    def on_stage_end(self, runner: Any) -> None:
-        if self._is_enabled:
-            self.callback.on_stage_end(runner)
+    def on_stage_end(self, runner: StagedRunnerState) -> None:
+        self._pass_on("on_stage_end", runner)
 
 
 def _to_each(event: str) -> Any:
-    def relay(self: "CallbackList", runner: Any) -> None:
+    def relay(self: "CallbackList", runner: StagedRunnerState) -> None:
         for callback in self.callbacks:
             getattr(callback, event)(runner)
 
@@ -132,6 +123,10 @@ class CallbackList(Callback):
     ) -> None:
         super().__init__(order, node, scope)
         self.callbacks = callbacks
+
+    def describe(self) -> Group:
+        members = (Wrapped(callback=part, inner=description_of(part)) for part in self.callbacks)
+        return Group(members=tuple(members))
 
     on_experiment_start = _to_each("on_experiment_start")
     on_stage_start = _to_each("on_stage_start")

@@ -9,9 +9,13 @@ from torch.optim.lr_scheduler import LRScheduler
 from torch.utils.data import BatchSampler
 
 from bridge.base.distributed import get_rank
+from bridge.generations.runners.misc import (
+    get_loader_batch_size,
+    get_loader_num_samples,
+    has_callback,
+)
 from bridge.generations.v21 import callback as kinds
 from bridge.generations.v21.release import quirks
-from bridge.generations.v22.misc import get_loader_batch_size, get_loader_num_samples, has_callback
 from bridge.utils.loaders import length_of
 
 _DRIVERS = {
@@ -30,17 +34,12 @@ def undriven(callbacks: Mapping[Any, Any], **components: Any) -> list[str]:
     ]
 
 
-def starts_a_run(runner: Any) -> bool:
-    """In the first stage, a callback that served an earlier run forgets that run's scores."""
-    return runner.stage_key == next(iter(runner.stages))
-
-
 def filter_callbacks_by_node(callbacks: Mapping[Any, Any]) -> Any:
     """Those that run in this process. One that runs alone runs them all."""
     if get_rank() < 0:
         return callbacks
     elsewhere = kinds.CallbackNode.worker if get_rank() == 0 else kinds.CallbackNode.master
-    return {name: it for name, it in callbacks.items() if it.node != elsewhere}
+    return {name: callback for name, callback in callbacks.items() if callback.node != elsewhere}
 
 
 def sample_count(loader: Any) -> int:

@@ -1,14 +1,12 @@
 """The base of every 22.x callback, and the kinds that runners look for."""
 
-from __future__ import annotations
-
 from enum import IntEnum
-from typing import TYPE_CHECKING
 
-from bridge.errors import UsageError
-
-if TYPE_CHECKING:
-    from bridge.generations.v22.core import IRunner
+from bridge.callbacks.base import OrderName
+from bridge.callbacks.wrapping import Wrapper
+from bridge.generations.runners.callback import RunnerCallback
+from bridge.generations.v22.state import ExperimentRunnerState
+from bridge.generations.v22.view import View
 
 
 class CallbackOrder(IntEnum):
@@ -27,28 +25,25 @@ class CallbackOrder(IntEnum):
 class ICallback:
     """The events of a run. Runners have them too."""
 
-    def on_experiment_start(self, runner: IRunner) -> None: ...
-    def on_epoch_start(self, runner: IRunner) -> None: ...
-    def on_loader_start(self, runner: IRunner) -> None: ...
-    def on_batch_start(self, runner: IRunner) -> None: ...
-    def on_batch_end(self, runner: IRunner) -> None: ...
-    def on_loader_end(self, runner: IRunner) -> None: ...
-    def on_epoch_end(self, runner: IRunner) -> None: ...
-    def on_experiment_end(self, runner: IRunner) -> None: ...
-    def on_exception(self, runner: IRunner) -> None: ...
+    def on_experiment_start(self, runner: ExperimentRunnerState) -> None: ...
+    def on_epoch_start(self, runner: ExperimentRunnerState) -> None: ...
+    def on_loader_start(self, runner: ExperimentRunnerState) -> None: ...
+    def on_batch_start(self, runner: ExperimentRunnerState) -> None: ...
+    def on_batch_end(self, runner: ExperimentRunnerState) -> None: ...
+    def on_loader_end(self, runner: ExperimentRunnerState) -> None: ...
+    def on_epoch_end(self, runner: ExperimentRunnerState) -> None: ...
+    def on_experiment_end(self, runner: ExperimentRunnerState) -> None: ...
+    def on_exception(self, runner: ExperimentRunnerState) -> None: ...
 
 
-class Callback(ICallback):
+class Callback(ICallback, RunnerCallback):
     """Receives the runner at each event."""
 
-    _counter_scope = ""
-    """How the names of the runner's counters begin, for those that start anew with a stage."""
+    _run_view = View
 
-    def __init__(self, order: int) -> None:
-        self.order = order
-
-    def _steps_taken(self, runner: IRunner, unit: str) -> int:
-        return getattr(runner, f"{self._counter_scope}{unit}_step")
+    @staticmethod
+    def _order_named(name: OrderName) -> int:
+        return CallbackOrder[name]
 
 
 class IMetricCallback(Callback):
@@ -71,8 +66,8 @@ class IOptimizerCallback(Callback):
 
 
 class ISchedulerCallback(Callback):
-    def __init__(self) -> None:
-        super().__init__(CallbackOrder.Scheduler)
+    def __init__(self, order: int = CallbackOrder.Scheduler) -> None:
+        super().__init__(order)
 
 
 class ICheckpointCallback(Callback):
@@ -80,43 +75,11 @@ class ICheckpointCallback(Callback):
         super().__init__(CallbackOrder.Checkpoint)
 
 
-class CallbackWrapper(Callback):
+class CallbackWrapper(Wrapper, Callback):
     """Passes events on to another callback while `_is_enabled` is true."""
 
-    def __init__(self, base_callback: Callback, enable_callback: bool = True) -> None:
-        if not isinstance(base_callback, Callback):
-            raise UsageError(f"`base_callback` must be a Callback, not {base_callback!r}")
-        super().__init__(base_callback.order)
-        self.callback = base_callback
-        self._is_enabled = enable_callback
+    def on_experiment_start(self, runner: ExperimentRunnerState) -> None:
+        self._pass_on("on_experiment_start", runner)
 
-    def __relay(self, event: str, runner: IRunner) -> None:
-        if self._is_enabled:
-            getattr(self.callback, event)(runner)
-
-    def on_experiment_start(self, runner: IRunner) -> None:
-        self.__relay("on_experiment_start", runner)
-
-    def on_epoch_start(self, runner: IRunner) -> None:
-        self.__relay("on_epoch_start", runner)
-
-    def on_loader_start(self, runner: IRunner) -> None:
-        self.__relay("on_loader_start", runner)
-
-    def on_batch_start(self, runner: IRunner) -> None:
-        self.__relay("on_batch_start", runner)
-
-    def on_batch_end(self, runner: IRunner) -> None:
-        self.__relay("on_batch_end", runner)
-
-    def on_loader_end(self, runner: IRunner) -> None:
-        self.__relay("on_loader_end", runner)
-
-    def on_epoch_end(self, runner: IRunner) -> None:
-        self.__relay("on_epoch_end", runner)
-
-    def on_experiment_end(self, runner: IRunner) -> None:
-        self.__relay("on_experiment_end", runner)
-
-    def on_exception(self, runner: IRunner) -> None:
-        self.__relay("on_exception", runner)
+    def on_experiment_end(self, runner: ExperimentRunnerState) -> None:
+        self._pass_on("on_experiment_end", runner)

@@ -6,15 +6,11 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+from bridge.generations.runners.checkpoints import save_checkpoint as save_checkpoint
 from bridge.notices import notify
 from bridge.runtime.checkpoints import io as checkpoint_io
-from bridge.runtime.host import DETACHED
 
 _BEST = ".best.pth"
-
-
-def save_checkpoint(checkpoint: Any, path: str | os.PathLike[str]) -> None:
-    DETACHED.save(checkpoint, path)
 
 
 def load_checkpoint(path: str | os.PathLike[str]) -> Any:
@@ -41,4 +37,4 @@ def _real_best_beside(path: Path) -> Path | None:
 
 def _checksums(path: Path) -> list[int]:
     with zipfile.ZipFile(path) as archive:
-        return [it.CRC for it in archive.infolist() if "/data/" in it.filename]
+        return [member.CRC for member in archive.infolist() if "/data/" in member.filename]

@@ -9,8 +9,9 @@ import torch
 from bridge.callbacks.packing import load_weights
 from bridge.callbacks.state_loading import naming_file
 from bridge.errors import UsageError
+from bridge.generations.runners.callbacks.best import ranking_to_load_by
 from bridge.generations.v22.callback import ICheckpointCallback
-from bridge.generations.v22.callbacks.best import BestWeightsKeeper, ranking_to_load_by
+from bridge.generations.v22.callbacks.best import BestWeightsKeeper
 from bridge.generations.v22.callbacks.checkpoint import CheckpointCallback, restore
 from bridge.generations.v22.callbacks.flow import BatchOverfitCallback, CheckRunCallback
 from bridge.generations.v22.callbacks.progress import ProfilerCallback, TimerCallback, TqdmCallback

@@ -8,10 +8,10 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from bridge.base.introspection import is_ours
 from bridge.callbacks import aggregation
+from bridge.callbacks.aggregation import weighted_if_given
+from bridge.callbacks.optimization import with_clip_function
 from bridge.callbacks.ranking import is_minimized
 from bridge.contrib.schedulers import BatchScheduler, OneCycleLRWithWarmup
-from bridge.generations.v19.callbacks.clipping import with_clip_function
-from bridge.generations.v19.callbacks.criterion import weighted_if_given
 from bridge.metrics.accuracy import get_default_topk
 from bridge.migration.draft import NotPlainError
 from bridge.migration.plain import scores

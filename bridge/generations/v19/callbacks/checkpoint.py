@@ -1,60 +1,48 @@
 """Saving epochs under `checkpoints/`, and resuming from them."""
 
-from __future__ import annotations
-
 import copy
 import math
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bridge.base.files import write_json
-from bridge.base.ranks import is_main_process
 from bridge.base.state import keys
-from bridge.callbacks.packing import has_training_state
-from bridge.callbacks.ranking import can_be_best, rerank
+from bridge.callbacks.ranking import can_be_best
 from bridge.callbacks.state_loading import naming_file
+from bridge.callbacks.store import COMPONENTS, Layout, copies, describe_load, with_step
+from bridge.descriptions import Watch
+from bridge.descriptions.decisions import Checkpoints
+from bridge.generations.experiments.callback import take_from_state
+from bridge.generations.experiments.callbacks import saving
+from bridge.generations.experiments.resuming import restore
 from bridge.generations.v19 import components
-from bridge.generations.v19.callback import Callback, CallbackOrder, take_from_state
-from bridge.generations.v19.callbacks.savers import Saver, lies_in_logdir
+from bridge.generations.v19.callback import Callback, CallbackOrder
 from bridge.generations.v19.release import quirks
-from bridge.notices import notify
+from bridge.generations.v19.state import RunnerState
+from bridge.generations.v19.view import View
 from bridge.runtime.host import DETACHED
 from bridge.runtime.loggers.console import say
-from bridge.runtime.loop.step_limits import step_suffix
-
-if TYPE_CHECKING:
-    from bridge.generations.v19.state import RunnerState
-
-_TRAINING_PARTS = ("criterion", "optimizer", "scheduler")
-
-
-def by_stem(records: Iterable[tuple[Any, ...]]) -> dict[str, Any]:
-    return {Path(record[0]).stem: record[-1] for record in records}
 
 
 def by_epoch(records: Iterable[Any]) -> dict[str, Any]:
-    listed = records if quirks().lists_every_epoch else ()
-    return {f"epoch_{index}": record for index, record in enumerate(listed)}
+    return saving.by_number(records if quirks().lists_every_epoch else ())
 
 
-class BaseCheckpointCallback(Saver, Callback):
+class BaseCheckpointCallback(saving.Saving, Callback):
     """Writes the metrics file, and a rescue checkpoint when a run fails."""
-
-    _state_keys = keys("metrics")
 
     def __init__(self, metric_filename: str = "_metrics.json") -> None:
         super().__init__(CallbackOrder.External)
-        self.metric_filename = metric_filename
-        self.metrics: dict[str, Any] = {}
+        self.metric_filename, self.metrics = metric_filename, {}
 
     def get_metric(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
         return self.metrics
 
     def get_checkpoint_suffix(self, checkpoint: Mapping[str, Any]) -> str:
         epoch = checkpoint[quirks().names_checkpoints_by]
-        return f"{checkpoint['stage']}.{epoch}{step_suffix()}"
+        return with_step(f"{checkpoint['stage']}.{epoch}", self._host)
 
     def truncate_checkpoints(self, *args: Any, **kwargs: Any) -> None: ...
     def process_checkpoint(self, *args: Any, **kwargs: Any) -> None: ...
@@ -62,18 +50,23 @@ class BaseCheckpointCallback(Saver, Callback):
     def save_metric(self, logdir: str | os.PathLike[str], metrics: Mapping[str, Any]) -> None:
         write_json(Path(logdir, "checkpoints", self.metric_filename), metrics)
 
+    def _name_of(self, checkpoint: Mapping[str, Any]) -> str:
+        return self.get_checkpoint_suffix(checkpoint)
+
+    def _write_metrics(self, logdir: Any, metrics: Mapping[str, Any]) -> None:
+        self.save_metric(logdir, metrics)
+
     def _pack(self, state: RunnerState, **entries: Any) -> dict[str, Any]:
-        parts = {name: getattr(state, name) for name in ("model", *_TRAINING_PARTS)}
-        epochs = {
-            name: getattr(state, name) + quirks().first_epoch_number
-            for name in ("epoch", quirks().names_checkpoints_by)
-        }
+        parts = {name: getattr(state, name) for name in COMPONENTS}
+        from_one = "_log" if quirks().first_epoch_number else ""
+        names = ("epoch", quirks().names_checkpoints_by)
+        epochs = {name: getattr(state, name + from_one) for name in names}
         return self._pack_parts(**parts, **entries, stage=state.stage, **epochs)
 
     def _pack_parts(self, **entries: Any) -> dict[str, Any]:
         return components.pack_checkpoint(**entries)
 
-    def _pack_with_metrics(self, state: RunnerState) -> dict[str, Any]:
+    def _pack_epoch(self, state: RunnerState) -> dict[str, Any]:
         epoch, valid = state.metrics.epoch_values, state.metrics.valid_values
         return self._pack(
             state,
@@ -82,32 +75,11 @@ class BaseCheckpointCallback(Saver, Callback):
             checkpoint_data=state.checkpoint_data,
         )
 
-    def _write(
-        self, logdir: Any, checkpoint: Any, stem: str, *copies: str, ending: str = ""
-    ) -> str:
-        folder = Path(logdir, "checkpoints")
-        return components.save_with_copies(self._host, checkpoint, folder, stem, [*copies], ending)
 
-    def on_exception(self, state: RunnerState) -> None:
-        if state.logdir is None or state.exception is None or not is_main_process():
-            return
-        self._host = DETACHED
-        try:
-            checkpoint = self._pack_with_metrics(state)
-            error = type(state.exception).__name__
-            stem = f"{self.get_checkpoint_suffix(checkpoint)}.exception_{error}"
-            say(f"Rescue checkpoint: {self._write(state.logdir, checkpoint, stem)}")
-            self.metrics[stem] = checkpoint["valid_metrics"]
-            self.save_metric(state.logdir, self.metrics)
-        except Exception as failure:  # must not hide the exception that ended the run
-            notify(f"no rescue checkpoint could be saved: {failure}")
-
-
-class CheckpointCallback(BaseCheckpointCallback):
+class CheckpointCallback(saving.EpochSaving, BaseCheckpointCallback):
     """Keeps a stage's `save_n_best` best epochs, `best` and `last`, each with a `_full` twin."""
 
-    _state_keys = keys("top_best_metrics epochs_metrics")
-    _follows_validations = True
+    _state_keys = keys("epochs_metrics")
 
     def __init__(
         self,
@@ -118,45 +90,39 @@ class CheckpointCallback(BaseCheckpointCallback):
     ) -> None:
         super().__init__(metric_filename)
         self.save_n_best, self.resume, self.resume_dir = save_n_best, resume, resume_dir
-        self.top_best_metrics: list[tuple[Any, ...]] = []
+        self.top_best_metrics = []
         self.epochs_metrics: list[tuple[str, float, dict[str, Any]]] = []
         self._keys_from_state = ["resume", "resume_dir"]
+
+    @property
+    def _layout(self) -> Layout:
+        return saving.WITH_TWIN if quirks().has_full_checkpoints else saving.WHOLE
+
+    def describe(self) -> Checkpoints:
+        resume = describe_load(self._resume_path(), in_full=True)
+        return Checkpoints(watch=Watch(), keep=self.save_n_best, resume=resume)
 
     @staticmethod
     def load_checkpoint(*, filename: str, state: RunnerState) -> None:
         """Restore what the file holds. Before 20.02.2 the stage then runs all of its epochs."""
         checkpoint = components.load_checkpoint(filename)
-        others = [getattr(state, name) for name in _TRAINING_PARTS]
         with naming_file(filename):
-            if state.optimizer is not None and not has_training_state(checkpoint):
-                notify(f"{filename} holds weights alone, so the optimizer starts afresh")
-                others = []
-            components.unpack_checkpoint(checkpoint, state.model, *others)
+            restore(state, checkpoint, filename)
         counters = ["epoch"]
         if quirks().resumes_inside_stage:
-            counters = [] if state.stage.startswith("infer") else ["epoch", "stage_epoch", "stage"]
-        for name in counters:
-            setattr(state, name, checkpoint.get(name, getattr(state, name)))
+            counters = [] if View(state).is_inference else ["epoch", "stage_epoch", "stage"]
+        for name in filter(checkpoint.__contains__, counters):
+            setattr(state, name, checkpoint[name])
         say(f"Loaded {filename} (epoch {state.epoch})")
 
     def get_metric(self, last_valid_metrics: dict[str, Any]) -> dict[str, Any]:
         kept = self.top_best_metrics
         own = kept[0][-1] if kept and can_be_best(kept[0][1]) else None
         best = {"best": scores} if (scores := self._earlier_best or own) else {}
-        last = {"last": last_valid_metrics}
-        rest = last | by_stem(kept) if quirks().lists_every_epoch else by_stem(kept) | last
+        last, files = {"last": last_valid_metrics}, saving.by_stem(kept)
+        rest = last | files if quirks().lists_every_epoch else files | last
         self.metrics = best | rest | by_epoch(self.epochs_metrics)
         return self.metrics
-
-    def truncate_checkpoints(self, minimize_metric: bool) -> None:
-        self._prune(minimize_metric, self.save_n_best)
-
-    def _prune(self, minimize_metric: bool, keep: int) -> None:
-        for path, *_ in rerank(self.top_best_metrics, lambda it: it[1], minimize_metric, keep):
-            self._discard(path, has_twin=quirks().has_full_checkpoints)
-
-    def _kept_paths(self) -> list[str]:
-        return [record[0] for record in self.top_best_metrics]
 
     def process_checkpoint(
         self,
@@ -166,15 +132,9 @@ class CheckpointCallback(BaseCheckpointCallback):
         main_metric: str = "loss",
         minimize_metric: bool = True,
     ) -> None:
-        stem = self.get_checkpoint_suffix(checkpoint)
-        copies = ("best", "last") if is_best else ("last",)
-        if quirks().has_full_checkpoints:
-            self._write(logdir, checkpoint, f"{stem}_full", *copies, ending="_full")
-            checkpoint = {
-                k: it for k, it in checkpoint.items() if not k.startswith(_TRAINING_PARTS)
-            }
-        scores = checkpoint["valid_metrics"]
-        record = (self._write(logdir, checkpoint, stem, *copies), scores[main_metric], scores)
+        store, scores = self._store_in(logdir, self._layout), checkpoint["valid_metrics"]
+        path = store.write(checkpoint, self.get_checkpoint_suffix(checkpoint), *copies(is_best))
+        record = (path, scores[main_metric], scores)
         self.top_best_metrics.append(record)
         self.epochs_metrics.append(record)
         self.truncate_checkpoints(minimize_metric=minimize_metric)
@@ -184,51 +144,50 @@ class CheckpointCallback(BaseCheckpointCallback):
         self.process_checkpoint(**arguments)
 
     def on_stage_start(self, state: RunnerState) -> None:
-        self._join_stage(state._host)
-        self.top_best_metrics, self.epochs_metrics, self.metrics = [], [], {}
-        own = self.resume
+        self._join_stage(state)
+        self.epochs_metrics, own = [], self.resume
         take_from_state(self, state, self._keys_from_state)
-        if self.resume is not None:
-            path = (
-                f"{self.resume}" if self.resume_dir is None else f"{self.resume_dir}/{self.resume}"
-            )
+        if (path := self._resume_path()) is not None:
             self.load_checkpoint(filename=path, state=state)
             self.__find_earlier_best(state, path)
             # What this run was told to resume from is nothing to the next that has this callback.
             self.resume = None if quirks().resume_serves_once else own
 
+    def _resume_path(self) -> str | None:
+        folder = "" if self.resume_dir is None else f"{self.resume_dir}/"
+        return None if self.resume is None else f"{folder}{self.resume}"
+
     def __find_earlier_best(self, state: RunnerState, source: str) -> None:
-        if state.stage.startswith("infer") or not lies_in_logdir(source, state.logdir):
+        if View(state).is_inference or not saving.lies_in_logdir(source, state.logdir):
             return
-        if (path := Path(state.logdir, "checkpoints", "best.pth")).is_file():
+        if os.path.isfile(path := self._store_in(state.logdir).path("best")):
             best = components.load_checkpoint(path)
-            scores = best.get("valid_metrics") or {}
-            if best.get("stage") == state.stage and state.main_metric in scores:
-                self._earlier_best = scores
+            self._take_up_best(state, best, best.get("stage"))
 
     def on_epoch_end(self, state: RunnerState) -> None:
-        if state.stage.startswith("infer"):
+        run = View(state)
+        if run.is_inference:
             return
-        checkpoint = self._pack_with_metrics(state)
+        self._host, checkpoint = run.host, self._pack_epoch(state)
         if state.logdir is None:
-            if state.metrics.is_best:
+            if run.has_validated() and state.metrics.is_best:
                 state._unsaved_best = copy.deepcopy(checkpoint)
-            return
-        self._host = state._host
-        self._save_epoch(
-            logdir=state.logdir,
-            checkpoint=checkpoint,
-            is_best=state.metrics.is_best
-            and self._beats_earlier_best(state, state.metrics.valid_values),
-            main_metric=state.main_metric,
-            minimize_metric=state.minimize_metric,
-        )
+        elif not run.has_validated():
+            self._store_in(state.logdir, self._layout).write(checkpoint, "last")
+        else:
+            self._save_epoch(
+                logdir=state.logdir,
+                checkpoint=checkpoint,
+                is_best=state.metrics.is_best and self._beats_earlier_best(state),
+                main_metric=state.main_metric,
+                minimize_metric=state.minimize_metric,
+            )
 
     def on_stage_end(self, state: RunnerState) -> None:
         self._host = DETACHED
-        score = (self._earlier_best or {}).get(
-            state.main_metric, state.metrics.best_main_metric_value
-        )
-        if self.top_best_metrics and math.isfinite(score):
-            path = Path(state.logdir, "checkpoints", "best.pth")
-            say(f"Best checkpoint: {path} ({state.valid_loader}/{state.main_metric} = {score:.4g})")
+        if not self.top_best_metrics:
+            return
+        score = (self._earlier_best or {}).get(state.main_metric, self.top_best_metrics[0][1])
+        if math.isfinite(score):
+            path = self._store_in(state.logdir).path("best")
+            say(f"Best checkpoint: {path} ({self._score_name(state)} = {score:.4g})")

@@ -1,21 +1,20 @@
 """Callbacks that compute losses into `state.loss`."""
 
-from __future__ import annotations
-
+import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
 from bridge.base.lookup import component, pick
 from bridge.callbacks import aggregation
+from bridge.descriptions import Description
+from bridge.descriptions.batches import Aggregation, Loss
 from bridge.errors import UsageError
 from bridge.generations.v19.callback import Callback, CallbackOrder
 from bridge.generations.v19.release import quirks
+from bridge.generations.v19.state import RunnerState
 from bridge.notices import notify
-
-if TYPE_CHECKING:
-    from bridge.generations.v19.state import RunnerState
 
 
 def _add_loss_to_state(loss_key: str | None, state: RunnerState, loss: torch.Tensor) -> None:
@@ -35,14 +34,6 @@ def _add_loss_to_state(loss_key: str | None, state: RunnerState, loss: torch.Ten
 def _publish(prefix: str, state: RunnerState, loss: torch.Tensor) -> None:
     state.metrics.add_batch_value(metrics_dict={prefix: loss})
     _add_loss_to_state(prefix, state, loss)
-
-
-def weighted_if_given(mode: str, selection: Any) -> str:
-    """The mode that applies the weights of a dict, which Catalyst's `sum` and `mean` ignored."""
-    if not isinstance(selection, Mapping) or mode not in ("sum", "mean"):
-        return mode
-    notify(f"`{mode}` of a dict of weights is their `weighted_{mode}`; Catalyst ignored them")
-    return f"weighted_{mode}"
 
 
 class CriterionCallback(Callback):
@@ -68,6 +59,21 @@ class CriterionCallback(Callback):
         self.prefix, self.criterion_key, self.multiplier = prefix, criterion_key, multiplier
         if quirks().ignores_own_compute_loss:
             self.__hide_own_compute_loss()
+
+    def describe(self) -> Description:
+        return self._describe_loss()
+
+    def _describe_loss(self) -> Loss:
+        names_one = isinstance(self.input_key, str) or isinstance(self.output_key, str)
+        return Loss(
+            name=self.prefix,
+            known_as=self.loss_key if quirks().averages_losses else self.prefix,
+            criterion_key=self.criterion_key,
+            output_key=self.output_key,
+            target_key=self.input_key,
+            by_keyword=quirks().loss_keys_are_keywords and not names_one,
+            multiplier=self.multiplier,
+        )
 
     def __hide_own_compute_loss(self) -> None:
         if type(self)._compute_loss is not CriterionCallback._compute_loss:
@@ -119,7 +125,7 @@ class CriterionCallback(Callback):
             component(state, "criterion", self.criterion_key, self)
 
     def on_batch_end(self, state: RunnerState) -> None:
-        criterion = state.get_key("criterion", self.criterion_key)
+        criterion = state.get_key(key="criterion", inner_key=self.criterion_key)
         loss = self._compute_loss(state, criterion) * self.multiplier
         if quirks().averages_losses:
             state.metrics.add_batch_value(metrics_dict={self.prefix: loss})
@@ -151,6 +157,9 @@ class CriterionOutputOnlyCallback(CriterionCallback):
     def __init__(self, output_key: Any, **kwargs: Any) -> None:
         super().__init__(input_key=None, output_key=output_key, **kwargs)
 
+    def describe(self) -> Loss:
+        return dataclasses.replace(self._describe_loss(), takes_target=False)
+
     def _compute_loss_value(self, state: RunnerState, criterion: Any) -> torch.Tensor:
         return criterion(self._get_output(state.output, self.output_key))
 
@@ -171,10 +180,14 @@ class CriterionAggregatorCallback(Callback):
         super().__init__(CallbackOrder.Criterion + 1)
         if not isinstance(prefix, str):
             raise UsageError(f"`prefix` must be a name, not {prefix!r}")
-        loss_aggregate_fn = weighted_if_given(loss_aggregate_fn, loss_keys)
+        loss_aggregate_fn = aggregation.weighted_if_given(loss_aggregate_fn, loss_keys)
         self.prefix, self.multiplier = prefix, multiplier
         self.loss_keys = aggregation.normalise_selection(loss_keys, loss_aggregate_fn)
         self.loss_aggregate_name = loss_aggregate_fn
+
+    def describe(self) -> Aggregation:
+        terms = self.prefix, self.loss_keys, self.loss_aggregate_name
+        return aggregation.describe(*terms, multiplier=self.multiplier, among="losses")
 
     def loss_fn(self, losses: list[torch.Tensor]) -> torch.Tensor:
         return aggregation.combine(losses, self.loss_aggregate_name) * self.multiplier
@@ -185,4 +198,5 @@ class CriterionAggregatorCallback(Callback):
         return loss if isinstance(loss, list) else [loss]
 
     def on_batch_end(self, state: RunnerState) -> None:
-        _publish(self.prefix, state, self.loss_fn(self._preprocess_loss(state.loss)))
+        losses = self._preprocess_loss(state.get_key(key="loss"))
+        _publish(self.prefix, state, self.loss_fn(losses))

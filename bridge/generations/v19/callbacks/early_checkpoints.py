@@ -1,15 +1,12 @@
 """The checkpoint callbacks before 19.08.7, with the defaults and hooks of their time."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
+from bridge.callbacks.store import copies
 from bridge.generations.v19 import components
 from bridge.generations.v19.callbacks.checkpoint import CheckpointCallback
 from bridge.generations.v19.callbacks.iterations import IterationCheckpointCallback
-
-if TYPE_CHECKING:
-    from bridge.generations.v19.state import RunnerState
+from bridge.generations.v19.state import RunnerState
 
 
 class KeepThreeCheckpointCallback(CheckpointCallback):
@@ -43,8 +40,8 @@ class HookedCheckpointCallback(_PackHook, KeepThreeCheckpointCallback):
         main_metric: str = "loss",
         minimize_metric: bool = True,
     ) -> None:
-        copies = ("best", "last") if is_best else ("last",)
-        path = self._write(logdir, checkpoint, self.get_checkpoint_suffix(checkpoint), *copies)
+        name = self.get_checkpoint_suffix(checkpoint)
+        path = self._store_in(logdir).write(checkpoint, name, *copies(is_best))
         self.top_best_metrics.append((path, checkpoint["valid_metrics"][main_metric]))
         self._prune(minimize_metric, save_n_best)
 
@@ -55,18 +52,16 @@ class HookedCheckpointCallback(_PackHook, KeepThreeCheckpointCallback):
 class HookedIterationCheckpointCallback(_PackHook, IterationCheckpointCallback):
     """Likewise; `last_checkpoints` holds paths alone."""
 
-    last_checkpoints: list[Any]
-
     def save_checkpoint(self, logdir: Any, checkpoint: dict[str, Any], save_n_last: int) -> None:
-        kept = self.last_checkpoints
-        kept.append(self._write(logdir, checkpoint, self.get_checkpoint_suffix(checkpoint)))
-        while len(kept) > save_n_last:
-            self._discard(kept.pop(0))
+        name = self.get_checkpoint_suffix(checkpoint)
+        self.last_checkpoints.append(self._store_in(logdir).write(checkpoint, name))
+        self._prune(save_n_last)
 
     def _kept_paths(self) -> list[str]:
         return self.last_checkpoints
 
-    def _save_iteration(self, state: RunnerState, checkpoint: dict[str, Any]) -> None:
+    def _save_batch(self, state: RunnerState) -> None:
+        checkpoint = self._pack(state, epoch_metrics=None, valid_metrics=None)
         self.save_checkpoint(
             logdir=state.logdir, checkpoint=checkpoint, save_n_last=self.save_n_last
         )

@@ -1,18 +1,17 @@
 """Callbacks for Wasserstein GANs."""
 
-from __future__ import annotations
-
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 
+from bridge.descriptions.batches import GradientPenalty
+from bridge.descriptions.optimization import Optimization
 from bridge.generations.v19.callback import Callback, CallbackOrder
 from bridge.generations.v19.callbacks.criterion import CriterionCallback
 from bridge.generations.v19.callbacks.optimizer import OptimizerCallback
-
-if TYPE_CHECKING:
-    from bridge.generations.v19.state import RunnerState
+from bridge.generations.v19.state import RunnerState
 
 
 class MultiKeyMetricCallback(Callback):
@@ -78,6 +77,23 @@ class GradientPenaltyCallback(CriterionCallback):
         self.condition_keys = condition_keys or []
         self.condition_args_criterion_key = condition_args_criterion_key
 
+    def describe(self) -> GradientPenalty:
+        return GradientPenalty(
+            name=self.prefix,
+            criterion_key=self.criterion_key,
+            critic=self.critic_model_key,
+            real_key=self.input_key,
+            fake_key=self.output_key,
+            condition_keys=tuple(self.condition_keys),
+            keywords=(
+                self.critic_criterion_key,
+                self.real_data_criterion_key,
+                self.fake_data_criterion_key,
+                self.condition_args_criterion_key,
+            ),
+            multiplier=self.multiplier,
+        )
+
     def _compute_loss(self, state: RunnerState, criterion: Any) -> torch.Tensor:
         conditions = [self._get(state.input, key) for key in self.condition_keys]
         arguments = {
@@ -106,9 +122,9 @@ class WeightClampingOptimizerCallback(OptimizerCallback):
         )
         self.weight_clamp_value = weight_clamp_value
 
+    def describe(self) -> Optimization:
+        return dataclasses.replace(super().describe(), weight_limit=self.weight_clamp_value)
+
     def on_batch_end(self, state: RunnerState) -> None:
         super().on_batch_end(state)
-        if state.need_backward and self._accumulation_counter == 0:
-            groups = state.get_key("optimizer", self.optimizer_key).param_groups
-            for parameter in (it for group in groups for it in group["params"]):
-                parameter.data.clamp_(-self.weight_clamp_value, self.weight_clamp_value)
+        self._clamp_after_step(state, self.weight_clamp_value)

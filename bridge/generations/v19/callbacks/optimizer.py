@@ -1,30 +1,30 @@
 """Backward pass, weight decay, clipping and step, in one callback."""
 
-from __future__ import annotations
-
+import dataclasses
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from bridge.base.lookup import component, pick
-from bridge.base.state import Stateful, keys
+from bridge.base.lookup import pick
 from bridge.callbacks import aggregation, optimization
+from bridge.descriptions.optimization import Optimization
 from bridge.errors import UsageError
-from bridge.generations.v19.callback import Callback, CallbackOrder
-from bridge.generations.v19.callbacks.cautions import warn_of_accumulation
-from bridge.generations.v19.callbacks.clipping import with_clip_function
+from bridge.generations.experiments.callbacks.optimizer import Optimizing
+from bridge.generations.v19.callback import Callback
 from bridge.generations.v19.registry import GRAD_CLIPPERS
 from bridge.generations.v19.release import quirks
+from bridge.generations.v19.state import RunnerState
+from bridge.generations.v19.view import View
 from bridge.notices import notify
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.optimizers import defaults_of, get_optimizer_momentum
 
-if TYPE_CHECKING:
-    from bridge.generations.v19.state import RunnerState
-
 
 def _gradients_of(model: Any) -> dict[str, Any]:
-    named = ((name, it.grad) for name, it in model.named_parameters() if it.grad is not None)
-    return {name.replace(".", "/"): gradient.cpu().numpy().copy() for name, gradient in named}
+    return {
+        name.replace(".", "/"): parameter.grad.cpu().numpy().copy()
+        for name, parameter in model.named_parameters()
+        if parameter.grad is not None
+    }
 
 
 def _take_first_decay(optimizer: Any) -> float:
@@ -35,14 +35,10 @@ def _take_first_decay(optimizer: Any) -> float:
     return first
 
 
-class OptimizerCallback(Stateful, Callback):
+class OptimizerCallback(Optimizing, Callback):
     """Clips each parameter group by itself, and by default applies weight decay itself."""
 
-    _state_keys = keys(
-        decay_is_taken="_OptimizerCallback__decay_is_taken",
-        optimizer_wd="_optimizer_wd",
-        accumulation_counter="_accumulation_counter",
-    )
+    save_model_grads = False
 
     def __init__(
         self,
@@ -53,19 +49,21 @@ class OptimizerCallback(Stateful, Callback):
         decouple_weight_decay: bool = True,
         save_model_grads: bool = False,
     ) -> None:
-        super().__init__(CallbackOrder.Optimizer)
-        self.grad_clip_fn = GRAD_CLIPPERS.get_from_params(**with_clip_function(grad_clip_params))
-        warn_of_accumulation(accumulation_steps, quirks().accumulation_shortfall)
-        self.accumulation_steps = accumulation_steps
-        self.optimizer_key, self.loss_key = optimizer_key, loss_key
-        self.decouple_weight_decay = decouple_weight_decay
-        self.save_model_grads = save_model_grads
-        self._optimizer_wd: Any = [0.0]
-        self._accumulation_counter = 0
+        super().__init__(
+            GRAD_CLIPPERS,
+            grad_clip_params,
+            accumulation_steps,
+            optimizer_key,
+            decouple_weight_decay,
+        )
+        self.loss_key, self.save_model_grads = loss_key, save_model_grads
 
-    # For subclasses that do not call the constructor, as was usual before callbacks had an order.
-    __decay_is_taken = save_model_grads = False
-    decouple_weight_decay = True
+    def describe(self) -> Optimization:
+        decay = {"decay": "decoupled_by_first_group"} if quirks().decays_by_first_group else {}
+        return self._describe_optimization(loss=self.loss_key, clears="model", **decay)
+
+    def _optimizer_of(self, state: RunnerState) -> Any:
+        return state.get_key(key="optimizer", inner_key=self.optimizer_key)
 
     @staticmethod
     def grad_step(
@@ -76,19 +74,15 @@ class OptimizerCallback(Stateful, Callback):
         optimizer.step()
 
     def on_stage_start(self, state: RunnerState) -> None:
-        optimizer = component(state, "optimizer", self.optimizer_key, self)
-        state.set_key(defaults_of(optimizer).get("lr"), "lr", self.optimizer_key)
-        state.set_key(get_optimizer_momentum(optimizer), "momentum", self.optimizer_key)
+        key = self.optimizer_key
+        optimizer = View(state).component("optimizer", key, self)
+        state.set_key(defaults_of(optimizer).get("lr"), "lr", key)
+        state.set_key(get_optimizer_momentum(optimizer), "momentum", key)
 
-    def on_epoch_start(self, state: RunnerState) -> None:
-        optimizer = state.get_key("optimizer", self.optimizer_key)
-        self.__decay_is_taken = self.decouple_weight_decay
+    def _take_decay(self, optimizer: Any) -> Any:
         if quirks().decays_by_first_group:
-            self._optimizer_wd = _take_first_decay(optimizer)
-        elif self.decouple_weight_decay:
-            self._optimizer_wd = optimization.take_weight_decay(optimizer)
-        else:
-            self._optimizer_wd = [0.0] * len(optimizer.param_groups)
+            return _take_first_decay(optimizer)
+        return super()._take_decay(optimizer)
 
     def on_batch_start(self, state: RunnerState) -> None:
         state.loss = None
@@ -108,33 +102,20 @@ class OptimizerCallback(Stateful, Callback):
         if state.need_backward:
             self._train_on(self._get_loss(state), state)
 
-    def _train_on(self, loss: Any, state: RunnerState) -> None:
-        state._host.backward(loss)
-        self._accumulation_counter += 1
-        counted, shortfall = self._accumulation_counter, quirks().accumulation_shortfall
-        if optimization.step_is_due(counted, self.accumulation_steps, shortfall):
-            decay = "optimizer_wd" if quirks().decays_by_first_group else "optimizer_wds"
-            self.grad_step(
-                optimizer=state.get_key("optimizer", self.optimizer_key),
-                grad_clip_fn=self.grad_clip_fn,
-                **{decay: self._optimizer_wd},
-            )
-            if self.save_model_grads:
-                state.model_grads.update(_gradients_of(state.model))
-            maybe_recursive_call(state.model, "zero_grad")
-            self._accumulation_counter = 0
+    def _step_and_clear(self, state: RunnerState) -> None:
+        decay = "optimizer_wd" if quirks().decays_by_first_group else "optimizer_wds"
+        self.grad_step(
+            optimizer=self._optimizer_of(state),
+            grad_clip_fn=self.grad_clip_fn,
+            **{decay: self._optimizer_wd},
+        )
+        if self.save_model_grads:
+            state.model_grads.update(_gradients_of(state.model))
+        maybe_recursive_call(state.model, "zero_grad")
 
     def on_epoch_end(self, state: RunnerState) -> None:
-        self.__decay_is_taken = False
         if self.decouple_weight_decay:
-            optimizer = state.get_key("optimizer", self.optimizer_key)
-            taken = [self._optimizer_wd] if quirks().decays_by_first_group else self._optimizer_wd
-            optimization.put_weight_decay(optimizer, taken)
-
-    def on_exception(self, state: RunnerState) -> None:
-        """An interrupted epoch must not leave the optimizer without its decay."""
-        if self.__decay_is_taken:
-            OptimizerCallback.on_epoch_end(self, state)
+            self._return_decay(state)
 
 
 class AveragingOptimizerCallback(OptimizerCallback):
@@ -150,6 +131,11 @@ class AveragingOptimizerCallback(OptimizerCallback):
     ) -> None:
         super().__init__(grad_clip_params, accumulation_steps, optimizer_key, loss_key)
         self.prefix = prefix
+
+    def describe(self) -> Optimization:
+        return dataclasses.replace(
+            super().describe(), averages_losses=True, logs_loss_as=self.prefix
+        )
 
     def __mean_loss(self, state: RunnerState) -> Any:
         loss = state.loss

@@ -1,99 +1,26 @@
 """Phases: taking turns batch by batch, as a GAN's two networks do."""
 
-from __future__ import annotations
+from collections.abc import Sequence
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
-
-from bridge.base.state import Stateful, keys
-from bridge.errors import UsageError
-from bridge.generations.v19.callback import Callback, CallbackOrder
-
-if TYPE_CHECKING:
-    from bridge.generations.v19.state import RunnerState
+from bridge.generations.experiments.callbacks.phases import PhaseCycles, PhaseSetting, PhaseWrapping
+from bridge.generations.v19.callback import Callback
+from bridge.generations.v19.view import View
 
 
-class Phase(Stateful):
-    """A name that lasts for `steps` batches."""
-
-    _state_keys = keys("curr_step")
-
-    def __init__(self, name: str | None = None, steps: int | None = None) -> None:
-        self.name = name
-        self.steps = None if steps is None else int(steps)
-        self.curr_step = 0
-
-
-class PhaseManager(Stateful):
+class PhaseManager(PhaseCycles):
     """Two cycles of phases, for training and for the rest. Both run on across epochs."""
 
-    _state_keys = keys("train_index valid_index")
-
-    def __init__(self, train_phases: Sequence[Phase], valid_phases: Sequence[Phase]) -> None:
-        self.train_phases, self.valid_phases = train_phases, valid_phases
-        self.train_index = self.valid_index = 0
-
-    def __position(self, state: Any) -> tuple[str, Sequence[Phase], int]:
-        kind = "train" if self._is_training(state) else "valid"
-        return kind, getattr(self, f"{kind}_phases"), getattr(self, f"{kind}_index")
-
-    @staticmethod
-    def _is_training(state: Any) -> bool:
-        return state.need_backward
-
-    def get_phase_name(self, state: RunnerState) -> str | None:
-        _, phases, index = self.__position(state)
-        return phases[index].name
-
-    def step(self, state: RunnerState, step_size: int = 1) -> None:
-        kind, phases, index = self.__position(state)
-        phase = phases[index]
-        phase.curr_step += step_size
-        if phase.steps is not None and phase.curr_step >= phase.steps:
-            phase.curr_step = 0
-            setattr(self, f"{kind}_index", (index + 1) % len(phases))
+    _run_view = View
 
 
-def _phases(steps_by_name: Any) -> list[Phase]:
-    if isinstance(steps_by_name, Mapping):
-        return [Phase(name, steps) for name, steps in steps_by_name.items()]
-    return [Phase()] if steps_by_name is None else list(steps_by_name)
-
-
-class PhaseManagerCallback(Callback):
+class PhaseManagerCallback(PhaseSetting, Callback):
     """Sets `state.phase` before each batch. `valid_mode` is `all` (no phase) or `same`."""
 
-    VALIDATION_MODE_ALL = "all"
-    VALIDATION_MODE_SAME = "same"
-    allowed_valid_modes = (VALIDATION_MODE_SAME, VALIDATION_MODE_ALL)
-
-    def __init__(
-        self, train_phases: Any = None, valid_phases: Any = None, valid_mode: str | None = None
-    ) -> None:
-        super().__init__(CallbackOrder.Internal)
-        self.phase_manager = self._get_phase_manager(train_phases, valid_phases, valid_mode)
-
-    def _get_phase_manager(
-        self, train_phases: Any = None, valid_phases: Any = None, valid_mode: str | None = None
-    ) -> PhaseManager:
-        if valid_mode not in (self.allowed_valid_modes if valid_phases is None else (None,)):
-            raise UsageError("give either `valid_phases`, or a `valid_mode` of all or same")
-        if valid_mode == self.VALIDATION_MODE_SAME:
-            valid_phases = train_phases
-        return PhaseManager(_phases(train_phases), _phases(valid_phases))
-
-    def on_batch_start(self, state: RunnerState) -> None:
-        state.phase = self.phase_manager.get_phase_name(state)
-
-    def on_batch_end(self, state: RunnerState) -> None:
-        self.phase_manager.step(state)
+    _manager_class = PhaseManager
 
 
-class PhaseWrapperCallback(Callback):
+class PhaseWrapperCallback(PhaseWrapping, Callback):
     """Passes events on in some phases only, and always while there is no phase."""
-
-    LEVEL_STAGE, LEVEL_EPOCH, LEVEL_LOADER, LEVEL_BATCH = "stage", "epoch", "loader", "batch"
-    TIME_START, TIME_END = "start", "end"
 
     def __init__(
         self,
@@ -102,55 +29,10 @@ class PhaseWrapperCallback(Callback):
         inactive_phases: Sequence[str] | None = None,
     ) -> None:
         super().__init__(base_callback.order)
-        if bool(active_phases) == bool(inactive_phases):
-            raise UsageError("give either `active_phases` or `inactive_phases`")
-        self.callback = base_callback
-        self.active_phases, self.inactive_phases = active_phases or [], inactive_phases or []
-
-    def _is_active_on_phase(self, phase: str | None) -> bool:
-        if phase is None:
-            return True
-        if self.active_phases:
-            return phase in self.active_phases
-        return phase not in self.inactive_phases
-
-    def is_active_on_phase(self, phase: str | None, level: str, time: str) -> bool:
-        return self._is_active_on_phase(phase=phase)
-
-    def __relay(self, state: RunnerState, level: str, time: str) -> None:
-        if self.is_active_on_phase(phase=state.phase, level=level, time=time):
-            getattr(self.callback, f"on_{level}_{time}")(state)
-
-    def on_stage_start(self, state: RunnerState) -> None:
-        self.__relay(state, "stage", "start")
-
-    def on_epoch_start(self, state: RunnerState) -> None:
-        self.__relay(state, "epoch", "start")
-
-    def on_loader_start(self, state: RunnerState) -> None:
-        self.__relay(state, "loader", "start")
-
-    def on_batch_start(self, state: RunnerState) -> None:
-        self.__relay(state, "batch", "start")
-
-    def on_batch_end(self, state: RunnerState) -> None:
-        self.__relay(state, "batch", "end")
-
-    def on_loader_end(self, state: RunnerState) -> None:
-        self.__relay(state, "loader", "end")
-
-    def on_epoch_end(self, state: RunnerState) -> None:
-        self.__relay(state, "epoch", "end")
-
-    def on_stage_end(self, state: RunnerState) -> None:
-        self.__relay(state, "stage", "end")
-
-    def on_exception(self, state: RunnerState) -> None:
-        self.callback.on_exception(state)
+        self._wrap(base_callback, active_phases, inactive_phases)
 
 
 class PhaseBatchWrapperCallback(PhaseWrapperCallback):
     """Holds back batch events only."""
 
-    def is_active_on_phase(self, phase: str | None, level: str, time: str) -> bool:
-        return level != self.LEVEL_BATCH or self._is_active_on_phase(phase)
+    _holds_back_batches_only = True

@@ -44,8 +44,9 @@ NAMES = {
     """,
     f"{_FACE}.callbacks.optimizer": "OptimizerCallback",
     f"{_FACE}.callbacks.phases": """
-        Phase PhaseManager PhaseManagerCallback PhaseWrapperCallback PhaseBatchWrapperCallback
+        PhaseManager PhaseManagerCallback PhaseWrapperCallback PhaseBatchWrapperCallback
     """,
+    "bridge.generations.experiments.callbacks.phases": "Phase",
     f"{_FACE}.callbacks.scheduler": "SchedulerCallback LRUpdater LRFinder",
     f"{_FACE}.callbacks.stopping": "EarlyStoppingCallback",
     f"{_FACE}.parameter_groups": "get_model_params=split_off_biases",

@@ -1,13 +1,13 @@
 """Several batch metrics as one."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import torch
 
 from bridge.callbacks import aggregation
+from bridge.descriptions.batches import Aggregation
 from bridge.generations.v19.callback import Callback, CallbackOrder
-from bridge.generations.v19.callbacks.criterion import weighted_if_given
+from bridge.generations.v19.state import RunnerState
 
 
 class MetricAggregatorCallback(Callback):
@@ -21,13 +21,17 @@ class MetricAggregatorCallback(Callback):
         multiplier: float = 1.0,
     ) -> None:
         super().__init__(CallbackOrder.Metric + 1)
-        metric_aggregate_fn = weighted_if_given(metric_aggregate_fn, metric_keys)
+        metric_aggregate_fn = aggregation.weighted_if_given(metric_aggregate_fn, metric_keys)
         self.prefix, self.multiplier = prefix, multiplier
         self.metric_keys = aggregation.normalise_selection(metric_keys, metric_aggregate_fn)
         self.metric_aggregate_name = metric_aggregate_fn
 
-    def on_batch_end(self, state: Any) -> None:
+    def describe(self) -> Aggregation:
+        terms = self.prefix, self.metric_keys, self.metric_aggregate_name
+        return aggregation.describe(*terms, multiplier=self.multiplier, keeps_gradient=False)
+
+    def on_batch_end(self, state: RunnerState) -> None:
         chosen = aggregation.select(state.metrics.batch_values, self.metric_keys)
-        terms = [torch.tensor(float(it), dtype=torch.float64) for it in chosen]
+        terms = [torch.tensor(float(value), dtype=torch.float64) for value in chosen]
         total = aggregation.combine(terms, self.metric_aggregate_name).item()
         state.metrics.add_batch_value(self.prefix, total * self.multiplier)

@@ -3,15 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 
-from bridge.base.lookup import component
-from bridge.base.state import Stateful, keys
 from bridge.callbacks import aggregation
+from bridge.descriptions import Description
+from bridge.descriptions.batches import Aggregation, Loss, Mixing
 from bridge.errors import UsageError, suggest
+from bridge.generations.experiments.callbacks.mixing import Cutmix, Mixup
 from bridge.generations.v20.callback import Callback, CallbackOrder
 from bridge.generations.v20.metrics.base import IBatchMetricCallback
+from bridge.generations.v20.state import StageFields
+from bridge.generations.v20.view import View
 from bridge.notices import notify
 
 _SCOPES = ("batch", "loader", "epoch")
@@ -37,12 +39,28 @@ class CriterionCallback(IBatchMetricCallback):
     def metric_fn(self) -> Any:
         return self._criterion
 
-    def on_stage_start(self, runner: Any) -> None:
+    def describe(self) -> Description:
+        return self._describe_loss()
+
+    def _describe_loss(self) -> Loss:
+        return Loss(
+            name=self.prefix,
+            known_as=self.prefix,
+            criterion_key=self.criterion_key,
+            output_key=None if self.output_key == "__all__" else self.output_key or (),
+            target_key=None if self.input_key == "__all__" else self.input_key or (),
+            by_keyword=self.input_key == "__all__" or not isinstance(self.input_key, str),
+            multiplier=self.multiplier,
+            arguments=dict(self.metrics_kwargs),
+        )
+
+    def on_stage_start(self, runner: StageFields) -> None:
         is_subclass = type(self) is not CriterionCallback
-        if is_subclass and self.criterion_key is None and isinstance(runner.criterion, dict):
-            self._criterion = runner.criterion
+        given = getattr(runner, "criterion", None)
+        if is_subclass and self.criterion_key is None and isinstance(given, dict):
+            self._criterion = given
         else:
-            self._criterion = component(runner, "criterion", self.criterion_key, self)
+            self._criterion = View(runner).component("criterion", self.criterion_key, self)
 
 
 class MetricAggregationCallback(Callback):
@@ -67,6 +85,10 @@ class MetricAggregationCallback(Callback):
         self.scope: Any = scope
         self.metrics = aggregation.normalise_selection(metrics, mode)
 
+    def describe(self) -> Aggregation:
+        terms = self.prefix, self.metrics, self.mode
+        return aggregation.describe(*terms, multiplier=self.multiplier, scopes=(self.scope,))
+
     def aggregation_fn(self, terms: Sequence[Any]) -> Any:
         if any(map(torch.is_tensor, terms)):
             device = next(filter(torch.is_tensor, terms)).device
@@ -81,15 +103,15 @@ class MetricAggregationCallback(Callback):
     def _process_metrics(self, metrics: dict[str, Any]) -> None:
         metrics[self.prefix] = self.aggregation_fn(self._preprocess(metrics))
 
-    def on_batch_end(self, runner: Any) -> None:
+    def on_batch_end(self, runner: StageFields) -> None:
         if self.scope == "batch":
             self._process_metrics(runner.batch_metrics)
 
-    def on_loader_end(self, runner: Any) -> None:
+    def on_loader_end(self, runner: StageFields) -> None:
         if self.scope == "loader":
             self._process_metrics(runner.loader_metrics)
 
-    def on_epoch_end(self, runner: Any) -> None:
+    def on_epoch_end(self, runner: StageFields) -> None:
         if self.scope == "epoch":
             self._process_metrics(runner.epoch_metrics)
 
@@ -107,32 +129,16 @@ class CriterionAggregatorCallback(MetricAggregationCallback):
         super().__init__(prefix, loss_keys, loss_aggregate_fn, multiplier=multiplier)
 
 
-class _MixingCallback(Stateful, CriterionCallback):
-    """Blends each row of `fields` with a random other. The loss sees the row's own target only."""
+class _MixingCallback(Mixup, CriterionCallback):
+    """The loss sees a mixed row's own target only."""
 
-    _state_keys = keys("lam index is_needed")
+    def describe(self) -> Mixing:
+        return self._describe_mixing(self._describe_loss(), mixes_loss=False)
 
     def _plan_mixing(self, fields: Sequence[str], alpha: float, on_train_only: bool) -> None:
-        if not fields or alpha < 0:
-            raise UsageError(f"{type(self).__name__} takes at least one field, and `alpha` from 0")
-        self.fields, self.alpha, self.on_train_only = fields, alpha, on_train_only
-        self.lam: float = 1
-        self.index: Any = None
-        self.is_needed = True
+        super()._plan_mixing(fields, alpha, on_train_only)
         if not hasattr(type(self), "_compute_metric"):
             notify(f"{type(self).__name__} mixes the inputs but not the loss, as in this Catalyst")
-
-    def _mix(self, batch: Any) -> None:
-        raise NotImplementedError
-
-    def on_loader_start(self, runner: Any) -> None:
-        self.is_needed = runner.is_train_loader or not self.on_train_only
-
-    def on_batch_start(self, runner: Any) -> None:
-        if self.is_needed:
-            self.lam = np.random.beta(self.alpha, self.alpha) if self.alpha > 0 else 1
-            self.index = torch.randperm(len(runner.input[self.fields[0]]))
-            self._mix(runner.input)
 
 
 class MixupCallback(_MixingCallback):
@@ -150,12 +156,8 @@ class MixupCallback(_MixingCallback):
         super().__init__(input_key, output_key, **kwargs)
         self._plan_mixing(fields, alpha, on_train_only)
 
-    def _mix(self, batch: Any) -> None:
-        for name in self.fields:
-            batch[name] = self.lam * batch[name] + (1 - self.lam) * batch[name][self.index]
 
-
-class CutmixCallback(_MixingCallback):
+class CutmixCallback(Cutmix, _MixingCallback):
     """Pastes a random box of the other image; `lam` is the share that remains."""
 
     def __init__(
@@ -167,19 +169,3 @@ class CutmixCallback(_MixingCallback):
     ) -> None:
         super().__init__(**kwargs)
         self._plan_mixing(fields, alpha, on_train_only)
-
-    def _rand_bbox(self, size: Sequence[int], lam: float) -> tuple[int, int, int, int]:
-        def span(length: int) -> tuple[int, int]:
-            centre, reach = np.random.randint(length), int(length * np.sqrt(1.0 - lam)) // 2
-            return max(centre - reach, 0), min(centre + reach, length)
-
-        (top, bottom), (left, right) = span(size[2]), span(size[3])
-        return top, left, bottom, right
-
-    def _mix(self, batch: Any) -> None:
-        shape = batch[self.fields[0]].shape
-        top, left, bottom, right = self._rand_bbox(shape, self.lam)
-        for name in self.fields:
-            box = batch[name][:, :, top:bottom, left:right]
-            box.copy_(box[self.index])
-        self.lam = 1 - (bottom - top) * (right - left) / (shape[-2] * shape[-1])

@@ -2,56 +2,46 @@
 
 import json
 import logging
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from bridge.base.numbers import numeric_items
-from bridge.errors import UsageError
+from bridge.descriptions.decisions import Observer
+from bridge.generations.experiments.callbacks import logging as shared
+from bridge.generations.experiments.callbacks.logging import MetricsFormatter
 from bridge.generations.v20.callback import Callback, CallbackNode, release_order
-from bridge.generations.v20.release import quirks
-from bridge.generations.v20.state import metrics_of
+from bridge.generations.v20.state import StageFields, metrics_of
+from bridge.generations.v20.view import View
 from bridge.notices import notify
-from bridge.runtime import signals
-from bridge.runtime.loggers.console import ConsoleLine, OwnsNoBar, say
-from bridge.runtime.loggers.log_files import LogFileHandler
+from bridge.runtime.loggers.console import ConsoleLine
 from bridge.runtime.loggers.tables import MetricTable
-from bridge.runtime.loggers.tensorboard import close_boards, open_board, write_scalars
-from bridge.utils.unread import as_they_are, subset
 
 _NO_LOADER = "_base"
 
 
-def _by_loader(runner: Any) -> dict[str, dict[str, Any]]:
+def _loaders_run(runner: StageFields) -> list[str]:
+    return [name for name in runner.loaders if not View(runner).is_left_out(name)]
+
+
+def _by_loader(runner: StageFields) -> dict[str, dict[str, Any]]:
     metrics, names = runner.epoch_metrics, tuple(runner.loaders)
     others = {name: value for name, value in metrics.items() if not name.startswith(names)}
-    return ({_NO_LOADER: others} if others else {}) | {it: metrics_of(metrics, it) for it in names}
+    own = {name: metrics_of(metrics, name) for name in _loaders_run(runner)}
+    return ({_NO_LOADER: others} if others else {}) | own
 
 
 def _cell(name: str, value: float) -> str:
     return f"{name}={value:{'1.3e' if value < 1e-4 else '.4f'}}"
 
 
-def _epoch_lines(runner: Any) -> list[tuple[ConsoleLine, Mapping[str, Any]]]:
+def _epoch_lines(runner: StageFields) -> shared.Lines:
     position = f"{runner.epoch}/{runner.num_epochs} * Epoch {runner.global_epoch}"
-    by_loader = _by_loader(runner).items()
-    return [(ConsoleLine(f"{position} ({loader}):", _cell), it) for loader, it in by_loader]
-
-
-class MetricsFormatter(logging.Formatter, ABC):
-    """Formats a record whose `extra` carries the `runner`, or the `state`."""
-
-    def __init__(self, message_prefix: str) -> None:
-        super().__init__(message_prefix + "{message}", style="{")
-
-    @abstractmethod
-    def _format_message(self, runner: Any) -> str: ...
-
-    def format(self, record: Any) -> str:
-        record.msg = self._format_message(getattr(record, "runner", None) or record.state)
-        return super().format(record)
+    return [
+        (ConsoleLine(f"{position} ({loader}):", _cell), metrics)
+        for loader, metrics in _by_loader(runner).items()
+    ]
 
 
 class TxtMetricsFormatter(MetricsFormatter):
@@ -60,8 +50,8 @@ class TxtMetricsFormatter(MetricsFormatter):
     def __init__(self) -> None:
         super().__init__("[{asctime}] ")
 
-    def _format_message(self, runner: Any) -> str:
-        return "\n".join(["", *(line.text(metrics) for line, metrics in _epoch_lines(runner))])
+    def _format_message(self, runner: StageFields) -> str:
+        return shared.as_text(_epoch_lines(runner))
 
 
 class JsonMetricsFormatter(MetricsFormatter):
@@ -70,7 +60,7 @@ class JsonMetricsFormatter(MetricsFormatter):
     def __init__(self) -> None:
         super().__init__("")
 
-    def _format_message(self, runner: Any) -> str:
+    def _format_message(self, runner: StageFields) -> str:
         entry = {"metirics": numeric_items(runner.epoch_metrics), "epoch": runner.global_epoch}
         return json.dumps(entry | {"time": datetime.now().isoformat()}, indent=1)
 
@@ -79,136 +69,69 @@ class ILoggerCallback(Callback):
     """Marks a callback that reports metrics."""
 
 
-class ConsoleLogger(ILoggerCallback):
+class _OnMaster(ILoggerCallback):
+    def __init__(self, order: int) -> None:
+        super().__init__(order, CallbackNode.master)
+
+
+class ConsoleLogger(shared.ConsoleLogging, _OnMaster):
     """A line for each loader of an epoch, on the console and in `log.txt`."""
 
-    def __init__(self) -> None:
-        super().__init__(release_order("logging"), CallbackNode.master)
-        self.logger: Any = None
+    def _console_lines(self, runner: StageFields) -> shared.Lines:
+        return _epoch_lines(runner)
 
-    def on_stage_start(self, runner: Any) -> None:
-        self.logger = logging.getLogger("metrics_logger")
-        self.logger.setLevel(logging.INFO)
-        self.logger.propagate = False
-        ConsoleLogger.on_stage_end(self, runner)
-        if runner.logdir is not None:
-            handler = LogFileHandler(runner.logdir / "log.txt")
-            handler.setFormatter(TxtMetricsFormatter())
-            self.logger.addHandler(handler)
-
-    def on_epoch_end(self, runner: Any) -> None:
-        self.logger.info("", extra={"runner": runner, "state": runner})
-        for line, metrics in _epoch_lines(runner):
-            line.log_metrics(metrics)
-
-    def on_stage_end(self, runner: Any) -> None:
-        while self.logger is not None and self.logger.handlers:
-            self.logger.handlers.pop().close()
-
-    on_exception = on_stage_end
+    def on_stage_start(self, runner: StageFields) -> None:
+        shared.close_handlers(logging.getLogger(shared.LOGGER_NAME))
+        path = None if runner.logdir is None else Path(runner.logdir, "log.txt")
+        self.logger = shared.metrics_logger(path, TxtMetricsFormatter())
 
 
-class VerboseLogger(OwnsNoBar, ILoggerCallback):
+class VerboseLogger(shared.ProgressLogging, _OnMaster):
     """Shows batch metrics on Lightning's progress bar, and lets Ctrl-C end a run quietly."""
 
-    def __init__(
-        self, always_show: Sequence[str] | None = None, never_show: Sequence[str] | None = None
-    ) -> None:
-        super().__init__(release_order("logging"), CallbackNode.master)
-        self.always_show = ["_timer/_fps"] if always_show is None else always_show
-        self.never_show = never_show or []
-        if both := set(self.always_show) & set(self.never_show):
-            raise UsageError(f"{sorted(both)} cannot be shown both always and never")
-
-    def _need_show(self, key: str) -> bool:
-        is_wanted = key in self.always_show or not key.startswith(("_base", "_timer"))
-        return is_wanted and key not in self.never_show
-
-    def on_batch_end(self, runner: Any) -> None:
-        metrics = as_they_are(runner.batch_metrics)
-        runner._host.show({name: value for name, value in metrics if self._need_show(name)})
-
-    def on_exception(self, runner: Any) -> None:
-        if isinstance(runner.exception, KeyboardInterrupt) and not signals.received():
-            say("Interrupted")
-            runner.need_exception_reraise = False
+    _timer_prefix = "_timer"
 
 
-def _chosen(metrics: Mapping[str, Any], names: Sequence[str] | None) -> Mapping[str, Any]:
-    return metrics if names is None else subset(metrics, names)
-
-
-class TensorboardLogger(ILoggerCallback):
+class TensorboardLogger(shared.TensorboardLogging, _OnMaster):
     """A run `{loader}_log` with `/batch` and `/epoch` curves for each loader, and `_base_log`."""
 
-    def __init__(
-        self,
-        metric_names: Sequence[str] | None = None,
-        log_on_batch_end: bool = True,
-        log_on_epoch_end: bool = True,
-    ) -> None:
-        super().__init__(release_order("logging"), CallbackNode.master)
-        if not (log_on_batch_end or log_on_epoch_end):
-            raise UsageError("TensorboardLogger is set to log neither batches nor epochs")
-        self.metrics_to_log = metric_names
-        self.log_on_batch_end, self.log_on_epoch_end = log_on_batch_end, log_on_epoch_end
-        self.loggers: dict[str, Any] = {}
-        self.__logdir: Any = None
+    __logdir: Any = None
 
-    def _log_metrics(
-        self, metrics: Mapping[str, Any], step: int, mode: str, suffix: str = ""
-    ) -> None:
-        if mode in self.loggers:
-            write_scalars(self.loggers[mode], _chosen(metrics, self.metrics_to_log), step, suffix)
-
-    def __open(self, runner: Any, name: str) -> None:
-        if runner.logdir is not None and name not in self.loggers:
-            self.loggers[name] = open_board(Path(runner.logdir, f"{name}_log"))
-
-    def on_stage_start(self, runner: Any) -> None:
+    def on_stage_start(self, runner: StageFields) -> None:
         if runner.logdir is None:
             notify("TensorboardLogger writes nothing without a logdir")
         if self.__logdir not in (None, runner.logdir):
             self.loggers.clear()
         self.__logdir = runner.logdir
-        self.__open(runner, _NO_LOADER)
+        self._open_writer(runner.logdir, _NO_LOADER)
 
-    def on_loader_start(self, runner: Any) -> None:
-        self.__open(runner, runner.loader_key)
-
-    def on_batch_end(self, runner: Any) -> None:
-        if self.log_on_batch_end and runner._host.keeps_curves:
-            step = runner.global_sample_step if quirks().counts_real_samples else runner.global_step
-            self._log_metrics(runner.batch_metrics, step, runner.loader_key, "/batch")
-
-    def on_epoch_end(self, runner: Any) -> None:
-        for loader, metrics in _by_loader(runner).items() if self.log_on_epoch_end else ():
-            self._log_metrics(metrics, runner.global_epoch, loader, "/epoch")
-        for board in self.loggers.values():
-            board.flush()
-
-    def on_stage_end(self, runner: Any) -> None:
-        close_boards(self.loggers, runner.logdir)
-
-    on_exception = on_stage_end
+    def on_epoch_end(self, runner: StageFields) -> None:
+        if self.log_on_epoch_end:
+            for loader, metrics in _by_loader(runner).items():
+                self._log_metrics(metrics, runner.global_epoch, loader, "/epoch")
+        self._flush_writers()
 
 
-class CSVLogger(ILoggerCallback):
+class CSVLogger(_OnMaster):
     """A row for each epoch in `{loader}_log/logs.csv`."""
 
     def __init__(self, metric_names: Sequence[str] | None = None) -> None:
-        super().__init__(release_order("logging"), CallbackNode.master)
+        super().__init__(release_order("logging"))
         self.metrics_to_log = metric_names
         self.loggers: dict[Path, MetricTable] = {}
 
-    def on_stage_start(self, runner: Any) -> None:
+    def describe(self) -> Observer:
+        return Observer(role="logging")
+
+    def on_stage_start(self, runner: StageFields) -> None:
         if runner.logdir is None:
             notify("CSVLogger writes nothing without a logdir")
 
-    def on_epoch_end(self, runner: Any) -> None:
-        for loader in runner.loaders if runner.logdir is not None else ():
+    def on_epoch_end(self, runner: StageFields) -> None:
+        if runner.logdir is None:
+            return
+        for loader in _loaders_run(runner):
             path = Path(runner.logdir, f"{loader}_log", "logs.csv")
-            metrics = _chosen(metrics_of(runner.epoch_metrics, loader), self.metrics_to_log)
-            self.loggers.setdefault(path, MetricTable(path)).log_metrics(
-                metrics, runner.global_epoch
-            )
+            metrics = shared.chosen(metrics_of(runner.epoch_metrics, loader), self.metrics_to_log)
+            table = self.loggers.setdefault(path, MetricTable(path))
+            table.log_metrics(metrics, runner.global_epoch)

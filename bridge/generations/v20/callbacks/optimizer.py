@@ -1,18 +1,22 @@
 """Backward pass, weight decay, clipping and step, in one callback."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from bridge.base.introspection import parameter_kinds
-from bridge.base.lookup import component, pick
-from bridge.base.state import Stateful, keys
+from bridge.base.lookup import pick
+from bridge.base.state import keys
 from bridge.callbacks import optimization
+from bridge.descriptions.optimization import Optimization
 from bridge.errors import UsageError
-from bridge.generations.v19.callbacks.cautions import warn_of_accumulation
-from bridge.generations.v19.callbacks.clipping import with_clip_function
-from bridge.generations.v20.callback import Callback, CallbackOrder
+from bridge.generations.experiments.callbacks.optimizer import Optimizing
+from bridge.generations.experiments.view import State
+from bridge.generations.v20.callback import Callback
 from bridge.generations.v20.registry import GRAD_CLIPPERS
 from bridge.generations.v20.release import quirks
+from bridge.generations.v20.state import StageFields
+from bridge.generations.v20.view import View
 from bridge.notices import notify
 from bridge.utils.optimizers import stepped_by
 
@@ -27,16 +31,10 @@ class IOptimizerCallback(Callback):
     """Marks a callback that takes the place of the default `OptimizerCallback`."""
 
 
-class OptimizerCallback(Stateful, IOptimizerCallback):
+class OptimizerCallback(Optimizing, IOptimizerCallback):
     """Clips each parameter group by itself. Until 20.11 it decouples weight decay by default."""
 
-    _state_keys = keys(
-        decay_is_taken="_OptimizerCallback__decay_is_taken",
-        optimizer_wds="_optimizer_wds",
-        optimizer_wd="_optimizer_wd",
-        accumulation_counter="_accumulation_counter",
-    )
-    __decay_is_taken = False
+    _state_keys = keys(optimizer_wds="_optimizer_wds")
 
     def __init__(
         self,
@@ -51,21 +49,25 @@ class OptimizerCallback(Stateful, IOptimizerCallback):
         use_amp: bool | None = None,
         use_apex: bool | None = None,
     ) -> None:
-        super().__init__(CallbackOrder.optimizer)
         if metric_key is not None and loss_key is not None:
             raise UsageError("give either `metric_key` or `loss_key`")
-        self.metric_key, self.optimizer_key = metric_key or loss_key or "loss", optimizer_key
-        self.accumulation_steps, self._accumulation_counter = accumulation_steps, 0
-        self.grad_clip_fn = GRAD_CLIPPERS.get_from_params(**with_clip_function(grad_clip_params))
         if decouple_weight_decay is None:
             decouple_weight_decay = quirks().decouples_weight_decay
-        self.decouple_weight_decay = decouple_weight_decay
-        self._optimizer_wd = [0.0]
+        super().__init__(
+            GRAD_CLIPPERS,
+            grad_clip_params,
+            accumulation_steps,
+            optimizer_key,
+            decouple_weight_decay,
+        )
+        self.metric_key = metric_key or loss_key or "loss"
         self.use_fast_zero_grad, self.use_xla_barrier = use_fast_zero_grad, xla_barrier
         self.use_amp = self.use_apex = False
         if use_amp or use_apex:
             notify("a callback does not set the precision: `fp16`, --amp or --trainer.precision do")
-        warn_of_accumulation(accumulation_steps, quirks().accumulation_shortfall)
+
+    def describe(self) -> Optimization:
+        return self._describe_optimization(loss=self.metric_key, clears="optimizer")
 
     @property
     def loss_key(self) -> str:
@@ -94,28 +96,21 @@ class OptimizerCallback(Stateful, IOptimizerCallback):
     def _optimizer_step(self, optimizer: Any = None) -> None:
         (self._optimizer if optimizer is None else optimizer).step()
 
-    def on_stage_start(self, runner: Any) -> None:
-        self._optimizer = component(runner, "optimizer", self.optimizer_key, self)
+    def _optimizer_of(self, _: object) -> Any:
+        return self._optimizer
 
-    def on_epoch_start(self, runner: Any) -> None:
-        self.__decay_is_taken = self.decouple_weight_decay
-        if self.decouple_weight_decay:
-            self._optimizer_wd = optimization.take_weight_decay(self._optimizer)
-        else:
-            self._optimizer_wd = [0.0] * len(self._optimizer.param_groups)
+    def on_stage_start(self, runner: StageFields) -> None:
+        self._optimizer = View(runner).component("optimizer", self.optimizer_key, self)
+
+    def on_epoch_start(self, runner: State) -> None:
+        super().on_epoch_start(runner)
         self._optimizer_wds = self._optimizer_wd
 
-    def on_batch_end(self, runner: Any) -> None:
-        if not runner.is_train_loader:
-            return
-        runner._host.backward(pick(runner.batch_metrics, self.metric_key, "batch metric"))
-        self._accumulation_counter += 1
-        counted, shortfall = self._accumulation_counter, quirks().accumulation_shortfall
-        if optimization.step_is_due(counted, self.accumulation_steps, shortfall):
-            self.__step()
-            self._accumulation_counter = 0
+    def on_batch_end(self, runner: StageFields) -> None:
+        if View(runner).is_training:
+            self._train_on(pick(runner.batch_metrics, self.metric_key, "batch metric"), runner)
 
-    def __step(self) -> None:
+    def _step_and_clear(self, _: object) -> None:
         # 20.12 changed the default and the signature that users override together.
         decays = {"optimizer_wds": self._optimizer_wd} if quirks().decouples_weight_decay else {}
         step = self.grad_step  # type: ignore[misc]
@@ -125,19 +120,11 @@ class OptimizerCallback(Stateful, IOptimizerCallback):
         else:
             self._optimizer.zero_grad()
 
-    def on_epoch_end(self, runner: Any) -> None:
-        self.__return_decay()
+    def on_epoch_end(self, runner: StageFields) -> None:
+        if self._decay_is_taken:
+            self._return_decay(runner)
         if quirks().logs_optimizer_rates:
             runner.epoch_metrics.update(optimization.rates_of(self._optimizer, self.optimizer_key))
-
-    def on_exception(self, runner: Any) -> None:
-        """An interrupted epoch must not leave the optimizer without its decay."""
-        self.__return_decay()
-
-    def __return_decay(self) -> None:
-        if self.__decay_is_taken:
-            optimization.put_weight_decay(self._optimizer, self._optimizer_wd)
-        self.__decay_is_taken = False
 
 
 class AMPOptimizerCallback(OptimizerCallback):
@@ -173,10 +160,9 @@ class WeightClampingOptimizerCallback(OptimizerCallback):
         )
         self.weight_clamp_value = weight_clamp_value
 
-    def on_batch_end(self, runner: Any) -> None:
+    def describe(self) -> Optimization:
+        return dataclasses.replace(super().describe(), weight_limit=self.weight_clamp_value)
+
+    def on_batch_end(self, runner: StageFields) -> None:
         super().on_batch_end(runner)
-        if runner.is_train_loader and self._accumulation_counter == 0:
-            for parameter in (
-                it for group in self._optimizer.param_groups for it in group["params"]
-            ):
-                parameter.data.clamp_(-self.weight_clamp_value, self.weight_clamp_value)
+        self._clamp_after_step(runner, self.weight_clamp_value)

@@ -1,18 +1,8 @@
 """Whether the epoch at hand has a validation score to decide by."""
 
-from typing import Any
-
-from bridge.generations.v20.callback import get_original_callback
-
-
-class SkipsValidation:
-    """Mixin of a callback that can leave the validation loader out of an epoch."""
-
-    def _skips_validation(self, runner: Any) -> bool:
-        raise NotImplementedError
+from bridge.generations.v20.state import StageFields
+from bridge.generations.v20.view import View
 
 
-def skips_validation(runner: Any) -> bool:
-    """Whether another loader stands in for the validation loader in this epoch."""
-    callbacks = map(get_original_callback, getattr(runner, "callbacks", {}).values())
-    return any(isinstance(it, SkipsValidation) and it._skips_validation(runner) for it in callbacks)
+def skips_validation(runner: StageFields) -> bool:
+    return not View(runner).has_validated()

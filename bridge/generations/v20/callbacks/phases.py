@@ -1,52 +1,43 @@
 """Phases, which 20.x had until 20.04.1: taking turns batch by batch."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from bridge.generations.v19.callbacks import phases as v19
+from bridge.callbacks.view import Runner
+from bridge.generations.experiments.callbacks.phases import PhaseCycles, PhaseSetting, PhaseWrapping
 from bridge.generations.v20.callback import Callback, CallbackWrapper
+from bridge.generations.v20.view import View
 
 
-class PhaseManager(v19.PhaseManager):
+class PhaseManager(PhaseCycles):
     """Two cycles of phases, for training and for the rest. Both run on across epochs."""
 
-    @staticmethod
-    def _is_training(state: Any) -> bool:
-        return state.is_train_loader
+    _run_view = View
 
 
-class PhaseManagerCallback(v19.PhaseManagerCallback, Callback):
+class PhaseManagerCallback(PhaseSetting, Callback):
     """Sets `state.phase` before each batch. `valid_mode` is `all` (no phase) or `same`."""
 
-    def __init__(
-        self, train_phases: Any = None, valid_phases: Any = None, valid_mode: str | None = None
-    ) -> None:
-        super().__init__(train_phases, valid_phases, valid_mode)
-        Callback.__init__(self, self.order)
-
-    def _get_phase_manager(
-        self, train_phases: Any = None, valid_phases: Any = None, valid_mode: str | None = None
-    ) -> PhaseManager:
-        cycles = super()._get_phase_manager(train_phases, valid_phases, valid_mode)
-        return PhaseManager(cycles.train_phases, cycles.valid_phases)
+    _manager_class = PhaseManager
 
 
-class PhaseWrapperCallback(v19.PhaseWrapperCallback, CallbackWrapper):
+class PhaseWrapperCallback(PhaseWrapping, CallbackWrapper):
     """Passes events on in some phases only, and always while there is no phase."""
 
     def __init__(
         self,
-        base_callback: Any,
+        base_callback: Callback,
         active_phases: Sequence[str] | None = None,
         inactive_phases: Sequence[str] | None = None,
     ) -> None:
-        super().__init__(base_callback, active_phases, inactive_phases)
-        CallbackWrapper.__init__(self, base_callback)
+        super().__init__(base_callback)
+        self._wrap(base_callback, active_phases, inactive_phases)
 
-    def on_stage_start(self, state: Any) -> None:
-        state.phase = getattr(state, "phase", None)
+    def on_stage_start(self, state: Runner) -> None:
+        View(state).runner.phase = getattr(state, "phase", None)
         super().on_stage_start(state)
 
 
-class PhaseBatchWrapperCallback(PhaseWrapperCallback, v19.PhaseBatchWrapperCallback):
+class PhaseBatchWrapperCallback(PhaseWrapperCallback):
     """Holds back batch events only."""
+
+    _holds_back_batches_only = True

@@ -78,7 +78,7 @@ NAMES = {
         ISchedulerCallback SchedulerCallback LRUpdater ILRUpdater=LRUpdater LRFinder
     """,
     f"{_FACE}.callbacks.stopping": "CheckRunCallback EarlyStoppingCallback",
-    "bridge.generations.v19.callbacks.phases": "Phase",
+    "bridge.generations.experiments.callbacks.phases": "Phase",
     "bridge.config.files": "_load_ordered_yaml=load_ordered_yaml load_config save_config",
     "bridge.config.merging": "merge_dicts",
     "bridge.config.parameters": "process_model_params",

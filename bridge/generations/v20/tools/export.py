@@ -7,14 +7,17 @@ from typing import Any
 
 import torch
 
-from bridge.base.lookup import pick
 from bridge.callbacks.packing import load_weights
 from bridge.callbacks.ranking import BestScore
+from bridge.callbacks.store import describe_load
 from bridge.contrib.checks import check_choice
+from bridge.descriptions.decisions import Export
 from bridge.generations.v20.callback import Callback, CallbackOrder
-from bridge.generations.v20.callbacks.periods import skips_validation
 from bridge.generations.v20.callbacks.saving import ends_on_last
+from bridge.generations.v20.resuming import path_of
+from bridge.generations.v20.state import StageFields
 from bridge.generations.v20.utils.exporting import save_quantized_model, trace_model_from_runner
+from bridge.generations.v20.view import View
 from bridge.notices import notify
 from bridge.runtime.checkpoints.io import load_checkpoint
 from bridge.utils.comparison import MetricHandler
@@ -44,25 +47,24 @@ class _ExportingCallback(BestScore, Callback, ABC):
         self.out_model = None if out_model is None else Path(out_model)
 
     @abstractmethod
-    def _export(self, runner: Any) -> None: ...
+    def _export(self, runner: StageFields) -> None: ...
 
-    def _is_best(self, runner: Any) -> bool:
-        if skips_validation(runner):
-            return False
-        return self._record_score(pick(runner.valid_metrics, self.metric, "validation metric"))
+    def _is_best(self, runner: StageFields) -> bool:
+        run = View(runner)
+        return run.has_validated() and self._record_score(run.score(self.metric))
 
-    def on_stage_start(self, runner: Any) -> None:
+    def on_stage_start(self, runner: StageFields) -> None:
         self.best_score = None
 
-    def on_epoch_end(self, runner: Any) -> None:
+    def on_epoch_end(self, runner: StageFields) -> None:
         if not self.do_once and (self.mode == "last" or self._is_best(runner)):
             self._export(runner)
 
-    def on_stage_end(self, runner: Any) -> None:
+    def on_stage_end(self, runner: StageFields) -> None:
         if self.do_once:
             self._export(runner)
 
-    def _destination(self, runner: Any) -> dict[str, Any]:
+    def _destination(self, runner: StageFields) -> dict[str, Any]:
         own = {"out_dir": self.out_dir, "out_model": self.out_model}
         return {"logdir": runner.logdir, "checkpoint_name": self.mode, **own}
 
@@ -92,10 +94,14 @@ class TracingCallback(_ExportingCallback):
         self.requires_grad = requires_grad
         self.opt_level = None
 
-    def _export(self, runner: Any) -> None:
+    def describe(self) -> Export:
+        loads_best = self.do_once and self.mode == "best"
+        return Export(format="torchscript", at_end=describe_load("best" if loads_best else None))
+
+    def _export(self, runner: StageFields) -> None:
         self._trace(runner)
 
-    def _trace(self, runner: Any) -> None:
+    def _trace(self, runner: StageFields) -> None:
         how: dict[str, Any] = {
             "method_name": self.method_name,
             "mode": self.trace_mode,
@@ -106,7 +112,7 @@ class TracingCallback(_ExportingCallback):
         save_traced_model(traced, **how, **self._destination(runner))
         if checkpoint is not None and not ends_on_last(runner):
             notify("TracingCallback, as in Catalyst, leaves the best epoch's weights in the model.")
-            best = load_checkpoint(Path(runner.logdir, "checkpoints", "best.pth"))
+            best = load_checkpoint(path_of(runner.logdir, "best"))
             load_weights(best, runner.model)
 
 
@@ -131,17 +137,22 @@ class DynamicQuantizationCallback(_ExportingCallback):
         if backend is not None:
             torch.backends.quantized.engine = backend
 
-    def on_epoch_end(self, runner: Any) -> None:
+    def describe(self) -> Export:
+        return Export(format="quantized")
+
+    def on_epoch_end(self, runner: StageFields) -> None:
         super().on_epoch_end(runner)
-        if self.do_once and self.mode == "best" and runner.is_best_valid:
+        is_best = getattr(runner, "is_best_valid", False) and View(runner).has_validated()
+        if self.do_once and self.mode == "best" and is_best:
             notify("the quantized `best` is the best epoch; Catalyst quantized the last one")
             self._export(runner)
 
-    def on_stage_end(self, runner: Any) -> None:
-        if self.mode == "last" or runner.is_infer_stage:
+    def on_stage_end(self, runner: StageFields) -> None:
+        # A stand-in that is silent on this has named no best epoch either.
+        if self.mode == "last" or getattr(runner, "is_infer_stage", True):
             super().on_stage_end(runner)
 
-    def _export(self, runner: Any) -> None:
+    def _export(self, runner: StageFields) -> None:
         # A copy, since quantizing moves a model to the CPU.
         quantized = quantize_model(copy.deepcopy(runner.model), self.qconfig_spec, self.dtype)
         save_quantized_model(quantized, **self._destination(runner))

@@ -4,7 +4,9 @@ from typing import Any
 
 from bridge.base.state import Stateful, keys
 from bridge.callbacks.gradient_norms import StepWatch, gradient_norms
+from bridge.descriptions.decisions import Observer
 from bridge.generations.v20.callback import Callback, CallbackOrder
+from bridge.generations.v20.state import StageFields
 from bridge.notices import notify
 
 
@@ -25,19 +27,23 @@ class GradNormLogger(Stateful, Callback):
         self._at_step: dict[str, float] | None = None
         self._watch: StepWatch | None = None
 
+    def describe(self) -> Observer:
+        return Observer(role="logging")
+
     @staticmethod
     def grad_norm(*, model: Any, prefix: str, norm_type: float) -> dict[str, float]:
         return gradient_norms(model, prefix, norm_type)
 
-    def on_batch_start(self, runner: Any) -> None:
+    def on_batch_start(self, runner: StageFields) -> None:
         self._stop_watching()
         self._at_step = None
         if runner.is_train_loader:
             self._accumulation_counter += 1
             if self._accumulation_counter % self.accumulation_steps == 0:
-                self._watch = StepWatch(runner.optimizer, lambda: self._measure(runner))
+                optimizer = getattr(runner, "optimizer", None)
+                self._watch = StepWatch(optimizer, lambda: self._measure(runner))
 
-    def on_batch_end(self, runner: Any) -> None:
+    def on_batch_end(self, runner: StageFields) -> None:
         if self._watch is not None:
             self._stop_watching()
             if self._at_step is None:
@@ -47,12 +53,12 @@ class GradNormLogger(Stateful, Callback):
                     "GradNormLogger logs the gradients that each step used. Catalyst read them "
                     "later, and so logged zeros after an OptimizerCallback."
                 )
-            runner.batch_metrics.update(self._at_step)
+            runner.batch_metrics.update(self._at_step or {})
 
-    def on_exception(self, runner: Any) -> None:
+    def on_exception(self, runner: StageFields) -> None:
         self._stop_watching()
 
-    def _measure(self, runner: Any) -> None:
+    def _measure(self, runner: StageFields) -> None:
         self._at_step = self.grad_norm(
             model=runner.model, prefix=self.grad_norm_prefix, norm_type=self.norm_type
         )

@@ -10,8 +10,10 @@ from torch import Tensor
 from bridge.base.state import Stateful, keys
 from bridge.callbacks.masks import MaskWriting, coloured, label_map
 from bridge.contrib.checks import check_choice
+from bridge.descriptions.decisions import Observer
 from bridge.errors import UsageError
 from bridge.generations.v20.callback import Callback, CallbackNode, CallbackOrder, CallbackScope
+from bridge.generations.v20.state import StageFields
 from bridge.notices import notify
 from bridge.runtime.loggers.tensorboard import open_board
 from bridge.utils.activations import get_activation_fn
@@ -58,7 +60,10 @@ class DrawMasksCallback(Stateful, Callback):
         self.loggers: dict[str, Any] = {}
         self.step = 0
 
-    def on_loader_start(self, runner: Any) -> None:
+    def describe(self) -> Observer:
+        return Observer(role="logging")
+
+    def on_loader_start(self, runner: StageFields) -> None:
         if runner.logdir is None:
             raise UsageError("DrawMasksCallback has nowhere to write", fix="set `logdir`")
         if runner.loader_key not in self.loggers:
@@ -66,18 +71,18 @@ class DrawMasksCallback(Stateful, Callback):
             self.loggers[runner.loader_key] = open_board(folder)
         self.step = 0
 
-    def on_batch_end(self, runner: Any) -> None:
+    def on_batch_end(self, runner: StageFields) -> None:
         if self.step % self.summary_step == 0:
             self._draw(runner, "Prediction", self.activation(runner.output[self.output_key][0]))
             if self.input_mask_key is not None:
                 self._draw(runner, "Ground Truth", runner.input[self.input_mask_key][0])
         self.step += 1
 
-    def on_stage_end(self, runner: Any) -> None:
+    def on_stage_end(self, runner: StageFields) -> None:
         while self.loggers:
             self.loggers.popitem()[1].close()
 
-    def _draw(self, runner: Any, title: str, masks: Tensor) -> None:
+    def _draw(self, runner: StageFields, title: str, masks: Tensor) -> None:
         labels = label_map((masks >= self.threshold).cpu().numpy(), self.mask2show)
         image = np.ones((*labels.shape, 3))
         if self.input_image_key is not None:

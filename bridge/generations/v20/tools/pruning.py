@@ -1,16 +1,20 @@
 """Pruning weights, and pruning Optuna trials."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import nn
 
-from bridge.base.lookup import pick
 from bridge.callbacks import trials
 from bridge.callbacks.pruning import Pruning
+from bridge.descriptions import Watch
+from bridge.descriptions.decisions import TrialReport
+from bridge.descriptions.optimization import WeightPruning
 from bridge.generations.v20.callback import Callback, CallbackOrder
-from bridge.generations.v20.callbacks.periods import skips_validation
+from bridge.generations.v20.state import StageFields
 from bridge.generations.v20.utils.pruning import prune_model
+from bridge.generations.v20.view import View
 from bridge.utils.pruning import get_pruning_fn
 
 
@@ -43,11 +47,9 @@ class PruningCallback(Pruning, Callback):
         )
         self.reinitialize_after_pruning = reinitialize_after_pruning
 
-    def on_epoch_end(self, runner: Any) -> None:
-        self._end_epoch(runner.model, is_last=runner.epoch == runner.num_epochs)
-
-    def on_stage_end(self, runner: Any) -> None:
-        self._end_stage(runner.model)
+    def describe(self) -> WeightPruning:
+        reinitializes = self.reinitialize_after_pruning
+        return dataclasses.replace(super().describe(), reinitializes=reinitializes)
 
     def _prune(self, model: nn.Module) -> None:
         what = (self.keys_to_prune, self.amount, self.layers_to_prune)
@@ -61,11 +63,13 @@ class OptunaPruningCallback(Callback):
         super().__init__(CallbackOrder.external)
         self.trial = trial
 
-    def on_stage_start(self, runner: Any) -> None:
+    def describe(self) -> TrialReport:
+        return TrialReport(watch=Watch())
+
+    def on_stage_start(self, runner: StageFields) -> None:
         self.trial = trials.require_trial(self.trial, getattr(runner.experiment, "trial", None))
 
-    def on_epoch_end(self, runner: Any) -> None:
-        if skips_validation(runner):
-            return
-        score = pick(runner.valid_metrics, runner.main_metric, "validation metric")
-        trials.report(self.trial, score, runner.epoch)
+    def on_epoch_end(self, runner: StageFields) -> None:
+        run = View(runner)
+        if run.has_validated():
+            trials.report(self.trial, run.score(runner.main_metric), run.epoch)

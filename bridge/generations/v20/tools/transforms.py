@@ -7,9 +7,11 @@ from torch import nn
 
 from bridge.base.extras import require
 from bridge.base.lookup import pick
+from bridge.descriptions.batches import BatchTransform
 from bridge.errors import UsageError
 from bridge.generations.v20.callback import Callback, CallbackOrder
 from bridge.generations.v20.registry import TRANSFORMS
+from bridge.generations.v20.state import StageFields
 
 
 class BatchTransformCallback(Callback):
@@ -29,7 +31,17 @@ class BatchTransformCallback(Callback):
         self.additional_output = additional_output_key or additional_input_key
         self.transform = nn.Sequential(*map(_module, transform))
 
-    def on_batch_start(self, runner: Any) -> None:
+    def describe(self) -> BatchTransform:
+        inputs = self.input_key, self.additional_input
+        outputs = self.output_key, self.additional_output
+        return BatchTransform(
+            function=self.transform,
+            input_keys=tuple(key for key in inputs if key is not None),
+            output_keys=tuple(key for key in outputs if key is not None),
+            takes_tuple=self.additional_input is not None,
+        )
+
+    def on_batch_start(self, runner: StageFields) -> None:
         batch = runner.input
         given = batch[self.input_key]
         if self.additional_input is not None:

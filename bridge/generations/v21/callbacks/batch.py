@@ -7,27 +7,18 @@ from torch import nn
 
 from bridge import releases
 from bridge.callbacks import aggregation
+from bridge.descriptions.batches import BatchTransform
+from bridge.generations.runners.callbacks.batch import Aggregating, Mixup, Transforming
 from bridge.generations.v21.callback import Callback, CallbackOrder
 from bridge.generations.v21.registry import REGISTRY
-from bridge.generations.v22.callbacks import batch as v22
+from bridge.generations.v21.state import StagedRunnerState
 from bridge.releases.calls import callers_in
 
 
-class BatchTransformCallback(v22.BatchTransformCallback, Callback):
+class BatchTransformCallback(Transforming, Callback):
     """Applies a function to some values of the batch, or without keys to the whole of it."""
 
-    def __init__(
-        self,
-        transform: Any,
-        scope: str,
-        input_key: str | Sequence[str] | None = None,
-        output_key: str | Sequence[str] | None = None,
-        transform_kwargs: Mapping[str, Any] | None = None,
-    ) -> None:
-        function = REGISTRY.get_if_str(transform)
-        super().__init__(function, scope, input_key, output_key, transform_kwargs)
-
-    scope: Any  # the event, in place of the `CallbackScope`
+    _function_registry = REGISTRY
 
 
 class ModuleTransformCallback(Callback):
@@ -38,15 +29,22 @@ class ModuleTransformCallback(Callback):
     ) -> None:
         super().__init__(CallbackOrder.Internal)
         self.input_key, self.output_key = input_key, output_key or input_key
-        self.transform = nn.Sequential(
-            *(REGISTRY.get_from_params(**it) if isinstance(it, Mapping) else it for it in transform)
+        modules = (
+            REGISTRY.get_from_params(**module) if isinstance(module, Mapping) else module
+            for module in transform
+        )
+        self.transform = nn.Sequential(*modules)
+
+    def describe(self) -> BatchTransform:
+        return BatchTransform(
+            function=self.transform, input_keys=(self.input_key,), output_keys=(self.output_key,)
         )
 
-    def on_batch_start(self, runner: Any) -> None:
+    def on_batch_start(self, runner: StagedRunnerState) -> None:
         runner.batch[self.output_key] = self.transform(runner.batch[self.input_key])
 
 
-class MixupCallback(v22.MixupCallback, Callback):
+class MixupCallback(Mixup, Callback):
     """Mixes each row of the named values with the next row."""
 
     @property
@@ -58,21 +56,8 @@ class MixupCallback(v22.MixupCallback, Callback):
         self._is_required = value
 
 
-class MetricAggregationCallback(v22.MetricAggregationCallback, Callback):
+class MetricAggregationCallback(Aggregating, Callback):
     """Makes one metric of several. The loader's value is made anew from the loader's metrics."""
-
-    scope: Any  # batch or loader, in place of the `CallbackScope`
-
-    def __init__(
-        self,
-        metric_key: str,
-        metrics: Any = None,
-        mode: Any = "mean",
-        scope: str = "batch",
-        multiplier: float = 1.0,
-    ) -> None:
-        super().__init__(metric_key, metrics, mode, scope, multiplier)
-        self.order = CallbackOrder.MetricAggregation
 
     def _select_terms(self, metrics: Mapping[str, Any]) -> list[Any]:
         """The method was renamed in 21.08."""

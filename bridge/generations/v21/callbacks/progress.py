@@ -1,11 +1,10 @@
 """Callbacks that watch a run's pace."""
 
-from typing import Any
-
-from bridge.generations.v21.callback import Callback, CallbackNode, CallbackOrder
-from bridge.generations.v22.callbacks import progress as v22
-
-EPS = 1e-8
+from bridge.callbacks.timing import EPS as EPS
+from bridge.callbacks.timing import Timing
+from bridge.generations.runners.callbacks.progress import Profiling, ShowingProgress
+from bridge.generations.v21.callback import Callback, CallbackNode
+from bridge.generations.v21.state import StagedRunnerState
 
 
 class _OnMaster(Callback):
@@ -13,20 +12,16 @@ class _OnMaster(Callback):
         super().__init__(order, CallbackNode.Master)
 
 
-class TqdmCallback(v22.TqdmCallback, _OnMaster):
+class TqdmCallback(ShowingProgress, _OnMaster):
     """Shows every batch metric on Lightning's progress bar, beside the loss."""
 
 
-class ProfilerCallback(v22.ProfilerCallback, _OnMaster):
+class ProfilerCallback(Profiling, _OnMaster):
     """Runs torch's profiler over one loader (the first) of one epoch, or its first batches."""
 
 
-class TimerCallback(v22.TimerCallback, Callback):
+class TimerCallback(Timing, Callback):
     """Adds `_timer/*` batch metrics: seconds for data, model and both, and samples a second."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.order = CallbackOrder.Metric + 1
-
-    def on_loader_end(self, runner: Any) -> None:
+    def on_loader_end(self, runner: StagedRunnerState) -> None:
         self.timer.reset()

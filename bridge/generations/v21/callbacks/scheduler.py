@@ -1,36 +1,26 @@
 """Callbacks that change the learning rate."""
 
-from typing import Any
+from bridge.callbacks.rates import RateSweep
+from bridge.generations.runners.callbacks.scheduler import RateUpdating, SchedulerStepping
+from bridge.generations.v21.callback import Callback, ISchedulerCallback
+from bridge.generations.v21.state import StagedRunnerState
 
-from bridge.generations.v21.callback import Callback, CallbackOrder, ISchedulerCallback, PerStage
-from bridge.generations.v22.callbacks import scheduler as v22
 
-
-class SchedulerCallback(PerStage, v22.SchedulerCallback, ISchedulerCallback):
+class SchedulerCallback(SchedulerStepping, ISchedulerCallback):
     """Steps a scheduler after each epoch or training batch, and reports the new rate."""
 
-    def __init__(
-        self,
-        scheduler_key: str | None = None,
-        mode: str | None = None,
-        loader_key: str | None = None,
-        metric_key: str | None = None,
-    ) -> None:
-        super().__init__(scheduler_key, mode, loader_key, metric_key)
-        self.order = CallbackOrder.Scheduler
+    def on_stage_start(self, runner: StagedRunnerState) -> None:
+        self._begin_stage(runner)
 
 
-class ILRUpdater(PerStage, v22.ILRUpdater, Callback):
+class ILRUpdater(RateUpdating, Callback):
     """Sets the rate from `calc_lr` at the start of a training loader and after each batch."""
 
-    def __init__(self, optimizer_key: str | None = None) -> None:
-        super().__init__(optimizer_key)
-        self.order = CallbackOrder.Scheduler
+    def on_stage_start(self, runner: StagedRunnerState) -> None:
+        self._begin_stage(runner)
 
 
-class LRFinder(v22.LRFinder, ILRUpdater):
+class LRFinder(RateSweep, ILRUpdater):
     """Raises the rate batch by batch up to `final_lr`, then interrupts the run."""
 
-    def on_stage_start(self, runner: Any) -> None:
-        super().on_stage_start(runner)
-        self.iteration = 0
+    _end_of_sweep = KeyboardInterrupt

@@ -1,12 +1,12 @@
 """Callbacks that act on whether a batch or an epoch made progress."""
 
 from abc import ABC, abstractmethod
-from typing import Any
 
 from bridge.base.lookup import pick
 from bridge.callbacks.ranking import BestScore, progress_test
-from bridge.generations.v21.callback import Callback, CallbackOrder, PerStage
-from bridge.generations.v22.callbacks import stopping as v22
+from bridge.generations.runners.callbacks.stopping import EarlyStopping, HandlingProgress
+from bridge.generations.v21.callback import Callback, CallbackOrder
+from bridge.generations.v21.state import StagedRunnerState
 
 
 class IBatchMetricHandlerCallback(BestScore, Callback, ABC):
@@ -18,25 +18,28 @@ class IBatchMetricHandlerCallback(BestScore, Callback, ABC):
         self.is_better = progress_test(minimize, min_delta)
 
     @abstractmethod
-    def handle_score_is_better(self, runner: Any) -> None: ...
+    def handle_score_is_better(self, runner: StagedRunnerState) -> None: ...
 
     @abstractmethod
-    def handle_score_is_not_better(self, runner: Any) -> None: ...
+    def handle_score_is_not_better(self, runner: StagedRunnerState) -> None: ...
 
-    def on_loader_start(self, runner: Any) -> None:
+    def on_loader_start(self, runner: StagedRunnerState) -> None:
         self.best_score = None
 
-    def on_batch_end(self, runner: Any) -> None:
+    def on_batch_end(self, runner: StagedRunnerState) -> None:
         improved = self._record_score(pick(runner.batch_metrics, self.metric_key, "batch metric"))
         handle = self.handle_score_is_better if improved else self.handle_score_is_not_better
         handle(runner=runner)
 
 
-class IEpochMetricHandlerCallback(PerStage, v22.IEpochMetricHandlerCallback, Callback):
+class IEpochMetricHandlerCallback(HandlingProgress, Callback):
     """Calls one of two methods after each epoch, by whether it is the stage's best so far."""
 
+    def on_stage_start(self, runner: StagedRunnerState) -> None:
+        self._begin_stage(runner)
 
-class EarlyStoppingCallback(v22.EarlyStoppingCallback, IEpochMetricHandlerCallback):
+
+class EarlyStoppingCallback(EarlyStopping, IEpochMetricHandlerCallback):
     """Ends the stage after `patience` validations in a row without progress."""
 
     def __init__(
@@ -48,7 +51,3 @@ class EarlyStoppingCallback(v22.EarlyStoppingCallback, IEpochMetricHandlerCallba
         min_delta: float = 1e-6,
     ) -> None:
         super().__init__(patience, loader_key, metric_key, minimize, min_delta)
-
-    def on_stage_start(self, runner: Any) -> None:
-        super().on_stage_start(runner)
-        self.num_no_improvement_epochs = 0

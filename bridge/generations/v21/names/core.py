@@ -54,10 +54,9 @@ NAMES = {
     f"{_FACE}.callbacks.stopping": """
         EarlyStoppingCallback IEpochMetricHandlerCallback IBatchMetricHandlerCallback
     """,
-    "bridge.generations.v22.checkpoints": "save_checkpoint",
-    "bridge.generations.v22.misc": """
-        callback_isinstance sort_callbacks_by_order _get_original_callback=get_original_callback
-    """,
+    "bridge.generations.runners.checkpoints": "save_checkpoint",
+    "bridge.generations.runners.misc": "sort_callbacks_by_order",
+    "bridge.callbacks.wrapping": "callback_isinstance _get_original_callback=get_original_callback",
     "bridge.callbacks.packing": "pack_checkpoint unpack_checkpoint",
     "bridge.config.expdir": "import_module",
     "bridge.config.files": "load_config save_config _load_ordered_yaml=load_ordered_yaml",

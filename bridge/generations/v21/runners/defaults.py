@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from bridge.generations.runners.misc import has_callback
 from bridge.generations.v21.callback import ICheckpointCallback
 from bridge.generations.v21.callbacks.checkpoint import CheckpointCallback
 from bridge.generations.v21.callbacks.flow import BatchOverfitCallback, CheckRunCallback
@@ -11,7 +12,6 @@ from bridge.generations.v21.callbacks.loading import ResumeCallback, pending_res
 from bridge.generations.v21.callbacks.progress import ProfilerCallback, TimerCallback, TqdmCallback
 from bridge.generations.v21.loggers import ConsoleLogger, CSVLogger, TensorboardLogger
 from bridge.generations.v21.release import quirks
-from bridge.generations.v22.misc import has_callback
 
 _BY_FLAG = (
     ("_verbose", "_verbose", TqdmCallback),

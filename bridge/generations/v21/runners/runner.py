@@ -11,6 +11,8 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from bridge.callbacks.state_loading import naming_file
 from bridge.errors import UsageError
+from bridge.generations.runners.callbacks.best import ranking_to_load_by
+from bridge.generations.runners.misc import callbacks_of_kind, has_callback
 from bridge.generations.v21.callbacks.checkpoint import CheckpointCallback
 from bridge.generations.v21.callbacks.loading import BestWeightsKeeper, set_resume
 from bridge.generations.v21.core import IRunner, RunnerError
@@ -18,8 +20,6 @@ from bridge.generations.v21.engines import get_available_engine
 from bridge.generations.v21.loaders import are_loader_params, loaders_from
 from bridge.generations.v21.release import quirks
 from bridge.generations.v21.runners.defaults import add_default_callbacks, with_default_loggers
-from bridge.generations.v22.callbacks.best import ranking_to_load_by
-from bridge.generations.v22.misc import callbacks_of_kind, has_callback
 from bridge.notices import notify
 from bridge.runtime.events import sort_by_order
 from bridge.utils.misc import maybe_recursive_call

@@ -10,8 +10,7 @@ class SoftUpdateCallaback(SoftUpdating, Callback):
     def __init__(
         self, target_model_key: str, source_model_key: str, tau: float, scope: str
     ) -> None:
-        Callback.__init__(self, CallbackOrder.metric)
-        SoftUpdating.__init__(self, tau, scope)
+        super().__init__(CallbackOrder.metric, tau, scope)
         self.target_model_key, self.source_model_key = target_model_key, source_model_key
 
     def _model_keys(self) -> tuple[str, str]:

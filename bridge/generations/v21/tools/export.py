@@ -9,7 +9,9 @@ import torch
 
 from bridge.base.files import replacing
 from bridge.base.lookup import pick
+from bridge.descriptions.decisions import Export
 from bridge.generations.v21.callback import Callback, CallbackNode, CallbackOrder
+from bridge.generations.v21.state import StagedRunnerState
 from bridge.utils.export import onnx_export, quantize_model, trace_model
 
 
@@ -19,9 +21,9 @@ class _ExportingCallback(Callback):
         self.filename = str(Path(logdir or "", filename))
 
 
-def _last_inputs(runner: Any, keys: str | Sequence[str]) -> tuple[Any, ...]:
-    each = [keys] if isinstance(keys, str) else keys
-    return tuple(runner.engine.sync_device(pick(runner.batch, key, "batch key")) for key in each)
+def _last_inputs(runner: StagedRunnerState, keys: str | Sequence[str]) -> tuple[Any, ...]:
+    names = [keys] if isinstance(keys, str) else keys
+    return tuple(runner.engine.sync_device(pick(runner.batch, key, "batch key")) for key in names)
 
 
 class TracingCallback(_ExportingCallback):
@@ -38,7 +40,10 @@ class TracingCallback(_ExportingCallback):
         self.input_key = [input_key] if isinstance(input_key, str) else input_key
         self.method_name = method_name
 
-    def on_stage_end(self, runner: Any) -> None:
+    def describe(self) -> Export:
+        return Export(format="torchscript")
+
+    def on_stage_end(self, runner: StagedRunnerState) -> None:
         traced = trace_model(runner.model, _last_inputs(runner, self.input_key), self.method_name)
         with replacing(self.filename) as stream:
             torch.jit.save(traced, stream)
@@ -66,7 +71,10 @@ class OnnxCallback(_ExportingCallback):
         self.dynamic_axes, self.opset_version = dynamic_axes, opset_version
         self.do_constant_folding, self.verbose = do_constant_folding, verbose
 
-    def on_stage_end(self, runner: Any) -> None:
+    def describe(self) -> Export:
+        return Export(format="onnx")
+
+    def on_stage_end(self, runner: StagedRunnerState) -> None:
         with replacing(self.filename) as stream:
             onnx_export(
                 runner.model,
@@ -95,7 +103,10 @@ class QuantizationCallback(_ExportingCallback):
         super().__init__(logdir, filename)
         self.qconfig_spec, self.dtype = qconfig_spec, dtype
 
-    def on_stage_end(self, runner: Any) -> None:
+    def describe(self) -> Export:
+        return Export(format="quantized")
+
+    def on_stage_end(self, runner: StagedRunnerState) -> None:
         # A copy, since quantizing moves a model to the CPU.
         quantized = quantize_model(copy.deepcopy(runner.model), self.qconfig_spec, self.dtype)
         runner.engine.save_checkpoint(runner.engine.pack_checkpoint(model=quantized), self.filename)

@@ -6,7 +6,8 @@ from typing import Any
 from bridge.callbacks.pruning import Pruning
 from bridge.callbacks.trials import BestScoreReporting, require_trial
 from bridge.generations.v21.callback import Callback, CallbackOrder
-from bridge.generations.v21.misc import starts_a_run
+from bridge.generations.v21.state import StagedRunnerState
+from bridge.generations.v21.view import View
 from bridge.utils.pruning import get_pruning_fn
 
 
@@ -37,12 +38,6 @@ class PruningCallback(Pruning, Callback):
             remove_reparametrization_on_stage_end,
         )
 
-    def on_epoch_end(self, runner: Any) -> None:
-        self._end_epoch(runner.model, is_last=runner.stage_epoch_step == runner.stage_epoch_len)
-
-    def on_stage_end(self, runner: Any) -> None:
-        self._end_stage(runner.model)
-
 
 class OptunaPruningCallback(BestScoreReporting, Callback):
     """Reports a metric after each epoch, to `trial` or else to the runner's."""
@@ -57,16 +52,11 @@ class OptunaPruningCallback(BestScoreReporting, Callback):
         min_delta: float = 1e-6,
         trial: Any = None,
     ) -> None:
-        Callback.__init__(self, CallbackOrder.external)
-        BestScoreReporting.__init__(self, trial, minimize, min_delta)
-        self.loader_key, self.metric_key = loader_key, metric_key
+        super().__init__(trial, loader_key, metric_key, minimize, min_delta)
 
-    def on_stage_start(self, runner: Any) -> None:
-        if starts_a_run(runner):
+    def on_stage_start(self, runner: StagedRunnerState) -> None:
+        if View(runner).starts_a_run:
             self.best_score = None
         if self.trial is self._runners_trial:
             self.trial = self._runners_trial = runner.trial
         require_trial(self.trial)
-
-    def on_epoch_end(self, runner: Any) -> None:
-        self._report(runner, runner.stage_epoch_step)

@@ -1,30 +1,23 @@
 """The backward pass and the optimizer's step."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
-
-from torch.nn.utils import clip_grad_norm_, get_total_norm
+from typing import Any
 
 from bridge.base.lookup import component, pick
 from bridge.base.state import Stateful, keys
-from bridge.callbacks.optimization import Clip, bind_clip, parameters_of, rates_of, step_is_due
+from bridge.callbacks.optimization import (
+    bind_clip,
+    clip_and_measure,
+    describe_clip,
+    parameters_of,
+    rates_of,
+)
+from bridge.descriptions.optimization import Optimization
 from bridge.generations.v22.callback import IBackwardCallback, IOptimizerCallback
 from bridge.generations.v22.registry import REGISTRY
+from bridge.generations.v22.state import ExperimentRunnerState
 from bridge.notices import notify
-
-if TYPE_CHECKING:
-    from bridge.generations.v22.core import IRunner
-
-
-def clip_and_measure(clip: Clip | None, parameters: list[Any]) -> Any:
-    """The norm that the clip returns. Clipping by value returns none, so it is measured first."""
-    if clip is not None and getattr(clip, "func", clip) is clip_grad_norm_:
-        return clip(parameters)
-    measured = get_total_norm([it.grad for it in parameters if it.grad is not None])
-    returned = None if clip is None else clip(parameters)
-    return measured if returned is None else returned
+from bridge.utils.optimizers import stepped_by
 
 
 class BackwardCallback(IBackwardCallback):
@@ -46,7 +39,11 @@ class BackwardCallback(IBackwardCallback):
         self._prefix_gradient = f"gradient/{metric_key}"
         self._log_gradient = log_gradient
 
-    def on_batch_end(self, runner: IRunner) -> None:
+    def describe(self) -> Optimization:
+        clip = describe_clip(self.grad_clip_fn, "model", each_backward=True)
+        return Optimization(steps=False, loss=self.metric_key, clip=clip)
+
+    def on_batch_end(self, runner: ExperimentRunnerState) -> None:
         if not runner.is_train_loader:
             return
         runner.engine.backward(pick(runner.batch_metrics, self.metric_key, "batch metric"))
@@ -82,10 +79,19 @@ class OptimizerCallback(Stateful, IOptimizerCallback):
         self._accumulation_counter = 0
         self.grad_clip_fn = bind_clip(REGISTRY.get_if_str(grad_clip_fn), grad_clip_params)
 
+    def describe(self) -> Optimization:
+        return Optimization(
+            backpropagates=False,
+            optimizer_key=self.optimizer_key,
+            batches_per_step=self.accumulation_steps,
+            clip=describe_clip(self.grad_clip_fn, "optimizer"),
+            clears="optimizer",
+        )
+
     def _get_lr_momentum_stats(self) -> dict[str, Any]:
         return rates_of(self.optimizer, self.optimizer_key)
 
-    def on_experiment_start(self, runner: IRunner) -> None:
+    def on_experiment_start(self, runner: ExperimentRunnerState) -> None:
         self.optimizer = component(runner, "optimizer", self.optimizer_key, self)
         if self.grad_clip_fn is not None:
             notify(
@@ -93,20 +99,15 @@ class OptimizerCallback(Stateful, IOptimizerCallback):
                 "so results differ from the old run; remove it to repeat that run"
             )
 
-    def on_batch_end(self, runner: IRunner) -> None:
+    def on_batch_end(self, runner: ExperimentRunnerState) -> None:
         if runner.is_train_loader:
             self._accumulation_counter += 1
-            if step_is_due(self._accumulation_counter, self.accumulation_steps):
-                self.__clip(runner)
+            if self._accumulation_counter % self.accumulation_steps == 0:
+                if self.grad_clip_fn is not None:  # gradients are never left scaled
+                    self.grad_clip_fn(list(stepped_by(self.optimizer)))
                 self.optimizer.step()
                 self.optimizer.zero_grad()
         runner.batch_metrics.update(self._get_lr_momentum_stats())
 
-    def __clip(self, runner: IRunner) -> None:
-        if self.grad_clip_fn is not None:
-            runner.engine.unscale_gradients(self.optimizer)
-            groups = self.optimizer.param_groups
-            self.grad_clip_fn([parameter for group in groups for parameter in group["params"]])
-
-    def on_loader_end(self, runner: IRunner) -> None:
+    def on_loader_end(self, runner: ExperimentRunnerState) -> None:
         runner.loader_metrics.update(self._get_lr_momentum_stats())

@@ -1,0 +1,93 @@
+"""Descriptions of the callbacks that stop a run, or save and load its epochs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from bridge.descriptions import Description, Watch
+
+
+@dataclass(frozen=True, kw_only=True)
+class EarlyStop(Description):
+    """Ends the stage after `patience` validations in a row without progress."""
+
+    watch: Watch
+    patience: int
+    min_delta: float
+    """Progress is a gain of at least this much on the best. Below 0, a small loss is progress."""
+    first_is_bad: bool = False
+
+    @property
+    def ties_are_progress(self) -> bool:
+        return self.min_delta <= 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialReport(Description):
+    """Reports each validation to an Optuna trial, which may end the run."""
+
+    watch: Watch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Load:
+    """Each part comes from `best`, `last` or a path. `counters` are those of epochs and batches."""
+
+    sources: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checkpoints(Description):
+    """Saves each epoch, and keeps the `keep` best; without a `watch`, the latest."""
+
+    watch: Watch | None
+    keep: int
+    folder: Any = None
+    """None for the run's own."""
+    min_delta: float | None = None
+    """The gain by which an epoch replaces `best`. None for any gain."""
+    saves_best: bool = True
+    saves_last: bool = True
+    saves_training_state: bool = True
+    resume: Load | None = None
+    """Its own setting; a `resume` of the run's takes its place. It overrules `at_start`."""
+    at_start: Load | None = None
+    at_end: Load | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BatchCheckpoints(Description):
+    """Saves after every `period` batches of any loader, and keeps the latest."""
+
+    period: int
+    keep: int
+    restarts_each_stage: bool
+    at_end: Load | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BestWeights(Description):
+    """Ends the stage on its best epoch's weights, without writing them."""
+
+    watch: Watch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resume(Description):
+    """Loads what the run was told to resume from, and saves nothing."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Export(Description):
+    """Writes the model for deployment."""
+
+    format: Literal["torchscript", "onnx", "quantized"]
+    at_end: Load | None = None
+    """What it leaves in the model."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observer(Description):
+    """Has no effect on training."""
+
+    role: Literal["logging", "progress", "timing", "profiling", "predictions", "errors"]
