@@ -1,17 +1,22 @@
 """Backward pass, weight decay, clipping and step, in one callback."""
 
 import functools
+import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
 from bridge.base.state import Stateful, keys
 from bridge.callbacks import optimization
-from bridge.config.registry import BaseRegistry
 from bridge.descriptions.optimization import Optimization
 from bridge.generations.experiments.callback import ExperimentCallback
 from bridge.generations.experiments.view import State
 from bridge.notices import notify
 from bridge.utils.optimizers import stepped_by
+
+
+class _Clippers(Protocol):
+    def get_if_str(self, obj: Any) -> Any: ...
+    def get_from_params(self, /, **kwargs: Any) -> Any: ...
 
 
 class Optimizing(Stateful, ExperimentCallback):
@@ -32,7 +37,7 @@ class Optimizing(Stateful, ExperimentCallback):
 
     def __init__(
         self,
-        clippers: BaseRegistry,
+        clippers: _Clippers,
         grad_clip_params: Mapping[str, Any] | None,
         accumulation_steps: int,
         optimizer_key: str | None,
@@ -101,11 +106,10 @@ class Optimizing(Stateful, ExperimentCallback):
             self._return_decay(state)
 
 
-def _build_clip(
-    clippers: BaseRegistry, params: Mapping[str, Any] | None
-) -> optimization.Clip | None:
-    """As a partial, which a description can take apart. The registry checks the arguments."""
+def _build_clip(clippers: _Clippers, params: Mapping[str, Any] | None) -> optimization.Clip | None:
+    """A plain function is bound as a partial, which a description can take apart."""
     arguments = optimization.with_clip_function(params)
-    if clippers.get_from_params(**arguments) is None:
-        return None
-    return functools.partial(clippers.get_if_str(arguments.pop("func")), **arguments)
+    built = clippers.get_from_params(**arguments)
+    function = clippers.get_if_str(arguments.pop("func", None))
+    is_plain = inspect.isfunction(function) and "meta_factory" not in arguments
+    return functools.partial(function, **arguments) if is_plain else built
