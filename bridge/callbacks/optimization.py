@@ -93,9 +93,10 @@ def _has_rate(group: Mapping[str, Any]) -> bool:
 
 def decay_and_clip(optimizer: Optimizer, decays: Iterable[float], clip: Clip | None) -> None:
     """Each parameter group by itself, before a step."""
-    steps = will_step(optimizer)
+    decays = list(decays)
+    shrinks = any(decays) and will_step(optimizer)
     for group, decay in zip(optimizer.param_groups, decays, strict=False):
-        if decay > 0 and steps and _has_rate(group):
+        if shrinks and decay > 0 and _has_rate(group):
             factor = float(-decay * group["lr"])
             for parameter in group["params"]:
                 # Not in place: a `state_dict()` that a user kept as a snapshot stayed as it was.

@@ -45,9 +45,14 @@ def accept_either_keyword(kind: type, *names: str) -> None:
     methods = {name: member for base in bases for name, member in vars(base).items()}
     for name, method in methods.items():
         if inspect.isfunction(method) and not hasattr(method, "takes_either_keyword"):
-            parameters = list(inspect.signature(method).parameters)
+            parameters = _keywords_of(method)
             if own := next((keyword for keyword in names if keyword in parameters), None):
                 setattr(kind, name, _taking_either(method, own, parameters == ["self", own]))
+
+
+def _keywords_of(method: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(method).parameters.values()
+    return [param.name for param in parameters if param.kind != param.POSITIONAL_ONLY]
 
 
 def _taking_either(method: Callable[..., Any], own: str, is_event: bool) -> Callable[..., Any]:

@@ -9,7 +9,12 @@ from bridge.notices import notify
 def warn_of_flattened_groups(optimizer: Any, options: Mapping[str, Any]) -> None:
     """Called before a continued optimizer's groups are overwritten with `options`."""
     groups = optimizer.param_groups
-    if lost := [k for k, it in options.items() if any(own.get(k, it) != it for own in groups)]:
+    lost = [
+        name
+        for name, value in options.items()
+        if any(group.get(name, value) != value for group in groups)
+    ]
+    if lost:
         notify(
             f"as in Catalyst, `load_from_previous_stage` gives every parameter the same "
             f"{' and '.join(lost)}, whatever `layerwise_params` and `no_bias_weight_decay` say"

@@ -40,11 +40,6 @@ class ExperimentView(RunView):
     @abstractmethod
     def valid_metrics(self) -> Mapping[str, Any]: ...
 
-    @property
-    @abstractmethod
-    def samples_seen(self) -> int:
-        """Where a batch lies on a curve."""
-
     @abstractmethod
     def end_quietly(self) -> None:
         """Keep the run's exception from being raised again."""

@@ -42,10 +42,6 @@ class View(ExperimentView):
         return self.runner.need_backward
 
     @property
-    def samples_seen(self) -> int:
-        return self.runner.step
-
-    @property
     def batch_metrics(self) -> dict[str, Any]:
         return self.runner.metrics.batch_values
 

@@ -6,7 +6,6 @@ from typing import Any
 from bridge.callbacks.view import optional
 from bridge.callbacks.wrapping import get_original_callback
 from bridge.generations.experiments.view import ExperimentView
-from bridge.generations.v20.release import quirks
 from bridge.generations.v20.state import StageFields
 
 
@@ -46,14 +45,10 @@ class View(ExperimentView):
 
     @property
     def is_train_loader(self) -> bool:
-        return self.__renamed("is_train_loader", bool, "need_backward_pass")
+        flag = getattr(self.runner, "is_train_loader", None)  # the short way, for every batch
+        return flag is True or self.__renamed("is_train_loader", bool, "need_backward_pass")
 
     is_training = is_train_loader
-
-    @property
-    def samples_seen(self) -> int:
-        runner = self.runner
-        return runner.global_sample_step if quirks().counts_real_samples else runner.global_step
 
     @property
     def valid_metrics(self) -> Mapping[str, Any]:

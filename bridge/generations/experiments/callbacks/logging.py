@@ -149,11 +149,6 @@ class TensorboardLogging(ExperimentCallback):
     def on_loader_start(self, state: State) -> None:
         self._open_writer(state.logdir, self._run_view(state).loader_name)
 
-    def on_batch_end(self, state: State) -> None:
-        run = self._run_view(state)
-        if self.log_on_batch_end and run.host.keeps_curves:
-            self._log_metrics(run.batch_metrics, run.samples_seen, run.loader_name, "/batch")
-
     def on_stage_end(self, state: State) -> None:
         close_boards(self.loggers, state.logdir)
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from bridge.base.state import Stateful, keys
 from bridge.callbacks import optimization
+from bridge.callbacks.view import host_of
 from bridge.descriptions.optimization import Optimization
 from bridge.generations.experiments.callback import ExperimentCallback
 from bridge.generations.experiments.view import State
@@ -82,8 +83,8 @@ class Optimizing(Stateful, ExperimentCallback):
             return optimization.take_weight_decay(optimizer)
         return [0.0] * len(optimizer.param_groups)
 
-    def _train_on(self, loss: Any, state: State) -> None:
-        self._run_view(state).host.backward(loss)
+    def _train_on(self, loss: Any, state: State, /) -> None:
+        host_of(state).backward(loss)
         counted = self._accumulation_counter = self._accumulation_counter + 1
         period = self.accumulation_steps
         if period == 1 or (counted + self._release_quirks().accumulation_shortfall) % period == 0:

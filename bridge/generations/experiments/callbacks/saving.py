@@ -78,9 +78,9 @@ class Saving(Stateful, ExperimentCallback):
         return [path for saver in others for path in saver._kept_paths()]
 
     def on_exception(self, state: State) -> None:
+        self._host = DETACHED
         if state.logdir is None or state.exception is None or not is_main_process():
             return
-        self._host = DETACHED
         try:
             checkpoint = self._pack_epoch(state)
             name = f"{self._name_of(checkpoint)}.exception_{type(state.exception).__name__}"

@@ -8,13 +8,13 @@ from typing import Any
 
 from bridge.base.numbers import numeric_items
 from bridge.base.ranks import is_main_process
+from bridge.callbacks.view import host_of
 from bridge.descriptions.decisions import Observer
 from bridge.generations.experiments.callbacks import logging as shared
 from bridge.generations.experiments.callbacks.logging import MetricsFormatter
 from bridge.generations.v19.callback import CallbackOrder, LoggerCallback
 from bridge.generations.v19.release import quirks
 from bridge.generations.v19.state import RunnerState
-from bridge.generations.v19.view import View
 from bridge.runtime.loggers.console import ConsoleLine
 
 
@@ -84,8 +84,12 @@ class VerboseLogger(shared.ProgressLogging, LoggerCallback):
 class TensorboardLogger(shared.TensorboardLogging, LoggerCallback):
     """A run `{loader}_log` for each loader, with `/batch` and `/epoch` curves."""
 
+    def on_batch_end(self, state: RunnerState) -> None:
+        if self.log_on_batch_end and host_of(state).keeps_curves:
+            self._log_metrics(state.metrics.batch_values, state.step, state.loader_name, "/batch")
+
     def on_loader_end(self, state: RunnerState) -> None:
-        if self.log_on_epoch_end and View(state).host.keeps_curves:
+        if self.log_on_epoch_end and host_of(state).keeps_curves:
             metrics = state.metrics.epoch_values[state.loader_name]
             self._log_metrics(metrics, _logged(state, "epoch"), state.loader_name, "/epoch")
         self._flush_writers()

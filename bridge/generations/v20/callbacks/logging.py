@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from bridge.base.numbers import numeric_items
+from bridge.callbacks.view import host_of, optional
 from bridge.descriptions.decisions import Observer
 from bridge.generations.experiments.callbacks import logging as shared
 from bridge.generations.experiments.callbacks.logging import MetricsFormatter
 from bridge.generations.v20.callback import Callback, CallbackNode, release_order
+from bridge.generations.v20.release import quirks
 from bridge.generations.v20.state import StageFields, metrics_of
 from bridge.generations.v20.view import View
 from bridge.notices import notify
@@ -104,6 +106,12 @@ class TensorboardLogger(shared.TensorboardLogging, _OnMaster):
             self.loggers.clear()
         self.__logdir = runner.logdir
         self._open_writer(runner.logdir, _NO_LOADER)
+
+    def on_batch_end(self, runner: StageFields) -> None:
+        if self.log_on_batch_end and host_of(runner).keeps_curves:
+            step = runner.global_sample_step if quirks().counts_real_samples else runner.global_step
+            loader = optional(runner, "loader_key", str, None) or runner.loader_name
+            self._log_metrics(runner.batch_metrics, step, loader, "/batch")
 
     def on_epoch_end(self, runner: StageFields) -> None:
         if self.log_on_epoch_end:
