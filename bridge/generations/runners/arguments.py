@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from bridge.errors import UsageError
 from bridge.generations.runners.core import BaseRunner
-from bridge.generations.v22.misc import has_callback
+from bridge.generations.runners.misc import has_callback
 
 
 class TrainArguments(BaseRunner):

@@ -48,8 +48,9 @@ NAMES = {
     """,
     f"{_FACE}.callbacks.optimizer": "OptimizerCallback",
     f"{_FACE}.callbacks.phases": """
-        Phase PhaseManager PhaseManagerCallback PhaseWrapperCallback PhaseBatchWrapperCallback
+        PhaseManager PhaseManagerCallback PhaseWrapperCallback PhaseBatchWrapperCallback
     """,
+    "bridge.generations.experiments.callbacks.phases": "Phase",
     f"{_FACE}.callbacks.scheduler": "SchedulerCallback LRUpdater LRFinder",
     f"{_FACE}.callbacks.stopping": "EarlyStoppingCallback",
     "bridge.generations.common.optimizers": "get_model_params=split_off_biases",

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from bridge.generations.runners.arguments import DefaultLoggers, FlagCallbacks
+from bridge.generations.runners.misc import has_callback
 from bridge.generations.v21.callback import ICheckpointCallback
 from bridge.generations.v21.callbacks.checkpoint import CheckpointCallback
 from bridge.generations.v21.callbacks.flow import BatchOverfitCallback, CheckRunCallback
@@ -13,7 +14,6 @@ from bridge.generations.v21.callbacks.progress import ProfilerCallback, TimerCal
 from bridge.generations.v21.core import IRunner
 from bridge.generations.v21.loggers import ConsoleLogger, CSVLogger, TensorboardLogger
 from bridge.generations.v21.release import quirks
-from bridge.generations.v22.misc import has_callback
 
 _FLAG_CALLBACKS = FlagCallbacks(
     TqdmCallback, TimerCallback, CheckRunCallback, BatchOverfitCallback, ProfilerCallback
