@@ -224,7 +224,6 @@ KINDS = {
 }
 ONLY_BASES = r"(I[A-Z]\w+|BaseCheckpoint|Logger|MasterOnly|)Callback"
 METRICS = ("MultiKeyMetricCallback", "WassersteinDistanceCallback")
-ELSEWHERE = ("v20.callbacks.managers", "v20.gan", "v20.trackers")
 VALUES = {
     "patience": 1,
     "final_lr": 1,
@@ -279,7 +278,7 @@ def test_every_served_callback_has_a_description_of_its_own_kind(generation):
     found, expected = {}, {}
     for kind, release in served_callbacks(generation).items():
         name = kind.__name__
-        if re.fullmatch(ONLY_BASES, name) or name in METRICS or kind.__module__.endswith(ELSEWHERE):
+        if re.fullmatch(ONLY_BASES, name) or name in METRICS:
             continue
         found[name] = type(description_of(built(kind, dl_of(release.name)))).__name__
         expected[name] = next((KINDS[key] for key in KINDS if re.search(key, name)), "a new kind")

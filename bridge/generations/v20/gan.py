@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from bridge.base.lookup import pick
+from bridge.descriptions.batches import GradientPenalty
 from bridge.errors import UsageError
 from bridge.generations.v20.callbacks.criterion import CriterionCallback
 from bridge.generations.v20.callbacks.phases import PhaseBatchWrapperCallback, PhaseManagerCallback
@@ -192,6 +193,19 @@ class GradientPenaltyCallback(CriterionCallback):
             fake_data_criterion_key,
             critic_criterion_key,
             condition_args_criterion_key,
+        )
+
+    def describe(self) -> GradientPenalty:  # type: ignore[override]
+        real, fake, critic, conditions = self.__keywords
+        return GradientPenalty(
+            name=self.prefix,
+            criterion_key=self.criterion_key,
+            critic=self.critic_model_key,
+            real_key=self.input_key,
+            fake_key=self.output_key,
+            condition_keys=tuple(self.condition_keys),
+            keywords=(critic, real, fake, conditions),
+            multiplier=self.multiplier,
         )
 
     def _compute_metric(self, state: StageFields) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from bridge.descriptions.decisions import Observer
 from bridge.errors import UsageError
 from bridge.generations.common.trackers import WandbCurves, WandbExperiment
 from bridge.generations.v20.callback import Callback, CallbackNode, CallbackOrder, CallbackScope
@@ -61,6 +62,9 @@ class WandbLogger(WandbCurves, Callback):
 
     def __step(self, runner: StageFields) -> int:
         return runner.global_sample_step if self.log_on_batch_end else runner.global_epoch
+
+    def describe(self) -> Observer:
+        return Observer(role="logging")
 
     def on_stage_start(self, runner: StageFields) -> None:
         folder = {} if runner.logdir is None else {"dir": str(runner.logdir)}

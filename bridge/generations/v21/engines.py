@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from bridge.base.distributed import ddp_reduce, get_rank, get_world_size
-from bridge.base.introspection import is_ours
 from bridge.base.ranks import agreed, going_first, is_main_process
 from bridge.callbacks import packing
 from bridge.errors import UsageError
@@ -127,12 +126,6 @@ class IEngine(BaseEngine, ABC):
 
     def save_checkpoint(self, checkpoint: Any, path: Any) -> None:
         self._host.save(checkpoint, path)
-
-    def _save_copies(self, checkpoint: Any, paths: list[str]) -> None:
-        if is_ours(self.save_checkpoint):
-            return self._host.save(checkpoint, *paths)
-        for path in paths:
-            self.save_checkpoint(checkpoint, path)
 
     def load_checkpoint(self, path: Any) -> Any:
         return load_checkpoint(path)

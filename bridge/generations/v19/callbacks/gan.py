@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from bridge.descriptions.batches import GradientPenalty
+from bridge.descriptions.metrics import Formula, Metric
 from bridge.descriptions.optimization import Optimization
 from bridge.generations.v19.callback import Callback, CallbackOrder
 from bridge.generations.v19.callbacks.criterion import CriterionCallback
@@ -30,6 +31,15 @@ class MultiKeyMetricCallback(Callback):
         super().__init__(CallbackOrder.Metric)
         self.prefix, self.metric_fn, self.metric_params = prefix, metric_fn, metric_params
         self.input_key, self.output_key = input_key, output_key
+
+    def describe(self) -> Metric:
+        return Metric(
+            name=self.prefix,
+            formula=Formula("function", self.metric_params, code=self.metric_fn),
+            reduction="batch_mean",
+            batch_names=(self.prefix,),
+            loader_names=(self.prefix,),
+        )
 
     def on_batch_end(self, state: RunnerState) -> None:
         compared = self._get(state.output, self.output_key), self._get(state.input, self.input_key)

@@ -39,7 +39,7 @@ class CriterionCallback(IBatchMetricCallback):
     def metric_fn(self) -> Any:
         return self._criterion
 
-    def describe(self) -> Description:
+    def describe(self) -> Description:  # type: ignore[override]
         return self._describe_loss()
 
     def _describe_loss(self) -> Loss:
@@ -132,7 +132,7 @@ class CriterionAggregatorCallback(MetricAggregationCallback):
 class _MixingCallback(Mixup, CriterionCallback):
     """The loss sees a mixed row's own target only."""
 
-    def describe(self) -> Mixing:
+    def describe(self) -> Mixing:  # type: ignore[override]
         return self._describe_mixing(self._describe_loss(), mixes_loss=False)
 
     def _plan_mixing(self, fields: Sequence[str], alpha: float, on_train_only: bool) -> None:

@@ -4,21 +4,18 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from bridge.base.lookup import pick
 from bridge.base.state import Stateful, keys
 from bridge.callbacks.ranking import beats, worst_score
-from bridge.generations.experiments.metrics.base import renamed_field
+from bridge.callbacks.timing import EPS as EPS
+from bridge.callbacks.timing import Timing
+from bridge.descriptions.decisions import Observer
 from bridge.generations.v20.callback import Callback, CallbackOrder, release_order
-from bridge.generations.v20.callbacks.periods import skips_validation
 from bridge.generations.v20.release import quirks
 from bridge.generations.v20.served import served
 from bridge.generations.v20.state import StageFields, metrics_of
+from bridge.generations.v20.view import View
 from bridge.metrics.numbers import as_floats
 from bridge.metrics.pooling import means_of_all_ranks
-from bridge.runtime.host import DETACHED
-from bridge.utils.timing import TimeManager
-
-EPS = 1e-8
 
 
 class MetricManagerCallback(Stateful, Callback):
@@ -29,6 +26,9 @@ class MetricManagerCallback(Stateful, Callback):
     def __init__(self) -> None:
         super().__init__(release_order("logging") - 1)
         self.meters: Any = None
+
+    def describe(self) -> Observer:
+        return Observer(role="logging")
 
     @staticmethod
     def to_single_value(value: Any) -> float:
@@ -59,7 +59,7 @@ class MetricManagerCallback(Stateful, Callback):
     def on_loader_end(self, runner: StageFields) -> None:
         weight = "n_samples" if quirks().counts_real_samples else "n"
         runner.loader_metrics.update(means_of_all_ranks(self.meters, weight))
-        loader = renamed_field(runner, "loader_key", "loader_name")
+        loader = View(runner).loader_name
         for name, value in runner.loader_metrics.items():
             runner.epoch_metrics[f"{loader}_{name}"] = value
 
@@ -72,49 +72,30 @@ class ValidationManagerCallback(Callback):
     def __init__(self) -> None:
         super().__init__(CallbackOrder.validation)
 
+    def describe(self) -> Observer:
+        return Observer(role="logging")
+
     def on_epoch_start(self, runner: StageFields) -> None:
         runner.valid_metrics, runner.is_best_valid = defaultdict(None), False
 
     def on_epoch_end(self, runner: StageFields) -> None:
-        if renamed_field(runner, "stage", "stage_name").startswith("infer"):
+        run = View(runner)
+        if run.is_inference:
             return
-        if runner.valid_loader in getattr(runner, "_host", DETACHED).skipped_loaders:
+        if run.is_left_out():
             runner.valid_metrics, runner.is_best_valid = defaultdict(None), False
             return
         runner.valid_metrics = metrics_of(runner.epoch_metrics, runner.valid_loader)
-        score = pick(runner.valid_metrics, runner.main_metric, "validation metric")
+        score = run.score(runner.main_metric)
         best = runner.best_valid_metrics.get(
             runner.main_metric, worst_score(runner.minimize_metric)
         )
-        if beats(score, best, runner.minimize_metric) and not skips_validation(runner):
+        if beats(score, best, runner.minimize_metric) and run.has_validated():
             runner.is_best_valid, runner.best_valid_metrics = True, dict(runner.valid_metrics)
 
 
-class TimerCallback(Callback):
+class TimerCallback(Timing, Callback):
     """Adds the seconds for the data, the model and both, and samples a second, to each batch."""
-
-    def __init__(self) -> None:
-        super().__init__(CallbackOrder.metric + 1)
-        self.timer = TimeManager()
-
-    def on_loader_start(self, runner: StageFields) -> None:
-        self.__restart()
-
-    def on_batch_start(self, runner: StageFields) -> None:
-        self.timer.stop("_timer/data_time")
-        self.timer.start("_timer/model_time")
-
-    def on_batch_end(self, runner: StageFields) -> None:
-        for name in ("_timer/model_time", "_timer/batch_time"):
-            self.timer.stop(name)
-        speed = runner.batch_size / (self.timer.elapsed["_timer/batch_time"] + EPS)
-        runner.batch_metrics.update({**self.timer.elapsed, "_timer/_fps": speed})
-        self.__restart()
-
-    def __restart(self) -> None:
-        self.timer.reset()
-        for name in ("_timer/batch_time", "_timer/data_time"):
-            self.timer.start(name)
 
 
 class ExceptionCallback(Callback):
@@ -122,6 +103,9 @@ class ExceptionCallback(Callback):
 
     def __init__(self) -> None:
         super().__init__(CallbackOrder.external + 1)
+
+    def describe(self) -> Observer:
+        return Observer(role="errors")
 
     def on_exception(self, runner: StageFields) -> None:
         if runner.exception is not None and runner.need_exception_reraise:
