@@ -12,7 +12,7 @@ from bridge.base.numbers import numeric_items
 from bridge.descriptions import optimization as descriptions
 from bridge.errors import UsageError
 from bridge.notices import notify
-from bridge.runtime.stepping import will_step
+from bridge.runtime.stepping import before_next_step
 from bridge.utils.optimizers import get_optimizer_momentum
 
 Clip = Callable[[Iterable[nn.Parameter]], Any]
@@ -94,15 +94,20 @@ def _has_rate(group: Mapping[str, Any]) -> bool:
 def decay_and_clip(optimizer: Optimizer, decays: Iterable[float], clip: Clip | None) -> None:
     """Each parameter group by itself, before a step."""
     decays = list(decays)
-    shrinks = any(decays) and will_step(optimizer)
+    if any(decays):
+        before_next_step(optimizer, lambda: _shrink_weights(optimizer, decays))
+    if clip is not None:
+        for group in optimizer.param_groups[: len(decays)]:
+            clip(group["params"])
+
+
+def _shrink_weights(optimizer: Optimizer, decays: list[float]) -> None:
     for group, decay in zip(optimizer.param_groups, decays, strict=False):
-        if shrinks and decay > 0 and _has_rate(group):
+        if decay > 0 and _has_rate(group):
             factor = float(-decay * group["lr"])
             for parameter in group["params"]:
                 # Not in place: a `state_dict()` that a user kept as a snapshot stayed as it was.
                 parameter.data = parameter.data.add(parameter.data, alpha=factor)
-        if clip is not None:
-            clip(group["params"])
 
 
 def rates_of(optimizer: Optimizer, key: str | None = None, separator: str = "/") -> dict[str, Any]:

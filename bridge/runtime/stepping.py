@@ -22,13 +22,6 @@ def before_next_step(optimizer: Any, preparation: Callable[[], None]) -> None:
         route.prepare(preparation)
 
 
-def will_step(optimizer: Any) -> bool:
-    route = _routes.get(id(optimizer))
-    return route is None or not (
-        route._options.skips_steps or route._precision.overflowed(optimizer)
-    )
-
-
 class StepOptions(ABC):
     """The Trainer's options for a step."""
 

@@ -234,3 +234,9 @@ def test_an_optimizer_that_the_runner_was_not_given_is_refused(option):
 def test_accumulating_for_a_closure_is_refused():
     runner = own_runner(22, lambda model, optimizer, loss: optimizer.step(loss.backward))
     assert_refused_untrained(22, {"accumulate_grad_batches": 2}, "closure", runner=runner)
+
+
+def test_the_projects_clipping_is_refused_where_it_would_miss_a_streams_last_step():
+    clipping = module(22).OptimizerCallback("loss", grad_clip_fn=BY_NORM)
+    parts = {"callbacks": [clipping], "loaders": {"train": Stream(DataLoader(rows(40), 8))}}
+    assert_refused_untrained(22, {"accumulate_grad_batches": 2}, "no length", **parts)

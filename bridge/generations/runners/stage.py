@@ -17,9 +17,8 @@ from bridge.generations.common.optimizers import setups_of
 from bridge.generations.common.supervised import describe_forward
 from bridge.generations.runners.core import BaseRunner
 from bridge.generations.runners.scaling import with_flags
-from bridge.runtime.events import fire
+from bridge.runtime.events import fire, followers
 from bridge.runtime.host import Host
-from bridge.runtime.loop.step_limits import followers
 from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import Stage, find_loss, is_training_loader
 

@@ -17,9 +17,8 @@ from bridge.generations.v19.callbacks.logging import ConsoleLogger
 from bridge.generations.v19.callbacks.optimizer import OptimizerCallback
 from bridge.generations.v19.defaults import members
 from bridge.generations.v19.release import quirks
-from bridge.runtime.events import fire
+from bridge.runtime.events import fire, followers
 from bridge.runtime.legacy_scaling import scaling_from
-from bridge.runtime.loop.step_limits import followers
 from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import find_loss, is_training_loader
 from bridge.utils.loaders import (

@@ -22,8 +22,7 @@ from bridge.generations.v20.experiment import Experiment, SupervisedExperiment
 from bridge.generations.v20.preparation import stage_params_of
 from bridge.generations.v20.release import quirks
 from bridge.notices import notify
-from bridge.runtime.events import fire
-from bridge.runtime.loop.step_limits import followers
+from bridge.runtime.events import fire, followers
 from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import find_loss
 

@@ -27,12 +27,12 @@ class _SkippedStep:
 
 
 class GradientAccumulator:
-    """With `batches_per_step=1` it is never asked to do anything."""
-
     def __init__(self, batches_per_step: int) -> None:
         self.batches_per_step = batches_per_step
         self.skips_steps = False
         """Whether the batch under way leaves its window open."""
+        self.may_flush = True
+        """False if the project clips, which a step outside its batches would miss."""
         self._batches_in_window = 0
         self._sums: dict[Tensor, Tensor] = {}
         self._copies: dict[Tensor, Tensor] = {}
@@ -132,9 +132,10 @@ class GradientAccumulator:
 
     def flush(self) -> int:
         """Close the window of a loader that has ended unannounced. Returns the steps made."""
-        skipped, self._batches_in_window = list(self._skipped.values()), 0
+        skipped = list(self._skipped.values()) if self.may_flush else []
         for step in skipped:
             self._make_skipped_step(step)
+        self._batches_in_window, self._skipped, self._sums = 0, {}, {}
         self._last_gradients, self._unstepped_backward = {}, None
         return len(skipped)
 

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import threading
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from lightning.pytorch import Trainer
@@ -16,6 +16,24 @@ from bridge.runtime import internals
 from bridge.runtime.events import users_calling_line
 
 _CLIPPING_FUNCTIONS = ("clip_grad_norm_", "clip_grad_value_")
+
+
+@contextlib.contextmanager
+def watching_clipping(on_call: Callable[[str], None]) -> Iterator[None]:
+    """Tell a function the name of each of torch's clipping functions that this thread calls."""
+    thread = threading.get_ident()
+
+    def check() -> None:
+        if threading.get_ident() == thread:
+            for frame, _ in traceback.walk_stack(inspect.currentframe()):
+                if frame.f_code.co_name in _CLIPPING_FUNCTIONS:
+                    on_call(frame.f_code.co_name)
+
+    undo = internals.watch_clipping(check)
+    try:
+        yield
+    finally:
+        undo()
 
 
 class GradientClipper:
@@ -42,23 +60,9 @@ class GradientClipper:
             if isinstance(description, Optimization) and description.clip is not None:
                 raise self._asked_twice(f"`grad_clip_params` of {type(callback).__name__}")
 
-    @contextlib.contextmanager
-    def refusing_clipping_calls(self) -> Iterator[None]:
-        """Around a batch, in which the project's own code may clip."""
-        thread = threading.get_ident()
-
-        def check() -> None:
-            if self._is_clipping or threading.get_ident() != thread:
-                return
-            for frame, _ in traceback.walk_stack(inspect.currentframe()):
-                if frame.f_code.co_name in _CLIPPING_FUNCTIONS:
-                    raise self._asked_twice(f"`{frame.f_code.co_name}` at {users_calling_line()}")
-
-        undo = internals.watch_clipping(check)
-        try:
-            yield
-        finally:
-            undo()
+    def refuse_call(self, function: str) -> None:
+        if not self._is_clipping:
+            raise self._asked_twice(f"`{function}` at {users_calling_line()}")
 
     def _asked_twice(self, place: str) -> UsageError:
         return UsageError(

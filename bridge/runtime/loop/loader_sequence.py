@@ -140,8 +140,9 @@ class LoaderSequence:
             stack.enter_context(self._replicas.batch(self._with_gradients))
             stack.enter_context(session.precision.batch())
             if self._trains and session.optimization.watches_batches:
-                is_last = self._fetched_from_loader == self._loader_length
-                stack.enter_context(session.optimization.batch(is_last))
+                length = self._loader_length
+                left = None if length is None else length - self._fetched_from_loader
+                stack.enter_context(session.optimization.batch(batches_left=left))
             if session.compiler is not None:
                 stack.enter_context(session.compiler.batch())
             self._stage.run_batch(batch)

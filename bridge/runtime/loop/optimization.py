@@ -14,7 +14,7 @@ from bridge.runtime import fast_path, internals
 from bridge.runtime.backwards import BackwardsThrough, backwards_through
 from bridge.runtime.events import users_calling_line, with_wrapped
 from bridge.runtime.loop.accumulation import GradientAccumulator
-from bridge.runtime.loop.clipping import GradientClipper
+from bridge.runtime.loop.clipping import GradientClipper, watching_clipping
 from bridge.runtime.stepping import StepOptions, StepRoute
 from bridge.runtime.trainer_host import TrainerHost
 
@@ -36,7 +36,7 @@ class RunnerOptimization(StepOptions):
         """False if the last training batch has left its gradients for a later step."""
         self._routes: list[StepRoute] = []
         self._parameters: list[nn.Parameter] = []
-        self._has_backward_hooks = self._has_run_backward = False
+        self._has_backward_hooks = self._has_run_backward = self._knows_length = False
 
     @property
     def changes_steps(self) -> bool:
@@ -76,19 +76,18 @@ class RunnerOptimization(StepOptions):
     # A batch
 
     @contextlib.contextmanager
-    def batch(self, is_last: bool) -> Iterator[None]:
+    def batch(self, batches_left: int | None) -> Iterator[None]:
         """Entered last, so that hooks see the loss and the gradients without the loss scale."""
         with contextlib.ExitStack() as stack:
             is_scaled = self._host.precision.scaler is not None
             through = BackwardsThrough if is_scaled else backwards_through
             stack.enter_context(through(self._backward))
-            self._has_run_backward = False
+            self._has_run_backward, self._knows_length = False, batches_left is not None
             if self.changes_steps:
                 stack.enter_context(self._refusing_other_optimizers())
-            if self._clipper is not None:
-                stack.enter_context(self._clipper.refusing_clipping_calls())
+                stack.enter_context(watching_clipping(self._note_clipping))
             if self._accumulator is not None:
-                self._accumulator.start_batch(is_last)
+                self._accumulator.start_batch(is_last=batches_left == 0)
                 stack.callback(self._accumulator.end_batch)
             self.last_batch_stepped = not self.skips_steps
             yield
@@ -106,6 +105,18 @@ class RunnerOptimization(StepOptions):
             plugin.post_backward(losses[0], self._module)
         if self._accumulator is not None:
             self._accumulator.after_backward(self._parameters)
+
+    def _note_clipping(self, function: str) -> None:
+        if self._clipper is not None:
+            self._clipper.refuse_call(function)
+        elif not self._knows_length:
+            raise UnsupportedError(
+                f"under `accumulate_grad_batches`, the project's `{function}` would miss the last "
+                "step of a loader that has no length",
+                fix="clip by `gradient_clip_val` instead",
+            )
+        elif self._accumulator is not None:
+            self._accumulator.may_flush = False
 
     def _refusing_other_optimizers(self) -> contextlib.AbstractContextManager[Any]:
         thread = threading.get_ident()

@@ -9,7 +9,6 @@ import torch
 from bridge.runtime.loop.loader_sequence import LoaderSequence
 from bridge.runtime.loop.mid_epoch import MidEpochValidation
 from bridge.runtime.loop.session import Session
-from bridge.runtime.loop.step_limits import at_step
 from bridge.runtime.stage import Stage, is_training_loader
 
 
@@ -57,7 +56,7 @@ class Plan:
         self.mid_epoch, session = None, self._session
         session.host.mid_epoch_step = session.limits.batches
         try:
-            with torch.enable_grad(), at_step(session.limits.batches):
+            with torch.enable_grad():
                 stops = self._stage.follow_validation(unfinished=self.training.name)
         finally:
             session.host.mid_epoch_step = None
