@@ -1,7 +1,7 @@
 """A stage of a 20.x experiment, as the runtime sees it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import Any, Protocol
 
 from bridge.base.numbers import as_epochs, epochs_until
@@ -44,6 +44,8 @@ class ExperimentStage(BaseExperimentStage):
         stopped="_stopped", schedulers_at_start="_schedulers_at_start", batches_run="_batches_run"
     )
     runner: EventRunner
+    _evaluated: Set[str] = frozenset()
+    """Loaders that have run, and are not among the stage's own."""
 
     def __init__(self, runner: EventRunner, name: str) -> None:
         super().__init__(runner, name)
@@ -87,8 +89,7 @@ class ExperimentStage(BaseExperimentStage):
     @property
     def epoch_metrics(self) -> Mapping[str, Mapping[str, Any]]:
         state = self.runner.state
-        # An evaluation may run a loader that is not one of the stage's.
-        names = sorted(filter(None, {*self.loaders, state.loader_key}), key=len, reverse=True)
+        names = sorted({*self.loaders, *self._evaluated}, key=len, reverse=True)
         by_loader: dict[str, dict[str, Any]] = defaultdict(dict)
         for key, value in state.epoch_metrics.items():
             loader = next((name for name in names if key.startswith(f"{name}_")), "_epoch_")
@@ -153,6 +154,8 @@ class ExperimentStage(BaseExperimentStage):
     def start_loader(self, name: str, loader: Any) -> None:
         runner, state = self.runner, self.runner.state
         state.loader_key = name
+        if name not in self.loaders:
+            self._evaluated = {*self._evaluated, name}
         if quirks().runner_hears_events:
             state.loader = loader
             runner._run_event("on_loader_start")
