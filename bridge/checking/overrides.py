@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import bridge
 from bridge.checking.catalog import is_catalysts
 from bridge.checking.findings import Finding, Place
 from bridge.checking.sources import Source, last_name
@@ -132,6 +131,6 @@ def _batch_method(release: Release) -> str:
 @functools.cache
 def _private_words() -> set[str]:
     """A private method that bridge's source never names is surely not called by it."""
-    files = Path(bridge.__file__).parent.rglob("*.py")
+    files = Path(__file__).parents[1].rglob("*.py")
     texts = (it.read_text(encoding="utf-8") for it in files if it.parent.name != "checking")
     return {word for it in texts for word in re.findall(r"\b_\w+", it)}

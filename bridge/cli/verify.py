@@ -13,7 +13,7 @@ from bridge.config.config import Config
 from bridge.config.overrides import parse_override
 from bridge.errors import BridgeError
 from bridge.runtime.checkpoints.trust import trusting_checkpoints
-from bridge.verification.projects import Project, migrated_project, settings_in
+from bridge.verification.projects import RunnableProject, migrated_project, settings_in
 
 SUMMARY = "show that a migrated project trains as the legacy one does"
 
@@ -40,7 +40,9 @@ def main(words: list[str]) -> int:
         return _verify(legacy, migrated, own.full, own.traces)
 
 
-def _verify(legacy: Project, migrated: Project, full: bool, traces: str | None) -> int:
+def _verify(
+    legacy: RunnableProject, migrated: RunnableProject, full: bool, traces: str | None
+) -> int:
     from bridge.verification import comparison, report, running
     from bridge.verification.rehearsal import scenarios
     from bridge.verification.rehearsal.comparison import add_rehearsal
@@ -91,7 +93,7 @@ def _split(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
     return own, others
 
 
-def legacy_project(words: list[str], parser: Parser) -> Project:
+def legacy_project(words: list[str], parser: Parser) -> RunnableProject:
     ours, overrides, trainer = fit.split_words(words, parser)
     parsed, unknown = parser.parse_known_intermixed_args(ours)
     flags = vars(parsed)
@@ -106,7 +108,7 @@ def legacy_project(words: list[str], parser: Parser) -> Project:
     typed = [parse_override(it) for it in overrides if ":" in it]
     given = [config.data, flags, dict(trainer), *({it.path[-1]: it.value} for it in typed)]
     command = ["-m", "bridge", "fit", *words, "--trainer.devices=1", "--trainer.num_nodes=1"]
-    return Project("legacy", Path.cwd(), command, config.paths, list(settings_in(given)))
+    return RunnableProject("legacy", Path.cwd(), command, config.paths, list(settings_in(given)))
 
 
 def _parser() -> Parser:

@@ -34,9 +34,10 @@ def place_data(named: Mapping[str, Path], accesses: Accesses) -> Placement:
 def _place(place: str, path: Path, seen: Accesses, to: Placement, is_one_of_many: bool) -> None:
     real = Path(os.path.realpath(path))
     is_read, is_written = real in seen.read, real in seen.written
-    is_input = is_read or is_one_of_many
+    is_input, may_be_written = is_read or is_one_of_many, path.name in seen.may_be_written
+    is_only_read = is_read and seen.is_whole
     if path.is_dir() and not path.absolute().parent.resolve().is_relative_to(real):
-        if is_written or not (is_input or _holds_many(path)):
+        if is_written or may_be_written or not (is_input or _holds_many(path)):
             to.folders.append(place)
             children = sorted(path.iterdir())
             for child in children:
@@ -47,7 +48,7 @@ def _place(place: str, path: Path, seen: Accesses, to: Placement, is_one_of_many
     elif is_written and not is_read:
         to.folders.append(os.path.dirname(place))
         return
-    elif is_written or _is_better_copied(path, is_read and seen.is_whole, is_one_of_many):
+    elif is_written or may_be_written or _is_better_copied(path, is_only_read, is_one_of_many):
         to.copies[place] = path
         return
     (to.links if is_read or seen.is_whole else to.undecided)[place] = path

@@ -33,7 +33,7 @@ Setting = tuple[str, Any]
 
 
 @dataclass(frozen=True)
-class Project:
+class RunnableProject:
     name: str
     folder: Path
     """The working folder, absolute."""
@@ -62,7 +62,7 @@ def settings_in(value: Any, key: str = "") -> Iterator[Setting]:
         yield key, value
 
 
-def migrated_project(given: Path) -> Project:
+def migrated_project(given: Path) -> RunnableProject:
     folder, fix = given.resolve(), "name the folder that `bridge migrate --out` wrote"
     if not (folder / "main.py").is_file():
         problem = "has no main.py" if folder.is_dir() else "is not a folder"
@@ -72,7 +72,9 @@ def migrated_project(given: Path) -> Project:
         raise BridgeError(f"`{given}` has neither config.yaml nor stages/*.yaml", fix=fix)
     command = ["main.py"] if stages else ["main.py", "fit", "--config", single.name]
     configs = stages or [single]
-    return Project("migrated", folder, command, configs, [*settings_in([*map(_load, configs)])])
+    return RunnableProject(
+        "migrated", folder, command, configs, [*settings_in([*map(_load, configs)])]
+    )
 
 
 def _load(path: Path) -> Any:
@@ -83,7 +85,7 @@ def _load(path: Path) -> Any:
         raise BridgeError(f"this is not valid YAML: {error}", where=path) from None
 
 
-def move_to(mirror: Mirror, project: Project) -> Project:
+def move_to(mirror: Mirror, project: RunnableProject) -> RunnableProject:
     """The project in a mirror, with empty log folders but for what it reads from them."""
     texts = [(key, it) for key, it in project.settings if isinstance(it, str) and it]
     named = [(key, _locate(it, project.folder)) for key, it in texts]

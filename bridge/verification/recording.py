@@ -10,7 +10,7 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from bridge.base.numbers import as_number
-from bridge.verification.rehearsal.schedules import Schedule
+from bridge.verification.schedules import Schedule
 from bridge.verification.trace import Epoch, StageTrace, Step, Weights
 
 

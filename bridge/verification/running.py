@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from bridge.errors import BridgeError
-from bridge.verification.projects import Project, move_to
+from bridge.verification.projects import RunnableProject, move_to
 from bridge.verification.rehearsal.scenarios import Scenario
 from bridge.verification.scratch.mirror import Mirror
 from bridge.verification.scratch.processes import FailedRunError, scratch_folder, started
@@ -24,8 +24,8 @@ _IF_REFUSED = (
 
 
 def run_both(
-    legacy: Project,
-    migrated: Project,
+    legacy: RunnableProject,
+    migrated: RunnableProject,
     extent: Extent | None,
     scenarios: list[Scenario] | None = None,
 ) -> tuple[Trace, Trace]:
@@ -44,7 +44,7 @@ def run_both(
 
 
 def prepare(
-    project: Project, folder: Path, extent: Extent | None, scenarios: list[Scenario] | None
+    project: RunnableProject, folder: Path, extent: Extent | None, scenarios: list[Scenario] | None
 ) -> Side:
     try:
         mirror = Mirror(folder / "root")

@@ -13,8 +13,9 @@ from typing import Any
 import torch
 from lightning.pytorch import LightningModule, Trainer
 
+from bridge.runtime import internals
 from bridge.utils.seeding import set_global_seed
-from bridge.verification.projects import Project
+from bridge.verification.projects import RunnableProject
 from bridge.verification.recording import Recorder
 from bridge.verification.rehearsal.recording import Rehearsal, RehearsalRecorder
 from bridge.verification.rehearsal.scenarios import Scenario
@@ -33,7 +34,7 @@ _PRECISIONS = {"16": "16-mixed", "bf16": "bf16-mixed", "32": FULL_PRECISION, "64
 
 @dataclass(frozen=True)
 class Side:
-    project: Project
+    project: RunnableProject
     """As it is in the mirror."""
 
     mirror: Mirror
@@ -66,7 +67,7 @@ class Side:
         trace, rehearsal = Trace(), None
         if self.scenarios is not None and self.extent is not None:
             rehearsal = Rehearsal(self.scenarios, self.extent, written)
-            rehearsal.script_lightnings_metrics()
+            rehearsal.script_callback_metrics()
         self._trace_every_trainer(trace, rehearsal)
         torch.set_num_threads(max(torch.get_num_threads() // 2, 1))  # the other side runs too
         set_global_seed(_SEED)
@@ -122,7 +123,7 @@ class Side:
             changes = _local_settings(arguments)
             trace.notes += _describe(self.project.name, arguments, changes)
             construct(trainer, **arguments | changes)
-            vars(trainer)["callbacks"].insert(0, Tracer(self.extent, precision, record))
+            internals.callbacks_of(trainer).insert(0, Tracer(self.extent, precision, record))
 
         Trainer.__init__ = traced  # type: ignore[method-assign, assignment]
 

@@ -22,8 +22,8 @@ from bridge.runtime.loop.module import StageModule
 from bridge.runtime.stage import Stage, is_training_loader
 from bridge.utils.loaders import length_of
 from bridge.verification.recording import Recorder
-from bridge.verification.rehearsal.rules import callbacks_of, rules_of
-from bridge.verification.rehearsal.schedules import Schedule, schedules_of
+from bridge.verification.rules import callbacks_of, rules_of
+from bridge.verification.schedules import Schedule, schedules_of
 from bridge.verification.trace import Extent
 
 EPOCHS, BATCHES, STEP_LIMIT, PRECISION = "epochs", "batches per epoch", "max_steps", "precision"
@@ -60,7 +60,7 @@ class Tracer(Callback):
         recorder.trace.plan[PRECISION] = asked
         limit = trainer.max_steps * trainer.accumulate_grad_batches
         recorder.trace.plan[STEP_LIMIT] = limit if limit >= 0 else math.inf
-        timers = (it for it in vars(trainer)["callbacks"] if isinstance(it, Timer))
+        timers = (it for it in internals.callbacks_of(trainer) if isinstance(it, Timer))
         recorder.trace.plan |= {
             "max_time": min((round(it.time_remaining() or 0) for it in timers), default=math.inf),
             "val_check_interval": repr(trainer.val_check_interval),

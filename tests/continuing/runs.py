@@ -21,11 +21,12 @@ The kind `state` stops when an epoch's checkpoints are written and its state is 
 import os
 import signal
 import sys
+import tempfile
 import threading
 
 KIND, DUE, SIGNAL = os.environ.get("STOP", "::").split(":")
-# Where `--continue` does not look, since they count in this process alone.
-sys.counts_of_the_stopper = {"sample": 0, "file": 0, "state": 0}
+# These count in this process alone, and `--continue` leaves the project's own files as they are.
+TALLIES = {kind: tempfile.TemporaryFile() for kind in ("sample", "file", "state")}
 
 
 def stop():
@@ -33,8 +34,8 @@ def stop():
 
 
 def count(kind):
-    counts = sys.counts_of_the_stopper
-    counts[kind] += 1
+    TALLIES[kind].write(b".")
+    counts = {name: tally.tell() for name, tally in TALLIES.items()}
     if kind == KIND and counts[kind] == int(DUE):
         stop()
     if KIND == "ms" and counts == {"sample": 0, "file": 1, "state": 0}:

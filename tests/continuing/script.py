@@ -7,6 +7,7 @@ import os
 import random
 import signal
 import sys
+import tempfile
 from collections import deque
 
 import numpy as np
@@ -19,7 +20,8 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 GENERATION, FEATURES = int(sys.argv[1]), sys.argv[2:]
 _, DUE, SIGNAL = os.environ.get("STOP", ":0:").split(":")
 RANK = os.environ.get("RANK", "0")
-sys.batches_run = 0  # where `--continue` does not look, since it counts in this process alone
+# It counts in this process alone, and `--continue` leaves the project's own files as they are.
+BATCHES = tempfile.TemporaryFile()  # noqa: SIM115
 
 
 class Noisy(Dataset):
@@ -55,8 +57,8 @@ class Hook(dl.Callback):
 
 class Stopper(Hook):
     def on_batch_end(self, _):
-        sys.batches_run += 1
-        if sys.batches_run == int(DUE) and RANK == "0":
+        BATCHES.write(b".")
+        if BATCHES.tell() == int(DUE) and RANK == "0":
             os.kill(os.getpid(), signal.Signals[SIGNAL])
 
 
@@ -185,6 +187,6 @@ model, history = nn.Sequential(first, norm, nn.Dropout(0.4), nn.Linear(6, 3)), [
 model[1].requires_grad_("surgery" not in FEATURES)
 for _ in range(1 if "surgery" in FEATURES else 2):
     train(model, history, None if "no-logdir" in FEATURES else "logs")
-print("batches run:", sys.batches_run)
+print("batches run:", BATCHES.tell())
 result = {**model.state_dict(), **Average.kept, "history": torch.tensor(history)}
 torch.save(result | {"next": torch.rand(1)}, f"result-{RANK}.pt")

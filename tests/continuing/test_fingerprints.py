@@ -108,6 +108,21 @@ SAME = {
                 raise RuntimeError
         own.on_epoch_start = stop
     """,
+    "a switch that is read as it runs": """
+        def die():
+            os._exit(137)
+        def stop(runner):
+            due = int(os.environ.get("GIVEN", 0))
+            if not due:
+                return
+            if runner.epoch_step == due + 7:
+                die()
+        own.on_epoch_start = stop
+    """,
+    "a job's number that is only reported": """
+        JOB = os.environ["GIVEN"]
+        own.on_epoch_start = lambda runner: print(f"job {JOB}")
+    """,
 }
 
 
@@ -118,6 +133,27 @@ def test_the_same_training_is_found(name, second_run):
 
 
 REFUSED = {
+    "global JOB": """
+        JOB = int(os.environ["GIVEN"])
+        loss.forward = lambda *both: torch.dist(*both) * [1, 2][JOB]
+    """,
+    "Own.rank": """
+        own.rank = int(os.environ["GIVEN"])
+        loss.forward = lambda *both: torch.dist(*both, p=own.rank + 1)
+    """,
+    "global MODE": """
+        MODE = os.environ["GIVEN"]
+        def adjust(runner):
+            if MODE == "1":
+                runner.optimizer.param_groups[0]["lr"] = 1
+            if runner.epoch_step == 9:
+                os._exit(1)
+        own.on_epoch_start = adjust
+    """,
+    "os.environ[GIVEN]": """
+        loss.forward = lambda *both: torch.dist(*both) * int(os.environ["GIVEN"])
+    """,
+    "the data's rows": "data.order = np.random.default_rng().permutation(300)",
     "config.json": "own.weight = json.loads(Path('config.json').read_text())['weight']",
     "global epochs": "epochs += n\nloss.forward = lambda *both: torch.dist(*both) / epochs",
     "the number of epochs, which the code computes with": """
@@ -131,6 +167,11 @@ REFUSED = {
 def test_a_changed_training_is_refused(name, second_run):
     done = second_run(REFUSED[name])
     assert done.returncode == 2 and f"\n  {name}\n" in done.stderr, done.stderr
+
+
+def test_a_changed_value_can_be_waived(second_run, monkeypatch):
+    monkeypatch.setenv("BRIDGE_CONTINUE_WITHOUT", "global JOB")
+    assert "has finished" in second_run(REFUSED["global JOB"]).stdout
 
 
 def test_a_restored_trial_has_reported_its_epochs(second_run):

@@ -165,6 +165,23 @@ KEPT = {
     ),
     "a function's attribute": ("", "train.calls = getattr(train, 'calls', 0) + 1", "train.calls"),
     "a class attribute": ("Own.total = 0", "type(self).total += epoch", "Own.total"),
+    "a number on a library's module": ("sys.steps = 0", "sys.steps += epoch", "sys.steps"),
+    "a list on a library's module": ("np.seen = []", "np.seen.append(epoch)", "np.seen"),
+    "a number on a library's class": (
+        "",
+        "from torch import nn; layer = nn.Linear\nlayer.count = getattr(layer, 'count', 0) + epoch",
+        "torch.nn.Linear.count",
+    ),
+    "a number on the class of a library's object": (
+        "",
+        "setattr(type(model), 'count', getattr(model, 'count', 0) + epoch)",
+        "model.count",
+    ),
+    "a switch of torch": (
+        "",
+        "if epoch == 1: torch.backends.mkldnn.enabled = False",
+        "torch.backends.mkldnn.enabled",
+    ),
     "a class's list": ("Points.seen = []", "data.seen.append(epoch)", "Points.seen"),
     "a partial function": (
         "self.note = functools.partial(list.append, [])",
@@ -275,6 +292,12 @@ def test_state_in_the_environment_is_refused_by_name(bridge):
     assert (
         "cannot be restored:\n  os.environ[PHASE]" in bridge(*RUN, "--continue", "script.py").stderr
     )
+
+
+def test_state_on_a_library_that_training_imports_is_refused_by_name(bridge):
+    write(epoch="import colorsys; colorsys.phase = epoch")
+    bridge(*RUN, "script.py", stop="yes")
+    assert "cannot be restored:\n  colorsys.phase" in bridge(*RUN, "--continue", "script.py").stderr
 
 
 def test_a_state_that_torch_does_not_save_leaves_the_run_alone(bridge):

@@ -16,9 +16,10 @@ from catalyst import dl
 
 @registry.Callback
 class Export(dl.Callback):
-    def __init__(self, table):
+    def __init__(self, table, history):
         super().__init__(order=200)
-        self.table, self.epochs = table, 0
+        self.table, self.history, self.epochs = table, history, 0
+        assert Path(history).read_bytes() and os.listdir("pool")
 
     def on_epoch_end(self, runner):
         self.epochs += 1
@@ -27,6 +28,10 @@ class Export(dl.Callback):
         if self.epochs == 12:  # later than `migrate` looks
             Path("reports/late.txt").write_text("new")
             torch.save({}, "late.pth")
+            with open(self.history, "a") as history:
+                history.write("new")
+            mined = os.path.join("pool", f"{self.epochs}.npy")
+            numpy.save(mined, numpy.fromfile("rows.bin")[:1])
 
     def on_stage_end(self, runner):
         torch.save(runner.model.state_dict(), "weights/final.pth")
@@ -43,7 +48,7 @@ Experiment.get_datasets = get_datasets
 """
 FILES = """
 images/1.png images/2.png rows.bin data/rows.bin data/split.csv weights/final.pth absolute.pth
-predictions/1.txt reports/late.txt late.pth tables/scores.csv
+predictions/1.txt reports/late.txt late.pth tables/scores.csv history.csv pool/first.bin
 """
 
 
@@ -69,6 +74,7 @@ def links_in(folder):
 def migrate_old(python, old):
     def run(code, *words):
         export = {"callback": "Export", "table": str(old / "tables/scores.csv")}
+        export["history"] = "history.csv"
         stages = {"state_params": {"num_epochs": 12}, "callbacks_params": {"export": export}}
         configs = write_project(code.replace("ROOT", str(old)), {"stages": stages})
         words = "migrate", *configs, "--catalyst", "20.12", *words, "--out", "../new"
@@ -87,7 +93,7 @@ def test_training_the_new_project_writes_nothing_into_the_old_one(migrate_old, m
 
     assert done.returncode == 0, done.stderr
     assert files_in(old) == before
-    assert links_in(folder / "new") == {"images", "rows.bin", "data/rows.bin"}
+    assert links_in(folder / "new") == {"images", "rows.bin", "data/rows.bin", "pool/first.bin"}
     assert (folder / "new/reports/late.txt").read_text() == "new"
     assert (folder / "new/data/split.csv").read_bytes().endswith(b"new")
 

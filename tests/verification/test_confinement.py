@@ -137,7 +137,7 @@ UNPATCHED = "import io; io.FileIO({!r}, 'w')"
 
 @pytest.mark.parametrize(
     ("code", "has_landlock"),
-    [(COMPILED, True), (PROGRAM, True), (PROGRAM, False), (UNPATCHED, False)],
+    [(COMPILED, True), (PROGRAM, True), (COMPILED, False), (PROGRAM, False), (UNPATCHED, False)],
 )
 def test_a_change_that_cannot_be_redirected_is_refused(bridge, on_disk, code, has_landlock):
     if has_landlock and not landlock.is_available():
@@ -150,5 +150,17 @@ def test_a_change_that_cannot_be_redirected_is_refused(bridge, on_disk, code, ha
 
     done = bridge("verify", has_landlock=has_landlock)
 
-    assert done.returncode == 1 and "the legacy project failed" in done.stderr
+    if code == COMPILED and not has_landlock:
+        assert done.returncode == 2 and "`sqlite3` has compiled code" in done.stderr, done.stderr
+    else:
+        assert done.returncode == 1 and "the legacy project failed" in done.stderr
     assert snapshot(on_disk) == before
+
+
+def test_without_landlock_a_compiled_library_needs_the_users_word(bridge, on_disk, monkeypatch):
+    write_project("import tqdm, markupsafe")  # only the second has compiled code
+    done = bridge("migrate", has_landlock=False)
+    assert done.returncode == 2 and "`markupsafe` has compiled code" in done.stderr, done.stderr
+
+    monkeypatch.setenv("BRIDGE_TRUST_COMPILED_CODE", "1")
+    assert bridge("migrate", has_landlock=False).returncode == 0

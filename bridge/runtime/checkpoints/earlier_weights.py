@@ -5,23 +5,23 @@ import os
 import time
 import weakref
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from bridge.base.files import before_change, reporting_write_errors, write_text
 from bridge.base.ranks import is_main_process
 from bridge.notices import notify
-from bridge.runtime.continuing.journal import second_name
-from bridge.runtime.continuing.run import current_run
+from bridge.runtime.checkpoints.linking import link_or_copy
+from bridge.settings import run_settings
 
 RUNS_KEPT = 3
 _FOLDER, _SUFFIX = "earlier", ".kept"
 
 
 class _Run:
-    """A command; and outside one, the stages of one call of `train` or `run`."""
+    """One command, or without a command one call of a runner's `train` or `run`."""
 
-    def __init__(self, owner: Any) -> None:
+    def __init__(self, owner: object) -> None:
         self.owner = weakref.ref(owner)
         self.started = time.time()
         self.titles: set[str] = set()
@@ -29,59 +29,67 @@ class _Run:
         self.folders: dict[Path, Path] = {}
 
 
-_run: _Run | None = None
-_written: set[str] = set()
-_of_this_process: set[Path] = set()
+@dataclass
+class _History:
+    """What this process has done so far."""
+
+    run: _Run | None = None
+    written: set[str] = field(default_factory=set)
+    kept_folders: set[Path] = field(default_factory=set)
+    """The `earlier/N` folders that hold weights which this process wrote itself."""
 
 
-def note_stage(runner: Any, title: str) -> None:
-    global _run
-    command = current_run()
+_history = _History()
+
+
+def note_stage(runner: object, title: str) -> None:
+    command, run = run_settings.continuation, _history.run
     owner = runner if command is None else command
-    if _run is None or _run.owner() is not owner or (command is None and title in _run.titles):
-        _run = _Run(owner)
-    _run.titles.add(title)
+    if run is None or run.owner() is not owner or (command is None and title in run.titles):
+        run = _history.run = _Run(owner)
+    run.titles.add(title)
 
 
 def adopt(paths: Iterable[str | os.PathLike[str]]) -> None:
-    """These are the run's own, from an earlier process."""
-    if _run is not None:
-        _run.files.update(map(os.path.realpath, paths))
+    """Count these files, which an earlier process of the same run wrote, as the run's own."""
+    if _history.run is not None:
+        _history.run.files.update(map(os.path.realpath, paths))
 
 
 def predates_run(path: str | os.PathLike[str]) -> bool:
-    """Only rank 0 knows what the run has written, and no process what an earlier one of it has."""
-    command = current_run()
-    if _run is None or not is_main_process() or (command is not None and command.continues):
+    """Whether the file is surely from an earlier run. Only rank 0 of a fresh run can tell."""
+    command, run = run_settings.continuation, _history.run
+    if run is None or not is_main_process() or (command is not None and command.continues):
         return False
-    return os.path.realpath(path) not in _run.files and os.path.getmtime(path) < _run.started
+    return os.path.realpath(path) not in run.files and os.path.getmtime(path) < run.started
 
 
 def before_replacing(path: str | os.PathLike[str]) -> None:
-    if _run is None or (name := os.path.realpath(path)) in _run.files:
+    run = _history.run
+    if run is None or (name := os.path.realpath(path)) in run.files:
         return
     file = Path(path)
     is_wanted = _is_best(file) or not any(file.parent.glob("best*.pth"))
     if os.path.isfile(file) and is_wanted and not _is_from_a_check(file):
-        _keep(file, _run)
-    _run.files.add(name)
-    _written.add(name)
+        _keep(file, run)
+    run.files.add(name)
+    _history.written.add(name)
 
 
 def note_check_run(path: str | os.PathLike[str]) -> None:
-    """After a smoke test has saved this, so that its weights push out none that were trained."""
+    """Mark a smoke test's checkpoint, so that it never displaces kept, trained weights."""
     file = Path(path)
-    if (earlier := _home_of(file)).is_dir():
+    if (earlier := _earlier_folder(file)).is_dir():
         write_text(earlier / f".{file.name}.checked", str(file.stat().st_mtime_ns))
 
 
 def _is_from_a_check(file: Path) -> bool:
-    note = _home_of(file) / f".{file.name}.checked"
+    note = _earlier_folder(file) / f".{file.name}.checked"
     return note.exists() and note.read_text() == str(file.stat().st_mtime_ns)
 
 
-def _home_of(file: Path) -> Path:
-    """Beside `checkpoints`, whose files a script may list."""
+def _earlier_folder(file: Path) -> Path:
+    """Outside `checkpoints`, since a script may list the files there."""
     return (file.parent.parent if file.parent.name == "checkpoints" else file.parent) / _FOLDER
 
 
@@ -90,24 +98,24 @@ def _is_best(file: Path) -> bool:
 
 
 def _keep(file: Path, run: _Run) -> None:
-    """Under a name that a search for `*.pth` does not find."""
-    earlier = _home_of(file).absolute()
+    """Link the file under a name that a search for `*.pth` does not find."""
+    earlier = _earlier_folder(file).absolute()
     if earlier not in run.folders:
         found = (it.parent.name for it in earlier.glob(f"*/*{_SUFFIX}"))
         numbers = sorted({int(it) for it in found if it.isdigit()})
         run.folders[earlier] = earlier / str(max(numbers, default=0) + 1)
         folders = [earlier / str(it) for it in numbers]
-        if os.path.realpath(file) in _written:  # a process's folds push out only each other
-            folders = [it for it in folders if it in _of_this_process]
-            _of_this_process.add(run.folders[earlier])
+        if os.path.realpath(file) in _history.written:  # a process's folds push out only each other
+            folders = [it for it in folders if it in _history.kept_folders]
+            _history.kept_folders.add(run.folders[earlier])
         for folder in folders[: -(RUNS_KEPT - 1)]:
             _remove(folder)
     words = sorted(file.stem.split("."), key=lambda it: not it.startswith("best"))
     kept = run.folders[earlier] / (".".join(words) + _SUFFIX)
     before_change(kept)
     with reporting_write_errors(kept):
-        second_name(file.resolve(), kept)
-    shown = _home_of(file) / kept.parent.name
+        link_or_copy(file.resolve(), kept)
+    shown = _earlier_folder(file) / kept.parent.name
     notify(f"{file.parent} holds an earlier run, whose best weights are kept in {shown}")
 
 

@@ -27,9 +27,9 @@ from bridge.base.ranks import on_first_rank
 from bridge.errors import BridgeError, StorageError, suggest
 from bridge.runtime.checkpoints import trust
 from bridge.runtime.checkpoints.allowlist import load_plain
-from bridge.runtime.continuing.run import source_of
+from bridge.settings import run_settings
 
-_MARK_BEFORE_ZIP = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")  # until torch 1.6
+_LEGACY_MAGIC = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")  # until torch 1.6
 _STARTED = time.time()
 
 # What this process wrote may hold any object of the user's, and is safe to read back.
@@ -74,7 +74,9 @@ def leave_to_first_rank(path: str | os.PathLike[str]) -> None:
 
 def load_checkpoint(path: str | os.PathLike[str]) -> Any:
     """Read a checkpoint onto the CPU. Only a trusted one may hold more than plain values."""
-    path = source_of(on_first_rank(path))
+    path = on_first_rank(path)
+    if run_settings.continuation is not None:
+        path = run_settings.continuation.file_to_load(path)
     if os.path.isdir(path):
         files = [it.name for it in Path(path).glob("*.pth")]
         fix = f"name a file in it: {suggest('', files)}"
@@ -86,7 +88,7 @@ def load_checkpoint(path: str | os.PathLike[str]) -> Any:
     except MemoryError:
         raise
     except Exception as error:  # a damaged pickle fails in any way
-        needs = _beyond_the_allowlist(error, path)
+        needs = _why_unsafe(error, path)
         if needs is None:
             raise _unreadable(error, path) from error
         if not (trust.checkpoints_are_trusted() or _is_from_this_run(path)):
@@ -109,7 +111,7 @@ def _unpickle(path: str | os.PathLike[str]) -> Any:
         raise _unreadable(error, path) from error
 
 
-def _beyond_the_allowlist(error: Exception, path: str | os.PathLike[str]) -> str | None:
+def _why_unsafe(error: Exception, path: str | os.PathLike[str]) -> str | None:
     text = str(error)
     if isinstance(error, OSError) or not _starts_as_a_checkpoint(path):
         return None
@@ -125,7 +127,7 @@ def _beyond_the_allowlist(error: Exception, path: str | os.PathLike[str]) -> str
 def _starts_as_a_checkpoint(path: str | os.PathLike[str]) -> bool:
     with open(path, "rb") as file:
         start = file.read(32)
-    return start.startswith(b"PK") or _MARK_BEFORE_ZIP in start
+    return start.startswith(b"PK") or _LEGACY_MAGIC in start
 
 
 def _unreadable(error: Exception, path: str | os.PathLike[str]) -> StorageError:

@@ -20,13 +20,14 @@ import torch
 from torch import nn
 
 from bridge.base.state import state_keys
-from bridge.runtime.continuing import entries, kinds, marks, sources
+from bridge.base.tables import is_table
+from bridge.runtime.continuing import checksums, entries, kinds, library_attributes, sources
 from bridge.runtime.continuing.decoding import Decoder
 from bridge.runtime.continuing.encoding import CannotKeepError, Encoder
-from bridge.runtime.continuing.survey import Node, Survey
+from bridge.runtime.continuing.snapshot import Node, Snapshot
 
 Change = tuple[Any, ...]
-"""A path, the name of the object's class, how it has changed, and the parts of that."""
+"""The object's path, its class's name, the kind of change, and that kind's stored values."""
 
 _ABSENT = object()
 
@@ -35,25 +36,31 @@ def _same(one: Any, other: Any) -> bool:
     return one is other or (type(one) is type(other) and type(one) in kinds.PLAIN and one == other)
 
 
-class Recorder:
-    def __init__(self, survey: Survey, encoder: Encoder) -> None:
+class ChangeRecorder:
+    def __init__(self, snapshot: Snapshot, encoder: Encoder) -> None:
         self._encoder = encoder
-        self.lost = list(survey.unreadable)
-        self.counting: set[str] = set()
+        self.lost = list(snapshot.unreadable)
+        self.changed_globals: set[str] = set()
         """The labels of the globals, closures and class attributes that have changed."""
         self.changes: list[Change] = [
             (node.path, type(node.value).__name__, *change)
-            for node in survey.by_path.values()
+            for node in snapshot.by_path.values()
             for change in self._changes_of(node)
         ]
-        for name in sources.imported_files().keys() - survey.modules:
+        for name in sources.imported_files().keys() - snapshot.modules:
             self.changes += self._values_of_module(name)
+        # A library that training has imported is missing from the snapshot.
+        for holder, names in library_attributes.assigned_by_project().items():
+            if holder not in snapshot.libraries:
+                self.lost += (
+                    f"{holder.__name__}.{name}" for name in entries.read_some(holder, names)
+                )
         # The environment is never stored.
-        altered = {name for name, _ in os.environ.items() ^ survey.environment.items()}
+        altered = {name for name, _ in os.environ.items() ^ snapshot.environment.items()}
         self.lost += (f"os.environ[{it}]" for it in sorted(altered & sources.of_project().texts))
 
     def _values_of_module(self, name: str) -> Iterator[Change]:
-        """One that training has imported: what has changed in it is unknown, so all is kept."""
+        """A module that training has imported has no snapshot, so all its values are saved."""
         module = sys.modules[name]
         classes = {k: it for k, it in vars(module).items() if isinstance(it, type)}
         holders = {"": module} | {k: it for k, it in classes.items() if it.__module__ == name}
@@ -63,7 +70,7 @@ class Recorder:
                     try:
                         yield name, place, "late", key, self._encoder.encode(value, key=key)
                     except CannotKeepError as error:
-                        self.lost += [] if error.is_service else [entries.label_of(holder, key)]
+                        self.lost += [] if error.is_connection else [entries.label_of(holder, key)]
 
     def _changes_of(self, node: Node) -> Iterator[Change]:
         value, encode = node.value, self._encoder.encode
@@ -76,13 +83,13 @@ class Recorder:
                 reports = value.study.get_trials(deepcopy=False)[value.number].intermediate_values
                 scores = {name: it for name, it in vars(value).items() if name == "best_score"}
                 yield "trial", encode((dict(reports), dict(value.user_attrs), scores))
-            elif isinstance(node.was, dict):
+            elif isinstance(node.initial, dict):
                 yield from self._changed_entries(node)
-            elif type(value) in kinds.COUNTING_ITERATORS:
+            elif type(value) in kinds.SIZED_ITERATORS:
                 yield "left", operator.length_hint(value)
             elif node.has_changed:
-                _refuse_a_cache(node)
-                self._note_counting(node, [node.label])
+                _refuse_large_data(node)
+                self._note_changed_globals(node, [node.label])
                 yield "content", encode(_content_of(value), node.is_data, node.label)
         except Exception:  # an object of the user's may fail in any way
             self._lose(node, node.label)
@@ -96,17 +103,17 @@ class Recorder:
         tensor, encoder = node.value, self._encoder
         has_values = not (nn.parameter.is_lazy(tensor) or tensor.is_meta)
         if has_values and (encoder.is_shared(tensor) or node.has_changed):
-            _refuse_a_cache(node)
+            _refuse_large_data(node)
             gradient = encoder.encode(tensor.grad) if tensor.is_leaf else None
             yield "tensor", encoder.content(tensor), tensor.requires_grad, gradient
 
     def _changed_entries(self, node: Node) -> Iterator[Change]:
         now, encode, stored = node.entries(), self._encoder.encode, []
-        if not now and not node.was:
+        if not now and not node.initial:
             return
-        was = {} if node.has_changed_inside else node.was
-        changed = {key: it for key, it in now.items() if not _same(it, was.get(key, _ABSENT))}
-        self._note_counting(node, map(node.label_of, changed))
+        before = {} if node.has_changed_inside else node.initial
+        changed = {key: it for key, it in now.items() if not _same(it, before.get(key, _ABSENT))}
+        self._note_changed_globals(node, map(node.label_of, changed))
         if node.is_data and not node.has_attributes:  # the limit is on all items together
             _, pairs = encode(tuple(changed.items()), is_data=True)
             stored = [tuple(pair) for _, pair in pairs]
@@ -115,25 +122,25 @@ class Recorder:
                 try:
                     stored.append((encode(key), encode(value, node.is_data, key)))
                 except CannotKeepError as error:
-                    if not error.is_service:
+                    if not error.is_connection:
                         self._lose(node, node.label_of(key))
         if node.has_attributes:
-            gone = [it for it in node.was if it not in now]
+            gone = [it for it in node.initial if it not in now]
             yield from [("entries", stored, None)] if stored else []
             yield from [("deleted", encode(gone))] if gone else []
         else:
-            kept_order = all(map(_same, node.was, chain(now, [_ABSENT])))
+            kept_order = all(map(_same, node.initial, chain(now, [_ABSENT])))
             if stored or not kept_order:
                 yield "entries", stored, None if kept_order else encode(list(now), node.is_data)
 
-    def _note_counting(self, node: Node, labels: Iterable[str]) -> None:
-        if entries.is_project_code(node.owner.value):
-            self.counting.update(labels)
+    def _note_changed_globals(self, node: Node, labels: Iterable[str]) -> None:
+        if node.owner.is_namespace:
+            self.changed_globals.update(labels)
 
     def _lose(self, node: Node, label: str) -> None:
-        """An object that has a `state_dict` of its own answers for all that it holds."""
+        """Report unsaved state, unless a holder's own `state_dict` is responsible for it."""
         holder: Node | None = node
-        while holder is not None and not entries.is_project_code(holder.value):
+        while holder is not None and not holder.is_namespace:
             if kinds.has_own_state_dict(type(holder.value)):
                 return
             holder = holder.holder
@@ -145,39 +152,39 @@ def _content_of(value: Any) -> Any:
         return list(value)
     if isinstance(value, io.IOBase):
         return (value.getvalue() if isinstance(value, kinds.BUFFERS) else None), value.tell()
-    if marks.is_array(value) or isinstance(value, bytearray):
+    if checksums.is_array(value) or isinstance(value, bytearray):
         return value.copy()
     raise CannotKeepError
 
 
-def _refuse_a_cache(node: Node) -> None:
+def _refuse_large_data(node: Node) -> None:
     value = node.value
     if node.is_data and isinstance(value, torch.Tensor | np.ndarray):
         size = value.numel() * value.element_size() if torch.is_tensor(value) else value.nbytes
-        if size > marks.BYTES_OF_DATA:
+        if size > checksums.MAX_DATASET_BYTES:
             raise CannotKeepError
 
 
 def apply(changes: Sequence[Change], decoder: Decoder) -> list[str]:
-    """Returns the names of what could not be put back."""
+    """Apply the changes, and return the labels of those that could not be restored."""
     for name in {it[0] for it in changes if it[2] == "late"}:
         with contextlib.suppress(ImportError):  # the state may hold objects of its classes
             importlib.import_module(name)
     tensors = [it for it in changes if it[2] == "tensor"]
     lost = _apply(tensors, decoder)  # first, since new tensors may be views of them
-    _part_views(tensors, decoder)
+    _separate_views(tensors, decoder)
     others = (it for it in changes if it[2] != "tensor")
-    # A `load_state_dict` has the last word.
+    # `load_state_dict` runs last, so that it wins.
     return lost + _apply(sorted(others, key=lambda it: it[2] == "state_dict"), decoder)
 
 
-def _part_views(changes: Sequence[Change], decoder: Decoder) -> None:
-    """Two that began in the same memory have overwritten each other, if `.data =` parted them."""
+def _separate_views(changes: Sequence[Change], decoder: Decoder) -> None:
+    """Tensors that shared memory until a `.data =` have just overwritten each other."""
     found = ((decoder.find(path), stored) for path, _, _, stored, *_ in changes)
     saved = [(it.value, stored) for it, stored in found if it and torch.is_tensor(it.value)]
-    users = Counter(marks.memory_of(target) for target, _ in saved)
+    users = Counter(checksums.storage_of(target) for target, _ in saved)
     for target, stored in saved:
-        if (memory := marks.memory_of(target)) is not None and users[memory] > 1:
+        if (memory := checksums.storage_of(target)) is not None and users[memory] > 1:
             content = decoder.content(stored).to(target.device)
             if not torch.equal(target.detach(), content):
                 target.data = content.clone()
@@ -189,7 +196,9 @@ def _apply(changes: Sequence[Change], decoder: Decoder) -> list[str]:
         node = decoder.find(path)
         if how == "late":
             lost += _set_in_module(path, kind, decoder, *parts)
-        elif node is None or (type(node.value).__name__ != kind and not _is_settled(node, how)):
+        elif node is None or (
+            type(node.value).__name__ != kind and not _adopt_lazy_class(node, how)
+        ):
             lost.append(f"{kind} at {path}")
         elif how == "entries":
             lost += _set_entries(node, decoder, *parts)
@@ -213,7 +222,7 @@ def _set_in_module(name: str, place: str, decoder: Decoder, key: str, stored: An
     return []
 
 
-def _is_settled(node: Node, how: str) -> bool:
+def _adopt_lazy_class(node: Node, how: str) -> bool:
     """A lazy module and its parameters change their class at the first batch."""
     if isinstance(node.value, nn.modules.lazy.LazyModuleMixin) and node.value.cls_to_become:
         node.value.__class__ = node.value.cls_to_become
@@ -272,7 +281,7 @@ def _set_content(target: Any, value: Any) -> None:
         if target.shape != value.shape:
             raise CannotKeepError
         target[...] = value
-    elif marks.is_table(target):
+    elif is_table(target):
         target.__setstate__(value.__getstate__())
     elif isinstance(target, io.IOBase):
         if isinstance(target, kinds.BUFFERS):

@@ -1,4 +1,4 @@
-"""The values that `encoding` has stored, made again."""
+"""Rebuilding the values that `encoding` has stored."""
 
 import os
 import random
@@ -14,30 +14,32 @@ from torch import nn
 from bridge.base.secrets import Secrets
 from bridge.runtime.continuing import entries, kinds
 from bridge.runtime.continuing.encoding import CannotKeepError, find_builder, find_named
-from bridge.runtime.continuing.survey import Node, Survey
+from bridge.runtime.continuing.snapshot import Node, Snapshot
+
+_MAPPINGS = kinds.MAPPINGS | {"BatchValues": dict}  # format 1 has this tag for batch metrics
 
 
 class Decoder:
-    """`relocate` mends the paths of a run whose folder has been moved."""
+    """`made` is the encoder's table of new objects. `relocate` rewrites a moved logdir's paths."""
 
     def __init__(
         self,
-        survey: Survey,
+        snapshot: Snapshot,
         made: Sequence[Any],
         shared: Sequence[torch.Tensor],
         device: torch.device,
         secrets: Secrets,
         relocate: Callable[[str], str],
     ) -> None:
-        self._survey, self._made, self._shared = survey, made, shared
+        self._snapshot, self._made, self._shared = snapshot, made, shared
         self._device, self._secrets, self._relocate = device, secrets, relocate
         self._built: dict[int, Any] = {}
 
     def find(self, path: str) -> Node | None:
-        return self._survey.by_path.get(path)
+        return self._snapshot.by_path.get(path)
 
     def key_of(self, holder: Any, stored: Any) -> str:
-        """That of an entry of this object."""
+        """Decode the name of one of the holder's attributes."""
         return str(self.decode(stored))
 
     def content(self, stored: Any) -> torch.Tensor:
@@ -96,15 +98,15 @@ class Decoder:
         return torch.device("cpu") if device_type == "cpu" else self._device
 
     def _build(self, number: int, tag: str, first: Any, *rest: Any) -> None:
-        """A container is entered before it is filled, since its items may lead back to it."""
+        """A container is registered before it is filled, since its items may refer to it."""
         built: Any
         if tag in kinds.COLLECTIONS:
             self._built[number] = built = deque(maxlen=rest[0]) if tag == "deque" else None
             if built is None:
                 self._built[number] = built = kinds.COLLECTIONS[tag]()
             (built.update if tag == "set" else built.extend)(self._all(first))
-        elif tag in kinds.MAPPINGS:
-            self._built[number] = built = kinds.MAPPINGS[tag]()
+        elif tag in _MAPPINGS:
+            self._built[number] = built = _MAPPINGS[tag]()
             if isinstance(built, defaultdict):
                 built.default_factory = self.decode(rest[1])
             for key, item in zip(self._all(first), self._all(rest[0]), strict=True):
@@ -113,7 +115,7 @@ class Decoder:
             kind = find_named(*first)
             base: Any = next(it for it in (OrderedDict, dict, list) if issubclass(kind, it))
             self._built[number] = built = base.__new__(kind)
-            for item in self._all(rest[0]):  # past the methods of the subclass
+            for item in self._all(rest[0]):  # bypassing the subclass's overrides
                 if base is list:
                     list.append(built, item)
                 else:
@@ -121,7 +123,10 @@ class Decoder:
             for name, item in self.decode(rest[1]).items():
                 entries.write(built, name, item)
         elif tag == "object":
-            if not (kinds.is_open(kind := find_named(*first)) or kinds.may_be_open(kind)):
+            if not (
+                kinds.is_saved_by_attributes(kind := find_named(*first))
+                or kinds.is_pure_python_class(kind)
+            ):
                 raise CannotKeepError
             self._built[number] = built = kind.__new__(kind)
             for name, item in zip(rest[0], self._all(rest[1]), strict=True):

@@ -34,12 +34,12 @@ class EarlierStates:
 
     @property
     def latest(self) -> Path | None:
-        """Its state folder."""
+        """The state folder of the latest earlier run."""
         numbers = self._numbers()
         return self._logdir_of(numbers[-1]) / FOLDER if numbers else None
 
     def set_aside(self) -> Path:
-        """Returns the new logdir."""
+        """Move the current state into a new logdir, and return that."""
         logdir = self._logdir_of(max(self._numbers(), default=0) + 1)
         with reporting_write_errors(self._folder):
             (self._moving / FOLDER).mkdir(parents=True, exist_ok=True)
@@ -49,7 +49,7 @@ class EarlierStates:
         return logdir
 
     def bring_back(self) -> None:
-        """In place of a run that has saved no state."""
+        """Put the latest earlier state in place of a run that has saved none."""
         assert self.latest is not None
         with reporting_write_errors(self._folder):
             for entry in self._own_entries():

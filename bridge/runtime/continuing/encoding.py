@@ -1,4 +1,4 @@
-"""Values as what `torch.load(weights_only=True)` reads.
+"""Encoding values in the types that `torch.load(weights_only=True)` reads.
 
 Numbers and text stand for themselves. Anything else is a tuple of a tag and its parts. An object
 that the stage began with is named by its path; one made since is an entry in a table.
@@ -23,35 +23,35 @@ from torch.utils.data import Dataset
 
 from bridge.base.secrets import Secrets, is_secret_name
 from bridge.moved import present_name
-from bridge.runtime.continuing import entries, kinds, marks
-from bridge.runtime.continuing.survey import Survey
+from bridge.runtime.continuing import checksums, entries, kinds
+from bridge.runtime.continuing.snapshot import Snapshot
 
 _BYTES_PER_ITEM = 16
 _IMPORTED_AT_FIRST_USE = tuple(
     f"bridge.{it}."
     for it in ("callbacks", "contrib", "data", "generations", "metrics", "model_utils", "utils")
 )
-_PICKLED_BY_PARTS = (
+_REDUCIBLE_PACKAGES = (
     *("datetime.", "decimal.", "fractions.", "uuid.", "array.", "itertools."),
     *("numpy.", "pandas.", "scipy.", "sklearn."),
 )
-_AS_THEY_ARE = frozenset({type(None), bool, int, float})
+_STORED_DIRECTLY = frozenset({type(None), bool, int, float})
 # Each tensor is an entry of its own in the archive, which is slow for a long history of losses.
-_ITEMS_LISTED = 8
+_MAX_ITEMS_AS_LIST = 8
 _LISTED_TYPES = frozenset({torch.float32, torch.float64, torch.int64, torch.int32, torch.bool})
 
 
 class CannotKeepError(Exception):
-    def __init__(self, is_service: bool = False) -> None:
-        self.is_service = is_service
+    def __init__(self, is_connection: bool = False) -> None:
+        self.is_connection = is_connection
         """The value is a connection that the project will open again, and not state."""
 
 
 def _find(module: str, name: str) -> Any:
-    """Among what is imported already, so that a state file starts no code but bridge's parts."""
+    """Import only bridge and numerical libraries, so that a state file runs no other code."""
     module, name = present_name(module, name)
     try:
-        if module.startswith(_IMPORTED_AT_FIRST_USE) or module.startswith(_PICKLED_BY_PARTS):
+        if module.startswith(_IMPORTED_AT_FIRST_USE) or module.startswith(_REDUCIBLE_PACKAGES):
             importlib.import_module(module)
         return functools.reduce(getattr, name.split("."), sys.modules[module])
     except (KeyError, AttributeError, ImportError):
@@ -69,7 +69,7 @@ def find_builder(module: str, name: str) -> Any:
     found = _find(module, name)
     is_builder = isinstance(found, type) or name.startswith(("_", "new"))
     if not (
-        found in (slice, bytearray) or (is_builder and f"{module}.".startswith(_PICKLED_BY_PARTS))
+        found in (slice, bytearray) or (is_builder and f"{module}.".startswith(_REDUCIBLE_PACKAGES))
     ):
         raise CannotKeepError
     return found
@@ -85,25 +85,27 @@ def _name_of(thing: Any, find: Any = find_named) -> tuple[str, str]:
 class Encoder:
     """`shared` are tensors that are equal on all ranks, and stored once beside the records."""
 
-    def __init__(self, survey: Survey, shared: Sequence[torch.Tensor], secrets: Secrets) -> None:
+    def __init__(
+        self, snapshot: Snapshot, shared: Sequence[torch.Tensor], secrets: Secrets
+    ) -> None:
         self.made: list[Any] = []
-        self._known, self._secrets = survey.by_id, secrets
+        self._known, self._secrets = snapshot.by_id, secrets
         self._shared = {id(it): index for index, it in enumerate(shared)}
         self._numbers: dict[int, tuple[int, Any]] = {}
         self._copies = False
-        self._room: float = np.inf
+        self._bytes_left: float = np.inf
         self._written_as: dict[Any, torch.dtype] = {}
-        tensors = (it for it in survey.by_path.values() if isinstance(it.value, torch.Tensor))
-        self._owners = {marks.memory_of(it.value): it for it in reversed(list(tensors))}
+        tensors = (it for it in snapshot.by_path.values() if isinstance(it.value, torch.Tensor))
+        self._owners = {checksums.storage_of(it.value): it for it in reversed(list(tensors))}
         self._owners.pop(None, None)
 
     def is_shared(self, tensor: torch.Tensor) -> bool:
         return id(tensor) in self._shared
 
     def encode(self, value: Any, is_data: bool = False, key: Any = "", copies: bool = False) -> Any:
-        """All of it or nothing. `copies` takes the content of containers that are known, too."""
+        """Encode all of it or nothing. With `copies`, snapshot containers are stored by content."""
         made, self._copies = len(self.made), copies
-        self._room = marks.BYTES_OF_DATA if is_data else np.inf
+        self._bytes_left = checksums.MAX_DATASET_BYTES if is_data else np.inf
         try:
             self._refuse_secrets({key: value})
             return self._value(value)
@@ -111,7 +113,7 @@ class Encoder:
             del self.made[made:]
             while len(self._numbers) > made:
                 self._numbers.popitem()
-            raise CannotKeepError(getattr(error, "is_service", False)) from None
+            raise CannotKeepError(getattr(error, "is_connection", False)) from None
 
     def _refuse_secrets(self, named: Any) -> None:
         """A token that came from a file or a server cannot be filled in again."""
@@ -126,21 +128,27 @@ class Encoder:
         if tensor.layout != torch.strided:
             return tensor.detach().cpu()
         data = tensor.detach().as_subclass(torch.Tensor)
-        if data.dtype in _LISTED_TYPES and data.numel() <= _ITEMS_LISTED and data.is_contiguous():
+        if (
+            data.dtype in _LISTED_TYPES
+            and data.numel() <= _MAX_ITEMS_AS_LIST
+            and data.is_contiguous()
+        ):
             return data.tolist(), data.dtype, tuple(data.shape)
         is_part = data.untyped_storage().nbytes() > data.nbytes
-        # torch saves no memory under two types.
-        is_recast = self._written_as.setdefault(marks.memory_of(data), data.dtype) != data.dtype
+        # torch cannot save one storage under two dtypes.
+        is_recast = (
+            self._written_as.setdefault(checksums.storage_of(data), data.dtype) != data.dtype
+        )
         return data.to("cpu", copy=is_part or is_recast)
 
     def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
+        self._bytes_left -= size
+        if self._bytes_left < 0:
             raise CannotKeepError
 
     def _values(self, values: Any) -> list[Any]:
         self._spend(len(values) * _BYTES_PER_ITEM)
-        return [it if type(it) in _AS_THEY_ARE else self._value(it) for it in list(values)]
+        return [it if type(it) in _STORED_DIRECTLY else self._value(it) for it in list(values)]
 
     def _plain(self, value: Any) -> Any:
         if type(value) not in (str, bytes):
@@ -216,8 +224,8 @@ class Encoder:
         return self._object(value)
 
     def _view(self, tensor: torch.Tensor) -> Any:
-        """What `model.state_dict()` or `.data` gave follows the weights, and must go on to."""
-        owner = self._owners.get(marks.memory_of(tensor))
+        """A tensor from `state_dict()` or `.data` must go on sharing the weights' memory."""
+        owner = self._owners.get(checksums.storage_of(tensor))
         is_own = id(tensor) in self._shared or tensor.requires_grad or type(tensor) is nn.Parameter
         if owner is None or is_own:
             return None
@@ -238,16 +246,16 @@ class Encoder:
         return "array", raw, array.dtype.str, array.shape
 
     def _file(self, file: Any) -> Any:
-        """One that is written to is opened again, at its end."""
+        """A file that is open for writing is reopened for appending."""
         if file.closed:
-            raise CannotKeepError(is_service=True)
+            raise CannotKeepError(is_connection=True)
         if not (file.writable() and isinstance(file.name, str)) or file.readable():
             raise CannotKeepError
         return "file", self._plain(os.fspath(file.name)), getattr(file, "encoding", None)
 
     def _object(self, value: Any) -> Any:
         kind = type(value)
-        if kind in (slice, bytearray) or f"{kind.__module__}.".startswith(_PICKLED_BY_PARTS):
+        if kind in (slice, bytearray) or f"{kind.__module__}.".startswith(_REDUCIBLE_PACKAGES):
             return self._reduced(value)
         if isinstance(value, dict | list) and not isinstance(value, defaultdict):
             self._refuse_secrets(value if isinstance(value, dict) else {})
@@ -256,15 +264,15 @@ class Encoder:
             return "subclass", _name_of(kind), self._values(items), attributes
         is_container = isinstance(value, dict | list | set | tuple | torch.Tensor)
         if is_container or not kinds.has_state_in_attributes(value):
-            is_iterator = hasattr(kind, "__next__") and not kinds.is_service(kind)
-            raise CannotKeepError(not is_iterator and kinds.holds_a_service(value))
+            is_iterator = hasattr(kind, "__next__") and not kinds.is_connection(kind)
+            raise CannotKeepError(not is_iterator and kinds.holds_a_connection(value))
         if isinstance(value, Dataset):
-            self._room = min(self._room, marks.BYTES_OF_DATA)
+            self._bytes_left = min(self._bytes_left, checksums.MAX_DATASET_BYTES)
         self._refuse_secrets(attributes := entries.read(value))
         return "object", _name_of(kind), list(attributes), self._values(attributes.values())
 
     def _reduced(self, value: Any) -> Any:
-        """By the parts that pickle would store."""
+        """Encode what `__reduce__` returns, as pickle would."""
         builder, arguments, *rest = value.__reduce_ex__(3)
         if any(it is not None for it in rest[1:]):
             raise CannotKeepError

@@ -1,11 +1,11 @@
-"""The named places that hold values: attributes, globals, closures and class attributes."""
+"""Reading and writing entries: attributes, globals, closure variables and class attributes."""
 
 import contextlib
 import dis
 import functools
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from enum import Enum
 from types import BuiltinFunctionType, CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -33,8 +33,8 @@ def has_entries(thing: Any) -> bool:
     return is_variable or is_project_code(thing) or kinds.has_state_in_attributes(thing)
 
 
-def is_remembering(thing: Any) -> bool:
-    """A cached function of the project that would not give the same again, or the same object."""
+def is_stateful_cache(thing: Any) -> bool:
+    """A cached function of the project that draws random numbers or returns one shared object."""
     if not (hasattr(type(thing), "cache_info") and is_project_code(thing.__wrapped__)):
         return False
     code = getattr(thing.__wrapped__, "__code__", None)
@@ -45,16 +45,16 @@ def is_definition(value: Any) -> bool:
     """Code, or what a statement such as `import` or `class` has put beside it."""
     kind = type(value)
     is_code = issubclass(kind, type | ModuleType | FunctionType | BuiltinFunctionType | Enum)
-    is_mark = kind.__module__ in ("typing", "re", "__future__", "functools")
-    return is_code or is_mark or hasattr(kind, "__get__")
+    is_typing = kind.__module__ in ("typing", "re", "__future__", "functools")
+    return is_code or is_typing or hasattr(kind, "__get__")
 
 
 def read(thing: Any) -> dict[str, Any]:
-    """Of a function, the globals that it names. A built-in part's state goes by its stored keys."""
+    """A function's entries are the globals that it names. Bridge's classes use their state keys."""
     if isinstance(thing, FunctionType):
         return _of_function(thing)
     if isinstance(thing, type | ModuleType):
-        return _without_pythons_own(vars(thing))
+        return _without_dunders(vars(thing))
     if isinstance(thing, ContextVar):
         return {} if (value := thing.get(thing)) is thing else {"value": value}
     if isinstance(thing, threading.local):
@@ -64,6 +64,13 @@ def read(thing: Any) -> dict[str, Any]:
         return attributes
     others = {name: it for name, it in attributes.items() if name not in declared.values()}
     return others | {state_entry(thing, key): it for key, it in state.state_dict(thing).items()}
+
+
+def read_some(holder: Any, names: Iterable[str]) -> dict[str, Any]:
+    """Some attributes of a class or a module. Those of `torch.backends` are properties."""
+    if isinstance(holder, type):
+        return {name: vars(holder)[name] for name in names if name in vars(holder)}
+    return {name: getattr(holder, name) for name in names if hasattr(holder, name)}
 
 
 def state_entry(part: Any, key: str) -> str:
@@ -76,7 +83,7 @@ def is_state(part: Any, entry: Any) -> bool:
 
 
 def write(thing: Any, key: str, value: Any) -> None:
-    """Past any `__setattr__` or property, as it was read."""
+    """Bypass an object's `__setattr__` and properties, as `read` does."""
     if isinstance(thing, FunctionType) and key.startswith(_GLOBAL):
         thing.__globals__[key.removeprefix(_GLOBAL)] = value
     elif isinstance(thing, FunctionType) and key.startswith(_CELL):
@@ -85,6 +92,8 @@ def write(thing: Any, key: str, value: Any) -> None:
         type.__setattr__(thing, key, value)
     elif isinstance(thing, ContextVar):
         thing.set(value)
+    elif isinstance(thing, ModuleType):
+        setattr(thing, key, value)
     elif is_state(thing, key):
         state.load_state_dict(thing, {key.removeprefix(_STATE): value})
     elif (slot := kinds.slots_of(type(thing)).get(key)) is not None:  # type: ignore[arg-type]
@@ -108,15 +117,15 @@ def delete(thing: Any, key: str) -> None:
 
 
 def label_of(thing: Any, key: Any) -> str:
-    """How a message names one of the places."""
+    """How a message names an entry."""
     if str(key).startswith((_GLOBAL, _CELL)):
         return str(key)
     is_named = isinstance(thing, type | ModuleType | FunctionType)
     return f"{(thing if is_named else type(thing)).__name__}.{key}"
 
 
-def fixed_parts(thing: Any) -> dict[str, Any]:
-    """What a thing leads to, but cannot exchange: its code, and what is bound to that."""
+def bound_objects(thing: Any) -> dict[str, Any]:
+    """The references that cannot be reassigned: classes, wrapped functions, bound arguments."""
     if isinstance(thing, MethodType):
         return {"self": thing.__self__, "function": thing.__func__}
     if isinstance(thing, functools.partial):
@@ -132,14 +141,14 @@ def fixed_parts(thing: Any) -> dict[str, Any]:
         modules = {f"import {name}": it for name, it in imported.items() if is_project_code(it)}
         return {"defaults": thing.__defaults__, "keywords": thing.__kwdefaults__, **modules}
     if callable(thing) and type(thing).__dictoffset__ and "__wrapped__" in vars(thing):
-        is_filled = is_remembering(thing) and not thing.__wrapped__.__code__.co_argcount
+        is_filled = is_stateful_cache(thing) and not thing.__wrapped__.__code__.co_argcount
         result = {"result": thing()} if is_filled and thing.cache_info().currsize else {}
         return {"function": vars(thing)["__wrapped__"], **result}
     classes = thing.__bases__ if isinstance(thing, type) else [type(thing)]
     return {f"class {it.__name__}": it for it in classes if is_project_code(it)}
 
 
-def _without_pythons_own(names: Any) -> dict[str, Any]:
+def _without_dunders(names: Any) -> dict[str, Any]:
     """Methods such as `__getitem__` stay. The rest is bookkeeping that Python adds at any time."""
     return {
         name: it
@@ -151,7 +160,7 @@ def _without_pythons_own(names: Any) -> dict[str, Any]:
 def _of_function(function: FunctionType) -> dict[str, Any]:
     scope, names = function.__globals__, _names_in(function.__code__, _USE_GLOBALS)
     if "globals" in names:
-        names = list(_without_pythons_own(scope))
+        names = list(_without_dunders(scope))
     found = {f"{_GLOBAL}{name}": scope[name] for name in names if name in scope}
     for key, cell in _cells_of(function).items():
         with contextlib.suppress(ValueError):  # it is empty

@@ -5,8 +5,9 @@ import hashlib
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from bridge.base.files import replacing, reporting_write_errors
 from bridge.base.ranks import is_main_process
@@ -14,10 +15,11 @@ from bridge.base.secrets import options_in
 from bridge.notices import notify
 from bridge.runtime.checkpoints import earlier_weights
 from bridge.runtime.checkpoints.io import WholeFileCheckpointIO, load_checkpoint
-from bridge.runtime.continuing import migration, settings, sources
+from bridge.runtime.checkpoints.linking import link_or_copy
+from bridge.runtime.continuing import format1, settings, sources
 from bridge.runtime.continuing.earlier_states import EarlierStates
 from bridge.runtime.continuing.header import Header
-from bridge.runtime.continuing.journal import Journal, second_name
+from bridge.runtime.continuing.journal import Journal
 from bridge.runtime.continuing.kept_files import KeptFiles, digest_of
 from bridge.runtime.continuing.lock import FolderLock
 from bridge.runtime.continuing.manifest import (
@@ -27,21 +29,29 @@ from bridge.runtime.continuing.manifest import (
     Manifest,
     refuse_later_format,
 )
-from bridge.runtime.continuing.run import Run
 from bridge.settings import run_settings
 
 _STATE = re.compile(r"stage-(\d+)\.ckpt")
-_RECORDS = ("configs", "code")
-_BEFORE_ANY_STATE, _CATCHING_UP = "undo-0-0", "catching-up"
+_RECORD_FOLDERS = ("configs", "code")
+_FIRST_JOURNAL, _REPLAY_JOURNAL = "undo-0-0", "catching-up"
+
+
+class Command(Protocol):
+    """What a folder needs to know of the `Run`."""
+
+    continues: bool
+    settings: dict[str, str]
+    arguments: Sequence[str]
+    random_state: dict[str, Any]
 
 
 class StateFolder:
-    """A run that goes on first catches up: it passes again through the trainings that are done.
+    """A continued run first replays its finished trainings: each is built, restored and ended.
 
     Only rank 0 changes the folder, and the other ranks read it after that.
     """
 
-    def __init__(self, logdir: str | os.PathLike[str], run: Run) -> None:
+    def __init__(self, logdir: str | os.PathLike[str], run: Command) -> None:
         self.logdir, self._run = os.fspath(logdir), run
         self.root = Path(logdir).absolute()
         self._path = self.root / FOLDER
@@ -49,7 +59,7 @@ class StateFolder:
         self._journal: Journal | None = None
         self._kept = KeptFiles(self._path / "files", self.root)
         self._earlier = EarlierStates(self._path)
-        self._written_to = {os.path.abspath(logdir)}
+        self._output_folders = {os.path.abspath(logdir)}
         self._changed: set[str] = set()
         self._current: Header | None = None
         self._last_ended: int | None = 0
@@ -59,7 +69,9 @@ class StateFolder:
         self.headers: dict[int, Header] = {}
         self.claimed: set[int] = set()
         """The trainings that this command has entered."""
-        self.is_open = self.is_cut = False
+        self.is_cut = False
+        """A training was cut short, so no later state may be saved."""
+        self._is_loaded = False
 
     def lock(self) -> None:
         if self._lock is not None and self._lock.is_deleted:
@@ -79,7 +91,7 @@ class StateFolder:
 
     def may_record(self, subfolder: str) -> bool:
         """A run that goes on keeps its first config and code. A rerun keeps them with the state."""
-        if self.is_open or not is_main_process() or not (self.root / subfolder).exists():
+        if self._is_loaded or not is_main_process() or not (self.root / subfolder).exists():
             return True
         if self._run.continues:
             self._choose_run()
@@ -91,9 +103,9 @@ class StateFolder:
 
     def prepare(self) -> None:
         """Leave in the folder the states that this command may go on from, and no others."""
-        if self.is_open or not is_main_process():
+        if self._is_loaded or not is_main_process():
             return
-        self._undo_catching_up()  # of a command that was killed
+        self._undo_replay()  # of a command that was killed
         if self._run.continues:
             self._choose_run()
         elif self._numbers():
@@ -103,11 +115,11 @@ class StateFolder:
         earlier = self._earlier.latest
         # A rerun that saved nothing, as a smoke test does, gives way to the run before it.
         if not self._numbers() and earlier is not None and not self._differs_from(earlier):
-            Journal(self._path / _BEFORE_ANY_STATE, self.root).undo(self._holds)
+            Journal(self._path / _FIRST_JOURNAL, self.root).undo(self._is_run_file)
             self._earlier.bring_back()
         if self._numbers() and self._differs_from(self._path) and self._is_smoke_test():
             self._set_aside()
-        for kept in filter(Path.exists, map(self._path.joinpath, _RECORDS)):
+        for kept in filter(Path.exists, map(self._path.joinpath, _RECORD_FOLDERS)):
             with reporting_write_errors(kept):
                 shutil.copytree(kept, self.root / kept.name, dirs_exist_ok=True)
                 shutil.rmtree(kept)
@@ -125,10 +137,10 @@ class StateFolder:
         notify(f"{self.logdir} holds an earlier run, whose state for --continue is kept in {where}")
 
     def open(self) -> None:
-        """After `prepare`."""
-        if self.is_open:
+        """Read the headers and the manifest. Call `prepare` first."""
+        if self._is_loaded:
             return
-        self.is_open = True
+        self._is_loaded = True
         self._read_headers()
         latest = max(self.headers.values(), key=lambda it: it.serial, default=None)
         self._latest, self._highest = latest.number if latest else 0, max(self.headers, default=0)
@@ -148,8 +160,8 @@ class StateFolder:
         for number in reversed(numbers):
             stored = self._read(number)["bridge"]
             if stored["format_version"] == 1:
-                manifest = manifest or migration.manifest_of(stored)
-                self.headers[number] = migration.header_of(stored, number, manifest.salt)
+                manifest = manifest or format1.manifest_of(stored)
+                self.headers[number] = format1.header_of(stored, number, manifest.salt)
             else:
                 self.headers[number] = Header.from_stored(stored["header"])
         self.manifest = manifest or Manifest()
@@ -157,7 +169,7 @@ class StateFolder:
     # Trainings
 
     @property
-    def is_catching_up(self) -> bool:
+    def is_replaying(self) -> bool:
         return self._latest > 0
 
     def new_number(self) -> int:
@@ -172,17 +184,17 @@ class StateFolder:
 
     def note_start(self, header: Header, is_over: bool, folders: list[str]) -> None:
         """The training is built and restored; `folders` are those that its parts write to."""
-        self._written_to.update(map(os.path.abspath, folders))
+        self._output_folders.update(map(os.path.abspath, folders))
         self.claimed.add(header.number)
         if not is_over or header.number == self._latest:
-            self.stop_catching_up()
+            self._stop_replaying()
         self._current, self._last_ended = header, None
         if is_main_process():
             self._update_manifest(header.command)
             self._kept.put_back(header.files)
             saved = self.headers.get(header.number)
-            is_unlisted = saved is not None and saved.fingerprint is None
-            own = self.root.rglob("*.pth") if is_unlisted else map(self.root.joinpath, header.files)
+            is_format_1 = saved is not None and saved.fingerprint is None
+            own = self.root.rglob("*.pth") if is_format_1 else map(self.root.joinpath, header.files)
             earlier_weights.adopt(own)
 
     def note_end(self) -> None:
@@ -191,26 +203,29 @@ class StateFolder:
         self._current = None
         self._changed.clear()
 
-    def stop_catching_up(self) -> None:
-        if self.is_catching_up:
-            self._undo_catching_up()
+    def _stop_replaying(self) -> None:
+        if self.is_replaying:
+            self._undo_replay()
             self._latest = 0
             self._undo_later_changes()
             self._changed.clear()
 
     def close(self, has_failed: bool) -> None:
-        """A command that is refused as it catches up leaves the folder as it found it."""
+        """A command that is refused during the replay leaves the folder as it found it."""
         if has_failed:
-            self._undo_catching_up()
+            self._undo_replay()
         elif is_main_process():
-            Journal(self._path / _CATCHING_UP, self.root).discard()
+            self._replay_journal().discard()
 
-    def _undo_catching_up(self) -> None:
-        if is_main_process() and (self._path / _CATCHING_UP).exists():
-            Journal(self._path / _CATCHING_UP, self.root).undo(self._holds)
+    def _replay_journal(self) -> Journal:
+        return Journal(self._path / _REPLAY_JOURNAL, self.root)
+
+    def _undo_replay(self) -> None:
+        if is_main_process() and (self._path / _REPLAY_JOURNAL).exists():
+            self._replay_journal().undo(self._is_run_file)
 
     def _update_manifest(self, command: str) -> None:
-        manifest, code = self.manifest, sources.describe()
+        manifest, code = self.manifest, sources.digests_by_module()
         if not self.headers:
             manifest.settings = settings.to_store(self._run.settings, manifest.salt)
             manifest.code = {}
@@ -236,7 +251,7 @@ class StateFolder:
         return state
 
     def save(self, header: Header, state: dict[str, Any]) -> None:
-        """A state from inside an epoch counts only once another training follows it."""
+        """A state from the middle of an epoch is postponed until another training follows."""
         new = {name: digest_of(self.root / name) for name in self._changed}
         written = {name: it for name, it in new.items() if it is not None}
         header.files = {name: it for name, it in header.files.items() if name not in new} | written
@@ -265,14 +280,14 @@ class StateFolder:
     def _commit(self, header: Header) -> None:
         self.headers[header.number] = copy.deepcopy(header)
         self._switch_journal(header)
-        self._kept.link(header.files)  # the journal has let go of what was replaced
+        self._kept.link(header.files)  # the old journal's links are gone now
         self._kept.prune({it for each in self.headers.values() for it in each.files.values()})
         self._earlier.prune()
 
     # Files
 
     def _switch_journal(self, latest: Header | None) -> None:
-        name = _BEFORE_ANY_STATE if latest is None else f"undo-{latest.number}-{latest.epoch}"
+        name = _FIRST_JOURNAL if latest is None else f"undo-{latest.number}-{latest.epoch}"
         self._journal = Journal(self._path / name, self.root)
         for earlier in self._path.glob("undo-*"):
             if earlier != self._journal.folder:
@@ -280,17 +295,16 @@ class StateFolder:
 
     def _undo_later_changes(self) -> None:
         if self._journal is not None:
-            self._journal.undo(self._holds)
+            self._journal.undo(self._is_run_file)
 
-    def _holds(self, path: str) -> bool:
-        is_inside = any(path.startswith(os.path.join(it, "")) for it in self._written_to)
+    def _is_run_file(self, path: str) -> bool:
+        is_inside = any(path.startswith(os.path.join(it, "")) for it in self._output_folders)
         return is_inside and not path.startswith(os.path.join(os.path.abspath(self._path), ""))
 
     def _before_change(self, path: str, appends: bool) -> None:
-        if self._journal is None or not self._holds(path):
+        if self._journal is None or not self._is_run_file(path):
             return
-        is_passing = self.is_catching_up
-        journal = Journal(self._path / _CATCHING_UP, self.root) if is_passing else self._journal
+        journal = self._replay_journal() if self.is_replaying else self._journal
         journal.note(path, appends)
         if not appends and path.endswith((".pth", ".json")):
             self._changed.add(name := os.path.relpath(path, self.root))
@@ -299,34 +313,34 @@ class StateFolder:
                 if other.number != number and name in other.files:
                     self._kept.copy(name, other.files[name])
 
-    def held_at_first(self, path: str) -> bool:
-        """Whether a checkpoint was there as the run began, which then goes on to read that one."""
+    def existed_at_start(self, path: str) -> bool:
+        """Whether a checkpoint existed when the first process began, for `autoresume`."""
         if self.claimed:
             return os.path.isfile(path)
-        was_made = Journal(self._path / _BEFORE_ANY_STATE, self.root).has_made(path)
+        was_made = Journal(self._path / _FIRST_JOURNAL, self.root).has_made(path)
         self.prepare()
         self.open()
-        if self.is_catching_up:
-            return self.source_of(path) is not None
+        if self.is_replaying:
+            return self.backup_to_load(path) is not None
         return not was_made and os.path.isfile(path)
 
     def was_there(self, path: str) -> bool:
-        if self.source_of(path) is not None:
+        if self.backup_to_load(path) is not None:
             return True
-        if not (self.is_catching_up and self._last_ended is not None and self._holds(path)):
+        if not (self.is_replaying and self._last_ended is not None and self._is_run_file(path)):
             return os.path.isfile(path)
         ended = self.headers.get(self._last_ended)
         return ended is not None and os.path.relpath(path, self.root) in ended.files
 
-    def source_of(self, path: str) -> Path | None:
-        """A training starts from a file that it then replaces, so that is kept as it was read."""
-        if self._last_ended is None or not self._holds(path):
+    def backup_to_load(self, path: str) -> Path | None:
+        """Back up a checkpoint that is read between trainings; in a replay, return that backup."""
+        if self._last_ended is None or not self._is_run_file(path):
             return None
         digest = hashlib.sha256(os.fsencode(os.path.relpath(path, self.root))).hexdigest()
         kept = self._path / "read" / f"{self._last_ended}-{digest[:16]}"
-        if self.is_catching_up:
+        if self.is_replaying:
             return kept if kept.exists() else None
         if self._journal is not None and os.path.isfile(path):
             with reporting_write_errors(kept):
-                second_name(Path(path), kept)
+                link_or_copy(Path(path), kept)
         return None

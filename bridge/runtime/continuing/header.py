@@ -1,6 +1,6 @@
-"""What a state says of itself, by which it is found before anything is restored."""
+"""A saved state's metadata, by which it is found before anything is restored."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from bridge.runtime.continuing.fingerprint import Fingerprint
@@ -16,11 +16,11 @@ class Header:
     fingerprint: Fingerprint | None
     """None in a state of format 1, which is known by its place among the trainings."""
     num_epochs: int
-    """As many as were planned."""
+    """The epochs that were planned."""
     epoch: int = 0
-    """As many as are done."""
+    """The epochs that are done."""
     serial: int = 0
-    """Counts the states that were saved in the folder."""
+    """The order in which the folder's states were saved."""
     is_finished: bool = False
     is_stopped: bool = False
     """By an early stop that the restored runner would not know of, such as Lightning's."""
@@ -32,8 +32,9 @@ class Header:
     """The digests of the checkpoints that it has left, by their paths from the logdir."""
 
     def to_store(self) -> dict[str, Any]:
-        return asdict(self)
+        assert self.fingerprint is not None
+        return vars(self) | {"fingerprint": self.fingerprint.to_store()}
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Header":
-        return cls(**{**stored, "fingerprint": Fingerprint(**stored["fingerprint"])})
+        return cls(**{**stored, "fingerprint": Fingerprint.from_stored(stored["fingerprint"])})

@@ -1,4 +1,4 @@
-"""What has happened to a run's files since its last state, so that it can be undone."""
+"""An undo log of the changes to a run's files since its last saved state."""
 
 import contextlib
 import json
@@ -9,23 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from bridge.base.files import reporting_write_errors
-
-
-def second_name(file: Path, name: Path) -> None:
-    """Keep a file's content when it is replaced or removed, if possible without a copy."""
-    partial = name.with_suffix(".partial")
-    partial.parent.mkdir(parents=True, exist_ok=True)
-    partial.unlink(missing_ok=True)
-    try:
-        os.link(file, partial)
-    except OSError:
-        shutil.copyfile(file, partial)
-    os.replace(partial, name)
-    partial.unlink(missing_ok=True)  # a rename onto another name of the same file does nothing
+from bridge.runtime.checkpoints.linking import link_or_copy
 
 
 class Journal:
-    """A line for each file, written before it first changes: its size, and where it is kept."""
+    """One line per file, written before its first change: its size, and its backup's name."""
 
     def __init__(self, folder: Path, logdir: Path) -> None:
         self.folder, self._logdir = folder, logdir
@@ -33,7 +21,7 @@ class Journal:
         self._entries: dict[str, dict[str, Any]] = {}
         with contextlib.suppress(FileNotFoundError):
             for line in self._file.read_bytes().splitlines():
-                with contextlib.suppress(ValueError):  # torn, so its change was never made
+                with contextlib.suppress(ValueError):  # a partial line: the change never began
                     entry = json.loads(line)
                     self._entries[entry["path"]] = entry
 
@@ -48,7 +36,7 @@ class Journal:
             self.folder.mkdir(parents=True, exist_ok=True)
             if size is not None and not appends:
                 entry["kept"] = os.urandom(8).hex()
-                second_name(Path(path), self.folder / entry["kept"])
+                link_or_copy(Path(path), self.folder / entry["kept"])
             with self._file.open("a", encoding="ascii") as lines:
                 lines.write(f"\n{json.dumps(entry)}")
         self._entries[name] = entry
@@ -57,11 +45,11 @@ class Journal:
         entry = self._entries.get(os.path.relpath(path, self._logdir))
         return entry is not None and entry["size"] is None
 
-    def undo(self, is_the_runs: Callable[[str], bool]) -> None:
+    def undo(self, is_run_file: Callable[[str], bool]) -> None:
         """Can be repeated from the start if it is interrupted."""
         for name, entry in self._entries.items():
             path = Path(os.path.normpath(self._logdir / name))
-            if is_the_runs(str(path)):
+            if is_run_file(str(path)):
                 with reporting_write_errors(path):
                     self._put_back(path, entry["size"], entry["kept"])
         self._entries.clear()

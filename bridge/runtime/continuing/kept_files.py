@@ -1,7 +1,7 @@
-"""The checkpoints that each training has left, under second names that outlive their replacement.
+"""Hard links to each training's checkpoints, which survive when those are replaced.
 
-Trainings may share a folder, and a script reads `best.pth` after each. A state also leaves its
-weights to a checkpoint that holds them already.
+Trainings may share a folder, and a script reads `best.pth` after each. A state also refers
+to the weights in such a checkpoint, so that they are written once.
 """
 
 import contextlib
@@ -18,14 +18,14 @@ from bridge.base.files import replacing, reporting_write_errors
 from bridge.base.secrets import digest
 from bridge.errors import StorageError
 from bridge.runtime.checkpoints.allowlist import load_plain
-from bridge.runtime.continuing.journal import second_name
+from bridge.runtime.checkpoints.linking import link_or_copy
 from bridge.runtime.continuing.manifest import AFRESH
 
 _BYTES_WORTH_SHARING = 2**20
 
 
 def digest_of(path: Path) -> str | None:
-    """Of a JSON file, or of an archive by the checksums in its directory. None if it is gone."""
+    """Digest a JSON file, or a zip archive by its stored CRCs. None if it cannot be read."""
     with contextlib.suppress(OSError, ValueError, zipfile.BadZipFile):
         if path.suffix == ".json" or (not path.suffix and not zipfile.is_zipfile(path)):
             return digest(path.read_text("utf-8"))
@@ -35,13 +35,13 @@ def digest_of(path: Path) -> str | None:
 
 
 class KeptFiles:
-    """`files` are digests by paths from `root`."""
+    """An argument `files` maps paths, relative to `root`, to the digests of their content."""
 
     def __init__(self, folder: Path, root: Path) -> None:
         self._folder, self._root = folder, root
 
     def link(self, files: Mapping[str, str]) -> None:
-        """Again if the first name has been replaced, so as to take no room beside an equal file.
+        """Link each file, and again once it is replaced by an equal one, to save disk space.
 
         `last` comes first, since a script may write to `best` in place.
         """
@@ -56,13 +56,13 @@ class KeptFiles:
                     new.replace(kept)
 
     def copy(self, name: str, content: str) -> None:
-        """Before another training replaces the file."""
+        """Keep a file that another training is about to replace."""
         if not (self._folder / content).exists() and digest_of(self._root / name) == content:
             with reporting_write_errors(self._folder):
-                second_name(self._root / name, self._folder / content)
+                link_or_copy(self._root / name, self._folder / content)
 
     def put_back(self, files: Mapping[str, str]) -> None:
-        """As copies, so that no two checkpoints are one file."""
+        """Restore missing or changed files, as copies, so that no two share an inode."""
         missing = [name for name, it in files.items() if digest_of(self._root / name) != it]
         whole = [it for it in missing if digest_of(self._folder / files[it]) == files[it]]
         for name in whole:
@@ -91,9 +91,9 @@ class KeptFiles:
             held = list(_tensors_in(load_plain(path, mmap=True)))
         except Exception:  # it holds objects of the user's
             return None
-        places = {_outline(it): index for index, it in enumerate(held) if _is_dense(it)}
+        places = {_lookup_key(it): index for index, it in enumerate(held) if _is_dense(it)}
         for position, tensor in enumerate(tensors):
-            index = places.get(_outline(tensor)) if _is_dense(tensor) else None
+            index = places.get(_lookup_key(tensor)) if _is_dense(tensor) else None
             if index is not None and _have_equal_bits(tensor, held[index]):
                 tensors[position] = index
         return path.name if any(isinstance(it, int) for it in tensors) else None
@@ -121,7 +121,7 @@ def _is_dense(tensor: torch.Tensor) -> bool:
     return is_plain and tensor.numel() > 1
 
 
-def _outline(tensor: torch.Tensor) -> tuple[Any, ...]:
+def _lookup_key(tensor: torch.Tensor) -> tuple[Any, ...]:
     flat = tensor.flatten()
     return tensor.shape, tensor.stride(), tensor.dtype, str(flat[:: len(flat) // 16 + 1].tolist())
 

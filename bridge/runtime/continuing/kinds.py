@@ -1,4 +1,4 @@
-"""Which objects hold a run's state, and which belong to the process."""
+"""Classifying objects: which hold training state, and which are connections of this process."""
 
 import contextlib
 import enum
@@ -26,28 +26,33 @@ from torch.utils.tensorboard import SummaryWriter
 from bridge.base.introspection import is_ours
 from bridge.base.state import Stateful
 from bridge.runtime.continuing.sources import is_library_module
-from bridge.utils.unread import BatchValues
 
 PLAIN = frozenset({type(None), bool, int, float, str, bytes})
-MAPPINGS: dict[str, Any] = {
-    it.__name__: it for it in (dict, OrderedDict, defaultdict, Counter, BatchValues)
-}
+MAPPINGS: dict[str, Any] = {it.__name__: it for it in (dict, OrderedDict, defaultdict, Counter)}
 COLLECTIONS: dict[str, Any] = {it.__name__: it for it in (list, set, deque)}
 GENERATORS = (torch.Generator, random.Random, np.random.RandomState, np.random.Generator)
-COUNTING_ITERATORS = frozenset(type(iter(it)) for it in ([0], (0,), range(1)))
-TORCHS_PARTS = (nn.Module, Optimizer, LRScheduler)
+SIZED_ITERATORS = frozenset(type(iter(it)) for it in ([0], (0,), range(1)))
+TORCH_COMPONENTS = (nn.Module, Optimizer, LRScheduler)
 BUFFERS = (io.StringIO, io.BytesIO)
 
-_OPEN_BASES = (*TORCHS_PARTS, DataLoader, Dataset, Sampler, SimpleNamespace, Namespace, queue.Queue)
-_OPEN_PACKAGES = (
+_STATEFUL_BASES = (
+    *TORCH_COMPONENTS,
+    DataLoader,
+    Dataset,
+    Sampler,
+    SimpleNamespace,
+    Namespace,
+    queue.Queue,
+)
+_STATEFUL_PACKAGES = (
     *("torch.nn.", "torch.optim.", "torch.distributions."),
     *("albumentations.", "imgaug.", "monai.", "torchvision."),  # transforms have own generators
 )
-_NEVER_OPEN = (
+_NEVER_BY_ATTRIBUTES = (
     *(type, BaseException, torch.jit.ScriptModule, enum.Enum, PurePath),
     *(FunctionType, MethodType, ModuleType, functools.partial),
 )
-_SERVICES = tuple(
+_CONNECTION_PACKAGES = tuple(
     f"{it}."
     for it in """
     _thread threading multiprocessing concurrent asyncio subprocess socket ssl sqlite3 logging os
@@ -70,7 +75,7 @@ def is_from_a_library(thing: Any) -> bool:
 
 @_cached
 def is_proxy(kind: type) -> bool:
-    """Even `isinstance` would ask the object behind it, which may be gone, or not made yet."""
+    """A proxy is never touched: even `isinstance` would reach its target, which may be gone."""
     return kind in weakref.ProxyTypes or any("__class__" in vars(it) for it in kind.__mro__[:-1])
 
 
@@ -96,33 +101,35 @@ def attributes_of(thing: Any) -> dict[str, Any]:
 
 
 @_cached
-def is_service(kind: type) -> bool:
+def is_connection(kind: type) -> bool:
     """A connection to a log, a store or another process, which each process opens for itself."""
     module = f"{kind.__module__}."
     if issubclass(kind, SummaryWriter | logging.Logger) or (
         is_ours(kind) and ".trackers." in module
     ):
         return True
-    return module.startswith(_SERVICES) and not issubclass(kind, _OPEN_BASES)
+    return module.startswith(_CONNECTION_PACKAGES) and not issubclass(kind, _STATEFUL_BASES)
 
 
 @_cached
-def is_open(kind: type) -> bool:
+def is_saved_by_attributes(kind: type) -> bool:
     """Whether an instance's attributes are its state, to be saved and put back one by one."""
     module = str(kind.__module__)
-    if is_service(kind) or issubclass(kind, _NEVER_OPEN) or not has_attributes(kind):
+    if is_connection(kind) or issubclass(kind, _NEVER_BY_ATTRIBUTES) or not has_attributes(kind):
         return False
-    if module.startswith("bridge.runtime."):  # it belongs to one Trainer
+    if module.startswith("bridge.runtime."):  # these belong to one Trainer
         return module == "bridge.runtime.loggers.tables"
-    if issubclass(kind, _OPEN_BASES) or module.startswith(_OPEN_PACKAGES):
+    if issubclass(kind, _STATEFUL_BASES) or module.startswith(_STATEFUL_PACKAGES):
         return True
     return any(map(is_ours, kind.__mro__)) or not is_from_a_library(kind)
 
 
 @_cached
-def may_be_open(kind: type) -> bool:
-    """A library's class in plain Python, such as an estimator or a helper of its callbacks."""
-    is_excluded = is_ours(kind) or is_service(kind) or issubclass(kind, (*_NEVER_OPEN, io.IOBase))
+def is_pure_python_class(kind: type) -> bool:
+    """A library's class without compiled state, such as a scikit-learn estimator."""
+    is_excluded = (
+        is_ours(kind) or is_connection(kind) or issubclass(kind, (*_NEVER_BY_ATTRIBUTES, io.IOBase))
+    )
     is_native = any("__new__" in vars(it) for it in kind.__mro__[:-1])
     return has_attributes(kind) and not (is_excluded or is_native or hasattr(kind, "__next__"))
 
@@ -131,17 +138,19 @@ def has_state_in_attributes(thing: Any) -> bool:
     kind = type(thing)
     if isinstance(thing, GENERATORS):
         return False
-    return is_open(kind) or (may_be_open(kind) and not holds_a_service(thing))
+    return is_saved_by_attributes(kind) or (
+        is_pure_python_class(kind) and not holds_a_connection(thing)
+    )
 
 
-def holds_a_service(thing: Any, depth: int = 3) -> bool:
+def holds_a_connection(thing: Any, depth: int = 3) -> bool:
     """A library's object that holds a lock, a socket or a file is a client of something."""
     kind = type(thing)
-    if is_service(kind) or issubclass(kind, io.IOBase):
+    if is_connection(kind) or issubclass(kind, io.IOBase):
         return kind.__module__ not in ("re", "typing", "logging") and kind not in BUFFERS
-    if not (depth and may_be_open(kind)) or is_open(kind):
+    if not (depth and is_pure_python_class(kind)) or is_saved_by_attributes(kind):
         return False
-    return any(holds_a_service(it, depth - 1) for it in attributes_of(thing).values())
+    return any(holds_a_connection(it, depth - 1) for it in attributes_of(thing).values())
 
 
 def can_be_named(thing: Any) -> bool:
@@ -150,17 +159,19 @@ def can_be_named(thing: Any) -> bool:
     if is_ours(thing) or module.startswith(("torch.", "numpy.")) or not is_from_a_library(thing):
         return True
     is_numerical = module.startswith(("pandas.", "scipy.", "sklearn."))
-    is_class = isinstance(thing, type) and (is_numerical or is_open(thing) or may_be_open(thing))
+    is_class = isinstance(thing, type) and (
+        is_numerical or is_saved_by_attributes(thing) or is_pure_python_class(thing)
+    )
     is_container = isinstance(thing, type) and issubclass(thing, dict | list)
     return is_class or is_container or thing in (*PLAIN, set)
 
 
 @_cached
 def has_own_state_dict(kind: type) -> bool:
-    """Torch's parts are left out, since their attributes say more, and so are bridge's methods."""
+    """A user's own pair of methods. Torch's classes are saved by attributes, which hold more."""
     methods = [getattr(kind, name, None) for name in ("state_dict", "load_state_dict")]
     is_inherited = Stateful.state_dict in methods or Stateful.load_state_dict in methods
-    return all(map(callable, methods)) and not (is_inherited or issubclass(kind, TORCHS_PARTS))
+    return all(map(callable, methods)) and not (is_inherited or issubclass(kind, TORCH_COMPONENTS))
 
 
 def is_trial(kind: type) -> bool:

@@ -17,14 +17,14 @@ class FolderLock:
     def __init__(self, file: Path, logdir: object) -> None:
         self._file = file
         self._descriptor: int | None = None
-        _all.add(self)
+        _open_locks.add(self)
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
             self._descriptor = os.open(file, os.O_RDWR | os.O_CREAT, 0o666)
         except OSError:
             return  # a run that only reads needs none, and the first write will say what is wrong
         try:
-            _take(self._descriptor)
+            _lock(self._descriptor)
         except OSError as error:
             if error.errno not in (errno.EACCES, errno.EAGAIN):
                 return  # the file system has no locks
@@ -47,7 +47,7 @@ class FolderLock:
         """Closing alone would leave it locked while a child that was just forked has its copy."""
         if self._descriptor is not None:
             with contextlib.suppress(OSError):
-                _give_up(self._descriptor)
+                _unlock(self._descriptor)
         self.close()
 
     def close(self) -> None:
@@ -57,20 +57,20 @@ class FolderLock:
             self._descriptor = None
 
 
-_all: weakref.WeakSet[FolderLock] = weakref.WeakSet()
+_open_locks: weakref.WeakSet[FolderLock] = weakref.WeakSet()
 
 
-def _leave_to_the_parent() -> None:
+def _close_in_child() -> None:
     """A loader's workers outlive a run that is killed."""
-    for lock in _all:
+    for lock in _open_locks:
         lock.close()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_to_the_parent)
+    os.register_at_fork(after_in_child=_close_in_child)
 
 
-def _take(descriptor: int) -> None:
+def _lock(descriptor: int) -> None:
     if sys.platform == "win32":
         import msvcrt
 
@@ -82,7 +82,7 @@ def _take(descriptor: int) -> None:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-def _give_up(descriptor: int) -> None:
+def _unlock(descriptor: int) -> None:
     if sys.platform != "win32":  # which has no fork
         import fcntl
 

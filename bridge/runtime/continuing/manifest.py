@@ -30,9 +30,9 @@ class Manifest:
     settings: dict[str, str] = field(default_factory=dict)
     code: dict[str, Any] = field(default_factory=dict)
     config_files: dict[str, str] = field(default_factory=dict)
-    """The digests of those that a script names, as they were at its first training."""
+    """The digests of the config files that a script names, at its first training."""
     random_states: dict[str, Any] = field(default_factory=dict)
-    """As each command began, by the digest of its script's arguments."""
+    """The generators' states when each command began, by the digest of its arguments."""
     format_version: int = FORMAT_VERSION
 
     @classmethod

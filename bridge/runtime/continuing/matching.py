@@ -1,16 +1,19 @@
 """Finding a training's own state among those of a folder, or saying why the run cannot go on."""
 
-from collections.abc import Sequence
+import os
+import shlex
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from bridge.errors import BridgeError
 from bridge.notices import notify
-from bridge.runtime.continuing import migration, settings, sources
-from bridge.runtime.continuing.fingerprint import ROWS
+from bridge.runtime.continuing import analysis, format1, settings, sources
+from bridge.runtime.continuing.fingerprint import FIRST_WEIGHTS, ROWS, Fingerprint
 from bridge.runtime.continuing.folder import StateFolder
 from bridge.runtime.continuing.header import Header
 from bridge.runtime.continuing.run import FLAG, Run
 
+WITHOUT_VARIABLE = "BRIDGE_CONTINUE_WITHOUT"
 _ARGUMENTS = "the script's arguments"
 
 
@@ -29,7 +32,34 @@ def refuse_changes(folder: StateFolder, changes: Sequence[str]) -> None:
         raise refusal(folder, f"this has changed since it was saved:{settings.listed(changes)}")
 
 
-class Search:
+def not_waived(labels: Iterable[str]) -> list[str]:
+    waived = os.environ.get(WITHOUT_VARIABLE, "").split(",")
+    return [label for label in dict.fromkeys(labels) if label not in waived]
+
+
+def _how_to_waive(labels: Sequence[str]) -> str:
+    earlier = filter(None, [os.environ.get(WITHOUT_VARIABLE)])
+    setting = f"{WITHOUT_VARIABLE}={shlex.quote(','.join([*earlier, *labels]))}"
+    return f"If it does not shape the result, set {setting}"
+
+
+def refuse_lost(folder: StateFolder, lost: Iterable[str]) -> None:
+    if labels := not_waived(lost):
+        problem = f"this state of the project cannot be restored:{settings.listed(labels)}"
+        remedy = "give its holder `state_dict` and `load_state_dict` for the next run"
+        raise refusal(folder, problem, f"{remedy}. {_how_to_waive(labels)}")
+
+
+def refuse_globals_of_format_1(folder: StateFolder, changed: Sequence[str]) -> None:
+    """Format 1 saved no globals. The first epoch after it shows which ones training changes."""
+    usage = analysis.Usage() if changed else ()
+    used = [label for label in changed if label.split()[-1].rpartition(".")[2] in usage]
+    if labels := not_waived(used):
+        problem = f"its state is of format 1, which did not save:{settings.listed(labels)}"
+        raise refusal(folder, problem, _how_to_waive(labels).replace("If", "if", 1))
+
+
+class StateSearch:
     """`wanted` describes the training that is about to start."""
 
     def __init__(self, run: Run, folder: StateFolder, wanted: Header, max_steps: int) -> None:
@@ -53,7 +83,7 @@ class Search:
         first = next((it for it in self.unclaimed if it.title == self._wanted.title), None)
         if saved is not first:
             return ["the stage"]
-        then = migration.settings_that_must_fit(self._folder.state_of(saved.number)["bridge"])
+        then = format1.settings_that_must_fit(self._folder.state_of(saved.number)["bridge"])
         shared = {name: it for name, it in then.items() if name in now or "/" not in name}
         return settings.changes_between(shared, {it: now[it] for it in shared.keys() & now.keys()})
 
@@ -64,7 +94,7 @@ class Search:
         return saved.command in digests
 
     def own_state(self) -> Header | None:
-        """Trainings that are alike in everything take their states in order."""
+        """Trainings with equal fingerprints take their states in order."""
         alike = (it for it in self.unclaimed if not self._differences[it.number])
         saved = min(alike, key=lambda it: it.num_epochs != self._wanted.num_epochs, default=None)
         if saved is None:
@@ -74,12 +104,35 @@ class Search:
                 f"it has done {saved.epoch} epochs, and {self._wanted.num_epochs} are asked for"
             )
             raise refusal(self._folder, problem)
-        then, now = saved.fingerprint, self._wanted.fingerprint
-        if then is None and not self._run.is_config:
-            notify("this state is of format 1: it has no globals, and is known by its order alone")
-        if then is not None and now is not None and (changed := then.tolerated(now)):
-            notify(f"the run goes on, though these have other values: {', '.join(changed)}")
+        if saved.fingerprint is None:
+            self._check_order()
+        else:
+            self._check_other_values(saved.fingerprint)
         return saved
+
+    def _check_order(self) -> None:
+        """Format 1 has no fingerprints, so a skipped fold would hand its state to the next one."""
+        has_several = len(self._folder.headers) > 1 or analysis.enclosing_loop() is not None
+        if has_several and analysis.may_skip_trainings() and not_waived(["order"]):
+            problem = (
+                "its states are of format 1, known by their order, and the script may skip one"
+            )
+            remedy = f"if it makes the same calls in the same order, set {WITHOUT_VARIABLE}=order"
+            raise refusal(self._folder, problem, remedy)
+
+    def _check_other_values(self, then: Fingerprint) -> None:
+        """A value may differ only if the code does nothing with it but stop or report."""
+        now = self._wanted.fingerprint
+        assert now is not None
+        if not (labels := then.other_values(now)):
+            return
+        usage = analysis.Usage()
+        names = now.source_names
+        used = [label for label in labels if any(name in usage for name in names.get(label, ()))]
+        if used := not_waived(used):
+            problem = f"the code uses values that have changed:{settings.listed(used)}"
+            raise refusal(self._folder, problem, f"undo that. {_how_to_waive(used)}")
+        notify(f"the run goes on, though these have other values: {', '.join(labels)}")
 
     @property
     def nearest(self) -> Header | None:
@@ -87,7 +140,7 @@ class Search:
             is_other_stage = saved.title != self._wanted.title
             return is_other_stage, len(self._differences[saved.number]), saved.is_finished
 
-        # What was saved before a training went further has nothing to say about what follows it.
+        # States from before an earlier training was extended are out of date.
         passed = [it.serial for it in self._folder.headers.values() if it not in self.unclaimed]
         later = (it for it in self.unclaimed if it.serial > max(passed, default=0))
         return min(later, key=distance, default=None)
@@ -108,7 +161,28 @@ class Search:
         edited = [name for name, it in sources.config_files(read).items() if it != read[name]]
         if is_only_one or is_longer or ((is_other_command or edited) and not has_other_rows):
             refuse_changes(self._folder, [*edited, *changes])
+        if not is_other_command:
+            self._refuse_other_draws(changes)
         notify(
             f"this training has no state in {self._folder.logdir}, and starts afresh. The nearest "
             f"one, which is kept, differs in:{settings.listed(changes)}"
         )
+
+    def _refuse_other_draws(self, changes: list[str]) -> None:
+        """It may be the same training, with random numbers that the first run did not draw."""
+        listed = settings.listed(changes)
+        has_skipped = FIRST_WEIGHTS in changes or any(saved.is_finished for saved in self.unclaimed)
+        if has_skipped and analysis.is_in_unseeded_loop():
+            problem = (
+                "its loop does not seed each training, so skipping one changes the random numbers "
+                f"of the next. The nearest state differs in:{listed}"
+            )
+            remedy = (
+                "remove the files by which the script skips its finished trainings: they are "
+                "restored without training"
+            )
+            raise refusal(self._folder, problem, remedy)
+        has_other_rows = any(change == ROWS or change.endswith(".indices") for change in changes)
+        if has_other_rows and (call := analysis.unseeded_generator()):
+            problem = f"its rows differ, and `{call}` cannot draw the same ones again:{listed}"
+            raise refusal(self._folder, problem, "seed that generator for the next run")

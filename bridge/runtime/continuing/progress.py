@@ -4,8 +4,8 @@ import contextlib
 import dataclasses
 import math
 import os
-import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +20,16 @@ from bridge.runtime.components import optimizers_in
 from bridge.runtime.continuing import fingerprint, restart, settings, sources
 from bridge.runtime.continuing.folder import StateFolder
 from bridge.runtime.continuing.header import Header
-from bridge.runtime.continuing.matching import Search, refusal, refuse_changes
+from bridge.runtime.continuing.matching import (
+    StateSearch,
+    not_waived,
+    refuse_changes,
+    refuse_globals_of_format_1,
+    refuse_lost,
+)
 from bridge.runtime.continuing.run import FLAG, Run, current_run
 from bridge.runtime.continuing.state import StageState, failed_state, lost_in
+from bridge.runtime.continuing.time_limits import TimeLimitWatch
 from bridge.runtime.distributed import sync_points
 from bridge.runtime.loggers.console import say
 from bridge.runtime.loop.step_limits import StepLimits
@@ -30,7 +37,6 @@ from bridge.runtime.stage import Stage
 from bridge.settings import FIRST_ENVIRONMENT
 
 _SUBFOLDERS = ("checkpoints", "csv_logger", "tensorboard")
-_WITHOUT_VARIABLE = "BRIDGE_CONTINUE_WITHOUT"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +51,7 @@ class Progress:
         self._run, self._stage = run, stage
         self._folder: StateFolder | None = None
         self._training: tuple[StageState, Header] | None = None
+        self._time_limit: TimeLimitWatch | None = None
 
     def take_logdir(self) -> None:
         """Before the stage starts, and once the ranks have agreed on its folder."""
@@ -91,13 +98,13 @@ class Progress:
         else:
             header.number, header.files = saved.number, dict(saved.files)
             lost = state.restore(folder.state_of(saved.number), saved, folder.logdir)
-            self._refuse_lost(folder, lost)
+            refuse_lost(folder, chain(*sync_points.exchange("has restored its state", lost)))
             rhythm.is_stopped = saved.is_stopped
         is_over = rhythm.is_over or not stage.epochs_left
         if saved is not None:
             self._announce(folder, saved, is_over)
         self._run.has_trained |= not is_over
-        self._training = state, header
+        self._training, self._time_limit = (state, header), TimeLimitWatch(stage.state)
         folder.note_start(header, is_over, folders)
         trainer.strategy.barrier()
 
@@ -112,7 +119,7 @@ class Progress:
         stage, salt = self._stage, folder.manifest.salt
         taken = None
         if is_main_process():
-            taken = fingerprint.take(stage, state.survey, trainer.world_size, folder.logdir, salt)
+            taken = fingerprint.take(stage, state.snapshot, trainer.world_size, folder.logdir, salt)
         limits = trainer.limit_train_batches, trainer.limit_val_batches
         return Header(
             number=0,
@@ -125,23 +132,12 @@ class Progress:
         )
 
     def _find_state(self, folder: StateFolder, wanted: Header, max_steps: int) -> Header | None:
-        search = Search(self._run, folder, wanted, max_steps)
+        search = StateSearch(self._run, folder, wanted, max_steps)
         if (saved := search.own_state()) is None and search.unclaimed:
             if sync_points.exchange("finds no state", restart.may_help(self._run, folder))[0]:
                 restart.restart(self._run, folder)
             search.explain_absence()
         return saved
-
-    def _refuse_lost(self, folder: StateFolder, lost: list[str]) -> None:
-        everyones = sync_points.exchange("has restored its state", lost)
-        if names := _not_waived(name for each in everyones for name in each):
-            problem = f"this state of the project cannot be restored:{settings.listed(names)}"
-            remedy = (
-                "give its holder `state_dict` and `load_state_dict` for the next run. If it does "
-                "not shape the result, as a cache does not, set "
-                f"{_WITHOUT_VARIABLE}={shlex.quote(','.join(names))}"
-            )
-            raise refusal(folder, problem, remedy)
 
     def _explain_missing_folder(self) -> None:
         if not (self._run.continues and optimizers_in(self._stage.optimizer)):
@@ -165,6 +161,7 @@ class Progress:
         stoppers: list[Any] = trainer.early_stopping_callbacks
         is_stopped = rhythm.is_stopped or any(it.stopping_reason.value for it in stoppers)
         is_cut = not (end.is_whole or is_stopped or rhythm.is_over)
+        is_cut |= self._time_limit is not None and self._time_limit.has_stopped
         # What follows a cut starts from a half-trained model, and is undone with it.
         folder.is_cut |= is_cut or is_check_run or bool(vars(trainer)["fast_dev_run"])
         if any(sync_points.exchange("saves its state", folder.is_cut or signals.has_cut_a_stage())):
@@ -174,9 +171,11 @@ class Progress:
         header.last_step = None if end.is_whole or is_stopped else rhythm.max_steps
         header.is_finished = is_stopped or rhythm.is_over or not self._stage.epochs_left
         captured = state.capture()
+        if (saved := folder.headers.get(header.number)) and saved.fingerprint is None:
+            refuse_globals_of_format_1(folder, state.changed_globals)
         assert header.fingerprint is not None
-        header.fingerprint.counting = state.counting
-        if self._run.continues and (lost := _not_waived(lost_in(captured))):
+        header.fingerprint.changed_globals = state.changed_globals
+        if self._run.continues and (lost := not_waived(lost_in(captured))):
             notify(f"{FLAG} will refuse this run, for state that it cannot keep: {', '.join(lost)}")
         if trainer.is_global_zero:
             self._store(folder, header, captured)
@@ -193,13 +192,10 @@ class Progress:
     def end(self) -> None:
         """Before the stage's end event, which may read a checkpoint."""
         self._training = None
+        if self._time_limit is not None:
+            self._time_limit.close()
         if self._folder is not None:
             self._folder.note_end()
-
-
-def _not_waived(names: Iterable[str]) -> list[str]:
-    waived = os.environ.get(_WITHOUT_VARIABLE, "").split(",")
-    return [it for it in dict.fromkeys(names) if it not in waived]
 
 
 def _is_local(logdir: Any) -> bool:

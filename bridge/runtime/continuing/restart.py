@@ -23,7 +23,7 @@ def may_help(run: Run, folder: StateFolder) -> bool:
 
 
 def restart(run: Run, folder: StateFolder) -> None:
-    """Returns only if this process cannot be started again."""
+    """Replace this process by a new one. Returns only if that is impossible."""
     if not (run.is_whole_process and processes.can_start_again()):
         variable = f"{FROM_VARIABLE}={shlex.quote(folder.logdir)}"
         return notify(f"to draw its random numbers as it first did, the command needs {variable}")

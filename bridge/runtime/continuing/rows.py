@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from bridge.base.fingerprints import leaves_in
-from bridge.runtime.continuing import marks
+from bridge.base.tables import is_table
+from bridge.runtime.continuing import checksums
 from bridge.runtime.distributed import items
 from bridge.utils.loaders import length_of
 
@@ -29,7 +30,7 @@ _FILES_SAMPLED, _BYTES_SAMPLED = 32, 2**16
 
 
 def is_store(thing: Any) -> bool:
-    """A library's object that holds rows where no attribute shows them."""
+    """A library's object, such as an HDF5 file, whose rows are not in its attributes."""
     return str(type(thing).__module__).partition(".")[0] in _STORES
 
 
@@ -38,7 +39,7 @@ class Rows:
         scratch = {it for name, it in os.environ.items() if _SCRATCH_VARIABLE.search(name)}
         folders = sorted(filter(os.path.isabs, {os.getcwd(), *scratch}), key=len, reverse=True)
         self._scratch = re.compile(rf"^({'|'.join(map(re.escape, folders))})|\btmp\w{{8}}\b")
-        self.has_met_a_store = False
+        self.reads_a_store = False
 
     def without_scratch(self, text: str) -> str:
         """A job's scratch folder has another name each time."""
@@ -47,31 +48,35 @@ class Rows:
     def of_text(self, text: str) -> str:
         return self.without_scratch(text) + _sample_of_file(text)
 
-    def of_many(self, rows: Any, checksum: int | None = None) -> str:
-        """For a long collection; or for an array or a table, whose `checksum` is known."""
+    def of_collection(self, rows: Any, checksum: int | None = None) -> str:
+        """Describe a long collection, or an array or a table whose `checksum` is known."""
         if isinstance(rows, set):
             rows = sorted(map(repr, leaves_in(list(rows))))
         sample = _sample_of(rows)
-        self.has_met_a_store |= any(map(is_store, _with_members(sample)))
+        self.reads_a_store |= any(map(is_store, _with_members(sample)))
         texts = [str(it) for it in leaves_in(sample) if isinstance(it, str | os.PathLike)]
         files = "".join(_sample_of_file(it) for it in texts if "." in it[-8:])
         if any(self._scratch.search(it) for it in texts):
-            whole = leaves_in(rows.to_numpy() if marks.is_table(rows) else rows)
+            whole = leaves_in(rows.to_numpy() if is_table(rows) else rows)
             return f"{zlib.crc32(str([*map(self._of_leaf, whole)]).encode())}{files}"
-        return f"{marks.deep_checksum(rows) if checksum is None else checksum}{files}"
+        return f"{checksums.deep_checksum(rows) if checksum is None else checksum}{files}"
 
     def _of_leaf(self, leaf: Any) -> Any:
-        return marks.checksum(leaf) if marks.is_array(leaf) else self.without_scratch(str(leaf))
+        return (
+            checksums.checksum(leaf)
+            if checksums.is_array(leaf)
+            else self.without_scratch(str(leaf))
+        )
 
 
 def _sample_of(rows: Any) -> Any:
     is_text = str(getattr(getattr(rows, "dtype", None), "kind", "")) in ("O", "U")
-    if marks.is_array(rows) and not (marks.is_table(rows) or (is_text and rows.ndim > 0)):
+    if checksums.is_array(rows) and not (is_table(rows) or (is_text and rows.ndim > 0)):
         return []
     evenly = slice(None, None, len(rows) // _FILES_SAMPLED + 1)
-    if marks.is_table(rows):
+    if is_table(rows):
         return rows.iloc[evenly].to_numpy().tolist()
-    if marks.is_array(rows):
+    if checksums.is_array(rows):
         return rows[evenly].tolist()
     return list(rows.items() if isinstance(rows, dict) else rows)[evenly]
 
@@ -93,7 +98,7 @@ def _sample_of_file(path: str) -> str:
 
 
 def of_loaded_items(dataset: Any) -> str:
-    """Of a sample, without the parts that are drawn at random."""
+    """Describe a sample of loaded items, without the parts that are drawn at random."""
     length = length_of(dataset) or 0
     readings = items.read_twice(dataset, items.sample_of(length))
     stable = items.without_parts(readings, items.random_parts_in(readings))

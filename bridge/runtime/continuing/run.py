@@ -1,4 +1,4 @@
-"""A command's time: whether it continues, its settings, and the log folders that it uses."""
+"""One `fit` or `run` command: whether it continues, its settings, and its log folders."""
 
 from __future__ import annotations
 
@@ -28,19 +28,19 @@ class Run:
         self.continues, self.is_config = continues, is_config
         self.settings = as_settings(settings)
         self.words: Sequence[str] = ()
-        """All of the command line."""
+        """The whole command line."""
         self.arguments: Sequence[str] = ()
-        """The part that a script reads."""
+        """The script's own arguments."""
         self.random_state: random_state.States = {}
-        """As the command began."""
+        """The global generators' states when the command began."""
         self.folder: StateFolder | None = None
         self.logdir: str | None = None
-        """The last one that keeps a state."""
+        """The latest logdir that got a state, for the advice after a signal."""
         self.is_in_stage = self.is_dated = self.has_trained = False
         self._folders: dict[str, StateFolder] = {}
 
     def begin(self, words: Sequence[str], arguments: Sequence[str], texts: Iterable[str]) -> None:
-        """Before the project's code runs. One of the `texts` may turn out to name its logdir."""
+        """Call before the project's code runs. `texts` are strings that may name its logdir."""
         self.words, self.arguments = words, arguments
         run_settings.credentials = credentials_in(words)
         given = self._first_random_state(texts) if self.continues else None
@@ -64,7 +64,7 @@ class Run:
         return bool(self.words) and sys.orig_argv[-len(self.words) :] == list(self.words)
 
     def claim(self, logdir: str | os.PathLike[str]) -> StateFolder:
-        """Lock a folder, in place of the one before."""
+        """Lock a folder, and release the previous one."""
         from bridge.runtime.continuing.folder import StateFolder
 
         folder = self._folders.setdefault(os.path.realpath(logdir), StateFolder(logdir, self))
@@ -74,6 +74,10 @@ class Run:
         self.folder = folder
         return folder
 
+    def file_to_load(self, path: str | os.PathLike[str]) -> str | os.PathLike[str]:
+        """The file that holds what this checkpoint held when the run first read it."""
+        return (self.folder and self.folder.backup_to_load(os.path.abspath(path))) or path
+
     def release(self) -> None:
         if self.folder is not None:
             self.folder.unlock()
@@ -82,7 +86,7 @@ class Run:
     def close(self, has_failed: bool) -> None:
         try:
             for folder in self._folders.values():
-                if folder.is_catching_up and folder.root.exists():
+                if folder.is_replaying and folder.root.exists():
                     self.claim(folder.root).close(has_failed)
         finally:
             self.release()
@@ -107,21 +111,13 @@ def keeping_state(continues: bool, settings: Mapping[str, Any], is_config: bool)
 
 
 def may_record(logdir: str | os.PathLike[str], subfolder: str) -> bool:
-    """Before the config or the code is copied into a logdir. False if a run there has its own."""
+    """Whether the config or the code may be copied there. A continued run keeps its first."""
     run = current_run()
     return run is None or run.is_in_stage or run.claim(logdir).may_record(subfolder)
 
 
-def source_of(path: str | os.PathLike[str]) -> str | os.PathLike[str]:
-    """The file that holds what a checkpoint held when the run first came by here."""
-    run = current_run()
-    if run is not None and run.folder is not None:
-        return run.folder.source_of(os.path.abspath(path)) or path
-    return path
-
-
 def was_there(path: str | os.PathLike[str]) -> bool:
-    """Whether a checkpoint was there when the run first came by here, and not written since."""
+    """Whether a checkpoint existed when the first process reached this point of the program."""
     run = current_run()
     folder = None if run is None else run.folder
     return os.path.isfile(path) if folder is None else folder.was_there(os.path.abspath(path))
@@ -132,7 +128,7 @@ def finds_checkpoint(logdir: Any, path: str | os.PathLike[str]) -> bool:
     run = current_run()
     was_used = os.path.isdir(os.path.join(str(logdir), FOLDER))
     if run is not None and run.continues and not run.is_in_stage and was_used:
-        return run.claim(logdir).held_at_first(os.path.abspath(path))
+        return run.claim(logdir).existed_at_start(os.path.abspath(path))
     return os.path.isfile(path)
 
 

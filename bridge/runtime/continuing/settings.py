@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from bridge.base.secrets import digest, is_number, is_secret_name, options_in
-from bridge.runtime.continuing.sources import counts_epochs
+from bridge.runtime.continuing.sources import names_epoch_count
 
 _DIGEST = "#"
-_SHAPE_NO_RESULT = re.compile(
+_IRRELEVANT = re.compile(
     r"(--)?trainer[./](max_time|max_steps|logger|enable_progress_bar|enable_model_summary"
     r"|log_every_n_steps|profiler)\b.*"
 )
@@ -37,7 +37,7 @@ def _as_text(value: Any) -> str:
 
 
 def to_store(settings: Mapping[str, str], salt: str) -> dict[str, str]:
-    """Those that define the result. Of a flag's text and of a secret, only a digest is left."""
+    """Keep the settings that shape the result. A flag's text and a secret become digests."""
 
     def is_public(name: str, text: str) -> bool:
         is_plain = text in ("True", "False", "None") or is_number(text.strip("'").split(":")[0])
@@ -47,8 +47,8 @@ def to_store(settings: Mapping[str, str], salt: str) -> dict[str, str]:
     return {
         name: text if is_public(name, text) else _DIGEST + digest(text, salt)
         for name, text in settings.items()
-        if not (counts_epochs(name) and "callbacks" not in name)
-        if not _SHAPE_NO_RESULT.fullmatch(name)
+        if not (names_epoch_count(name) and "callbacks" not in name)
+        if not _IRRELEVANT.fullmatch(name)
     }
 
 
@@ -66,8 +66,10 @@ def listed(changes: Sequence[str]) -> str:
 
 
 def digest_of_arguments(words: Sequence[str], logdir: str, salt: str) -> str:
-    """Without the number of epochs, a renewed token, and the folder, which may have been moved."""
-    free = {name for name, _ in options_in(words) if counts_epochs(name) or is_secret_name(name)}
+    """Digest them without the number of epochs, tokens and the logdir, which may all change."""
+    free = {
+        name for name, _ in options_in(words) if names_epoch_count(name) or is_secret_name(name)
+    }
     kept, skips = [], False
     for word in words:
         flag, has_value, value = word.partition("=")
@@ -82,7 +84,7 @@ def digest_of_arguments(words: Sequence[str], logdir: str, salt: str) -> str:
 
 
 def with_other_epochs(words: Sequence[str], now: int, then: int) -> Iterator[list[str]]:
-    """The words as they were if one of them, under whatever name, is the number of epochs."""
+    """The arguments, and each variant with `then` in place of a word that equals `now`."""
     yield list(words)
     for index, word in enumerate(words):
         if word.rpartition("=")[2] == str(now):

@@ -21,40 +21,24 @@ _EPOCHS = re.compile(
     r"|(get_|imposed_)?stage(_epoch)?_len|(imposed|own)_epochs",
     re.IGNORECASE,
 )
-_READ_THE_MACHINE = {
-    *("time", "time_ns", "perf_counter", "monotonic", "process_time", "now", "utcnow", "today"),
-    *(
-        "default_timer",
-        "strftime",
-        "getpid",
-        "gethostname",
-        "uuid4",
-        "mkdtemp",
-        "cpu_count",
-        "get_utcnow_time",
-    ),
+CLOCKS = {
+    *("time", "time_ns", "perf_counter", "monotonic", "process_time", "default_timer"),
+    *("now", "utcnow", "today", "strftime", "get_utcnow_time"),
 }
-_READ_THE_ENVIRONMENT = {"environ", "getenv", "exists", "isfile", "is_file"}
+FILE_TESTS = {"exists", "isfile", "is_file"}
+_READ_THE_MACHINE = {*CLOCKS, "getpid", "gethostname", "uuid4", "mkdtemp", "cpu_count"}
+_READ_THE_ENVIRONMENT = {"environ", "getenv", *FILE_TESTS}
 _CONFIG_FILE = re.compile(r".*(\.(ya?ml|toml|ini|cfg)|(conf|cfg|param|setting)[^/]*\.json)", re.I)
-_KILL = {"kill", "killpg", "_exit", "abort", "raise_signal"}
-_PASS_ON = (
-    "int",
-    "str",
-    "bool",
-    "print",
-    "format",
-    "open",
-    "exit",
-    "sleep",
-    "getattr",
-    "len",
-    "range",
-)
+KILLS = {"kill", "killpg", "_exit", "abort", "raise_signal"}
+_NOT_COMPUTING = {
+    *("int", "str", "bool", "len", "range", "getattr"),
+    *("print", "format", "open", "exit", "sleep", *KILLS),
+}
 _RUNNERS = ("runner", "state", "self")
-_REST = "its top level"
+_TOP_LEVEL = "its top level"
 
 
-def counts_epochs(name: str) -> bool:
+def names_epoch_count(name: str) -> bool:
     """Whether a variable, a key or a flag of this name holds the length of a training."""
     last = re.split(r"[/.]", name)[-1].strip("-_").replace("-", "_")
     return last == "EPOCH" or _EPOCHS.fullmatch(last) is not None
@@ -73,10 +57,20 @@ def is_project_module(name: Any) -> bool:
 
 @dataclass
 class Source:
-    """Comments, docstrings, layout and the number of epochs are no part of the digests."""
+    """What one file's text tells, or with `add` that of several."""
 
+    tree: ast.AST = field(default_factory=ast.Pass)
     digests: dict[str, str] = field(default_factory=dict)
+    """Of each definition, without comments, docstrings, layout and the number of epochs."""
     texts: set[str] = field(default_factory=set)
+    """The string literals."""
+    assigned_attributes: set[str] = field(default_factory=set)
+    assigned_paths: set[tuple[str, ...]] = field(default_factory=set)
+    """The targets of assignments such as `a.b.c = 1`, split at the dots."""
+    assigned_on_classes: set[str] = field(default_factory=set)
+    """The attributes that are assigned on `type(x)` or `x.__class__`."""
+    aliases: dict[str, set[str]] = field(default_factory=dict)
+    """The dotted names that imports and plain assignments give another name."""
     from_machine: set[str] = field(default_factory=set)
     """Names that are set from a clock, the process or the host. Attributes start with a dot."""
     from_environment: set[str] = field(default_factory=set)
@@ -87,28 +81,30 @@ class Source:
     computes_with_epochs: bool = False
 
     def add(self, other: "Source") -> None:
-        for name in ("texts", "from_machine", "from_environment", "in_formulas", "may_stop"):
-            getattr(self, name).update(getattr(other, name))
+        for name, names in vars(other).items():
+            if isinstance(names, set):
+                getattr(self, name).update(names)
         self.computes_with_epochs |= other.computes_with_epochs
 
 
 @functools.cache
 def read(file: str) -> Source:
-    """As it first was: a file may be edited while it runs."""
+    """Cached, since a file may be edited while it runs."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the import has given them
             tree = ast.parse(Path(file).read_bytes())
     except (OSError, SyntaxError, ValueError):
         return Source()
-    source = Source()
+    source = Source(tree)
     for node in ast.walk(tree):
         _note(node, source)
-    if (names := _names_in(tree)) & _KILL:
+        _note_assignment(node, source)
+    if (names := names_in(tree)) & KILLS:
         source.may_stop |= names
     parts: dict[str, str] = {}
     for node in tree.body:
-        name = f"`{node.name}`" if hasattr(node, "name") else _REST
+        name = f"`{node.name}`" if hasattr(node, "name") else _TOP_LEVEL
         parts[name] = parts.get(name, "") + ast.unparse(node)
     source.digests = {name: digest(it) for name, it in parts.items()}
     return source
@@ -118,58 +114,82 @@ def _note(node: ast.AST, source: Source) -> None:
     if isinstance(node, ast.Constant) and isinstance(node.value, str):
         source.texts.add(node.value)
     elif isinstance(node, ast.BinOp):
-        source.in_formulas.update(map(_name_of, (node.left, node.right)))
-        source.computes_with_epochs |= any(map(_is_the_runners_length, (node.left, node.right)))
+        source.in_formulas.update(map(name_of, (node.left, node.right)))
+        source.computes_with_epochs |= any(map(_is_runner_epoch_count, (node.left, node.right)))
     elif isinstance(node, ast.Call) and _computes(node):
-        source.in_formulas.update(map(_name_of, [*node.args, *(it.value for it in node.keywords)]))
+        source.in_formulas.update(map(name_of, [*node.args, *(it.value for it in node.keywords)]))
     elif isinstance(node, ast.If) and any(map(_stops, node.body)):
-        source.may_stop |= _names_in(node.test)
+        source.may_stop |= names_in(node.test)
     elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
         del node.body[0]
-    for name, value in _bindings(node):
-        if counts_epochs(name) and isinstance(value, ast.Constant) and type(value.value) is int:
+    for name, value in bindings(node):
+        if names_epoch_count(name) and isinstance(value, ast.Constant) and type(value.value) is int:
             value.value = 0
-        mentioned = _names_in(value)
-        is_read = not isinstance(value, ast.Call) or _is_conversion(value)
+        mentioned = names_in(value)
+        is_read = not is_construction(value)
         if is_read and mentioned & _READ_THE_MACHINE:
             source.from_machine.add(name)
         if is_read and mentioned & _READ_THE_ENVIRONMENT:
             source.from_environment.add(name)
 
 
-def _is_conversion(call: ast.Call) -> bool:
-    """Unlike `Net(depth, started=time.time())`, whose other arguments are settings."""
-    return not _name_of(call.func)[:1].isupper()
+def _note_assignment(node: ast.AST, source: Source) -> None:
+    if isinstance(node, ast.Call) and name_of(node.func) == "setattr" and len(node.args) == 3:
+        node = ast.Attribute(node.args[0], str(getattr(node.args[1], "value", "")), ast.Store())
+    if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
+        source.assigned_attributes.add(node.attr)
+        if (holder := ast.unparse(node.value)).endswith("__class__") or holder.startswith("type("):
+            source.assigned_on_classes.add(node.attr)
+        else:
+            source.assigned_paths.add((*holder.split("."), node.attr))
+    elif isinstance(node, ast.Import | ast.ImportFrom):
+        prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+        for alias in node.names:
+            name = alias.name if alias.asname else alias.name.partition(".")[0]
+            source.aliases.setdefault(alias.asname or name, set()).add(prefix + name)
+    elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Name | ast.Attribute):
+        first, dot, rest = ast.unparse(node.value).partition(".")
+        dotted = {start + dot + rest for start in source.aliases.get(first, ())}
+        source.aliases.setdefault(name_of(node.targets[0]), set()).update(dotted)
+
+
+def is_construction(node: ast.AST) -> bool:
+    """`Net(depth, started=time.time())` gives an object, and not a value from a clock."""
+    return isinstance(node, ast.Call) and name_of(node.func)[:1].isupper()
 
 
 def _computes(call: ast.Call) -> bool:
-    return _is_conversion(call) and _name_of(call.func) not in (*_KILL, *_PASS_ON)
+    return not is_construction(call) and name_of(call.func) not in _NOT_COMPUTING
 
 
 def _stops(statement: ast.AST) -> bool:
-    return isinstance(statement, ast.Raise) or bool(_names_in(statement) & {"exit", "sleep"})
+    return isinstance(statement, ast.Raise) or bool(names_in(statement) & {"exit", "sleep"})
 
 
-def _is_the_runners_length(node: ast.AST) -> bool:
-    is_of_runner = isinstance(node, ast.Attribute) and _name_of(node.value) in _RUNNERS
-    return is_of_runner and _name_of(node) in ("num_epochs", "stage_epoch_len")
+def _is_runner_epoch_count(node: ast.AST) -> bool:
+    is_of_runner = isinstance(node, ast.Attribute) and name_of(node.value) in _RUNNERS
+    return is_of_runner and name_of(node) in ("num_epochs", "stage_epoch_len")
 
 
-def _names_in(tree: ast.AST) -> set[str]:
-    return set(map(_name_of, ast.walk(tree)))
+def names_in(tree: ast.AST) -> set[str]:
+    return set(map(name_of, ast.walk(tree)))
 
 
-def _name_of(node: ast.AST) -> str:
+def called_in(tree: ast.AST) -> set[str]:
+    return {name_of(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+
+
+def name_of(node: ast.AST) -> str:
     return str(getattr(node, "id", None) or getattr(node, "attr", ""))
 
 
-def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
+def bindings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
     """The names that a node gives to expressions."""
     if isinstance(node, ast.Assign | ast.AnnAssign) and node.value is not None:
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
             names, values = (getattr(it, "elts", [it]) for it in (target, node.value))
             values = values if len(values) == len(names) else [node.value] * len(names)
-            dots = ("." * isinstance(it, ast.Attribute) + _name_of(it) for it in names)
+            dots = ("." * isinstance(it, ast.Attribute) + name_of(it) for it in names)
             yield from zip(dots, values, strict=True)
     elif isinstance(node, ast.Dict):
         keys = (str(getattr(it, "value", "")) for it in node.keys)
@@ -178,8 +198,8 @@ def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
         flags = [str(it.value) for it in node.args if isinstance(it, ast.Constant)]
         for keyword in node.keywords:
             names = flags if keyword.arg == "default" else [keyword.arg or ""]
-            if keyword.arg == "epochs" and "Callback" in _name_of(node.func):
-                continue  # those in which it acts
+            if keyword.arg == "epochs" and "Callback" in name_of(node.func):
+                continue  # the epochs in which a callback acts, not their number
             yield from ((f".{it}", keyword.value) for it in names)
     elif isinstance(node, ast.FunctionDef):
         defaults = zip(node.args.args[::-1], node.args.defaults[::-1], strict=False)
@@ -189,13 +209,13 @@ def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
 
 
 def imported_files() -> dict[str, str]:
-    """Those of the project, by the names of their modules."""
+    """The project's imported files, by module name."""
     return _imported_files(len(sys.modules), sys.modules["__main__"])
 
 
 @functools.lru_cache(maxsize=1)
 def _imported_files(*_: object) -> dict[str, str]:
-    """The arguments tell when to look again."""
+    """The arguments only invalidate the cache."""
     files = {
         name: getattr(it, "__dict__", {}).get("__file__") for name, it in [*sys.modules.items()]
     }
@@ -215,7 +235,7 @@ def of_project() -> Source:
     return whole
 
 
-def describe() -> dict[str, Any]:
+def digests_by_module() -> dict[str, Any]:
     return {
         name: {"file": os.path.relpath(file, FIRST_FOLDER), "digests": read(file).digests}
         for name, file in imported_files().items()
@@ -223,15 +243,15 @@ def describe() -> dict[str, Any]:
 
 
 def config_files(texts: Iterable[str]) -> dict[str, str]:
-    """The digests of those that these texts name, for a script that reads its own."""
+    """Digest the config files that these strings name, for a script that reads its own."""
     names = (it for it in texts if _CONFIG_FILE.fullmatch(it) and os.path.isfile(it))
     return {it: digest(Path(it).read_bytes().decode("latin-1")) for it in names}
 
 
-def changes_since(described: Mapping[str, Any]) -> list[str]:
-    """A module that training imported later is looked for where it was."""
+def changes_since(stored: Mapping[str, Any]) -> list[str]:
+    """Name the changed definitions. A module that is not imported yet is read from its path."""
     files, changes = imported_files(), []
-    for name, then in described.items():
+    for name, then in stored.items():
         file = files.get(name) or os.path.join(FIRST_FOLDER, then["file"])
         now = read(file).digests if os.path.isfile(file) else then["digests"]
         parts = [it for it in {**then["digests"], **now} if then["digests"].get(it) != now.get(it)]

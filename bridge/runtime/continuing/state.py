@@ -20,9 +20,9 @@ from bridge.runtime.components import as_one_module, optimizers_in
 from bridge.runtime.continuing import changes, kinds
 from bridge.runtime.continuing.decoding import Decoder
 from bridge.runtime.continuing.encoding import CannotKeepError, Encoder
+from bridge.runtime.continuing.format1 import Format1Decoder
 from bridge.runtime.continuing.header import Header
-from bridge.runtime.continuing.migration import Format1Decoder
-from bridge.runtime.continuing.survey import Survey
+from bridge.runtime.continuing.snapshot import Snapshot
 from bridge.runtime.data_parallel import unwrapped
 from bridge.runtime.stage import Stage
 from bridge.utils.optimizers import stepped_by
@@ -48,9 +48,9 @@ class StageState:
             "state": stage.state,
             "stage": stage,
         }
-        self.counting: list[str] = []
+        self.changed_globals: list[str] = []
         """As of the last capture: see `Fingerprint`."""
-        self.survey = Survey(roots, secrets().mask)
+        self.snapshot = Snapshot(roots, secrets().mask)
 
     @property
     def _lightning_callbacks(self) -> list[Any]:
@@ -72,7 +72,7 @@ class StageState:
         """Called on every rank. A failure must not end the training."""
         try:
             shared, lightnings = self._shared_tensors(), self._lightnings_part()
-            record = self._record(Encoder(self.survey, shared, self._secrets()))
+            record = self._record(Encoder(self.snapshot, shared, self._secrets()))
         except Exception as error:
             shared, lightnings, record = [], {}, _failed_record(error)
         records = all_gather(record) if self._trainer.world_size > 1 else [record]
@@ -80,8 +80,8 @@ class StageState:
         return lightnings | {"bridge": own | {"tensors": [it.data for it in shared]}}
 
     def _record(self, encoder: Encoder) -> dict[str, Any]:
-        recorder = changes.Recorder(self.survey, encoder)
-        natives, self.counting = {}, sorted(recorder.counting)
+        recorder = changes.ChangeRecorder(self.snapshot, encoder)
+        natives, self.changed_globals = {}, sorted(recorder.changed_globals)
         for callback in self._lightning_callbacks:
             try:
                 natives[callback.state_key] = encoder.encode(callback.state_dict(), copies=True)
@@ -124,7 +124,7 @@ class StageState:
         kind = Format1Decoder if own["format_version"] == 1 else Decoder
         tensors, relocate = own["tensors"], _relocation(header.logdir, logdir)
         decoder = kind(
-            self.survey, record["made"], tensors, self._device, self._secrets(), relocate
+            self.snapshot, record["made"], tensors, self._device, self._secrets(), relocate
         )
         lost = record["lost"] + changes.apply(record["changes"], decoder)
         for callback in self._lightning_callbacks:

@@ -12,9 +12,9 @@ from torch.utils.data import ConcatDataset, Dataset, Subset, TensorDataset
 
 from bridge.base.distributed import all_gather
 from bridge.base.fingerprints import checksum, row_checksums
+from bridge.base.tables import is_table
 from bridge.errors import BridgeError
 from bridge.notices import notify
-from bridge.runtime.continuing.marks import is_table
 from bridge.runtime.distributed import sync_points
 from bridge.runtime.distributed.items import (
     SAMPLE_SIZE,

@@ -10,9 +10,9 @@ from torch import nn
 from torch.optim import Optimizer
 
 from bridge.verification.recording import Recorder
-from bridge.verification.rehearsal.marks import Marks
 from bridge.verification.rehearsal.scenarios import Scenario
-from bridge.verification.rehearsal.schedules import FastForward, Schedule
+from bridge.verification.rehearsal.watermarks import Watermarks
+from bridge.verification.schedules import FastForward, Schedule
 from bridge.verification.trace import Extent, StageTrace, Weights
 
 _FIRST_GRADIENT, _LATER_GRADIENTS = 1e6, 1e4
@@ -22,10 +22,10 @@ class Rehearsal:
     """What outlasts a stage."""
 
     def __init__(self, scenarios: list[Scenario], extent: Extent, written: Collection[str]) -> None:
-        self.scenarios, self.extent, self.marks = scenarios, extent, Marks(written)
+        self.scenarios, self.extent, self.watermarks = scenarios, extent, Watermarks(written)
         self.stages: list[RehearsalRecorder] = []
 
-    def script_lightnings_metrics(self) -> None:
+    def script_callback_metrics(self) -> None:
         """Every callback, scheduler and hook of a Trainer reads its scores here."""
         measured = vars(Trainer)["callback_metrics"].fget
 
@@ -41,15 +41,15 @@ class Rehearsal:
     def note_checkpoints(self) -> None:
         """Those of the last epoch that ended. Some are written only as its stage ends."""
         if self.stages and (epochs := self.stages[-1].trace.epochs):
-            epochs[-1].kept = self.marks.on_disk(len(self.stages))
+            epochs[-1].kept = self.watermarks.on_disk(len(self.stages))
 
 
 class RehearsalRecorder(Recorder):
     def __init__(
-        self, module: nn.Module, on_first_batch: Callable[[StageTrace], None], whole: Rehearsal
+        self, module: nn.Module, on_first_batch: Callable[[StageTrace], None], rehearsal: Rehearsal
     ) -> None:
         super().__init__(module, on_first_batch)
-        self._whole = whole
+        self._rehearsal = rehearsal
         self._scenario = Scenario("", {}, has_gradients=False)
         self._held: dict[torch.Tensor, torch.Tensor] = {}
         self._unmarked: dict[torch.Tensor, torch.Tensor] = {}
@@ -64,14 +64,14 @@ class RehearsalRecorder(Recorder):
         return {name: it[min(epoch, len(it) - 1)] for name, it in self._scenario.scores.items()}
 
     def start_batch(self, trains: bool) -> None:
-        whole = self._whole
+        rehearsal = self._rehearsal
         if not self._is_in_epoch:
-            whole.note_checkpoints()
-            if self not in whole.stages:
-                if len(whole.stages) < len(whole.scenarios):
-                    self._scenario = whole.scenarios[len(whole.stages)]
-                whole.stages.append(self)
-                self.trace.starts_from = whole.marks.origin_of(self._module)
+            rehearsal.note_checkpoints()
+            if self not in rehearsal.stages:
+                if len(rehearsal.stages) < len(rehearsal.scenarios):
+                    self._scenario = rehearsal.scenarios[len(rehearsal.stages)]
+                rehearsal.stages.append(self)
+                self.trace.starts_from = rehearsal.watermarks.origin_of(self._module)
             self._is_in_epoch = True
         if trains and not self.epoch.steps:
             self._hold_weights()
@@ -84,8 +84,8 @@ class RehearsalRecorder(Recorder):
         # The largest is the same one on both sides, whatever else their modules hold.
         if (weight := max(weights, key=torch.numel, default=None)) is not None:
             unmarked = self._unmarked.setdefault(weight, weight.detach().clone())
-            origin = len(self._whole.stages), len(self.trace.epochs) + 1
-            self._whole.marks.mark(weight, unmarked, origin)
+            origin = len(self._rehearsal.stages), len(self.trace.epochs) + 1
+            self._rehearsal.watermarks.mark(weight, unmarked, origin)
         self._held = {it: it.detach().clone() for it in weights}
         self._release_gradients()
         self._gradient_hooks = [
@@ -125,7 +125,7 @@ class RehearsalRecorder(Recorder):
 
     def reach_batch(self, index: int, length: float, trains: bool) -> None:
         """A training loader runs one update, skips its middle, and runs one more."""
-        extent = self._whole.extent
+        extent = self._rehearsal.extent
         run = extent.batches if trains else extent.validation_batches
         watched = run // 2 if trains else 1
         if self._fast_forward is None or index > watched or math.isinf(length):

@@ -35,18 +35,18 @@ class Mirror:
         is_inside = path.is_relative_to(self.root)
         return Path(self.root.anchor, path.relative_to(self.root)) if is_inside else path
 
-    def own(self, path: Path, keep_content: bool = True) -> None:
+    def materialize(self, path: Path, keep_content: bool = True) -> None:
         """Replace each link on the way to a path, so that writing there changes no original."""
-        self._own_way(path, keep_content, self._locked)
+        self._materialize_path(path, keep_content, self._locked)
 
-    def _own_way(self, path: Path, keep_content: bool, lock: Callable[[], Any]) -> None:
+    def _materialize_path(self, path: Path, keep_content: bool, lock: Callable[[], Any]) -> None:
         # This runs on every write, and text is several times faster than a Path.
         inside, (reached, *parts) = os.path.join(self.root, ""), path.parts or ("",)
         for part in parts:
             reached = os.path.dirname(reached) if part == ".." else os.path.join(reached, part)
             if reached.startswith(inside) and os.path.islink(reached):
                 with lock():
-                    reached = str(self._own_link(Path(reached), keep_content))
+                    reached = str(self._materialize_link(Path(reached), keep_content))
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
@@ -61,15 +61,15 @@ class Mirror:
             fcntl.flock(descriptor, fcntl.LOCK_UN)
             os.close(descriptor)
 
-    def _own_link(self, link: Path, keep_content: bool) -> Path:
-        """Returns where the way goes on."""
+    def _materialize_link(self, link: Path, keep_content: bool) -> Path:
+        """Replace one link by a copy, and return the path at which to go on."""
         original = Path(os.path.realpath(link))
         if original.is_relative_to(self.root):
             return original
         substitute, target = link.with_name(_SUBSTITUTE), self.place(original)
         is_users_link = os.path.islink(link.parent / os.readlink(link))
         if is_users_link and target.exists():  # it stays one, so that both names see a change
-            self._own_way(target, keep_content, contextlib.nullcontext)
+            self._materialize_path(target, keep_content, contextlib.nullcontext)
             substitute.symlink_to(target)
             substitute.replace(link)
             return target
@@ -89,7 +89,7 @@ class Mirror:
 
     def leave_out(self, original: Path) -> None:
         path = self.place(original)
-        self.own(path.parent)
+        self.materialize(path.parent)
         if path.is_symlink():
             path.unlink()
         elif path.is_dir():
@@ -109,7 +109,7 @@ class Mirror:
         """Copies keep `Path(__file__).resolve()`, and writes by compiled code, in the mirror."""
         waiting, entries, size = deque([self.place(original)]), 0, 0
         while waiting and entries < _MOST_ENTRIES:
-            self.own(folder := waiting.popleft())
+            self.materialize(folder := waiting.popleft())
             for path in sorted(folder.iterdir()):
                 entries += 1
                 with contextlib.suppress(OSError):  # what cannot be read stays a link
@@ -118,7 +118,7 @@ class Mirror:
                     elif path.is_file() and (length := path.stat().st_size) <= _SMALL_FILE_BYTES:
                         size += length
                         if size <= _MOST_BYTES and os.access(path, os.R_OK):
-                            self.own(path)
+                            self.materialize(path)
 
     def _is_small_folder(self, path: Path) -> bool:
         if path.name.startswith(".") or (path / "pyvenv.cfg").exists():
@@ -127,7 +127,7 @@ class Mirror:
             return False
         return len(os.listdir(path)) <= _SMALL_FOLDER_ENTRIES
 
-    def survey(self) -> dict[Path, tuple[int, ...]]:
+    def file_states(self) -> dict[Path, tuple[int, ...]]:
         """The state of each folder and file that is no link, by its original's path."""
         found: dict[Path, tuple[int, ...]] = {}
         for folder, _, files in os.walk(self.root):

@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from bridge.errors import BridgeError
 from bridge.verification.scratch import landlock
 from bridge.verification.scratch.mirror import Mirror
+from bridge.verification.scratch.native_code import refuse_native_code
 from bridge.verification.scratch.redirection import Redirection
 
 _Result = TypeVar("_Result")
@@ -58,7 +59,7 @@ def started(run: Callable[[], None]) -> Iterator[BaseProcess]:
 
 
 def call_confined(function: Callable[[Redirection], _Result]) -> _Result:
-    """In a child that starts in the real working folder. Its errors become this process's."""
+    """Call it in a child that starts in the real working folder. Its errors are raised here."""
     with scratch_folder() as scratch:
         answer = scratch / "answer"
         with started(partial(_answer, function, answer)) as process:
@@ -83,14 +84,14 @@ def _answer(function: Callable[[Redirection], Any], answer: Path) -> None:
 
 
 def confine(mirror: Mirror, scratch: Path) -> Redirection:
-    """For the rest of this process, which must not have started a thread."""
+    """Confine this process for good. It must not have started a thread."""
     temporary = tempfile.gettempdir()
     tempfile.tempdir = str(scratch)
     multiprocessing.util.get_temp_dir()  # made now, since a socket's path must be short
     folders = {name: os.environ.get(name) or default for name, default in _CACHES.items()}
     for name, folder in (folders | {"TMPDIR": temporary}).items():
         if folder:  # compiled code writes in these
-            mirror.own(placed := mirror.place(Path(os.path.expanduser(folder)).absolute()))
+            mirror.materialize(placed := mirror.place(Path(os.path.expanduser(folder)).absolute()))
             os.environ[name] = str(placed)
     tempfile.tempdir = os.environ["TMPDIR"]
     os.environ.update(
@@ -103,8 +104,10 @@ def confine(mirror: Mirror, scratch: Path) -> Redirection:
         MLFLOW_ALLOW_FILE_STORE="true",
     )
     sys.dont_write_bytecode = True
-    if has_landlock := landlock.is_available():
+    if landlock.is_available():
         landlock.allow_writes_only_in([scratch, *_SYSTEM_FOLDERS])
+    else:
+        refuse_native_code()
     redirection = Redirection(mirror, scratch)
-    redirection.install(refuses_programs=not has_landlock)
+    redirection.install()
     return redirection

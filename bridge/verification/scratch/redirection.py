@@ -1,7 +1,7 @@
-"""Leads every change that Python makes to a file into a mirror, for the rest of the process.
+"""Redirects every change that Python makes to a file into a mirror, for the rest of the process.
 
 The file functions get the mirror's path in place of a real one. An audit hook, which no way of
-calling them avoids, then has the mirror own that path, and refuses what still leads outside.
+calling them avoids, then has the mirror copy that path, and refuses what still leads outside.
 """
 
 import builtins
@@ -43,7 +43,6 @@ _FILE_CHANGES: dict[str, list[tuple[int, Any]]] = {
     "os.utime": [(0, 3)],
     "shutil.rmtree": [(0, None)],
 }
-_PROGRAM_STARTS = ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.spawn")
 
 Route = Callable[[str], str]
 
@@ -56,10 +55,10 @@ class Redirection:
         self._scratch = os.path.join(scratch.resolve(), "")
         self._thread = threading.local()
         self.changed: set[str] = set()
-        """The real paths whose state is now the mirror's."""
+        """The real paths that are now read from the mirror."""
         self._changed_folders: set[str] = set()
 
-    def install(self, refuses_programs: bool) -> None:
+    def install(self) -> None:
         for name in _READERS:
             self._route(os, name, {(0, "path"): self._to_read})
         for name in ("listdir", "scandir"):
@@ -77,8 +76,6 @@ class Redirection:
         for owner in (torch, torch.jit):
             self._route(owner, "load", {(0, "f"): self._to_read})
         sys.addaudithook(self._audit)
-        if refuses_programs:
-            sys.addaudithook(_refuse_programs)
 
     def show_originals(self) -> None:
         """Read the real files again. Changes still go to the mirror."""
@@ -89,7 +86,7 @@ class Redirection:
 
     def _to_change(self, path: str) -> str:
         whole = os.path.join(os.getcwd(), path)
-        if self._is_free(whole):
+        if self._is_writable(whole):
             return path
         parent = os.path.normpath(os.path.dirname(whole))
         if os.path.isdir(parent) and not os.path.lexists(self._root + parent):
@@ -114,7 +111,7 @@ class Redirection:
         whole = os.path.abspath(path)
         return self._root + whole if whole in self._changed_folders else self._to_read(path)
 
-    def _is_free(self, path: str) -> bool:
+    def _is_writable(self, path: str) -> bool:
         is_system = path.startswith(("/dev/", "/proc/", "/sys/"))
         is_stored = path.startswith("/dev/shm/")
         return os.path.join(path, "").startswith(self._scratch) or (is_system and not is_stored)
@@ -187,16 +184,18 @@ class Redirection:
     def _prepare(self, event: str, arguments: tuple[Any, ...]) -> None:
         for path in _paths(arguments, _FILE_CHANGES.get(event, [])):
             is_emptied = event == "open" and arguments[2] & os.O_TRUNC
-            self.mirror.own(path, keep_content=not is_emptied)
+            self.mirror.materialize(path, keep_content=not is_emptied)
             self._admit(path, Path(os.path.realpath(path)))
         for path in _paths(arguments, _ENTRY_CHANGES.get(event, [])):
             is_needless = event == "os.mkdir" and os.path.isdir(path)
-            self.mirror.own(path if is_needless else path.parent)  # compiled code may write next
+            self.mirror.materialize(
+                path if is_needless else path.parent
+            )  # compiled code may write next
             if not is_needless:
                 self._admit(path, Path(os.path.realpath(path.parent), path.name))
 
     def _admit(self, spelled: Path, real: Path) -> None:
-        if not self._is_free(str(real)) and not (real.is_char_device() or real.is_fifo()):
+        if not self._is_writable(str(real)) and not (real.is_char_device() or real.is_fifo()):
             problem = "bridge lets no project change a file while it is migrated or verified"
             raise PermissionError(errno.EACCES, problem, str(real))
         for path in (Path(os.path.normpath(spelled)), real):
@@ -215,9 +214,3 @@ def _paths(arguments: tuple[Any, ...], positions: list[tuple[int, Any]]) -> Iter
             yield Path(os.fsdecode(path)).absolute()
         elif os.path.islink(descriptor := f"/proc/self/fd/{folder}"):
             yield Path(os.readlink(descriptor), os.fsdecode(path))
-
-
-def _refuse_programs(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _PROGRAM_STARTS:
-        problem = "without Linux's Landlock, bridge cannot keep a program from changing files"
-        raise PermissionError(errno.EACCES, problem, str(arguments[0]))

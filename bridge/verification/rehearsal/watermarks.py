@@ -17,7 +17,7 @@ Origin = tuple[int, int]
 """A stage and an epoch, from 1."""
 
 
-class Marks:
+class Watermarks:
     """`written` holds the paths that the project has changed, and grows as it runs."""
 
     def __init__(self, written: Collection[str]) -> None:

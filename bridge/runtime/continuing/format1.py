@@ -12,7 +12,7 @@ from bridge.runtime.continuing import entries, settings
 from bridge.runtime.continuing.decoding import Decoder
 from bridge.runtime.continuing.header import Header
 from bridge.runtime.continuing.manifest import Manifest
-from bridge.runtime.continuing.survey import Node
+from bridge.runtime.continuing.snapshot import Node
 
 _ARGUMENTS = "the script's arguments"
 
@@ -44,7 +44,7 @@ def header_of(stored: dict[str, Any], number: int, salt: str) -> Header:
 
 
 def settings_that_must_fit(stored: dict[str, Any]) -> dict[str, str]:
-    """As a fingerprint names them."""
+    """The stored settings, under the names that a fingerprint gives them."""
     return stored["layout"] | {
         name: it for name, it in stored["stage_settings"].items() if name.startswith("optimizer/")
     }
@@ -52,8 +52,8 @@ def settings_that_must_fit(stored: dict[str, Any]) -> dict[str, str]:
 
 class Format1Decoder(Decoder):
     def find(self, path: str) -> Node | None:
-        """By walking, since an object with several holders may now be met at another first."""
-        node, name = self._survey.top, ""
+        """Walk the path, since an object with several holders may now have another main path."""
+        node, name = self._snapshot.top, ""
         for part in path.split("/"):
             name += part  # a key may hold slashes
             child = node.children.get(_key(node.value, name) if node.has_attributes else name)
@@ -65,7 +65,7 @@ class Format1Decoder(Decoder):
 
 
 def _key(holder: Any, attribute: str) -> str:
-    """Format 2 began with the names of format 1 as its keys, without their privacy."""
+    """Format 2's state keys are format 1's attribute names without the leading underscore."""
     key = re.sub(r"^_[A-Z]\w*?__|^_", "", attribute)
     is_private = state_keys(type(holder)).get(key, key) != key
     return entries.state_entry(holder, key) if is_private and key != attribute else attribute

@@ -1,4 +1,7 @@
-"""The objects of a stage as it starts, each under a path that another process finds it by."""
+"""A snapshot of the objects that a stage can reach as it starts.
+
+Each gets a path, such as `callbacks/0/history`, by which another process finds its counterpart.
+"""
 
 import array
 import io
@@ -6,9 +9,9 @@ import itertools
 import operator
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import GeneratorType
+from types import GeneratorType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,68 +20,85 @@ from torch.utils.data import Dataset, Sampler
 
 from bridge.base.introspection import is_ours
 from bridge.runtime import internals
-from bridge.runtime.continuing import entries, kinds, marks, sources
+from bridge.runtime.continuing import checksums, entries, kinds, library_attributes, sources
 
-_OF_ONE_BATCH = {"batch", "input", "output", "batch_in", "batch_out", "loader", "_loader"}
+_PER_BATCH_ATTRIBUTES = {"batch", "input", "output", "batch_in", "batch_out", "loader", "_loader"}
 # The items of a longer collection get no paths, and are saved together if one changes.
-_ITEMS_ENTERED = {False: 20_000, True: 256}
+_MAX_ITEMS = {False: 20_000, True: 256}
 
 
 @dataclass(eq=False)
 class Node:
-    """An object, with enough of what it was to tell what has changed."""
+    """An object, with enough of its initial content to detect a change."""
 
     path: str
     value: Any
     holder: "Node | None"
     """The object that has it as an attribute, perhaps inside containers."""
     is_data: bool
+    """It is part of a loader or a dataset."""
     label: str
-    was: Any = None
-    """Its entries, its items, or a mark of its content."""
+    """Its name in messages."""
+    initial: Any = None
+    """Its entries, its items, or a signature of its content."""
     has_attributes: bool = False
-    is_bulk: bool = False
-    inner_mark: int | None = None
+    is_opaque: bool = False
+    """A set or a long collection, whose items have no nodes."""
+    watched: Sequence[str] | None = None
+    """For a library's module or class, the attributes that the project assigns."""
+    items_checksum: int | None = None
     children: dict[str, "Node"] = field(default_factory=dict)
 
     @property
     def owner(self) -> "Node":
         return self if self.has_attributes or self.holder is None else self.holder
 
+    @property
+    def is_namespace(self) -> bool:
+        """Its entries are globals: it is the project's code, or a library's that holds some."""
+        return self.watched is not None or entries.is_project_code(self.value)
+
     def entries(self) -> dict[Any, Any]:
         """The attributes of an object, or the items of a mapping."""
         if not self.has_attributes:
             return dict(self.value)
-        passing = _OF_ONE_BATCH if self.path in ("runner", "state", "stage") else ()
-        return {name: it for name, it in entries.read(self.value).items() if name not in passing}
+        if self.watched is not None:
+            return entries.read_some(self.value, self.watched)
+        skipped = _PER_BATCH_ATTRIBUTES if self.path in ("runner", "state", "stage") else ()
+        return {name: it for name, it in entries.read(self.value).items() if name not in skipped}
 
     def label_of(self, key: Any) -> str:
         return entries.label_of(self.value, key) if self.has_attributes else self.label
 
     @property
     def has_changed_inside(self) -> bool:
-        return self.inner_mark is not None and marks.inner_mark(self.value) != self.inner_mark
+        return (
+            self.items_checksum is not None
+            and checksums.items_checksum(self.value) != self.items_checksum
+        )
 
     @property
     def has_changed(self) -> bool:
         """For anything without entries."""
         value = self.value
         if isinstance(value, list | deque | tuple):
-            is_same = len(value) == len(self.was) and all(map(operator.is_, value, self.was))
+            is_same = len(value) == len(self.initial) and all(
+                map(operator.is_, value, self.initial)
+            )
             return not is_same or self.has_changed_inside
         if isinstance(value, set):
-            return value != set(self.was)
-        return self.was is not None and _mark_of(value) != self.was
+            return value != set(self.initial)
+        return self.initial is not None and _signature_of(value) != self.initial
 
 
-def _mark_of(value: Any) -> Any:
-    """None for what is not watched. Two marks of an iterator whose place is unknown differ."""
+def _signature_of(value: Any) -> Any:
+    """None if it is not watched. An iterator with a hidden position always counts as changed."""
     if isinstance(value, torch.Tensor):
         has_gradient = value.is_leaf and value.grad is not None
         flags = value.requires_grad, object() if has_gradient else None
-        return marks.checksum(value), internals.count_writes(value), *flags
-    if marks.is_array(value):
-        return marks.checksum(value), value.shape
+        return checksums.checksum(value), internals.count_writes(value), *flags
+    if checksums.is_array(value):
+        return checksums.checksum(value), value.shape
     if isinstance(value, kinds.BUFFERS):
         return () if value.closed else (hash(value.getvalue()), value.tell())
     if isinstance(value, bytearray | array.array):
@@ -88,11 +108,13 @@ def _mark_of(value: Any) -> Any:
     if isinstance(value, GeneratorType):
         frame = value.gi_frame
         return () if frame is None else (frame.f_lasti, [*map(id, frame.f_locals.values())])
-    if entries.is_remembering(value):
+    if entries.is_stateful_cache(value):
         return value.cache_info().currsize
     if isinstance(value, itertools.count):
         return repr(value)
-    return object() if isinstance(value, Iterator) and not kinds.is_service(type(value)) else None
+    return (
+        object() if isinstance(value, Iterator) and not kinds.is_connection(type(value)) else None
+    )
 
 
 def _place_in(file: io.IOBase) -> Any:
@@ -104,7 +126,7 @@ def _place_in(file: io.IOBase) -> Any:
         return object()
 
 
-class Survey:
+class Snapshot:
     """`mask` hides secrets in the keys that paths are made of."""
 
     def __init__(self, roots: Mapping[str, Any], mask: Callable[[str], str]) -> None:
@@ -113,14 +135,18 @@ class Survey:
         self.unreadable: list[str] = []
         self.modules = set(sources.imported_files())
         self.environment = dict(os.environ)
+        self.libraries = library_attributes.assigned_by_project()
+        self._on_classes = sorted(sources.of_project().assigned_on_classes)
         self._mask = mask
-        self._detours: deque[tuple[Node, str, Any, str]] = deque()
+        self._deferred: deque[tuple[Node, str, Any, str]] = deque()
         self.top = Node("", None, None, False, "")
         found = [self._add(self.top, name, it, name) for name, it in roots.items()]
         for root in found:
             self._explore(root)
-        while self._detours:
-            self._explore(self._add(*self._detours.popleft()))
+        names = {holder: f"library {holder.__name__}" for holder in self.libraries}
+        self._deferred += ((self.top, name, holder, name) for holder, name in names.items())
+        while self._deferred:
+            self._explore(self._add(*self._deferred.popleft()))
 
     def _explore(self, first: Node | None) -> None:
         waiting = deque([first] if first else [])
@@ -144,14 +170,23 @@ class Survey:
         parent.children[name] = self.by_path[path] = self.by_id[id(value)] = node
         return node
 
+    def _watched_in(self, value: Any) -> list[str] | None:
+        if not isinstance(value, type | ModuleType) or entries.is_project_code(value):
+            return None
+        on_classes = self._on_classes if isinstance(value, type) else []
+        return [*self.libraries.get(value, ()), *on_classes] or None
+
     def _enter(self, node: Node) -> Iterator[Node]:
         try:
-            members, parts = _note_members(node), entries.fixed_parts(node.value)
+            node.watched = self._watched_in(node.value)
+            members, parts = _note_members(node), entries.bound_objects(node.value)
+            if self._on_classes and node.has_attributes and not node.is_namespace:
+                parts.setdefault(f"class {type(node.value).__name__}", type(node.value))
         except Exception:  # an object of the user's, which Catalyst never looked into
             del self.by_path[node.path]
             self.unreadable.append(node.label)
             return
-        self._detours += ((node, name, it, node.label) for name, it in parts.items())
+        self._deferred += ((node, name, it, node.label) for name, it in parts.items())
         is_built_in = node.has_attributes and any(map(is_ours, type(node.value).__mro__))
         for index, (key, value) in enumerate(members.items()):
             # A hook's key counts all hooks of the process.
@@ -159,7 +194,7 @@ class Survey:
             name, label = self._mask(str(key if is_named else index)), node.label_of(key)
             # Paths are stored, so they avoid private names of bridge's where there is another way.
             if is_built_in and name.startswith("_"):
-                self._detours.append((node, name, value, label))
+                self._deferred.append((node, name, value, label))
             elif child := self._add(node, name, value, label):
                 yield child
 
@@ -169,15 +204,17 @@ def _note_members(node: Node) -> Mapping[Any, Any]:
     if isinstance(value, torch.jit.ScriptModule):
         return {**dict(value.named_parameters()), **dict(value.named_buffers())}
     if isinstance(value, dict | list | set | deque | tuple):
-        node.was = node.entries() if isinstance(value, dict) else list(value)
-        node.is_bulk = len(value) > _ITEMS_ENTERED[node.is_data] or isinstance(value, set)
-        if node.is_bulk:
-            node.inner_mark = None if isinstance(value, set) else marks.inner_mark(value)
+        node.initial = node.entries() if isinstance(value, dict) else list(value)
+        node.is_opaque = len(value) > _MAX_ITEMS[node.is_data] or isinstance(value, set)
+        if node.is_opaque:
+            node.items_checksum = (
+                None if isinstance(value, set) else checksums.items_checksum(value)
+            )
             return {}
-        return node.was if isinstance(value, dict) else dict(enumerate(value))
-    if not marks.is_array(value) and entries.has_entries(value):
+        return node.initial if isinstance(value, dict) else dict(enumerate(value))
+    if node.watched or (not checksums.is_array(value) and entries.has_entries(value)):
         node.has_attributes = True
-        node.was = node.entries()
-        return node.was
-    node.was = _mark_of(value)
+        node.initial = node.entries()
+        return node.initial
+    node.initial = _signature_of(value)
     return {}

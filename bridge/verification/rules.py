@@ -23,7 +23,10 @@ def callbacks_of(stage: Stage) -> Iterator[Any]:
 
 
 def rules_of(stage: Stage, trainer: Trainer) -> list[Rule]:
-    found = [*(_rule_of(it, stage) for it in callbacks_of(stage)), *_lightnings_rules(trainer)]
+    found = [
+        *(_rule_of(it, stage) for it in callbacks_of(stage)),
+        *_rules_of_lightning_callbacks(trainer),
+    ]
     if main := getattr(stage.state, "main_metric", None):
         found.append(Rule(f"{stage.state.valid_loader}/{main}", bool(stage.state.minimize_metric)))
     return [rule for rule in found if rule is not None]
@@ -47,7 +50,7 @@ def _rule_of(callback: Any, stage: Stage) -> Rule | None:
     return Rule(metric, minimize) if name and isinstance(minimize, bool) else None
 
 
-def _lightnings_rules(trainer: Trainer) -> Iterator[Rule]:
+def _rules_of_lightning_callbacks(trainer: Trainer) -> Iterator[Rule]:
     for it in (*trainer.early_stopping_callbacks, *trainer.checkpoint_callbacks):
         if isinstance(it, EarlyStopping):
             margin = abs(it.min_delta)

@@ -1,7 +1,6 @@
-"""Checksums of bulky values, by which a change in place is noticed."""
+"""Checksums of tensors, arrays and large collections, to detect changes made in place."""
 
 import pickle
-import sys
 import zlib
 from collections import deque
 from typing import Any
@@ -11,18 +10,14 @@ import torch
 from torch import nn
 
 from bridge.base.fingerprints import SCALARS, leaf_checksum
+from bridge.base.tables import is_table
 from bridge.runtime import internals
 from bridge.runtime.continuing import kinds
 
-BYTES_OF_DATA = 2**24
+MAX_DATASET_BYTES = 2**24
 """The most that is kept of one attribute of a dataset. More is likely to be a cache."""
 
 _ROWS_SAMPLED = 1024
-
-
-def is_table(value: Any) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.DataFrame | pandas.Series)
 
 
 def is_array(value: Any) -> bool:
@@ -30,7 +25,7 @@ def is_array(value: Any) -> bool:
 
 
 def checksum(value: Any) -> int:
-    """Of a tensor, an array or a table; of a file that is mapped, from an even sample."""
+    """Checksum a tensor, an array or a table. A memory-mapped array is only sampled."""
     if is_table(value):
         columns = value.items() if value.ndim > 1 else [("", value)]
         sums = [(str(name), checksum(np.asarray(it))) for name, it in [*columns, ("", value.index)]]
@@ -58,9 +53,9 @@ class _Hasher(pickle.Pickler):
         self.checksum = zlib.crc32(content, self.checksum)
 
     def reducer_override(self, thing: Any) -> Any:
-        return NotImplemented if thing is tuple else (tuple, ([self._stand_in(thing)],))
+        return NotImplemented if thing is tuple else (tuple, ([self._summary_of(thing)],))
 
-    def _stand_in(self, thing: Any) -> Any:
+    def _summary_of(self, thing: Any) -> Any:
         kind: type = type(thing)
         if kinds.is_proxy(kind):
             return None
@@ -74,16 +69,16 @@ class _Hasher(pickle.Pickler):
             return list(thing.items() if isinstance(thing, dict) else thing)
         if isinstance(thing, kinds.GENERATORS):
             return kinds.generator_state(thing)
-        if id(thing) in self._seen or not kinds.is_open(kind):
+        if id(thing) in self._seen or not kinds.is_saved_by_attributes(kind):
             return kind.__name__
         self._seen.add(id(thing))
         return kinds.attributes_of(thing)
 
 
 def deep_checksum(value: Any, reads_tensors: bool = True) -> int:
-    """Of all that containers and the project's objects hold."""
+    """Checksum everything inside containers and the project's objects."""
     hasher = _Hasher(reads_tensors)
-    hasher.fast = True  # by values, not by which of them are one object
+    hasher.fast = True  # no memo, so that object identity does not count
     try:
         hasher.dump(value)
     except (ValueError, RecursionError):  # a container holds itself
@@ -91,10 +86,10 @@ def deep_checksum(value: Any, reads_tensors: bool = True) -> int:
     return hasher.checksum
 
 
-def inner_mark(collection: Any) -> int | None:
-    """Of the items of a collection that is too long to survey. None if none of them can change.
+def items_checksum(collection: Any) -> int | None:
+    """Checksum the items of a large collection, or return None if all are immutable.
 
-    Its tensors count by their writes, since reading each row would take an epoch's time.
+    Tensors count by their version counters, since reading each row would take as long as an epoch.
     """
     items = collection.values() if isinstance(collection, dict) else collection
     if set(map(type, items)) <= kinds.PLAIN:
@@ -102,7 +97,7 @@ def inner_mark(collection: Any) -> int | None:
     return deep_checksum(collection, reads_tensors=False)
 
 
-def memory_of(tensor: torch.Tensor) -> tuple[torch.device, int] | None:
+def storage_of(tensor: torch.Tensor) -> tuple[torch.device, int] | None:
     """Equal for tensors that are views of one another."""
     is_plain = type(tensor) in (torch.Tensor, torch.nn.Parameter) and not tensor.is_quantized
     if not is_plain or tensor.layout != torch.strided or tensor.is_nested:
