@@ -33,19 +33,19 @@ class Catalog:
         """The last module on a path under `catalyst`, and the parts after it."""
         top, *rest = dotted_name.split(".")
         ends = list(self._ends(top, rest))
-        found = (it for it in ends if not it[1] or it[1][0] in self.names(it[0]))
+        found = (end for end in ends if not end[1] or end[1][0] in self.names(end[0]))
         return next(found, ends[0])
 
     def _ends(self, module: str, rest: list[str]) -> Iterator[tuple[str, list[str]]]:
         """A part may be a submodule, as `import` reads it, and also another thing of that name."""
         origin = self.names(module).get(rest[0]) if rest else None
-        inner = [f"{module}.{it}" for it in rest[:1]]
+        inner = [f"{module}.{part}" for part in rest[:1]]
         inner += [origin.module] if origin and not origin.name else []
         inner = list(filter(self.table.has_module, inner))
         if not inner or (origin and origin.name and len(rest) == 1):
             yield module, rest
-        for it in inner:
-            yield from self._ends(it, rest[1:])
+        for candidate in inner:
+            yield from self._ends(candidate, rest[1:])
 
     def origin(self, dotted_name: str) -> Origin | None:
         """The definition at exactly this path, if it is Catalyst's own."""
@@ -66,14 +66,14 @@ class Catalog:
             return None
         if origin := self.origin_on(dotted_name):
             return self.check_served(origin, place)
-        starred = [torch_sources.classes_in(it) for it in self.table.starred(module)]
-        if any(not it or rest[0] in it or rest[0].islower() for it in starred):
+        starred = [torch_sources.classes_in(origin) for origin in self.table.starred(module)]
+        if any(not origin or rest[0] in origin or rest[0].islower() for origin in starred):
             return None
         cause = f"Catalyst {self.release.name} has no `{module}.{rest[0]}`"
         if rest[0].startswith("_"):
             cause = f"bridge does not serve the private name `{module}.{rest[0]}`"
             return Finding(place, "error", "left-out", cause, "copy it into your project")
-        known = [name for it in starred for name in it]
+        known = [name for origin in starred for name in origin]
         return Finding(place, "error", "unknown-name", cause, self._advice(module, rest, known))
 
     def check_served(self, origin: Origin, place: Place) -> Finding | None:
@@ -84,13 +84,13 @@ class Catalog:
 
     def _advice(self, module: str, rest: list[str], foreign: list[str]) -> str:
         advice = []
-        if homes := [it for it in self.table.modules if rest[-1] in self.names(it)]:
+        if homes := [module for module in self.table.modules if rest[-1] in self.names(module)]:
             advice.append(f"import `{rest[-1]}` from `{min(homes, key=len)}`")
         had, others = having(".".join([module, *rest]))
         if others and had.count(".") > module.count("."):
             advice.append(_other_release(others))
-        inner = [it.rpartition(".") for it in self.table.modules]
-        known = [*self.names(module), *foreign, *(it[2] for it in inner if it[0] == module)]
+        inner = [module.rpartition(".") for module in self.table.modules]
+        known = [*self.names(module), *foreign, *(name[2] for name in inner if name[0] == module)]
         return "; or, ".join(advice) or suggest(rest[0], known)
 
     @functools.cached_property
@@ -106,8 +106,13 @@ class Catalog:
     def check_argument(self, name: str, argument: str, place: Place) -> Iterator[Finding]:
         """`name` is a class, a function or a runner's `.method`."""
         signatures = _signatures(name)
-        here = [it for it, releases in signatures if self.release in releases]
-        taking = {one for it, releases in signatures if {argument, "**"} & it for one in releases}
+        here = [parameters for parameters, releases in signatures if self.release in releases]
+        taking = {
+            release
+            for parameters, releases in signatures
+            if {argument, "**"} & parameters
+            for release in releases
+        }
         if not here or self.release in taking:
             return
         cause = f"`{name.lstrip('.')}` has no argument `{argument}` in Catalyst {self.release.name}"
@@ -116,7 +121,7 @@ class Catalog:
             fix = f"{fix}; or, {_other_release(taking)}"
         finding = Finding(place, "error", "unknown-argument", cause, fix)
         # One package serves a whole generation, and mostly takes the arguments of all its releases.
-        is_near = any(it.generation == self.release.generation for it in taking)
+        is_near = any(release.generation == self.release.generation for release in taking)
         yield finding.softened() if is_near else finding
 
 
@@ -132,10 +137,15 @@ def _signatures(name: str) -> list[tuple[frozenset[str], frozenset[Release]]]:
     """The keywords of each recorded signature, with `**` for any, and the releases that had it."""
     found = []
     for text, spans in history().get(f"{name}()", {}).items():
-        words = (it.strip().partition("=")[0] for it in text.split(","))
-        keywords = {"**" if it.startswith("**") else it for it in words}
+        words = (word.strip().partition("=")[0] for word in text.split(","))
+        keywords = {"**" if word.startswith("**") else word for word in words}
         found.append(
-            (frozenset(it for it in keywords if it == "**" or it.isidentifier()), within(spans))
+            (
+                frozenset(
+                    keyword for keyword in keywords if keyword == "**" or keyword.isidentifier()
+                ),
+                within(spans),
+            )
         )
     return found
 
@@ -144,10 +154,10 @@ def _replacement(argument: str, known: Collection[str]) -> str:
     if argument == "output_key" and "target_key" in known:
         return "write the predictions as `input_key`, and the targets as `target_key`"
     renamed = (new for new in _RENAMED.get(argument, "").split() if new in known)
-    return next((f"write `{it}`" for it in renamed), suggest(argument, known))
+    return next((f"write `{other}`" for other in renamed), suggest(argument, known))
 
 
 def _other_release(releases: Collection[Release]) -> str:
-    names = [it.name for it in RELEASES if it in releases]
+    names = [release.name for release in RELEASES if release in releases]
     span = " to ".join(dict.fromkeys([names[0], names[-1]]))
     return f"if the project is for {span}, name its release with --catalyst"

@@ -18,7 +18,7 @@ def check_code(source: Source, lineage: Lineage, catalog: Catalog) -> Iterator[F
     yield from _check_names(source, catalog)
     yield from _check_arguments(source, calls, catalog)
     yield from check_overrides(source, lineage, catalog.release)
-    yield from check_uses((_use(source, *it) for it in calls), catalog.release)
+    yield from check_uses((_use(source, *call) for call in calls), catalog.release)
 
 
 def _expand_stars(source: Source, catalog: Catalog) -> None:
@@ -31,7 +31,7 @@ def _expand_stars(source: Source, catalog: Catalog) -> None:
 
 def _check_names(source: Source, catalog: Catalog) -> Iterator[Finding]:
     """A left-out name imports, and may be subclassed: only a call of it stops a run."""
-    called = {it.func for it in source.calls}
+    called = {call.func for call in source.calls}
     imports = [(node, name) for node, name, _, _ in source.imports]
     missing = set()
     for node, name in [*imports, *source.references()]:
@@ -56,8 +56,10 @@ def _built_in_calls(
         elif isinstance(call.func, ast.Attribute) and call.func.attr in _RUNNER_METHODS:
             owner = call.func.value
             made = [owner] if isinstance(owner, ast.Call) else makers.get(ast.unparse(owner), [])
-            kinds = [lineage.ancestry(source, getattr(it, "func", it)) for it in made]
-            if kinds and all(_inherits(call.func.attr, *it) for it in kinds):
+            kinds = [
+                lineage.ancestry(source, getattr(made_by, "func", made_by)) for made_by in made
+            ]
+            if kinds and all(_inherits(call.func.attr, *kind) for kind in kinds):
                 yield f".{call.func.attr}", call
 
 
@@ -71,7 +73,7 @@ def _makers(source: Source) -> dict[str, list[ast.expr]]:
 
 
 def _inherits(method: str, bases: set[str], own_methods: set[str]) -> bool:
-    return any(it.endswith("Runner") for it in bases) and method not in own_methods
+    return any(base.endswith("Runner") for base in bases) and method not in own_methods
 
 
 def _check_arguments(
@@ -85,10 +87,10 @@ def _check_arguments(
 
 
 def _use(source: Source, name: str, call: ast.Call) -> Use:
-    keywords = {it.arg or "**": it for it in call.keywords}
+    keywords = {keyword.arg or "**": keyword for keyword in call.keywords}
     arguments = {
-        key: it.value.value if isinstance(it.value, ast.Constant) else COMPUTED
-        for key, it in keywords.items()
+        key: keyword.value.value if isinstance(keyword.value, ast.Constant) else COMPUTED
+        for key, keyword in keywords.items()
     }
-    places = {key: source.place(it) for key, it in keywords.items()}
+    places = {key: source.place(keyword) for key, keyword in keywords.items()}
     return Use(name, arguments, source.place(call), places)

@@ -54,8 +54,8 @@ class ComponentCheck:
             finding = _wrong_type(Place.parse(where), fault)
             readers = ("stage", "state") if kind == "state" else (kind,)
             yield finding.softened() if any(map(self._own.builds, readers)) else finding
-        uses = [it for it in outline.uses() if "{{" not in it.name]
-        runner = next((it.name for it in uses if it.kind == "runner"), "")
+        uses = [use for use in outline.uses() if "{{" not in use.name]
+        runner = next((use.name for use in uses if use.kind == "runner"), "")
         for use in uses:
             if use.name.startswith("."):
                 if is_catalysts(runner):
@@ -69,7 +69,7 @@ class ComponentCheck:
                 )
                 for finding in self._check_component(use):
                     yield finding.softened() if is_own_reading else finding
-        decay = (it for it in uses if it.arguments.get("decouple_weight_decay") is False)
+        decay = (use for use in uses if use.arguments.get("decouple_weight_decay") is False)
         for use in uses if not any(decay) else ():
             if use.name == "optimizer_params":
                 yield from check_uses([replace(use, name="decoupled")], self._catalog.release)
@@ -81,7 +81,10 @@ class ComponentCheck:
             yield from check_uses([use], self._catalog.release)
         if not module:
             # Code that was not seen may register a class of its own under any name.
-            yield from (it if self._knows_all else it.softened() for it in self._check_bare(use))
+            yield from (
+                finding if self._knows_all else finding.softened()
+                for finding in self._check_bare(use)
+            )
         elif module.partition(".")[0] in _ALBUMENTATIONS:
             yield from filter(None, [check_removed(f"albumentations.{name}", use.place)])
         elif is_path and module.startswith("catalyst."):
@@ -96,7 +99,9 @@ class ComponentCheck:
 
     def _check_bare(self, use: Use) -> Iterator[Finding]:
         catalog = self._catalog
-        home = next((it for it in _TORCH if use.name in torch_sources.classes_in(it)), None)
+        home = next(
+            (prefix for prefix in _TORCH if use.name in torch_sources.classes_in(prefix)), None
+        )
         origins = sorted(catalog.definitions.get(use.name, ()), key=str)
         if catalog.release.generation == 22:
             if not hasattr(builtins, use.name):
@@ -104,7 +109,7 @@ class ComponentCheck:
                 fix = "give its full import path: the registry of 22.x starts empty"
                 yield Finding(use.place, "error", "unknown-name", cause, fix)
         elif origins and not home:
-            refusals = [catalog.check_served(it, use.place) for it in origins]
+            refusals = [catalog.check_served(origin, use.place) for origin in origins]
             yield from filter(None, refusals[:1]) if all(refusals) else self._check_arguments(use)
         elif home and not origins:
             yield from self._check_torch(home, use)
@@ -112,7 +117,7 @@ class ComponentCheck:
             yield from self._report_unknown(use)
 
     def _report_unknown(self, use: Use) -> Iterator[Finding]:
-        torch_own = [name for it in _TORCH for name in torch_sources.classes_in(it)]
+        torch_own = [name for prefix in _TORCH for name in torch_sources.classes_in(prefix)]
         if not torch_own or use.name in torch_sources.classes_in("torch.utils.data"):
             return
         fix = suggest(use.name, [*self._catalog.definitions, *self._own.names, *torch_own])
@@ -135,7 +140,7 @@ class ComponentCheck:
             yield Finding(use.place, "error", "unknown-name", cause, fix)
         known = torch_sources.parameters_of(module, use.name)
         yield from _check_values(use, known or {}, module)
-        for argument in (it for it in _given(use) if known and it not in known):
+        for argument in (key for key in _given(use) if known and key not in known):
             place, cause = use.places[argument], f"`{use.name}` has no argument `{argument}`"
             if argument == "verbose" and module.endswith("lr_scheduler"):
                 fix = "nothing: it only printed, and bridge leaves it out"
@@ -147,7 +152,7 @@ class ComponentCheck:
 
 def _check_values(use: Use, annotations: Mapping[str, str], module: str) -> Iterator[Finding]:
     replaced = ["lr"] if use.arguments.get("lr_linear_scaling") else []
-    for name in (it for it in _given(use) if it in annotations and it not in replaced):
+    for name in (key for key in _given(use) if key in annotations and key not in replaced):
         if fault := judge_argument(module, name, use.arguments[name], annotations[name]):
             yield _wrong_type(use.places[name], fault)
 
@@ -161,9 +166,13 @@ def _check_defined(source: Source, use: Use) -> Iterator[Finding]:
     names = source.bound | {local for _, _, local, _ in source.imports}
     if source.path.name != "__init__.py" and not names & {use.name, "*", "__getattr__"}:
         cause = f"{source.path} has no `{use.name}`"
-        fix = suggest(use.name, (it.name for it in source.classes))
+        fix = suggest(use.name, (node.name for node in source.classes))
         yield Finding(use.place, "error", "unknown-name", cause, fix)
 
 
 def _given(use: Use) -> list[str]:
-    return [it for it in use.places if not it.startswith("_") and it not in _READ_BY_CATALYST]
+    return [
+        place
+        for place in use.places
+        if not place.startswith("_") and place not in _READ_BY_CATALYST
+    ]

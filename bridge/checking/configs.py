@@ -45,7 +45,7 @@ class Outline:
     def unread_keys(self) -> Iterator[Finding]:
         """Only near misses, since an experiment may have sections of its own."""
         paths: list[KeyPath] = [("stages", name) for name in self._stages]
-        paths += [("stages", name, key) for name, it in self._stages.items() for key in it]
+        paths += [("stages", name, key) for name, stage in self._stages.items() for key in stage]
         for path in paths if self._generation < 22 else ():
             nearest = difflib.get_close_matches(str(path[-1]), self._sections, 1, 0.85)
             is_stage = len(path) == 2
@@ -82,9 +82,9 @@ class Outline:
             callbacks = Section.at(self._config, ("stages", name, "callbacks"))
         else:
             callbacks = stage_section(self._config, name, "callbacks_params")
-        entries = [as_mapping(it) for it in callbacks.data.values()]
-        arguments = {str(key): value for it in entries for key, value in it.items() if value}
-        arguments["callbacks"] = [str(it.get("callback")) for it in entries]
+        entries = [as_mapping(entry) for entry in callbacks.data.values()]
+        arguments = {str(key): value for entry in entries for key, value in entry.items() if value}
+        arguments["callbacks"] = [str(entry.get("callback")) for entry in entries]
         return Use("later stage", arguments, self._place(("stages", name)))
 
     def _place(self, path: KeyPath) -> Place:
@@ -103,7 +103,7 @@ def _components(kind: str, section: Section) -> Iterator[Use]:
 
 
 def _use(name: str, section: Section, key: str = "", kind: str = "") -> Use:
-    places = {str(it): Place.parse(section.where(it)) for it in section.data}
+    places = {str(key): Place.parse(section.where(key)) for key in section.data}
     place = places.pop(key, None) or Place.parse(section.where())
     return Use(name, section.data, place, places, kind)
 

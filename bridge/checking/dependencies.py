@@ -14,7 +14,7 @@ from bridge.checking.sources import Source
 
 
 def _pairs(text: str) -> dict[str, str]:
-    return dict(it.split("=") for it in text.split())
+    return dict(word.split("=") for word in text.split())
 
 
 _NUMPY_1_24 = _pairs("float=float int=int object=object str=str complex=complex unicode=str")
@@ -39,10 +39,14 @@ def check_dependencies(source: Source) -> Iterator[Finding]:
             finding = _apex(source.place(node))
             # Inside a function, the import mostly serves an option.
             is_lazy = any(
-                node in ast.walk(it) for it in source.nodes if type(it) is ast.FunctionDef
+                node in ast.walk(function)
+                for function in source.nodes
+                if type(function) is ast.FunctionDef
             )
             yield from source.weigh(node, finding.softened() if is_lazy else finding)
-    attributes = [it for it in source.references() if isinstance(it[0], ast.Attribute)]
+    attributes = [
+        reference for reference in source.references() if isinstance(reference[0], ast.Attribute)
+    ]
     for node, name in [*imports, *attributes]:
         if removed := check_removed(name, source.place(node)):
             yield from source.weigh(node, removed)
@@ -74,7 +78,7 @@ def _albumentations_lacks(name: str) -> bool:
         return False
     definition = re.compile(rf"^class {name}\b".encode(), re.MULTILINE)
     files = Path(spec.origin).parent.rglob("*.py")
-    return not any(definition.search(it.read_bytes()) for it in files)
+    return not any(definition.search(file.read_bytes()) for file in files)
 
 
 @functools.cache
@@ -91,7 +95,7 @@ def _apex(place: Place) -> Finding:
 
 def _check_call(source: Source, call: ast.Call) -> Iterator[Finding]:
     module, _, name = source.resolve(call.func).rpartition(".")
-    keywords = {it.arg: it for it in call.keywords}
+    keywords = {keyword.arg: keyword for keyword in call.keywords}
     if (module, name) == ("torch", "load") and not keywords.keys() & {"weights_only", None}:
         cause = "from PyTorch 2.6, `torch.load` refuses a file that holds pickled objects"
         fix = "pass `weights_only=False` if the file holds more than tensors and you trust it"

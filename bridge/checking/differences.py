@@ -42,16 +42,20 @@ class Rule:
 
 
 def _with(quirk: str) -> frozenset[Release]:
-    return frozenset(it for it in RELEASES if getattr(it.quirks, quirk, False))
+    return frozenset(release for release in RELEASES if getattr(release.quirks, quirk, False))
 
 
 def _without(quirk: str) -> frozenset[Release]:
     """Among the generations that have this field."""
-    return frozenset(it for it in RELEASES if hasattr(it.quirks, quirk)) - _with(quirk)
+    return frozenset(release for release in RELEASES if hasattr(release.quirks, quirk)) - _with(
+        quirk
+    )
 
 
 def _flag_wins(name: str) -> frozenset[Release]:
-    return frozenset(it for it in _with("flag_defaults") if name in dict(it.quirks.flag_defaults))
+    return frozenset(
+        release for release in _with("flag_defaults") if name in dict(release.quirks.flag_defaults)
+    )
 
 
 def _accumulates(arguments: Arguments) -> bool:
@@ -61,7 +65,7 @@ def _accumulates(arguments: Arguments) -> bool:
 
 def _has_several_rules(arguments: Arguments) -> bool:
     rules = ("epochs", "ignore_epochs", "loaders", "ignore_loaders", "filter_fn")
-    return sum(arguments.get(it) is not None for it in rules) > 1
+    return sum(arguments.get(rule) is not None for rule in rules) > 1
 
 
 def _names_no_clip_function(arguments: Arguments) -> bool:
@@ -70,11 +74,11 @@ def _names_no_clip_function(arguments: Arguments) -> bool:
 
 
 def _saves_nothing(arguments: Arguments) -> bool:
-    return not any("Checkpoint" in it for it in arguments["callbacks"])
+    return not any("Checkpoint" in callback for callback in arguments["callbacks"])
 
 
 def _lacks(*names: str) -> Callable[[Arguments], bool]:
-    return lambda arguments: all(arguments.get(it) is None for it in (*names, "**"))
+    return lambda arguments: all(arguments.get(key) is None for key in (*names, "**"))
 
 
 def _fixed(subject: str, releases: Collection[Release], cause: str) -> Rule:
@@ -287,8 +291,10 @@ RULES = (
 
 
 def check_uses(uses: Iterable[Use], release: Release) -> Iterator[Finding]:
-    rules = [it for it in RULES if release in it.releases]
-    subjects = [(rule, *it.partition(":")) for rule in rules for it in rule.subject.split("|")]
+    rules = [rule for rule in RULES if release in rule.releases]
+    subjects = [
+        (rule, *subject.partition(":")) for rule in rules for subject in rule.subject.split("|")
+    ]
     for use in uses:
         for rule, name, _, argument in subjects:
             is_met = name == use.name and (not argument or use.arguments.get(argument))

@@ -23,7 +23,7 @@ class Files:
         self._read: dict[str, Source | None] = {}
         self._real_path = functools.cache(_real_path)
         self._imported = functools.cache(self._imported_by)
-        self._named = {self._real_path(it) for it in paths}
+        self._named = {self._real_path(path) for path in paths}
         for path in paths:
             files = find_files(path)
             for file in files:
@@ -34,7 +34,7 @@ class Files:
                 self.findings.append(
                     Finding(Place(str(path)), "warning", "nothing-to-check", cause, fix)
                 )
-        self.reach([it for it in paths if it.suffix == ".py"])
+        self.reach([path for path in paths if path.suffix == ".py"])
 
     def __len__(self) -> int:
         return len(self._read)
@@ -48,40 +48,50 @@ class Files:
 
     def scripts(self) -> list[Source]:
         """What nothing imports, and is either named or does something when it is run."""
-        found = (it for it in self._unimported() if it.path.name != "__init__.py")
-        return [it for it in found if _runs(it) or self._real_path(it.path) in self._named]
+        found = (source for source in self._unimported() if source.path.name != "__init__.py")
+        return [
+            source
+            for source in found
+            if _runs(source) or self._real_path(source.path) in self._named
+        ]
 
     def packages(self) -> list[Source]:
         """The `__init__.py` of each package that could be given as --expdir."""
-        found = [it for it in self.sources if it.path.name == "__init__.py"]
-        inner = {it for package in found for it in self.reach([package.path])[1:]}
-        outer = (it for it in found if it not in inner)
-        return [it for it in outer if any(one.uses_catalyst for one in self.reach([it.path]))]
+        found = [source for source in self.sources if source.path.name == "__init__.py"]
+        inner = {source for package in found for source in self.reach([package.path])[1:]}
+        outer = (source for source in found if source not in inner)
+        return [
+            source
+            for source in outer
+            if any(reached.uses_catalyst for reached in self.reach([source.path]))
+        ]
 
     def _unimported(self) -> list[Source]:
         sources = self.sources
         imported = {
-            it
+            imported
             for source in sources
-            for it in self._imported(source, _roots_of([source.path]))
-            if it is not source
+            for imported in self._imported(source, _roots_of([source.path]))
+            if imported is not source
         }
-        return [it for it in sources if it not in imported]
+        return [source for source in sources if source not in imported]
 
     def reach(self, entries: Sequence[Path]) -> list[Source]:
         """Those of the entries that exist, and the project's modules that they import."""
-        files = [it for it in entries if self._real_path(it)]
+        files = [entry for entry in entries if self._real_path(entry)]
         roots = _roots_of(files)
         found = list(dict.fromkeys(filter(None, map(self._add, files))))
         seen = set(found)
         for source in found:
-            new = [it for it in self._imported(source, roots) if it not in seen]
+            new = [imported for imported in self._imported(source, roots) if imported not in seen]
             found += new
             seen.update(new)
         return found
 
     def _imported_by(self, source: Source, roots: tuple[Path, ...]) -> list[Source]:
-        files = (it for it in _candidates(source, roots) if self._real_path(it))
+        files = (
+            candidate for candidate in _candidates(source, roots) if self._real_path(candidate)
+        )
         return list(dict.fromkeys(filter(None, map(self._add, files))))
 
     def _add(self, file: Path, is_needed: bool = False) -> Source | None:
@@ -103,7 +113,7 @@ def _real_path(file: Path) -> str | None:
 
 
 def _roots_of(files: Sequence[Path]) -> tuple[Path, ...]:
-    return tuple(dict.fromkeys([*(it.parent for it in files), Path()]))
+    return tuple(dict.fromkeys([*(file.parent for file in files), Path()]))
 
 
 def _own_package(file: Path) -> Path | None:
@@ -124,7 +134,9 @@ def _candidates(source: Source, roots: Sequence[Path]) -> Iterator[Path]:
             yield from files_of(module, [source.path.parent.joinpath(*[".."] * (level - 1))])
         elif top not in ("catalyst", "bridge"):
             near = [
-                it for it in roots if os.path.isdir(it / top) or os.path.isfile(it / f"{top}.py")
+                root
+                for root in roots
+                if os.path.isdir(root / top) or os.path.isfile(root / f"{top}.py")
             ]
             near += [package.parent] if package and package.name == top else []
             yield from files_of(module, near)

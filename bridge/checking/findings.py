@@ -68,21 +68,24 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
 
     def count(self, severity: Severity) -> int:
-        return sum(it.severity == severity for it in self.findings)
+        return sum(finding.severity == severity for finding in self.findings)
 
     def as_text(self) -> str:
         releases = [f"Catalyst {name}: {reason}" for name, reason in self.releases.items()]
-        counts = ", ".join(_counted(self.count(it), it) for it in _SEVERITIES)
+        counts = ", ".join(_counted(self.count(level), level) for level in _SEVERITIES)
         total = f"{counts} in {_counted(self.files, 'file')}"
         return "\n".join([*releases, *map(str, self.findings), total])
 
     def as_json(self) -> str:
-        findings = [asdict(it) for it in self.findings]
+        findings = [asdict(finding) for finding in self.findings]
         document = {
             "format_version": FORMAT_VERSION,
             "releases": [{"release": name, "reason": why} for name, why in self.releases.items()],
-            "findings": [{**it.pop("place"), **it} for it in findings],
-            "counts": {"files": self.files, **{f"{it}s": self.count(it) for it in _SEVERITIES}},
+            "findings": [{**finding.pop("place"), **finding} for finding in findings],
+            "counts": {
+                "files": self.files,
+                **{f"{level}s": self.count(level) for level in _SEVERITIES},
+            },
         }
         return json.dumps(document, indent=2)
 

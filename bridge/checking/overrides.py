@@ -29,8 +29,8 @@ class Lineage:
         self.called: set[str] = set()
         """The methods that the project itself reaches for on `self`."""
         for source in sources:
-            attributes = (it for it in source.nodes if isinstance(it, ast.Attribute))
-            self.called |= {it.attr for it in attributes if last_name(it.value) == "self"}
+            attributes = (node for node in source.nodes if isinstance(node, ast.Attribute))
+            self.called |= {node.attr for node in attributes if last_name(node.value) == "self"}
             for node in source.classes:
                 self._classes.setdefault(node.name, []).append((source, node))
 
@@ -40,23 +40,27 @@ class Lineage:
         if is_catalysts(path):
             return {path.rpartition(".")[2]}, set()
         name = path.rpartition(".")[2] or last_name(base)
-        found = [it for it in self._classes.get(name, []) if (it[0] is source) != bool(path)]
+        found = [
+            entry for entry in self._classes.get(name, []) if (entry[0] is source) != bool(path)
+        ]
         if len(found) != 1 or depth > 8:
             return set(), set()
         home, node = found[0]
-        above = [self.ancestry(home, it, depth + 1) for it in node.bases]
-        methods = {it.name for it in node.body if isinstance(it, ast.FunctionDef)}
-        return {name for it in above for name in it[0]}, methods.union(*(it[1] for it in above))
+        above = [self.ancestry(home, parent, depth + 1) for parent in node.bases]
+        methods = {member.name for member in node.body if isinstance(member, ast.FunctionDef)}
+        return {name for ancestry in above for name in ancestry[0]}, methods.union(
+            *(ancestry[1] for ancestry in above)
+        )
 
 
 def check_overrides(source: Source, lineage: Lineage, release: Release) -> Iterator[Finding]:
     for node in source.classes:
-        above = [lineage.ancestry(source, it) for it in node.bases]
-        bases = {name for it in above for name in it[0]}
-        methods = [it for it in node.body if isinstance(it, ast.FunctionDef) and bases]
-        assigned = (it.targets[0] for it in node.body if isinstance(it, ast.Assign))
-        defined = {it.name for it in methods}.union(
-            map(last_name, assigned), *(it[1] for it in above)
+        above = [lineage.ancestry(source, base) for base in node.bases]
+        bases = {name for ancestry in above for name in ancestry[0]}
+        methods = [member for member in node.body if isinstance(member, ast.FunctionDef) and bases]
+        assigned = (member.targets[0] for member in node.body if isinstance(member, ast.Assign))
+        defined = {method.name for method in methods}.union(
+            map(last_name, assigned), *(ancestry[1] for ancestry in above)
         )
         for method in methods:
             override = _Override(method.name, bases, defined, release)
@@ -71,7 +75,7 @@ class _Override:
 
     def __init__(self, name: str, bases: set[str], defined: set[str], release: Release) -> None:
         self._name, self._bases, self._defined, self._release = name, bases, defined, release
-        self._kind = next((kind for kind in _KINDS for it in bases if it.endswith(kind)), None)
+        self._kind = next((kind for kind in _KINDS for base in bases if base.endswith(kind)), None)
 
     def refused(self, place: Place) -> Finding | None:
         outermost = ["_run_experiment"] if self._release.generation == 22 else []
@@ -85,7 +89,7 @@ class _Override:
         if fix := self._successor() or self._nearest_event():
             cause = f"Catalyst {self._release.name} never calls `{self._name}`"
             return Finding(place, "warning", "override", cause, fix)
-        was_called = any(self._name in callers_in(self._release, it) for it in self._bases)
+        was_called = any(self._name in callers_in(self._release, base) for base in self._bases)
         if was_called and self._name[0] == "_" and self._name not in _private_words():
             cause = f"an override of `{self._name}` is refused, since bridge never calls it"
             fix = "move its code into the event method that it served"
@@ -132,5 +136,5 @@ def _batch_method(release: Release) -> str:
 def _private_words() -> set[str]:
     """A private method that bridge's source never names is surely not called by it."""
     files = Path(__file__).parents[1].rglob("*.py")
-    texts = (it.read_text(encoding="utf-8") for it in files if it.parent.name != "checking")
-    return {word for it in texts for word in re.findall(r"\b_\w+", it)}
+    texts = (file.read_text(encoding="utf-8") for file in files if file.parent.name != "checking")
+    return {word for text in texts for word in re.findall(r"\b_\w+", text)}

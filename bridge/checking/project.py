@@ -38,7 +38,7 @@ class _Project:
         self._report = Report()
         self._releases: dict[Source, Release | None] = {}
         self._pins = functools.cache(lambda folder: tuple(find_pins([folder, Path.cwd()])))
-        self._clues_in = functools.cache(lambda it: clues_in_code({it.path: it.tree}))
+        self._clues_in = functools.cache(lambda source: clues_in_code({source.path: source.tree}))
         self._packages = functools.cache(files.packages)
         self._registered = functools.cache(Registered)
 
@@ -53,8 +53,8 @@ class _Project:
                 found = list(check_code(source, lineage, catalog_of(release)))
                 # Code that branches on the release holds parts that are meant for other ones.
                 reached = self._files.reach([source.path]) if found else []
-                adapts = any(it.adapts_to_release for it in reached)
-                findings += (it.softened() if adapts else it for it in found)
+                adapts = any(source.adapts_to_release for source in reached)
+                findings += (finding.softened() if adapts else finding for finding in found)
         findings += [*self._report.findings, *self._files.findings]
         self._report.findings = sorted(dict.fromkeys(findings), key=_position)
         self._report.files = len(self._files)
@@ -65,7 +65,7 @@ class _Project:
         bases: dict[Path, tuple[Config, Release | None]] = {}
         for config in sorted(self._files.configs, key=is_overlay):
             folders = config.paths[0].resolve().parents
-            base = next((bases[it] for it in list(folders)[:2] if it in bases), None)
+            base = next((bases[folder] for folder in list(folders)[:2] if folder in bases), None)
             if base and is_overlay(config):
                 whole, release = base
             else:
@@ -76,7 +76,7 @@ class _Project:
 
     def _detect_config(self, config: Config) -> Release | None:
         reached = self._files.reach([*self._expdir(config), *_target_files(config)])
-        shape = clues_in_config(config, {it.path: it.tree for it in reached})
+        shape = clues_in_config(config, {source.path: source.tree for source in reached})
         return self._detect(config.paths[0], reached, shape, config=config)
 
     def _component_check(self, config: Config, release: Release) -> ComponentCheck:
@@ -86,7 +86,7 @@ class _Project:
         def module_named(name: str) -> Source | None:
             stems = (root.joinpath(*name.split(".")) for root in _roots(config))
             return next(
-                filter(None, (self._files.source_at(Path(f"{it}.py")) for it in stems)), None
+                filter(None, (self._files.source_at(Path(f"{stem}.py")) for stem in stems)), None
             )
 
         own = self._registered(tuple(sources if expdir else self._files.sources))
@@ -99,17 +99,21 @@ class _Project:
         if named := args.get("expdir") if isinstance(args, Mapping) else None:
             candidates = [root / str(named) / "__init__.py" for root in _roots(config)]
             return list(filter(os.path.isfile, candidates))[:1]
-        roots = {it.resolve() for it in _roots(config)[:2] if "stages" in config.data}
-        near = [it.path for it in self._packages() if it.path.parent.resolve().parent in roots]
+        roots = {root.resolve() for root in _roots(config)[:2] if "stages" in config.data}
+        near = [
+            package.path
+            for package in self._packages()
+            if package.path.parent.resolve().parent in roots
+        ]
         return near if len(near) == 1 else []
 
     def _detect_scripts(self) -> None:
         """Each script by itself and what it imports, as `bridge run` does."""
-        if not any(it.uses_catalyst for it in self._files.sources):
+        if not any(source.uses_catalyst for source in self._files.sources):
             return
-        for script in [it for it in self._files.scripts() if it not in self._releases]:
+        for script in [script for script in self._files.scripts() if script not in self._releases]:
             reached = self._files.reach([script.path])
-            if any(it.uses_catalyst for it in reached):
+            if any(source.uses_catalyst for source in reached):
                 self._detect(script.path, reached, named=script.installed_release)
 
     def _detect_the_rest(self) -> None:
@@ -119,8 +123,10 @@ class _Project:
             for folder in source.path.resolve().parents:
                 known.setdefault(folder, set()).update(filter(None, [release]))
         groups: dict[tuple[Path | None, tuple[Clue, ...]], list[Source]] = {}
-        for source in (it for it in self._files.sources if it not in self._releases):
-            nearest = next((it for it in source.path.resolve().parents if it in known), None)
+        for source in (source for source in self._files.sources if source not in self._releases):
+            nearest = next(
+                (parent for parent in source.path.resolve().parents if parent in known), None
+            )
             groups.setdefault((nearest, self._pins(source.path.parent)), []).append(source)
         for (nearest, _), group in groups.items():
             hint = Clue(
@@ -128,7 +134,7 @@ class _Project:
                 frozenset(known.get(nearest, ())),
                 weight=0.5,
             )
-            if user := next((it for it in group if it.uses_catalyst), None):
+            if user := next((member for member in group if member.uses_catalyst), None):
                 self._detect(user.path, group, [hint])
 
     def _detect(
@@ -147,8 +153,8 @@ class _Project:
             elif named:
                 detection = Detection(releases.find(named[0]), f"{named[1]} installs it")
             else:
-                in_code = distinct(clue for it in sources for clue in self._clues_in(it))
-                usage = usage_of({it.path: it.tree for it in sources}, config)
+                in_code = distinct(clue for source in sources for clue in self._clues_in(source))
+                usage = usage_of({source.path: source.tree for source in sources}, config)
                 detection = decide(self._pins(file.parent), [*clues, *in_code], usage)
             release = detection.release
             self._announce(detection, Place(str(file)))
@@ -177,9 +183,11 @@ def _roots(config: Config) -> list[Path]:
 
 
 def _target_files(config: Config) -> list[Path]:
-    targets = {str(it["_target_"]) for _, it in config.mappings() if "_target_" in it}
-    paths = sorted(it for it in targets if "." in it and not is_catalysts(it))
-    return [file for it in paths for file in files_of(it, _roots(config))]
+    targets = {
+        str(mapping["_target_"]) for _, mapping in config.mappings() if "_target_" in mapping
+    }
+    paths = sorted(target for target in targets if "." in target and not is_catalysts(target))
+    return [file for path in paths for file in files_of(path, _roots(config))]
 
 
 def _position(finding: Finding) -> tuple[str, int, int]:

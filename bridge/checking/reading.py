@@ -47,7 +47,7 @@ def find_files(path: Path) -> list[Path]:
 
 def _walk(top: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(top):
-        folders[:] = sorted(it for it in folders if _holds_source(Path(folder, it)))
+        folders[:] = sorted(name for name in folders if _holds_source(Path(folder, name)))
         for name in sorted(names):
             if name[0] != "." and os.path.splitext(name)[1].lower() in _SUFFIXES:
                 file = Path(folder, name)
@@ -58,7 +58,7 @@ def _walk(top: Path) -> Iterator[Path]:
 def _holds_source(folder: Path) -> bool:
     """Not so for environments, and for the copies that a run leaves in its log folder."""
     marks = ("pyvenv.cfg", "conda-meta", "configs/_config.json")
-    is_foreign = any(os.path.exists(folder / it) for it in marks)
+    is_foreign = any(os.path.exists(folder / mark) for mark in marks)
     return not (folder.name[0] == "." or folder.name in _NOT_SOURCE or is_foreign)
 
 
@@ -114,7 +114,9 @@ def _read_notebook(path: Path, is_named: bool) -> Iterator[Source | Finding]:
     try:
         cells = json.loads(read_text(path))["cells"]
         codes = {
-            n: "".join(it["source"]) for n, it in enumerate(cells, 1) if it["cell_type"] == "code"
+            n: "".join(cell["source"])
+            for n, cell in enumerate(cells, 1)
+            if cell["cell_type"] == "code"
         }
     except (ValueError, LookupError, TypeError, RecursionError):
         cause = "not a notebook of format 4"
@@ -138,7 +140,7 @@ def _parse_cell(code: str) -> ast.Module:
     try:
         return _parse(code)
     except SyntaxError:
-        plain = _MAGIC.sub(lambda it: f"{it[1]}pass" + "\n" * it[0].count("\n"), code)
+        plain = _MAGIC.sub(lambda match: f"{match[1]}pass" + "\n" * match[0].count("\n"), code)
         return _parse(textwrap.dedent(plain))
 
 
@@ -169,7 +171,11 @@ def _with_notices(path: Path) -> tuple[Config, list[Finding]]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         config = contextvars.Context().run(Config, [path])
-    notices = (str(it.message).partition(": `") for it in caught if it.category is BridgeWarning)
+    notices = (
+        str(warning.message).partition(": `")
+        for warning in caught
+        if warning.category is BridgeWarning
+    )
     return config, [
         Finding(Place.parse(where), "warning", "unread-key", f"`{cause}", "delete one of them")
         for where, _, cause in notices
@@ -183,8 +189,8 @@ def _explain(path: Path, text: str, error: ConfigError, is_named: bool) -> list[
     if not is_meant and _is_yaml(text):
         return [_foreign(path)]
     return [
-        _unreadable(Place.parse(it.where), is_named or is_meant, it.problem, it.fix)
-        for it in each_mistake(error)
+        _unreadable(Place.parse(mistake.where), is_named or is_meant, mistake.problem, mistake.fix)
+        for mistake in each_mistake(error)
     ]
 
 

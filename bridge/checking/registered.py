@@ -26,22 +26,24 @@ class Registered:
             for node in source.nodes:
                 if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
                     self.is_open |= "registry" in source.resolve(node.value).lower()
-            members = (it for node in source.classes for it in node.body)
-            self._methods |= {it.name for it in members if isinstance(it, ast.FunctionDef)}
+            members = (member for node in source.classes for member in node.body)
+            self._methods |= {
+                member.name for member in members if isinstance(member, ast.FunctionDef)
+            }
             for call in source.calls:
                 if "registry" in source.resolve(call.func).lower():
                     self._read_registration(source, call)
 
     def builds(self, kind: str) -> bool:
         """An experiment or runner with its own `get_model` may read that section as it likes."""
-        return any(it.lstrip("_").startswith(f"get_{kind}") for it in self._methods)
+        return any(method.lstrip("_").startswith(f"get_{kind}") for method in self._methods)
 
     def _read_registration(self, source: Source, call: ast.Call) -> None:
         self.is_open |= last_name(call.func) in ("add_from_module", "late_add")
         for argument in call.args:
             self.names.add(last_name(argument))
             is_named = source.resolve(argument) or any(
-                it.name == last_name(argument) for it in source.classes
+                node.name == last_name(argument) for node in source.classes
             )
             self.is_open |= not is_named and not call.keywords
         for keyword in call.keywords:

@@ -19,13 +19,13 @@ class Source:
     def __init__(self, path: Path, tree: ast.Module, cells: Sequence[tuple[int, int]] = ()) -> None:
         self.path, self.tree, self._cells = path, tree, cells
         self.nodes = list(ast.walk(tree))
-        self.imports = [it for node in self.nodes for it in _imports(node)]
-        self.classes = [it for it in self.nodes if isinstance(it, ast.ClassDef)]
-        self.calls = [it for it in self.nodes if isinstance(it, ast.Call)]
+        self.imports = [imported for node in self.nodes for imported in _imports(node)]
+        self.classes = [node for node in self.nodes if isinstance(node, ast.ClassDef)]
+        self.calls = [node for node in self.nodes if isinstance(node, ast.Call)]
 
     def place(self, node: ast.AST) -> Place:
         line = getattr(node, "lineno", 1)
-        cell, before = next((it for it in reversed(self._cells) if it[1] < line), (None, 0))
+        cell, before = next((cell for cell in reversed(self._cells) if cell[1] < line), (None, 0))
         return Place(str(self.path), line - before, cell)
 
     def resolve(self, node: ast.AST) -> str:
@@ -38,7 +38,7 @@ class Source:
 
     def references(self) -> Iterator[tuple[ast.AST, str]]:
         """Each whole expression that reads something imported, with its import path."""
-        inner = {it.value for it in self.nodes if isinstance(it, ast.Attribute)}
+        inner = {node.value for node in self.nodes if isinstance(node, ast.Attribute)}
         for node in self.nodes:
             is_read = isinstance(getattr(node, "ctx", None), ast.Load) and node not in inner
             if is_read and (name := self.resolve(node)) and name not in self._patched:
@@ -66,8 +66,10 @@ class Source:
             meanings.setdefault(local, set()).add(meaning)
         rebound = self.bound & meanings.keys()
         if rebound:
-            local_nodes = _below(it for it in self.nodes if isinstance(it, _SCOPES))
-            outer = (it for it in self.nodes if it not in local_nodes or it in self.tree.body)
+            local_nodes = _below(node for node in self.nodes if isinstance(node, _SCOPES))
+            outer = (
+                node for node in self.nodes if node not in local_nodes or node in self.tree.body
+            )
             rebound &= set(map(_bound_by, outer))
         return {
             local: found.pop()
@@ -80,10 +82,12 @@ class Source:
         """Where a function has its own `dl`, which is as often a loader as it is Catalyst's."""
         names = self.bound & self._aliases.keys()
         found: set[ast.AST] = set()
-        for scope in (it for it in self.nodes if names and isinstance(it, _SCOPES)):
+        for scope in (node for node in self.nodes if names and isinstance(node, _SCOPES)):
             inner = list(ast.walk(scope))
             own = names.intersection(map(_bound_by, inner[1:]))
-            found.update(it for it in inner if isinstance(it, ast.Name) and it.id in own)
+            found.update(
+                child for child in inner if isinstance(child, ast.Name) and child.id in own
+            )
         return found
 
     @functools.cached_property
@@ -94,7 +98,7 @@ class Source:
     def installed_release(self) -> tuple[str, Place] | None:
         """The release that a call of `bridge.install` spells out, and where."""
         for call in self.calls:
-            given = [*call.args, *(it.value for it in call.keywords)][:1]
+            given = [*call.args, *(keyword.value for keyword in call.keywords)][:1]
             if self.resolve(call.func) == "bridge.install" and given:
                 spelling = given[0].value if isinstance(given[0], ast.Constant) else None
                 return None if spelling is None else (str(spelling), self.place(call))
@@ -108,15 +112,20 @@ class Source:
             if parses or isinstance(node, ast.Compare | ast.Subscript | ast.Attribute):
                 operands = map(self.resolve, ast.iter_child_nodes(node))
                 if any(
-                    it.startswith("catalyst.") and it.endswith("__version__") for it in operands
+                    operand.startswith("catalyst.") and operand.endswith("__version__")
+                    for operand in operands
                 ):
                     return True
         return False
 
     @functools.cached_property
     def _patched(self) -> set[str]:
-        attributes = (it for it in self.nodes if isinstance(it, ast.Attribute))
-        return {self.resolve(it) for it in attributes if isinstance(it.ctx, ast.Store)}
+        attributes = (node for node in self.nodes if isinstance(node, ast.Attribute))
+        return {
+            self.resolve(attribute)
+            for attribute in attributes
+            if isinstance(attribute.ctx, ast.Store)
+        }
 
     @functools.cached_property
     def _guarded(self) -> set[ast.AST]:
@@ -124,7 +133,9 @@ class Source:
         for node in self.nodes:
             if isinstance(node, ast.Try) and any(map(_catches_absence, node.handlers)):
                 # A `try` around a whole run hides no fault: only imports are expected to fail.
-                is_probe = any(isinstance(it, ast.Import | ast.ImportFrom) for it in node.body)
+                is_probe = any(
+                    isinstance(member, ast.Import | ast.ImportFrom) for member in node.body
+                )
                 roots += [*node.body, *node.handlers, *node.orelse] if is_probe else []
             elif isinstance(node, ast.With) and _CATCHING & _words(node.items[0]):
                 roots.append(node)

@@ -24,18 +24,25 @@ def classes_in(module: str) -> dict[str, Path]:
         return {}
     files = sorted(Path(spec.origin).parent.glob(_FILES[module]))
     pattern = re.compile(r"^class (\w+)", re.MULTILINE)
-    return {name: it for it in files for name in pattern.findall(it.read_text(encoding="utf-8"))}
+    return {
+        name: file for file in files for name in pattern.findall(file.read_text(encoding="utf-8"))
+    }
 
 
 @functools.cache
 def parameters_of(module: str, name: str) -> dict[str, str] | None:
     """A class's keywords and their annotations; None where its own `__init__` does not show."""
     file = classes_in(module).get(name)
-    classes = (it for it in (_parse(file).body if file else ()) if isinstance(it, ast.ClassDef))
-    for member in (member for it in classes if it.name == name for member in it.body):
+    classes = (
+        node for node in (_parse(file).body if file else ()) if isinstance(node, ast.ClassDef)
+    )
+    for member in (member for cls in classes if cls.name == name for member in cls.body):
         if isinstance(member, ast.FunctionDef) and member.name == "__init__":
             named = [*member.args.args[1:], *member.args.kwonlyargs]
-            typed = {it.arg: ast.unparse(it.annotation) if it.annotation else "" for it in named}
+            typed = {
+                argument.arg: ast.unparse(argument.annotation) if argument.annotation else ""
+                for argument in named
+            }
             return None if member.args.kwarg else typed
     return None
 

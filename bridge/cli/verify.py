@@ -61,11 +61,11 @@ def _verify(
         raise FailedRunError("nothing was compared: neither project ran a model on a batch")
     rehearsals = [] if result.first_failed else scenarios.plan_rehearsals(old, new, not full)
     rehearsed = Extent(scenarios.count_epochs(old), 2 * period, batches)
-    for number, each in enumerate(rehearsals, 1):
+    for number, rehearsal in enumerate(rehearsals, 1):
         print(
             f"Rehearsing all epochs on scripted scores: {number} of {len(rehearsals)}.", flush=True
         )
-        add_rehearsal(result, each, *running.run_both(legacy, migrated, rehearsed, each))
+        add_rehearsal(result, rehearsal, *running.run_both(legacy, migrated, rehearsed, rehearsal))
         if result.first_failed:
             break
     print(f"\n{report.table(result)}\n")
@@ -105,8 +105,13 @@ def legacy_project(words: list[str], parser: Parser) -> RunnableProject:
     if not paths:
         parser.error("no config is given")
     config = Config(paths)
-    typed = [parse_override(it) for it in overrides if ":" in it]
-    given = [config.data, flags, dict(trainer), *({it.path[-1]: it.value} for it in typed)]
+    typed = [parse_override(word) for word in overrides if ":" in word]
+    given = [
+        config.data,
+        flags,
+        dict(trainer),
+        *({override.path[-1]: override.value} for override in typed),
+    ]
     command = ["-m", "bridge", "fit", *words, "--trainer.devices=1", "--trainer.num_nodes=1"]
     return RunnableProject("legacy", Path.cwd(), command, config.paths, list(settings_in(given)))
 

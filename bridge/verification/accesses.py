@@ -39,9 +39,11 @@ def observe(project: RunnableProject) -> Accesses:
         journal.touch()
         with started(partial(_run, side, journal)) as process:
             process.join()
-        written = [path for path, it in side.mirror.file_states().items() if before.get(path) != it]
+        written = [
+            path for path, state in side.mirror.file_states().items() if before.get(path) != state
+        ]
         named = map(os.fsdecode, journal.read_bytes().split(b"\0")[:-1])
-        read = [side.mirror.original(Path(os.path.realpath(it))) for it in named]
+        read = [side.mirror.original(Path(os.path.realpath(name))) for name in named]
         code = {path for path in read if path.suffix == ".py" and _is_projects(path)}
         names = names_written_by(code, project.settings)
         return Accesses(_with_folders(read), _with_folders(written), names, not process.exitcode)
@@ -68,4 +70,4 @@ def _run(side: Side, journal: Path) -> None:
 
 
 def _with_folders(paths: list[Path]) -> frozenset[Path]:
-    return frozenset(it for path in set(paths) for it in (path, *path.parents))
+    return frozenset(ancestor for path in set(paths) for ancestor in (path, *path.parents))

@@ -67,14 +67,16 @@ class Comparison:
         """The earliest of the first stage that differs; the table's order decides a tie."""
         failed = [check for check in self.checks if check.first]
         of_stage = (check for check in failed if check.stage == failed[0].stage)
-        return min(of_stage, key=lambda it: it.first.moment if it.first else _END, default=None)
+        return min(
+            of_stage, key=lambda check: check.first.moment if check.first else _END, default=None
+        )
 
     def row(self, stage: str, quantity: str) -> Check:
         """A new one goes below the others of its stage."""
         for check in self.checks:
             if (check.stage, check.quantity) == (stage, quantity):
                 return check
-        ends = (index + 1 for index, it in enumerate(self.checks) if it.stage == stage)
+        ends = (index + 1 for index, check in enumerate(self.checks) if check.stage == stage)
         self.checks.insert(max(ends, default=len(self.checks)), check := Check(stage, quantity))
         return check
 
@@ -111,7 +113,9 @@ class StagePair:
         """The attribute of the migrated module that holds most of the legacy network's names."""
         children = (name.partition(".")[0] + "." for name in self._new.initial)
         candidates = dict.fromkeys([_NETWORK, "", *children])
-        return max(candidates, key=lambda it: len(self._names & _within(self._new.initial, it)))
+        return max(
+            candidates, key=lambda prefix: len(self._names & _within(self._new.initial, prefix))
+        )
 
     def checks(self) -> list[Check]:
         old, new = self._old, self._new
@@ -127,7 +131,7 @@ class StagePair:
     def _parameter_names(self) -> Check:
         check = Check(self._label, "parameter names", count=len(self._names))
         old, new = _within(self._old.initial, _NETWORK), _within(self._new.initial, self._prefix)
-        lost, added = ([it for it in a if it not in b] for a, b in ((old, new), (new, old)))
+        lost, added = ([key for key in a if key not in b] for a, b in ((old, new), (new, old)))
         if lost or added:
             check.differ(START, "before step 1", "parameter names", _few(lost), _few(added))
         for name in old:
@@ -181,11 +185,13 @@ class StagePair:
         """By parameter, however they are grouped; the extremes cover those outside the network."""
         migrated = {name: rate for rate, names in new.rates for name in names}
         for rate, names in old.rates:
-            for name in (it.removeprefix(_NETWORK) for it in names if it):
+            for name in (name.removeprefix(_NETWORK) for name in names if name):
                 if self._prefix + name in migrated:
                     yield f"learning rate of `{name}`", rate, migrated[self._prefix + name]
         for extreme in (min, max):
-            first, second = (extreme((r for r, _ in it.rates), default=None) for it in (old, new))
+            first, second = (
+                extreme((r for r, _ in step.rates), default=None) for step in (old, new)
+            )
             yield "learning rate", first, second
 
     def _metrics(self) -> Check:
@@ -214,7 +220,7 @@ class StagePair:
         return check
 
     def _after(self, epoch: int) -> str:
-        steps = sum(len(it.steps) for it in self._old.epochs[:epoch])
+        steps = sum(len(earlier.steps) for earlier in self._old.epochs[:epoch])
         return f"after step {steps} (end of epoch {epoch})" if steps else f"epoch {epoch}"
 
     def _plan(self) -> Check:
@@ -235,7 +241,9 @@ class StagePair:
 
 def _within(weights: Weights, prefix: str) -> Weights:
     return {
-        name.removeprefix(prefix): it for name, it in weights.items() if name.startswith(prefix)
+        name.removeprefix(prefix): weight
+        for name, weight in weights.items()
+        if name.startswith(prefix)
     }
 
 

@@ -47,8 +47,8 @@ class RunnableProject:
 
     def accumulation(self) -> int:
         """A number of batches after which no optimizer is in the middle of accumulating."""
-        counts = (str(it) for key, it in self.settings if key in _ACCUMULATION_KEYS)
-        return math.lcm(*(int(it) or 1 for it in counts if it.isdecimal()))
+        counts = (str(value) for key, value in self.settings if key in _ACCUMULATION_KEYS)
+        return math.lcm(*(int(count) or 1 for count in counts if count.isdecimal()))
 
 
 def settings_in(value: Any, key: str = "") -> Iterator[Setting]:
@@ -87,8 +87,8 @@ def _load(path: Path) -> Any:
 
 def move_to(mirror: Mirror, project: RunnableProject) -> RunnableProject:
     """The project in a mirror, with empty log folders but for what it reads from them."""
-    texts = [(key, it) for key, it in project.settings if isinstance(it, str) and it]
-    named = [(key, _locate(it, project.folder)) for key, it in texts]
+    texts = [(key, value) for key, value in project.settings if isinstance(value, str) and value]
+    named = [(key, _locate(value, project.folder)) for key, value in texts]
     logs = [path for key, path in named if key in _LOG_KEYS]
     configs = [_locate(str(path), project.folder) for path in project.configs]
     needed = [project.folder, *configs, *(path for key, path in named if key == "expdir")]
@@ -111,13 +111,13 @@ def move_to(mirror: Mirror, project: RunnableProject) -> RunnableProject:
         is_moved = path in configs or any(map(path.is_relative_to, logs))
         return str(mirror.place(path)) if is_moved and _is_absolute(text) else text
 
-    for path in configs if any(redirect(it) != it for _, it in texts) else ():
+    for path in configs if any(redirect(value) != value for _, value in texts) else ():
         text = read_text(path)
         if (redirected := _replace_scalars(text, redirect)) != text:
             mirror.copy_in(path)
             mirror.place(path).write_text(redirected, encoding="utf-8")
     words = (_PATH_IN_WORD.fullmatch(word) for word in project.command)
-    command = [f"{it[1] or ''}{redirect(it[2])}{it[3] or ''}" for it in words if it]
+    command = [f"{match[1] or ''}{redirect(match[2])}{match[3] or ''}" for match in words if match]
     return replace(project, folder=mirror.place(project.folder), command=command)
 
 
@@ -131,19 +131,27 @@ def _locate(text: str, folder: Path) -> Path:
 
 def _inputs_among_logs(named: list[tuple[str, Path]], emptied: list[Path]) -> set[Path]:
     """What a setting names in a log folder, and what `autoresume` and its kin look for there."""
-    wanted = {path for _, path in named if not any(it.is_relative_to(path) for it in emptied)}
+    wanted = {
+        path
+        for _, path in named
+        if not any(log_folder.is_relative_to(path) for log_folder in emptied)
+    }
     if any("resume" in key for key, _ in named):
         folders = [*emptied, *(path for key, path in named if key == "resume_dir")]
-        for folder in [*folders, *(it / "checkpoints" for it in folders)]:
+        for folder in [*folders, *(parent / "checkpoints" for parent in folders)]:
             wanted.update(folder.glob("*best*.pth"), folder.glob("*last*.pth"))
             wanted.update(folder / path.name for key, path in named if key == "resume")
-    return {it for it in wanted if any(map(it.is_relative_to, emptied)) and os.path.exists(it)}
+    return {
+        candidate
+        for candidate in wanted
+        if any(map(candidate.is_relative_to, emptied)) and os.path.exists(candidate)
+    }
 
 
 def _replace_scalars(text: str, change: Callable[[str], str]) -> str:
     """Edit YAML or JSON in place, so that an error still names the right line."""
     tokens = yaml.scan(text.replace("\t", " "))  # JSON may be indented by tabs
-    for token in reversed([it for it in tokens if isinstance(it, yaml.ScalarToken)]):
+    for token in reversed([found for found in tokens if isinstance(found, yaml.ScalarToken)]):
         if (new := change(token.value)) != token.value:
             start, end = token.start_mark.index, token.end_mark.index
             ending = "\n" if text[end - 1] == "\n" else ""

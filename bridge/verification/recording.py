@@ -56,7 +56,9 @@ class Recorder:
     def end_step(self, loss: float | None) -> None:
         self._hook.remove()
         moved, self._moved, self._hook = self._moved, {}, None
-        names: dict[torch.Tensor, str] = {it: name for name, it in self._module.named_parameters()}
+        names: dict[torch.Tensor, str] = {
+            weight: name for name, weight in self._module.named_parameters()
+        }
         by_rate: dict[float, list[str]] = {}
         for parameter, (rate, _) in moved.items():
             by_rate.setdefault(rate, []).append(names.get(parameter, ""))

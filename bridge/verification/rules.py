@@ -24,7 +24,7 @@ def callbacks_of(stage: Stage) -> Iterator[Any]:
 
 def rules_of(stage: Stage, trainer: Trainer) -> list[Rule]:
     found = [
-        *(_rule_of(it, stage) for it in callbacks_of(stage)),
+        *(_rule_of(callback, stage) for callback in callbacks_of(stage)),
         *_rules_of_lightning_callbacks(trainer),
     ]
     if main := getattr(stage.state, "main_metric", None):
@@ -35,15 +35,19 @@ def rules_of(stage: Stage, trainer: Trainer) -> list[Rule]:
 def _rule_of(callback: Any, stage: Stage) -> Rule | None:
     own = vars(callback)
     loader = own.get("loader_key") or getattr(stage.state, "valid_loader", None)
-    name = next((own[it] for it in _METRIC_NAMES if isinstance(own.get(it), str)), None)
+    name = next((own[key] for key in _METRIC_NAMES if isinstance(own.get(key), str)), None)
     metric, test = f"{loader}/{name}", own.get("is_better")
     if "scheduler_key" in own:
         schedulers = stage.scheduler
-        it = schedulers.get(own["scheduler_key"]) if isinstance(schedulers, Mapping) else schedulers
-        if not isinstance(it, ReduceLROnPlateau):
+        plateau = (
+            schedulers.get(own["scheduler_key"]) if isinstance(schedulers, Mapping) else schedulers
+        )
+        if not isinstance(plateau, ReduceLROnPlateau):
             return None
-        is_relative = it.threshold_mode == "rel"
-        return Rule(metric, it.mode == "min", it.threshold, is_relative, it.patience + 1)
+        is_relative = plateau.threshold_mode == "rel"
+        return Rule(
+            metric, plateau.mode == "min", plateau.threshold, is_relative, plateau.patience + 1
+        )
     if isinstance(test, MetricHandler) and isinstance(own.get("patience"), int):
         return Rule(metric, test.minimize, test.min_delta, patience=own["patience"], stops=True)
     minimize = own.get("minimize", own.get("_minimize"))
@@ -51,9 +55,15 @@ def _rule_of(callback: Any, stage: Stage) -> Rule | None:
 
 
 def _rules_of_lightning_callbacks(trainer: Trainer) -> Iterator[Rule]:
-    for it in (*trainer.early_stopping_callbacks, *trainer.checkpoint_callbacks):
-        if isinstance(it, EarlyStopping):
-            margin = abs(it.min_delta)
-            yield Rule(it.monitor, it.mode == "min", margin, patience=it.patience, stops=True)
-        elif isinstance(it, ModelCheckpoint) and it.monitor:
-            yield Rule(it.monitor, it.mode == "min")
+    for callback in (*trainer.early_stopping_callbacks, *trainer.checkpoint_callbacks):
+        if isinstance(callback, EarlyStopping):
+            margin = abs(callback.min_delta)
+            yield Rule(
+                callback.monitor,
+                callback.mode == "min",
+                margin,
+                patience=callback.patience,
+                stops=True,
+            )
+        elif isinstance(callback, ModelCheckpoint) and callback.monitor:
+            yield Rule(callback.monitor, callback.mode == "min")

@@ -30,7 +30,10 @@ def run_both(
     scenarios: list[Scenario] | None = None,
 ) -> tuple[Trace, Trace]:
     with scratch_folder() as scratch:
-        old, new = (prepare(it, scratch / it.name, extent, scenarios) for it in (legacy, migrated))
+        old, new = (
+            prepare(project, scratch / project.name, extent, scenarios)
+            for project in (legacy, migrated)
+        )
         with started(old.run) as first, started(new.run) as second:
             # A mistake in the legacy config explains more than the crash of its migration.
             while first.is_alive() and not (second.exitcode and old.began.exists()):

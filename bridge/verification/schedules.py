@@ -24,9 +24,9 @@ class Schedule:
 
 def schedules_of(schedulers: Sequence[Any]) -> list[Schedule]:
     return [
-        Schedule(it.step, lambda it=it: repr(it.state_dict()))  # type: ignore[misc]
-        for it in schedulers
-        if hasattr(it, "state_dict") and not isinstance(it, ReduceLROnPlateau)
+        Schedule(scheduler.step, lambda scheduler=scheduler: repr(scheduler.state_dict()))  # type: ignore[misc]
+        for scheduler in schedulers
+        if hasattr(scheduler, "state_dict") and not isinstance(scheduler, ReduceLROnPlateau)
     ]
 
 
@@ -49,7 +49,9 @@ class FastForward:
         """Before each of a loader's first batches, counted from 0."""
         before, self._states = self._states, self._look()
         moved = map(str.__ne__, before, self._states)
-        self._moves = [it + new if index else 0 for it, new in zip(self._moves, moved, strict=True)]
+        self._moves = [
+            count + new if index else 0 for count, new in zip(self._moves, moved, strict=True)
+        ]
 
     def skip(self, epoch: int, batches: range, watched: int, trains: bool) -> None:
         pace = [moves / watched for moves in self._moves]
@@ -59,7 +61,9 @@ class FastForward:
     def run_out(self, epochs: range, batches: int) -> None:
         """Schedules that have moved, but not with the batches, move once an epoch."""
         pace, states = self._training_pace, zip(self._at_first, self._look(), strict=True)
-        by_epoch = [first != now and not it for (first, now), it in zip(states, pace, strict=True)]
+        by_epoch = [
+            first != now and not speed for (first, now), speed in zip(states, pace, strict=True)
+        ]
         for epoch in epochs[: _MOST_STEPS_AFTER_THE_CUT // (batches if any(pace) else 1)]:
             self._run(epoch, range(1, batches + 1), pace, records=True)
             self._run(epoch, range(1), by_epoch, records=False)
@@ -68,13 +72,15 @@ class FastForward:
         # A schedule may want an argument, or refuse to go past its end; the rates then show that.
         with warnings.catch_warnings(), contextlib.suppress(TypeError, ValueError):
             warnings.simplefilter("ignore")
-            groups = [group for it in self._optimizers for group in it.param_groups]
-            trained = [it for it in groups if any(each.requires_grad for each in it["params"])]
+            groups = [group for optimizer in self._optimizers for group in optimizer.param_groups]
+            trained = [
+                group for group in groups if any(weight.requires_grad for weight in group["params"])
+            ]
             for count, batch in enumerate(batches if any(pace) else batches[:1]):
                 if records:
-                    self._record(epoch, batch, [float(it["lr"]) for it in trained])
-                for schedule, each in zip(self._schedules, pace, strict=True):
-                    if int((count + 1) * each + 1e-9) > int(count * each + 1e-9):
+                    self._record(epoch, batch, [float(group["lr"]) for group in trained])
+                for schedule, speed in zip(self._schedules, pace, strict=True):
+                    if int((count + 1) * speed + 1e-9) > int(count * speed + 1e-9):
                         schedule.step()
 
     def _record(self, epoch: int, batch: int, rates: list[float]) -> None:
@@ -83,4 +89,4 @@ class FastForward:
             self._curve.append(RateChange(epoch, batch, *extremes))
 
     def _look(self) -> list[str]:
-        return [it.state() for it in self._schedules]
+        return [schedule.state() for schedule in self._schedules]

@@ -96,7 +96,7 @@ class Side:
 
     def _enter_project(self) -> None:
         """The path becomes what Python would have made it in the project's folder."""
-        given = [it for it in os.environ.get("PYTHONPATH", "").split(os.pathsep) if it]
+        given = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
         stale = {"", os.getcwd(), *map(os.path.abspath, given)}
         os.chdir(self.project.folder)
         os.environ["PWD"] = os.getcwd()

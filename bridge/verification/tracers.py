@@ -60,9 +60,13 @@ class Tracer(Callback):
         recorder.trace.plan[PRECISION] = asked
         limit = trainer.max_steps * trainer.accumulate_grad_batches
         recorder.trace.plan[STEP_LIMIT] = limit if limit >= 0 else math.inf
-        timers = (it for it in internals.callbacks_of(trainer) if isinstance(it, Timer))
+        timers = (
+            callback for callback in internals.callbacks_of(trainer) if isinstance(callback, Timer)
+        )
         recorder.trace.plan |= {
-            "max_time": min((round(it.time_remaining() or 0) for it in timers), default=math.inf),
+            "max_time": min(
+                (round(timer.time_remaining() or 0) for timer in timers), default=math.inf
+            ),
             "val_check_interval": repr(trainer.val_check_interval),
             "limit_val_batches": repr(trainer.limit_val_batches),
         }
@@ -126,7 +130,7 @@ class _PlainLoop:
     def start_step(self) -> None:
         trainer, recorder = self._trainer, self._recorder
         recorder.start_batch(trains=True)
-        schedulers = [it.scheduler for it in trainer.lr_scheduler_configs]
+        schedulers = [config.scheduler for config in trainer.lr_scheduler_configs]
         recorder.follow_rates(schedules_of(schedulers), trainer.optimizers)
         recorder.reach_batch(len(recorder.epoch.steps), trainer.num_training_batches, trains=True)
         if self._extent and trainer.num_training_batches % trainer.accumulate_grad_batches > 0:
@@ -218,11 +222,11 @@ class _HostedLoop:
     def _schedules(self) -> list[Schedule]:
         given, state = self._stage.scheduler, self._stage.state
         formulas: list[Any] = [
-            it for it in callbacks_of(self._stage) if isinstance(it, RateFormula)
+            callback for callback in callbacks_of(self._stage) if isinstance(callback, RateFormula)
         ]
         return schedules_of(list(given.values()) if isinstance(given, Mapping) else [given]) + [
-            Schedule(partial(it.update_optimizer, state), partial(_numbers_in, it))
-            for it in formulas
+            Schedule(partial(formula.update_optimizer, state), partial(_numbers_in, formula))
+            for formula in formulas
         ]
 
     def end_loader(self) -> None:
@@ -241,7 +245,7 @@ class _HostedLoop:
 
     def _planned_batches(self) -> float:
         loaders = self._stage.loaders.items()
-        total = sum(_length(it) for name, it in loaders if is_training_loader(name))
+        total = sum(_length(loader) for name, loader in loaders if is_training_loader(name))
         return min(total, self._trainer.num_training_batches)
 
     def end_epoch(self) -> None:

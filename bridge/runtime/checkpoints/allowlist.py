@@ -35,7 +35,7 @@ def _plain_globals() -> dict[str, Any]:
     allowed: dict[str, Any] = {_name_of(kind): kind for kind in kinds}
     builders: list[Any] = [np.float64(0).__reduce__()[0], np.empty(0).__reduce__()[0]]
     for home in ("numpy.core.multiarray", "numpy._core.multiarray"):  # before and since NumPy 2
-        allowed |= {f"{home}.{it.__name__}": it for it in builders}
+        allowed |= {f"{home}.{builder.__name__}": builder for builder in builders}
     for home in ("pathlib", "pathlib._local"):  # the second in Python 3.13
         for system in ("Posix", "Windows"):
             pure = getattr(pathlib, f"Pure{system}Path")
@@ -55,8 +55,8 @@ def _allowing(ours: dict[str, Any]) -> Iterator[None]:
     theirs = serialization.get_safe_globals()
     serialization.clear_safe_globals()
     try:
-        serialization.add_safe_globals([it for it in theirs if _name_of(it) not in ours])
-        serialization.add_safe_globals([(it, name) for name, it in ours.items()])
+        serialization.add_safe_globals([entry for entry in theirs if _name_of(entry) not in ours])
+        serialization.add_safe_globals([(stand_in, name) for name, stand_in in ours.items()])
         yield
     finally:
         serialization.clear_safe_globals()

@@ -94,23 +94,23 @@ def _earlier_folder(file: Path) -> Path:
 
 
 def _is_best(file: Path) -> bool:
-    return any(it in ("best", "best_full") for it in file.name.split("."))
+    return any(word in ("best", "best_full") for word in file.name.split("."))
 
 
 def _keep(file: Path, run: _Run) -> None:
     """Link the file under a name that a search for `*.pth` does not find."""
     earlier = _earlier_folder(file).absolute()
     if earlier not in run.folders:
-        found = (it.parent.name for it in earlier.glob(f"*/*{_SUFFIX}"))
-        numbers = sorted({int(it) for it in found if it.isdigit()})
+        found = (path.parent.name for path in earlier.glob(f"*/*{_SUFFIX}"))
+        numbers = sorted({int(name) for name in found if name.isdigit()})
         run.folders[earlier] = earlier / str(max(numbers, default=0) + 1)
-        folders = [earlier / str(it) for it in numbers]
+        folders = [earlier / str(number) for number in numbers]
         if os.path.realpath(file) in _history.written:  # a process's folds push out only each other
-            folders = [it for it in folders if it in _history.kept_folders]
+            folders = [folder for folder in folders if folder in _history.kept_folders]
             _history.kept_folders.add(run.folders[earlier])
         for folder in folders[: -(RUNS_KEPT - 1)]:
             _remove(folder)
-    words = sorted(file.stem.split("."), key=lambda it: not it.startswith("best"))
+    words = sorted(file.stem.split("."), key=lambda word: not word.startswith("best"))
     kept = run.folders[earlier] / (".".join(words) + _SUFFIX)
     before_change(kept)
     with reporting_write_errors(kept):

@@ -53,7 +53,7 @@ class WholeFileCheckpointIO(CheckpointIO):
         with replacing_all(paths) as stream:
             torch.save(_with_builtins(checkpoint), stream)
         sync_folder(folder)  # the new names are on disk before an older one is pruned
-        _written_here.update({Path(it).resolve(): _identity(it) for it in paths})
+        _written_here.update({Path(path).resolve(): _identity(path) for path in paths})
 
     def load_checkpoint(
         self, path: Any, map_location: Any = None, weights_only: bool | None = None
@@ -78,7 +78,7 @@ def load_checkpoint(path: str | os.PathLike[str]) -> Any:
     if run_settings.continuation is not None:
         path = run_settings.continuation.file_to_load(path)
     if os.path.isdir(path):
-        files = [it.name for it in Path(path).glob("*.pth")]
+        files = [file.name for file in Path(path).glob("*.pth")]
         fix = f"name a file in it: {suggest('', files)}"
         raise MissingCheckpointError("is a folder, not a checkpoint", where=path, fix=fix)
     if not os.path.isfile(path):

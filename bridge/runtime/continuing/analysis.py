@@ -124,7 +124,8 @@ def is_in_unseeded_loop() -> bool:
         return False
     calls: defaultdict[str, set[str]] = defaultdict(set)
     for function in functions():
-        calls[function.name] |= called_in(function)
+        if loop not in ast.walk(function):  # `runner.train` is not the `train` around the loop
+            calls[function.name] |= called_in(function)
     return not reachable(called_in(loop), calls) & _SEEDS
 
 

@@ -57,13 +57,15 @@ class ChangeRecorder:
                 )
         # The environment is never stored.
         altered = {name for name, _ in os.environ.items() ^ snapshot.environment.items()}
-        self.lost += (f"os.environ[{it}]" for it in sorted(altered & sources.of_project().texts))
+        self.lost += (
+            f"os.environ[{name}]" for name in sorted(altered & sources.of_project().texts)
+        )
 
     def _values_of_module(self, name: str) -> Iterator[Change]:
         """A module that training has imported has no snapshot, so all its values are saved."""
         module = sys.modules[name]
-        classes = {k: it for k, it in vars(module).items() if isinstance(it, type)}
-        holders = {"": module} | {k: it for k, it in classes.items() if it.__module__ == name}
+        classes = {k: member for k, member in vars(module).items() if isinstance(member, type)}
+        holders = {"": module} | {k: cls for k, cls in classes.items() if cls.__module__ == name}
         for place, holder in holders.items():
             for key, value in entries.read(holder).items():
                 if not entries.is_definition(value):
@@ -81,7 +83,9 @@ class ChangeRecorder:
                 yield "generator", encode(kinds.generator_state(value))
             elif kinds.is_trial(type(value)):
                 reports = value.study.get_trials(deepcopy=False)[value.number].intermediate_values
-                scores = {name: it for name, it in vars(value).items() if name == "best_score"}
+                scores = {
+                    name: score for name, score in vars(value).items() if name == "best_score"
+                }
                 yield "trial", encode((dict(reports), dict(value.user_attrs), scores))
             elif isinstance(node.initial, dict):
                 yield from self._changed_entries(node)
@@ -112,7 +116,9 @@ class ChangeRecorder:
         if not now and not node.initial:
             return
         before = {} if node.has_changed_inside else node.initial
-        changed = {key: it for key, it in now.items() if not _same(it, before.get(key, _ABSENT))}
+        changed = {
+            key: item for key, item in now.items() if not _same(item, before.get(key, _ABSENT))
+        }
         self._note_changed_globals(node, map(node.label_of, changed))
         if node.is_data and not node.has_attributes:  # the limit is on all items together
             _, pairs = encode(tuple(changed.items()), is_data=True)
@@ -125,7 +131,7 @@ class ChangeRecorder:
                     if not error.is_connection:
                         self._lose(node, node.label_of(key))
         if node.has_attributes:
-            gone = [it for it in node.initial if it not in now]
+            gone = [key for key in node.initial if key not in now]
             yield from [("entries", stored, None)] if stored else []
             yield from [("deleted", encode(gone))] if gone else []
         else:
@@ -167,21 +173,21 @@ def _refuse_large_data(node: Node) -> None:
 
 def apply(changes: Sequence[Change], decoder: Decoder) -> list[str]:
     """Apply the changes, and return the labels of those that could not be restored."""
-    for name in {it[0] for it in changes if it[2] == "late"}:
+    for name in {change[0] for change in changes if change[2] == "late"}:
         with contextlib.suppress(ImportError):  # the state may hold objects of its classes
             importlib.import_module(name)
-    tensors = [it for it in changes if it[2] == "tensor"]
+    tensors = [change for change in changes if change[2] == "tensor"]
     lost = _apply(tensors, decoder)  # first, since new tensors may be views of them
     _separate_views(tensors, decoder)
-    others = (it for it in changes if it[2] != "tensor")
+    others = (change for change in changes if change[2] != "tensor")
     # `load_state_dict` runs last, so that it wins.
-    return lost + _apply(sorted(others, key=lambda it: it[2] == "state_dict"), decoder)
+    return lost + _apply(sorted(others, key=lambda change: change[2] == "state_dict"), decoder)
 
 
 def _separate_views(changes: Sequence[Change], decoder: Decoder) -> None:
     """Tensors that shared memory until a `.data =` have just overwritten each other."""
     found = ((decoder.find(path), stored) for path, _, _, stored, *_ in changes)
-    saved = [(it.value, stored) for it, stored in found if it and torch.is_tensor(it.value)]
+    saved = [(node.value, stored) for node, stored in found if node and torch.is_tensor(node.value)]
     users = Counter(checksums.storage_of(target) for target, _ in saved)
     for target, stored in saved:
         if (memory := checksums.storage_of(target)) is not None and users[memory] > 1:
@@ -241,13 +247,13 @@ def _set_entries(node: Node, decoder: Decoder, stored: list[Any], order: Any) ->
         except CannotKeepError:
             lost.append(node.label_of(key))
     if order is not None and node.has_attributes:  # format 1 listed the attributes that were left
-        left = {decoder.key_of(target, it) for it in decoder.decode(order)}
+        left = {decoder.key_of(target, key) for key in decoder.decode(order)}
         is_ours = bool(state_keys(type(target)))  # it may have gained some since
         for key in () if is_ours else node.entries().keys() - left:
             entries.delete(target, key)
     elif order is not None:
         present = {key: type(target).pop(target, key) for key in node.entries()}
-        for key in (it for it in decoder.decode(order) if it in present):
+        for key in (key for key in decoder.decode(order) if key in present):
             target[key] = present[key]
     return lost
 

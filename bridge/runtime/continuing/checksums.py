@@ -28,7 +28,10 @@ def checksum(value: Any) -> int:
     """Checksum a tensor, an array or a table. A memory-mapped array is only sampled."""
     if is_table(value):
         columns = value.items() if value.ndim > 1 else [("", value)]
-        sums = [(str(name), checksum(np.asarray(it))) for name, it in [*columns, ("", value.index)]]
+        sums = [
+            (str(name), checksum(np.asarray(column)))
+            for name, column in [*columns, ("", value.index)]
+        ]
         return zlib.crc32(str(sums).encode())
     if isinstance(value, torch.Tensor):
         if nn.parameter.is_lazy(value) or value.is_meta:

@@ -66,7 +66,7 @@ class Decoder:
         return self._constant(tag, first, rest)
 
     def _all(self, stored: Sequence[Any]) -> list[Any]:
-        return [self.decode(it) for it in stored]
+        return [self.decode(item) for item in stored]
 
     def _constant(self, tag: str, first: Any, rest: list[Any]) -> Any:
         readers: Mapping[str, Callable[[], Any]] = {
@@ -113,7 +113,9 @@ class Decoder:
                 built[key] = item
         elif tag == "subclass":
             kind = find_named(*first)
-            base: Any = next(it for it in (OrderedDict, dict, list) if issubclass(kind, it))
+            base: Any = next(
+                container for container in (OrderedDict, dict, list) if issubclass(kind, container)
+            )
             self._built[number] = built = base.__new__(kind)
             for item in self._all(rest[0]):  # bypassing the subclass's overrides
                 if base is list:

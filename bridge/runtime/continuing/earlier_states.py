@@ -20,16 +20,18 @@ class EarlierStates:
         self._folder, self._moving = folder, folder / _MOVING
 
     def _numbers(self) -> list[int]:
-        found = (_NAME.fullmatch(it.name) for it in self._folder.glob("earlier-*"))
-        return sorted(int(it[1]) for it in found if it)
+        found = (_NAME.fullmatch(path.name) for path in self._folder.glob("earlier-*"))
+        return sorted(int(match[1]) for match in found if match)
 
     def _logdir_of(self, number: int) -> Path:
         return self._folder / f"earlier-{number}"
 
     def _own_entries(self) -> list[Path]:
-        names = (it.name for it in self._folder.glob("*"))
+        names = (path.name for path in self._folder.glob("*"))
         return [
-            self._folder / it for it in names if it not in ("lock", _MOVING) and not _NAME.match(it)
+            self._folder / name
+            for name in names
+            if name not in ("lock", _MOVING) and not _NAME.match(name)
         ]
 
     @property

@@ -28,8 +28,16 @@ from bridge.runtime.continuing.snapshot import Snapshot
 
 _BYTES_PER_ITEM = 16
 _IMPORTED_AT_FIRST_USE = tuple(
-    f"bridge.{it}."
-    for it in ("callbacks", "contrib", "data", "generations", "metrics", "model_utils", "utils")
+    f"bridge.{package}."
+    for package in (
+        "callbacks",
+        "contrib",
+        "data",
+        "generations",
+        "metrics",
+        "model_utils",
+        "utils",
+    )
 )
 _REDUCIBLE_PACKAGES = (
     *("datetime.", "decimal.", "fractions.", "uuid.", "array.", "itertools."),
@@ -90,13 +98,15 @@ class Encoder:
     ) -> None:
         self.made: list[Any] = []
         self._known, self._secrets = snapshot.by_id, secrets
-        self._shared = {id(it): index for index, it in enumerate(shared)}
+        self._shared = {id(tensor): index for index, tensor in enumerate(shared)}
         self._numbers: dict[int, tuple[int, Any]] = {}
         self._copies = False
         self._bytes_left: float = np.inf
         self._written_as: dict[Any, torch.dtype] = {}
-        tensors = (it for it in snapshot.by_path.values() if isinstance(it.value, torch.Tensor))
-        self._owners = {checksums.storage_of(it.value): it for it in reversed(list(tensors))}
+        tensors = (
+            node for node in snapshot.by_path.values() if isinstance(node.value, torch.Tensor)
+        )
+        self._owners = {checksums.storage_of(node.value): node for node in reversed(list(tensors))}
         self._owners.pop(None, None)
 
     def is_shared(self, tensor: torch.Tensor) -> bool:
@@ -148,7 +158,10 @@ class Encoder:
 
     def _values(self, values: Any) -> list[Any]:
         self._spend(len(values) * _BYTES_PER_ITEM)
-        return [it if type(it) in _STORED_DIRECTLY else self._value(it) for it in list(values)]
+        return [
+            value if type(value) in _STORED_DIRECTLY else self._value(value)
+            for value in list(values)
+        ]
 
     def _plain(self, value: Any) -> Any:
         if type(value) not in (str, bytes):
@@ -274,7 +287,7 @@ class Encoder:
     def _reduced(self, value: Any) -> Any:
         """Encode what `__reduce__` returns, as pickle would."""
         builder, arguments, *rest = value.__reduce_ex__(3)
-        if any(it is not None for it in rest[1:]):
+        if any(part is not None for part in rest[1:]):
             raise CannotKeepError
         is_new = builder.__name__ == "__newobj__"
         builder, arguments = (arguments[0], arguments[1:]) if is_new else (builder, arguments)

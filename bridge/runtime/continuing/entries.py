@@ -38,7 +38,9 @@ def is_stateful_cache(thing: Any) -> bool:
     if not (hasattr(type(thing), "cache_info") and is_project_code(thing.__wrapped__)):
         return False
     code = getattr(thing.__wrapped__, "__code__", None)
-    return code is not None and (not code.co_argcount or any("rand" in it for it in code.co_names))
+    return code is not None and (
+        not code.co_argcount or any("rand" in name for name in code.co_names)
+    )
 
 
 def is_definition(value: Any) -> bool:
@@ -62,8 +64,10 @@ def read(thing: Any) -> dict[str, Any]:
     attributes = kinds.attributes_of(thing)
     if not (declared := state.state_keys(type(thing))):
         return attributes
-    others = {name: it for name, it in attributes.items() if name not in declared.values()}
-    return others | {state_entry(thing, key): it for key, it in state.state_dict(thing).items()}
+    others = {name: value for name, value in attributes.items() if name not in declared.values()}
+    return others | {
+        state_entry(thing, key): value for key, value in state.state_dict(thing).items()
+    }
 
 
 def read_some(holder: Any, names: Iterable[str]) -> dict[str, Any]:
@@ -138,22 +142,24 @@ def bound_objects(thing: Any) -> dict[str, Any]:
         imported = {
             name: sys.modules.get(name) for name in _names_in(thing.__code__, {"IMPORT_NAME"})
         }
-        modules = {f"import {name}": it for name, it in imported.items() if is_project_code(it)}
+        modules = {
+            f"import {name}": module for name, module in imported.items() if is_project_code(module)
+        }
         return {"defaults": thing.__defaults__, "keywords": thing.__kwdefaults__, **modules}
     if callable(thing) and type(thing).__dictoffset__ and "__wrapped__" in vars(thing):
         is_filled = is_stateful_cache(thing) and not thing.__wrapped__.__code__.co_argcount
         result = {"result": thing()} if is_filled and thing.cache_info().currsize else {}
         return {"function": vars(thing)["__wrapped__"], **result}
     classes = thing.__bases__ if isinstance(thing, type) else [type(thing)]
-    return {f"class {it.__name__}": it for it in classes if is_project_code(it)}
+    return {f"class {cls.__name__}": cls for cls in classes if is_project_code(cls)}
 
 
 def _without_dunders(names: Any) -> dict[str, Any]:
     """Methods such as `__getitem__` stay. The rest is bookkeeping that Python adds at any time."""
     return {
-        name: it
-        for name, it in list(names.items())
-        if not name.startswith(("__", "_abc_")) or isinstance(it, FunctionType)
+        name: value
+        for name, value in list(names.items())
+        if not name.startswith(("__", "_abc_")) or isinstance(value, FunctionType)
     }
 
 
@@ -170,11 +176,13 @@ def _of_function(function: FunctionType) -> dict[str, Any]:
 
 def _cells_of(function: FunctionType) -> dict[str, CellType]:
     named = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    return {f"{_CELL}{name}": it for name, it in named}
+    return {f"{_CELL}{name}": cell for name, cell in named}
 
 
 def _names_in(code: CodeType, operations: set[str]) -> list[str]:
-    return list(dict.fromkeys(name for it, name in _uses_of_names(code) if it in operations))
+    return list(
+        dict.fromkeys(name for operation, name in _uses_of_names(code) if operation in operations)
+    )
 
 
 @functools.lru_cache(maxsize=16384)

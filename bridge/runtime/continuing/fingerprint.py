@@ -117,12 +117,14 @@ def _layout_of(stage: Stage, world_size: int) -> dict[str, str]:
     """What must be the same for a state to fit."""
     model = as_one_module(stage.model) or nn.Module()
     shapes = {
-        f"the parameter `{name}`": "lazy" if nn.parameter.is_lazy(it) else str(list(it.shape))
-        for name, it in model.named_parameters()
+        f"the parameter `{name}`": "lazy"
+        if nn.parameter.is_lazy(parameter)
+        else str(list(parameter.shape))
+        for name, parameter in model.named_parameters()
     }
     optimizers = [
-        f"{type(it).__name__} of {len(it.param_groups)} groups"
-        for it in optimizers_in(stage.optimizer)
+        f"{type(optimizer).__name__} of {len(optimizer.param_groups)} groups"
+        for optimizer in optimizers_in(stage.optimizer)
     ]
     return {
         "the number of processes": str(world_size),
@@ -132,16 +134,20 @@ def _layout_of(stage: Stage, world_size: int) -> dict[str, str]:
 
 
 def _settings_of(stage: Stage) -> dict[str, str]:
-    counters = (getattr(stage.state, "__dict__", {}).get(it) for it in _COUNTERS)
+    counters = (getattr(stage.state, "__dict__", {}).get(name) for name in _COUNTERS)
     loaders = {
-        name: {"batch_size": it.batch_size, "drop_last": it.drop_last, "sampler": it.sampler}
-        for name, it in (stage.loaders or {}).items()
-        if isinstance(it, DataLoader)
+        name: {
+            "batch_size": loader.batch_size,
+            "drop_last": loader.drop_last,
+            "sampler": loader.sampler,
+        }
+        for name, loader in (stage.loaders or {}).items()
+        if isinstance(loader, DataLoader)
     }
-    optimizers = [_numbers_in(it.defaults) for it in optimizers_in(stage.optimizer)]
+    optimizers = [_numbers_in(optimizer.defaults) for optimizer in optimizers_in(stage.optimizer)]
     named = {
         "the stage": stage.title,
-        "the first epoch": next((it for it in counters if isinstance(it, int)), 0),
+        "the first epoch": next((counter for counter in counters if isinstance(counter, int)), 0),
         "the criterion": members_of(getattr(stage.state, "criterion", None)),
         "the scheduler": members_of(stage.scheduler),
         "optimizer": optimizers,
@@ -152,7 +158,11 @@ def _settings_of(stage: Stage) -> dict[str, str]:
 
 def _numbers_in(values: Mapping[str, Any]) -> dict[str, Any]:
     """Leave out the options that are off, since each release of torch adds some."""
-    return {name: it for name, it in values.items() if isinstance(it, int | float | tuple) and it}
+    return {
+        name: value
+        for name, value in values.items()
+        if isinstance(value, int | float | tuple) and value
+    }
 
 
 def _crc(text: str) -> int:
@@ -283,7 +293,9 @@ class _FingerprintBuilder:
         if kind in kinds.PLAIN or issubclass(kind, np.generic | Enum | range | torch.dtype):
             return str(item)
         if kind is FunctionType and item.__name__ == "<lambda>" and entries.is_project_code(item):
-            constants = [it for it in item.__code__.co_consts if type(it) in kinds.PLAIN]
+            constants = [
+                constant for constant in item.__code__.co_consts if type(constant) in kinds.PLAIN
+            ]
             return str((item.__code__.co_code, item.__code__.co_names, constants))
         is_named = issubclass(kind, type | FunctionType | BuiltinFunctionType)
         return str((item if is_named else kind).__name__)
@@ -320,7 +332,7 @@ def _is_reset_at_start(holder: Node, entry: Any) -> bool:
 
 
 def _is_left_by_earlier_training(node: Node) -> bool:
-    entry_of = ((it.holder, it.label.partition(".")[2]) for it in _holders(node))
+    entry_of = ((held.holder, held.label.partition(".")[2]) for held in _holders(node))
     return any(
         holder is not None and _is_reset_at_start(holder, entry) for holder, entry in entry_of
     )

@@ -126,7 +126,7 @@ class StateFolder:
 
     def _is_smoke_test(self) -> bool:
         self._read_headers()
-        return all(it.is_limited for it in self.headers.values())
+        return all(header.is_limited for header in self.headers.values())
 
     def _differs_from(self, folder: Path) -> bool:
         manifest = Manifest.read(folder)  # format 1 has none, and is compared as it is opened
@@ -142,7 +142,7 @@ class StateFolder:
             return
         self._is_loaded = True
         self._read_headers()
-        latest = max(self.headers.values(), key=lambda it: it.serial, default=None)
+        latest = max(self.headers.values(), key=lambda header: header.serial, default=None)
         self._latest, self._highest = latest.number if latest else 0, max(self.headers, default=0)
         if is_main_process():
             self._switch_journal(latest)
@@ -150,8 +150,8 @@ class StateFolder:
                 self._undo_later_changes()
 
     def _numbers(self) -> list[int]:
-        found = (_STATE.fullmatch(it.name) for it in self._path.glob("*.ckpt"))
-        return sorted(int(it[1]) for it in found if it)
+        found = (_STATE.fullmatch(path.name) for path in self._path.glob("*.ckpt"))
+        return sorted(int(match[1]) for match in found if match)
 
     def _read_headers(self) -> None:
         numbers = self._numbers() if self._run.continues else []
@@ -231,7 +231,7 @@ class StateFolder:
             manifest.code = {}
             named = [
                 *sources.of_project().texts,
-                *(it for _, it in options_in(self._run.arguments)),
+                *(value for _, value in options_in(self._run.arguments)),
             ]
             manifest.config_files = sources.config_files(named)
         is_known = command in manifest.random_states and code.keys() <= manifest.code.keys()
@@ -253,9 +253,11 @@ class StateFolder:
     def save(self, header: Header, state: dict[str, Any]) -> None:
         """A state from the middle of an epoch is postponed until another training follows."""
         new = {name: digest_of(self.root / name) for name in self._changed}
-        written = {name: it for name, it in new.items() if it is not None}
-        header.files = {name: it for name, it in header.files.items() if name not in new} | written
-        header.serial = 1 + max((it.serial for it in self.headers.values()), default=0)
+        written = {name: content for name, content in new.items() if content is not None}
+        header.files = {
+            name: content for name, content in header.files.items() if name not in new
+        } | written
+        header.serial = 1 + max((saved.serial for saved in self.headers.values()), default=0)
         self._changed.clear()
         self._kept.link(written)
         own = state["bridge"] | {"format_version": FORMAT_VERSION, "header": header.to_store()}
@@ -281,7 +283,9 @@ class StateFolder:
         self.headers[header.number] = copy.deepcopy(header)
         self._switch_journal(header)
         self._kept.link(header.files)  # the old journal's links are gone now
-        self._kept.prune({it for each in self.headers.values() for it in each.files.values()})
+        self._kept.prune(
+            {content for saved in self.headers.values() for content in saved.files.values()}
+        )
         self._earlier.prune()
 
     # Files
@@ -298,7 +302,9 @@ class StateFolder:
             self._journal.undo(self._is_run_file)
 
     def _is_run_file(self, path: str) -> bool:
-        is_inside = any(path.startswith(os.path.join(it, "")) for it in self._output_folders)
+        is_inside = any(
+            path.startswith(os.path.join(folder, "")) for folder in self._output_folders
+        )
         return is_inside and not path.startswith(os.path.join(os.path.abspath(self._path), ""))
 
     def _before_change(self, path: str, appends: bool) -> None:

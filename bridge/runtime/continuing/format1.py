@@ -19,7 +19,7 @@ _ARGUMENTS = "the script's arguments"
 
 def manifest_of(stored: dict[str, Any]) -> Manifest:
     manifest = Manifest()
-    given = {name: it for name, it in stored["settings"].items() if name != _ARGUMENTS}
+    given = {name: value for name, value in stored["settings"].items() if name != _ARGUMENTS}
     manifest.settings = settings.to_store(given, manifest.salt)
     return manifest
 
@@ -28,7 +28,9 @@ def header_of(stored: dict[str, Any], number: int, salt: str) -> Header:
     words = ast.literal_eval(stored["settings"].get(_ARGUMENTS, "[]"))
     planned = stored["stage_settings"].get("num_epochs", "")
     num_epochs = int(planned) if planned.isdigit() else stored["epoch"]
-    limits = [it for it in stored["settings"] if re.search("trainer.max_(time|epochs|steps)", it)]
+    limits = [
+        name for name in stored["settings"] if re.search("trainer.max_(time|epochs|steps)", name)
+    ]
     return Header(
         number=number,
         title=stored["stages"][number - 1],
@@ -46,7 +48,9 @@ def header_of(stored: dict[str, Any], number: int, salt: str) -> Header:
 def settings_that_must_fit(stored: dict[str, Any]) -> dict[str, str]:
     """The stored settings, under the names that a fingerprint gives them."""
     return stored["layout"] | {
-        name: it for name, it in stored["stage_settings"].items() if name.startswith("optimizer/")
+        name: value
+        for name, value in stored["stage_settings"].items()
+        if name.startswith("optimizer/")
     }
 
 

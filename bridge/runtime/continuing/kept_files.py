@@ -30,7 +30,9 @@ def digest_of(path: Path) -> str | None:
         if path.suffix == ".json" or (not path.suffix and not zipfile.is_zipfile(path)):
             return digest(path.read_text("utf-8"))
         with zipfile.ZipFile(path) as archive:
-            return digest(str([(it.filename, it.CRC, it.file_size) for it in archive.infolist()]))
+            return digest(
+                str([(entry.filename, entry.CRC, entry.file_size) for entry in archive.infolist()])
+            )
     return None
 
 
@@ -45,7 +47,7 @@ class KeptFiles:
 
         `last` comes first, since a script may write to `best` in place.
         """
-        for name in sorted(files, key=lambda it: "last" not in Path(it).name):
+        for name in sorted(files, key=lambda file: "last" not in Path(file).name):
             kept, new = self._folder / files[name], self._folder / "new"
             with contextlib.suppress(OSError):  # without hard links, `copy` serves when it must
                 is_linked = kept.exists() and kept.stat().st_nlink > 1
@@ -63,8 +65,10 @@ class KeptFiles:
 
     def put_back(self, files: Mapping[str, str]) -> None:
         """Restore missing or changed files, as copies, so that no two share an inode."""
-        missing = [name for name, it in files.items() if digest_of(self._root / name) != it]
-        whole = [it for it in missing if digest_of(self._folder / files[it]) == files[it]]
+        missing = [
+            name for name, content in files.items() if digest_of(self._root / name) != content
+        ]
+        whole = [name for name in missing if digest_of(self._folder / files[name]) == files[name]]
         for name in whole:
             with (
                 (self._folder / files[name]).open("rb") as kept,
@@ -83,7 +87,7 @@ class KeptFiles:
 
         Returns that file's digest.
         """
-        paths = [it for it in map(self._folder.joinpath, contents) if it.exists()]
+        paths = [file for file in map(self._folder.joinpath, contents) if file.exists()]
         path = max(paths, key=os.path.getsize, default=None)
         if path is None or path.stat().st_size < _BYTES_WORTH_SHARING:
             return None
@@ -91,12 +95,14 @@ class KeptFiles:
             held = list(_tensors_in(load_plain(path, mmap=True)))
         except Exception:  # it holds objects of the user's
             return None
-        places = {_lookup_key(it): index for index, it in enumerate(held) if _is_dense(it)}
+        places = {
+            _lookup_key(tensor): index for index, tensor in enumerate(held) if _is_dense(tensor)
+        }
         for position, tensor in enumerate(tensors):
             index = places.get(_lookup_key(tensor)) if _is_dense(tensor) else None
             if index is not None and _have_equal_bits(tensor, held[index]):
                 tensors[position] = index
-        return path.name if any(isinstance(it, int) for it in tensors) else None
+        return path.name if any(isinstance(tensor, int) for tensor in tensors) else None
 
     def fill_in(self, tensors: list[Any], content: str) -> None:
         path = self._folder / content
@@ -105,7 +111,9 @@ class KeptFiles:
             raise StorageError(problem, where=path, fix=AFRESH)
         held = list(_tensors_in(load_plain(path)))
         # Equal tensors have one index, and must not become one tensor.
-        tensors[:] = [held[it].clone() if isinstance(it, int) else it for it in tensors]
+        tensors[:] = [
+            held[tensor].clone() if isinstance(tensor, int) else tensor for tensor in tensors
+        ]
 
 
 def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
@@ -129,4 +137,4 @@ def _lookup_key(tensor: torch.Tensor) -> tuple[Any, ...]:
 def _have_equal_bits(one: torch.Tensor, other: torch.Tensor) -> bool:
     """As numbers, 0.0 would equal -0.0."""
     kind = {1: torch.uint8, 2: torch.int16}.get(one.element_size(), torch.int32)
-    return torch.equal(*(it.flatten().contiguous().cpu().view(kind) for it in (one, other)))
+    return torch.equal(*(tensor.flatten().contiguous().cpu().view(kind) for tensor in (one, other)))

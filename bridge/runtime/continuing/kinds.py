@@ -28,10 +28,12 @@ from bridge.base.state import Stateful
 from bridge.runtime.continuing.sources import is_library_module
 
 PLAIN = frozenset({type(None), bool, int, float, str, bytes})
-MAPPINGS: dict[str, Any] = {it.__name__: it for it in (dict, OrderedDict, defaultdict, Counter)}
-COLLECTIONS: dict[str, Any] = {it.__name__: it for it in (list, set, deque)}
+MAPPINGS: dict[str, Any] = {
+    kind.__name__: kind for kind in (dict, OrderedDict, defaultdict, Counter)
+}
+COLLECTIONS: dict[str, Any] = {kind.__name__: kind for kind in (list, set, deque)}
 GENERATORS = (torch.Generator, random.Random, np.random.RandomState, np.random.Generator)
-SIZED_ITERATORS = frozenset(type(iter(it)) for it in ([0], (0,), range(1)))
+SIZED_ITERATORS = frozenset(type(iter(sample)) for sample in ([0], (0,), range(1)))
 TORCH_COMPONENTS = (nn.Module, Optimizer, LRScheduler)
 BUFFERS = (io.StringIO, io.BytesIO)
 
@@ -53,8 +55,8 @@ _NEVER_BY_ATTRIBUTES = (
     *(FunctionType, MethodType, ModuleType, functools.partial),
 )
 _CONNECTION_PACKAGES = tuple(
-    f"{it}."
-    for it in """
+    f"{package}."
+    for package in """
     _thread threading multiprocessing concurrent asyncio subprocess socket ssl sqlite3 logging os
     tempfile weakref typing re argparse csv zipfile tarfile mmap requests urllib3 httpx botocore
     tqdm rich IPython ipywidgets matplotlib plotly PIL h5py lmdb zarr fsspec pyarrow datasets loguru
@@ -76,13 +78,20 @@ def is_from_a_library(thing: Any) -> bool:
 @_cached
 def is_proxy(kind: type) -> bool:
     """A proxy is never touched: even `isinstance` would reach its target, which may be gone."""
-    return kind in weakref.ProxyTypes or any("__class__" in vars(it) for it in kind.__mro__[:-1])
+    return kind in weakref.ProxyTypes or any(
+        "__class__" in vars(base) for base in kind.__mro__[:-1]
+    )
 
 
 @functools.lru_cache(maxsize=4096)
 def slots_of(kind: type) -> dict[str, MemberDescriptorType]:
-    members = (vars(it).items() for it in reversed(kind.__mro__) if "__slots__" in vars(it))
-    return {name: it for each in members for name, it in each if type(it) is MemberDescriptorType}
+    members = (vars(base).items() for base in reversed(kind.__mro__) if "__slots__" in vars(base))
+    return {
+        name: member
+        for attributes in members
+        for name, member in attributes
+        if type(member) is MemberDescriptorType
+    }
 
 
 @_cached
@@ -130,7 +139,7 @@ def is_pure_python_class(kind: type) -> bool:
     is_excluded = (
         is_ours(kind) or is_connection(kind) or issubclass(kind, (*_NEVER_BY_ATTRIBUTES, io.IOBase))
     )
-    is_native = any("__new__" in vars(it) for it in kind.__mro__[:-1])
+    is_native = any("__new__" in vars(base) for base in kind.__mro__[:-1])
     return has_attributes(kind) and not (is_excluded or is_native or hasattr(kind, "__next__"))
 
 
@@ -150,7 +159,7 @@ def holds_a_connection(thing: Any, depth: int = 3) -> bool:
         return kind.__module__ not in ("re", "typing", "logging") and kind not in BUFFERS
     if not (depth and is_pure_python_class(kind)) or is_saved_by_attributes(kind):
         return False
-    return any(holds_a_connection(it, depth - 1) for it in attributes_of(thing).values())
+    return any(holds_a_connection(value, depth - 1) for value in attributes_of(thing).values())
 
 
 def can_be_named(thing: Any) -> bool:

@@ -18,7 +18,7 @@ _ARGUMENTS = "the script's arguments"
 
 
 def refusal(folder: StateFolder, problem: str, remedy: str = "undo that") -> BridgeError:
-    files = sorted(Path(folder.logdir).glob("*/*last*.pth"), key=lambda it: len(it.name))
+    files = sorted(Path(folder.logdir).glob("*/*last*.pth"), key=lambda file: len(file.name))
     weights = f"`resume` set to {files[0]}" if files else "your own code loading them"
     fix = (
         f"{remedy}. Or leave out {FLAG}: to start afresh, or to go on from the saved weights on "
@@ -65,9 +65,11 @@ class StateSearch:
     def __init__(self, run: Run, folder: StateFolder, wanted: Header, max_steps: int) -> None:
         self._run, self._folder, self._wanted, self._max_steps = run, folder, wanted, max_steps
         self.unclaimed = [
-            it for number, it in sorted(folder.headers.items()) if number not in folder.claimed
+            header
+            for number, header in sorted(folder.headers.items())
+            if number not in folder.claimed
         ]
-        self._differences = {it.number: self._compare(it) for it in self.unclaimed}
+        self._differences = {header.number: self._compare(header) for header in self.unclaimed}
 
     def _compare(self, saved: Header) -> list[str]:
         now = self._wanted.fingerprint
@@ -80,23 +82,31 @@ class StateSearch:
         return found + ([] if saved.last_step in (None, self._max_steps) else ["max_steps"])
 
     def _compare_format_1(self, saved: Header, now: dict[str, str]) -> list[str]:
-        first = next((it for it in self.unclaimed if it.title == self._wanted.title), None)
+        first = next(
+            (header for header in self.unclaimed if header.title == self._wanted.title), None
+        )
         if saved is not first:
             return ["the stage"]
         then = format1.settings_that_must_fit(self._folder.state_of(saved.number)["bridge"])
-        shared = {name: it for name, it in then.items() if name in now or "/" not in name}
-        return settings.changes_between(shared, {it: now[it] for it in shared.keys() & now.keys()})
+        shared = {name: value for name, value in then.items() if name in now or "/" not in name}
+        return settings.changes_between(
+            shared, {name: now[name] for name in shared.keys() & now.keys()}
+        )
 
     def _has_our_arguments(self, saved: Header) -> bool:
         salt, epochs = self._folder.manifest.salt, (self._wanted.num_epochs, saved.num_epochs)
         variants = settings.with_other_epochs(self._run.arguments, *epochs)
-        digests = (settings.digest_of_arguments(it, self._folder.logdir, salt) for it in variants)
+        digests = (
+            settings.digest_of_arguments(words, self._folder.logdir, salt) for words in variants
+        )
         return saved.command in digests
 
     def own_state(self) -> Header | None:
         """Trainings with equal fingerprints take their states in order."""
-        alike = (it for it in self.unclaimed if not self._differences[it.number])
-        saved = min(alike, key=lambda it: it.num_epochs != self._wanted.num_epochs, default=None)
+        alike = (header for header in self.unclaimed if not self._differences[header.number])
+        saved = min(
+            alike, key=lambda header: header.num_epochs != self._wanted.num_epochs, default=None
+        )
         if saved is None:
             return None
         if saved.epoch > self._wanted.num_epochs:
@@ -141,8 +151,12 @@ class StateSearch:
             return is_other_stage, len(self._differences[saved.number]), saved.is_finished
 
         # States from before an earlier training was extended are out of date.
-        passed = [it.serial for it in self._folder.headers.values() if it not in self.unclaimed]
-        later = (it for it in self.unclaimed if it.serial > max(passed, default=0))
+        passed = [
+            header.serial
+            for header in self._folder.headers.values()
+            if header not in self.unclaimed
+        ]
+        later = (header for header in self.unclaimed if header.serial > max(passed, default=0))
         return min(later, key=distance, default=None)
 
     def explain_absence(self) -> None:
@@ -151,14 +165,16 @@ class StateSearch:
         if saved is None or self._run.has_trained or saved.title != wanted.title:
             return
         changes = self._differences[saved.number]
-        has_other_rows = ROWS in changes and all(it.is_finished for it in self.unclaimed)
+        has_other_rows = ROWS in changes and all(header.is_finished for header in self.unclaimed)
         is_other_command = not any(map(self._has_our_arguments, self._folder.headers.values()))
         then, now = saved.fingerprint, wanted.fingerprint
         is_only_one = self._run.is_config or then is None or now is None
         has_our_settings = then is not None and now is not None and then.settings == now.settings
         is_longer = has_our_settings and saved.num_epochs != wanted.num_epochs
         read = self._folder.manifest.config_files
-        edited = [name for name, it in sources.config_files(read).items() if it != read[name]]
+        edited = [
+            name for name, content in sources.config_files(read).items() if content != read[name]
+        ]
         if is_only_one or is_longer or ((is_other_command or edited) and not has_other_rows):
             refuse_changes(self._folder, [*edited, *changes])
         if not is_other_command:

@@ -36,7 +36,7 @@ def is_store(thing: Any) -> bool:
 
 class Rows:
     def __init__(self) -> None:
-        scratch = {it for name, it in os.environ.items() if _SCRATCH_VARIABLE.search(name)}
+        scratch = {value for name, value in os.environ.items() if _SCRATCH_VARIABLE.search(name)}
         folders = sorted(filter(os.path.isabs, {os.getcwd(), *scratch}), key=len, reverse=True)
         self._scratch = re.compile(rf"^({'|'.join(map(re.escape, folders))})|\btmp\w{{8}}\b")
         self.reads_a_store = False
@@ -54,9 +54,9 @@ class Rows:
             rows = sorted(map(repr, leaves_in(list(rows))))
         sample = _sample_of(rows)
         self.reads_a_store |= any(map(is_store, _with_members(sample)))
-        texts = [str(it) for it in leaves_in(sample) if isinstance(it, str | os.PathLike)]
-        files = "".join(_sample_of_file(it) for it in texts if "." in it[-8:])
-        if any(self._scratch.search(it) for it in texts):
+        texts = [str(leaf) for leaf in leaves_in(sample) if isinstance(leaf, str | os.PathLike)]
+        files = "".join(_sample_of_file(text) for text in texts if "." in text[-8:])
+        if any(self._scratch.search(text) for text in texts):
             whole = leaves_in(rows.to_numpy() if is_table(rows) else rows)
             return f"{zlib.crc32(str([*map(self._of_leaf, whole)]).encode())}{files}"
         return f"{checksums.deep_checksum(rows) if checksum is None else checksum}{files}"
@@ -102,4 +102,4 @@ def of_loaded_items(dataset: Any) -> str:
     length = length_of(dataset) or 0
     readings = items.read_twice(dataset, items.sample_of(length))
     stable = items.without_parts(readings, items.random_parts_in(readings))
-    return str((length, [[part.checksum for part in it] for it in stable]))
+    return str((length, [[part.checksum for part in item] for item in stable]))

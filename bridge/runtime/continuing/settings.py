@@ -20,12 +20,12 @@ def as_settings(value: Any, path: str = "") -> dict[str, str]:
     """Nested values as text by `path/to/key`. An object counts by its class."""
     if isinstance(value, Mapping):
         items = list(value.items())
-    elif isinstance(value, list | tuple) and any(isinstance(it, Mapping) for it in value):
+    elif isinstance(value, list | tuple) and any(isinstance(item, Mapping) for item in value):
         items = list(enumerate(value))
     else:
         return {path: _as_text(value)}
-    nested = (as_settings(it, f"{path}/{key}" if path else str(key)) for key, it in items)
-    return {name: text for each in nested for name, text in each.items()}
+    nested = (as_settings(item, f"{path}/{key}" if path else str(key)) for key, item in items)
+    return {name: text for flat in nested for name, text in flat.items()}
 
 
 def _as_text(value: Any) -> str:
@@ -54,7 +54,7 @@ def to_store(settings: Mapping[str, str], salt: str) -> dict[str, str]:
 
 def changes_between(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     def describe(name: str) -> str:
-        was, text = (it.get(name, "not set") for it in (then, now))
+        was, text = (settings.get(name, "not set") for settings in (then, now))
         return name if _DIGEST in (was[:1], text[:1]) else f"{name}: {was} -> {text}"
 
     return [describe(name) for name in {**then, **now} if then.get(name) != now.get(name)]
@@ -62,7 +62,7 @@ def changes_between(then: Mapping[str, str], now: Mapping[str, str]) -> list[str
 
 def listed(changes: Sequence[str]) -> str:
     shown = [*changes[:_CHANGES_SHOWN], *(["..."] if len(changes) > _CHANGES_SHOWN else [])]
-    return "".join(f"\n  {it}" for it in shown)
+    return "".join(f"\n  {change}" for change in shown)
 
 
 def digest_of_arguments(words: Sequence[str], logdir: str, salt: str) -> str:

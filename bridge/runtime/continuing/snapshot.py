@@ -65,7 +65,9 @@ class Node:
         if self.watched is not None:
             return entries.read_some(self.value, self.watched)
         skipped = _PER_BATCH_ATTRIBUTES if self.path in ("runner", "state", "stage") else ()
-        return {name: it for name, it in entries.read(self.value).items() if name not in skipped}
+        return {
+            name: value for name, value in entries.read(self.value).items() if name not in skipped
+        }
 
     def label_of(self, key: Any) -> str:
         return entries.label_of(self.value, key) if self.has_attributes else self.label
@@ -140,7 +142,7 @@ class Snapshot:
         self._mask = mask
         self._deferred: deque[tuple[Node, str, Any, str]] = deque()
         self.top = Node("", None, None, False, "")
-        found = [self._add(self.top, name, it, name) for name, it in roots.items()]
+        found = [self._add(self.top, name, root, name) for name, root in roots.items()]
         for root in found:
             self._explore(root)
         names = {holder: f"library {holder.__name__}" for holder in self.libraries}
@@ -186,7 +188,7 @@ class Snapshot:
             del self.by_path[node.path]
             self.unreadable.append(node.label)
             return
-        self._deferred += ((node, name, it, node.label) for name, it in parts.items())
+        self._deferred += ((node, name, part, node.label) for name, part in parts.items())
         is_built_in = node.has_attributes and any(map(is_ours, type(node.value).__mro__))
         for index, (key, value) in enumerate(members.items()):
             # A hook's key counts all hooks of the process.

@@ -15,7 +15,7 @@ from typing import Any
 from bridge.base.secrets import digest
 from bridge.settings import FIRST_FOLDER
 
-_LIBRARY_FOLDERS = tuple({sysconfig.get_path(it) for it in ("stdlib", "purelib", "platlib")})
+_LIBRARY_FOLDERS = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _EPOCHS = re.compile(
     r"((n|nb|num|max|total|train|training)_?)?epochs|(n|nb|num|max|total)_?epoch|epochs?_(num|count)"
     r"|(get_|imposed_)?stage(_epoch)?_len|(imposed|own)_epochs",
@@ -106,7 +106,7 @@ def read(file: str) -> Source:
     for node in tree.body:
         name = f"`{node.name}`" if hasattr(node, "name") else _TOP_LEVEL
         parts[name] = parts.get(name, "") + ast.unparse(node)
-    source.digests = {name: digest(it) for name, it in parts.items()}
+    source.digests = {name: digest(code) for name, code in parts.items()}
     return source
 
 
@@ -117,7 +117,9 @@ def _note(node: ast.AST, source: Source) -> None:
         source.in_formulas.update(map(name_of, (node.left, node.right)))
         source.computes_with_epochs |= any(map(_is_runner_epoch_count, (node.left, node.right)))
     elif isinstance(node, ast.Call) and _computes(node):
-        source.in_formulas.update(map(name_of, [*node.args, *(it.value for it in node.keywords)]))
+        source.in_formulas.update(
+            map(name_of, [*node.args, *(keyword.value for keyword in node.keywords)])
+        )
     elif isinstance(node, ast.If) and any(map(_stops, node.body)):
         source.may_stop |= names_in(node.test)
     elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
@@ -172,7 +174,7 @@ def _is_runner_epoch_count(node: ast.AST) -> bool:
 
 
 def names_in(tree: ast.AST) -> set[str]:
-    return set(map(name_of, ast.walk(tree)))
+    return set(map(name_of, ast.walk(tree))) - {""}
 
 
 def called_in(tree: ast.AST) -> set[str]:
@@ -187,25 +189,27 @@ def bindings(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:
     """The names that a node gives to expressions."""
     if isinstance(node, ast.Assign | ast.AnnAssign) and node.value is not None:
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-            names, values = (getattr(it, "elts", [it]) for it in (target, node.value))
+            names, values = (getattr(side, "elts", [side]) for side in (target, node.value))
             values = values if len(values) == len(names) else [node.value] * len(names)
-            dots = ("." * isinstance(it, ast.Attribute) + name_of(it) for it in names)
+            dots = ("." * isinstance(part, ast.Attribute) + name_of(part) for part in names)
             yield from zip(dots, values, strict=True)
     elif isinstance(node, ast.Dict):
-        keys = (str(getattr(it, "value", "")) for it in node.keys)
+        keys = (str(getattr(key, "value", "")) for key in node.keys)
         yield from zip(keys, node.values, strict=True)
     elif isinstance(node, ast.Call):
-        flags = [str(it.value) for it in node.args if isinstance(it, ast.Constant)]
+        flags = [
+            str(argument.value) for argument in node.args if isinstance(argument, ast.Constant)
+        ]
         for keyword in node.keywords:
             names = flags if keyword.arg == "default" else [keyword.arg or ""]
             if keyword.arg == "epochs" and "Callback" in name_of(node.func):
                 continue  # the epochs in which a callback acts, not their number
-            yield from ((f".{it}", keyword.value) for it in names)
+            yield from ((f".{name}", keyword.value) for name in names)
     elif isinstance(node, ast.FunctionDef):
         defaults = zip(node.args.args[::-1], node.args.defaults[::-1], strict=False)
-        yield from ((argument.arg, it) for argument, it in defaults)
-        returns = (it for it in node.body if isinstance(it, ast.Return))
-        yield from ((node.name, it.value) for it in returns if it.value)
+        yield from ((argument.arg, default) for argument, default in defaults)
+        returns = (statement for statement in node.body if isinstance(statement, ast.Return))
+        yield from ((node.name, statement.value) for statement in returns if statement.value)
 
 
 def imported_files() -> dict[str, str]:
@@ -217,7 +221,8 @@ def imported_files() -> dict[str, str]:
 def _imported_files(*_: object) -> dict[str, str]:
     """The arguments only invalidate the cache."""
     files = {
-        name: getattr(it, "__dict__", {}).get("__file__") for name, it in [*sys.modules.items()]
+        name: getattr(module, "__dict__", {}).get("__file__")
+        for name, module in [*sys.modules.items()]
     }
     ours = os.path.join(Path(__file__).parents[2], "")
     return {
@@ -244,8 +249,8 @@ def digests_by_module() -> dict[str, Any]:
 
 def config_files(texts: Iterable[str]) -> dict[str, str]:
     """Digest the config files that these strings name, for a script that reads its own."""
-    names = (it for it in texts if _CONFIG_FILE.fullmatch(it) and os.path.isfile(it))
-    return {it: digest(Path(it).read_bytes().decode("latin-1")) for it in names}
+    names = (text for text in texts if _CONFIG_FILE.fullmatch(text) and os.path.isfile(text))
+    return {name: digest(Path(name).read_bytes().decode("latin-1")) for name in names}
 
 
 def changes_since(stored: Mapping[str, Any]) -> list[str]:
@@ -254,6 +259,10 @@ def changes_since(stored: Mapping[str, Any]) -> list[str]:
     for name, then in stored.items():
         file = files.get(name) or os.path.join(FIRST_FOLDER, then["file"])
         now = read(file).digests if os.path.isfile(file) else then["digests"]
-        parts = [it for it in {**then["digests"], **now} if then["digests"].get(it) != now.get(it)]
+        parts = [
+            part
+            for part in {**then["digests"], **now}
+            if then["digests"].get(part) != now.get(part)
+        ]
         changes += [f"{then['file']}: {', '.join(parts)}"] if parts else []
     return changes

@@ -47,7 +47,7 @@ class _RehearsedPair(StagePair):
         check.count += 1
         origins = self._old.starts_from, self._new.starts_from
         if origins[0] != origins[1]:
-            shown = (it and f"epoch {it[1]} of stage {it[0]}" for it in origins)
+            shown = (origin and f"epoch {origin[1]} of stage {origin[0]}" for origin in origins)
             check.differ(START, "before step 1", "the weights that it starts from", *shown)
 
     def _losses(self, check: Check) -> None:
@@ -63,7 +63,7 @@ class _RehearsedPair(StagePair):
             for what, *values in self._rates(old, new) if old.rates or new.rates else ():
                 if not check.is_close(values[0], values[1], absolute=0):
                     check.differ(*at, what, *values)
-        check.count += sum(it.skipped_batches for it in self._old.epochs)
+        check.count += sum(epoch.skipped_batches for epoch in self._old.epochs)
         if _sets_rates_by_hand(self._old) or _sets_rates_by_hand(self._new):
             self.notes.append(
                 f"stage {self._label} changes its rate between batches without a scheduler, "
@@ -106,7 +106,7 @@ class _RehearsedPair(StagePair):
     def _checkpoints(self, check: Check) -> None:
         """The epoch that has just run may be there for a resume, on one side only."""
         numbered = enumerate(self._old.epochs, 1)
-        ranks = any(set(it.kept.values()) - {number} for number, it in numbered)
+        ranks = any(set(epoch.kept.values()) - {number} for number, epoch in numbered)
         for epoch, (old, new) in self._epochs():
             if not old.kept:
                 continue
@@ -143,7 +143,7 @@ def _side_by_side(
     old: StageTrace, new: StageTrace
 ) -> Iterator[tuple[tuple[int, int], RateChange, RateChange]]:
     """The rates in force at each change of either, while both train."""
-    changes = [{it[:2]: it for it in stage.skipped_rates} for stage in (old, new)]
+    changes = [{change[:2]: change for change in stage.skipped_rates} for stage in (old, new)]
     end = math.inf if len(old.epochs) == len(new.epochs) else min(len(old.epochs), len(new.epochs))
     first = second = None
     for moment in sorted(changes[0].keys() | changes[1].keys()):
@@ -153,9 +153,9 @@ def _side_by_side(
 
 
 def _named_best(epoch: Epoch) -> set[int]:
-    return {it for path, it in epoch.kept.items() if "best" in PurePath(path).name}
+    return {number for path, number in epoch.kept.items() if "best" in PurePath(path).name}
 
 
 def _listed(epoch: Epoch) -> str:
-    files = sorted({(it, PurePath(path).name) for path, it in epoch.kept.items()})
-    return ", ".join(f"{name} (epoch {it})" for it, name in files) or "none"
+    files = sorted({(number, PurePath(path).name) for path, number in epoch.kept.items()})
+    return ", ".join(f"{name} (epoch {number})" for number, name in files) or "none"

@@ -61,7 +61,10 @@ class RehearsalRecorder(Recorder):
 
     def scores(self) -> dict[str, float]:
         epoch = len(self.trace.epochs)
-        return {name: it[min(epoch, len(it) - 1)] for name, it in self._scenario.scores.items()}
+        return {
+            name: series[min(epoch, len(series) - 1)]
+            for name, series in self._scenario.scores.items()
+        }
 
     def start_batch(self, trains: bool) -> None:
         rehearsal = self._rehearsal
@@ -79,17 +82,25 @@ class RehearsalRecorder(Recorder):
 
     def _hold_weights(self) -> None:
         """Each epoch's differ only by their mark, so they stay as sound as they began."""
-        ready = [it for it in self._module.parameters() if not nn.parameter.is_lazy(it)]
-        weights = [it for it in ready if it.is_floating_point() and it.numel()]
+        ready = [
+            parameter
+            for parameter in self._module.parameters()
+            if not nn.parameter.is_lazy(parameter)
+        ]
+        weights = [
+            parameter for parameter in ready if parameter.is_floating_point() and parameter.numel()
+        ]
         # The largest is the same one on both sides, whatever else their modules hold.
         if (weight := max(weights, key=torch.numel, default=None)) is not None:
             unmarked = self._unmarked.setdefault(weight, weight.detach().clone())
             origin = len(self._rehearsal.stages), len(self.trace.epochs) + 1
             self._rehearsal.watermarks.mark(weight, unmarked, origin)
-        self._held = {it: it.detach().clone() for it in weights}
+        self._held = {parameter: parameter.detach().clone() for parameter in weights}
         self._release_gradients()
         self._gradient_hooks = [
-            it.register_hook(self._script) for it in weights if it.requires_grad
+            parameter.register_hook(self._script)
+            for parameter in weights
+            if parameter.requires_grad
         ]
 
     def _script(self, gradient: torch.Tensor | None) -> torch.Tensor | None:

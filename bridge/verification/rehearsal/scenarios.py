@@ -38,7 +38,7 @@ class Scenario:
 
 
 def count_epochs(legacy: Trace) -> int:
-    patience = max((it.patience for stage in legacy.stages for it in stage.rules), default=0)
+    patience = max((rule.patience for stage in legacy.stages for rule in stage.rules), default=0)
     return _EPOCHS + 3 * min(patience, _EPOCHS)
 
 
@@ -48,21 +48,29 @@ def plan_rehearsals(legacy: Trace, migrated: Trace, covers_all_steps: bool) -> l
         return []
     pairs = zip(legacy.stages, migrated.stages, strict=True)
     stages = [list(_scenarios(old, new, count_epochs(legacy))) for old, new in pairs]
-    rehearsals = [[it[turn % len(it)] for it in stages] for turn in range(max(map(len, stages)))]
-    rehearsals[0] = [replace(it, covers_all_steps=covers_all_steps) for it in rehearsals[0]]
+    rehearsals = [
+        [planned[turn % len(planned)] for planned in stages]
+        for turn in range(max(map(len, stages)))
+    ]
+    rehearsals[0] = [
+        replace(scenario, covers_all_steps=covers_all_steps) for scenario in rehearsals[0]
+    ]
     return rehearsals
 
 
 def _scenarios(old: StageTrace, new: StageTrace, epochs: int) -> Iterator[Scenario]:
     twins = _twins(old, new)
-    known = [replace(it, metric=twins[it.metric]) for it in old.rules if it.metric in twins]
+    known = [replace(rule, metric=twins[rule.metric]) for rule in old.rules if rule.metric in twins]
     # The first rehearsal must run through all epochs, so it satisfies the strictest stop.
-    known.sort(key=lambda it: (not it.stops, it.margin is None, it.patience))
+    known.sort(key=lambda rule: (not rule.stops, rule.margin is None, rule.patience))
     aims: list[Rule | None] = [
         rule
         for index, rule in enumerate(known)
         if rule not in known[:index]
-        and (rule.margin is not None or all(it.metric != rule.metric for it in known[:index]))
+        and (
+            rule.margin is not None
+            or all(earlier.metric != rule.metric for earlier in known[:index])
+        )
     ]
     planned = float(old.plan.get(EPOCHS, 0))
     for aim, improves in itertools.product(
@@ -79,7 +87,7 @@ def _scenarios(old: StageTrace, new: StageTrace, epochs: int) -> Iterator[Scenar
         elif aim is not None:
             series[aim.metric] = _falling_short(aim, epochs)
             title = f"`{aim.metric}` stalls"
-        yield Scenario(title, {name: series[it] for name, it in twins.items()}, improves)
+        yield Scenario(title, {name: series[twin] for name, twin in twins.items()}, improves)
 
 
 def _margin(rule: Rule, best: float) -> float:
@@ -136,19 +144,19 @@ def _twins(old: StageTrace, new: StageTrace) -> dict[str, str]:
     shared = [name for name in first if name in second]
     twins = {name: name for name in shared}
     for own, others in ((first, shared), (second, list(first))):
-        for name in (it for it in own if it not in twins):
-            equal = [it for it in others if _are_close(first[it], own[name])]
+        for name in (metric for metric in own if metric not in twins):
+            equal = [other for other in others if _are_close(first[other], own[name])]
             nearest = difflib.get_close_matches(name, equal, n=1, cutoff=0)
             twins[name] = twins[nearest[0]] if nearest else name
     # A score that a legacy callback adds at the epoch's end cannot be scripted in time.
-    return {name: it for name, it in twins.items() if it in old.scores or it not in first}
+    return {name: twin for name, twin in twins.items() if twin in old.scores or twin not in first}
 
 
 def _series(stage: StageTrace) -> dict[str, list[float]]:
     names = dict.fromkeys(name for epoch in stage.epochs for name in epoch.metrics)
-    return {name: [it.metrics.get(name, math.inf) for it in stage.epochs] for name in names}
+    return {name: [epoch.metrics.get(name, math.inf) for epoch in stage.epochs] for name in names}
 
 
 def _are_close(old: list[float], new: list[float]) -> bool:
     pairs = zip(old, new, strict=False)
-    return all(math.isclose(*it, rel_tol=RELATIVE, abs_tol=ABSOLUTE) for it in pairs)
+    return all(math.isclose(*pair, rel_tol=RELATIVE, abs_tol=ABSOLUTE) for pair in pairs)

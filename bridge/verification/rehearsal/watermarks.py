@@ -35,14 +35,20 @@ class Watermarks:
 
     def origin_of(self, holder: Any) -> Origin | None:
         """Of a module, or of what a checkpoint holds."""
-        return next(filter(None, (self._origins.get(_key(it)) for it in _tensors(holder))), None)
+        return next(
+            filter(None, (self._origins.get(_key(tensor)) for tensor in _tensors(holder))), None
+        )
 
     def on_disk(self, stage: int) -> dict[str, int]:
         """The files that hold an epoch of this stage."""
-        named = (it for it in list(self._written) if it.endswith(_SUFFIXES))
-        paths = (it for it in named if FOLDER not in Path(it).parts[-3:] and os.path.isfile(it))
+        named = (path for path in list(self._written) if path.endswith(_SUFFIXES))
+        paths = (
+            path for path in named if FOLDER not in Path(path).parts[-3:] and os.path.isfile(path)
+        )
         origins = {path: self._origin_in(path) for path in paths}
-        return {path: it[1] for path, it in origins.items() if it and it[0] == stage}
+        return {
+            path: origin[1] for path, origin in origins.items() if origin and origin[0] == stage
+        }
 
     def _origin_in(self, path: str) -> Origin | None:
         status = os.stat(path)

@@ -39,7 +39,9 @@ def _version() -> int:
 
 
 def _call(function: str, *arguments: int | bytes) -> int:
-    words = (ctypes.c_long(it) if isinstance(it, int) else it for it in arguments)
+    words = (
+        ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments
+    )
     result: int = getattr(ctypes.CDLL(None, use_errno=True), function)(*words)
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

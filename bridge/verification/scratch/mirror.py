@@ -131,7 +131,7 @@ class Mirror:
         """The state of each folder and file that is no link, by its original's path."""
         found: dict[Path, tuple[int, ...]] = {}
         for folder, _, files in os.walk(self.root):
-            for path in (Path(folder), *(Path(folder, it) for it in files)):
+            for path in (Path(folder), *(Path(folder, name) for name in files)):
                 if not path.is_symlink():
                     status = path.stat()
                     found[self.original(path)] = status.st_ino, status.st_size, status.st_mtime_ns

@@ -124,7 +124,7 @@ class Redirection:
         @functools.wraps(function)
         def routed(*arguments: Any, **keywords: Any) -> Any:
             given = list(arguments)
-            if all(it is None for key, it in keywords.items() if key.endswith("dir_fd")):
+            if all(value is None for key, value in keywords.items() if key.endswith("dir_fd")):
                 for (position, keyword), route in routes.items():
                     if position < len(given):
                         given[position] = self._routed(given[position], route)
