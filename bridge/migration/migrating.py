@@ -24,7 +24,9 @@ from bridge.migration.rendering import literal, render, to_yaml, without_unused_
 from bridge.migration.report import NOTES, Outcome, migration_notes
 from bridge.migration.writing import Contents
 from bridge.runtime.checkpoints.io import WholeFileCheckpointIO
+from bridge.verification.projects import settings_in
 from bridge.verification.scratch.redirection import Redirection
+from bridge.verification.write_targets import written_paths
 
 _NAME_NO_DATA = ("class_path", "expdir", "configs", "imports", "stage", "name", "filename")
 
@@ -59,10 +61,24 @@ def migrate(
         detached=draft.detached,
         keep_registration=draft.keeps_registration,
     )
+    _refuse_writes_into_old_project(code.files, draft, out)
     outcome = Outcome(project, draft, code, command, str(out), None, credentials, withheld)
     if checkpoint and converted:
         outcome.checkpoint = f"{Path(checkpoint).stem}.ckpt", converted
     return _contents(outcome)
+
+
+def _refuse_writes_into_old_project(files: dict[str, bytes], draft: Draft, out: Path) -> None:
+    """A path such as `~/project/weights` leads there from the new project too."""
+    old, new = Path.cwd().resolve(), out.resolve()
+    sources = (content for name, content in files.items() if name.endswith(".py"))
+    for text in sorted(written_paths(sources, settings_in([stage.yaml for stage in draft.stages]))):
+        first, then = (Path(os.path.normpath(at / os.path.expanduser(text))) for at in (old, new))
+        if first == then != old and then.is_relative_to(old) and not then.is_relative_to(new):
+            raise BridgeError(
+                f"the project writes to `{text}`, so the new one would write into the old one",
+                fix=f"spell it from the project's folder, as `{first.relative_to(old)}`",
+            )
 
 
 def _draft(project: Project) -> tuple[Draft, list[Recipe]]:

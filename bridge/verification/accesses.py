@@ -12,7 +12,7 @@ from bridge.verification.running import prepare
 from bridge.verification.scratch.processes import scratch_folder, started
 from bridge.verification.side import Side
 from bridge.verification.trace import Extent
-from bridge.verification.write_targets import names_written_by
+from bridge.verification.write_targets import written_paths
 
 _EXTENT = Extent(epochs=10, batches=2, validation_batches=4)
 
@@ -45,14 +45,15 @@ def observe(project: RunnableProject) -> Accesses:
         named = map(os.fsdecode, journal.read_bytes().split(b"\0")[:-1])
         read = [side.mirror.original(Path(os.path.realpath(name))) for name in named]
         code = {path for path in read if path.suffix == ".py" and _is_projects(path)}
-        names = names_written_by(code, project.settings)
+        targets = written_paths((file.read_bytes() for file in code), project.settings)
+        names = frozenset(part for target in targets for part in Path(target).parts)
         return Accesses(_with_folders(read), _with_folders(written), names, not process.exitcode)
 
 
 def _is_projects(file: Path) -> bool:
     libraries = (Path(os.__file__).parent, Path(__file__).parents[1])
     is_installed = any(file.is_relative_to(folder.resolve()) for folder in libraries)
-    return not (is_installed or "-packages" in str(file))
+    return file.is_file() and not (is_installed or "-packages" in str(file))
 
 
 def _run(side: Side, journal: Path) -> None:

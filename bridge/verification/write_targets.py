@@ -4,7 +4,6 @@ import ast
 import contextlib
 import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePosixPath
 
 from bridge.verification.projects import Setting
 
@@ -15,23 +14,25 @@ _WRITES_ARGUMENT = re.compile(
 _WRITES_RECEIVER = {"write_text", "write_bytes", "touch", "mkdir", "unlink", "open"}
 _OPENS = {"open", "File", "memmap", "open_memmap", "HDFStore", "ZipFile"}
 _WRITING_MODE = re.compile(r"[wax][bt+]*|r[bt]?\+b?")
-_BUILDS_PATH = {"Path", "join", "joinpath", "str", "format", "with_suffix", "resolve", "abspath"}
+_BUILDS_PATH = {
+    *("Path", "join", "joinpath", "str", "format"),
+    *("with_suffix", "resolve", "abspath", "expanduser"),
+}
 
 
-def names_written_by(files: Iterable[Path], settings: Iterable[Setting]) -> frozenset[str]:
-    """The parts of every path that reaches a call which writes, from a literal or a setting."""
+def written_paths(sources: Iterable[bytes], settings: Iterable[Setting]) -> set[str]:
+    """The literals and the values of settings that reach a call which writes."""
     texts: set[str] = set()
     variables: set[str] = set()
-    for file in files:
-        with contextlib.suppress(OSError, SyntaxError, ValueError):
-            for node in _origins_of_targets(ast.parse(file.read_bytes())):
+    for source in sources:
+        with contextlib.suppress(SyntaxError, ValueError):
+            for node in _origins_of_targets(ast.parse(source)):
                 if isinstance(node, ast.Constant):
                     texts.add(str(node.value))
                 else:
                     variables.add(_name_of(node))
     keys = texts | variables
-    texts.update(value for key, value in settings if key in keys and isinstance(value, str))
-    return frozenset(part for text in texts for part in PurePosixPath(text).parts)
+    return texts | {value for key, value in settings if key in keys and isinstance(value, str)}
 
 
 def _origins_of_targets(module: ast.Module) -> Iterator[ast.AST]:

@@ -98,6 +98,18 @@ def test_training_the_new_project_writes_nothing_into_the_old_one(migrate_old, m
     assert (folder / "new/data/split.csv").read_bytes().endswith(b"new")
 
 
+@pytest.mark.parametrize("path", ["~/old/late.pth", "../old/late.pth"])
+def test_a_write_that_would_still_reach_the_old_project_is_refused(path, python, old, monkeypatch):
+    monkeypatch.setenv("HOME", str(old.parent))
+    code = f"import os\ndef export(model): torch.save(model, os.path.expanduser({path!r}))"
+    words = "migrate", *write_project(code), "--out", "../new"
+
+    done = python.run(["python", "-m", "bridge", *words], old)
+
+    assert done.returncode == 2 and f"writes to `{path}`" in done.stderr, done.stderr
+    assert "as `late.pth`" in done.stderr and not (old.parent / "new").exists()
+
+
 def test_a_dataset_that_takes_a_cache_is_not_copied(migrate_old, folder):
     for number in range(3, 300):
         Path(f"images/{number}.png").touch()
