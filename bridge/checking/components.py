@@ -46,7 +46,7 @@ class ComponentCheck:
         module_named: Callable[[str], Source | None],
     ) -> None:
         self._catalog, self._own, self._module_named = catalog, own, module_named
-        self._knows_all = is_complete and not own.is_open
+        self._knows_all = is_complete and not own.may_have_more
 
     def findings(self, outline: Outline) -> Iterator[Finding]:
         yield from outline.unread_keys()

@@ -46,7 +46,7 @@ def _with(quirk: str) -> frozenset[Release]:
 
 
 def _without(quirk: str) -> frozenset[Release]:
-    """Among the generations that have this field."""
+    """The releases that have this quirk's field, and have it switched off."""
     return frozenset(release for release in RELEASES if hasattr(release.quirks, quirk)) - _with(
         quirk
     )

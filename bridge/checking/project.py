@@ -61,7 +61,7 @@ class _Project:
         return self._report
 
     def _check_configs(self) -> Iterator[Finding]:
-        """An overlay goes by a whole config of its folder, or of the one above."""
+        """An overlay is checked with a complete config from its folder or the parent folder."""
         bases: dict[Path, tuple[Config, Release | None]] = {}
         for config in sorted(self._files.configs, key=is_overlay):
             folders = config.paths[0].resolve().parents
@@ -94,7 +94,7 @@ class _Project:
         return ComponentCheck(catalog_of(release), own, is_complete, module_named)
 
     def _expdir(self, config: Config) -> list[Path]:
-        """Its `__init__.py`. Where a flag must give it, that is the only package that could be."""
+        """The expdir's `__init__.py`. If the config names none, the only candidate package's."""
         args = config.data.get("args")
         if named := args.get("expdir") if isinstance(args, Mapping) else None:
             candidates = [root / str(named) / "__init__.py" for root in _roots(config)]
@@ -117,7 +117,7 @@ class _Project:
                 self._detect(script.path, reached, named=script.installed_release)
 
     def _detect_the_rest(self) -> None:
-        """Modules that nothing was seen to import lean to the release of the files around them."""
+        """A module that nothing imports gets the release of the files near it."""
         known: dict[Path | None, set[Release]] = {}
         for source, release in self._releases.items():
             for folder in source.path.resolve().parents:

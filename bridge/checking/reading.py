@@ -1,7 +1,6 @@
 """Finding a project's files, and reading each. One that cannot be used becomes a finding."""
 
 import ast
-import contextvars
 import json
 import os
 import re
@@ -20,6 +19,7 @@ from bridge.config.reading import read_text
 from bridge.config.sections import STAGED_SECTIONS
 from bridge.errors import BridgeError, ConfigError, each_mistake
 from bridge.notices import BridgeWarning
+from bridge.settings import run_settings
 
 _TEMPLATES = {".j2", ".jinja", ".jinja2"}
 _CONFIGS = {".yml", ".yaml", ".json"}
@@ -56,7 +56,7 @@ def _walk(top: Path) -> Iterator[Path]:
 
 
 def _holds_source(folder: Path) -> bool:
-    """Not so for environments, and for the copies that a run leaves in its log folder."""
+    """False for virtual environments, and for the copy of the code in a log folder."""
     marks = ("pyvenv.cfg", "conda-meta", "configs/_config.json")
     is_foreign = any(os.path.exists(folder / mark) for mark in marks)
     return not (folder.name[0] == "." or folder.name in _NOT_SOURCE or is_foreign)
@@ -167,10 +167,10 @@ def _read_config(path: Path, is_named: bool) -> Iterator[Config | Finding]:
 
 
 def _with_notices(path: Path) -> tuple[Config, list[Finding]]:
-    """In a fresh context, what the reader would print during a run comes as warnings."""
-    with warnings.catch_warnings(record=True) as caught:
+    """What the reader would print during a run is caught as warnings."""
+    with warnings.catch_warnings(record=True) as caught, run_settings.using(printed_notices=None):
         warnings.simplefilter("always")
-        config = contextvars.Context().run(Config, [path])
+        config = Config([path])
     notices = (
         str(warning.message).partition(": `")
         for warning in caught

@@ -11,21 +11,21 @@ _REGISTERING = {"catalyst", "mlcomp"}
 
 
 class Registered:
-    """It errs towards knowing a name. `is_open` says that a run may register yet others."""
+    """It errs towards knowing a name. `may_have_more` says that a run may register yet others."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
         self.names: set[str] = set()
-        self.is_open = False
+        self.may_have_more = False
         self._methods: set[str] = set()
         for source in sources:
             self.names |= source.bound
             for _, name, local, _ in source.imports:
                 if not is_catalysts(name):
                     self.names |= {local, name.rpartition(".")[2]}
-                    self.is_open |= bool(_REGISTERING & {*name.split(".")})
+                    self.may_have_more |= bool(_REGISTERING & {*name.split(".")})
             for node in source.nodes:
                 if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
-                    self.is_open |= "registry" in source.resolve(node.value).lower()
+                    self.may_have_more |= "registry" in source.resolve(node.value).lower()
             members = (member for node in source.classes for member in node.body)
             self._methods |= {
                 member.name for member in members if isinstance(member, ast.FunctionDef)
@@ -39,17 +39,17 @@ class Registered:
         return any(method.lstrip("_").startswith(f"get_{kind}") for method in self._methods)
 
     def _read_registration(self, source: Source, call: ast.Call) -> None:
-        self.is_open |= last_name(call.func) in ("add_from_module", "late_add")
+        self.may_have_more |= last_name(call.func) in ("add_from_module", "late_add")
         for argument in call.args:
             self.names.add(last_name(argument))
             is_named = source.resolve(argument) or any(
                 node.name == last_name(argument) for node in source.classes
             )
-            self.is_open |= not is_named and not call.keywords
+            self.may_have_more |= not is_named and not call.keywords
         for keyword in call.keywords:
             if keyword.arg == "name" and isinstance(keyword.value, ast.Constant):
                 self.names.add(str(keyword.value.value))
             elif keyword.arg in ("name", None):
-                self.is_open = True
+                self.may_have_more = True
             else:
                 self.names.add(str(keyword.arg))

@@ -1,4 +1,4 @@
-"""Holding a migrated project's trace against the legacy one, stage by stage."""
+"""Comparing a migrated project's trace with the legacy one, stage by stage."""
 
 import math
 import re

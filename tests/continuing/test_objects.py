@@ -295,9 +295,9 @@ def test_state_in_the_environment_is_refused_by_name(bridge):
 
 
 def test_state_on_a_library_that_training_imports_is_refused_by_name(bridge):
-    write(epoch="import colorsys; colorsys.phase = epoch")
+    write(epoch="import tabnanny; tabnanny.phase = epoch")
     bridge(*RUN, "script.py", stop="yes")
-    assert "cannot be restored:\n  colorsys.phase" in bridge(*RUN, "--continue", "script.py").stderr
+    assert "cannot be restored:\n  tabnanny.phase" in bridge(*RUN, "--continue", "script.py").stderr
 
 
 def test_a_state_that_torch_does_not_save_leaves_the_run_alone(bridge):

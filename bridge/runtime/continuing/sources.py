@@ -45,7 +45,10 @@ def names_epoch_count(name: str) -> bool:
 
 
 def is_library_module(name: str) -> bool:
-    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
+    """One without a file, such as `torch.backends.cudnn`, goes by its top-level package."""
+    modules = (sys.modules.get(name), sys.modules.get(name.partition(".")[0]))
+    files = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
+    file = next(filter(None, files), "")
     is_installed = file.startswith(_LIBRARY_FOLDERS) or "-packages" in file
     return name != "__main__" and (is_installed or name.split(".")[0] in sys.stdlib_module_names)
 

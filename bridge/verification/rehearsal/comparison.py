@@ -1,4 +1,4 @@
-"""Holding the two sides of a rehearsal against each other."""
+"""Comparing the two projects' traces of a rehearsal."""
 
 import math
 from collections.abc import Iterator
@@ -131,7 +131,7 @@ def _place(epoch: float, batch: float) -> str:
 
 
 def _sets_rates_by_hand(stage: StageTrace) -> bool:
-    """In batches that were skipped."""
+    """Whether the rate changes within an epoch without a scheduler that could be stepped."""
     return not stage.schedules_batches and any(
         len({max(rate for rate, _ in step.rates) for step in epoch.steps if step.rates}) > 1
         for epoch in stage.epochs

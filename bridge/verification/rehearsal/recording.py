@@ -19,7 +19,7 @@ _FIRST_GRADIENT, _LATER_GRADIENTS = 1e6, 1e4
 
 
 class Rehearsal:
-    """What outlasts a stage."""
+    """The state of a rehearsal that all its stages share."""
 
     def __init__(self, scenarios: list[Scenario], extent: Extent, written: Collection[str]) -> None:
         self.scenarios, self.extent, self.watermarks = scenarios, extent, Watermarks(written)
@@ -39,7 +39,7 @@ class Rehearsal:
         Trainer.callback_metrics = property(scripted)  # type: ignore[method-assign, assignment]
 
     def note_checkpoints(self) -> None:
-        """Those of the last epoch that ended. Some are written only as its stage ends."""
+        """Record the checkpoints of the last finished epoch. Some appear only as its stage ends."""
         if self.stages and (epochs := self.stages[-1].trace.epochs):
             epochs[-1].kept = self.watermarks.on_disk(len(self.stages))
 
@@ -81,7 +81,7 @@ class RehearsalRecorder(Recorder):
         super().start_batch(trains)
 
     def _hold_weights(self) -> None:
-        """Each epoch's differ only by their mark, so they stay as sound as they began."""
+        """Freeze the weights for this epoch. Those of two epochs differ only by a watermark."""
         ready = [
             parameter
             for parameter in self._module.parameters()
@@ -161,7 +161,7 @@ class RehearsalRecorder(Recorder):
             self._fast_forward.run_out(left, max(self._batches_per_epoch, 1))
 
     def _weights(self) -> Weights:
-        """Only their names are of use."""
+        """A rehearsal compares only the names of the weights."""
         return dict.fromkeys(self._module.state_dict(), torch.empty(0))
 
 

@@ -25,14 +25,14 @@ _SLACK, _LEAST_SLACK, _NEGLIGIBLE_MARGIN = 0.02, 3e-6, 1e-5
 
 @dataclass(frozen=True)
 class Scenario:
-    """Of one stage."""
+    """The scripted scores of one stage."""
 
     title: str
     scores: dict[str, list[float]]
     """For each epoch, by the names of both projects."""
 
     has_gradients: bool
-    """Huge ones reach any clipping, and zero ones lay weight decay bare."""
+    """Huge gradients trigger any clipping, and zero gradients show weight decay alone."""
 
     covers_all_steps: bool = False
 
@@ -101,7 +101,7 @@ def _slack(margin: float) -> float:
 
 
 def _improving(rule: Rule, epochs: int, every: int, extra: float = 0) -> list[float]:
-    """In the second epoch, and from there after each `every`."""
+    """Scores that improve in the second epoch, and then once in `every` epochs."""
     sign, draws = -1 if rule.minimize else 1, random.Random(rule.metric)
     room = 0 if rule.is_relative else 2 * epochs * abs(_margin(rule, 0))
     scores = [best := _MIDDLE + room * rule.minimize]

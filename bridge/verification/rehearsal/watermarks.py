@@ -34,7 +34,7 @@ class Watermarks:
         self._origins[_key(weight)] = origin
 
     def origin_of(self, holder: Any) -> Origin | None:
-        """Of a module, or of what a checkpoint holds."""
+        """The stage and epoch of a module's weights, or of a loaded checkpoint's."""
         return next(
             filter(None, (self._origins.get(_key(tensor)) for tensor in _tensors(holder))), None
         )
