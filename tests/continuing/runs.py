@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -68,9 +69,11 @@ def write(release, change=None):
     return words
 
 
-def bridge(python, *words, stop=None, folder=None, warm_child=False):
+def bridge(python, *words, stop=None, folder=None, warm_child=False, cold=False):
     env = os.environ | ({"STOP": stop} if stop else {})
     argv = [sys.executable, "-m", "bridge", *words]
+    if cold:
+        return subprocess.run(argv, cwd=folder, env=env, capture_output=True, text=True)
     return python.run(argv, folder or Path.cwd(), env, warm_child)
 
 

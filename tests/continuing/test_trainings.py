@@ -19,13 +19,13 @@ def run(bridge, folder):
     shutil.copy(Path(__file__).with_name("folds.py"), folder)
     Path("logdir.txt").write_text("logs")
 
-    def run(generation, plan, *flags, epochs=3, stop=None, arguments=()):
+    def run(generation, plan, *flags, epochs=3, stop=None, arguments=(), cold=False):
         """The process, with the epochs that ran in it."""
         for name, content in {"plan": plan, "stop": stop}.items():
             Path(f"{name}.json").write_text(json.dumps(content))
         Path("epochs.txt").write_text("")
         script = ["folds.py", str(generation), str(epochs), *arguments]
-        done = bridge("run", "--catalyst", RELEASE[generation], *flags, *script)
+        done = bridge("run", "--catalyst", RELEASE[generation], *flags, *script, cold=cold)
         done.epochs = " ".join(Path("epochs.txt").read_text().split())
         return done
 
@@ -80,7 +80,8 @@ def test_calls_in_another_order_find_their_own_states_and_checkpoints(generation
 )
 def test_an_unseeded_script_draws_as_it_first_did(generation, flags, run):
     plan = {"a": {"data": None, "seed": None}}
-    run(generation, plan, *flags.split(), epochs=2)
+    # Cold, as the restarted command is, since importing `rich` draws a random number.
+    run(generation, plan, *flags.split(), epochs=2, cold=True)
     first = take_results(plan)["a"]
     done = run(generation, plan, "--continue", *flags.split())
     assert done.epochs == "a3", done.stderr
