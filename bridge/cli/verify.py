@@ -13,7 +13,7 @@ from bridge.config.config import Config
 from bridge.config.overrides import parse_override
 from bridge.errors import BridgeError
 from bridge.runtime.checkpoints.trust import trusting_checkpoints
-from bridge.verification.projects import Project, migrated_project, settings_in
+from bridge.verification.projects import RunnableProject, migrated_project, settings_in
 
 SUMMARY = "show that a migrated project trains as the legacy one does"
 
@@ -40,7 +40,9 @@ def main(words: list[str]) -> int:
         return _verify(legacy, migrated, own.full, own.traces)
 
 
-def _verify(legacy: Project, migrated: Project, full: bool, traces: str | None) -> int:
+def _verify(
+    legacy: RunnableProject, migrated: RunnableProject, full: bool, traces: str | None
+) -> int:
     from bridge.verification import comparison, report, running
     from bridge.verification.rehearsal import scenarios
     from bridge.verification.rehearsal.comparison import add_rehearsal
@@ -59,11 +61,11 @@ def _verify(legacy: Project, migrated: Project, full: bool, traces: str | None) 
         raise FailedRunError("nothing was compared: neither project ran a model on a batch")
     rehearsals = [] if result.first_failed else scenarios.plan_rehearsals(old, new, not full)
     rehearsed = Extent(scenarios.count_epochs(old), 2 * period, batches)
-    for number, each in enumerate(rehearsals, 1):
+    for number, rehearsal in enumerate(rehearsals, 1):
         print(
             f"Rehearsing all epochs on scripted scores: {number} of {len(rehearsals)}.", flush=True
         )
-        add_rehearsal(result, each, *running.run_both(legacy, migrated, rehearsed, each))
+        add_rehearsal(result, rehearsal, *running.run_both(legacy, migrated, rehearsed, rehearsal))
         if result.first_failed:
             break
     print(f"\n{report.table(result)}\n")
@@ -91,7 +93,7 @@ def _split(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
     return own, others
 
 
-def legacy_project(words: list[str], parser: Parser) -> Project:
+def legacy_project(words: list[str], parser: Parser) -> RunnableProject:
     ours, overrides, trainer = fit.split_words(words, parser)
     parsed, unknown = parser.parse_known_intermixed_args(ours)
     flags = vars(parsed)
@@ -103,10 +105,15 @@ def legacy_project(words: list[str], parser: Parser) -> Project:
     if not paths:
         parser.error("no config is given")
     config = Config(paths)
-    typed = [parse_override(it) for it in overrides if ":" in it]
-    given = [config.data, flags, dict(trainer), *({it.path[-1]: it.value} for it in typed)]
+    typed = [parse_override(word) for word in overrides if ":" in word]
+    given = [
+        config.data,
+        flags,
+        dict(trainer),
+        *({override.path[-1]: override.value} for override in typed),
+    ]
     command = ["-m", "bridge", "fit", *words, "--trainer.devices=1", "--trainer.num_nodes=1"]
-    return Project("legacy", Path.cwd(), command, config.paths, list(settings_in(given)))
+    return RunnableProject("legacy", Path.cwd(), command, config.paths, list(settings_in(given)))
 
 
 def _parser() -> Parser:

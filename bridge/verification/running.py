@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from bridge.errors import BridgeError
-from bridge.verification.projects import Project, move_to
+from bridge.verification.projects import RunnableProject, move_to
 from bridge.verification.rehearsal.scenarios import Scenario
 from bridge.verification.scratch.mirror import Mirror
 from bridge.verification.scratch.processes import FailedRunError, scratch_folder, started
@@ -24,13 +24,16 @@ _IF_REFUSED = (
 
 
 def run_both(
-    legacy: Project,
-    migrated: Project,
+    legacy: RunnableProject,
+    migrated: RunnableProject,
     extent: Extent | None,
     scenarios: list[Scenario] | None = None,
 ) -> tuple[Trace, Trace]:
     with scratch_folder() as scratch:
-        old, new = (prepare(it, scratch / it.name, extent, scenarios) for it in (legacy, migrated))
+        old, new = (
+            prepare(project, scratch / project.name, extent, scenarios)
+            for project in (legacy, migrated)
+        )
         with started(old.run) as first, started(new.run) as second:
             # A mistake in the legacy config explains more than the crash of its migration.
             while first.is_alive() and not (second.exitcode and old.began.exists()):
@@ -44,7 +47,7 @@ def run_both(
 
 
 def prepare(
-    project: Project, folder: Path, extent: Extent | None, scenarios: list[Scenario] | None
+    project: RunnableProject, folder: Path, extent: Extent | None, scenarios: list[Scenario] | None
 ) -> Side:
     try:
         mirror = Mirror(folder / "root")

@@ -20,26 +20,28 @@ class EarlierStates:
         self._folder, self._moving = folder, folder / _MOVING
 
     def _numbers(self) -> list[int]:
-        found = (_NAME.fullmatch(it.name) for it in self._folder.glob("earlier-*"))
-        return sorted(int(it[1]) for it in found if it)
+        found = (_NAME.fullmatch(path.name) for path in self._folder.glob("earlier-*"))
+        return sorted(int(match[1]) for match in found if match)
 
     def _logdir_of(self, number: int) -> Path:
         return self._folder / f"earlier-{number}"
 
     def _own_entries(self) -> list[Path]:
-        names = (it.name for it in self._folder.glob("*"))
+        names = (path.name for path in self._folder.glob("*"))
         return [
-            self._folder / it for it in names if it not in ("lock", _MOVING) and not _NAME.match(it)
+            self._folder / name
+            for name in names
+            if name not in ("lock", _MOVING) and not _NAME.match(name)
         ]
 
     @property
     def latest(self) -> Path | None:
-        """Its state folder."""
+        """The state folder of the latest earlier run."""
         numbers = self._numbers()
         return self._logdir_of(numbers[-1]) / FOLDER if numbers else None
 
     def set_aside(self) -> Path:
-        """Returns the new logdir."""
+        """Move the current state into a new logdir, and return that."""
         logdir = self._logdir_of(max(self._numbers(), default=0) + 1)
         with reporting_write_errors(self._folder):
             (self._moving / FOLDER).mkdir(parents=True, exist_ok=True)
@@ -49,7 +51,7 @@ class EarlierStates:
         return logdir
 
     def bring_back(self) -> None:
-        """In place of a run that has saved no state."""
+        """Put the latest earlier state in place of a run that has saved none."""
         assert self.latest is not None
         with reporting_write_errors(self._folder):
             for entry in self._own_entries():

@@ -12,7 +12,8 @@ from bridge.errors import UnsupportedError
 from bridge.runtime import internals
 from bridge.runtime.components import members_of
 from bridge.runtime.continuing.manifest import FORMAT_VERSION
-from bridge.runtime.continuing.progress import WITHOUT_VARIABLE, EpochEnd, not_waived
+from bridge.runtime.continuing.matching import WITHOUT_VARIABLE, not_waived
+from bridge.runtime.continuing.progress import EpochEnd
 from bridge.runtime.continuing.state import StageState
 from bridge.runtime.loop.session import Session
 from bridge.runtime.stage import Stage

@@ -10,22 +10,22 @@ from torch import nn
 from torch.optim import Optimizer
 
 from bridge.verification.recording import Recorder
-from bridge.verification.rehearsal.marks import Marks
 from bridge.verification.rehearsal.scenarios import Scenario
-from bridge.verification.rehearsal.schedules import FastForward, Schedule
+from bridge.verification.rehearsal.watermarks import Watermarks
+from bridge.verification.schedules import FastForward, Schedule
 from bridge.verification.trace import Extent, StageTrace, Weights
 
 _FIRST_GRADIENT, _LATER_GRADIENTS = 1e6, 1e4
 
 
 class Rehearsal:
-    """What outlasts a stage."""
+    """The state of a rehearsal that all its stages share."""
 
     def __init__(self, scenarios: list[Scenario], extent: Extent, written: Collection[str]) -> None:
-        self.scenarios, self.extent, self.marks = scenarios, extent, Marks(written)
+        self.scenarios, self.extent, self.watermarks = scenarios, extent, Watermarks(written)
         self.stages: list[RehearsalRecorder] = []
 
-    def script_lightnings_metrics(self) -> None:
+    def script_callback_metrics(self) -> None:
         """Every callback, scheduler and hook of a Trainer reads its scores here."""
         measured = vars(Trainer)["callback_metrics"].fget
 
@@ -39,17 +39,17 @@ class Rehearsal:
         Trainer.callback_metrics = property(scripted)  # type: ignore[method-assign, assignment]
 
     def note_checkpoints(self) -> None:
-        """Those of the last epoch that ended. Some are written only as its stage ends."""
+        """Record the checkpoints of the last finished epoch. Some appear only as its stage ends."""
         if self.stages and (epochs := self.stages[-1].trace.epochs):
-            epochs[-1].kept = self.marks.on_disk(len(self.stages))
+            epochs[-1].kept = self.watermarks.on_disk(len(self.stages))
 
 
 class RehearsalRecorder(Recorder):
     def __init__(
-        self, module: nn.Module, on_first_batch: Callable[[StageTrace], None], whole: Rehearsal
+        self, module: nn.Module, on_first_batch: Callable[[StageTrace], None], rehearsal: Rehearsal
     ) -> None:
         super().__init__(module, on_first_batch)
-        self._whole = whole
+        self._rehearsal = rehearsal
         self._scenario = Scenario("", {}, has_gradients=False)
         self._held: dict[torch.Tensor, torch.Tensor] = {}
         self._unmarked: dict[torch.Tensor, torch.Tensor] = {}
@@ -61,35 +61,46 @@ class RehearsalRecorder(Recorder):
 
     def scores(self) -> dict[str, float]:
         epoch = len(self.trace.epochs)
-        return {name: it[min(epoch, len(it) - 1)] for name, it in self._scenario.scores.items()}
+        return {
+            name: series[min(epoch, len(series) - 1)]
+            for name, series in self._scenario.scores.items()
+        }
 
     def start_batch(self, trains: bool) -> None:
-        whole = self._whole
+        rehearsal = self._rehearsal
         if not self._is_in_epoch:
-            whole.note_checkpoints()
-            if self not in whole.stages:
-                if len(whole.stages) < len(whole.scenarios):
-                    self._scenario = whole.scenarios[len(whole.stages)]
-                whole.stages.append(self)
-                self.trace.starts_from = whole.marks.origin_of(self._module)
+            rehearsal.note_checkpoints()
+            if self not in rehearsal.stages:
+                if len(rehearsal.stages) < len(rehearsal.scenarios):
+                    self._scenario = rehearsal.scenarios[len(rehearsal.stages)]
+                rehearsal.stages.append(self)
+                self.trace.starts_from = rehearsal.watermarks.origin_of(self._module)
             self._is_in_epoch = True
         if trains and not self.epoch.steps:
             self._hold_weights()
         super().start_batch(trains)
 
     def _hold_weights(self) -> None:
-        """Each epoch's differ only by their mark, so they stay as sound as they began."""
-        ready = [it for it in self._module.parameters() if not nn.parameter.is_lazy(it)]
-        weights = [it for it in ready if it.is_floating_point() and it.numel()]
+        """Freeze the weights for this epoch. Those of two epochs differ only by a watermark."""
+        ready = [
+            parameter
+            for parameter in self._module.parameters()
+            if not nn.parameter.is_lazy(parameter)
+        ]
+        weights = [
+            parameter for parameter in ready if parameter.is_floating_point() and parameter.numel()
+        ]
         # The largest is the same one on both sides, whatever else their modules hold.
         if (weight := max(weights, key=torch.numel, default=None)) is not None:
             unmarked = self._unmarked.setdefault(weight, weight.detach().clone())
-            origin = len(self._whole.stages), len(self.trace.epochs) + 1
-            self._whole.marks.mark(weight, unmarked, origin)
-        self._held = {it: it.detach().clone() for it in weights}
+            origin = len(self._rehearsal.stages), len(self.trace.epochs) + 1
+            self._rehearsal.watermarks.mark(weight, unmarked, origin)
+        self._held = {parameter: parameter.detach().clone() for parameter in weights}
         self._release_gradients()
         self._gradient_hooks = [
-            it.register_hook(self._script) for it in weights if it.requires_grad
+            parameter.register_hook(self._script)
+            for parameter in weights
+            if parameter.requires_grad
         ]
 
     def _script(self, gradient: torch.Tensor | None) -> torch.Tensor | None:
@@ -125,7 +136,7 @@ class RehearsalRecorder(Recorder):
 
     def reach_batch(self, index: int, length: float, trains: bool) -> None:
         """A training loader runs one update, skips its middle, and runs one more."""
-        extent = self._whole.extent
+        extent = self._rehearsal.extent
         run = extent.batches if trains else extent.validation_batches
         watched = run // 2 if trains else 1
         if self._fast_forward is None or index > watched or math.isinf(length):
@@ -150,7 +161,7 @@ class RehearsalRecorder(Recorder):
             self._fast_forward.run_out(left, max(self._batches_per_epoch, 1))
 
     def _weights(self) -> Weights:
-        """Only their names are of use."""
+        """A rehearsal compares only the names of the weights."""
         return dict.fromkeys(self._module.state_dict(), torch.empty(0))
 
 

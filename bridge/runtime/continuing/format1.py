@@ -12,14 +12,14 @@ from bridge.runtime.continuing import entries, settings
 from bridge.runtime.continuing.decoding import Decoder
 from bridge.runtime.continuing.header import Header
 from bridge.runtime.continuing.manifest import Manifest
-from bridge.runtime.continuing.survey import Node
+from bridge.runtime.continuing.snapshot import Node
 
 _ARGUMENTS = "the script's arguments"
 
 
 def manifest_of(stored: dict[str, Any]) -> Manifest:
     manifest = Manifest()
-    given = {name: it for name, it in stored["settings"].items() if name != _ARGUMENTS}
+    given = {name: value for name, value in stored["settings"].items() if name != _ARGUMENTS}
     manifest.settings = settings.to_store(given, manifest.salt)
     return manifest
 
@@ -28,7 +28,9 @@ def header_of(stored: dict[str, Any], number: int, salt: str) -> Header:
     words = ast.literal_eval(stored["settings"].get(_ARGUMENTS, "[]"))
     planned = stored["stage_settings"].get("num_epochs", "")
     num_epochs = int(planned) if planned.isdigit() else stored["epoch"]
-    limits = [it for it in stored["settings"] if re.search("trainer.max_(time|epochs|steps)", it)]
+    limits = [
+        name for name in stored["settings"] if re.search("trainer.max_(time|epochs|steps)", name)
+    ]
     return Header(
         number=number,
         title=stored["stages"][number - 1],
@@ -44,16 +46,18 @@ def header_of(stored: dict[str, Any], number: int, salt: str) -> Header:
 
 
 def settings_that_must_fit(stored: dict[str, Any]) -> dict[str, str]:
-    """As a fingerprint names them."""
+    """The stored settings, under the names that a fingerprint gives them."""
     return stored["layout"] | {
-        name: it for name, it in stored["stage_settings"].items() if name.startswith("optimizer/")
+        name: value
+        for name, value in stored["stage_settings"].items()
+        if name.startswith("optimizer/")
     }
 
 
 class Format1Decoder(Decoder):
     def find(self, path: str) -> Node | None:
-        """By walking, since an object with several holders may now be met at another first."""
-        node, name = self._survey.top, ""
+        """Walk the path, since an object with several holders may now have another main path."""
+        node, name = self._snapshot.top, ""
         for part in path.split("/"):
             name += part  # a key may hold slashes
             child = node.children.get(_key(node.value, name) if node.has_attributes else name)
@@ -65,7 +69,7 @@ class Format1Decoder(Decoder):
 
 
 def _key(holder: Any, attribute: str) -> str:
-    """Format 2 began with the names of format 1 as its keys, without their privacy."""
+    """Format 2's state keys are format 1's attribute names without the leading underscore."""
     key = re.sub(r"^_[A-Z]\w*?__|^_", "", attribute)
     is_private = state_keys(type(holder)).get(key, key) != key
     return entries.state_entry(holder, key) if is_private and key != attribute else attribute
