@@ -1,57 +1,60 @@
 """Where the definitions are that stored files name by an earlier module.
 
 A pickle, such as that of `torch.save(model)`, names each class by the module that it had then.
+`moved.json` has, for each module that is gone, its names by the module that has them now; one that
+was renamed is written `Old=New`. The rest of `bridge.faces` is in `bridge.generations`.
 """
 
+import contextlib
+import functools
 import importlib
 import importlib.abc
 import importlib.machinery
+import json
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-_MODULES = {
-    "bridge.faces": "bridge.generations",
-    "bridge.runtime.tables": "bridge.runtime.loggers.tables",
-}
-"""A package stands for all that is in it."""
-
-_DEFINITIONS: dict[str, str] = {}
-"""Those that are not in their module's successor."""
+_OLD_PACKAGE, _NEW_PACKAGE = "bridge.faces", "bridge.generations"
 
 
-def _successor(module: str) -> str | None:
-    for old in sorted(_MODULES, key=len, reverse=True):
-        if module == old or module.startswith(f"{old}."):
-            return _MODULES[old] + module.removeprefix(old)
-    return None
+@functools.cache
+def _moves() -> dict[str, dict[str, str]]:
+    return json.loads(Path(__file__).with_suffix(".json").read_bytes())
+
+
+def _is_gone(module: str) -> bool:
+    is_ours = module.startswith("bridge.")
+    return is_ours and (f"{module}.".startswith(f"{_OLD_PACKAGE}.") or module in _moves())
 
 
 def present_name(module: str, name: str) -> tuple[str, str]:
     """The module and the name that a stored definition has now."""
-    if moved := _DEFINITIONS.get(f"{module}.{name}"):
-        module, _, name = moved.rpartition(".")
+    if not _is_gone(module):
         return module, name
-    return _successor(module) or module, name
+    for successor, words in _moves().get(module, {}).items():
+        for old, _, new in (word.partition("=") for word in words.split()):
+            if old == name:
+                return successor, new or old
+    return module.replace(_OLD_PACKAGE, _NEW_PACKAGE, 1), name
 
 
 class _EarlierModule(ModuleType):
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        module, name = present_name(self.__name__, name)
-        try:
-            return getattr(importlib.import_module(module), name)
-        except ModuleNotFoundError as error:
-            raise AttributeError(f"bridge has no `{self.__name__}.{name}`") from error
+        module, attribute = present_name(self.__name__, name)
+        if module != self.__name__ and not name.startswith("__"):
+            with contextlib.suppress(ModuleNotFoundError):
+                return getattr(importlib.import_module(module), attribute)
+        raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
 
 
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
-        if _successor(name) is None:
+        if not _is_gone(name):
             return None
         return importlib.machinery.ModuleSpec(name, self, is_package=True)
 
