@@ -4,12 +4,14 @@ import inspect
 import traceback
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from lightning.pytorch import Callback
 
+from bridge.descriptions import Description, description_of
 from bridge.errors import UnsupportedError, UsageError
 
+_Description = TypeVar("_Description", bound=Description)
 _MOVE_IT = "move its code into a callback or the runner's batch method, and delete it"
 
 
@@ -62,6 +64,12 @@ def with_wrapped(callbacks: Any) -> Iterator[Any]:
         )
 
 
+def described(callbacks: Any, kind: type[_Description]) -> list[tuple[Any, _Description]]:
+    """The built-in callbacks that do this kind of thing, wrapped ones too, with what they do."""
+    pairs = ((callback, description_of(callback)) for callback in with_wrapped(callbacks))
+    return [(callback, found) for callback, found in pairs if isinstance(found, kind)]
+
+
 def _is_callback(candidate: Any) -> bool:
     return hasattr(type(candidate), "on_loader_start") and "order" in vars(candidate)
 
@@ -100,7 +108,7 @@ class LoopMethod:
         raise UnsupportedError(f"`{self.name}` cannot be called: Lightning owns the loop")
 
 
-def refuse_loop_overrides(runner: Any, names: Iterable[str]) -> None:
+def refuse_loop_overrides(runner: object, names: Iterable[str]) -> None:
     """An override of the loop would never be called, and the run would look fine."""
     for name in names:
         method = getattr(runner, name)

@@ -22,6 +22,10 @@ def set_callbacks(trainer: Trainer, callbacks: list[Callback]) -> None:
     vars(trainer)["callbacks"] = callbacks
 
 
+def drop_callback(trainer: Trainer, dropped: Callback) -> None:
+    set_callbacks(trainer, [other for other in callbacks_of(trainer) if other is not dropped])
+
+
 def setting_of(trainer: Trainer, name: str) -> Any:
     """An argument of the Trainer as it holds it, for those that are missing from its type."""
     if name == "use_distributed_sampler":
@@ -34,6 +38,17 @@ def override_settings(trainer: Trainer, **settings: Any) -> Callable[[], None]:
     given = {name: vars(trainer)[name] for name in settings}
     vars(trainer).update(settings)
     return lambda: vars(trainer).update(given)
+
+
+def shadow_methods(holder: object, **methods: Callable[..., Any]) -> Callable[[], None]:
+    """Replace methods of one of Lightning's objects. Returns the function that undoes this."""
+    vars(holder).update(methods)
+
+    def undo() -> None:
+        for name in methods:
+            del vars(holder)[name]
+
+    return undo
 
 
 def take_data_source(trainer: Trainer, loop: str) -> Any:

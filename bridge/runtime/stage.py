@@ -67,6 +67,11 @@ class Stage(ABC):
         """Where the release would have run, asked before `start`."""
 
     @property
+    def is_one_of_several(self) -> bool:
+        """Whether its run has other stages, which may start from its best epoch."""
+        return False
+
+    @property
     def scaling(self) -> Scaling:
         """What the project's old settings ask for, asked before `start`."""
         return Scaling(self.preferred_device)
@@ -107,6 +112,9 @@ class Stage(ABC):
     def loader_state(self) -> list[Any]:
         """The objects whose attributes say where in which loader the run is."""
         return [self, self.runner]
+
+    def predict_batch(self, batch: Any) -> Any:
+        return self.runner.predict_batch(batch)
 
     def follow_validation(self, unfinished: str) -> bool:
         """Save, and step plateau schedulers, in the middle of a loader. True for an early stop."""

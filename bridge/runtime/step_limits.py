@@ -39,6 +39,11 @@ class StepLimits:
         period = self._trainer.check_val_every_n_epoch or 1
         return (self._trainer.current_epoch + 1) % period == 0
 
+    def validate_within(self, epochs: int) -> None:
+        """Have a stage that is shorter than `check_val_every_n_epoch` validate its last epoch."""
+        period = self._trainer.check_val_every_n_epoch or 1
+        self._trainer.check_val_every_n_epoch = min(period, max(epochs, 1))
+
     def before_loader_setup(self) -> None:
         """Lightning would refuse a number of batches that is longer than an epoch."""
         if isinstance(self._interval, int):

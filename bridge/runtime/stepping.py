@@ -25,16 +25,16 @@ def before_next_step(optimizer: Any, preparation: Callable[[], None]) -> None:
 class StepOptions(ABC):
     """The Trainer's options for a step."""
 
-    @property
     @abstractmethod
-    def skips_steps(self) -> bool:
+    def skips_step(self, optimizer: Any) -> bool:
         """Whether gradients are being accumulated for a later step."""
 
     @abstractmethod
     def postpone(self, optimizer: Any, preparation: Callable[[], None]) -> None: ...
 
     @abstractmethod
-    def before_step(self, optimizer: Any, has_closure: bool) -> None: ...
+    def before_step(self, optimizer: Any, has_closure: bool) -> bool:
+        """Returns whether the step is to be made."""
 
     @abstractmethod
     def clip(self, optimizer: Any) -> None: ...
@@ -78,7 +78,7 @@ class StepRoute:
                 attributes["step"] = self._shadowed
 
     def prepare(self, preparation: Callable[[], None]) -> None:
-        if self._options.skips_steps:
+        if self._options.skips_step(self.optimizer):
             self._options.postpone(self.optimizer, lambda: self.prepare(preparation))
         elif not self._precision.overflowed(self.optimizer):
             preparation()
@@ -93,8 +93,7 @@ class StepRoute:
         if self._call is not None:
             return self._step_for_lightning(*self._call, kwargs.get("closure"))
         closure = kwargs.get("closure", args[0] if args else None)
-        self._options.before_step(self.optimizer, has_closure=callable(closure))
-        if self._options.skips_steps:
+        if not self._options.before_step(self.optimizer, has_closure=callable(closure)):
             return None
         self._call = args, kwargs
         try:

@@ -62,10 +62,7 @@ class UnusedParameters(RuntimeCallback):
     def close(self) -> None:
         while self._hooks:
             self._hooks.pop().remove()
-        if self in (callbacks := internals.callbacks_of(self._trainer)):
-            internals.set_callbacks(
-                self._trainer, [other for other in callbacks if other is not self]
-            )
+        internals.drop_callback(self._trainer, self)
 
     def _on_gradient(self, parameter: torch.Tensor) -> None:
         self._last_reached[parameter] = self._batch

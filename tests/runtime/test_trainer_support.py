@@ -388,7 +388,7 @@ def check_pruning():
 
 @covers(CALLBACKS, "WeightAveraging EMAWeightAveraging")
 def check_averaging():
-    """Work on a `model` given to `wrap`. The runner's own checkpoints hold the raw weights."""
+    """Work on a `model` given to `wrap`. The runner's own checkpoints hold raw weights."""
     for averaging in (callbacks.WeightAveraging(), callbacks.EMAWeightAveraging(decay=0.5)):
         steps, plain = [], training()
         weight = plain["model"][0].weight
@@ -401,6 +401,9 @@ def check_averaging():
         fit(arguments := training(), callbacks=[averaging])
         expected = sum(share * step for share, step in zip(shares, steps, strict=True))
         torch.testing.assert_close(arguments["model"][0].weight.detach(), expected)
+    best = {"valid_loader": "valid", "valid_metric": "loss", "load_best_on_end": True}
+    with pytest.raises(UnsupportedError, match="load_best_on_end"):
+        fit(training(logdir="logs", **best), callbacks=[callbacks.WeightAveraging()])
 
 
 @covers(CALLBACKS, "StochasticWeightAveraging")

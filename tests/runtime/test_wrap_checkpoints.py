@@ -1,5 +1,8 @@
 """A Trainer's own checkpoints: `ckpt_path`, and `load_from_checkpoint`."""
 
+from pathlib import Path
+
+import lightning
 import pytest
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
@@ -7,7 +10,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau, StepLR
 
 import bridge
 from bridge.errors import UnsupportedError
-from tests.each_generation import every_generation, module
+from tests.each_generation import checkpoint_file, every_generation, module
 from tests.parts import assert_same, make_loaders, make_model, training, worsening_loaders
 from tests.runtime.wrapping import plain_loss, plain_training, trainer, wrapped
 
@@ -163,3 +166,80 @@ def test_a_runner_that_builds_its_model_gets_the_weights_once_it_has():
     loaded = bridge.WrappedRunner.load_from_checkpoint("saved/epoch=0.ckpt", runner=Building())
     trainer().predict(loaded, make_loaders()["valid"])
     assert_same(loaded.model, trained["model"].state_dict())
+    trainer(max_epochs=1).fit(loaded)  # it builds the model again, and has no optimizer
+    assert_same(loaded.model, trained["model"].state_dict())
+
+
+def with_logdir(generation, logdir, **more):
+    ranking = {"valid_loader": "valid", "valid_metric": "loss", "minimize_valid_metric": True}
+    arguments = training(**more)
+    return arguments, wrapped(
+        generation, arguments, logdir=logdir, **ranking if generation > 20 else {}
+    )
+
+
+def weights_in(path):
+    stored = torch.load(path)
+    return stored.get("model_state_dict", stored)
+
+
+@every_generation
+@pytest.mark.parametrize("loaders", [make_loaders, worsening_loaders])
+def test_a_new_logdir_gets_the_runners_files_and_the_old_one_keeps_them(generation, loaders):
+    fit_saving(with_logdir(generation, "old", loaders=loaders())[1], max_epochs=2)
+    files = {path: path.read_bytes() for path in Path("old").rglob("*.pth")}
+    _, resumed = with_logdir(generation, "new", loaders=loaders())
+    trainer(max_epochs=4).fit(resumed, ckpt_path="saved/epoch=1.ckpt")
+    assert {path: path.read_bytes() for path in Path("old").rglob("*.pth")} == files
+    history = plain_training(generation, training(loaders=loaders()), 4)
+    best = weights_in(checkpoint_file(generation, "best", "new"))
+    assert_same(best, history[-1 if loaders is make_loaders else 0])
+    assert all(path.read_text().startswith("step") for path in Path("new").rglob("*.csv"))
+
+
+@pytest.mark.parametrize("generation", [20, 21, 22])
+def test_an_abandoned_epoch_does_not_pass_for_the_best(generation):
+    fit_saving(with_logdir(generation, "logs")[1], max_epochs=4)
+    _, loading = with_logdir(generation, "logs", load_best_on_end=True)
+    with pytest.raises(UnsupportedError, match="replaced or deleted"):
+        trainer(max_epochs=3).fit(loading, ckpt_path="saved/epoch=1.ckpt")
+    _, worse = with_logdir(generation, "logs", loaders=worsening_loaders())
+    with pytest.warns(UserWarning, match="only a better epoch"):
+        trainer(max_epochs=3).fit(worse, ckpt_path="saved/epoch=1.ckpt")
+    assert not checkpoint_file(generation, "best").exists()
+    fourth = plain_training(generation, training(), 4)[-1]
+    assert_same(
+        weights_in("logs/earlier/1/best" + (".model" * (generation == 22)) + ".kept"), fourth
+    )
+
+
+@every_generation
+def test_a_rerun_that_never_validates_sets_the_earlier_best_aside(generation):
+    trainer(max_epochs=1).fit(with_logdir(generation, "logs")[1])
+    trainer(max_epochs=2, check_val_every_n_epoch=3).fit(with_logdir(generation, "logs")[1])
+    assert not checkpoint_file(generation, "best").exists()
+    assert list(Path("logs/earlier").glob("*/best*.kept"))
+
+
+def test_a_datamodules_state_is_restored_before_its_loaders_are_taken():
+    class Drawing(lightning.LightningDataModule):
+        def __init__(self, is_right):
+            super().__init__()
+            self.is_right = is_right
+
+        def state_dict(self):
+            return {"is_right": self.is_right}
+
+        def load_state_dict(self, state):
+            self.is_right = state["is_right"]
+
+        def train_dataloader(self):
+            return make_loaders()["train" if self.is_right else "valid"]
+
+    path = None
+    for epochs in (1, 3):
+        arguments = {name: part for name, part in training().items() if name != "loaders"}
+        fitter = trainer(max_epochs=epochs)
+        fitter.fit(wrapped(22, arguments), Drawing(is_right=epochs == 1), ckpt_path=path)
+        fitter.save_checkpoint(path := "last.ckpt")
+    assert_same(arguments["model"], plain_training(22, training(), 3)[-1])

@@ -7,9 +7,11 @@ from lightning.pytorch.callbacks import EarlyStopping, LambdaCallback, ModelChec
 from torch.optim.lr_scheduler import ReduceLROnPlateau, StepLR
 from torch.utils.data import DataLoader
 
+import bridge
 from bridge.errors import BridgeError
 from bridge.settings import trainer_options
-from tests.each_generation import checkpoint_file, every_generation, module, train
+from tests.each_generation import checkpoint_file, dl_of, every_generation, module, train
+from tests.migration import projects
 from tests.parts import assert_same, make_loaders, rows, training, worsening_loaders
 from tests.runtime.wrapping import plain_loss, plain_training, trainer, wrapped
 
@@ -225,3 +227,44 @@ def test_the_runners_early_stop_waits_for_the_trainers_minimum(generation, least
     trainer(max_epochs=9, **least).fit(wrapped(generation, arguments))
     expected = plain_training(generation, training(loaders=worsening_loaders()), 5)[-1]
     assert_same(arguments["model"], expected)
+
+
+@every_generation
+def test_callbacks_read_a_validations_metrics_as_it_ends(generation):
+    seen, arguments = [], training(loaders=worsening_loaders())
+
+    def read(fitter, _):
+        loss = plain_loss(arguments["model"], arguments["loaders"]["valid"])
+        seen.append(fitter.callback_metrics["valid/loss"].item() - loss)
+
+    watch = LambdaCallback(on_validation_epoch_end=read)
+    trainer(max_epochs=2, callbacks=[watch]).fit(wrapped(generation, arguments))
+    assert seen == pytest.approx([0, 0], abs=1e-6)
+
+
+@pytest.mark.parametrize("limit", [0, 1])
+def test_a_limit_on_validation_does_not_reach_inference(limit):
+    model = training()["model"]
+    with trainer_options(lambda: {"limit_val_batches": limit}):
+        predicted = module(19).SupervisedRunner().predict_loader(model=model, loader=TEST_LOADER)
+    assert len(predicted) == 24
+
+
+@pytest.mark.usefixtures("restore_release")
+def test_the_earliest_release_predicts_on_pairs():
+    arguments = training()
+    predicting = bridge.wrap(dl_of("19.6.3").SupervisedRunner(), **arguments)
+    logits = torch.cat([batch["logits"] for batch in trainer().predict(predicting, TEST_LOADER)])
+    torch.testing.assert_close(logits, arguments["model"].eval()(TEST_LOADER.dataset.tensors[0]))
+
+
+@pytest.mark.parametrize("release", ["19.11.1", "20.12", "21.12"])
+def test_a_stage_shorter_than_the_validation_period_is_still_handed_on(release, command):
+    words = projects.write(release)
+    done = command("fit", *words, "--trainer.max_epochs=1", "--trainer.check_val_every_n_epoch=2")
+    assert done.returncode == 0, done.stderr
+    rarely = torch.load("logs/checkpoints/best.pth")["model_state_dict"]
+    assert command("fit", *words, "--trainer.max_epochs=1").returncode == 0
+    assert_same(rarely, torch.load("logs/checkpoints/best.pth")["model_state_dict"])
+    refused = command("fit", *words, "--trainer.limit_val_batches=0")
+    assert refused.returncode == 2 and "without a best epoch" in refused.stderr

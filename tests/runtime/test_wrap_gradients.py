@@ -240,3 +240,21 @@ def test_the_projects_clipping_is_refused_where_it_would_miss_a_streams_last_ste
     clipping = module(22).OptimizerCallback("loss", grad_clip_fn=BY_NORM)
     parts = {"callbacks": [clipping], "loaders": {"train": Stream(DataLoader(rows(40), 8))}}
     assert_refused_untrained(22, {"accumulate_grad_batches": 2}, "no length", **parts)
+
+
+def test_optimizers_that_take_turns_each_have_their_own_window():
+    class Alternating(module(22).Runner):
+        def handle_batch(self, batch):
+            key = "ab"[self.batch_step % 2]
+            step(None, self.optimizer[key], self.model[key](torch.ones(1)).sum())
+
+    models = {key: nn.Linear(1, 1, bias=False) for key in "ab"}
+    first = {key: model.weight.item() for key, model in models.items()}
+    optimizers = {key: torch.optim.SGD(net.parameters(), 1.0) for key, net in models.items()}
+    loaders = {"train": DataLoader(rows(40), 4)}
+    arguments = {"model": models, "optimizer": optimizers, "loaders": loaders}
+    fitter = trainer(max_epochs=1, accumulate_grad_batches=2)
+    fitter.fit(wrapped(22, arguments, Alternating()))
+    # Five gradients of a half for each, in windows of two, two and one.
+    assert fitter.global_step == 6
+    assert [first[key] - models[key].weight.item() for key in "ab"] == pytest.approx([2.5, 2.5])

@@ -1,7 +1,7 @@
 """What the stages of 19.x and 20.x share, as the runtime sees them."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from typing import Any, Protocol
 
 import torch
@@ -47,6 +47,11 @@ class BaseExperimentStage(Stateful, Stage):
         self.title = name
         self._loader: Any = None
         self._guard: IdleOptimizerGuard | None = None
+
+    @property
+    def is_one_of_several(self) -> bool:
+        stages = self.runner.experiment.stages
+        return not isinstance(stages, Sized) or len(stages) > 1
 
     @property
     def trains(self) -> bool:

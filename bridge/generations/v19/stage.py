@@ -184,6 +184,12 @@ class ExperimentStage(BaseExperimentStage):
             moved = runner._batch2device(batch, runner.device)
             events.around_batch(runner, runner._run_batch, moved)
 
+    def predict_batch(self, batch: Any) -> Any:
+        """The earliest releases' `predict_batch` takes a batch that has been moved."""
+        if quirks().forward_method == "predict_batch":
+            batch = self.runner._batch2device(batch, self.runner.device)
+        return self.runner.predict_batch(batch)
+
     def end_loader(self) -> None:
         state = self.runner.state
         events.announce(self.runner, "loader", "end")

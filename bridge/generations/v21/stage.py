@@ -1,7 +1,7 @@
 """One stage of a 21.x runner, for the runtime."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
 from bridge.base.introspection import is_ours
@@ -53,6 +53,11 @@ class RunnerStage(BaseRunnerStage):
         super().__init__(runner)
         self.title = runner.stage_key
         self._was_stopped = self._has_own_autocast = False
+
+    @property
+    def is_one_of_several(self) -> bool:
+        stages = self.runner.stages
+        return not isinstance(stages, Sized) or len(stages) > 1
 
     @property
     def trains(self) -> bool:

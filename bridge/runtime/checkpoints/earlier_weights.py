@@ -69,7 +69,7 @@ def before_replacing(path: str | os.PathLike[str]) -> None:
     if run is None or (name := os.path.realpath(path)) in run.files:
         return
     file = Path(path)
-    is_wanted = _is_best(file) or not any(file.parent.glob("best*.pth"))
+    is_wanted = is_best(file) or not any(file.parent.glob("best*.pth"))
     if os.path.isfile(file) and is_wanted and not _is_from_a_check(file):
         _keep(file, run)
     run.files.add(name)
@@ -93,7 +93,7 @@ def _earlier_folder(file: Path) -> Path:
     return (file.parent.parent if file.parent.name == "checkpoints" else file.parent) / _FOLDER
 
 
-def _is_best(file: Path) -> bool:
+def is_best(file: Path) -> bool:
     return any(word in ("best", "best_full") for word in file.name.split("."))
 
 

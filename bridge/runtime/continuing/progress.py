@@ -81,16 +81,18 @@ class Progress:
                 "afresh, unless `resume` or `autoresume` names one of them"
             )
 
-    def begin(self, module: LightningModule, rhythm: StepLimits, reporter: Any) -> None:
+    def begin(self, module: LightningModule, step_limits: StepLimits, reporter: Any) -> None:
         """Once the stage has started."""
         stage, folders, trainer = self._stage, _folders_of(self._stage), module.trainer
         if self._folder is None and folders:  # a runner of the user's may tell its callbacks alone
             self._take(_folder_above(folders) or (folders[0] if self._run.continues else None))
         if (folder := self._folder) is None:
             return self._explain_missing_folder()
-        state = StageState(module, stage, {"rhythm": rhythm, "reporter": reporter}, self._secrets)
+        state = StageState(
+            module, stage, {"rhythm": step_limits, "reporter": reporter}, self._secrets
+        )
         header = self._describe(folder, state, trainer)
-        saved = self._find_state(folder, header, rhythm.max_steps)
+        saved = self._find_state(folder, header, step_limits.max_steps)
         if saved is None:
             header.number = folder.new_number()
             if self._run.continues and not folder.headers:
@@ -100,8 +102,8 @@ class Progress:
             relocate = relocation(saved.logdir, folder.logdir)
             lost = state.restore(folder.state_of(saved.number), saved.epoch, relocate)
             refuse_lost(folder, chain(*sync_points.exchange("has restored its state", lost)))
-            rhythm.is_stopped = saved.is_stopped
-        is_over = rhythm.is_over or not stage.epochs_left
+            step_limits.is_stopped = saved.is_stopped
+        is_over = step_limits.is_over or not stage.epochs_left
         if saved is not None:
             self._announce(folder, saved, is_over)
         self._run.has_trained |= not is_over
@@ -112,7 +114,9 @@ class Progress:
     def _secrets(self) -> Secrets:
         assert self._folder is not None
         public = sources.of_project().texts
-        public |= {it.strip("'") for name, it in self._run.settings.items() if name[:2] != "--"}
+        public |= {
+            value.strip("'") for name, value in self._run.settings.items() if name[:2] != "--"
+        }
         variables, salt = FIRST_ENVIRONMENT | os.environ, self._folder.manifest.salt
         return Secrets(variables, self._run.words, public, salt)
 
@@ -129,7 +133,7 @@ class Progress:
             command=settings.digest_of_arguments(self._run.arguments, folder.logdir, salt),
             fingerprint=sync_points.exchange("looks for its state", taken)[0],
             num_epochs=math.ceil(stage.epochs_left),
-            is_limited=any(repr(it) != "1.0" for it in limits),
+            is_limited=any(repr(limit) != "1.0" for limit in limits),
         )
 
     def _find_state(self, folder: StateFolder, wanted: Header, max_steps: int) -> Header | None:
@@ -156,12 +160,16 @@ class Progress:
         else:
             say(f"{name} in {folder.logdir} continues after epoch {saved.epoch}")
 
-    def save(self, end: EpochEnd, trainer: Trainer, rhythm: StepLimits, is_check_run: bool) -> None:
+    def save(
+        self, end: EpochEnd, trainer: Trainer, step_limits: StepLimits, is_check_run: bool
+    ) -> None:
         if (folder := self._folder) is None or self._training is None:
             return
         stoppers: list[Any] = trainer.early_stopping_callbacks
-        is_stopped = rhythm.is_stopped or any(it.stopping_reason.value for it in stoppers)
-        is_cut = not (end.is_whole or is_stopped or rhythm.is_over)
+        is_stopped = step_limits.is_stopped or any(
+            stopper.stopping_reason.value for stopper in stoppers
+        )
+        is_cut = not (end.is_whole or is_stopped or step_limits.is_over)
         is_cut |= self._time_limit is not None and self._time_limit.has_stopped
         # What follows a cut starts from a half-trained model, and is undone with it.
         folder.is_cut |= (
@@ -171,8 +179,8 @@ class Progress:
             return
         state, header = self._training
         header.epoch, header.is_stopped = end.epochs_done, is_stopped
-        header.last_step = None if end.is_whole or is_stopped else rhythm.max_steps
-        header.is_finished = is_stopped or rhythm.is_over or not self._stage.epochs_left
+        header.last_step = None if end.is_whole or is_stopped else step_limits.max_steps
+        header.is_finished = is_stopped or step_limits.is_over or not self._stage.epochs_left
         captured = state.capture()
         if (saved := folder.headers.get(header.number)) and saved.fingerprint is None:
             refuse_globals_of_format_1(folder, state.changed_globals)
@@ -207,14 +215,16 @@ def _is_local(logdir: Any) -> bool:
 
 def _folder_above(folders: list[str]) -> Path | None:
     """The logdir that Catalyst's layout implies. A part's own folder gets no state unasked."""
-    return next((it.parent for it in map(Path, folders) if it.name in _SUBFOLDERS), None)
+    return next(
+        (folder.parent for folder in map(Path, folders) if folder.name in _SUBFOLDERS), None
+    )
 
 
 def _folders_of(stage: Stage) -> list[str]:
     loggers = getattr(stage.runner, "loggers", None)
     parts = [*stage.callbacks.values(), *(loggers.values() if isinstance(loggers, Mapping) else ())]
-    named: Iterator[Any] = (getattr(it, "__dict__", {}).get("logdir") for it in parts)
-    return [os.fspath(it) for it in named if _is_local(it)]
+    named: Iterator[Any] = (getattr(part, "__dict__", {}).get("logdir") for part in parts)
+    return [os.fspath(logdir) for logdir in named if _is_local(logdir)]
 
 
 @contextlib.contextmanager

@@ -65,12 +65,16 @@ class StageState:
 
     def _shared_tensors(self) -> list[torch.Tensor]:
         model = as_one_module(self._stage.model) or nn.Module()
-        weights = [it for it in model.parameters() if not nn.parameter.is_lazy(it)]
-        tensors: list[Any] = [*weights, *(it.grad for it in weights)]
+        weights = [
+            parameter for parameter in model.parameters() if not nn.parameter.is_lazy(parameter)
+        ]
+        tensors: list[Any] = [*weights, *(weight.grad for weight in weights)]
         for optimizer in optimizers_in(self._stage.optimizer):
-            states = (optimizer.state.get(it) for it in weights)
-            tensors += (it for state in states if isinstance(state, dict) for it in state.values())
-        return [it for it in tensors if type(it) in (torch.Tensor, nn.Parameter)]
+            states = (optimizer.state.get(weight) for weight in weights)
+            tensors += (
+                value for state in states if isinstance(state, dict) for value in state.values()
+            )
+        return [tensor for tensor in tensors if type(tensor) in (torch.Tensor, nn.Parameter)]
 
     # Saving
 
@@ -83,7 +87,7 @@ class StageState:
             shared, lightnings, record = [], {}, _failed_record(error)
         records = all_gather(record) if self._trainer.world_size > 1 else [record]
         own = {"ranks": records, "global_step": self._trainer.global_step}
-        return lightnings | {"bridge": own | {"tensors": [it.data for it in shared]}}
+        return lightnings | {"bridge": own | {"tensors": [tensor.data for tensor in shared]}}
 
     def _record(self, encoder: Encoder) -> dict[str, Any]:
         recorder = changes.ChangeRecorder(self.snapshot, encoder)
@@ -100,7 +104,7 @@ class StageState:
             "callbacks": natives,
             "scaler": None if scaler is None else scaler.state_dict(),
             "generators": encoder.encode(_generator_states(self._device)),
-            "counters": {name: it.state_dict() for name, it in self._counters.items()},
+            "counters": {name: counter.state_dict() for name, counter in self._counters.items()},
             "made": encoder.made,
         }
 
@@ -113,9 +117,11 @@ class StageState:
             "global_step": self._trainer.global_step,
             "pytorch-lightning_version": lightning.__version__,
             "state_dict": {
-                f"model.{k}": it.data for k, it in named if not nn.parameter.is_lazy(it)
+                f"model.{k}": tensor.data for k, tensor in named if not nn.parameter.is_lazy(tensor)
             },
-            "optimizer_states": [_plain_state(it) for it in optimizers_in(self._stage.optimizer)],
+            "optimizer_states": [
+                _plain_state(optimizer) for optimizer in optimizers_in(self._stage.optimizer)
+            ],
             "lr_schedulers": [],
         }
 
@@ -167,12 +173,14 @@ def lost_in(state: dict[str, Any]) -> list[str]:
 def _plain_state(optimizer: Any) -> dict[str, Any]:
     """As `Optimizer.state_dict` has it, without calling an override or holding an object."""
     members = list(stepped_by(optimizer))
-    numbers = {id(it): number for number, it in enumerate(members)}
-    states = {numbers[id(key)]: it for key, it in optimizer.state.items() if id(key) in numbers}
+    numbers = {id(member): number for number, member in enumerate(members)}
+    states = {
+        numbers[id(key)]: state for key, state in optimizer.state.items() if id(key) in numbers
+    }
     return {
-        "state": {key: _plain(it) for key, it in states.items() if isinstance(it, dict)},
+        "state": {key: _plain(state) for key, state in states.items() if isinstance(state, dict)},
         "param_groups": [
-            _plain(group) | {"params": [numbers[id(it)] for it in group["params"]]}
+            _plain(group) | {"params": [numbers[id(parameter)] for parameter in group["params"]]}
             for group in optimizer.param_groups
         ],
     }
@@ -184,7 +192,7 @@ def _plain(entries: dict[Any, Any]) -> dict[Any, Any]:
             return all(map(is_plain, value))
         return type(value) in (*kinds.PLAIN - {bytes}, torch.Tensor, np.float64)
 
-    return {key: it for key, it in entries.items() if is_plain(key) and is_plain(it)}
+    return {key: value for key, value in entries.items() if is_plain(key) and is_plain(value)}
 
 
 def _generator_states(device: torch.device) -> dict[str, Any]:

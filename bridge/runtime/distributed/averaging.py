@@ -36,10 +36,10 @@ class GradientAveraging:
         """The factor on this rank's gradients, for when the ranks' batches differ in size."""
         self.has_averaged = False
         """Whether a backward pass of the running batch has been averaged."""
-        vars(strategy)["configure_ddp"] = self._configure_ddp
+        self._unhook = internals.shadow_methods(strategy, configure_ddp=self._configure_ddp)
 
     def close(self) -> None:
-        del vars(self._strategy)["configure_ddp"]
+        self._unhook()
         if (wrapper := self._wrapper) is not None:
             internals.remove_reducer_hooks(wrapper)
 

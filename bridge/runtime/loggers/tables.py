@@ -41,7 +41,8 @@ class MetricTable(_Table):
             return
         # A metric called `step` gets a column of its own.
         cells = {str(name): value for name, value in metrics.items()}
-        if not self._columns or not cells.keys() <= set(self._columns[1:]):
+        has_header = bool(self._columns) and self.path.exists()
+        if not has_header or not cells.keys() <= set(self._columns[1:]):
             self._rewrite(set(cells))
         row = _lines([[step, *(cells.get(name, "") for name in self._columns[1:])]])
         append(self.path, row.encode("utf-8", "backslashreplace"))
@@ -85,7 +86,7 @@ class RunTable(_Table):
             return
         self._rows.append((step, metrics))
         columns = sorted({*self._columns, *metrics})
-        if columns == self._columns and len(self._rows) > 1:
+        if columns == self._columns and len(self._rows) > 1 and self.path.exists():
             append(self.path, self._text(self._rows[-1:]))
             return
         self._columns = columns

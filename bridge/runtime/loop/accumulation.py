@@ -1,21 +1,21 @@
 """The Trainer's `accumulate_grad_batches`, for a runner that steps and clears after each batch.
 
-The runner's code runs unchanged. Its steps are skipped until the last batch of a window, and since
-it clears the gradients all the same, their sums are kept here and put back before each backward
-pass. So whatever it does between the last backward pass and the step, it does to the whole sum.
+The runner's code runs unchanged. Each optimizer's steps are skipped until its window is full. Since
+the runner clears the gradients all the same, their sums are kept here and put back before each
+backward pass. So whatever it does between the last backward pass and the step, it does to the sum.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor
 
-from bridge.descriptions import description_of
 from bridge.descriptions.optimization import Optimization
 from bridge.errors import UnsupportedError, UsageError
 from bridge.runtime import internals
-from bridge.runtime.events import users_calling_line
+from bridge.runtime.events import described, users_calling_line
 from bridge.utils.optimizers import stepped_by
 
 
@@ -29,11 +29,10 @@ class _SkippedStep:
 class GradientAccumulator:
     def __init__(self, batches_per_step: int) -> None:
         self.batches_per_step = batches_per_step
-        self.skips_steps = False
-        """Whether the batch under way leaves its window open."""
+        self._is_last_batch = True
         self.may_flush = True
         """False if the project clips, which a step outside its batches would miss."""
-        self._batches_in_window = 0
+        self._steps_in_window: Counter[int] = Counter()
         self._sums: dict[Tensor, Tensor] = {}
         self._copies: dict[Tensor, Tensor] = {}
         self._last_gradients: dict[Tensor, tuple[Tensor, int]] = {}
@@ -43,9 +42,8 @@ class GradientAccumulator:
         self._has_run_backward = False
 
     def refuse_accumulating_callbacks(self, callbacks: Iterable[Any]) -> None:
-        for callback in callbacks:
-            description = description_of(callback)
-            if isinstance(description, Optimization) and description.batches_per_step > 1:
+        for callback, description in described(callbacks, Optimization):
+            if description.batches_per_step > 1:
                 raise self._asked_twice(f"`accumulation_steps` of {type(callback).__name__}")
 
     def _asked_twice(self, place: str) -> UsageError:
@@ -57,15 +55,16 @@ class GradientAccumulator:
 
     def start_batch(self, is_last: bool) -> None:
         """As in Lightning, the last batch of a loader closes its window, however short."""
-        self._batches_in_window += 1
-        self.skips_steps = not is_last and self._batches_in_window < self.batches_per_step
-        self._has_run_backward = False
+        self._is_last_batch, self._has_run_backward = is_last, False
 
     def end_batch(self) -> None:
-        if not self.skips_steps:
-            self._batches_in_window = 0
-        self.skips_steps = False
+        self._is_last_batch = True  # a step outside any batch is made at once
         self._copies.clear()
+
+    def skips_step(self, optimizer: Any) -> bool:
+        """Counted for each optimizer, since some step only in every other batch."""
+        is_full = self._steps_in_window[id(optimizer)] + 1 >= self.batches_per_step
+        return not (self._is_last_batch or is_full)
 
     # Backward passes
 
@@ -87,7 +86,7 @@ class GradientAccumulator:
             parameter: (gradient, internals.count_writes(gradient))
             for parameter, gradient in gradients.items()
         }
-        if self.skips_steps:  # a copy, since the runner may clip or zero them in place
+        if not self._is_last_batch:  # a copy, since the runner may clip or zero them in place
             self._copies = {key: gradient.detach().clone() for key, gradient in gradients.items()}
 
     def _is_as_backward_left_it(self, parameter: Tensor) -> bool:
@@ -108,8 +107,8 @@ class GradientAccumulator:
         """Keep what must precede a step that is about to be skipped, in case `flush` makes it."""
         self._preparations.setdefault(id(optimizer), []).append(preparation)
 
-    def before_step(self, optimizer: Any, has_closure: bool) -> None:
-        """Called for each of the runner's steps, also for one that is then skipped."""
+    def before_step(self, optimizer: Any, has_closure: bool) -> bool:
+        """Returns whether the step is to be made."""
         parameters = list(stepped_by(optimizer))
         if has_closure or not (self._has_run_backward or all(map(_is_cleared, parameters))):
             raise UnsupportedError(
@@ -119,23 +118,26 @@ class GradientAccumulator:
             )
         self._unstepped_backward = None
         preparations = self._preparations.pop(id(optimizer), [])
-        if self.skips_steps:
+        if self.skips_step(optimizer):
+            self._steps_in_window[id(optimizer)] += 1
             self._sums |= {key: self._copies[key] for key in parameters if key in self._copies}
             rates = [group.get("lr") for group in optimizer.param_groups]
             self._skipped[id(optimizer)] = _SkippedStep(optimizer, rates, preparations)
             internals.note_step_for_schedulers(optimizer)
-            return
+            return False
         self._put_sums_back(parameters)
+        self._steps_in_window.pop(id(optimizer), None)
         self._skipped.pop(id(optimizer), None)
         for parameter in parameters:
             self._sums.pop(parameter, None)
+        return True
 
     def flush(self) -> int:
         """Close the window of a loader that has ended unannounced. Returns the steps made."""
         skipped = list(self._skipped.values()) if self.may_flush else []
         for step in skipped:
             self._make_skipped_step(step)
-        self._batches_in_window, self._skipped, self._sums = 0, {}, {}
+        self._steps_in_window, self._skipped, self._sums = Counter(), {}, {}
         self._last_gradients, self._unstepped_backward = {}, None
         return len(skipped)
 

@@ -9,11 +9,10 @@ from typing import Any
 
 from lightning.pytorch import Trainer
 
-from bridge.descriptions import description_of
 from bridge.descriptions.optimization import Optimization
 from bridge.errors import UsageError
 from bridge.runtime import internals
-from bridge.runtime.events import users_calling_line
+from bridge.runtime.events import described, users_calling_line
 
 _CLIPPING_FUNCTIONS = ("clip_grad_norm_", "clip_grad_value_")
 
@@ -55,9 +54,8 @@ class GradientClipper:
             self._is_clipping = False
 
     def refuse_clipping_callbacks(self, callbacks: Iterable[Any]) -> None:
-        for callback in callbacks:
-            description = description_of(callback)
-            if isinstance(description, Optimization) and description.clip is not None:
+        for callback, description in described(callbacks, Optimization):
+            if description.clip is not None:
                 raise self._asked_twice(f"`grad_clip_params` of {type(callback).__name__}")
 
     def refuse_call(self, function: str) -> None:

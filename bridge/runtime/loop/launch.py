@@ -68,6 +68,8 @@ def run_stage(stage: Stage) -> None:
 
 def _own_trainer(stage: Stage) -> tuple[Trainer, StageModule]:
     options = run_settings.trainer_options
+    if not stage.trains:  # no prediction may be missing
+        options.pop("limit_val_batches", None)
     trainer, mode = build_trainer(stage, options), stage.scaling.batch_mode(options)
     if trainer.world_size == 1:
         processes.note_training_alone()

@@ -16,7 +16,7 @@ from bridge.runtime import fast_path, internals
 from bridge.runtime.checkpoints import earlier_weights
 from bridge.runtime.components import as_one_module, optimizers_in
 from bridge.runtime.continuing.progress import EpochEnd, Progress
-from bridge.runtime.loop import requirements
+from bridge.runtime.loop import requirements, runner_files
 from bridge.runtime.loop.loader_sequence import IDLE, LoaderSequence
 from bridge.runtime.loop.mid_epoch import keeping_rates
 from bridge.runtime.loop.plan import Plan, split_loaders
@@ -28,6 +28,13 @@ from bridge.runtime.stage import Stage, is_training_loader
 _Outputs = dict[str, torch.Tensor] | None
 _UNLIMITED = -1
 _LIGHTNINGS_DEFAULT_EPOCHS = 1000
+
+
+class _ValidationEnd(fast_path.RuntimeCallback):
+    def on_validation_epoch_end(self, trainer: Any, pl_module: Any) -> None:
+        pl_module.finish_validation()
+
+    on_test_epoch_end = on_validation_epoch_end
 
 
 class StageModule(internals.LeanModule):
@@ -54,7 +61,7 @@ class StageModule(internals.LeanModule):
         """The stage has started, and has not ended."""
         self.progress: Progress | None = None
         self._epochs_from_trainer = epochs_from_trainer
-        self._was_started = False
+        self._was_started = self._has_validated = False
         self._evaluation_loaders: Mapping[str, Any] | None = None
         """Those of `validate` or `test`, in place of the stage's own."""
         self._metric_prefixes: Mapping[str, str] = {}
@@ -107,6 +114,7 @@ class StageModule(internals.LeanModule):
             )
         self.batch_mode = self.batch_mode or self.stage.scaling.batch_mode()
         session = self._open_session = Session(self, self.stage, self.batch_mode)
+        session.lead_callbacks(_ValidationEnd())
         given_model = self.model
         if self._fitting or not self._was_started or (self._runs_epochs and not self.in_progress):
             session.replicas.before_start()
@@ -117,6 +125,11 @@ class StageModule(internals.LeanModule):
         session.register_components()
         session.host.keeps_curves = self._runs_epochs
         requirements.check_callbacks_have_model(self.trainer, given_model, self.model)
+        if self._fitting:
+            self._has_validated = False
+            requirements.check_stage(self.trainer, self.stage, session.limits.max_steps)
+            if self.stage.is_one_of_several:
+                session.limits.validate_within(math.ceil(self.stage.epochs_left))
         if self._fitting and self.progress is not None:
             self.progress.begin(self, session.limits, session.host.reporter)
 
@@ -168,6 +181,8 @@ class StageModule(internals.LeanModule):
     def _end_stage(self) -> None:
         replicas = self._session.replicas
         self._save_progress()
+        if self._session.host.skipped_loaders and not self._has_validated:
+            runner_files.set_aside_earlier_best(self.stage, self._session.host.remove)
         self.in_progress = False
         if self.progress is not None:
             self.progress.end()
@@ -251,9 +266,15 @@ class StageModule(internals.LeanModule):
             plan.training.finish()
 
     @runs_user_code
-    def on_validation_epoch_end(self) -> None:
+    def finish_validation(self) -> None:
+        """Before any callback's `on_validation_epoch_end`, which may read its metrics."""
         (plan := self._current_plan()).validation.finish()
-        session = self._session
+        self._session.metrics.show(plan.names, self._metric_prefixes)
+        self._has_validated = True
+
+    @runs_user_code
+    def on_validation_epoch_end(self) -> None:
+        plan, session = self._current_plan(), self._session
         if plan.mid_epoch is not None:
             if not plan.resume_training():
                 session.limits.is_stopped = self.trainer.should_stop = True
@@ -344,8 +365,8 @@ class StageModule(internals.LeanModule):
         loss = self.stage.loss
         number = as_number(loss)
         session.losses.note(number)
-        stepped = session.optimization.last_batch_stepped
         if is_training_loop:
+            stepped = session.optimization.last_batch_stepped
             session.limits.count_batch(is_training_loader(loaders.name), stepped)
             session.host.update_bar(number)
             if stepped and session.host.reporter.count_batch():
@@ -367,7 +388,7 @@ class StageModule(internals.LeanModule):
     @runs_user_code
     def predict_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> Any:
         with torch.no_grad():
-            return self.stage.runner.predict_batch(batch)
+            return self.stage.predict_batch(batch)
 
     @runs_user_code
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from lightning.pytorch import LightningModule
@@ -12,7 +12,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from bridge.errors import UnsupportedError
 from bridge.runtime import fast_path, internals
 from bridge.runtime.backwards import BackwardsThrough, backwards_through
-from bridge.runtime.events import users_calling_line, with_wrapped
+from bridge.runtime.events import users_calling_line
 from bridge.runtime.loop.accumulation import GradientAccumulator
 from bridge.runtime.loop.clipping import GradientClipper, watching_clipping
 from bridge.runtime.stepping import StepOptions, StepRoute
@@ -50,8 +50,7 @@ class RunnerOptimization(StepOptions):
     def _option(self) -> str:
         return "`gradient_clip_val`" if self._accumulator is None else "`accumulate_grad_batches`"
 
-    def refuse_doubled_options(self, callbacks: Iterable[Any]) -> None:
-        callbacks = list(with_wrapped(callbacks))
+    def refuse_doubled_options(self, callbacks: Collection[Any]) -> None:
         if self._accumulator is not None:
             self._accumulator.refuse_accumulating_callbacks(callbacks)
         if self._clipper is not None:
@@ -89,7 +88,7 @@ class RunnerOptimization(StepOptions):
             if self._accumulator is not None:
                 self._accumulator.start_batch(is_last=batches_left == 0)
                 stack.callback(self._accumulator.end_batch)
-            self.last_batch_stepped = not self.skips_steps
+                self.last_batch_stepped = False
             yield
 
     def _backward(self, losses: list[Tensor], backward: Callable[..., None], _: Any) -> None:
@@ -145,24 +144,26 @@ class RunnerOptimization(StepOptions):
 
     # A step
 
-    @property
-    def skips_steps(self) -> bool:
-        return self._accumulator is not None and self._accumulator.skips_steps
+    def skips_step(self, optimizer: Any) -> bool:
+        return self._accumulator is not None and self._accumulator.skips_step(optimizer)
 
     def postpone(self, optimizer: Any, preparation: Callable[[], None]) -> None:
         assert self._accumulator is not None
         self._accumulator.prepare_step(optimizer, preparation)
 
-    def before_step(self, optimizer: Any, has_closure: bool) -> None:
+    def before_step(self, optimizer: Any, has_closure: bool) -> bool:
         is_averaged = has_closure or self._has_run_backward
         if self._accumulator is not None:
-            self._accumulator.before_step(optimizer, has_closure)
-        elif self._clipper and self._trainer.world_size > 1 and not is_averaged:
+            is_made = self._accumulator.before_step(optimizer, has_closure)
+            self.last_batch_stepped |= is_made
+            return is_made
+        if self._clipper and self._trainer.world_size > 1 and not is_averaged:
             raise UnsupportedError(
                 "`gradient_clip_val` would clip each rank's own gradients, since no backward "
                 f"pass has averaged them before the step at {users_calling_line()}",
                 fix="use `loss.backward()`, or clip in the runner's own code",
             )
+        return True
 
     def clip(self, optimizer: Any) -> None:
         if self._clipper is not None:

@@ -1,5 +1,6 @@
 """A stage's loader metrics, as Lightning's callbacks and loggers get them."""
 
+import contextlib
 import math
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -21,7 +22,7 @@ class MetricPublisher:
         self._module, self._stage, self._reporter = module, stage, reporter
         self._published: dict[str, float] = {}
         self._known_loaders: set[str] = set()
-        self._paused: list[Any] = []
+        self._paused = contextlib.ExitStack()
 
     def note_loaders(self) -> None:
         """Before a callback can leave one out."""
@@ -36,23 +37,27 @@ class MetricPublisher:
         trainer = self._module.trainer
         for callback in (*trainer.checkpoint_callbacks, *trainer.early_stopping_callbacks):
             if str(getattr(callback, "monitor", None)).startswith(missing):
-                vars(callback).update(dict.fromkeys(_DECIDING_HOOKS, _do_nothing))
-                self._paused.append(callback)
+                hooks = dict.fromkeys(_DECIDING_HOOKS, _do_nothing)
+                self._paused.callback(internals.shadow_methods(callback, **hooks))
 
     def close(self) -> None:
-        while self._paused:
-            attributes = vars(self._paused.pop())
-            for hook in _DECIDING_HOOKS:
-                del attributes[hook]
+        self._paused.close()
 
-    def publish(self, ran: Collection[str], prefixes: Mapping[str, str]) -> None:
-        """Log what is new. `prefixes` replace the names of some loaders."""
-        metrics = {
+    def _named(self, ran: Collection[str], prefixes: Mapping[str, str]) -> dict[str, float]:
+        return {
             name if loader == "_epoch_" else f"{prefixes.get(loader, loader)}/{name}": value
             for loader, values in self._stage.epoch_metrics.items()
             for name, value in numeric_items(values).items()
             if loader in ran or not math.isinf(value)  # a skipped loader's placeholder
         }
+
+    def show(self, ran: Collection[str], prefixes: Mapping[str, str]) -> None:
+        """To Lightning's callbacks alone, before the runner has added to them."""
+        internals.show_to_callbacks(self._module, self._named(ran, prefixes))
+
+    def publish(self, ran: Collection[str], prefixes: Mapping[str, str]) -> None:
+        """Log what is new. `prefixes` replace the names of some loaders."""
+        metrics = self._named(ran, prefixes)
         # By their text, since NaN differs from itself.
         new = {
             name: value

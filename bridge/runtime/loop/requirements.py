@@ -8,11 +8,14 @@ from lightning.pytorch.plugins import MixedPrecision
 from lightning.pytorch.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy
 from torch import nn
 
+from bridge.descriptions.decisions import BestWeights, Checkpoints
 from bridge.errors import UnsupportedError
 from bridge.notices import notify
 from bridge.runtime import internals
+from bridge.runtime.events import described
 from bridge.runtime.fsdp.strategy import ShardStrategy
 from bridge.runtime.precision import RunnerMixedPrecision
+from bridge.runtime.stage import Stage
 
 NO_SANITY_CHECK = "a runner's callbacks would take a sanity check for a real validation"
 _DEFAULT_SANITY_STEPS = 2
@@ -109,6 +112,24 @@ def _of_loop(trainer: Trainer) -> Iterator[tuple[str, str]]:
 
 def _of_callbacks(trainer: Trainer) -> Iterator[tuple[str, str]]:
     return (problem for kind, problem in _REFUSED_CALLBACKS.items() if _first_of(trainer, kind))
+
+
+def check_stage(trainer: Trainer, stage: Stage, max_steps: int) -> None:
+    """For what shows only once a stage that trains has started."""
+    may_stop_unvalidated = max_steps > 0 and trainer.check_val_every_n_epoch != 1
+    if stage.is_one_of_several and (trainer.limit_val_batches == 0 or may_stop_unvalidated):
+        raise UnsupportedError(
+            f"the stage `{stage.title}` may end unvalidated, without a best epoch to hand on",
+            fix="leave out limit_val_batches=0, or check_val_every_n_epoch beside max_steps",
+        )
+    listeners = stage.callbacks.values()
+    loads_best = any(saving.at_end for _, saving in described(listeners, Checkpoints))
+    averaging = _first_of(trainer, callbacks.WeightAveraging)
+    if averaging and (loads_best or described(listeners, BestWeights)):
+        raise UnsupportedError(
+            f"`load_best_on_end` would undo {type(averaging).__name__}, by loading raw weights",
+            fix="leave it out, and keep the best epoch with Lightning's ModelCheckpoint",
+        )
 
 
 def check_callbacks_have_model(

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from lightning.pytorch import LightningModule
+from lightning.pytorch import Callback, LightningModule
 from lightning.pytorch.utilities import rank_zero_only
 from torch import nn
 
@@ -150,6 +150,11 @@ class Session:
             is_plain and not self._unused.is_watching and fast_path.may_group_batches(self._trainer)
         )
         self.batches_per_step = fast_path.MOST_BATCHES_PER_STEP if groups else 1
+
+    def lead_callbacks(self, first: Callback) -> None:
+        """Put a callback before the Trainer's others, until `close`."""
+        internals.set_callbacks(self._trainer, [first, *internals.callbacks_of(self._trainer)])
+        self.until_close.callback(internals.drop_callback, self._trainer, first)
 
     def limited_length(self, length: int | None, batches_before: int) -> int | None:
         """Of a training loader, under `limit_train_batches`."""

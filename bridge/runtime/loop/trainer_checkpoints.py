@@ -15,6 +15,7 @@ from bridge.runtime.continuing.manifest import FORMAT_VERSION
 from bridge.runtime.continuing.matching import WITHOUT_VARIABLE, not_waived
 from bridge.runtime.continuing.progress import EpochEnd
 from bridge.runtime.continuing.state import StageState
+from bridge.runtime.loop.runner_files import RankedFiles, list_files
 from bridge.runtime.loop.session import Session
 from bridge.runtime.stage import Stage
 
@@ -27,7 +28,7 @@ class ResumableState:
     def __init__(
         self, module: LightningModule, stage: Stage, session: Session, salt: str | None = None
     ) -> None:
-        self._trainer, self._stage = module.trainer, stage
+        self._trainer, self._stage, self._host = module.trainer, stage, session.host
         self._salt = salt or secrets.token_hex(8)
         counters = {"rhythm": session.limits, "reporter": session.host.reporter}
         self._state = StageState(module, stage, counters, self._secrets, with_callbacks=False)
@@ -41,6 +42,7 @@ class ResumableState:
             "format_version": FORMAT_VERSION,
             "salt": self._salt,
             "epochs_done": end.epochs_done,
+            "files": list_files(self._stage) if self._trainer.is_global_zero else [],
             "schedulers": [
                 _numbers_of(scheduler) for scheduler in members_of(self._stage.scheduler)
             ],
@@ -49,7 +51,8 @@ class ResumableState:
     def restore(self, checkpoint: dict[str, Any]) -> None:
         """Lightning then loads the weights, the optimizers and its own callbacks."""
         own = checkpoint[KEY]
-        if lost := not_waived(self._state.restore(checkpoint, own["epochs_done"])):
+        files = RankedFiles(self._stage, own["files"])
+        if lost := not_waived(self._state.restore(checkpoint, own["epochs_done"], files.relocate)):
             raise UnsupportedError(
                 f"`ckpt_path` cannot restore this state of the project: {', '.join(lost)}",
                 fix="give its holder `state_dict` and `load_state_dict` for the next run; if it "
@@ -59,6 +62,9 @@ class ResumableState:
         schedulers = members_of(self._stage.scheduler)
         for scheduler, numbers in zip(schedulers, own["schedulers"], strict=False):
             vars(scheduler).update(numbers)
+        self._trainer.strategy.barrier()  # the other ranks have looked at the files
+        if self._trainer.is_global_zero:
+            files.put_back(self._host.remove)
         internals.restart_at_epoch_start(self._trainer, checkpoint, own["epochs_done"])
 
 

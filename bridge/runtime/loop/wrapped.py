@@ -10,7 +10,8 @@ from bridge.errors import UnsupportedError, UsageError
 from bridge.runtime.components import as_one_module
 from bridge.runtime.coordination import sync_points
 from bridge.runtime.fast_path import RuntimeCallback
-from bridge.runtime.loop import given_data, trainer_checkpoints
+from bridge.runtime.loop import trainer_checkpoints
+from bridge.runtime.loop.given_data import GivenData
 from bridge.runtime.loop.launch import capture_stage
 from bridge.runtime.loop.module import StageModule
 from bridge.runtime.loop.trainer_checkpoints import ResumableState
@@ -34,9 +35,11 @@ class WrappedRunner(StageModule):
         self._final_state: dict[str, Any] | None = None
         self._weights_to_load: Mapping[str, Any] | None = None
         self._runs_on_given_loaders = False
+        self._data: GivenData | None = None
         self.model = as_one_module(train_arguments.get("model", getattr(runner, "model", None)))
         if self._has_own_loaders:
             self._take_stage({})
+        self._builds_its_model = self.model is None
 
     def _take_stage(self, loaders: dict[str, Any]) -> None:
         """Call the runner up to where it would start training, on these loaders or on its own."""
@@ -53,24 +56,32 @@ class WrappedRunner(StageModule):
         return [*super().configure_callbacks(), _TellRunnerOfException()]
 
     def setup(self, stage: str) -> None:
-        if self._open_session is not None:
-            return
+        if self._open_session is None:
+            self._data = GivenData(self.trainer)
+            self._open_stage()
+
+    def _open_stage(self) -> None:
+        assert self._data is not None and self.trainer.state.fn is not None
+        call, earlier_model = self.trainer.state.fn.value, self.model
         self._evaluation_loaders, self._metric_prefixes = None, {}
-        if stage == "fit":
-            self._take_training_data()
+        if call == "fit":
+            self._take_training_data(self._data)
         else:
-            self._take_evaluation_data(stage)
-        super().setup(stage)
-        self._session.prepare_batch = given_data.batch_hooks_of(self.trainer)
-        if self._weights_to_load is not None:
-            weights, self._weights_to_load = self._weights_to_load, None
+            self._take_evaluation_data(self._data, call)
+        super().setup(call)
+        self._session.prepare_batch = self._data.batch_hooks()
+        weights, self._weights_to_load = self._weights_to_load, None
+        if weights is None and self._builds_its_model and earlier_model is not None:
+            weights = {f"model.{key}": value for key, value in earlier_model.state_dict().items()}
+        if (
+            weights is not None
+        ):  # the runner has built a new model, and the module keeps its weights
             super().load_state_dict(weights)
 
-    def _take_training_data(self) -> None:
-        trainer, (_, method, arguments) = self.trainer, self._call
+    def _take_training_data(self, data: GivenData) -> None:
+        _, method, arguments = self._call
         self._resumable = self._final_state = None
-        training = given_data.take_training_loader(trainer)
-        validation = given_data.take_evaluation_loaders(trainer, "val")
+        training, validation = data.training_loader(), data.evaluation_loaders()
         if not (training or self._has_own_loaders):
             fix = "give `fit` a loader or a datamodule, or `bridge.wrap` its `loaders`"
             raise UsageError("there is no loader to train on", fix=fix)
@@ -89,20 +100,15 @@ class WrappedRunner(StageModule):
         }
         self._take_stage(training | validation)
 
-    def _take_evaluation_data(self, stage: str) -> None:
-        if stage == "predict":
-            loaders = given_data.prediction_loaders(self.trainer)
-        else:
-            loaders = given_data.take_evaluation_loaders(self.trainer, self._evaluation_loop)
-        has_stage = "stage" in vars(self)
-        if not loaders and (stage == "test" or not has_stage):
-            name = str(getattr(stage, "value", stage))
-            fix = f"call `trainer.{name}(module, loader)`, or give it a datamodule that has one"
-            raise UsageError(f"there is no loader to {name} on", fix=fix)
+    def _take_evaluation_data(self, data: GivenData, call: str) -> None:
+        loaders, has_stage = data.evaluation_loaders(), "stage" in vars(self)
+        if not loaders and (call == "test" or not has_stage):
+            fix = f"call `trainer.{call}(module, loader)`, or give it a datamodule that has one"
+            raise UsageError(f"there is no loader to {call} on", fix=fix)
         if not has_stage:
             self._take_stage(loaders)
         self._evaluation_loaders = loaders or None
-        if stage == "test":
+        if call == "test":
             self._metric_prefixes = {name: name.replace("valid", "test", 1) for name in loaders}
 
     # Checkpoints
@@ -114,7 +120,15 @@ class WrappedRunner(StageModule):
         return super().load_state_dict(state_dict, *args, **kwargs)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        if self._open_session is not None and self._fitting:
+        if self._data is None:  # `load_from_checkpoint`
+            return
+        datamodule = self._data.datamodule
+        if datamodule is not None and (state := checkpoint.get(type(datamodule).__qualname__)):
+            # Lightning would restore it only after the runner has taken its loaders.
+            datamodule.load_state_dict(state)
+            super().detach_stage()
+            self._open_stage()
+        if self._fitting:
             salt = trainer_checkpoints.salt_of_resumable(checkpoint)
             self._resumable = ResumableState(self, self.stage, self._session, salt)
             self._resumable.restore(checkpoint)
@@ -146,7 +160,7 @@ class WrappedRunner(StageModule):
         super()._end_stage()
 
     def detach_stage(self) -> None:
-        self._resumable = None
+        self._resumable = self._data = None
         super().detach_stage()
 
 
