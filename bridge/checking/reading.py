@@ -1,7 +1,6 @@
 """Finding a project's files, and reading each. One that cannot be used becomes a finding."""
 
 import ast
-import json
 import os
 import re
 import textwrap
@@ -12,6 +11,7 @@ from pathlib import Path
 import yaml
 
 from bridge.checking.findings import Finding, Place, Severity
+from bridge.checking.notebooks import MAGIC, is_another_language, parse_notebook
 from bridge.checking.sources import Source
 from bridge.config import limits
 from bridge.config.config import Config
@@ -29,13 +29,6 @@ _LARGEST_CONFIG = 500_000
 _CONFIG_WORDS = re.compile(r"\b(stages|_call_)\b")
 _COMPONENT_WORDS = re.compile(r"""\b((model|optimizer|callbacks)_params|_target_)["']?\s*:""")
 _JINJA = re.compile(r"^[^#\n]*(\{%|(?<!\$)\{\{)", re.MULTILINE)
-_MAGIC = re.compile(
-    r"^([ \t]*)(?:(?:[\w, ]+=\s*)?(?:!(?!=)|%[a-z%]|\?)(?:.*\\\n)*.*"
-    r"|[\w.*]+\?+[ \t]*$"  # a request for help
-    r"|(?:cd|ls|pip|conda|mkdir) [^=(\n].*)",  # IPython takes these without their `%`
-    re.MULTILINE,
-)
-_PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun")
 
 
 def find_files(path: Path) -> list[Path]:
@@ -112,15 +105,9 @@ def _read_python(path: Path, is_named: bool) -> Source | Finding:
 
 def _read_notebook(path: Path, is_named: bool) -> Iterator[Source | Finding]:
     try:
-        cells = json.loads(read_text(path))["cells"]
-        codes = {
-            n: "".join(cell["source"])
-            for n, cell in enumerate(cells, 1)
-            if cell["cell_type"] == "code"
-        }
-    except (ValueError, LookupError, TypeError, RecursionError):
-        cause = "not a notebook of format 4"
-        yield _unreadable(Place(str(path)), is_named, cause, "save it again from Jupyter")
+        _, codes = parse_notebook(read_text(path), path)
+    except ConfigError as error:
+        yield _unreadable(Place(str(path)), is_named, error.problem, error.fix)
         return
     body, starts, before = [], [], 0
     for number, code in codes.items():
@@ -135,12 +122,12 @@ def _read_notebook(path: Path, is_named: bool) -> Iterator[Source | Finding]:
 
 
 def _parse_cell(code: str) -> ast.Module:
-    if code.lstrip().startswith("%%") and not code.lstrip().startswith(_PYTHON_CELL_MAGICS):
+    if is_another_language(code):
         return _parse("")
     try:
         return _parse(code)
     except SyntaxError:
-        plain = _MAGIC.sub(lambda match: f"{match[1]}pass" + "\n" * match[0].count("\n"), code)
+        plain = MAGIC.sub(lambda match: f"{match[1]}pass" + "\n" * match[0].count("\n"), code)
         return _parse(textwrap.dedent(plain))
 
 

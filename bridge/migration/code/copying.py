@@ -1,17 +1,23 @@
 """Everything of the user's that goes into the new project. Nothing is written here."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 
 from bridge.errors import BridgeError
 from bridge.migration.code.data import Data, read_bytes
-from bridge.migration.code.gathering import Gathering
+from bridge.migration.code.gathering import Gathering, search_path_of
 from bridge.migration.code.layout import Layout
 from bridge.migration.code.libraries import imported_libraries
-from bridge.migration.code.project import CopiedProject
+from bridge.migration.code.modules import places_of
+from bridge.migration.code.project import CopiedProject, Rule
 from bridge.migration.code.rewriting import rewrite
-from bridge.migration.code.uses import CompatUse, compat_uses
+from bridge.migration.code.rules import detached_bases, own_paths
+from bridge.migration.code.rules.installation import INSTALL
+from bridge.migration.code.served import Served
+from bridge.migration.code.uses import CompatUse, bridge_uses, first_uses
 from bridge.releases import Release
 
 
@@ -33,28 +39,55 @@ class CopiedCode:
 def copy_code(
     *,
     root: Path,
-    expdir: Path | None,
-    modules: Iterable[str],
-    texts: Iterable[str],
     release: Release,
+    expdir: Path | None = None,
+    script: Path | None = None,
+    modules: Iterable[str] = (),
+    texts: Iterable[str] = (),
     detached: Iterable[type] = (),
+    provided: Mapping[str, str] | None = None,
+    rules: Iterable[Rule] = (),
     keep_registration: bool = False,
 ) -> CopiedCode:
-    """The release must be installed, and the project imported as `fit` imports it.
+    """A project with an expdir must be imported as `fit` imports it. A script is only read.
 
     Args:
         root: The folder that the project runs from.
-        expdir: Its experiment folder, if it has one.
-        modules: Those that the config's parts come from, own or not.
-        texts: The strings of the config, some of which name data.
         release: The one that the project was written for.
+        expdir: Its experiment folder, if it has one.
+        script: Its script or notebook, if it starts from one.
+        modules: Those that the config's parts come from, own or not.
+        texts: The strings of the config or the script's arguments, some of which name data.
         detached: Own classes that lose their Catalyst bases.
+        provided: From the name of a Catalyst class to the dotted path that replaces it.
+        rules: Rewrites that come first, while each file is still as it was written.
         keep_registration: Whether something else than the code looks up registered names.
     """
-    layout, texts = Layout(root, expdir), list(texts)
-    gathered = Gathering(layout, modules, texts)
-    project = CopiedProject(gathered.sources, layout, f"bridge.compat.v{release.generation}")
-    project, keeps_registration = rewrite(project, list(detached), keep_registration)
+    layout, texts, provided = Layout(root, expdir), list(texts), provided or {}
+    script = script and Path(os.path.abspath(layout.root / script))
+    if script is not None and layout.place(script) is None:
+        raise BridgeError(f"this is not in {layout.root}", fix="run from its folder", where=script)
+    first_rules = [
+        *rules,
+        partial(detached_bases.rewrite, detached=list(detached)),
+        partial(own_paths.rewrite, root=layout.root),
+    ]
+    with search_path_of(script, layout.root):
+        gathered = Gathering(layout, modules, texts, script)
+        locate = cache(lambda name: [place for place in places_of(name) if layout.place(place)])
+        project = CopiedProject(gathered.sources, Served(release), lambda name, _: locate(name))
+        project, keeps_registration = rewrite(
+            project, first_rules, provided, keep_registration, script
+        )
+        libraries = imported_libraries(
+            project, (path.partition(".")[0] for path in provided.values())
+        )
+        uses = [
+            use
+            for path, source in sorted(project.sources.items())
+            for use in first_uses(source, str(layout.place(path)), bridge_uses(project, source))
+            if use.name != INSTALL
+        ]
 
     data = Data(layout, [*gathered.sources, *gathered.compiled])
     data.add_texts(texts)
@@ -67,9 +100,9 @@ def copy_code(
         files=dict(sorted((files | _by_place(code, layout)).items())),
         links=links,
         search_path=gathered.search_path,
-        compat_uses=compat_uses(project),
+        compat_uses=uses,
         keeps_registration=keeps_registration,
-        libraries=imported_libraries(project),
+        libraries=libraries,
     )
 
 

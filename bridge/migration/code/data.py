@@ -42,6 +42,8 @@ class Data:
             # A batch's key often shares its name with some folder beside the code.
             for folder, place in dict.fromkeys(bases[:1] if is_key else bases):
                 self._add_named(text, folder, place)
+        for magic in source.notebook.magics if source.notebook else ():
+            self.add_texts(word.strip("\"'") for word in magic.split()[1:])
 
     def split(self) -> tuple[dict[str, bytes], dict[str, Path]]:
         """The files to write, and what may be linked. Nothing is put inside a link."""
@@ -136,7 +138,7 @@ def _matches(text: str, folder: Path) -> list[str]:
 
 
 def _keys(source: Source) -> Iterator[ast.AST | None]:
-    for node in source.nodes:
+    for node in ast.walk(source.tree):
         if isinstance(node, ast.Dict):
             yield from node.keys
         elif isinstance(node, ast.Subscript):
@@ -145,12 +147,14 @@ def _keys(source: Source) -> Iterator[ast.AST | None]:
 
 def _literals(source: Source) -> Iterator[tuple[ast.AST, str]]:
     """An f-string has `{}` for its fields. What is appended to a folder loses its first slash."""
-    for node in source.nodes:
+    pairs = (
+        (outer, node) for outer in ast.walk(source.tree) for node in ast.iter_child_nodes(outer)
+    )
+    for parent, node in pairs:
         if isinstance(node, ast.JoinedStr):
             pieces = (str(it.value) if isinstance(it, ast.Constant) else "{}" for it in node.values)
             yield node, "".join(pieces).removeprefix("{}/")
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            parent = source.parents[node]
             if isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Add):
                 yield node, node.value.lstrip("/") if node is parent.right else node.value
                 yield node, node.value + "{}"

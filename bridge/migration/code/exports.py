@@ -1,12 +1,12 @@
 """Reading and editing a module's `__all__`."""
 
-import ast
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
-from bridge.migration.code.removal import remove_items
-from bridge.migration.code.source import Edit, Source
+import libcst as cst
+from libcst import matchers
 
-_Listing = ast.List | ast.Tuple
+from bridge.migration.code.editing import Edits
+from bridge.migration.code.source import Source
 
 
 def listed_names(source: Source) -> list[str] | None:
@@ -14,53 +14,50 @@ def listed_names(source: Source) -> list[str] | None:
     listings = _listings(source)
     if not listings or len(listings) != len(_mentions(source)):
         return None
-    return [str(it.value) for each in listings for it in each.elts if isinstance(it, ast.Constant)]
+    return [name for listing in listings for name in _texts_in(listing)]
 
 
 def names_in_computed_all(source: Source) -> set[str]:
     """Those that `unlist` cannot take out."""
-    entries = {it for listing in _listings(source) for it in listing.elts}
-    statements = (
-        next(it for it in source.ancestors(name) if isinstance(it, ast.stmt))
-        for name in _mentions(source)
-    )
-    inner = (it for statement in statements for it in ast.walk(statement) if it not in entries)
-    return {str(it.value) for it in inner if isinstance(it, ast.Constant)}
-
-
-def unlist(source: Source, names: Collection[str]) -> Iterator[Edit]:
-    for listing in _listings(source):
-        doomed = [it for it in listing.elts if getattr(it, "value", None) in names]
-        if doomed and isinstance(listing, ast.Tuple) and len(listing.elts) - len(doomed) < 2:
-            kept = "".join(f"{source.segment(it)}," for it in listing.elts if it not in doomed)
-            yield source.replace(listing, f"({kept})")
-        else:
-            yield from remove_items(source, listing.elts, doomed)
-
-
-def enlist(source: Source, names: Collection[str]) -> Edit:
-    """Add to `__all__`, or start one below the imports."""
-    entries = ", ".join(f'"{name}"' for name in sorted(names))
+    statements = (source.statement_of(name) for name in _mentions(source))
     listings = _listings(source)
-    if listings and listings[0].elts:
-        end = source.end(listings[0].elts[-1])
-        return Edit(end, end, f", {entries}")
-    if listings:
-        return source.replace(listings[0], f"[{entries}]")
-    body = source.tree.body
-    imports = [it for it in body if isinstance(it, ast.Import | ast.ImportFrom)]
-    is_computed = bool(_mentions(source))
-    line = (body if is_computed or not imports else imports)[-1].end_lineno or 0
-    gap = source.newline * (1 if source.lines[line - 1].endswith(("\n", "\r")) else 2)
-    statement = f"__all__ = [{'*__all__, ' if is_computed else ''}{entries}]"
-    at = source.line_start(line + 1)
-    return Edit(at, at, gap + statement + source.newline)
+    computed = (node for node in statements if getattr(node, "value", None) not in listings)
+    return {name for statement in computed for name in _texts_in(statement)}
 
 
-def _mentions(source: Source) -> list[ast.Name]:
-    return [it for it in source.nodes if isinstance(it, ast.Name) and it.id == "__all__"]
+def unlist(edits: Edits, names: Collection[str]) -> None:
+    for listing in _listings(edits.source):
+        texts = {entry: getattr(entry.value, "evaluated_value", None) for entry in listing.elements}
+        edits.remove(*(entry for entry, text in texts.items() if text in names))
 
 
-def _listings(source: Source) -> list[_Listing]:
-    values = (getattr(source.parents[name], "value", None) for name in _mentions(source))
-    return [it for it in values if isinstance(it, _Listing)]
+def enlist(source: Source, names: Collection[str]) -> cst.Module:
+    """Add to `__all__`, or start one below the imports."""
+    entries = [cst.Element(cst.SimpleString(f'"{name}"')) for name in sorted(names)]
+    if listings := _listings(source):
+        elements = [*entries, *listings[0].elements]
+        return source.module.with_deep_changes(listings[0], elements=elements)
+    body = list(source.module.body)
+    is_import = matchers.SimpleStatementLine([matchers.Import() | matchers.ImportFrom()])
+    imports = [index for index, line in enumerate(body) if matchers.matches(line, is_import)]
+    if _mentions(source):
+        imports, entries = [], [cst.StarredElement(cst.Name("__all__")), *entries]  # type: ignore[list-item]
+    assignment = cst.Assign([cst.AssignTarget(cst.Name("__all__"))], cst.List(entries))
+    line = cst.SimpleStatementLine([assignment], leading_lines=[cst.EmptyLine()])
+    body.insert(max(imports, default=len(body)) + 1, line)
+    return source.module.with_changes(body=body)
+
+
+def _texts_in(node: cst.CSTNode) -> list[str]:
+    strings = matchers.findall(node, matchers.SimpleString())
+    return [str(cst.ensure_type(string, cst.SimpleString).evaluated_value) for string in strings]
+
+
+def _mentions(source: Source) -> list[cst.Name]:
+    names = source.find(cst.Name) if "__all__" in source.text else []
+    return [name for name in names if name.value == "__all__"]
+
+
+def _listings(source: Source) -> list[cst.List | cst.Tuple]:
+    values = (getattr(source.statement_of(name), "value", None) for name in _mentions(source))
+    return [value for value in values if isinstance(value, cst.List | cst.Tuple)]

@@ -1,6 +1,8 @@
 """Which of the project's modules the new project needs."""
 
 import ast
+import contextlib
+import importlib
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -13,13 +15,17 @@ from bridge.migration.code.source import Source, SourceError
 
 
 class Gathering:
-    """The expdir's files and the named modules, with all own modules that they import."""
+    """The script, the expdir's files and the named modules, with all own modules they import."""
 
-    def __init__(self, layout: Layout, modules: Iterable[str], texts: Iterable[str]) -> None:
+    def __init__(
+        self, layout: Layout, modules: Iterable[str], texts: Iterable[str], script: Path | None
+    ) -> None:
         self._layout = layout
         self.sources: dict[Path, Source] = {}
         self.compiled: set[Path] = set()
         self._import_roots: list[Path] = []
+        if script is not None:
+            self._add(script, is_needed=True, is_script=True)
         if layout.expdir is not None and (layout.expdir / "__init__.py").is_file():
             self._add(layout.expdir / "__init__.py", is_needed=True)
         for name in (*modules, *filter(None, map(_module_behind, texts))):
@@ -39,13 +45,13 @@ class Gathering:
         ordered = [home and home.parent, *sorted(places, key=lambda it: it != home)]
         return list(dict.fromkeys(str(it) for it in ordered if it and it.parts))
 
-    def _add(self, first: Path, *, is_needed: bool) -> None:
+    def _add(self, first: Path, *, is_needed: bool, is_script: bool = False) -> None:
         waiting = [first]
         while waiting:
             file = waiting.pop()
             if file in self.sources or self._layout.place(file) is None:
                 continue
-            if file.suffix != ".py":
+            if file.suffix != ".py" and not (is_script and file == first):
                 self.compiled.add(file)
                 continue
             try:
@@ -66,7 +72,7 @@ class Gathering:
         return files
 
     def _imported_by(self, source: Source) -> Iterator[Path]:
-        for node in source.nodes:
+        for node in ast.walk(source.tree):
             if isinstance(node, ast.Import):
                 for alias in node.names:
                     yield from self._files_of(find_chain(alias.name))
@@ -102,6 +108,28 @@ class Gathering:
         if chain and not is_whole:
             chain += [Module(it) for home in chain[-1].folders for it in sorted(home.glob("*.py"))]
         return self._files_of(chain, is_absolute=not level)
+
+
+@contextlib.contextmanager
+def search_path_of(script: Path | None, root: Path) -> Iterator[None]:
+    """Imports are looked for as the script does: beside it, and in the folders that it adds."""
+    earlier = sys.path[:]
+    if script is not None:
+        calls = (node for node in ast.walk(Source.read(script).tree) if isinstance(node, ast.Call))
+        added = (
+            str(argument.value)
+            for call in calls
+            if ast.unparse(call.func) in ("sys.path.append", "sys.path.insert")
+            for argument in call.args[-1:]
+            if isinstance(argument, ast.Constant)
+        )
+        folders = [base / text for text in added for base in (script.parent, root)]
+        sys.path[:0] = [os.path.normpath(folder) for folder in (script.parent, *folders)]
+        importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.path[:] = earlier
 
 
 def leading_literal(text: ast.expr) -> ast.Constant | None:

@@ -3,21 +3,21 @@
 import ast
 import importlib.metadata
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from bridge.migration.code.project import CopiedProject
 from bridge.migration.code.rules.dynamic_imports import imports_by_text
 from bridge.migration.code.source import Source
 
 
-def imported_libraries(project: CopiedProject) -> list[str]:
+def imported_libraries(project: CopiedProject, own: Iterable[str] = ()) -> list[str]:
     """Installed ones only: a name guessed from an import may be a stranger's package."""
-    skipped = {*sys.stdlib_module_names, "bridge", "catalyst", ""}
+    skipped = {*sys.stdlib_module_names, "bridge", "catalyst", "", *own}
     modules = {
         name
         for source in project.sources.values()
         for name in _imported_names(project, source)
-        if name.partition(".")[0] not in skipped and isinstance(project.module(name), str)
+        if name.partition(".")[0] not in skipped and isinstance(project.module(source, name), str)
     }
     contents = {it: _contents(it) for it in importlib.metadata.distributions()} if modules else {}
     names = {it.metadata["Name"] for module in modules for it in _providers(module, contents)}
@@ -25,7 +25,7 @@ def imported_libraries(project: CopiedProject) -> list[str]:
 
 
 def _imported_names(project: CopiedProject, source: Source) -> Iterator[str]:
-    for node in source.nodes:
+    for node in ast.walk(source.tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:

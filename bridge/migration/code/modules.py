@@ -37,6 +37,14 @@ def find_chain(name: str) -> list[Module]:
     return _descend(_top_level(top), rest)
 
 
+def places_of(name: str) -> list[Path]:
+    """The folders of a top-level package, or a top-level module's file without its suffix."""
+    module = _top_level(name) or Module(None)
+    return (
+        [module.file.with_suffix("")] if module.file and not module.folders else [*module.folders]
+    )
+
+
 def chain_from(file: Path, module: str | None, level: int) -> list[Module]:
     """Likewise for the module of a `from` import in a file."""
     if not level:

@@ -1,53 +1,102 @@
-"""What the names in the copied files stand for, across aliases and from file to file."""
+"""What the names in a project's files stand for, across aliases and from file to file."""
 
-import ast
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from bridge.migration.code import served
+import libcst as cst
+from libcst.helpers import get_full_name_for_node
+
 from bridge.migration.code.exports import listed_names
-from bridge.migration.code.layout import Layout
-from bridge.migration.code.modules import Module, find_chain, imported_from
-from bridge.migration.code.scopes import Binding, Scopes
+from bridge.migration.code.scopes import Binding, Read, Scopes
+from bridge.migration.code.served import Served, is_catalyst, needs_bridge
 from bridge.migration.code.source import Source
 
-Meaning = str | Module | None
-"""The dotted path of something in a library, an own module, or neither."""
+Meaning = str | Path | None
+"""The dotted path of something in a library, an own module's path without suffix, or neither."""
+
+Rule = Callable[["CopiedProject", Source], cst.Module]
+"""Returns the file's new tree, or `source.module` to leave it alone."""
+
+
+class Definition(NamedTuple):
+    """A class, function or object of Catalyst's."""
+
+    name: str
+    """What Catalyst called it where it defined it, by whichever path or alias it is reached."""
+
+    path: str
+    value: Any
+    """What serves it in the project's release."""
 
 
 class CopiedProject:
-    """The copied files at one step of the rewrite. `compat` is the package that serves Catalyst."""
+    """The files at one step of a rewrite. `locate` gives the places of a top-level module."""
 
-    def __init__(self, sources: Mapping[Path, Source], layout: Layout, compat: str) -> None:
+    def __init__(
+        self,
+        sources: Mapping[Path, Source],
+        served: Served,
+        locate: Callable[[str, Source], list[Path]],
+    ) -> None:
         self.sources = sources
-        self.layout = layout
-        self.compat = compat
+        self.served = served
+        self._locate = locate
         self._scopes: dict[Path, Scopes] = {}
         self._meanings: dict[Binding, Meaning] = {}
         self._expanding: set[Path] = set()
 
+    def apply(self, rule: Rule) -> "CopiedProject":
+        """The project itself, if the rule changes nothing."""
+        sources = {path: file.rewritten(rule(self, file)) for path, file in self.sources.items()}
+        return (
+            self if sources == self.sources else CopiedProject(sources, self.served, self._locate)
+        )
+
+    def settle(self, step: Callable[["CopiedProject"], "CopiedProject"]) -> "CopiedProject":
+        """One removal may make way for the next."""
+        return self if (edited := step(self)) is self else edited.settle(step)
+
+    def definition(self, source: Source, node: cst.CSTNode) -> Definition | None:
+        """Which of Catalyst's definitions an expression of `source.module` is, if any."""
+        path = self.meaning(source, node)
+        if not (isinstance(path, str) and is_catalyst(path)) or self.served.is_module(path):
+            return None
+        value, origin = self.served.look_up(path), self.served.origin(path)
+        if value is None or path != self.served.definition(path):
+            return None
+        return Definition(origin.name if origin else path.rpartition(".")[2], path, value)
+
     def scopes(self, source: Source) -> Scopes:
         if source.path not in self._scopes:
             self._expanding.add(source.path)
-            self._scopes[source.path] = Scopes(source, lambda it: self._starred(source, it))
+            self._scopes[source.path] = Scopes(source, lambda node: self._starred(source, node))
             self._expanding.discard(source.path)
         return self._scopes[source.path]
 
-    def meaning(self, source: Source, node: ast.AST) -> Meaning:
-        if isinstance(node, ast.Name):
-            return self._choose(source, self.scopes(source).reaching(node.id, node))
-        if isinstance(node, ast.Attribute):
-            return self.member(self.meaning(source, node.value), node.attr)
+    def meaning(self, source: Source, node: cst.CSTNode) -> Meaning:
+        if isinstance(node, cst.Name) and node in source.scopes:
+            return self._choose(source, self.scopes(source).reaching(node.value, node))
+        if isinstance(node, cst.Attribute):
+            return self.member(self.meaning(source, node.value), node.attr.value)
         return None
 
+    def references(self, source: Source) -> Iterator[tuple[Read, list[Meaning]]]:
+        """Each name that is read, with the meaning up to each of its attributes."""
+        scopes = self.scopes(source)
+        for read in scopes.reads:
+            meanings = [self._choose(source, scopes.reaching(read.names[0], read.nodes[0]))]
+            for name in read.names[1:]:
+                meanings.append(self.member(meanings[-1], name))
+            yield read, meanings
+
     def member(self, owner: Meaning, name: str) -> Meaning:
-        if isinstance(owner, str):
-            return self._canonical(f"{owner}.{name}")
-        if owner is None:
-            return None
+        if not isinstance(owner, Path):
+            return owner and self.served.canonical(f"{owner}.{name}")
         source = self.source_of(owner)
         found = source and self._choose(source, self.scopes(source).exported(name))
-        return found or owner.child(name)
+        return found or (owner / name if owner / name in self._modules else None)
 
     def bound_meaning(self, source: Source, binding: Binding) -> Meaning:
         if binding not in self._meanings:
@@ -55,68 +104,62 @@ class CopiedProject:
             self._meanings[binding] = self._follow(source, binding)
         return self._meanings[binding]
 
-    def origin(self, source: Source, statement: ast.AST) -> Meaning:
+    def origin(self, source: Source, statement: cst.CSTNode) -> Meaning:
         """The module of a `from` import."""
-        if not isinstance(statement, ast.ImportFrom):
+        if not isinstance(statement, cst.ImportFrom):
             return None
-        module = imported_from(source.path, statement)
-        if statement.level or self._is_own(module):
-            return module
-        return self._canonical(statement.module or "")
+        name = module_name(statement)
+        if not (level := len(statement.relative)):
+            return self.module(source, name)
+        folders = source.path.parents
+        return folders[level - 1].joinpath(*name.split(".")) if level <= len(folders) else None
+
+    def module(self, source: Source, name: str) -> Meaning:
+        top, *rest = name.split(".")
+        own = [place for place in self._locate(top, source) if place in self._modules]
+        found = [place.joinpath(*rest) for place in own]
+        found.sort(key=lambda place: place not in self._modules)  # a namespace has several folders
+        return found[0] if found else self.served.canonical(name)
 
     def source_of(self, module: Meaning) -> Source | None:
-        return self.sources.get(module.file) if isinstance(module, Module) and module.file else None
+        if not isinstance(module, Path):
+            return None
+        return self.sources.get(module / "__init__.py") or self.sources.get(Path(f"{module}.py"))
 
-    def references(self, source: Source) -> Iterator[tuple[ast.expr, Meaning]]:
-        """Each name that is read, with all the attributes after it."""
-        for node in source.nodes:
-            if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
-                whole: ast.expr = node
-                while isinstance(parent := source.parents[whole], ast.Attribute):
-                    whole = parent
-                yield whole, self.meaning(source, whole)
-
-    def module(self, name: str) -> Meaning:
-        chain = find_chain(name)
-        if not (chain and self._is_own(chain[0])):
-            return self._canonical(name)
-        return chain[-1] if len(chain) == name.count(".") + 1 else None
+    @cached_property
+    def _modules(self) -> set[Path]:
+        return {place for path in self.sources for place in (path.with_suffix(""), *path.parents)}
 
     def _follow(self, source: Source, binding: Binding) -> Meaning:
         node, statement = binding.node, binding.statement
-        if isinstance(node, ast.alias) and isinstance(statement, ast.Import):
-            return self.module(node.name if node.asname else binding.name)
-        if isinstance(node, ast.alias):
-            name = binding.name if binding.is_starred else node.name
+        if isinstance(statement, cst.Import):
+            return self.module(source, node.evaluated_name if node.asname else binding.name)
+        if binding.is_import:
+            name = binding.name if binding.is_starred else node.evaluated_name
             return self.member(self.origin(source, statement), name)
-        if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+        if isinstance(source.parents[node], cst.AssignTarget | cst.AnnAssign) and statement.value:
             return self.meaning(source, statement.value)
         return None
 
     def _choose(self, source: Source, bindings: list[Binding]) -> Meaning:
         """Of `try: import a` and `except ImportError: import b`, the one that works."""
-        meanings = [it for binding in bindings if (it := self.bound_meaning(source, binding))]
-        working = (it for it in meanings if served.look_up(it) is not None)
+        meanings = list(filter(None, (self.bound_meaning(source, found) for found in bindings)))
+        working = (meaning for meaning in meanings if self.served.look_up(meaning) is not None)
         return next(working, meanings[0] if meanings else None)
 
-    def _starred(self, source: Source, statement: ast.ImportFrom) -> list[str]:
+    def _starred(self, source: Source, statement: cst.ImportFrom) -> list[str]:
         origin = self.origin(source, statement)
-        if served.is_catalyst(origin):
-            return served.starred_names(str(origin))
+        if needs_bridge(origin):
+            return self.served.starred_names(str(origin))
         other = self.source_of(origin)
         if other is None or other.path in self._expanding:
             return []
         if (listed := listed_names(other)) is not None:
             return listed
-        return [it.name for it in self.scopes(other).bindings if it.is_global and it.name[0] != "_"]
+        names = {binding.name for binding in self.scopes(other).bindings if binding.is_global}
+        return sorted(name for name in names if not name.startswith("_"))
 
-    def _is_own(self, module: Module | None) -> bool:
-        if module is None:
-            return False
-        if module.file:
-            return self.layout.place(module.file) is not None
-        return any(file.is_relative_to(it) for it in module.folders for file in self.sources)
 
-    def _canonical(self, path: str) -> str:
-        is_compat = f"{path}.".startswith(f"{self.compat}.")
-        return "catalyst" + path.removeprefix(self.compat) if is_compat else path
+def module_name(statement: cst.ImportFrom) -> str:
+    """Without the dots of a relative import."""
+    return (statement.module and get_full_name_for_node(statement.module)) or ""

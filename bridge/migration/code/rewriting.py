@@ -1,68 +1,109 @@
 """The rules in their order. Each reads the files as the one before left them."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
+from pathlib import Path
 
-from bridge.migration.code.project import CopiedProject
+import libcst as cst
+
+from bridge.migration.code.project import CopiedProject, Rule
 from bridge.migration.code.rules import (
     catalyst_imports,
-    detached_bases,
     dynamic_imports,
-    library_attributes,
-    own_paths,
+    installation,
+    moved_attributes,
+    moved_imports,
     package_exports,
     registration,
     unused_imports,
 )
-from bridge.migration.code.source import Edit, Source
+from bridge.migration.code.served import Served, needs_bridge
 from bridge.migration.code.usage import Usage
+from bridge.migration.code.uses import bridge_uses
+
+_Names = Mapping[Path, Collection[str]]
 
 
 def rewrite(
-    project: CopiedProject, detached: Collection[type], keep_registration: bool
+    project: CopiedProject,
+    first_rules: Iterable[Rule],
+    provided: Mapping[str, str],
+    keep_registration: bool,
+    script: Path | None,
 ) -> tuple[CopiedProject, bool]:
     """Returns the edited project, and whether it keeps its registration."""
+    once_read = names_read(project)
+    for rule in (*first_rules, installation.remove):
+        project = project.apply(rule)
+    if not keep_registration:
+        unregistered = prune(
+            project.settle(lambda step: step.apply(registration.rewrite)), once_read
+        )
+        keep_registration = registration.is_needed(unregistered)
+    project = prune(project, once_read) if keep_registration else unregistered
+    project = move(project, partial(_home, project.served, provided))
     usage = Usage(project)
-    once_read = {
-        path: {it.name for it in project.scopes(source).bindings if it in usage.in_own_file}
+    project = project.apply(
+        lambda step, source: package_exports.rewrite(
+            step, source, usage, () if source.path == script else once_read[source.path]
+        )
+    )
+    project = project.apply(catalyst_imports.rewrite).apply(dynamic_imports.rewrite)
+    if script is not None and any(bridge_uses(project, file) for file in project.sources.values()):
+        project = project.apply(
+            lambda step, file: installation.add(step, file) if file.path == script else file.module
+        )
+    return project, keep_registration
+
+
+def names_read(project: CopiedProject) -> _Names:
+    read = Usage(project).in_own_file
+    return {
+        path: {binding.name for binding in project.scopes(source).bindings if binding in read}
         for path, source in project.sources.items()
     }
 
-    def apply_with_usage(
-        project: CopiedProject, rule: Callable[..., Iterable[Edit]]
-    ) -> CopiedProject:
-        usage = Usage(project)
-        return _apply(project, lambda _, it: rule(project, it, usage, once_read[it.path]))
 
-    def prune(project: CopiedProject) -> CopiedProject:
-        return _settle(project, partial(apply_with_usage, rule=unused_imports.edits))
+def prune(project: CopiedProject, once_read: _Names | None = None) -> CopiedProject:
+    """Without what nothing reads of Catalyst's and bridge's, and of the imports in `once_read`."""
 
-    project = _apply(project, partial(detached_bases.edits, detached=detached))
-    project = _apply(_apply(project, own_paths.edits), library_attributes.edits)
-    if not keep_registration:
-        unregistered = prune(_settle(project, partial(_apply, rule=registration.edits)))
-        keep_registration = registration.is_needed(unregistered)
-    project = prune(project) if keep_registration else unregistered
-    project = apply_with_usage(project, package_exports.edits)
-    project = _apply(project, partial(catalyst_imports.edits, usage=Usage(project)))
-    return _apply(project, dynamic_imports.edits), keep_registration
+    def step(project: CopiedProject) -> CopiedProject:
+        rule = partial(unused_imports.rewrite, project, usage=Usage(project))
+        return project.apply(
+            lambda _, file: rule(file, once_read=(once_read or {}).get(file.path, ()))
+        )
+
+    return project.settle(step)
 
 
-def _apply(
-    project: CopiedProject, rule: Callable[[CopiedProject, Source], Iterable[Edit]]
-) -> CopiedProject:
-    sources = {path: it.edited(rule(project, it)) for path, it in project.sources.items()}
-    return (
-        project
-        if sources == project.sources
-        else CopiedProject(sources, project.layout, project.compat)
-    )
+def move(project: CopiedProject, homes: moved_imports.Homes) -> CopiedProject:
+    """Point every way to reach a definition at its new home. What the code patches stays."""
+    patched = {
+        project.served.origin(path) or path
+        for source in project.sources.values()
+        for read, meanings in project.references(source)
+        if read.names[1:] and needs_bridge(path := str(meanings[-1]))
+        if isinstance(source.parents[read.nodes[-1]], cst.AssignTarget | cst.Del)
+    }
+
+    def home(path: str) -> str | None:
+        is_whole = path == project.served.definition(path)
+        return (
+            homes(path)
+            if is_whole and (project.served.origin(path) or path) not in patched
+            else None
+        )
+
+    moved = project.apply(partial(moved_imports.spell_out_stars, usage=Usage(project), homes=home))
+    for rule in (moved_imports.rewrite, moved_attributes.rewrite):
+        moved = moved.apply(partial(rule, homes=home))
+    return moved if moved is project else prune(moved)
 
 
-def _settle(
-    project: CopiedProject, step: Callable[[CopiedProject], CopiedProject]
-) -> CopiedProject:
-    """One removal may make way for the next."""
-    while (edited := step(project)) is not project:
-        project = edited
-    return project
+def _home(served: Served, provided: Mapping[str, str], path: str) -> str | None:
+    """`registry.Callback` is no class, and a class may have had several names."""
+    found, origin = served.look_up(path), served.origin(path)
+    if (library := served.library_home(path)) or not isinstance(found, type):
+        return library
+    names = (path.rpartition(".")[2], origin and origin.name, found.__name__)
+    return next((provided[name] for name in names if name in provided), None)

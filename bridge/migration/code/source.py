@@ -1,130 +1,153 @@
-"""A Python file as text and as a tree, and edits that leave the rest of its bytes alone."""
+"""A Python file, or a notebook's code, as LibCST's tree with its metadata."""
 
 import ast
+import difflib
 import io
-import itertools
-import re
 import tokenize
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
+
+import libcst as cst
+from libcst import metadata
 
 from bridge.errors import BridgeError
+from bridge.migration.code.notebook import Notebook
 
-GONE = "\0"
-"""Stands for removed lines until the blank lines around them are settled. No source holds it."""
-
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_NEWLINE = re.compile(r"\r\n|\r|\n")
+_Node = TypeVar("_Node", bound=cst.CSTNode)
 
 
 class SourceError(BridgeError):
     """A file that Python cannot read."""
 
 
-class Edit(NamedTuple):
-    start: int
-    end: int
-    text: str = ""
-
-
+@dataclass(eq=False)
 class Source:
-    def __init__(self, path: Path, text: str, encoding: str, original: bytes | None = None) -> None:
-        self.path = path
-        self.text = text
-        self.encoding = encoding
-        self._original = original
-        self.lines: list[str] = _LINE.findall(text)
-        self._starts = [0, *itertools.accumulate(map(len, self.lines))]
-        self.newline = first[0] if (first := _NEWLINE.search(text)) else "\n"
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # old code is full of invalid escapes
-            self.tree = ast.parse(_NEWLINE.sub("\n", text), str(path))
-        self.nodes = list(ast.walk(self.tree))
-        self.parents = {child: it for it in self.nodes for child in ast.iter_child_nodes(it)}
+    """`module` is for rewriting. `tree` is Python's own, which is quicker for what only reads."""
+
+    path: Path
+    text: str
+    encoding: str = "utf-8"
+    notebook: Notebook | None = None
+    original: bytes | None = None
 
     @classmethod
     def read(cls, path: Path) -> "Source":
-        content = b""
         try:
-            content = path.read_bytes()
-            encoding, _ = tokenize.detect_encoding(iter(content.splitlines(True)).__next__)
-            return cls(path, content.decode(encoding), encoding, content)
+            return cls.of(path, path.read_bytes())
         except OSError as error:
             raise SourceError(f"cannot read this file: {error.strerror}", where=path) from None
+
+    @classmethod
+    def of(cls, path: Path, content: bytes) -> "Source":
+        if path.suffix.lower() == ".ipynb":
+            notebook = Notebook(path, content)
+            return cls(path, notebook.text, notebook=notebook)
+        try:
+            encoding, _ = tokenize.detect_encoding(iter(content.splitlines(True)).__next__)
+            source = cls(path, content.decode(encoding), encoding, original=content)
+            source.tree = parse_quietly(source.text, str(path))
+            return source
         except UnicodeDecodeError as error:
             line, cause = content.count(b"\n", 0, error.start) + 1, f"it is not {error.encoding}"
         except (SyntaxError, ValueError) as error:
             line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", str(error))
         raise SourceError(
-            f"the project imports this file, which does not parse: {cause}",
+            f"the project needs this file, which does not parse: {cause}",
             fix="mend the file, or remove the import of it",
             where=f"{path}:{line}",
         )
 
     @property
     def content(self) -> bytes:
-        return self.text.encode(self.encoding) if self._original is None else self._original
+        if self.notebook:
+            return self.notebook.saved(self.text)
+        return self.text.encode(self.encoding) if self.original is None else self.original
 
     @cached_property
-    def comments(self) -> dict[int, str]:
-        """By line number."""
-        tokens = tokenize.generate_tokens(io.StringIO(self.text, newline=None).readline)
-        return {it.start[0]: it.string for it in tokens if it.type == tokenize.COMMENT}
+    def tree(self) -> ast.Module:
+        return parse_quietly(self.text, str(self.path))
 
-    def line_start(self, line: int) -> int:
-        return self._starts[line - 1]
+    @cached_property
+    def module(self) -> cst.Module:
+        try:
+            module = cst.parse_module(self.text)
+        except cst.ParserSyntaxError as error:
+            problem = f"LibCST cannot read this file: {error.message}"
+            raise SourceError(problem, where=f"{self.path}:{error.raw_line}") from None
+        return module.with_changes(has_trailing_newline=self.text.endswith(("\n", "\r")))
 
-    def start(self, node: Any) -> int:
-        return self._offset(node.lineno, node.col_offset)
+    @cached_property
+    def parents(self) -> Mapping[cst.CSTNode, Any]:
+        return self._resolve(metadata.ParentNodeProvider)
 
-    def end(self, node: Any) -> int:
-        return self._offset(node.end_lineno, node.end_col_offset)
+    @cached_property
+    def scopes(self) -> Mapping[cst.CSTNode, metadata.Scope]:
+        return self._resolve(metadata.ScopeProvider)
 
-    def segment(self, node: ast.AST) -> str:
-        return self.text[self.start(node) : self.end(node)]
+    @cached_property
+    def positions(self) -> Mapping[cst.CSTNode, metadata.CodeRange]:
+        return self._resolve(metadata.PositionProvider)
 
-    def indent(self, line: int) -> str:
-        text = self.lines[line - 1]
-        return text[: len(text) - len(text.lstrip(" \t"))]
+    def find(self, *kinds: type[_Node]) -> list[_Node]:
+        return [node for node in self.parents if isinstance(node, kinds)]
 
-    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+    def ancestors(self, node: cst.CSTNode) -> Iterator[Any]:
         while node in self.parents:
             node = self.parents[node]
             yield node
 
-    def replace(self, node: ast.AST, text: str) -> Edit:
-        return Edit(self.start(node), self.end(node), text)
+    def enclosing(self, node: cst.CSTNode, *kinds: type) -> Any:
+        """The nearest node of these kinds that is this one or holds it, or None."""
+        outward = (node, *self.ancestors(node))
+        return next((outer for outer in outward if isinstance(outer, kinds)), None)
 
-    def edited(self, edits: Iterable[Edit]) -> "Source":
-        """An edit inside an earlier one's span is dropped."""
-        pieces, done, distinct = [], 0, dict.fromkeys(edits)
-        for edit in sorted(distinct, key=lambda it: (it.start, it.end > it.start, -it.end)):
-            if edit.start >= done:
-                pieces += [self.text[done : edit.start], edit.text]
-                done = edit.end
-        text = _close_gaps("".join([*pieces, self.text[done:]]))
-        return self if text == self.text else Source(self.path, text, self.encoding)
+    def statement_of(self, node: cst.CSTNode) -> Any:
+        return self.enclosing(node, cst.BaseSmallStatement, cst.BaseCompoundStatement)
 
-    def _offset(self, line: int, utf8_column: int) -> int:
-        return self._starts[line - 1] + len(self.lines[line - 1].encode()[:utf8_column].decode())
+    def start(self, node: cst.CSTNode) -> tuple[int, int]:
+        return self.positions[node].start.line, self.positions[node].start.column
+
+    def end(self, node: cst.CSTNode) -> tuple[int, int]:
+        return self.positions[node].end.line, self.positions[node].end.column
+
+    def code(self, node: cst.CSTNode) -> str:
+        return self.module.code_for_node(node)
+
+    def rewritten(self, module: cst.Module) -> "Source":
+        if module is self.module or (text := module.code) == (before := self.module.code):
+            return self
+        if before != self.text:
+            text = _with_lost_spaces(self.text, before, text)
+        return replace(self, text=text, original=None)
+
+    def _resolve(self, provider: Any) -> Any:
+        try:
+            return self._wrapper.resolve(provider)
+        except RecursionError:
+            problem = "an expression here is nested too deeply to be rewritten"
+            raise SourceError(problem, fix="split it up", where=self.path) from None
+
+    @cached_property
+    def _wrapper(self) -> metadata.MetadataWrapper:
+        return metadata.MetadataWrapper(self.module, unsafe_skip_copy=True)
 
 
-def _close_gaps(text: str) -> str:
-    """Of the blank lines above and below removed ones, keep the longer stretch."""
-    runs = [
-        list(lines)
-        for _, lines in itertools.groupby(_LINE.findall(text), lambda it: it.strip() in ("", GONE))
-    ]
-    kept: list[str] = []
-    for run in runs:
-        gone = [index for index, line in enumerate(run) if line.strip() == GONE]
-        if not gone:
-            kept += run
-        elif kept and run is not runs[-1]:
-            above, below = run[: gone[0]], run[gone[-1] + 1 :]
-            opens_block = kept[-1].rstrip().endswith(":")
-            kept += above if opens_block or len(above) >= len(below) else below
-    return "".join(kept)
+def parse_quietly(code: str, name: str = "<unknown>") -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # old code is full of invalid escapes
+        return ast.parse(io.StringIO(code, newline=None).read(), name)
+
+
+def _with_lost_spaces(*texts: str) -> str:
+    """LibCST prints a few spaces otherwise than it read them, as in `except Error :`."""
+    written, printed, rewritten = (io.StringIO(text, newline="").readlines() for text in texts)
+    if len(written) == len(printed):
+        for old, new, size in difflib.SequenceMatcher(
+            None, printed, rewritten
+        ).get_matching_blocks():
+            rewritten[new : new + size] = written[old : old + size]
+    return "".join(rewritten)

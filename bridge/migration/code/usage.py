@@ -1,11 +1,10 @@
-"""Which bindings the copied code reads."""
+"""Which bindings a project's code reads."""
 
-import ast
-import contextlib
-from collections.abc import Iterator
+from pathlib import Path
+
+import libcst as cst
 
 from bridge.migration.code.exports import names_in_computed_all
-from bridge.migration.code.modules import Module
 from bridge.migration.code.project import CopiedProject, Meaning
 from bridge.migration.code.scopes import Binding
 from bridge.migration.code.source import Source
@@ -28,32 +27,28 @@ class Usage:
 
     def _read(self, source: Source) -> None:
         project, scopes = self._project, self._project.scopes(source)
-        for name, node in _names_read(source):
-            self._mark(source, scopes.reaching(name, node), self.in_own_file)
         for name in names_in_computed_all(source):
             self._mark(source, scopes.exported(name), self.in_own_file)
-        for node in source.nodes:
-            if isinstance(node, ast.ImportFrom):
-                for alias in node.names:
-                    self._mark_member(project.origin(source, node), alias.name)
-            elif isinstance(node, ast.Attribute):
-                self._mark_member(project.meaning(source, node.value), node.attr)
-        for node, meaning in project.references(source):
-            if isinstance(meaning, Module):
-                self._open(project.source_of(meaning))
-            elif self._reads_globals(source, node, meaning):
+        for node in source.find(cst.ImportAlias):
+            self._mark_member(project.origin(source, source.parents[node]), node.evaluated_name)
+        for read, meanings in project.references(source):
+            bindings = scopes.reaching(read.names[0], read.nodes[0])
+            self._mark(source, bindings, self.in_own_file)
+            for owner, name in zip(meanings, read.names[1:], strict=False):
+                self._mark_member(owner, name)
+            if isinstance(meanings[-1], Path):
+                self._open(project.source_of(meanings[-1]))
+            elif (read.names[0] in ("eval", "exec", "globals") and not bindings) or (
+                meanings[-1] == "sys.modules"
+                and "__name__" in source.code(source.parents[read.nodes[-1]])
+            ):
                 self._open(source)
-
-    def _reads_globals(self, source: Source, node: ast.expr, meaning: Meaning) -> bool:
-        if isinstance(node, ast.Name) and node.id in ("eval", "exec", "globals"):
-            return not self._project.scopes(source).reaching(node.id, node)
-        return meaning == "sys.modules" and "__name__" in ast.unparse(source.parents[node])
 
     def _open(self, source: Source | None) -> None:
         if source is not None and source not in self.open_files:
             self.open_files.add(source)
-            bindings = [it for it in self._project.scopes(source).bindings if it.is_global]
-            self._mark(source, bindings, self.from_outside)
+            bindings = self._project.scopes(source).bindings
+            self._mark(source, [found for found in bindings if found.is_global], self.from_outside)
 
     def _mark_member(self, module: Meaning, name: str) -> None:
         if source := self._project.source_of(module):
@@ -65,21 +60,3 @@ class Usage:
                 marked.add(binding)
                 if binding.is_starred:
                     self._mark_member(self._project.origin(source, binding.statement), binding.name)
-
-
-def _names_read(source: Source) -> Iterator[tuple[str, ast.AST]]:
-    for node in source.nodes:
-        if isinstance(node, ast.Name):
-            is_updated = isinstance(source.parents[node], ast.AugAssign)
-            if is_updated or not isinstance(node.ctx, ast.Store):
-                yield node.id, node
-        elif annotation := getattr(node, "annotation", None) or getattr(node, "returns", None):
-            yield from ((name, annotation) for name in _quoted_names(annotation))
-
-
-def _quoted_names(annotation: ast.AST) -> Iterator[str]:
-    for node in ast.walk(annotation):
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            with contextlib.suppress(SyntaxError, ValueError):
-                inner = ast.walk(ast.parse(node.value, mode="eval"))
-                yield from (it.id for it in inner if isinstance(it, ast.Name))

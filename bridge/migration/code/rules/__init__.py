@@ -1,1 +1,1 @@
-"""One rewrite to a file: `edits` finds with `ast`, and returns narrow changes to the text."""
+"""One rewrite to a file: `rewrite` takes the project and a source, and returns the new tree."""

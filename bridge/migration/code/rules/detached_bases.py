@@ -2,28 +2,39 @@
 
 import ast
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
-from bridge.migration.code import served
+import libcst as cst
+
+from bridge.migration.code.editing import Edits
 from bridge.migration.code.modules import find_chain
 from bridge.migration.code.project import CopiedProject
-from bridge.migration.code.removal import remove_items, remove_statements
-from bridge.migration.code.source import Edit, Source
+from bridge.migration.code.served import is_catalyst
+from bridge.migration.code.source import Source, parse_quietly
 
 
-def edits(project: CopiedProject, source: Source, detached: Collection[type]) -> Iterator[Edit]:
+def rewrite(project: CopiedProject, source: Source, detached: Collection[type]) -> cst.Module:
     """A class is plain only if its own ancestors are, so those lose their bases too."""
     names = {
-        ancestor.__qualname__.replace(".<locals>", "")
-        for each in detached
-        for ancestor in each.__mro__
-        if any(it.file == source.path for it in find_chain(ancestor.__module__)[-1:])
+        ancestor.__qualname__
+        for kind in detached
+        for ancestor in kind.__mro__
+        if any(module.file == source.path for module in find_chain(ancestor.__module__)[-1:])
     }
-    for node in source.nodes:
-        if isinstance(node, ast.ClassDef) and _qualified_name(source, node) in names:
-            doomed = [it for it in node.bases if served.is_catalyst(project.meaning(source, it))]
-            yield from _remove_bases(source, node, doomed)
-            yield from remove_statements(source, list(filter(only_calls_base, node.body)))
+    edits = Edits(source)
+    for node in source.find(cst.ClassDef):
+        qualified = source.scopes[node].get_qualified_names_for(node.name.value)
+        if names.isdisjoint(name.name for name in qualified):
+            continue
+        edits.remove(
+            *(base for base in node.bases if is_catalyst(project.meaning(source, base.value)))
+        )
+        for member in node.body.body:
+            if isinstance(member, cst.FunctionDef) and only_calls_base(
+                parse_quietly(source.code(member)).body[0]
+            ):
+                edits.remove(member)
+    return edits.apply()
 
 
 def only_calls_base(node: ast.AST) -> bool:
@@ -35,19 +46,3 @@ def only_calls_base(node: ast.AST) -> bool:
     return isinstance(call, ast.Call) and bool(
         re.fullmatch(r"super\([\w, ]*\)\.__init__", ast.unparse(call.func))
     )
-
-
-def _remove_bases(source: Source, node: ast.ClassDef, doomed: list[ast.expr]) -> Iterator[Edit]:
-    items = [*node.bases, *node.keywords]
-    if doomed and len(doomed) == len(items):
-        opening = source.text.index("(", source.start(node))
-        closing = re.compile(r"[\s,]*\)").match(source.text, source.end(items[-1]))
-        if closing and "#" not in source.text[opening : closing.end()]:
-            yield Edit(opening, closing.end())
-            return
-    yield from remove_items(source, items, doomed)
-
-
-def _qualified_name(source: Source, node: ast.ClassDef) -> str:
-    outer = (it for it in source.ancestors(node) if isinstance(it, ast.ClassDef | ast.FunctionDef))
-    return ".".join(reversed([node.name, *(it.name for it in outer)]))

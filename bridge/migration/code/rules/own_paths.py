@@ -1,16 +1,21 @@
 """An absolute path into the old project becomes relative, and so leads into the new one."""
 
-import ast
 import re
-from collections.abc import Iterator
+from pathlib import Path
 
+import libcst as cst
+
+from bridge.migration.code.editing import Edits
 from bridge.migration.code.project import CopiedProject
-from bridge.migration.code.source import Edit, Source
+from bridge.migration.code.source import Source
 
 
-def edits(project: CopiedProject, source: Source) -> Iterator[Edit]:
-    start = re.compile(rf"""[a-zA-Z]*["']+({re.escape(str(project.layout.root))})[/"']""")
-    for node in source.nodes:
-        is_text = isinstance(node, ast.Constant | ast.JoinedStr)
-        if is_text and (found := start.match(source.text, source.start(node))):
-            yield Edit(*found.span(1), ".")
+def rewrite(project: CopiedProject, source: Source, root: Path) -> cst.Module:
+    start = re.compile(rf"""([a-zA-Z]*["']+){re.escape(str(root))}(?=[/"'])""")
+    edits = Edits(source)
+    for node in source.find(cst.BaseString) if str(root) in source.text else ():
+        code = source.code(node.with_changes(lpar=[], rpar=[]))
+        if not isinstance(source.parents[node], cst.ConcatenatedString) and start.match(code):
+            first = node.left if isinstance(node, cst.ConcatenatedString) else node
+            edits.replace(first, start.sub(r"\1.", source.code(first), count=1))
+    return edits.apply()

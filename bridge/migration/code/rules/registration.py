@@ -1,38 +1,50 @@
 """Takes out registration, since the new config names classes by import path."""
 
-import ast
 from collections.abc import Iterator
+from typing import Any
 
-from bridge.migration.code import served
+import libcst as cst
+
+from bridge.migration.code.editing import Edits
 from bridge.migration.code.project import CopiedProject
-from bridge.migration.code.removal import remove_decorator, remove_statements
-from bridge.migration.code.source import Edit, Source
+from bridge.migration.code.served import is_catalyst
+from bridge.migration.code.source import Source
 
 
-def edits(project: CopiedProject, source: Source) -> Iterator[Edit]:
-    finder = _Finder(project, source)
-    doomed: list[ast.AST] = [it for it in source.nodes if finder.only_registers(it)]
-    yield from remove_statements(source, [*doomed, *finder.late_adders()])
-    for node in source.nodes:
-        for decorator in getattr(node, "decorator_list", ()):
-            if finder.adder(decorator) == "add":
-                yield remove_decorator(source, decorator)
-        if isinstance(node, ast.Call) and (factory := finder.registered(node)):
-            is_atom = isinstance(factory, ast.Name | ast.Attribute | ast.Call | ast.Subscript)
-            text = source.segment(factory)
-            yield source.replace(
-                node, text if is_atom and len(text.splitlines()) == 1 else f"({text})"
-            )
+def rewrite(project: CopiedProject, source: Source) -> cst.Module:
+    finder, edits = _Finder(project, source), Edits(source)
+    edits.remove(*filter(finder.only_registers, source.find(cst.BaseSmallStatement)))
+    edits.remove(*finder.late_adders())
+    edits.remove(
+        *(node for node in source.find(cst.Decorator) if finder.adder(node.decorator) == "add")
+    )
+    for call in source.find(cst.Call):
+        if finder.registered(call):
+            edits.change(call, _as_its_factory)
+    return edits.apply()
 
 
 def is_needed(project: CopiedProject) -> bool:
     """Whether code from which registration was taken out still reaches for a registry."""
     return any(
-        served.touches_registry(path) or served.finds_parts_by_name(path)
+        project.served.touches_registry(path) or project.served.finds_parts_by_name(path)
         for source in project.sources.values()
-        for _, meaning in project.references(source)
-        if served.is_catalyst(path := str(meaning))
+        for _, meanings in project.references(source)
+        if is_catalyst(path := str(meanings[-1]))
     )
+
+
+def _factory(call: cst.Call) -> Any:
+    given = (arg for arg in call.args if not arg.keyword or arg.keyword.value == "factory")
+    return first.value if (first := next(given, None)) and not first.star else None
+
+
+def _as_its_factory(call: cst.Call) -> cst.BaseExpression:
+    factory = _factory(call)
+    is_atom = isinstance(factory, cst.Name | cst.Attribute | cst.Call | cst.Subscript)
+    if factory.lpar or (is_atom and "\n" not in cst.Module([]).code_for_node(factory)):
+        return factory
+    return factory.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
 
 
 class _Finder:
@@ -40,46 +52,51 @@ class _Finder:
         self._project = project
         self._source = source
 
-    def adder(self, node: ast.AST) -> str | None:
-        return served.adder(self._project.meaning(self._source, node))
+    def adder(self, node: cst.CSTNode) -> str | None:
+        return self._project.served.adder(self._project.meaning(self._source, node))
 
-    def registered(self, node: ast.AST) -> ast.expr | None:
+    def registered(self, node: cst.CSTNode) -> Any:
         """What a call of `add` returns."""
-        if not (isinstance(node, ast.Call) and self.adder(node.func) == "add"):
-            return None
-        given = [*node.args, *(it.value for it in node.keywords if it.arg == "factory")]
-        return given[0] if given and not isinstance(given[0], ast.Starred) else None
+        return (
+            _factory(node)
+            if isinstance(node, cst.Call) and self.adder(node.func) == "add"
+            else None
+        )
 
-    def only_registers(self, node: ast.AST) -> bool:
+    def only_registers(self, node: cst.CSTNode) -> bool:
         match node:
-            case ast.Expr(value=value):
+            case cst.Expr(value=value):
                 return self._registers(value)
-            case ast.Assign(targets=[ast.Subscript(value=owner)]):
-                return served.is_registry(self._project.meaning(self._source, owner))
-            case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                is_member = isinstance(self._source.parents[node], ast.ClassDef)
-                return getattr(self.registered(value), "id", None) == name and not is_member
+            case cst.Assign(targets=[cst.AssignTarget(target=cst.Subscript(value=owner))]):
+                return self._project.served.is_registry(self._project.meaning(self._source, owner))
+            case cst.Assign(targets=[cst.AssignTarget(target=cst.Name(value=name))], value=value):
+                holder = self._source.enclosing(node, cst.ClassDef, cst.FunctionDef)
+                is_same = getattr(self.registered(value), "value", None) == name
+                return is_same and not isinstance(holder, cst.ClassDef)
         return False
 
-    def late_adders(self) -> Iterator[ast.FunctionDef]:
+    def late_adders(self) -> Iterator[cst.FunctionDef]:
         """Functions that exist only to be handed to `late_add`."""
-        for node in self._source.nodes:
-            if not isinstance(node, ast.FunctionDef):
-                continue
-            names = (it for it in self._source.nodes if isinstance(it, ast.Name))
-            holders = [self._source.parents[it] for it in names if it.id == node.name]
-            takers = [getattr(it, "func", it) for it in holders] + node.decorator_list
-            if takers and all(self.adder(it) == "late_add" for it in takers):
+        source = self._source
+        for node in source.find(cst.FunctionDef):
+            reads = source.scopes[node].accesses[node.name.value]
+            takers = [
+                getattr(source.enclosing(read.node, cst.Call), "func", node) for read in reads
+            ]
+            takers += [decorator.decorator for decorator in node.decorators]
+            if takers and all(self.adder(taker) == "late_add" for taker in takers):
                 yield node
 
-    def _registers(self, value: ast.expr) -> bool:
+    def _registers(self, value: cst.CSTNode) -> bool:
         match value:
-            case ast.Call(func=ast.Name(id="list" | "tuple"), args=[inner]):
-                return self._registers(inner)
-            case ast.Call(func=ast.Name(id="map"), args=[function, *_]) | ast.Call(func=function):
+            case cst.Call(func=cst.Name(value="list" | "tuple"), args=[inner]):
+                return self._registers(inner.value)
+            case cst.Call(func=cst.Name(value="map"), args=[first, *_]):
+                return self.adder(first.value) is not None
+            case cst.Call(func=function):
                 return self.adder(function) is not None
-            case ast.ListComp(elt=inner) | ast.GeneratorExp(elt=inner):
-                return self._registers(inner)
-            case ast.Tuple(elts=[_, *_] as inners):
-                return all(map(self._registers, inners))
+            case cst.ListComp(elt=element) | cst.GeneratorExp(elt=element):
+                return self._registers(element)
+            case cst.Tuple(elements=[_, *_] as elements):
+                return all(self._registers(element.value) for element in elements)
         return False

@@ -1,46 +1,65 @@
 """Takes out Catalyst's names that nothing reads, and imports that only removed code read."""
 
 import ast
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
+from pathlib import Path
 
-from bridge.migration.code import served
+import libcst as cst
+from libcst import metadata
+
+from bridge.migration.code.commas import items_of
+from bridge.migration.code.editing import Edits
 from bridge.migration.code.exports import listed_names, unlist
-from bridge.migration.code.modules import Module
 from bridge.migration.code.project import CopiedProject
-from bridge.migration.code.removal import remove_items, remove_statements
 from bridge.migration.code.scopes import Binding
-from bridge.migration.code.source import Edit, Source
+from bridge.migration.code.served import needs_bridge
+from bridge.migration.code.source import Source
 from bridge.migration.code.usage import Usage
 
 
-def edits(
+def rewrite(
     project: CopiedProject, source: Source, usage: Usage, once_read: Collection[str]
-) -> Iterator[Edit]:
+) -> cst.Module:
     """`once_read` are the imported names that the file read before any edit."""
     bindings = project.scopes(source).bindings
-    unused = [it for it in bindings if it not in usage and not isinstance(it.scope, ast.ClassDef)]
-    doomed = {it for it in unused if _is_catalyst(project, source, it)}
-    spare = {it for it in orphans(project, source, usage, once_read) if it not in usage}
-    doomed |= {it for it in spare if not _is_export(project, source, it)}
-    doomed = {it for it in doomed if not _import_has_effects(project, source, it, set())}
-    nodes = {it.node for it in doomed} - {it.node for it in bindings if it not in doomed}
-    nodes -= {it.node for it in spare if _tests_for_library(project, source, it, nodes)}
+    doomed = {
+        binding
+        for binding in bindings
+        if binding not in usage and not isinstance(binding.scope, metadata.ClassScope)
+        if needs_bridge(project.bound_meaning(source, binding))
+    }
+    spare = {found for found in orphans(project, source, usage, once_read) if found not in usage}
+    doomed |= {binding for binding in spare if not _is_export(project, source, binding)}
+    running = {binding.statement for binding in bindings if binding not in doomed}
+    doomed -= {
+        binding
+        for binding in doomed
+        if binding.statement not in running
+        or isinstance(project.bound_meaning(source, binding), Path)
+        if _import_has_effects(project, source, binding, set())
+    }
+    nodes = {found.node for found in doomed} - {
+        found.node for found in bindings if found not in doomed
+    }
+    nodes -= {found.node for found in spare if _tests_for_library(project, source, found, nodes)}
 
-    statements: list[ast.AST] = []
-    for node in source.nodes:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            if nodes.issuperset(node.names):
-                statements.append(node)
-            else:
-                yield from remove_items(source, node.names, nodes)
-        elif isinstance(node, ast.Assign | ast.AnnAssign):
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            statements += [node] if nodes.issuperset(targets) else []
-    yield from remove_statements(source, statements)
+    edits = Edits(source)
+    for binding in (found for found in doomed if found.node in nodes):
+        targets = getattr(binding.statement, "targets", ())
+        if isinstance(binding.node, cst.ImportAlias):
+            edits.remove(binding.node)
+        elif nodes.issuperset(target.target for target in targets):
+            edits.remove(binding.statement)
     # A star import that stays is narrowed to the names in use.
-    gone = {it for it in doomed if it.node in nodes or _is_catalyst_star(project, source, it)}
-    staying = {it.name for it in bindings if it.is_global and it not in gone}
-    yield from unlist(source, {it.name for it in gone if it.is_global} - staying)
+    gone = {
+        binding
+        for binding in doomed
+        if binding.node in nodes
+        or (binding.is_starred and needs_bridge(project.origin(source, binding.statement)))
+    }
+    staying = {binding.name for binding in bindings if binding.is_global and binding not in gone}
+    unlist(edits, {binding.name for binding in gone if binding.is_global} - staying)
+    return edits.apply()
 
 
 def orphans(
@@ -48,30 +67,18 @@ def orphans(
 ) -> list[Binding]:
     """Imports that the file no longer reads."""
     bindings = project.scopes(source).bindings
-    read = {(it.scope, it.name) for it in bindings if it in usage.in_own_file}
+    read = {(binding.scope, binding.name) for binding in bindings if binding in usage.in_own_file}
     return [
-        it
-        for it in bindings
-        if it.is_import and it.name in once_read and (it.scope, it.name) not in read
+        binding
+        for binding in bindings
+        if binding.is_import and binding.name in once_read
+        if (binding.scope, binding.name) not in read
     ]
 
 
 def is_own_import(project: CopiedProject, source: Source, binding: Binding) -> bool:
-    return binding.is_import and any(
-        isinstance(it, Module)
-        for it in (
-            project.origin(source, binding.statement),
-            project.bound_meaning(source, binding),
-        )
-    )
-
-
-def _is_catalyst(project: CopiedProject, source: Source, binding: Binding) -> bool:
-    return served.is_catalyst(project.bound_meaning(source, binding))
-
-
-def _is_catalyst_star(project: CopiedProject, source: Source, binding: Binding) -> bool:
-    return binding.is_starred and served.is_catalyst(project.origin(source, binding.statement))
+    modules = project.origin(source, binding.statement), project.bound_meaning(source, binding)
+    return binding.is_import and any(isinstance(module, Path) for module in modules)
 
 
 def _is_export(project: CopiedProject, source: Source, binding: Binding) -> bool:
@@ -83,15 +90,20 @@ def _is_export(project: CopiedProject, source: Source, binding: Binding) -> bool
 
 
 def _tests_for_library(
-    project: CopiedProject, source: Source, binding: Binding, doomed: set[ast.AST]
+    project: CopiedProject, source: Source, binding: Binding, doomed: set[cst.CSTNode]
 ) -> bool:
     """In a `try` that does more, the import decides which branch runs."""
-    block = source.parents[binding.statement]
-    if not isinstance(block, ast.Try) or _is_catalyst(project, source, binding):
+    block = source.statement_of(source.parents[binding.statement])
+    if not isinstance(block, cst.Try) or source.enclosing(binding.node, cst.ExceptHandler):
         return False
-    return not all(
-        isinstance(it, ast.Import | ast.ImportFrom) and doomed.issuperset(it.names)
-        for it in (*block.body, *block.orelse)
+    lines = [*block.body.body, *(block.orelse.body.body if block.orelse else ())]
+    statements = [
+        statement
+        for line in lines
+        for statement in (line.body if isinstance(line, cst.SimpleStatementLine) else [line])
+    ]
+    return not needs_bridge(project.bound_meaning(source, binding)) and not all(
+        items_of(statement) and doomed.issuperset(items_of(statement)) for statement in statements
     )
 
 
@@ -102,16 +114,16 @@ def _import_has_effects(
     if not binding.is_import:
         return False
     modules = [project.origin(source, binding.statement), project.bound_meaning(source, binding)]
-    if isinstance(binding.statement, ast.Import) and isinstance(binding.node, ast.alias):
-        modules.append(project.module(binding.node.name))
+    if isinstance(binding.statement, cst.Import):
+        modules.append(project.module(source, binding.node.evaluated_name))
     for other in filter(None, map(project.source_of, modules)):
         has_run = other.path.name == "__init__.py" and other.path.parent in source.path.parents
         if other in seen or has_run:
             continue
         seen.add(other)
-        imports = (it for it in project.scopes(other).bindings if it.is_global)
+        imports = (found for found in project.scopes(other).bindings if found.is_global)
         if not all(map(_only_defines, other.tree.body)) or any(
-            _import_has_effects(project, other, it, seen) for it in imports
+            _import_has_effects(project, other, found, seen) for found in imports
         ):
             return True
     return False
@@ -124,5 +136,5 @@ def _only_defines(statement: ast.stmt) -> bool:
         case ast.FunctionDef() | ast.ClassDef():
             return not statement.decorator_list
         case ast.Assign(targets=[ast.Name()]) | ast.AnnAssign(target=ast.Name()):
-            return not any(isinstance(it, ast.Call) for it in ast.walk(statement))
+            return not any(isinstance(node, ast.Call) for node in ast.walk(statement))
     return False
