@@ -47,7 +47,7 @@ class BatchLimitLoaderWrapper(ILoaderWrapper):
 
     _state_keys = keys(kept="_kept")
 
-    def __init__(self, loader: Any, num_batches: int | float) -> None:
+    def __init__(self, loader: Any, num_batches: float) -> None:
         super().__init__(loader)
         is_share = isinstance(num_batches, float)
         self.num_batches = int(len(loader) * num_batches) if is_share else int(num_batches)

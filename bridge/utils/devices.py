@@ -1,5 +1,6 @@
 """Choosing a device and moving nested batches to it."""
 
+import contextlib
 import copy
 import itertools
 import os
@@ -56,13 +57,12 @@ def map_items(value: Any, on_item: Callable[[Any], Any], otherwise: Callable[[An
 
 
 def _writable_copy(mapping: dict[Any, Any]) -> dict[Any, Any]:
-    try:
+    with contextlib.suppress(Exception):  # it is read-only, or its `__getattr__` breaks `copy`
         twin = copy.copy(mapping)
         for key in list(mapping)[:1]:
             twin[key] = mapping[key]
-    except Exception:  # it is read-only, or its `__getattr__` breaks `copy`
-        return {}
-    return twin
+        return twin
+    return {}
 
 
 def move_tensor(tensor: torch.Tensor, device: Device) -> torch.Tensor:

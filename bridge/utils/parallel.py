@@ -13,7 +13,7 @@ class DumbPool:
     def imap_unordered(self, func: Callable[[Any], Any], args: Iterable[Any]) -> Iterator[Any]:
         return map(func, args)
 
-    def __enter__(self) -> "DumbPool":
+    def __enter__(self) -> Any:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -56,9 +56,9 @@ class _Rectified(TensorwiseOptimizer):
         """Return the step size, shared by tensors at one step whose groups have equal settings."""
         slot, settings = step % _REMEMBERED_STEPS, (rate, *group["betas"])
         size = self.buffer[slot]
+        if size is not None and size.step == step and size.settings == settings:
+            return size
         if size is not None and size.step == step:
-            if size.settings == settings:
-                return size
             notify(
                 f"{type(self).__name__} steps each group by its own `lr` and `betas`. Catalyst "
                 "reused the step size of the first tensor to reach a step, so results differ."

@@ -26,8 +26,8 @@ class Data:
         self._layout = layout
         self._found: dict[PurePosixPath, Path] = {}
         self._code_places = {place for file in code if (place := layout.place(file))}
-        self._folders_with_code = {it for file in code for it in file.resolve().parents}
-        self._places_with_code = {it for place in self._code_places for it in place.parents}
+        self._folders_with_code = {parent for file in code for parent in file.resolve().parents}
+        self._places_with_code = {parent for place in self._code_places for parent in place.parents}
         if layout.expdir is not None and (home := layout.place(layout.expdir)):
             self._add_children(layout.expdir, home)
 
@@ -38,7 +38,7 @@ class Data:
     def add_literals(self, source: Source) -> None:
         bases = [(self._layout.root, PurePosixPath()), *self._ancestors(source.path)]
         keys = set(_keys(source))
-        for text, is_key in sorted({(text, it in keys) for it, text in _literals(source)}):
+        for text, is_key in sorted({(text, node in keys) for node, text in _literals(source)}):
             # A batch's key often shares its name with some folder beside the code.
             for folder, place in dict.fromkeys(bases[:1] if is_key else bases):
                 self._add_named(text, folder, place)
@@ -81,8 +81,14 @@ class Data:
         elif os.path.isdir(path) and not self._is_barred(path):
             children = _children(path)
             has_code = path.resolve() in self._folders_with_code or place in self._places_with_code
-            has_scripts = not is_named and any(it.suffix in _SOURCE_SUFFIXES for it in children)
-            if has_code or has_scripts or any(it.is_dir() and is_log_folder(it) for it in children):
+            has_scripts = not is_named and any(
+                child.suffix in _SOURCE_SUFFIXES for child in children
+            )
+            if (
+                has_code
+                or has_scripts
+                or any(child.is_dir() and is_log_folder(child) for child in children)
+            ):
                 self._add_children(path, place)
             elif is_named or not all(map(is_clutter, children)):
                 self._found.setdefault(place, path)
@@ -152,7 +158,10 @@ def _literals(source: Source) -> Iterator[tuple[ast.AST, str]]:
     )
     for parent, node in pairs:
         if isinstance(node, ast.JoinedStr):
-            pieces = (str(it.value) if isinstance(it, ast.Constant) else "{}" for it in node.values)
+            pieces = (
+                str(piece.value) if isinstance(piece, ast.Constant) else "{}"
+                for piece in node.values
+            )
             yield node, "".join(pieces).removeprefix("{}/")
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             if isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Add):

@@ -42,8 +42,8 @@ class Gathering:
         expdir = self._layout.expdir
         home = self._layout.place(expdir) if expdir else None
         places = [self._layout.place(folder) for folder in self._import_roots]
-        ordered = [home and home.parent, *sorted(places, key=lambda it: it != home)]
-        return list(dict.fromkeys(str(it) for it in ordered if it and it.parts))
+        ordered = [home and home.parent, *sorted(places, key=lambda place: place != home)]
+        return list(dict.fromkeys(str(place) for place in ordered if place and place.parts))
 
     def _add(self, first: Path, *, is_needed: bool, is_script: bool = False) -> None:
         waiting = [first]
@@ -63,10 +63,10 @@ class Gathering:
                 waiting += self._imported_by(source)
 
     def _files_of(self, chain: list[Module], *, is_absolute: bool = True) -> list[Path]:
-        files = [it.file for it in chain if it.file and self._layout.place(it.file)]
+        files = [module.file for module in chain if module.file and self._layout.place(module.file)]
         if files and is_absolute:
             top = chain[0]
-            homes = [it for it in top.folders if files[0].is_relative_to(it)] or files[:1]
+            homes = [home for home in top.folders if files[0].is_relative_to(home)] or files[:1]
             if homes[0] != self._layout.expdir:
                 self._import_roots.append(homes[0].parent)
         return files
@@ -106,7 +106,9 @@ class Gathering:
         level = len(text) - len(text.lstrip("."))
         chain = chain_from(source.path, name, level)
         if chain and not is_whole:
-            chain += [Module(it) for home in chain[-1].folders for it in sorted(home.glob("*.py"))]
+            chain += [
+                Module(file) for home in chain[-1].folders for file in sorted(home.glob("*.py"))
+            ]
         return self._files_of(chain, is_absolute=not level)
 
 
@@ -154,6 +156,8 @@ def _python_files(top: Path) -> Iterator[Path]:
     for folder, folders, files in os.walk(top):
         here = Path(folder)
         unwanted = (is_clutter, is_environment, is_log_folder)
-        folders[:] = sorted(it for it in folders if not any(test(here / it) for test in unwanted))
+        folders[:] = sorted(
+            name for name in folders if not any(test(here / name) for test in unwanted)
+        )
         paths = (here / name for name in sorted(files))
-        yield from (it for it in paths if it.suffix == ".py" and not is_clutter(it))
+        yield from (path for path in paths if path.suffix == ".py" and not is_clutter(path))

@@ -54,7 +54,7 @@ def is_log_folder(folder: Path) -> bool:
     if os.path.exists(folder / "configs" / "_config.json"):
         return True
     checkpoints = folder / "checkpoints"
-    is_code = any(os.path.exists(it / "__init__.py") for it in (folder, checkpoints))
+    is_code = any(os.path.exists(home / "__init__.py") for home in (folder, checkpoints))
     return os.path.isdir(checkpoints) and not is_code
 
 

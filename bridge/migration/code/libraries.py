@@ -19,8 +19,14 @@ def imported_libraries(project: CopiedProject, own: Iterable[str] = ()) -> list[
         for name in _imported_names(project, source)
         if name.partition(".")[0] not in skipped and isinstance(project.module(source, name), str)
     }
-    contents = {it: _contents(it) for it in importlib.metadata.distributions()} if modules else {}
-    names = {it.metadata["Name"] for module in modules for it in _providers(module, contents)}
+    contents = (
+        {library: _contents(library) for library in importlib.metadata.distributions()}
+        if modules
+        else {}
+    )
+    names = {
+        library.metadata["Name"] for module in modules for library in _providers(module, contents)
+    }
     return sorted(filter(None, names), key=str.lower)
 
 
@@ -36,7 +42,9 @@ def _imported_names(project: CopiedProject, source: Source) -> Iterator[str]:
 def _contents(distribution: importlib.metadata.Distribution) -> str:
     """A path to a line. An editable install has only its top-level names."""
     top_level = (distribution.read_text("top_level.txt") or "").split()
-    return "\n".join(["", *(f"{it}/" for it in top_level), distribution.read_text("RECORD") or ""])
+    return "\n".join(
+        ["", *(f"{name}/" for name in top_level), distribution.read_text("RECORD") or ""]
+    )
 
 
 def _providers(
@@ -48,7 +56,11 @@ def _providers(
     for part in module.split("."):
         path += f"/{part}" if path else f"\n{part}"
         starts = [path + end for end in ("/", ".py", ".cpython", ".abi3", ".so")]
-        holding = [it for it in found or contents if any(start in contents[it] for start in starts)]
+        holding = [
+            library
+            for library in found or contents
+            if any(start in contents[library] for start in starts)
+        ]
         found = holding or found
         if len(holding) < 2:
             break

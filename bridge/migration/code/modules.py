@@ -27,7 +27,7 @@ class Module:
             for file in (folder / f"{name}{suffix}" for suffix in suffixes):
                 if os.path.isfile(file):
                     return Module(file)
-        portions = tuple(it / name for it in self.folders if os.path.isdir(it / name))
+        portions = tuple(folder / name for folder in self.folders if os.path.isdir(folder / name))
         return Module(None, portions) if portions else None
 
 

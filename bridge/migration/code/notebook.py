@@ -42,7 +42,8 @@ class Notebook:
         for number, masked in self._masked.items():
             code = codes.get(number, "")
             code = self._codes[number] if code == masked else self._unmasked(code.strip("\n"))
-            code = _PIP.sub(_with_requirements, code)
+            for command in self.magics:
+                code = code.replace(command, _PIP.sub(_with_requirements, command))
             cell = document["cells"][number - 1]
             cell.update(source=re.findall(r".*\n|.+", code), outputs=[], execution_count=None)
             if masked.strip() and not code.strip():

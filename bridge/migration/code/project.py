@@ -1,6 +1,8 @@
 """What the names in a project's files stand for, across aliases and from file to file."""
 
-from collections.abc import Callable, Iterator, Mapping
+import ast
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +14,8 @@ from bridge.migration.code.exports import listed_names
 from bridge.migration.code.scopes import Binding, Read, Scopes
 from bridge.migration.code.served import Served, is_catalyst, needs_bridge
 from bridge.migration.code.source import Source
+
+_MENTION = re.compile(r"\b(catalyst|bridge)\b")
 
 Meaning = str | Path | None
 """The dotted path of something in a library, an own module's path without suffix, or neither."""
@@ -39,20 +43,39 @@ class CopiedProject:
         sources: Mapping[Path, Source],
         served: Served,
         locate: Callable[[str, Source], list[Path]],
+        once_involved: Collection[Path] = (),
     ) -> None:
         self.sources = sources
+        self._once_involved = once_involved
         self.served = served
         self._locate = locate
         self._scopes: dict[Path, Scopes] = {}
         self._meanings: dict[Binding, Meaning] = {}
         self._expanding: set[Path] = set()
 
-    def apply(self, rule: Rule) -> "CopiedProject":
-        """The project itself, if the rule changes nothing."""
-        sources = {path: file.rewritten(rule(self, file)) for path, file in self.sources.items()}
-        return (
-            self if sources == self.sources else CopiedProject(sources, self.served, self._locate)
-        )
+    @cached_property
+    def involved(self) -> list[Source]:
+        """Only these may reach Catalyst or bridge. The others are spared the slow analysis."""
+        return [
+            source
+            for source in self.sources.values()
+            if source.path in self._once_involved
+            or source.notebook
+            or _MENTION.search(source.text)
+            or any(self._imports_own(source, node) for node in ast.walk(source.tree))
+        ]
+
+    def apply(self, rule: Rule, everywhere: bool = False) -> "CopiedProject":
+        """To the involved files, or to all. The project itself, if the rule changes nothing."""
+        files = self.sources.values() if everywhere else self.involved
+        sources = {
+            **self.sources,
+            **{file.path: file.rewritten(rule(self, file)) for file in files},
+        }
+        if sources == self.sources:
+            return self
+        involved = {file.path for file in self.involved}
+        return CopiedProject(sources, self.served, self._locate, involved)
 
     def settle(self, step: Callable[["CopiedProject"], "CopiedProject"]) -> "CopiedProject":
         """One removal may make way for the next."""
@@ -95,7 +118,9 @@ class CopiedProject:
         if not isinstance(owner, Path):
             return owner and self.served.canonical(f"{owner}.{name}")
         source = self.source_of(owner)
-        found = source and self._choose(source, self.scopes(source).exported(name))
+        found = None
+        if source and source in self.involved:
+            found = self._choose(source, self.scopes(source).exported(name))
         return found or (owner / name if owner / name in self._modules else None)
 
     def bound_meaning(self, source: Source, binding: Binding) -> Meaning:
@@ -129,6 +154,12 @@ class CopiedProject:
     @cached_property
     def _modules(self) -> set[Path]:
         return {place for path in self.sources for place in (path.with_suffix(""), *path.parents)}
+
+    def _imports_own(self, source: Source, node: ast.AST) -> bool:
+        if isinstance(node, ast.ImportFrom):
+            return bool(node.level) or isinstance(self.module(source, node.module or ""), Path)
+        names = node.names if isinstance(node, ast.Import) else ()
+        return any(isinstance(self.module(source, alias.name), Path) for alias in names)
 
     def _follow(self, source: Source, binding: Binding) -> Meaning:
         node, statement = binding.node, binding.statement

@@ -33,8 +33,9 @@ def rewrite(
 ) -> tuple[CopiedProject, bool]:
     """Returns the edited project, and whether it keeps its registration."""
     once_read = names_read(project)
-    for rule in (*first_rules, installation.remove):
-        project = project.apply(rule)
+    for rule in first_rules:
+        project = project.apply(rule, everywhere=True)
+    project = project.apply(installation.remove)
     if not keep_registration:
         unregistered = prune(
             project.settle(lambda step: step.apply(registration.rewrite)), once_read
@@ -45,13 +46,14 @@ def rewrite(
     usage = Usage(project)
     project = project.apply(
         lambda step, source: package_exports.rewrite(
-            step, source, usage, () if source.path == script else once_read[source.path]
+            step, source, usage, () if source.path == script else once_read.get(source.path, ())
         )
     )
     project = project.apply(catalyst_imports.rewrite).apply(dynamic_imports.rewrite)
-    if script is not None and any(bridge_uses(project, file) for file in project.sources.values()):
+    if script is not None and any(bridge_uses(project, file) for file in project.involved):
         project = project.apply(
-            lambda step, file: installation.add(step, file) if file.path == script else file.module
+            lambda step, file: installation.add(step, file) if file.path == script else file.module,
+            everywhere=True,
         )
     return project, keep_registration
 
@@ -59,8 +61,10 @@ def rewrite(
 def names_read(project: CopiedProject) -> _Names:
     read = Usage(project).in_own_file
     return {
-        path: {binding.name for binding in project.scopes(source).bindings if binding in read}
-        for path, source in project.sources.items()
+        source.path: {
+            binding.name for binding in project.scopes(source).bindings if binding in read
+        }
+        for source in project.involved
     }
 
 
@@ -80,7 +84,7 @@ def move(project: CopiedProject, homes: moved_imports.Homes) -> CopiedProject:
     """Point every way to reach a definition at its new home. What the code patches stays."""
     patched = {
         project.served.origin(path) or path
-        for source in project.sources.values()
+        for source in project.involved
         for read, meanings in project.references(source)
         if read.names[1:] and needs_bridge(path := str(meanings[-1]))
         if isinstance(source.parents[read.nodes[-1]], cst.AssignTarget | cst.Del)

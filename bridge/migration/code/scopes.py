@@ -114,7 +114,7 @@ class Scopes:
                 binding
                 for binding in bindings
                 if not is_once
-                or source.start(binding.node) < position
+                or self._takes_effect(binding) <= position
                 or source.scopes.get(binding.statement) is not binding.scope  # by `global`
             ]
         certain = [
@@ -123,6 +123,11 @@ class Scopes:
             if self.is_certain(binding) and source.end(binding.statement) <= position
         ]
         return bindings[max(certain, default=0) :]
+
+    def _takes_effect(self, binding: Binding) -> tuple[int, int]:
+        """In `name = f(name)`, the value is read first."""
+        is_last = isinstance(binding.statement, cst.Assign | cst.ClassDef | cst.FunctionDef)
+        return self._source.end(binding.statement if is_last else binding.node)
 
     def _when_run(self, node: cst.CSTNode, scope: metadata.Scope) -> tuple[tuple[int, int], bool]:
         """The earliest place in a scope at which a node runs, and whether it runs only there."""

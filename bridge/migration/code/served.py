@@ -1,6 +1,7 @@
 """What a dotted path under `catalyst` or `bridge` is in one release."""
 
 import contextlib
+import functools
 import importlib
 import inspect
 import sys
@@ -30,6 +31,7 @@ class Served:
         self.release = release
         self.compat = f"bridge.compat.v{release.generation}"
         self._table = table_of(release.generation)
+        self._origins = functools.cache(self._table.names)
         self._found: dict[str, Any] = {"catalyst": serving.Submodule("catalyst")}
 
     def canonical(self, path: str) -> str:
@@ -59,7 +61,7 @@ class Served:
         """Where Catalyst defined it, and under which name."""
         parent, _, name = path.rpartition(".")
         module = self._module_with(parent, name)
-        return self._table.names(module).get(name) if module else None
+        return self._origins(module).get(name) if module else None
 
     def starred_names(self, path: str) -> list[str]:
         module = serving.Submodule(path) if self._table.has_module(path) else self.look_up(path)

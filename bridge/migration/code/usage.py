@@ -19,7 +19,7 @@ class Usage:
         self.from_outside: set[Binding] = set()
         self.open_files: set[Source] = set()
         """Those whose names are looked up by text, so that any may be needed."""
-        for source in project.sources.values():
+        for source in project.involved:
             self._read(source)
 
     def __contains__(self, binding: Binding) -> bool:
@@ -45,13 +45,13 @@ class Usage:
                 self._open(source)
 
     def _open(self, source: Source | None) -> None:
-        if source is not None and source not in self.open_files:
+        if source and source in self._project.involved and source not in self.open_files:
             self.open_files.add(source)
             bindings = self._project.scopes(source).bindings
             self._mark(source, [found for found in bindings if found.is_global], self.from_outside)
 
     def _mark_member(self, module: Meaning, name: str) -> None:
-        if source := self._project.source_of(module):
+        if (source := self._project.source_of(module)) and source in self._project.involved:
             self._mark(source, self._project.scopes(source).exported(name), self.from_outside)
 
     def _mark(self, source: Source, bindings: list[Binding], marked: set[Binding]) -> None:

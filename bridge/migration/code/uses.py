@@ -26,6 +26,8 @@ class CompatUse:
 
 def bridge_uses(project: CopiedProject, source: Source) -> list[tuple[cst.CSTNode, str]]:
     """Each node that reaches for bridge, with the path of the definition or the module."""
+    if source not in project.involved:
+        return []
     served = project.served
     read = [
         (read.nodes[0], served.definition(path))

@@ -14,12 +14,12 @@ import libcst as cst
 from bridge import releases
 from bridge.errors import BridgeError
 from bridge.migration.code.editing import Edits
+from bridge.migration.code.rules.moved_imports import import_as
 from bridge.migration.code.scopes import Read
 from bridge.migration.code.source import Source
 from bridge.migration.vendoring import messages
 from bridge.migration.vendoring.folding import Folding
 from bridge.migration.vendoring.symbols import (
-    REGISTRY_MEMBERS,
     Imported,
     Symbol,
     analysed,
@@ -34,7 +34,6 @@ PLACEHOLDER = re.compile(r"\b_global_(\d+)_\b")
 # What only `--continue`, the pooling across ranks and the descriptions read.
 _BOOKKEEPING = {"Stateful", "Poolable", "computes", "over_all_ranks", "notify_if_short"}
 _MEMBERS = {"_state_keys", "_totalled", "_merge", "_describe", "describe", "_just_loaded"}
-_MEMBERS |= REGISTRY_MEMBERS
 _READS_RELEASE = {"quirks", "variant"}
 _SERVES = {"served_function", "served_metric"}
 _WARNINGS = Imported("warnings", "", "warnings")
@@ -135,11 +134,14 @@ class _Extraction:
         elif target.name in _BOOKKEEPING or is_registry_mixin(target.value):
             edits.remove(self._source.enclosing(node, cst.Decorator, cst.Arg, cst.Expr))
         elif inspect.isclass(target.value) and issubclass(target.value, BridgeError):
-            edits.replace(node, messages.builtin_error(target.value))
+            condition = getattr(self._source.enclosing(node, cst.If), "test", node)
+            is_of_type = re.fullmatch(r"not isinstance\([^()]*\)", self._source.code(condition))
+            error = messages.builtin_error(target.value)
+            edits.replace(node, "TypeError" if is_of_type else error)
             if call:
                 edits.change(call, messages.with_one_message)
         elif call and target.name == "suggest":
-            edits.replace(node, messages.SUGGEST)
+            edits.change(call, messages.as_choices)
         elif call and target.name == "notify":
             self._warn(call)
         elif call and (module := _module_required(target, call)):
@@ -178,9 +180,9 @@ class _Extraction:
         elif isinstance(parent, cst.Assign) and isinstance(
             name := parent.targets[0].target, cst.Name
         ):
-            edits.insert(
-                statement, f"import {module}" + f" as {name.value}" * (name.value != module)
-            )
+            is_plain = name.value == module or "." not in module
+            plain = f"import {module}" + f" as {name.value}" * (name.value != module)
+            edits.insert(statement, plain if is_plain else import_as(module, name.value))
             edits.remove(statement)
         else:
             edits.replace(call, module)

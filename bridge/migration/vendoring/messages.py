@@ -6,9 +6,6 @@ from collections.abc import Iterator
 
 import libcst as cst
 
-SUGGEST = "_choices_"
-"""Stands for `suggest` until the message around it is written."""
-
 
 def builtin_error(error: type) -> str:
     """The nearest exception of Python's among its bases."""
@@ -33,6 +30,12 @@ def with_one_message(call: cst.Call) -> cst.Call:
     return cst.Call(call.func, [cst.Arg(text)])
 
 
+def as_choices(suggestion: cst.Call) -> cst.BaseExpression:
+    """`suggest(name, known)` as a text that lists what is known."""
+    known = cst.Module([]).code_for_node(suggestion.args[1].value)
+    return cst.parse_expression(_field(f"list({known})", before="choose from "))
+
+
 def tells_of_a_fix(notice: str) -> bool:
     """That a result differs from Catalyst's is no news once a project has left. A trap still is."""
     words = re.sub(r'"\s+f?"', "", notice)
@@ -53,8 +56,6 @@ def _literals(node: cst.BaseExpression) -> Iterator[str]:
         yield from (*_literals(node.left), *_literals(node.right))
     elif isinstance(node, cst.BaseString):
         yield code(node.with_changes(lpar=[], rpar=[]))
-    elif isinstance(node, cst.Call) and code(node.func) == SUGGEST:
-        yield _field(f"list({code(node.args[1].value)})", before="choose from ")
     else:
         yield _field(code(node))
 

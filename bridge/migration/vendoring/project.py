@@ -1,6 +1,7 @@
 """The last pass over a new project, which takes and returns its files by their POSIX paths."""
 
 import ast
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -13,11 +14,12 @@ from bridge.migration.code.rewriting import move, prune
 from bridge.migration.code.rules import installation, version
 from bridge.migration.code.served import Served
 from bridge.migration.code.source import Source
+from bridge.migration.code.tidying import CREDIT
 from bridge.migration.code.uses import CompatUse, bridge_uses, first_uses
 from bridge.migration.vendoring import library, texts
 from bridge.migration.vendoring.extraction import Piece
 from bridge.migration.vendoring.symbols import Imported, Symbol
-from bridge.migration.vendoring.writing import CREDIT, Package
+from bridge.migration.vendoring.writing import Package
 from bridge.releases import Release
 
 _Files = Mapping[str, bytes]
@@ -61,7 +63,9 @@ def vendor(files: _Files, release: Release, package: str) -> dict[str, bytes]:
 
 def remaining_uses(files: _Files, release: Release) -> list[CompatUse]:
     """Where a project still refers to bridge or Catalyst. It is free only if there is nothing."""
-    project = _open(files, release)
+    project = _open(
+        {name: content for name, content in files.items() if not _is_plain_copy(content)}, release
+    )
     uses = list(_remaining(project, files))
     for path, source in project.sources.items() if not uses else ():
         uses += first_uses(source, _name_of(path), bridge_uses(project, source))
@@ -103,6 +107,11 @@ def _open(files: _Files, release: Release) -> CopiedProject:
     return CopiedProject(sources, Served(release), locate)
 
 
+def _is_plain_copy(content: bytes) -> bool:
+    code = content.removeprefix(CREDIT.encode())
+    return code != content and not re.search(rb"(import|from).*bridge|bridge\.\w|catalyst", code)
+
+
 def _name_of(path: Path) -> str:
     return path.relative_to(_ROOT).as_posix()
 
@@ -119,7 +128,7 @@ def _uses_in(project: CopiedProject, source: Source) -> list[tuple[cst.CSTNode, 
 
 
 def _paths_in_use(project: CopiedProject, files: _Files, annotations: bool = True) -> Iterator[str]:
-    for source in project.sources.values():
+    for source in project.involved:
         for node, path in _uses_in(project, source):
             if annotations or not source.enclosing(node, cst.Annotation):
                 yield path
@@ -132,8 +141,8 @@ def _paths_in_use(project: CopiedProject, files: _Files, annotations: bool = Tru
 
 def _remaining(project: CopiedProject, files: _Files) -> Iterator[CompatUse]:
     """But for `bridge.install`, which is needed only as long as something else is."""
-    for path, source in project.sources.items():
-        file = _name_of(path)
+    for source in project.involved:
+        file = _name_of(source.path)
         uses = first_uses(source, file, _uses_in(project, source))
         yield from (use for use in uses if use.name != installation.INSTALL)
         for cell, line, text in source.notebook.lines_beside_python() if source.notebook else ():
@@ -190,6 +199,7 @@ def _words(project: CopiedProject, files: _Files) -> set[str]:
     """The texts that may name a part, and whether one is built from a config."""
     words = {scalar.text for name in _configs(files) for scalar in texts.scalars_in(files[name])}
     for source in project.sources.values():
-        words |= {text for _, text in texts.strings_in(source)}
+        constants = (node for node in ast.walk(source.tree) if isinstance(node, ast.Constant))
+        words |= {node.value for node in constants if isinstance(node.value, str)}
         words |= {"get_from_params"} if ".get_from_params" in source.text else set()
     return words

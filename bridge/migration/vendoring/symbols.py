@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import libcst as cst
+import torch
 
 from bridge.base.introspection import is_ours
 from bridge.migration.code.project import module_name
@@ -17,13 +18,13 @@ from bridge.migration.code.source import Source
 from bridge.migration.vendoring import stand_ins
 
 _COPIED = re.compile(
-    r"bridge\.(contrib|data|model_utils|generations|metrics(?!\.(pooling|formulas))"
+    r"bridge\.(contrib|data|model_utils|generations(?!.*registry\.)|metrics(?!\.(pooling|formulas))"
     r"|utils(?!\.settings\.(?!IS_CUDA|NUM_CUDA))|base\.(distributed|introspection|numbers|extras|ranks\.utc_stamp)"
     r"|config\.(merging|parameters|files|reading)|callbacks\.(packing|state_loading)"
     r"|runtime\.checkpoints\.allowlist|migration\.vendoring\.stand_ins)\b"
 )
 _OF_THE_LOOP = re.compile(r"(Callback|Runner|Experiment|State|Engine|Logger|Registry|Trial)$")
-REGISTRY_MEMBERS = {"get_from_params", "_optimizers", "_registry"}
+_REGISTRY_MEMBERS = {"get_from_params", "_optimizers", "_registry"}
 
 
 @dataclass(frozen=True, order=True)
@@ -87,9 +88,11 @@ def resolve(module: str, name: str) -> Symbol | Imported:
     if isinstance(binding.statement, cst.Import):
         return Imported(binding.node.evaluated_name, "", name)
     origin, member = module_name(binding.statement), binding.node.evaluated_name
-    return (
-        resolve(origin, member) if origin.startswith("bridge") else Imported(origin, member, name)
-    )
+    if origin.startswith("bridge"):
+        return resolve(origin, member)
+    if origin.startswith("torch.optim.") and value is torch.optim.Optimizer:
+        origin = "torch.optim"  # or it would be imported twice, under two names
+    return Imported(origin, member, name)
 
 
 def resolve_read(module: str, read: Read) -> tuple[Symbol | Imported, int]:
@@ -111,5 +114,5 @@ def _only_adds_registry(kind: Any) -> bool:
         return False
     members = {name for name, member in vars(kind).items() if callable(member) or name[:2] != "__"}
     *mixins, base = kind.__bases__
-    is_thin = members <= REGISTRY_MEMBERS and all(map(is_registry_mixin, mixins))
+    is_thin = members <= _REGISTRY_MEMBERS and all(map(is_registry_mixin, mixins))
     return is_thin and is_ours(base) and base.__name__ == kind.__name__

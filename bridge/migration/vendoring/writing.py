@@ -7,10 +7,9 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
+from bridge.migration.code.tidying import CREDIT
 from bridge.migration.vendoring.extraction import PLACEHOLDER, Piece, Target
 from bridge.migration.vendoring.symbols import Imported, Symbol
-
-CREDIT = "# From catalyst-lightning-bridge, under the Apache License 2.0."
 
 # A definition goes into the last module that it, or anything that it needs, belongs in. So each
 # module imports only from those before it.

@@ -19,18 +19,18 @@ def test_a_tidied_project_passes_ruff_under_any_surrounding_config(old):
         {
             "../ruff.toml": "line-length = 20\nlint.select = ['ALL']\n",
             "types.py": "import sys\nimport os\n__all__=['sys','os']\n",
-            "my [v2]/é.py": "import os  # for later\n",
+            "my [v2]/é.py": "import sys, os  # for later\nx=1\n",
             "build/legacy.py": "# coding: cp1251\n# Сеть\n".encode("cp1251"),
             "../linked/raw.py": "x=1",
         }
     )
     (old.root / "data").symlink_to(old.root.parent / "linked")
 
-    assert tidy(old.root, [])
+    assert tidy(old.root, ["types.py"])
 
     (old.root / "types.py").rename(old.root / "sorted.py")
     assert Path("sorted.py").read_text() == 'import os\nimport sys\n\n__all__ = ["os", "sys"]\n'
-    assert Path("my [v2]/é.py").read_text() == "import os  # for later\n"
+    assert Path("my [v2]/é.py").read_text() == "import sys, os  # for later\nx=1\n"
     assert Path("data/raw.py").read_text() == "x=1"
     for done in (ruff("check", old.root), ruff("format", "--check", old.root)):
         assert (done.returncode, done.stderr) == (0, ""), done.stdout

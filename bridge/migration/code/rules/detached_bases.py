@@ -22,7 +22,7 @@ def rewrite(project: CopiedProject, source: Source, detached: Collection[type]) 
         if any(module.file == source.path for module in find_chain(ancestor.__module__)[-1:])
     }
     edits = Edits(source)
-    for node in source.find(cst.ClassDef):
+    for node in source.find(cst.ClassDef) if names else ():
         qualified = source.scopes[node].get_qualified_names_for(node.name.value)
         if names.isdisjoint(name.name for name in qualified):
             continue

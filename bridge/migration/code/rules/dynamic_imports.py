@@ -38,7 +38,8 @@ def imports_by_text(
     project: CopiedProject, source: Source
 ) -> Iterator[tuple[cst.Call, cst.Arg, str]]:
     """Each call, its argument that names a module, and as much of that name as is spelled out."""
-    for call in source.find(cst.Call):
+    may_import = any(path.rpartition(".")[2] in source.text for path in (*_IMPORTERS, "__import__"))
+    for call in source.find(cst.Call) if may_import else ():
         if _is_builtin_import(call) or project.meaning(source, call.func) in _IMPORTERS:
             for argument in (*call.args[:2], *(later for later in call.args[2:] if later.keyword)):
                 (statement,) = parse_quietly(f"({source.code(argument.value)})").body

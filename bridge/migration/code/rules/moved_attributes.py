@@ -95,7 +95,7 @@ def _is_free(project: CopiedProject, source: Source, name: str, path: str) -> bo
     """A file that takes all names of an own module would get the new one too."""
     takers = [
         other
-        for other in project.sources.values()
+        for other in project.involved
         if other is source
         or any(
             isinstance(project.origin(other, other.parents[star]), Path)

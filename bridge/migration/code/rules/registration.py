@@ -28,7 +28,7 @@ def is_needed(project: CopiedProject) -> bool:
     """Whether code from which registration was taken out still reaches for a registry."""
     return any(
         project.served.touches_registry(path) or project.served.finds_parts_by_name(path)
-        for source in project.sources.values()
+        for source in project.involved
         for _, meanings in project.references(source)
         if is_catalyst(path := str(meanings[-1]))
     )

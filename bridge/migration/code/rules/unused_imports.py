@@ -121,7 +121,8 @@ def _import_has_effects(
         if other in seen or has_run:
             continue
         seen.add(other)
-        imports = (found for found in project.scopes(other).bindings if found.is_global)
+        bindings = project.scopes(other).bindings if other in project.involved else []
+        imports = (found for found in bindings if found.is_global)
         if not all(map(_only_defines, other.tree.body)) or any(
             _import_has_effects(project, other, found, seen) for found in imports
         ):
