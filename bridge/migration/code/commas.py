@@ -9,7 +9,7 @@ from libcst import matchers
 
 _PRAGMA = re.compile(r"#\s*(noqa|type:|isort:|pylint:|flake8:|pragma:)", re.IGNORECASE)
 _NO_GAP = cst.SimpleWhitespace("")
-_FIELDS = {
+_FIELDS: dict[type, tuple[str, str, str]] = {
     cst.Import: ("names", "", ""),
     cst.ImportFrom: ("names", "lpar", "rpar"),
     cst.ClassDef: ("bases", "lpar", "rpar"),

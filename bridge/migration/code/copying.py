@@ -67,7 +67,7 @@ def copy_code(
     script = script and Path(os.path.abspath(layout.root / script))
     if script is not None and layout.place(script) is None:
         raise BridgeError(f"this is not in {layout.root}", fix="run from its folder", where=script)
-    first_rules = [
+    first_rules: list[Rule] = [
         *rules,
         partial(detached_bases.rewrite, detached=list(detached)),
         partial(own_paths.rewrite, root=layout.root),

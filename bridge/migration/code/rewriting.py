@@ -109,5 +109,5 @@ def _home(served: Served, provided: Mapping[str, str], path: str) -> str | None:
     found, origin = served.look_up(path), served.origin(path)
     if (library := served.library_home(path)) or not isinstance(found, type):
         return library
-    names = (path.rpartition(".")[2], origin and origin.name, found.__name__)
+    names = (path.rpartition(".")[2], origin.name if origin else "", found.__name__)
     return next((provided[name] for name in names if name in provided), None)

@@ -74,7 +74,9 @@ class Scopes:
 
     @cached_property
     def reads(self) -> list[Read]:
-        accessed = {access.node for scope in self._all for access in scope.accesses}
+        accessed: set[cst.CSTNode] = {
+            access.node for scope in self._all for access in scope.accesses
+        }
         accessed |= {node.target for node in self._source.find(cst.AugAssign)}
         nodes = (node for node in self._source.parents if node in accessed)
         return [read for node in nodes for read in self._reads_at(node)]

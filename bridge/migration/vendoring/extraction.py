@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import libcst as cst
+from libcst.metadata import ClassScope
 
 from bridge import releases
 from bridge.errors import BridgeError
@@ -100,7 +101,8 @@ class _Extraction:
             self._rewrite(target, read.nodes[step], ".".join(read.names[: step + 1]))
         bound = [found for found in scopes.bindings if not found.is_global]
         bound = [found for found in bound if _top(source, found.node) is first]
-        self._edits.remove(*(found.statement for found in bound if found.name in _MEMBERS))
+        members = (found for found in bound if isinstance(found.scope, ClassScope))
+        self._edits.remove(*(found.statement for found in members if found.name in _MEMBERS))
         for node in source.find(cst.Attribute) if "._just_loaded" in source.text else ():
             if node.attr.value in _MEMBERS and isinstance(source.parents[node], cst.AssignTarget):
                 self._edits.remove(source.statement_of(node))
@@ -116,10 +118,13 @@ class _Extraction:
         return f"_global_{self._targets.index(target)}_"
 
     def _rename(self, node: Any) -> None:
-        """Of `A = B = value`, the other names go."""
-        own = self._placeholder(self._symbol)
+        """Of `A = B = value` and `A, B = first, second`, only this name's part stays."""
+        own, statement = self._placeholder(self._symbol), self._source.statement_of(node)
         self._edits.replace(getattr(node, "name", node), own)
-        if isinstance(statement := self._source.statement_of(node), cst.Assign):
+        if isinstance(element := self._source.parents[node], cst.Element):
+            index = self._source.parents[element].elements.index(element)
+            self._edits.change(statement.value, lambda values: values.elements[index].value)
+        if isinstance(statement, cst.Assign):
             targets = [cst.AssignTarget(cst.Name(own))]
             self._edits.change(statement, lambda new: new.with_changes(targets=targets))
 

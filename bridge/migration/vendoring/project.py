@@ -25,6 +25,7 @@ from bridge.releases import Release
 _Files = Mapping[str, bytes]
 _ROOT = Path("/")
 _STARTS_A_RUN = ("bridge.compat.hosting", "bridge.fit", "bridge.wrap", "bridge.WrappedRunner")
+_OLD_CONFIG = re.compile(rb"^(stages|run|runner|engine):", re.MULTILINE)
 _DISTRIBUTIONS = {
     "PIL": "pillow",
     "skimage": "scikit-image",
@@ -117,7 +118,13 @@ def _name_of(path: Path) -> str:
 
 
 def _configs(files: _Files) -> list[str]:
-    return [name for name in sorted(files) if name.lower().endswith((".yaml", ".yml"))]
+    """Without Catalyst's own configs, which came along with the code and are no longer run."""
+    return [
+        name
+        for name, content in sorted(files.items())
+        if name.lower().endswith((".yaml", ".yml"))
+        if b"bridge." in content or not _OLD_CONFIG.search(content)
+    ]
 
 
 def _uses_in(project: CopiedProject, source: Source) -> list[tuple[cst.CSTNode, str]]:

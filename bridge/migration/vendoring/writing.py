@@ -92,10 +92,15 @@ class Package:
         imports = sorted(target for target in hidden if isinstance(target, Imported))
         names: dict[Target, str] = {found: found.name for found in imports if not found.member}
         taken = {*dir(builtins), *names.values()}
-        others = [*sorted(wanted), *(found for found in imports if found.member), *self._pieces]
+        others: list[Target] = [
+            *sorted(wanted),
+            *(found for found in imports if found.member),
+            *self._pieces,
+        ]
+        preferred: dict[Target, str] = {symbol: name for symbol, name in wanted.items()}
         for target in others:
             if target not in names:
-                candidates = _candidates(target, wanted.get(target))  # type: ignore[call-overload]
+                candidates = _candidates(target, preferred.get(target))
                 names[target] = next(
                     n for n in candidates if n not in taken and n not in hidden[target]
                 )

@@ -142,6 +142,12 @@ def test_a_named_folder_that_holds_code_gives_its_data_one_by_one(old):
     )
 
 
+def test_an_absolute_path_into_the_old_project_becomes_relative(old):
+    text = "a = '{0}/x'\nb = (f'{0}/{{a}}' '/y')\nc = '/z' '{1}/x'\nd = '{1}2'\n"
+
+    old.rewrites(text.format(old.root, old.root), text.format(".", old.root))
+
+
 def test_libraries_are_the_installed_distributions_that_the_code_imports(old):
     text = "import os, yaml, bridge, own, not_installed\nfrom google.protobuf import message\n"
     text += "from catalyst.contrib.nn import Adam\nAdam"

@@ -120,7 +120,7 @@ def test_nothing_of_bridges_machinery_comes_along(vendored):
     _, folder, files = vendored
     code = b"".join(content for name, content in files.items() if name.endswith(".py")).decode()
     machinery = (
-        r"bridge\.\w|notify\(|quirks|_state_keys|Poolable|_totalled|UsageError|fix=|_global_\d"
+        r"bridge\.\w|notify\(|quirks|_state_keys|Poolable|_totalled|UsageError|\bfix=|_global_\d"
     )
 
     assert re.findall(machinery, code) == []

@@ -124,6 +124,15 @@ def test_what_cannot_be_copied_stays_with_its_release_and_is_listed(file, text, 
     assert set(remaining_uses(encoded(files), RELEASE)) >= {CompatUse(file, line, name)}
 
 
+def test_an_old_config_among_the_data_holds_nothing_back():
+    old = {"src/old.yml": "runner:\n  _target_: catalyst.dl.SupervisedRunner\n"}
+
+    files = vendored(old | {"a.py": f"from {V20} import utils\nutils.get_device()\n"})
+
+    assert files["src/old.yml"] == old["src/old.yml"]
+    assert remaining_uses(encoded(files), RELEASE) == []
+
+
 def test_a_bare_install_keeps_a_project_from_being_called_free():
     files = encoded({"main.py": "import bridge\nbridge.install('20.12')\n"})
 

@@ -13,7 +13,9 @@ from bridge.migration.code.source import Source
 def rewrite(project: CopiedProject, source: Source, root: Path) -> cst.Module:
     start = re.compile(rf"""([a-zA-Z]*["']+){re.escape(str(root))}(?=[/"'])""")
     edits = Edits(source)
-    for node in source.find(cst.BaseString) if str(root) in source.text else ():
+    for node in source.parents if str(root) in source.text else ():
+        if not isinstance(node, cst.BaseString):
+            continue
         code = source.code(node.with_changes(lpar=[], rpar=[]))
         if not isinstance(source.parents[node], cst.ConcatenatedString) and start.match(code):
             first = node.left if isinstance(node, cst.ConcatenatedString) else node

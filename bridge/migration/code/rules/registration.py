@@ -13,7 +13,7 @@ from bridge.migration.code.source import Source
 
 def rewrite(project: CopiedProject, source: Source) -> cst.Module:
     finder, edits = _Finder(project, source), Edits(source)
-    edits.remove(*filter(finder.only_registers, source.find(cst.BaseSmallStatement)))
+    edits.remove(*filter(finder.only_registers, [*source.find(cst.Expr), *source.find(cst.Assign)]))
     edits.remove(*finder.late_adders())
     edits.remove(
         *(node for node in source.find(cst.Decorator) if finder.adder(node.decorator) == "add")
