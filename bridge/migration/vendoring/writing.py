@@ -97,7 +97,7 @@ class Package:
             *(found for found in imports if found.member),
             *self._pieces,
         ]
-        preferred: dict[Target, str] = {symbol: name for symbol, name in wanted.items()}
+        preferred: dict[Target, str] = dict(wanted.items())
         for target in others:
             if target not in names:
                 candidates = _candidates(target, preferred.get(target))

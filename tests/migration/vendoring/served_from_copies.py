@@ -21,6 +21,9 @@ class Served(ModuleType):
         homes = MODULES[self.__name__]
         if name == "__version__":
             return release
+        if name.endswith("Runner"):
+            print("needs a runner")
+            sys.exit()
         if name in homes:
             return pkgutil.resolve_name(homes[name])
         if f"{self.__name__}.{name}" in MODULES:

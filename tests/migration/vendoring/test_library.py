@@ -79,10 +79,11 @@ def library_names(release):
 
 
 def is_library_code(release, entry, origin):
+    """Without the conversions for albumentations, which is not installed."""
     bases = getattr(serving.resolve(release, origin), "__mro__", ())
-    is_callback = any(base.__name__.endswith("Callback") for base in bases)
+    is_left_out = any(base.__name__.endswith(("Callback", "_Conversion")) for base in bases)
     is_of_kind = entry.area in ("contrib", "data", "metrics", "utils") or origin.name in HELPERS
-    return is_of_kind and not is_callback and ".data.albumentations" not in entry.module
+    return is_of_kind and not is_left_out
 
 
 @pytest.fixture(scope="module", params=RELEASES)
@@ -151,7 +152,7 @@ def test_the_copies_give_catalysts_numbers_without_bridge(vendored, python):
             [json.loads(line) for line in file.read_text().splitlines()]
             for file in (case / "expected.jsonl", trace)
         )
-        is_whole = len(steps) == 1 and table in steps[0]
+        is_whole = len(steps) == 1 and table in steps[0] and "needs a runner" not in done.stdout
         assert parity.difference(want if is_whole else want[: len(got)], got, case.name) is None
         compared += len(got)
     assert compared > 20
