@@ -4,6 +4,7 @@ import functools
 import importlib
 import inspect
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,12 +75,9 @@ def resolve(module: str, name: str) -> Symbol | Imported:
     value = getattr(importlib.import_module(module), name)
     while _only_adds_registry(value):
         value = value.__bases__[-1]
-    own_name = getattr(value, "__qualname__", "<")
-    if (
-        is_ours(value)
-        and (inspect.isclass(value) or inspect.isfunction(value))
-        and own_name.isidentifier()
-    ):
+    own_name = getattr(value, "__qualname__", "")
+    # A wrapper that `functools.wraps` has named after another function is not that function.
+    if is_ours(value) and getattr(sys.modules[value.__module__], own_name, None) is value:
         path = f"{value.__module__}.{own_name}"
         return Symbol(*stand_ins.REPLACES.get(path, path).rsplit(".", 1))
     binding = analysed(module)[1].exported(name)[-1]

@@ -16,7 +16,7 @@ from bridge.migration.code.source import Source
 
 _PATH = re.compile(r"(bridge|catalyst)(\.\w+)+")
 IN_A_COMMAND = re.compile(
-    r"(from|import|-m) +(bridge|catalyst)\b|\bcatalyst-(dl|run|data|contrib|tune)\b|!bridge "
+    r"(from|import|-m)\s+(bridge|catalyst)\b|\bcatalyst-(dl|run|data|contrib|tune)\b|!bridge "
     r"|\bcatalyst\.\w"
 )
 
