@@ -21,8 +21,8 @@ class Served(ModuleType):
         homes = MODULES[self.__name__]
         if name == "__version__":
             return release
-        if name.endswith("Runner"):
-            print("needs a runner")
+        if name.endswith("Runner") or name == "Settings":
+            print("needs bridge")
             sys.exit()
         if name in homes:
             return pkgutil.resolve_name(homes[name])

@@ -152,7 +152,7 @@ def test_the_copies_give_catalysts_numbers_without_bridge(vendored, python):
             [json.loads(line) for line in file.read_text().splitlines()]
             for file in (case / "expected.jsonl", trace)
         )
-        is_whole = len(steps) == 1 and table in steps[0] and "needs a runner" not in done.stdout
+        is_whole = len(steps) == 1 and table in steps[0] and "needs bridge" not in done.stdout
         assert parity.difference(want if is_whole else want[: len(got)], got, case.name) is None
         compared += len(got)
     assert compared > 20
