@@ -27,7 +27,7 @@ class Module:
             for file in (folder / f"{name}{suffix}" for suffix in suffixes):
                 if os.path.isfile(file):
                     return Module(file)
-        portions = tuple(it / name for it in self.folders if os.path.isdir(it / name))
+        portions = tuple(folder / name for folder in self.folders if os.path.isdir(folder / name))
         return Module(None, portions) if portions else None
 
 
@@ -35,6 +35,14 @@ def find_chain(name: str) -> list[Module]:
     """The modules that `import a.b.c` runs, as far as they exist."""
     top, *rest = name.split(".")
     return _descend(_top_level(top), rest)
+
+
+def places_of(name: str) -> list[Path]:
+    """The folders of a top-level package, or a top-level module's file without its suffix."""
+    module = _top_level(name) or Module(None)
+    return (
+        [module.file.with_suffix("")] if module.file and not module.folders else [*module.folders]
+    )
 
 
 def chain_from(file: Path, module: str | None, level: int) -> list[Module]:
