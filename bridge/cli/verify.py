@@ -2,7 +2,6 @@
 
 import argparse
 import importlib.util
-import math
 import shlex
 import tempfile
 from pathlib import Path
@@ -13,61 +12,74 @@ from bridge.config.config import Config
 from bridge.config.overrides import parse_override
 from bridge.errors import BridgeError
 from bridge.runtime.checkpoints.trust import trusting_checkpoints
-from bridge.verification.projects import RunnableProject, migrated_project, settings_in
+from bridge.verification.projects import LEGACY, RunnableProject, migrated_project, settings_in
+from bridge.verification.scripts.projects import SUFFIXES, script_projects
 
 SUMMARY = "show that a migrated project trains as the legacy one does"
-
-_EPOCHS, _BATCHES = 3, 4
 
 
 def main(words: list[str]) -> int:
     """Returns 0 if the two train the same, and 1 if they do not."""
     parser = _parser()
-    own, for_fit = _split(words)
-    legacy = legacy_project(for_fit, parser)
-    if not own.against:
-        parser.error("--against is not given")
-    migrated = migrated_project(Path(own.against))
+    own, others = _split(words)
+    is_script = any(word.lower().endswith(SUFFIXES) and word[0] != "-" for word in others)
+    legacy, migrated = (_scripts if is_script else _configs)(others, own, parser)
+    if own.traces and Path(own.traces).is_file():
+        parser.error(f"--traces names the file `{own.traces}`, not a folder")
+    flags = parser.parse_known_intermixed_args(fit.split_words(others, parser)[0])[0]
+    with trusting_checkpoints(flags.trust_checkpoints):  # the migrated side takes no such flag
+        return _verify(legacy, migrated, own.full, own.traces)
+
+
+def _configs(
+    words: list[str], own: argparse.Namespace, parser: Parser
+) -> tuple[RunnableProject, RunnableProject]:
+    legacy = legacy_project(words, parser)
+    if own.arguments:
+        parser.error("arguments after `--` are for a script; a config takes the flags of `fit`")
+    migrated = migrated_project(_against(own, parser))
     if importlib.util.find_spec("jsonargparse") is None:
         raise BridgeError(
             "a migrated project runs on LightningCLI, which needs jsonargparse[signatures]",
             fix="install the extra `migrate`: pip install 'catalyst-lightning-bridge[migrate]'",
         )
-    if own.traces and Path(own.traces).is_file():
-        parser.error(f"--traces names the file `{own.traces}`, not a folder")
-    flags = parser.parse_known_intermixed_args(fit.split_words(for_fit, parser)[0])[0]
-    with trusting_checkpoints(flags.trust_checkpoints):  # the migrated side takes no such flag
-        return _verify(legacy, migrated, own.full, own.traces)
+    return legacy, migrated
+
+
+def _scripts(
+    words: list[str], own: argparse.Namespace, parser: Parser
+) -> tuple[RunnableProject, RunnableProject]:
+    scripts, options, rest = [], [], list(words)
+    while rest:
+        word = rest.pop(0)
+        if word.partition("=")[0] == "--catalyst" or word.startswith("--trainer."):
+            options += take_value(word, rest)
+        elif word in ("--trust-checkpoints", "--no-trust-checkpoints"):
+            options.append(word)
+        elif word in ("-h", "--help"):
+            parser.parse_args([word])
+        elif scripts or not word.lower().endswith(SUFFIXES):
+            parser.error(f"`{word}` is no option of `verify`: the script's own follow `--`")
+        else:
+            scripts.append(Path(word))
+    if not scripts:
+        parser.error("no script is given")
+    return script_projects(scripts[0], _against(own, parser), options, own.arguments)
+
+
+def _against(own: argparse.Namespace, parser: Parser) -> Path:
+    if not own.against:
+        parser.error("--against is not given")
+    return Path(own.against)
 
 
 def _verify(
     legacy: RunnableProject, migrated: RunnableProject, full: bool, traces: str | None
 ) -> int:
-    from bridge.verification import comparison, report, running
-    from bridge.verification.rehearsal import scenarios
-    from bridge.verification.rehearsal.comparison import add_rehearsal
-    from bridge.verification.scratch.processes import FailedRunError
-    from bridge.verification.trace import Extent
+    from bridge.verification import report
+    from bridge.verification.verifying import verify
 
-    # Lightning steps at an epoch's end, even in the middle of accumulating.
-    period = math.lcm(legacy.accumulation(), migrated.accumulation())
-    batches = math.ceil(_BATCHES / period) * period
-    extent = None if full else Extent(_EPOCHS, batches, batches)
-    part = f"up to {extent.epochs} epochs of {extent.batches} batches" if extent else "all"
-    print(f"Running both projects: {part} of each stage.", flush=True)
-    old, new = running.run_both(legacy, migrated, extent)
-    result = comparison.compare(old, new)
-    if not any(check.count for check in result.checks):
-        raise FailedRunError("nothing was compared: neither project ran a model on a batch")
-    rehearsals = [] if result.first_failed else scenarios.plan_rehearsals(old, new, not full)
-    rehearsed = Extent(scenarios.count_epochs(old), 2 * period, batches)
-    for number, rehearsal in enumerate(rehearsals, 1):
-        print(
-            f"Rehearsing all epochs on scripted scores: {number} of {len(rehearsals)}.", flush=True
-        )
-        add_rehearsal(result, rehearsal, *running.run_both(legacy, migrated, rehearsed, rehearsal))
-        if result.first_failed:
-            break
+    result, old, new = verify(legacy, migrated, full)
     print(f"\n{report.table(result)}\n")
     for note in dict.fromkeys(result.notes):
         print(f"note: {note}")
@@ -79,11 +91,14 @@ def _verify(
 
 
 def _split(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
-    """Our own options, and the words for `fit` exactly as they were given."""
-    own, others, rest = argparse.Namespace(against=None, traces=None, full=False), [], list(words)
+    """Our own options, and the words for `fit` or `run` exactly as they were given."""
+    own = argparse.Namespace(against=None, traces=None, full=False, arguments=[])
+    others, rest = [], list(words)
     while rest:
         word = rest.pop(0)
-        if word == "--full":
+        if word == "--":
+            own.arguments, rest = rest, []
+        elif word == "--full":
             own.full = True
         elif word.partition("=")[0] in ("--against", "--traces"):
             name, value = take_value(word, rest)
@@ -103,7 +118,7 @@ def legacy_project(words: list[str], parser: Parser) -> RunnableProject:
         parser.error(f"unknown flag `{unknown[0]}`")
     paths = [*flags.pop("paths", ()), *flags.pop("configs", ())]
     if not paths:
-        parser.error("no config is given")
+        parser.error("no config is given, and no script")
     config = Config(paths)
     typed = [parse_override(word) for word in overrides if ":" in word]
     given = [
@@ -113,16 +128,18 @@ def legacy_project(words: list[str], parser: Parser) -> RunnableProject:
         *({override.path[-1]: override.value} for override in typed),
     ]
     command = ["-m", "bridge", "fit", *words, "--trainer.devices=1", "--trainer.num_nodes=1"]
-    return RunnableProject("legacy", Path.cwd(), command, config.paths, list(settings_in(given)))
+    return RunnableProject(LEGACY, Path.cwd(), command, config.paths, list(settings_in(given)))
 
 
 def _parser() -> Parser:
     parser = Parser(
         "verify",
-        usage="CONFIG... [the flags of fit] --against DIR [--full] [--traces DIR]",
+        usage="CONFIG... [the flags of fit] --against DIR [--full] [--traces DIR]\n"
+        "       %(prog)s (SCRIPT | NOTEBOOK) --against DIR [--full] [--traces DIR] [-- ARG...]",
         description="Run a Catalyst project and its migration in scratch folders, and compare "
         "their weights, losses, learning rates and metrics. Give the configs and flags that "
-        "`migrate` got.",
+        "`migrate` got, or the script. Its port is the file of the same name in DIR, and both get "
+        "the arguments after `--`.",
     )
     fit.add_flags(parser)
     parser.add_argument("--against", metavar="DIR", help="the migrated project")

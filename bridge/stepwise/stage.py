@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from lightning.pytorch.utilities.seed import isolate_rng
@@ -36,6 +36,14 @@ class _Turns(list[int]):
     def __init__(self, for_each_rank: int, batch_size: int | None = None) -> None:
         super().__init__([0] * (for_each_rank * get_world_size()))
         self.batch_size = batch_size
+
+
+class Endings(NamedTuple):
+    """What ends a pipeline's run, or lowers its rate before that."""
+
+    patience: Patience
+    scheduler: Any
+    max_steps: float
 
 
 class PipelineStage(Stage):
@@ -89,6 +97,10 @@ class PipelineStage(Stage):
         finally:
             for pipeline in pipelines:
                 vars(pipeline).pop("_placement", None)
+
+    @property
+    def endings(self) -> Endings:
+        return Endings(self._patience, self._scheduler, self._max_steps)
 
     @property
     def preferred_device(self) -> torch.device:

@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,8 @@ _ACCUMULATION_KEYS = {"accumulation_steps", "accumulate_grad_batches"}
 _LIGHTNINGS_FOLDERS = ("lightning_logs", "checkpoints")
 _PATH_IN_WORD = re.compile(r"(--[^=]+=)?(.*?)(:str)?", re.DOTALL)
 
+LEGACY, MIGRATED = "legacy", "migrated"
+
 Setting = tuple[str, Any]
 
 
@@ -44,6 +46,24 @@ class RunnableProject:
     configs: list[Path]
     settings: list[Setting]
     """Each value of its configs and flags, with the key that it stands under."""
+
+    script: Path | None = None
+    """The file that runs, absolute, if the project is a script or a notebook."""
+
+    notebook_code: str | None = None
+    """What `script` holds. That file is only in the mirror."""
+
+    earlier_runs: list[Path] = field(default_factory=list)
+    """Folders that a script does not get to see."""
+
+    counts_steps: bool = False
+    """The legacy project validates every so many steps, as `bridge.stepwise` does."""
+
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def is_script(self) -> bool:
+        return self.script is not None
 
     def accumulation(self) -> int:
         """A number of batches after which no optimizer is in the middle of accumulating."""
@@ -73,7 +93,7 @@ def migrated_project(given: Path) -> RunnableProject:
     command = ["main.py"] if stages else ["main.py", "fit", "--config", single.name]
     configs = stages or [single]
     return RunnableProject(
-        "migrated", folder, command, configs, [*settings_in([*map(_load, configs)])]
+        MIGRATED, folder, command, configs, [*settings_in([*map(_load, configs)])]
     )
 
 
@@ -87,6 +107,8 @@ def _load(path: Path) -> Any:
 
 def move_to(mirror: Mirror, project: RunnableProject) -> RunnableProject:
     """The project in a mirror, with empty log folders but for what it reads from them."""
+    if project.script is not None:
+        return _move_script(mirror, project, project.script)
     texts = [(key, value) for key, value in project.settings if isinstance(value, str) and value]
     named = [(key, _locate(value, project.folder)) for key, value in texts]
     logs = [path for key, path in named if key in _LOG_KEYS]
@@ -119,6 +141,17 @@ def move_to(mirror: Mirror, project: RunnableProject) -> RunnableProject:
     words = (_PATH_IN_WORD.fullmatch(word) for word in project.command)
     command = [f"{match[1] or ''}{redirect(match[2])}{match[3] or ''}" for match in words if match]
     return replace(project, folder=mirror.place(project.folder), command=command)
+
+
+def _move_script(mirror: Mirror, project: RunnableProject, script: Path) -> RunnableProject:
+    for folder in project.earlier_runs:
+        mirror.leave_out(folder)
+    for folder in dict.fromkeys([script.parent, project.folder]):
+        mirror.copy_small_files(folder)
+    if project.notebook_code is not None:
+        mirror.leave_out(script)
+        mirror.place(script).write_text(project.notebook_code, encoding="utf-8")
+    return replace(project, folder=mirror.place(project.folder), script=mirror.place(script))
 
 
 def _is_absolute(text: str) -> bool:

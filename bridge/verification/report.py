@@ -6,15 +6,17 @@ from pathlib import Path
 from torch.utils.tensorboard import SummaryWriter
 
 from bridge.base.files import reporting_write_errors
-from bridge.verification.comparison import ABSOLUTE, RELATIVE, Check, Comparison, stage_label
+from bridge.verification.comparison import Check, Comparison, stage_label
+from bridge.verification.pairing import ABSOLUTE, RELATIVE
+from bridge.verification.scripts.comparison import AFTERWARDS
 from bridge.verification.trace import StageTrace, Trace
 
-_HEADINGS = "stage", "quantity", "compared", "largest gap", "result"
+_HEADINGS = "quantity", "compared", "largest gap", "result"
 _OUR_EVENTS = ".verify"
 
 
 def table(comparison: Comparison) -> str:
-    rows = [_HEADINGS, *map(_row, comparison.checks)]
+    rows = [(comparison.unit, *_HEADINGS), *map(_row, comparison.checks)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
@@ -29,9 +31,10 @@ def verdict(comparison: Comparison) -> str:
     check = comparison.first_failed
     if check is None or (first := check.first) is None:
         return f"The two train the same, to a relative {RELATIVE:g} plus an absolute {ABSOLUTE:g}."
-    place = ", ".join(filter(None, [check.stage, check.occasion, first.place]))
+    stage = check.stage if check.stage == AFTERWARDS else f"{comparison.unit} {check.stage}"
+    place = ", ".join(filter(None, [stage, check.occasion, first.place]))
     return (
-        f"First difference: stage {place}: {first.quantity}\n"
+        f"First difference: {place}: {first.quantity}\n"
         f"  legacy:   {_show(first.legacy)}\n"
         f"  migrated: {_show(first.migrated)}"
     )

@@ -1,13 +1,13 @@
 """Running both projects side by side, each in a process and a scratch folder of its own."""
 
 import re
-import sys
+from multiprocessing.connection import wait
 from pathlib import Path
 
 import torch
 
 from bridge.errors import BridgeError
-from bridge.verification.projects import RunnableProject, move_to
+from bridge.verification.projects import LEGACY, RunnableProject, move_to
 from bridge.verification.rehearsal.scenarios import Scenario
 from bridge.verification.scratch.mirror import Mirror
 from bridge.verification.scratch.processes import FailedRunError, scratch_folder, started
@@ -29,21 +29,33 @@ def run_both(
     extent: Extent | None,
     scenarios: list[Scenario] | None = None,
 ) -> tuple[Trace, Trace]:
+    """A project's failure is in its trace. The other's may then be empty."""
     with scratch_folder() as scratch:
         old, new = (
             prepare(project, scratch / project.name, extent, scenarios)
             for project in (legacy, migrated)
         )
         with started(old.run) as first, started(new.run) as second:
-            # A mistake in the legacy config explains more than the crash of its migration.
-            while first.is_alive() and not (second.exitcode and old.began.exists()):
-                first.join(_SECONDS_BETWEEN_LOOKS)
-            if scenarios is None:
-                _relay_notices(old)
-            _check(old, first.exitcode)
-            second.join()
-            _check(new, second.exitcode)
-        return _read(old), _read(new)
+            wait([first.sentinel, second.sentinel])
+            if first.is_alive():
+                second.join()
+                migrated_trace = _read(new, second.exitcode)
+                # A mistake in the legacy config explains more than the crash of its migration.
+                is_needed = _is_worth_comparing(migrated_trace, extent)
+                while first.is_alive() and (is_needed or not old.began.exists()):
+                    first.join(_SECONDS_BETWEEN_LOOKS)
+                legacy_trace = Trace() if first.is_alive() else _read(old, first.exitcode)
+            else:
+                legacy_trace, migrated_trace = _read(old, first.exitcode), Trace()
+                if _is_worth_comparing(legacy_trace, extent):
+                    second.join()
+                    migrated_trace = _read(new, second.exitcode)
+        legacy_trace.notices = re.findall(r"^bridge: (?!error: ).*", _output_of(old), re.MULTILINE)
+        return legacy_trace, migrated_trace
+
+
+def _is_worth_comparing(trace: Trace, extent: Extent | None) -> bool:
+    return not trace.failure or bool(trace.stages if extent else trace.whole_stages)
 
 
 def prepare(
@@ -63,24 +75,26 @@ def _output_of(side: Side) -> str:
     return text.replace(str(side.mirror.root), "")
 
 
-def _relay_notices(side: Side) -> None:
-    for line in re.findall(r"^bridge: (?!error: ).*", _output_of(side), re.MULTILINE):
-        print(line, file=sys.stderr)
+def _read(side: Side, status: int | None) -> Trace:
+    name = side.project.name
+    if side.began_elsewhere.exists():
+        raise FailedRunError(
+            f"the {name} project trains in a process of its own, which `verify` cannot follow",
+            fix="give it the arguments with which it trains in one process",
+        )
+    if not (status or side.trace.exists()):
+        raise FailedRunError(f"the {name} project ended its process without a trace")
+    is_saved = side.trace.exists() and (status or 0) >= 0  # a signal may have cut the file short
+    trace = torch.load(side.trace, weights_only=False) if is_saved else Trace()  # our own file
+    trace.failure = _failure(side, status) if status else None
+    return trace
 
 
-def _check(side: Side, status: int | None) -> None:
-    if not status:
-        return
+def _failure(side: Side, status: int) -> BridgeError:
     output = _output_of(side)
-    if side.project.name == "legacy" and status == BridgeError.exit_status and _OUR_ERROR in output:
-        raise BridgeError(output.rpartition(_OUR_ERROR)[2].rstrip())
+    if side.project.name == LEGACY and status == BridgeError.exit_status and _OUR_ERROR in output:
+        return BridgeError(output.rpartition(_OUR_ERROR)[2].rstrip())
     tail = "\n".join(f"  {line}" for line in output.strip().splitlines()[-_TAIL_LINES:])
     occasion = "" if side.scenarios is None else " in a rehearsal"
     problem = f"the {side.project.name} project failed{occasion} with status {status}:\n{tail}"
-    raise FailedRunError(problem, fix=_IF_REFUSED if "Permission denied" in tail else None)
-
-
-def _read(side: Side) -> Trace:
-    if not side.trace.exists():
-        raise FailedRunError(f"the {side.project.name} project ended its process without a trace")
-    return torch.load(side.trace, weights_only=False)  # our own file
+    return FailedRunError(problem, fix=_IF_REFUSED if "Permission denied" in tail else None)

@@ -1,6 +1,5 @@
 """One side's process: the project's own command, seeded, on one device, and traced."""
 
-import functools
 import importlib
 import os
 import runpy
@@ -8,28 +7,21 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule, Trainer
 
-from bridge.runtime import internals
-from bridge.utils.seeding import set_global_seed
+from bridge.verification.libraries import seed_everything_alike, serve_earlier_names
+from bridge.verification.origins import Origins
 from bridge.verification.projects import RunnableProject
-from bridge.verification.recording import Recorder
-from bridge.verification.rehearsal.recording import Rehearsal, RehearsalRecorder
+from bridge.verification.recording import Recording
 from bridge.verification.rehearsal.scenarios import Scenario
 from bridge.verification.scratch.mirror import Mirror
 from bridge.verification.scratch.processes import confine
-from bridge.verification.trace import Extent, StageTrace, Trace
-from bridge.verification.tracers import FULL_PRECISION, Tracer
+from bridge.verification.scripts.following import ScriptFollower
+from bridge.verification.trace import Extent, Trace
+from bridge.verification.tracing.trainers import TracedTrainers
 
-_SEED = 0
-"""For a project that does not seed itself."""
-
-_ONE_PROCESS = {"devices": 1, "num_nodes": 1, "strategy": "auto", "sync_batchnorm": False}
 _LAUNCHER_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "SLURM_NTASKS", "TORCHELASTIC_RUN_ID")
-_PRECISIONS = {"16": "16-mixed", "bf16": "bf16-mixed", "32": FULL_PRECISION, "64": "64-true"}
 
 
 @dataclass(frozen=True)
@@ -55,6 +47,11 @@ class Side:
         return self.results / "began"
 
     @property
+    def began_elsewhere(self) -> Path:
+        """Exists once a batch has started in a fork, whose trace is lost."""
+        return self.results / "began-elsewhere"
+
+    @property
     def trace(self) -> Path:
         return self.results / "trace.pt"
 
@@ -64,22 +61,30 @@ class Side:
         self._set_environment()
         self._enter_project()
         written = confine(self.mirror, self.results).changed
-        trace, rehearsal = Trace(), None
-        if self.scenarios is not None and self.extent is not None:
-            rehearsal = Rehearsal(self.scenarios, self.extent, written)
-            rehearsal.script_callback_metrics()
-        self._trace_every_trainer(trace, rehearsal)
+        trace, process = Trace(), os.getpid()
+
+        def note_first_batch() -> None:
+            (self.began if os.getpid() == process else self.began_elsewhere).touch()
+
+        recording = Recording(trace, Origins(written), note_first_batch)
+        follower = None
+        if self.project.is_script:
+            follower = ScriptFollower(self.project, self.mirror, recording, written)
+            follower.install()
+        TracedTrainers(self.project, recording, self.extent, self.scenarios, follower).install()
+        serve_earlier_names(trace.notes)
         torch.set_num_threads(max(torch.get_num_threads() // 2, 1))  # the other side runs too
-        set_global_seed(_SEED)
+        seed_everything_alike()
         when_confined()
         try:
             _run_as_python(self.project.command)
         except SystemExit as leaving:
             if leaving.code:
                 raise
-        if rehearsal is not None:
-            rehearsal.note_checkpoints()
-        torch.save(trace, self.trace)
+        finally:  # the stages before a failure are evidence too
+            if follower is not None:
+                follower.finish(reads_files=self.scenarios is None)
+            torch.save(trace, self.trace)
 
     def _redirect_output(self) -> None:
         descriptor = os.open(self.output, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -93,6 +98,7 @@ class Side:
             os.environ.pop(name, None)
         devices = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
         os.environ["CUDA_VISIBLE_DEVICES"] = devices.split(",")[0]
+        os.environ["MPLBACKEND"] = "Agg"  # or `plt.show()` waits for someone to close its window
 
     def _enter_project(self) -> None:
         """The path becomes what Python would have made it in the project's folder."""
@@ -101,53 +107,9 @@ class Side:
         os.chdir(self.project.folder)
         os.environ["PWD"] = os.getcwd()
         kept = [entry for entry in sys.path if entry not in stale]
-        sys.path[:] = [os.getcwd(), *map(os.path.abspath, given), *kept]
+        first = self.project.script.parent if self.project.script else self.project.folder
+        sys.path[:] = [str(first), *map(os.path.abspath, given), *kept]
         importlib.invalidate_caches()
-
-    def _trace_every_trainer(self, trace: Trace, rehearsal: Rehearsal | None) -> None:
-        """Lightning's entry point for callbacks could not also change a Trainer's devices."""
-        construct = Trainer.__init__
-
-        def keep(stage: StageTrace) -> None:
-            trace.stages.append(stage)
-            self.began.touch()
-
-        def record(module: LightningModule) -> Recorder:
-            return (
-                RehearsalRecorder(module, keep, rehearsal) if rehearsal else Recorder(module, keep)
-            )
-
-        @functools.wraps(construct)
-        def traced(trainer: Trainer, **arguments: Any) -> None:
-            precision = _precision(arguments)
-            changes = _local_settings(arguments)
-            trace.notes += _describe(self.project.name, arguments, changes)
-            construct(trainer, **arguments | changes)
-            internals.callbacks_of(trainer).insert(0, Tracer(self.extent, precision, record))
-
-        Trainer.__init__ = traced  # type: ignore[method-assign, assignment]
-
-
-def _precision(arguments: dict[str, Any]) -> str | None:
-    given = arguments.get("precision")
-    return None if given is None else _PRECISIONS.get(str(given), str(given))
-
-
-def _local_settings(arguments: dict[str, Any]) -> dict[str, Any]:
-    if torch.cuda.is_available() and arguments.get("accelerator") != "cpu":
-        return _ONE_PROCESS | {"deterministic": "warn", "benchmark": False}
-    is_mixed = (_precision(arguments) or "").endswith("-mixed")
-    return (
-        _ONE_PROCESS | {"accelerator": "cpu"} | ({"precision": FULL_PRECISION} if is_mixed else {})
-    )
-
-
-def _describe(name: str, arguments: dict[str, Any], changes: dict[str, Any]) -> list[str]:
-    return [
-        f"the {name} project ran with `{key}: {value}`, not `{arguments[key]}`"
-        for key, value in changes.items()
-        if arguments.get(key) not in (None, "auto", value)
-    ]
 
 
 def _run_as_python(words: list[str]) -> None:

@@ -85,8 +85,8 @@ def test_a_changed_setting_is_caught(verify, changes, where, values):
     [
         ("self.head", "self.top", "before step 1: parameter names"),
         ("Linear(6, 3)", "Linear(6, 4)", "before step 1: the shape of `head.weight`"),
-        ("labels + 1", "labels + 2", "after step 4 (end of epoch 1): metric `valid_shifted/loss`"),
-        ("{name}/loss", "{name}_loss", "(end of epoch 1): the validation metrics' names"),
+        ("labels + 1", "labels + 2", "after step 6 (end of epoch 1): metric `valid_shifted/loss`"),
+        ('/loss", self', '/cost", 2 * self', "(end of epoch 1): the validation metrics' names"),
         (
             "    def configure_optimizers",
             "    def on_train_epoch_end(self):\n"

@@ -118,4 +118,4 @@ def test_an_update_from_an_epochs_remainder_is_caught(verify):
 
     done = verify(configs, port(methods=backward, accumulate_grad_batches=4))
 
-    assert first_difference(done)[0].endswith("an epoch's last batches")
+    assert first_difference(done)[0].endswith("step 22 (epoch 1, batch 22): learning rate")

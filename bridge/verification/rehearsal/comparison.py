@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from pathlib import PurePath
 
 from bridge.verification.comparison import START, Check, Comparison, StagePair, stage_label
+from bridge.verification.pairing import are_close
 from bridge.verification.rehearsal.scenarios import Scenario
-from bridge.verification.trace import Epoch, RateChange, StageTrace, Step, Trace
-from bridge.verification.tracers import EPOCHS
+from bridge.verification.scripts.comparison import compare_weights_in_use
+from bridge.verification.trace import EPOCHS, Epoch, RateChange, StageTrace, Step, Trace
 
 _ROUNDING = 1.5e-7
 """Of the weights' size: equal updates in float32 may differ by this."""
@@ -15,12 +16,14 @@ _ROUNDING = 1.5e-7
 
 def add_rehearsal(result: Comparison, scenarios: list[Scenario], old: Trace, new: Trace) -> None:
     """Every rehearsal adds to the same rows."""
-    stages = zip(scenarios, old.stages, new.stages, strict=False)
-    for number, (scenario, *both) in enumerate(stages, 1):
-        pair = _RehearsedPair(stage_label(number, old), *both)
-        pair.compare(result, f"in a rehearsal where {scenario.title}")
+    occasions = [f"in a rehearsal where {scenario.title}" for scenario in scenarios]
+    stages = zip(scenarios, old.whole_stages, new.whole_stages, strict=False)
+    for number, (scenario, first, second) in enumerate(stages, 1):
+        pair = _RehearsedPair(stage_label(number, old), first, second, scenario.pairing)
+        pair.compare(result, occasions[number - 1])
         result.notes += pair.notes
-    result.compare_stage_counts(old, new)
+    result.compare_stage_counts(old, new, "in a rehearsal")
+    compare_weights_in_use(result, old, new, occasions)
 
 
 class _RehearsedPair(StagePair):
@@ -52,10 +55,7 @@ class _RehearsedPair(StagePair):
 
     def _losses(self, check: Check) -> None:
         for at, old, new in self._rehearsed_steps():
-            if old.loss is not None:
-                check.count += 1
-                if not check.is_close(old.loss, new.loss):
-                    check.differ(*at, "loss", old.loss, new.loss)
+            self._compare_loss(check, at, old, new)
 
     def _schedule(self, check: Check) -> None:
         for at, old, new in self._rehearsed_steps():
@@ -78,10 +78,10 @@ class _RehearsedPair(StagePair):
     def _updates(self, check: Check) -> None:
         for at, old, new in self._rehearsed_steps():
             check.count += 1
-            if not _are_close(old.gradient_norm, new.gradient_norm):
+            if not are_close(old.gradient_norm, new.gradient_norm, absolute=0):
                 norms = old.gradient_norm, new.gradient_norm
                 check.differ(*at, "the norm of huge gradients after clipping", *norms)
-            if not _are_close(old.movement, new.movement, _ROUNDING):
+            if not are_close(old.movement, new.movement, _ROUNDING):
                 what = "the size of the update, as a share of the weights"
                 check.differ(*at, what, old.movement, new.movement)
 
@@ -120,10 +120,6 @@ class _RehearsedPair(StagePair):
             if not is_same:
                 at = (epoch, math.inf), f"end of epoch {epoch}"
                 check.differ(*at, "the kept checkpoints", _listed(old), _listed(new))
-
-
-def _are_close(old: float | None, new: float | None, absolute: float = 0) -> bool:
-    return Check("", "").is_close(old, new, absolute)
 
 
 def _place(epoch: float, batch: float) -> str:

@@ -1,100 +1,102 @@
 """One side of a rehearsal: it is told its scores and gradients, and its weights are held still."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from lightning.pytorch import Trainer
 from torch import nn
 from torch.optim import Optimizer
 
-from bridge.verification.recording import Recorder
+from bridge.verification.origins import first_values
+from bridge.verification.recording import Recorder, Recording
 from bridge.verification.rehearsal.scenarios import Scenario
-from bridge.verification.rehearsal.watermarks import Watermarks
 from bridge.verification.schedules import FastForward, Schedule
-from bridge.verification.trace import Extent, StageTrace, Weights
+from bridge.verification.trace import Extent, Weights
 
 _FIRST_GRADIENT, _LATER_GRADIENTS = 1e6, 1e4
 
 
-class Rehearsal:
-    """The state of a rehearsal that all its stages share."""
-
-    def __init__(self, scenarios: list[Scenario], extent: Extent, written: Collection[str]) -> None:
-        self.scenarios, self.extent, self.watermarks = scenarios, extent, Watermarks(written)
-        self.stages: list[RehearsalRecorder] = []
-
-    def script_callback_metrics(self) -> None:
-        """Every callback, scheduler and hook of a Trainer reads its scores here."""
-        measured = vars(Trainer)["callback_metrics"].fget
-
-        def scripted(trainer: Trainer) -> dict[str, torch.Tensor]:
-            metrics = measured(trainer)
-            for name, score in self.stages[-1].scores().items() if self.stages else ():
-                if name in metrics:
-                    metrics[name] = metrics[name].new_tensor(score, dtype=torch.float64)
-            return metrics
-
-        Trainer.callback_metrics = property(scripted)  # type: ignore[method-assign, assignment]
-
-    def note_checkpoints(self) -> None:
-        """Record the checkpoints of the last finished epoch. Some appear only as its stage ends."""
-        if self.stages and (epochs := self.stages[-1].trace.epochs):
-            epochs[-1].kept = self.watermarks.on_disk(len(self.stages))
-
-
 class RehearsalRecorder(Recorder):
+    """`scenarios` has one for each stage, and `side` is the project's name."""
+
     def __init__(
-        self, module: nn.Module, on_first_batch: Callable[[StageTrace], None], rehearsal: Rehearsal
+        self,
+        module: nn.Module,
+        recording: Recording,
+        scenarios: list[Scenario],
+        extent: Extent,
+        side: str,
     ) -> None:
-        super().__init__(module, on_first_batch)
-        self._rehearsal = rehearsal
+        super().__init__(module, recording)
+        self._scenarios, self._extent, self._side = scenarios, extent, side
         self._scenario = Scenario("", {}, has_gradients=False)
+        self._measured_in: dict[str, set[int]] = defaultdict(set)
         self._held: dict[torch.Tensor, torch.Tensor] = {}
         self._unmarked: dict[torch.Tensor, torch.Tensor] = {}
         self._gradient_hooks: list[Any] = []
-        self._is_in_epoch = False
+        self.is_in_epoch = self.has_validated = False
         self._squared_movement = 0.0
         self._fast_forward: FastForward | None = None
         self._batches_per_epoch = 0
 
-    def scores(self) -> dict[str, float]:
-        epoch = len(self.trace.epochs)
-        return {
-            name: series[min(epoch, len(series) - 1)]
-            for name, series in self._scenario.scores.items()
-        }
+    def score(self, name: str, measured: float | None = None) -> float | None:
+        """A metric gets its next score when it is measured again, which may be epochs later."""
+        series, epochs = self._scenario.scores.get(name), self._measured_in[name]
+        if series is None or (measured is not None and math.isinf(measured)):  # a placeholder
+            return None
+        if measured is not None:
+            epochs.add(len(self.trace.epochs))
+        return series[min(len(epochs), len(series)) - 1] if epochs else None
 
-    def start_batch(self, trains: bool) -> None:
-        rehearsal = self._rehearsal
-        if not self._is_in_epoch:
-            rehearsal.note_checkpoints()
-            if self not in rehearsal.stages:
-                if len(rehearsal.stages) < len(rehearsal.scenarios):
-                    self._scenario = rehearsal.scenarios[len(rehearsal.stages)]
-                rehearsal.stages.append(self)
-                self.trace.starts_from = rehearsal.watermarks.origin_of(self._module)
-            self._is_in_epoch = True
-        if trains and not self.epoch.steps:
-            self._hold_weights()
+    def scripted_name(self, flat_name: str) -> str:
+        """`valid/loss` for `valid_loss`."""
+        spelled = (name for name in self._scenario.scores if name.replace("/", "_", 1) == flat_name)
+        return next(spelled, flat_name)
+
+    def note_checkpoints(self) -> None:
+        """Record those of the last finished epoch. Some appear only as the stage ends."""
+        if self.number and self.trace.epochs:
+            self.trace.epochs[-1].kept = self._recording.origins.on_disk(self.number)
+
+    def _begin_stage(self) -> None:
+        super()._begin_stage()
+        if self.number <= len(self._scenarios):
+            self._scenario = self._scenarios[self.number - 1]
+        self.trace.starts_from = self._recording.origins.origin_of(self._module)
+
+    def start_batch(self, trains: bool, optimizers: Sequence[Optimizer] = ()) -> None:
         super().start_batch(trains)
+        if not self.is_in_epoch:
+            self.note_checkpoints()
+            self.is_in_epoch, self.has_validated = True, False
+        self.has_validated |= not trains
+        if trains and not self.epoch.steps:
+            self._mark_weights()
+            self._hold_weights(optimizers)
 
-    def _hold_weights(self) -> None:
-        """Freeze the weights for this epoch. Those of two epochs differ only by a watermark."""
-        ready = [
-            parameter
-            for parameter in self._module.parameters()
-            if not nn.parameter.is_lazy(parameter)
-        ]
+    def _mark_weights(self) -> None:
+        """The weights of two epochs differ only by this watermark."""
+        named = self._module.state_dict(keep_vars=True)
+        for name in self._scenario.marked.get(self._side, ()):
+            if (weight := named.get(name)) is not None and weight not in self._unmarked:
+                self._unmarked[weight] = first_values(weight)
+        self.telling_weights = list(self._unmarked)
+        self._recording.origins.mark(self._unmarked, (self.number, len(self.trace.epochs) + 1))
+
+    def _note_origin(self) -> None:
+        """The watermark has done that."""
+
+    def _hold_weights(self, optimizers: Sequence[Optimizer]) -> None:
+        """For this epoch. An optimizer may also train a loss, which is outside the module."""
+        groups = (group for optimizer in optimizers for group in optimizer.param_groups)
+        optimized = (parameter for group in groups for parameter in group["params"])
         weights = [
-            parameter for parameter in ready if parameter.is_floating_point() and parameter.numel()
+            weight
+            for weight in dict.fromkeys([*self._module.parameters(), *optimized])
+            if not nn.parameter.is_lazy(weight) and weight.is_floating_point() and weight.numel()
         ]
-        # The largest is the same one on both sides, whatever else their modules hold.
-        if (weight := max(weights, key=torch.numel, default=None)) is not None:
-            unmarked = self._unmarked.setdefault(weight, weight.detach().clone())
-            origin = len(self._rehearsal.stages), len(self.trace.epochs) + 1
-            self._rehearsal.watermarks.mark(weight, unmarked, origin)
         self._held = {parameter: parameter.detach().clone() for parameter in weights}
         self._release_gradients()
         self._gradient_hooks = [
@@ -126,7 +128,7 @@ class RehearsalRecorder(Recorder):
     def end_step(self, loss: float | None) -> None:
         self._put_weights_back()
         super().end_step(loss)
-        size = sum(map(_squared_norm, self._held.values())) or 1.0
+        size = sum(map(_squared_norm, self._unmarked)) or 1.0  # a port may hold other weights too
         self.epoch.steps[-1].movement = math.sqrt(self._squared_movement / size)
         self._squared_movement = 0.0
 
@@ -136,22 +138,21 @@ class RehearsalRecorder(Recorder):
 
     def reach_batch(self, index: int, length: float, trains: bool) -> None:
         """A training loader runs one update, skips its middle, and runs one more."""
-        extent = self._rehearsal.extent
-        run = extent.batches if trains else extent.validation_batches
-        watched = run // 2 if trains else 1
+        most = self._extent.batches if trains else self._extent.validation_batches
+        run, watched = most or length, most // 2 if trains and most else 1
         if self._fast_forward is None or index > watched or math.isinf(length):
             return
         self._fast_forward.watch(index)
         self._batches_per_epoch = int(length) if trains else self._batches_per_epoch
         if index == watched:
-            skipped = range(watched + 1, watched + 1 + int(length) - run)
+            skipped = range(watched + 1, watched + 1 + int(length - run))
             self._fast_forward.skip(len(self.trace.epochs) + 1, skipped, watched, trains)
             self.epoch.skipped_batches += len(skipped) * trains
             self.trace.schedules_batches = self._fast_forward.follows_batches
 
     def end_epoch(self, metrics: dict[str, float]) -> None:
         super().end_epoch(metrics)
-        self._is_in_epoch = False
+        self.is_in_epoch = False
 
     def end_training(self, planned_epochs: float) -> None:
         self._release_gradients()
@@ -161,8 +162,8 @@ class RehearsalRecorder(Recorder):
             self._fast_forward.run_out(left, max(self._batches_per_epoch, 1))
 
     def _weights(self) -> Weights:
-        """A rehearsal compares only the names of the weights."""
-        return dict.fromkeys(self._module.state_dict(), torch.empty(0))
+        """A rehearsal compares no weights."""
+        return {}
 
 
 def _squared_norm(values: torch.Tensor) -> float:

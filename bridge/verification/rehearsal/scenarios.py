@@ -7,14 +7,14 @@ patience decides otherwise in one of the two.
 
 import difflib
 import itertools
-import math
 import random
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from bridge.verification.comparison import ABSOLUTE, RELATIVE
-from bridge.verification.trace import Rule, StageTrace, Trace
-from bridge.verification.tracers import EPOCHS
+from bridge.verification.origins import MOST_WEIGHTS
+from bridge.verification.pairing import Pairing, have_same_values
+from bridge.verification.projects import LEGACY, MIGRATED
+from bridge.verification.trace import EPOCHS, Rule, StageTrace, Trace
 
 _EPOCHS = 200
 """Beyond these and three times the longest patience, only the schedulers are stepped."""
@@ -29,10 +29,14 @@ class Scenario:
 
     title: str
     scores: dict[str, list[float]]
-    """For each epoch, by the names of both projects."""
+    """For each time that it is measured, by the names of both projects."""
 
     has_gradients: bool
     """Huge gradients trigger any clipping, and zero gradients show weight decay alone."""
+
+    pairing: Pairing = field(default_factory=Pairing)
+    marked: dict[str, list[str]] = field(default_factory=dict)
+    """The weights that get a watermark, by the names of each project."""
 
     covers_all_steps: bool = False
 
@@ -59,7 +63,8 @@ def plan_rehearsals(legacy: Trace, migrated: Trace, covers_all_steps: bool) -> l
 
 
 def _scenarios(old: StageTrace, new: StageTrace, epochs: int) -> Iterator[Scenario]:
-    twins = _twins(old, new)
+    pairing = Pairing.of(old, new)
+    twins, marked = _twins(old, new, pairing), _weights_to_mark(old, pairing)
     known = [replace(rule, metric=twins[rule.metric]) for rule in old.rules if rule.metric in twins]
     # The first rehearsal must run through all epochs, so it satisfies the strictest stop.
     known.sort(key=lambda rule: (not rule.stops, rule.margin is None, rule.patience))
@@ -73,6 +78,7 @@ def _scenarios(old: StageTrace, new: StageTrace, epochs: int) -> Iterator[Scenar
         )
     ]
     planned = float(old.plan.get(EPOCHS, 0))
+    validations = planned / max(old.longest_period, 1)
     for aim, improves in itertools.product(
         aims or [None], (True, False) if planned > 1 else [True]
     ):
@@ -81,13 +87,28 @@ def _scenarios(old: StageTrace, new: StageTrace, epochs: int) -> Iterator[Scenar
             series[rule.metric] = _improving(rule, epochs, every=1, extra=_CLEAR_GAIN)
         title = "the scores stall"
         if aim is not None and improves:
-            every = max(aim.patience, 1) if aim.patience + 1 < planned else 1
+            every = max(aim.patience, 1) if aim.patience + 1 < validations else 1
             series[aim.metric] = _improving(aim, epochs, every)
             title = f"`{aim.metric}` keeps improving"
         elif aim is not None:
             series[aim.metric] = _falling_short(aim, epochs)
             title = f"`{aim.metric}` stalls"
-        yield Scenario(title, {name: series[twin] for name, twin in twins.items()}, improves)
+        scores = {name: series[twin] for name, twin in twins.items()}
+        yield Scenario(title, scores, improves, pairing, marked)
+
+
+def _weights_to_mark(old: StageTrace, pairing: Pairing) -> dict[str, list[str]]:
+    """The largest trained weight of each of the network's parts."""
+    trained = old.trained_names
+    weights = {name: old.initial[name] for name in pairing.weights}
+    names = [name for name, weight in weights.items() if weight.is_floating_point()]
+    names = [name for name in names if name in trained] or names
+    names.sort(key=lambda name: weights[name].numel(), reverse=True)
+    by_part: dict[str, str] = {}
+    for name in names:
+        by_part.setdefault(name.split(".")[1], name)
+    chosen = list(by_part.values())[:MOST_WEIGHTS]
+    return {LEGACY: chosen, MIGRATED: [pairing.weights[name] for name in chosen]}
 
 
 def _margin(rule: Rule, best: float) -> float:
@@ -135,28 +156,18 @@ def _stalling(name: str, starts_high: bool, epochs: int) -> list[float]:
     return [_MIDDLE + first, _MIDDLE - first, *later]
 
 
-def _twins(old: StageTrace, new: StageTrace) -> dict[str, str]:
+def _twins(old: StageTrace, new: StageTrace, pairing: Pairing) -> dict[str, str]:
     """Each name to script, with the one whose scores it gets.
 
-    A name that only one project has goes with another that had the same values.
+    A name that has no pair goes with another that had the same values.
     """
-    first, second = _series(old), _series(new)
-    shared = [name for name in first if name in second]
-    twins = {name: name for name in shared}
-    for own, others in ((first, shared), (second, list(first))):
+    first, second = old.metric_names, new.metric_names
+    paired = {name: name for name in first if name in second} | pairing.metrics
+    twins = {name: twin for twin, there in paired.items() for name in (twin, there)}
+    for stage, own, others in ((old, first, list(paired)), (new, second, first)):
         for name in (metric for metric in own if metric not in twins):
-            equal = [other for other in others if _are_close(first[other], own[name])]
+            equal = [other for other in others if have_same_values(old, other, stage, name)]
             nearest = difflib.get_close_matches(name, equal, n=1, cutoff=0)
             twins[name] = twins[nearest[0]] if nearest else name
     # A score that a legacy callback adds at the epoch's end cannot be scripted in time.
     return {name: twin for name, twin in twins.items() if twin in old.scores or twin not in first}
-
-
-def _series(stage: StageTrace) -> dict[str, list[float]]:
-    names = dict.fromkeys(name for epoch in stage.epochs for name in epoch.metrics)
-    return {name: [epoch.metrics.get(name, math.inf) for epoch in stage.epochs] for name in names}
-
-
-def _are_close(old: list[float], new: list[float]) -> bool:
-    pairs = zip(old, new, strict=False)
-    return all(math.isclose(*pair, rel_tol=RELATIVE, abs_tol=ABSOLUTE) for pair in pairs)
