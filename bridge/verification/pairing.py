@@ -1,5 +1,6 @@
 """Which of a port's weights, metrics and losses stand for which of the legacy project's."""
 
+import itertools
 import math
 import re
 from collections.abc import Iterator
@@ -104,12 +105,15 @@ def _pair_metrics(old: StageTrace, new: StageTrace) -> dict[str, str]:
     names, offered = old.metric_names, new.metric_names
     pairs = {name: name for name in names if name in offered}
     spare = [name for name in offered if name not in pairs and not is_training_loader(name)]
-    for name in names:
-        if name not in pairs and not is_training_loader(name):
-            spelled = [other for other in spare if _spelling(other) == _spelling(name)]
-            equal = [other for other in spelled or spare if have_same_values(old, name, new, other)]
-            if equal or spelled:
-                pairs[name] = (equal or spelled)[0]
+    for by_spelling, name in itertools.product((True, False), names):
+        if name in pairs or is_training_loader(name):
+            continue
+        spelled = [other for other in spare if _spelling(other) == _spelling(name)]
+        candidates = spelled if by_spelling else spare
+        equal = [other for other in candidates if have_same_values(old, name, new, other)]
+        if found := equal or spelled:
+            pairs[name] = found[0]
+            spare.remove(found[0])
     return pairs
 
 

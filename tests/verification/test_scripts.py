@@ -37,7 +37,7 @@ def test_a_port_that_goes_on_with_the_last_epoch_fails(verify_scripts, use, verb
     done = verify_scripts(SCRIPT + KEEPS_BEST + TRAIN + use, PORT + SAVES_BEST + FIT + use)
 
     where, *epochs = first_difference(done)
-    assert where.endswith(f"the weights that the script {verb}")
+    assert where.endswith(f"weights that the script {verb}")
     assert epochs[0] != epochs[1]
 
 

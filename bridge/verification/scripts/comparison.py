@@ -44,7 +44,7 @@ def compare_weights_in_use(
                 check.count += 1
                 if not own <= there and not check.first:
                     check.occasion = "".join(occasions[number - 1 : number])
-                    what = f"the weights that the script {verb}"
+                    what = f"the checkpoint or weights that the script {verb}"
                     check.differ(_LATER, "afterwards", what, _listed(own), _listed(there))
                 elif own < there:
                     result.notes.append(f"only the port also {verb} another epoch's weights")
