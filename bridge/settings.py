@@ -46,6 +46,9 @@ class RunSettings:
     continuation: Any = None
     """The `Run` that keeps the state for `--continue`."""
 
+    saves_progress: bool = True
+    """False for a run in a scratch folder, which nobody can continue."""
+
     before_file_change: Callable[[str, bool], None] | None = None
     """Is told of each file that is about to change, and whether it only grows."""
 

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import importlib
 import itertools
+import linecache
 import sys
 from collections.abc import Iterable, Iterator
 from importlib.abc import Loader, MetaPathFinder
@@ -41,6 +42,11 @@ def _modules_imported_by(files: Iterable[Path]) -> Iterator[str]:
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
                 yield node.module
+
+
+def trust_cached_sources() -> None:
+    """Each `torch.manual_seed` formats the stack, and would look up its files in the mirror."""
+    linecache.checkcache = lambda filename=None: None
 
 
 def seed_everything_alike() -> None:

@@ -10,7 +10,12 @@ from pathlib import Path
 
 import torch
 
-from bridge.verification.libraries import seed_everything_alike, serve_earlier_names
+from bridge.settings import run_settings
+from bridge.verification.libraries import (
+    seed_everything_alike,
+    serve_earlier_names,
+    trust_cached_sources,
+)
 from bridge.verification.origins import Origins
 from bridge.verification.projects import RunnableProject
 from bridge.verification.recording import Recording
@@ -72,6 +77,8 @@ class Side:
             follower = ScriptFollower(self.project, self.mirror, recording, written)
             follower.install()
         TracedTrainers(self.project, recording, self.extent, self.scenarios, follower).install()
+        run_settings.saves_progress = False
+        trust_cached_sources()
         serve_earlier_names(trace.notes)
         torch.set_num_threads(max(torch.get_num_threads() // 2, 1))  # the other side runs too
         seed_everything_alike()

@@ -34,7 +34,7 @@ from bridge.runtime.coordination import sync_points
 from bridge.runtime.loggers.console import say
 from bridge.runtime.stage import Stage
 from bridge.runtime.step_limits import StepLimits
-from bridge.settings import FIRST_ENVIRONMENT
+from bridge.settings import FIRST_ENVIRONMENT, run_settings
 
 _SUBFOLDERS = ("checkpoints", "csv_logger", "tensorboard")
 
@@ -221,7 +221,7 @@ def _folders_of(stage: Stage) -> list[str]:
 def progress_of(stage: Stage) -> Iterator[Progress | None]:
     """None outside a command, and for a stage that runs inside another."""
     run = current_run()
-    if run is None or run.is_in_stage:
+    if run is None or run.is_in_stage or not run_settings.saves_progress:
         yield None
         return
     progress, run.is_in_stage = Progress(run, stage), True

@@ -5,6 +5,7 @@ A hosted runner is told them as each loader ends, by `HostedLoop`.
 
 import inspect
 import sys
+import traceback
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any
@@ -22,6 +23,7 @@ from bridge.verification.rehearsal.recording import RehearsalRecorder
 _OF_ALL_LOADERS = {"epoch_metrics", "epoch_values"}
 _OF_VALIDATION = {"valid_metrics", "valid_values"}
 _CATALYSTS_NAMES = _OF_ALL_LOADERS | _OF_VALIDATION
+_ENDS_OF_LOADER = ("loader_end", "end_loader", "finish_loader")
 
 
 class ScoreTeller:
@@ -61,7 +63,7 @@ class ScoreTeller:
 
         def read(holder: Any, name: str) -> Any:
             value = usual(holder, name)
-            if name in _CATALYSTS_NAMES and isinstance(value, dict):
+            if name in _CATALYSTS_NAMES and isinstance(value, dict) and not _is_ending_loader():
                 loader = getattr(holder, "valid_loader", None)
                 named = loader if isinstance(loader, str) else "valid"
                 self._tell_adapter(value, named if name in _OF_VALIDATION else None)
@@ -84,9 +86,16 @@ class ScoreTeller:
                 metrics[key] = score
 
 
+def _is_ending_loader() -> bool:
+    """The legacy project's callbacks get the measured scores until a loader has ended."""
+    names = (frame.f_code.co_name for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    return any(name.endswith(_ENDS_OF_LOADER) for name in names)
+
+
 def _projects_classes() -> Iterator[type]:
     for name, module in list(sys.modules.items()):
-        if name == "__main__" or is_project_module(name):
+        file = getattr(module, "__dict__", {}).get("__file__") or "-packages"
+        if "-packages" not in file and (name == "__main__" or is_project_module(name)):
             members = list(vars(module).values())
             yield from (
                 kind for kind in members if inspect.isclass(kind) and kind.__module__ == name

@@ -50,9 +50,6 @@ class ScriptFollower:
 
     @contextlib.contextmanager
     def under_trainer(self) -> Iterator[None]:
-        if self._stages_before_trainer is not None:  # a callback runs a Trainer of its own
-            yield
-            return
         afterwards, files = self._afterwards, set(self._written)
         predicted, saved = set(afterwards.predicted_with), set(afterwards.saved)
         left = self._recording.origins.origin_of(self._last_trained)

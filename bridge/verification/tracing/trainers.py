@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +34,7 @@ class TracedTrainers:
 
     def __post_init__(self) -> None:
         self._teller = ScoreTeller(self.recording)
+        self._depth = 0
 
     def install(self) -> None:
         """Lightning's entry point for callbacks could not also change a Trainer's devices."""
@@ -72,7 +73,7 @@ class TracedTrainers:
     def _running(self, run: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(run)
         def traced(trainer: Trainer, *arguments: Any, **keywords: Any) -> Any:
-            with self.follower.under_trainer() if self.follower else contextlib.nullcontext():
+            with self._under_trainer():
                 result = run(trainer, *arguments, **keywords)
                 if (recorder := self.recording.current) is not None:
                     recorder.trace.has_ended = True
@@ -81,6 +82,19 @@ class TracedTrainers:
             return result
 
         return traced
+
+    @contextlib.contextmanager
+    def _under_trainer(self) -> Iterator[None]:
+        """A callback may run a Trainer of its own, after which the outer one goes on."""
+        outer, is_inner = self.recording.current, self._depth > 0
+        follower = None if is_inner else self.follower
+        self._depth += 1
+        try:
+            with follower.under_trainer() if follower else contextlib.nullcontext():
+                yield
+        finally:
+            self._depth -= 1
+            self.recording.current = outer if is_inner else self.recording.current
 
     def _backpropagating(self, backward: Callable[..., None]) -> Callable[..., None]:
         @functools.wraps(backward)
