@@ -49,7 +49,9 @@ def _configs(
 def _scripts(
     words: list[str], own: argparse.Namespace, parser: Parser
 ) -> tuple[RunnableProject, RunnableProject]:
-    scripts, options, rest = [], [], list(words)
+    scripts: list[Path] = []
+    options: list[str] = []
+    rest = list(words)
     while rest:
         word = rest.pop(0)
         if word.partition("=")[0] == "--catalyst" or word.startswith("--trainer."):
