@@ -27,6 +27,12 @@ class RunSettings:
     supply_trainer: Callable[[Any], tuple[Any, Any]] | None = None
     """Given a stage, returns its Trainer and its module, in place of bridge's own."""
 
+    take_stage: Callable[[Any], None] | None = None
+    """Is given each stage in place of any Trainer."""
+
+    make_call: Callable[[Any, Any, Any], Any] | None = None
+    """Makes each call of a config, given the factory, its arguments and its keywords."""
+
     compiles: bool = False
     reports_unused_parameters: bool = False
     """For a command whose `--check` does not reach the runner."""

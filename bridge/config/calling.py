@@ -9,6 +9,7 @@ from bridge.base.introspection import is_ours
 from bridge.config.values import is_garbled, misspelt_number
 from bridge.errors import BridgeError, ConfigError, suggest
 from bridge.notices import notify
+from bridge.settings import run_settings
 
 
 class ComponentError(ConfigError):
@@ -40,6 +41,8 @@ def call(factory: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
         notify(f"{name} has no `verbose` in today's PyTorch; it only printed, and is left out")
         kwargs = {key: value for key, value in kwargs.items() if key != "verbose"}
     try:
+        if run_settings.make_call is not None:
+            return run_settings.make_call(factory, args, kwargs)
         return factory(*args, **kwargs)
     except BridgeError:
         raise

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from bridge.descriptions import Description
+from bridge.descriptions.state import StateLayout
 
 GroupLayout = Literal["trainable", "all", "by_bias", "per_tensor"]
 BatchKey = str | tuple[str, ...] | None
@@ -84,6 +85,12 @@ class Seeding(Description):
     seeds_epoch_start: bool = True
     """The epoch's seed is also set once before its first loader."""
 
+    seeds_epoch_event: bool = True
+    """That happens before the epoch's start event."""
+
+    data_comes_last: bool = False
+    """Nothing seeds between the building of the loaders and the stage's start event."""
+
     adds_rank: bool = False
     counts_across_stages: bool = True
     """The next stage's `first_epoch` follows on this stage's last."""
@@ -139,3 +146,7 @@ class StagePlan(Description):
     main_metric: MainMetric | None
     optimizers: Mapping[str | None, OptimizerSetup | None]
     """By key, or under None if there is one. A value is None if no config section built it."""
+
+    state: StateLayout
+    inherits: Literal["best", "last"] | None = None
+    """The checkpoint of the stage before that the config's model is given as it is built."""

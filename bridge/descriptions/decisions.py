@@ -91,3 +91,20 @@ class Observer(Description):
     """Has no effect on training."""
 
     role: Literal["logging", "progress", "timing", "profiling", "predictions", "errors"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Averaging(Observer):
+    """Turns each batch's metrics into numbers, and publishes their means as the loader ends."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Validation(Observer):
+    """Picks the validation loader's metrics as an epoch ends, and says if they are the best."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictions(Observer):
+    """Gathers each loader's outputs, and saves them in `folder` as `{loader}.{key}.npy`."""
+
+    folder: Any = None

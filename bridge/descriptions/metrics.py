@@ -74,6 +74,8 @@ class Formula:
     settings: Mapping[str, Any] = field(default_factory=dict)
     code: Any = None
     """The user's function, metric object, meters or estimator."""
+    function: Any = field(default=None, compare=False)
+    """A built-in function that computes it, with its arguments bound."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "settings", {**FORMULAS[self.name], **self.settings})

@@ -18,6 +18,14 @@ class Clip:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Rates:
+    """`lr` and `momentum`, each with `suffix`, join the metrics of `scopes`."""
+
+    scopes: tuple[Literal["batch", "loader", "epoch"], ...]
+    suffix: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Optimization(Description):
     """A callback that makes a backward pass, a step, or both, in training batches.
 
@@ -40,6 +48,9 @@ class Optimization(Description):
     """Whose gradients are cleared after a step."""
     weight_limit: float | None = None
     """The optimizer's parameters are clamped to this size after each step."""
+    rates: Rates | None = field(default=None, compare=False)
+    logs_norm_as: str | None = field(default=None, compare=False)
+    """The batch metric that holds the gradients' norm before the clip."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +67,8 @@ class SchedulerStep(Description):
     cycle_position: Literal["epochs_done", "batches_done"] = "epochs_done"
     """The epoch of its cycle that a one-cycle schedule goes on from as a training loader starts."""
     cycle_epochs_ahead: int = 0
+    rate_suffix: str | None = field(default=None, compare=False)
+    """With it, `lr` and `momentum` join the batch's or the epoch's metrics after each step."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -40,7 +40,7 @@ def formula_of(function: Any, /, **arguments: Any) -> Formula:
         settings["topk"] = tuple(settings["topk"])
     if settings.pop("classes", None) is not None:
         settings["by_channel"] = True
-    return Formula(known.name, settings)
+    return Formula(known.name, settings, function=partial(function, **arguments))
 
 
 def activation_name(activation: str | None) -> str | None:

@@ -8,6 +8,7 @@ import torch
 
 from bridge.base.state import Stateful, keys
 from bridge.descriptions.components import ForwardPass, MainMetric, Seeding, StagePlan
+from bridge.descriptions.state import StateLayout
 from bridge.errors import UsageError
 from bridge.generations.common.optimizers import setups_of
 from bridge.generations.common.supervised import describe_forward
@@ -117,10 +118,21 @@ class BaseExperimentStage(Stateful, Stage):
             forward=self._describe_forward(),
             main_metric=main_metric if self.trains else None,
             optimizers=setups_of(self.optimizer),
+            state=self._describe_state(),
+            inherits=getattr(self.runner.experiment, "_inherits", lambda _: None)(self.title),
         )
 
     @abstractmethod
     def _describe_seeding(self) -> Seeding: ...
+
+    @abstractmethod
+    def _describe_state(self) -> StateLayout: ...
+
+    def _settings_among(self, given: Iterable[str]) -> dict[str, Any]:
+        usual = "stage logdir main_metric minimize_metric valid_loader verbose checkpoint_data"
+        state = self.runner.state
+        names = (name for name in (*usual.split(), *given) if hasattr(state, name))
+        return {name: getattr(state, name) for name in names if name != "num_epochs"}
 
     def _describe_forward(self) -> ForwardPass | None:
         return describe_forward(self.runner)

@@ -13,6 +13,7 @@ from bridge.base.introspection import is_ours
 from bridge.base.state import Stateful, keys
 from bridge.config.preflight.watching import check_built_loaders
 from bridge.descriptions.components import MainMetric, Seeding, StagePlan
+from bridge.descriptions.state import StateLayout
 from bridge.generations.common.optimizers import setups_of
 from bridge.generations.common.supervised import describe_forward
 from bridge.generations.runners.core import BaseRunner
@@ -144,10 +145,24 @@ class BaseRunnerStage(Stateful, Stage):
             forward=forward and replace(forward, outputs_join_batch=True),
             main_metric=self._describe_main_metric(),
             optimizers=setups_of(self.optimizer),
+            state=self._describe_state(),
         )
 
     @abstractmethod
     def _describe_seeding(self) -> Seeding: ...
+
+    def _describe_state(self) -> StateLayout:
+        names = "stage_key seed logdir hparams _logdir _hparams _seed _valid_loader _valid_metric"
+        known = (name for name in names.split() if hasattr(self.runner, name))
+        return StateLayout(
+            style="shared_batch",
+            settings={name: getattr(self.runner, name) for name in known},
+            runner_hears_events=True,
+            move_method="_process_batch" if hasattr(self.runner, "_process_batch") else None,
+            batch_method="handle_batch",
+            follows_new_batch=True,
+            first_global_epoch=1,
+        )
 
     def _describe_main_metric(self) -> MainMetric | None:
         """Only `train` has one; a config leaves the ranking to its callbacks."""

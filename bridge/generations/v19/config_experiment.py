@@ -84,9 +84,12 @@ class ConfigExperiment(BaseConfigExperiment, Experiment):
     def _get_model(**params: Any) -> Any:
         return build_model(registry.MODELS, params, quirks().models_form_a_module)
 
-    def _preprocess_model_for_stage(self, stage: str, model: Any) -> Any:
+    def _inherits(self, stage: str) -> CheckpointName | None:
         """Every stage but the first starts from the best weights so far."""
-        if stage != self.stages[0] and stage not in self._resumed_stages:
+        return "best" if stage != self.stages[0] and stage not in self._resumed_stages else None
+
+    def _preprocess_model_for_stage(self, stage: str, model: Any) -> Any:
+        if self._inherits(stage):
             unpack_checkpoint(self.__best_checkpoint("best.pth"), model=model)
         return model
 

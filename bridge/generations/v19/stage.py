@@ -9,6 +9,7 @@ from bridge.base.numbers import as_epochs
 from bridge.base.ranks import agreed
 from bridge.base.state import keys
 from bridge.descriptions.components import ForwardPass, Seeding
+from bridge.descriptions.state import StateLayout
 from bridge.generations.common.supervised import describe_forward
 from bridge.generations.experiments.idle import guard_for, is_first_stage
 from bridge.generations.experiments.stage import BaseExperimentStage, refuse_training_loaders
@@ -231,8 +232,27 @@ class ExperimentStage(BaseExperimentStage):
             data=self.runner.experiment.initial_seed,
             first_epoch=self._epoch_seed(state.epoch - done),
             seeds_epoch_start=release.seeds_epoch,
+            seeds_epoch_event=False,
+            data_comes_last=True,
             skipped_between_stages=release.epochs_skipped_between_stages,
             early_stop_repeats_seed=True,
+        )
+
+    def _describe_state(self) -> StateLayout:
+        release, state = quirks(), self.runner.state
+        return StateLayout(
+            style="metric_manager",
+            settings=self._settings_among(self.runner.experiment.get_state_params(self.title)),
+            loggers=tuple(members(self.runner.loggers)),
+            move_method="_batch2device",
+            batch_method=release.forward_method,
+            batch_is_moved_late=not release.run_batch_fires_events,
+            first_global_epoch=state.epoch - state.stage_epoch,
+            counts_real_samples=False,
+            means_published=release.means_published,
+            losses_have_keys=release.averages_losses,
+            loss_keys_are_keywords=release.loss_keys_are_keywords,
+            ignores_own_compute_loss=release.ignores_own_compute_loss,
         )
 
     def _describe_forward(self) -> ForwardPass | None:

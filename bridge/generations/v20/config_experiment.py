@@ -106,6 +106,14 @@ class ConfigExperiment(BaseConfigExperiment, IExperiment):
             unpack_checkpoint(resuming.read(self, source), model=model)
         return model
 
+    def _inherits(self, stage: str) -> CheckpointName | None:
+        """What `get_model` loads. Otherwise a callback may load it as the stage starts."""
+        entries = filter(None, self._stage_section(stage, "callbacks").values())
+        has_saver = any(entry.get("callback") == "CheckpointCallback" for entry in entries)
+        if quirks().callback_loads_best and (has_saver or not stage.startswith("infer")):
+            return None
+        return self.__inherited(stage)
+
     def __inherited(self, stage: str) -> CheckpointName | None:
         """The checkpoint that a stage takes over: `best`, or `last` after `save_n_best: 0`."""
         stages, plan = list(self.stages), getattr(self, "_resume_plan", None)
@@ -129,10 +137,7 @@ class ConfigExperiment(BaseConfigExperiment, IExperiment):
 
     def __load_for_inference(self, stage: str, model: Any) -> None:
         """Such a stage gets no checkpoint callback unasked. One that it lists loads later."""
-        entries = filter(None, self._stage_section(stage, "callbacks").values())
-        if any(entry.get("callback") == "CheckpointCallback" for entry in entries):
-            return
-        if (source := self.__inherited(stage)) and resuming.exists(self, source):
+        if (source := self._inherits(stage)) and resuming.exists(self, source):
             notify(f"stage `{stage}` infers with `{source}`; this Catalyst used new weights")
             unpack_checkpoint(resuming.read(self, source), model=model)
 

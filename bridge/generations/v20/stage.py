@@ -9,6 +9,7 @@ from bridge.base.ranks import agreed
 from bridge.base.state import keys
 from bridge.callbacks.ranking import worst_score
 from bridge.descriptions.components import Seeding
+from bridge.descriptions.state import StateLayout
 from bridge.generations.experiments.idle import guard_for, is_first_stage
 from bridge.generations.experiments.stage import BaseExperimentStage, ExperimentRunner
 from bridge.generations.v20 import loop
@@ -238,4 +239,21 @@ class ExperimentStage(BaseExperimentStage):
             first_epoch=loop.epoch_seed(self.runner, state.global_epoch - state.epoch + 1),
             counts_across_stages=quirks().counters_span_stages,
             early_stop_repeats_seed=not quirks().early_stop_advances_epoch,
+            data_comes_last=not (quirks().loaders_come_first or quirks().runner_hears_events),
+        )
+
+    def _describe_state(self) -> StateLayout:
+        release, state = quirks(), self.runner.state
+        hears = release.runner_hears_events
+        return StateLayout(
+            style="flat_metrics",
+            settings=self._settings_among(stage_params_of(self.runner.experiment, self.title)),
+            run_end_event="on_experiment_end" if hears else None,
+            runner_hears_events=hears,
+            move_method="_handle_device" if hears else "_batch2device",
+            batch_method="forward" if release.forward_handles_batch else "_handle_batch",
+            follows_new_batch=hears,
+            first_global_epoch=state.global_epoch - state.epoch + 1,
+            first_batch_step=release.first_batch_step,
+            counts_real_samples=release.counts_real_samples,
         )

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from bridge.base.introspection import is_ours
@@ -9,6 +10,7 @@ from bridge.base.numbers import epochs_until
 from bridge.base.ranks import loop_rank
 from bridge.base.state import keys
 from bridge.descriptions.components import Seeding
+from bridge.descriptions.state import StateLayout
 from bridge.errors import UnsupportedError
 from bridge.generations.runners.core import BaseRunner
 from bridge.generations.runners.stage import BaseRunnerStage
@@ -129,6 +131,11 @@ class RunnerStage(BaseRunnerStage):
         if quirks().exception_ends_experiment:
             return "on_experiment_end", "on_exception"
         return ("on_exception",)
+
+    def _describe_state(self) -> StateLayout:
+        hears_end = not quirks().stage_end_drops_callbacks
+        event = "on_experiment_end" if hears_end else None
+        return replace(super()._describe_state(), run_end_event=event)
 
     def _describe_seeding(self) -> Seeding:
         runner = self.runner

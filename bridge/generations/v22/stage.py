@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from bridge.base.numbers import epochs_until
 from bridge.base.ranks import loop_rank
 from bridge.data.loaders import DeviceLoader
 from bridge.descriptions.components import Seeding
+from bridge.descriptions.state import StateLayout
 from bridge.generations.runners.core import BaseRunner
 from bridge.generations.runners.stage import BaseRunnerStage
 from bridge.generations.v22.loggers import ConsoleLogger
@@ -108,6 +110,10 @@ class ExperimentStage(BaseRunnerStage):
 
     def end(self) -> None:
         self.runner._run_event("on_experiment_end")
+
+    def _describe_state(self) -> StateLayout:
+        events = "on_experiment_start", "on_experiment_end"
+        return replace(super()._describe_state(), stage_events=events)
 
     def _describe_seeding(self) -> Seeding:
         seed = self.runner._seed_at(0)

@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import Trainer
-from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from torch import nn
 from torch.optim import Optimizer
 
 
 def keep_earlier_run(trainer: Trainer) -> None:
     """Its `best.ckpt` becomes `best.ckpt.1`, and so on. A run that is resumed keeps its names."""
-    savers = [it for it in trainer.checkpoint_callbacks if isinstance(it, ModelCheckpoint)]
+    savers = [one for one in trainer.checkpoint_callbacks if isinstance(one, ModelCheckpoint)]
     resumed = Path(trainer.ckpt_path).resolve().parent if trainer.ckpt_path else None
-    for folder in {Path(it.dirpath or ".").resolve() for it in savers} - {resumed}:
+    for folder in {Path(saver.dirpath or ".").resolve() for saver in savers} - {resumed}:
         number = next(n for n in itertools.count(1) if not any(folder.glob(f"*.ckpt.{n}")))
         for file in sorted(folder.glob("*.ckpt")) if trainer.is_global_zero else ():
             print(f"Keeping {file} as {file.rename(f'{file}.{number}').name}")
@@ -26,13 +26,28 @@ def read_checkpoint(path: str) -> dict[str, Any]:
     return torch.load(path, map_location="cpu", weights_only=True)
 
 
-def load_weights(model: nn.Module, path: str) -> None:
-    """Those of the network alone, since a stage may have another criterion."""
-    if not os.path.exists(path):
+def load_weights(module: nn.Module, path: str | None, part: str = "model") -> None:
+    """Those of the network or the criterion alone. Catalyst's own files open too."""
+    if not (path and os.path.exists(path)):
         return  # `--ckpt_path` may still give them: see `require_stage_before`
-    state = read_checkpoint(path)["state_dict"]
-    own = {key: it for key, it in state.items() if key.startswith("model.")}
-    nn.ModuleDict({"model": model}).load_state_dict(own)
+    saved = read_checkpoint(path)
+    if "pytorch-lightning_version" not in saved:
+        module.load_state_dict(saved.get(f"{part}_state_dict", saved))
+        return
+    own = {key: value for key, value in saved["state_dict"].items() if key.startswith(f"{part}.")}
+    nn.ModuleDict({part: module}).load_state_dict(own)
+
+
+def frozen_in(model: nn.Module) -> list[str]:
+    return [name for name, parameter in model.named_parameters() if not parameter.requires_grad]
+
+
+def freeze_as_before(model: nn.Module, path: str | None) -> None:
+    """What the stage before left frozen stays so."""
+    if path and os.path.exists(path):
+        frozen = read_checkpoint(path)["frozen"]
+        for name, parameter in model.named_parameters():
+            parameter.requires_grad_(name not in frozen)
 
 
 def require_stage_before(trainer: Trainer, path: str | None) -> None:
@@ -40,14 +55,42 @@ def require_stage_before(trainer: Trainer, path: str | None) -> None:
         raise FileNotFoundError(f"{path} is missing: run the stage before, or give --ckpt_path")
 
 
-def continue_optimizer(optimizer: Optimizer, path: str, by_group: bool) -> None:
-    """Take over its state, with this stage's options: each group's own, or the same for all."""
-    own = [group if by_group else optimizer.defaults for group in optimizer.param_groups]
-    options = [{name: values[name] for name in optimizer.defaults} for values in own]
-    optimizer.load_state_dict(read_checkpoint(path)["optimizer_states"][0])
-    for group, values in zip(optimizer.param_groups, options, strict=True):
+def load_optimizer(optimizer: Optimizer, path: str, index: int = 0) -> None:
+    optimizer.load_state_dict(read_checkpoint(path)["optimizer_states"][index])
+
+
+def load_scheduler(scheduler: Any, path: str, index: int = 0) -> None:
+    scheduler.load_state_dict(read_checkpoint(path)["lr_schedulers"][index])
+
+
+def continue_optimizer(
+    optimizer: Optimizer, path: str, options: list[str], by_group: bool = False, index: int = 0
+) -> None:
+    """Take over its state, but keep this stage's `options`: each group's own, or one for all."""
+    defaults = optimizer.defaults
+    kept = [{name: defaults[name] for name in options if name in defaults} for _ in optimizer.param_groups]
+    for group, values in zip(optimizer.param_groups, kept, strict=True) if by_group else ():
+        values.update({name: group[name] for name in defaults if group[name] != defaults[name]})
+    load_optimizer(optimizer, path, index)
+    for group, values in zip(optimizer.param_groups, kept, strict=True):
         group.update(values)
 
 
-class BestCheckpoint(ModelCheckpoint):
+class EpochCheckpoint(ModelCheckpoint):
+    """Also saves an epoch without an optimizer step, which `ModelCheckpoint` passes over."""
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._last_global_step_saved = -1
+        super().on_train_epoch_end(trainer, pl_module)
+
+
+class BestCheckpoint(EpochCheckpoint):
     """A Trainer tells two checkpoint callbacks with one monitor apart by their class."""
+
+
+class StopByValidation(EarlyStopping):
+    """Passes over the epochs without validation, whose score is infinitely bad."""
+
+    def on_train_epoch_end(self, trainer: Any, pl_module: LightningModule) -> None:
+        if self.monitor.partition("/")[0] in trainer.datamodule.due():
+            super().on_train_epoch_end(trainer, pl_module)

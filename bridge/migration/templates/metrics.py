@@ -4,11 +4,18 @@ Those of torchmetrics take hard masks, have no epsilon and rank tied scores othe
 numbers differ a little. Any of them can be named under `metrics` in the YAML too.
 """
 
+import os
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
+from lightning.pytorch import Trainer
+from lightning.pytorch.loggers import TensorBoardLogger
+from lightning_utilities import apply_to_collection
 from torch import Tensor, nn
 from torchmetrics import Metric
+from torchmetrics.classification import MulticlassConfusionMatrix
 from torchmetrics.utilities import dim_zero_cat
 
 
@@ -19,22 +26,43 @@ class Scores:
         self.metrics = metrics
         self.running: dict[tuple[str, str], Metric] = {}
 
-    def update(self, loader: str, outputs: Tensor, targets: Tensor, *names: str) -> None:
-        """Those that are named, or else all."""
-        for name in names or self.metrics:
-            if (loader, name) not in self.running:
-                self.running[loader, name] = self.metrics[name].clone().to(outputs.device)
-            self.running[loader, name].update(outputs.detach().float(), targets)
+    def update(self, loader: str, name: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Returns the batch's own values, where the metric has such."""
+        args, kwargs = apply_to_collection((args, kwargs), Tensor, widened)
+        if (loader, name) not in self.running:
+            tensors = (value for value in (*args, *kwargs.values()) if torch.is_tensor(value))
+            self.running[loader, name] = self.metrics[name].clone().to(next(tensors).device)
+        metric = self.running[loader, name]
+        metric.update(*args, **kwargs)
+        return with_names(getattr(metric, "prefix", name), getattr(metric, "of_batch", {}))
 
-    def finish(self) -> dict[str, Tensor]:
-        """The values by `loader/name`. A metric that gives several adds its keys to the name."""
+    def finish_loader(self, loader: str, trainer: Trainer) -> dict[str, Tensor]:
+        """The values by name. A metric that gives several adds its keys to the name."""
         values = {}
-        for (loader, name), metric in self.running.items():
-            result, start = metric.compute(), getattr(metric, "prefix", name)
-            for key, value in result.items() if isinstance(result, dict) else [("", result)]:
-                values[f"{loader}/{start}{key}"] = value.float().to(metric.device)
-        self.running.clear()
-        return values
+        for name in [name for own, name in self.running if own == loader]:
+            metric = self.running.pop((loader, name))
+            if hasattr(metric, "report"):
+                metric.report(loader, name, trainer)
+            else:
+                values |= with_names(getattr(metric, "prefix", name), metric.compute())
+        device = trainer.lightning_module.device
+        return {name: torch.as_tensor(value).float().to(device) for name, value in values.items()}
+
+    def finish(self, trainer: Trainer) -> dict[str, Tensor]:
+        """The values of all loaders, by `loader/name`."""
+        loaders = dict.fromkeys(loader for loader, _ in self.running)
+        results = {loader: self.finish_loader(loader, trainer) for loader in loaders}
+        return {f"{loader}/{name}": own[name] for loader, own in results.items() for name in own}
+
+
+def widened(values: Tensor) -> Tensor:
+    return values.detach().float() if values.dtype in (torch.half, torch.bfloat16) else values.detach()
+
+
+def with_names(name: str, result: Any, multiplier: float = 1) -> dict[str, Any]:
+    """A value under its name, or each of a dict's under the name and its key."""
+    pairs = result.items() if isinstance(result, Mapping) else [("", result)]
+    return {f"{name}{key}": value if multiplier == 1 else value * multiplier for key, value in pairs}
 
 
 def predict(outputs: Tensor, activation: str | None, threshold: float | None = None) -> Tensor:
@@ -68,113 +96,178 @@ def by_class(values: Tensor, names: list[str] | None = None) -> dict[str, Tensor
     return dict(zip(names, values, strict=False))
 
 
-class MeanOfBatches(Metric):
+class BatchMean(Metric):
+    """The mean of a formula's values over a loader's batches.
+
+    Args:
+        formula: Given the outputs and the targets, it returns one value or several.
+        weigh_by: `batches`, `samples` or the targets' `elements`.
+        activation: A class of `torch.nn`, which the outputs go through first.
+        names: What the names of the values end in. By default, their mean is the only value.
+        means: What the names of their mean end in, beside those.
+        multiplier: Of all values.
+    """
+
     total: Tensor
     weight: Tensor
 
-    def __init__(self, weigh_by_size: bool) -> None:
+    def __init__(
+        self,
+        formula: Callable[..., Any],
+        weigh_by: str = "samples",
+        activation: str | None = None,
+        names: list[str] | None = None,
+        means: list[str] | None = None,
+        multiplier: float = 1,
+    ) -> None:
         super().__init__()
-        self.weigh_by_size = weigh_by_size
+        self.formula, self.weigh_by, self.activation = formula, weigh_by, activation
+        self.names, self.means, self.multiplier = names, means or [""] * (not names), multiplier
         self.add_state("total", torch.tensor(0.0), "sum")
         self.add_state("weight", torch.tensor(0.0), "sum")
 
-    def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        raise NotImplementedError
+    def update(self, outputs: Tensor, targets: Tensor) -> None:
+        values = as_vector(self.formula(predict(outputs, self.activation), targets))
+        weights = {"batches": 1, "samples": len(targets), "elements": targets.numel()}
+        self.total = self.total + values.to(self.total) * weights[self.weigh_by]
+        self.weight += weights[self.weigh_by]
+        self.of_batch = name_values(values * self.multiplier, self.names, self.means)
+
+    def compute(self) -> dict[str, Tensor]:
+        return name_values(self.total / self.weight * self.multiplier, self.names, self.means)
+
+
+class WholeLoader(Metric):
+    """A formula of all the loader's rows at once. The arguments are those of `BatchMean`."""
+
+    outputs: list[Tensor]
+    targets: list[Tensor]
+
+    def __init__(
+        self,
+        formula: Callable[..., Any],
+        activation: str | None = None,
+        names: list[str] | None = None,
+        means: list[str] | None = None,
+        multiplier: float = 1,
+    ) -> None:
+        super().__init__()
+        self.formula, self.activation = formula, activation
+        self.names, self.means, self.multiplier = names, means or [""] * (not names), multiplier
+        self.add_state("outputs", [], "cat")
+        self.add_state("targets", [], "cat")
 
     def update(self, outputs: Tensor, targets: Tensor) -> None:
-        weight = len(targets) if self.weigh_by_size else 1
-        self.total += self.score(outputs, targets) * weight
-        self.weight += weight
+        self.outputs.append(outputs)
+        self.targets.append(targets)
 
-    def compute(self) -> Tensor:
-        return self.total / self.weight
+    def compute(self) -> dict[str, Any]:
+        outputs, targets = dim_zero_cat(self.outputs).cpu(), dim_zero_cat(self.targets).cpu()
+        result = self.formula(predict(outputs, self.activation), targets)
+        if isinstance(result, Mapping):
+            return with_names("", result, self.multiplier)
+        return name_values(as_vector(result) * self.multiplier, self.names, self.means)
 
 
-class BatchOverlap(MeanOfBatches):
-    """`dice` or `iou` of each batch: as a whole, or the mean of its channels."""
+def as_vector(result: Any) -> Tensor:
+    parts = result if isinstance(result, list | tuple) else [result]
+    return torch.cat([torch.as_tensor(part).float().flatten() for part in parts])
 
-    def __init__(
-        self,
-        kind: str,
-        activation: str | None = None,
-        threshold: float | None = None,
-        eps: float = 1e-7,
-        if_empty: float = 1,
-        by_channel: bool = False,
-        weigh_by_size: bool = False,
-    ) -> None:
-        super().__init__(weigh_by_size)
-        self.kind, self.activation, self.threshold = kind, activation, threshold
-        self.eps, self.if_empty, self.by_channel = eps, if_empty, by_channel
 
-    def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        predicted = predict(outputs, self.activation, self.threshold)
-        if self.by_channel:
-            shared, both = areas_by_channel(predicted, targets)
+def name_values(values: Tensor, names: list[str] | None, means: list[str]) -> dict[str, Tensor]:
+    """A lone name with `{}` in it is formatted with the number of each value."""
+    if names and len(names) == 1 and "{" in names[0]:
+        names = [names[0].format(index) for index in range(len(values))]
+    return dict.fromkeys(means, values.mean()) | dict(zip(names or (), values, strict=False))
+
+
+def overlap_score(
+    outputs: Tensor,
+    targets: Tensor,
+    kind: str,
+    threshold: float | None = None,
+    eps: float = 1e-7,
+    if_empty: float = 1,
+    by_channel: bool = False,
+) -> Tensor:
+    """`dice` or `iou` of a batch as a whole, or of each of its channels."""
+    predicted = predict(outputs, None, threshold)
+    if by_channel:
+        shared, both = areas_by_channel(predicted, targets)
+    else:
+        shared, both = (predicted * targets).sum(), predicted.sum() + targets.sum()
+    return overlap(kind, shared, both, eps, if_empty)
+
+
+def pooled_fbeta(
+    outputs: Tensor,
+    targets: Tensor,
+    threshold: float | None = None,
+    beta: float = 1,
+    eps: float = 1e-7,
+) -> Tensor:
+    """The F-score of all the elements of a batch."""
+    predicted = predict(outputs, None, threshold)
+    credit = (1 + beta**2) * (predicted * targets).sum()
+    return (credit + eps) / (beta**2 * targets.sum() + predicted.sum() + eps)
+
+
+class MetricObject(Metric):
+    """Holds a metric in Catalyst's form, which names its own values. Each rank has its own."""
+
+    prefix = ""
+
+    def __init__(self, metric: Any) -> None:
+        super().__init__()
+        self.metrics = [metric]  # in a list, since it is no module
+        self.is_of_batches = hasattr(metric, "update_key_value")
+        metric.reset(*() if self.is_of_batches else (0, 0))
+
+    def update(self, *args: Any, **kwargs: Any) -> None:
+        if self.is_of_batches:
+            self.of_batch = self.metrics[0].update_key_value(*args, **kwargs)
         else:
-            shared, both = (predicted * targets).sum(), predicted.sum() + targets.sum()
-        return overlap(self.kind, shared, both, self.eps, self.if_empty).mean()
+            self.metrics[0].update(*args, **kwargs)
+
+    def compute(self) -> dict[str, Tensor]:
+        values = self.metrics[0].compute_key_value()
+        return {name: torch.as_tensor(value) for name, value in values.items()}
 
 
-class BatchFBeta(MeanOfBatches):
-    """The F-score of all the elements of each batch."""
+class ConfusionImage(MulticlassConfusionMatrix):
+    """Goes to TensorBoard as an image: a row for each true class, the brighter the more often."""
 
-    def __init__(
-        self,
-        activation: str | None = None,
-        threshold: float | None = None,
-        beta: float = 1,
-        eps: float = 1e-7,
-        weigh_by_size: bool = False,
-    ) -> None:
-        super().__init__(weigh_by_size)
-        self.activation, self.threshold, self.beta, self.eps = activation, threshold, beta, eps
+    def __init__(self, num_classes: int, by_row: bool = False) -> None:
+        super().__init__(num_classes, normalize="true" if by_row else None)
 
-    def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        predicted = predict(outputs, self.activation, self.threshold)
-        credit = (1 + self.beta**2) * (predicted * targets).sum()
-        return (credit + self.eps) / (self.beta**2 * targets.sum() + predicted.sum() + self.eps)
+    def report(self, loader: str, name: str, trainer: Trainer) -> None:
+        counts = self.compute().float()
+        cell = max(256 // len(counts), 1)
+        image = (counts / counts.max()).repeat_interleave(cell, 0).repeat_interleave(cell, 1)
+        for logger in trainer.loggers:
+            if isinstance(logger, TensorBoardLogger):
+                logger.experiment.add_image(f"{loader}/{name}", image[None], trainer.current_epoch)
 
 
-class BatchClassScore(MeanOfBatches):
-    """`precision`, `recall` or `fbeta` of each batch: the mean of its classes, where 0/0 is 1."""
+class SavedOutputs(Metric):
+    """Saves a loader's outputs in `folder`, as `{loader}.{key}.npy`."""
 
-    def __init__(
-        self,
-        kind: str,
-        activation: str | None = None,
-        beta: float = 1,
-        eps: float = 1e-7,
-        weigh_by_size: bool = False,
-    ) -> None:
-        super().__init__(weigh_by_size)
-        self.kind, self.activation, self.beta, self.eps = kind, activation, beta, eps
+    def __init__(self, folder: str) -> None:
+        super().__init__()
+        self.folder = folder
+        self.batches: list[dict[str, Tensor]] = []
 
-    def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        counts = counts_by_class(predict(outputs, self.activation), targets)
-        right, predicted, true = counts + self.eps
-        precision, recall = right / predicted, right / true
-        fbeta = (1 + self.beta**2) * precision * recall / (self.beta**2 * precision + recall)
-        return {"precision": precision, "recall": recall, "fbeta": fbeta}[self.kind].mean()
+    def update(self, **outputs: Tensor) -> None:
+        self.batches.append({key: values.cpu() for key, values in outputs.items()})
 
+    def compute(self) -> dict[str, Tensor]:
+        return {key: torch.cat([batch[key] for batch in self.batches]) for key in self.batches[0]}
 
-class BatchAccuracy(MeanOfBatches):
-    """The share of right yes-or-no decisions. With one to a sample, it is out of `full_marks`."""
-
-    def __init__(
-        self,
-        threshold: float,
-        activation: str | None = None,
-        full_marks: float = 1,
-        weigh_by_size: bool = False,
-    ) -> None:
-        super().__init__(weigh_by_size)
-        self.threshold, self.activation, self.full_marks = threshold, activation, full_marks
-
-    def score(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        predicted = predict(outputs, self.activation, self.threshold)
-        share = (predicted.flatten() == targets.long().flatten()).float().mean()
-        return share * (self.full_marks if targets.numel() == len(targets) else 1)
+    def report(self, loader: str, name: str, trainer: Trainer) -> None:
+        rank = f".rank{trainer.global_rank}" if trainer.world_size > 1 else ""
+        os.makedirs(self.folder, exist_ok=True)
+        for key, values in self.compute().items():
+            np.save(os.path.join(self.folder, f"{loader}.{key}{rank}.npy"), values.numpy())
 
 
 class Overlap(Metric):
@@ -199,10 +292,10 @@ class Overlap(Metric):
 
     def compute(self) -> dict[str, Tensor]:
         shared, both = dim_zero_cat(self.areas).sum(0)
-        each = overlap(self.kind, shared, both, 1e-7)
+        values = overlap(self.kind, shared, both, 1e-7)
         micro = overlap(self.kind, shared.sum(), both.sum(), 1e-7)
-        means = {"": each.mean(), "/_macro": each.mean(), "/_micro": micro}
-        return means | (by_class(each, self.class_names) if self.per_class else {})
+        means = {"": values.mean(), "/_macro": values.mean(), "/_micro": micro}
+        return means | (by_class(values, self.class_names) if self.per_class else {})
 
 
 class PrecisionRecallF1(Metric):
@@ -228,10 +321,10 @@ class PrecisionRecallF1(Metric):
         counts = dim_zero_cat(self.counts).sum(0)
         support, micro = counts[2], self.scores(*counts.sum(1))
         values: dict[str, Tensor] = {}
-        for name, each in self.scores(*counts).items():
-            weighted = (each * support).sum() / support.sum()
-            own = {"/_micro": micro[name], "/_macro": each.mean(), "/_weighted": weighted}
-            own |= by_class(each) if self.per_class else {}
+        for name, of_classes in self.scores(*counts).items():
+            weighted = (of_classes * support).sum() / support.sum()
+            own = {"/_micro": micro[name], "/_macro": of_classes.mean(), "/_weighted": weighted}
+            own |= by_class(of_classes) if self.per_class else {}
             values |= {name + key: value for key, value in own.items()}
         if self.per_class:
             values |= {f"support{key}": value for key, value in by_class(support).items()}
@@ -288,9 +381,9 @@ class AUC(Metric):
         scores, targets = dim_zero_cat(self.scores).cpu(), dim_zero_cat(self.targets).cpu()
         if self.squash and scores.max() > 1:
             scores = scores.sigmoid()
-        each = torch.stack([roc_area(*pair) for pair in zip(scores.T, targets.T, strict=True)])
-        values = {self.mean_name: each.mean()}
+        of_classes = torch.stack([roc_area(*pair) for pair in zip(scores.T, targets.T, strict=True)])
+        values = {self.mean_name: of_classes.mean()}
         if self.averages:
             values["/_micro"] = roc_area(scores.flatten(), targets.flatten())
-            values |= {"/_macro": each.mean(), "/_weighted": (each * targets.mean(0)).sum()}
-        return values | (by_class(each, self.class_names) if self.per_class else {})
+            values |= {"/_macro": of_classes.mean(), "/_weighted": (of_classes * targets.mean(0)).sum()}
+        return values | (by_class(of_classes, self.class_names) if self.per_class else {})

@@ -21,15 +21,14 @@ def seed(number: int) -> None:
     torch.manual_seed(number)
 
 
-class Reseed(Callback):
-    """Seed again as each loader starts, with a base + `offset` + the epochs done so far.
+class Seeds(Callback):
+    """The seed of an epoch's loaders: a base + `offset` + the epochs done so far.
 
     Args:
         offset: Added to the base.
         seed: The base; by default it is `seed_everything`.
         after: The last checkpoint of the stage before, whose epochs count too.
         epochs_before: Stands in for that file, where the stage before has not run.
-        skipped: Epochs that Catalyst counted between two stages.
         stop_repeats_epoch: An epoch that stops early is not counted.
     """
 
@@ -39,7 +38,6 @@ class Reseed(Callback):
         seed: int | None = None,
         after: str | None = None,
         epochs_before: int = 0,
-        skipped: int = 0,
         stop_repeats_epoch: bool = False,
     ) -> None:
         self.base = int(os.environ["PL_GLOBAL_SEED"]) if seed is None else seed
@@ -47,10 +45,30 @@ class Reseed(Callback):
         self.epochs_done = epochs_before
         if after is not None and os.path.exists(after):
             earlier = torch.load(after, map_location="cpu", weights_only=True)
-            self.epochs_done = earlier["epochs_done"] + skipped
+            self.epochs_done = earlier["epochs_done"]
 
     def reseed(self) -> None:
         seed(self.base + self.offset + self.epochs_done)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.epochs_done += 1
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        is_repeated = self.stop_repeats_epoch and trainer.should_stop
+        checkpoint["epochs_done"] = self.epochs_done - is_repeated
+
+    def on_load_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        if trainer.state.fn == "fit":
+            self.epochs_done = checkpoint.get("epochs_done", self.epochs_done)
+            self.reseed()
+
+
+class Reseed(Seeds):
+    """Sets that seed as each loader starts."""
 
     # Lightning starts a loader before that loader's own hooks, so these come earlier.
 
@@ -79,33 +97,23 @@ class Reseed(Callback):
         if batch_idx + 1 == trainer.num_val_batches[dataloader_idx]:
             self.reseed()
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self.epochs_done += 1
 
-    def on_save_checkpoint(
-        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
-        is_repeated = self.stop_repeats_epoch and trainer.should_stop
-        checkpoint["epochs_done"] = self.epochs_done - is_repeated
-
-    def on_load_checkpoint(
-        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
-        if trainer.state.fn == "fit":
-            self.epochs_done = checkpoint.get("epochs_done", self.epochs_done)
-            self.reseed()
-
-
-def reseed_for_data(trainer: Any, by_epoch: bool = False) -> None:
-    """Catalyst seeded again before it built the datasets."""
+def reseed(trainer: Any) -> None:
     for callback in trainer.callbacks:
-        if isinstance(callback, Reseed):
-            seed(callback.base + by_epoch * callback.epochs_done)
+        if isinstance(callback, Seeds):
+            callback.reseed()
 
 
-def seed_worker(worker: int, offset: int = 0) -> None:
+def reseed_for_data(trainer: Any, offset: int = 0, by_epoch: bool = False) -> None:
+    """Catalyst seeded again before it built the datasets, and before a stage's start."""
+    for callback in trainer.callbacks:
+        if isinstance(callback, Seeds):
+            seed(callback.base + offset + by_epoch * callback.epochs_done)
+
+
+def seed_worker(first: int, worker: int) -> None:
     """Catalyst gave a worker the same seed in every epoch, and so the same augmentations."""
-    seed(int(os.environ["PL_GLOBAL_SEED"]) + offset + worker)
+    seed(first + worker)
 
 
 def keep_worker_seed(worker: int) -> None:

@@ -35,6 +35,8 @@ class _Captured(BaseException):
 
 def run_stage(stage: Stage) -> None:
     """Run a stage to its end. Whatever is raised inside comes out as it was raised."""
+    if run_settings.take_stage is not None:
+        return run_settings.take_stage(stage)
     if (earlier := _wrapped.pop(id(stage.runner), None)) is not None:
         earlier.is_outdated = True
     if id(stage.runner) in _runners_to_capture:

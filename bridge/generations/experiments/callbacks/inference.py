@@ -8,7 +8,7 @@ import numpy as np
 from bridge.base.files import replacing
 from bridge.base.ranks import is_main_process
 from bridge.base.state import Stateful, keys
-from bridge.descriptions.decisions import Observer
+from bridge.descriptions.decisions import Observer, Predictions
 from bridge.generations.experiments.callback import ExperimentCallback, take_from_state
 from bridge.generations.experiments.view import State
 from bridge.metrics.pooling import of_all_ranks
@@ -26,7 +26,7 @@ class Collecting(Stateful, ExperimentCallback):
         self._keys_from_state = ["out_dir", "out_prefix"]
 
     def describe(self) -> Observer:
-        return Observer(role="predictions")
+        return Predictions(role="predictions", folder=self.out_prefix)
 
     def on_stage_start(self, state: State) -> None:
         take_from_state(self, state, self._keys_from_state)

@@ -33,6 +33,7 @@ class SchedulerStepping(scheduling.Scheduling, RunnerCallback):
             interval=self.mode,
             watch=Watch(loader=self.loader_key, metric=self.metric_key),
             cycle_position="batches_done",
+            rate_suffix="" if self.scheduler_key is None else f"/{self.scheduler_key}",
         )
 
     @staticmethod

@@ -8,7 +8,7 @@ from bridge.base.state import Stateful, keys
 from bridge.callbacks.ranking import beats, worst_score
 from bridge.callbacks.timing import EPS as EPS
 from bridge.callbacks.timing import Timing
-from bridge.descriptions.decisions import Observer
+from bridge.descriptions.decisions import Averaging, Observer, Validation
 from bridge.generations.v20.callback import Callback, CallbackOrder, release_order
 from bridge.generations.v20.release import quirks
 from bridge.generations.v20.served import served
@@ -28,7 +28,7 @@ class MetricManagerCallback(Stateful, Callback):
         self.meters: Any = None
 
     def describe(self) -> Observer:
-        return Observer(role="logging")
+        return Averaging(role="logging")
 
     @staticmethod
     def to_single_value(value: Any) -> float:
@@ -73,7 +73,7 @@ class ValidationManagerCallback(Callback):
         super().__init__(CallbackOrder.validation)
 
     def describe(self) -> Observer:
-        return Observer(role="logging")
+        return Validation(role="logging")
 
     def on_epoch_start(self, runner: StageFields) -> None:
         runner.valid_metrics, runner.is_best_valid = defaultdict(None), False

@@ -8,7 +8,7 @@ from bridge.base.introspection import parameter_kinds
 from bridge.base.lookup import pick
 from bridge.base.state import keys
 from bridge.callbacks import optimization
-from bridge.descriptions.optimization import Optimization
+from bridge.descriptions.optimization import Optimization, Rates
 from bridge.errors import UsageError
 from bridge.generations.experiments.callbacks.optimizer import Optimizing
 from bridge.generations.experiments.view import State
@@ -67,7 +67,9 @@ class OptimizerCallback(Optimizing, IOptimizerCallback):
             notify("a callback does not set the precision: `fp16`, --amp or --trainer.precision do")
 
     def describe(self) -> Optimization:
-        return self._describe_optimization(loss=self.metric_key, clears="optimizer")
+        suffix = "" if self.optimizer_key is None else f"/{self.optimizer_key}"
+        rates = Rates(scopes=("epoch",), suffix=suffix) if quirks().logs_optimizer_rates else None
+        return self._describe_optimization(loss=self.metric_key, clears="optimizer", rates=rates)
 
     @property
     def loss_key(self) -> str:

@@ -52,7 +52,9 @@ class SchedulerCallback(scheduling.Scheduling, ISchedulerCallback):
         self.reduced_metric = reduced_metric or quirks().plateau_metric
 
     def describe(self) -> SchedulerStep:
+        separator = "/" if quirks().logs_optimizer_rates else "_"
         return SchedulerStep(
+            rate_suffix="" if self.scheduler_key is None else f"{separator}{self.scheduler_key}",
             scheduler_key=self.scheduler_key,
             interval=self.mode,
             watch=Watch(metric=self.reduced_metric),

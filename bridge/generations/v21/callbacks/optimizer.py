@@ -14,7 +14,7 @@ from bridge.callbacks.optimization import (
     parameters_of,
     rates_of,
 )
-from bridge.descriptions.optimization import Optimization
+from bridge.descriptions.optimization import Optimization, Rates
 from bridge.generations.v21.callback import CallbackOrder, IOptimizerCallback
 from bridge.generations.v21.registry import REGISTRY
 from bridge.generations.v21.release import quirks
@@ -66,6 +66,8 @@ class OptimizerCallback(Stateful, IOptimizerCallback):
             batches_per_step=self.accumulation_steps,
             clip=describe_clip(self.grad_clip_fn, "model", each_backward=True),
             clears="model",
+            rates=Rates(scopes=("batch", "loader"), suffix=self._prefix_lr.removeprefix("lr")),
+            logs_norm_as=f"{self._prefix_gradient}/norm" if quirks().logs_gradient_norm else None,
         )
 
     def _get_lr_momentum_stats(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from bridge.callbacks.optimization import (
     parameters_of,
     rates_of,
 )
-from bridge.descriptions.optimization import Optimization
+from bridge.descriptions.optimization import Optimization, Rates
 from bridge.generations.v22.callback import IBackwardCallback, IOptimizerCallback
 from bridge.generations.v22.registry import REGISTRY
 from bridge.generations.v22.state import ExperimentRunnerState
@@ -41,7 +41,8 @@ class BackwardCallback(IBackwardCallback):
 
     def describe(self) -> Optimization:
         clip = describe_clip(self.grad_clip_fn, "model", each_backward=True)
-        return Optimization(steps=False, loss=self.metric_key, clip=clip)
+        norm = f"{self._prefix_gradient}/norm" if self._log_gradient else None
+        return Optimization(steps=False, loss=self.metric_key, clip=clip, logs_norm_as=norm)
 
     def on_batch_end(self, runner: ExperimentRunnerState) -> None:
         if not runner.is_train_loader:
@@ -86,6 +87,10 @@ class OptimizerCallback(Stateful, IOptimizerCallback):
             batches_per_step=self.accumulation_steps,
             clip=describe_clip(self.grad_clip_fn, "optimizer"),
             clears="optimizer",
+            rates=Rates(
+                scopes=("batch", "loader"),
+                suffix="" if self.optimizer_key is None else f"/{self.optimizer_key}",
+            ),
         )
 
     def _get_lr_momentum_stats(self) -> dict[str, Any]:

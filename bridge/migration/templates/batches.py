@@ -1,0 +1,55 @@
+"""What is done to a batch before the model sees it."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def named(batch: Any, *keys: str) -> Any:
+    """A pair as a dict, and any other batch as it is."""
+    return dict(zip(keys, batch, strict=True)) if isinstance(batch, list | tuple) else batch
+
+
+def as_several(result: Any) -> Any:
+    return result if isinstance(result, list | tuple) else [result]
+
+
+def mixup(batch: dict[str, Tensor], keys: list[str], alpha: float) -> tuple[float, Tensor]:
+    """Blends each row with a random other. Returns the share that stays, and the others' places."""
+    share = np.random.beta(alpha, alpha) if alpha > 0 else 1
+    others = torch.randperm(len(batch[keys[0]]))
+    for key in keys:
+        batch[key] = share * batch[key] + (1 - share) * batch[key][others]
+    return share, others
+
+
+def cutmix(batch: dict[str, Tensor], keys: list[str], alpha: float) -> tuple[float, Tensor]:
+    """Pastes a box of a random other image into each. Returns what `mixup` does."""
+    share = np.random.beta(alpha, alpha) if alpha > 0 else 1
+    others, (height, width) = torch.randperm(len(batch[keys[0]])), batch[keys[0]].shape[2:4]
+
+    def span(length: int) -> slice:
+        centre, reach = np.random.randint(length), int(length * math.sqrt(1 - share)) // 2
+        return slice(max(centre - reach, 0), min(centre + reach, length))
+
+    rows, columns = span(height), span(width)
+    for key in keys:
+        box = batch[key][:, :, rows, columns]
+        box.copy_(box[others])
+    area = (rows.stop - rows.start) * (columns.stop - columns.start)
+    return 1 - area / (height * width), others
+
+
+def mix_with_next(batch: dict[str, Tensor], keys: list[str], alpha: float, appends: bool) -> None:
+    """Blends each row with the next, in a share of its own. The blends may join the rows."""
+    rows = len(batch[keys[0]])
+    drawn = np.random.beta(alpha, alpha, rows) if alpha > 0 else np.ones(rows)
+    for key in keys:
+        values = batch[key]
+        shares = torch.from_numpy(drawn.astype(np.float32)).to(values.device)
+        shares = shares.view(rows, *[1] * (values.ndim - 1))
+        mixed = values * shares + values.roll(-1, dims=0) * (1 - shares)
+        batch[key] = torch.cat([values, mixed]) if appends else mixed

@@ -1,0 +1,160 @@
+"""Turns Lightning's hooks into the start and the end of a stage, an epoch and each loader."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+
+from .progress import Progress, numbers_among
+
+
+class EventModule(LightningModule):
+    """A subclass writes `step`, and those of the methods up to `end_stage` that it needs."""
+
+    model: torch.nn.Module
+    run: Progress
+    trains = True
+    _batches: Iterator[Any] | None = None
+    _published: frozenset[str] = frozenset()
+
+    def step(self, batch: Any, loader: str) -> Any:
+        raise NotImplementedError
+
+    def start_stage(self) -> None: ...
+    def start_epoch(self) -> None: ...
+    def start_loader(self, loader: str) -> None: ...
+    def end_loader(self, loader: str) -> None: ...
+    def end_epoch(self) -> None: ...
+    def after_checkpoints(self) -> None: ...
+    def end_stage(self) -> None: ...
+
+    # Loaders
+
+    def batches_of(self, name: str, loader: Any, planned: int) -> Iterator[Any]:
+        """Starts with its first batch, which is later than Lightning asks for it."""
+        self._finish_loader()
+        self.run.begin_loader(name, loader)
+        self.model.train(self.run.is_train_loader)
+        self.start_loader(name)
+        self._batches, self._batches_left = iter(loader), planned
+        for batch in self._batches:
+            self._batches_left -= 1
+            yield batch
+            if not self._batches_left:
+                return
+        raise RuntimeError(f"`{name}` has fewer batches than the {planned} that it announced")
+
+    def _finish_loader(self) -> None:
+        batches, self._batches = self._batches, None
+        if batches is None:
+            return
+        # A sampler may have work to do after its last batch, which Lightning never asks for.
+        if not self._batches_left and next(batches, None) is not None:
+            raise RuntimeError(f"`{self.run.loader_key}` has more batches than it announced")
+        self.end_loader(self.run.loader_key)
+        self.run.finish_loader()
+
+    def training_step(self, batch: Any) -> Any:
+        loss = self.step(batch, self.run.loader_key)
+        if loss is not None:
+            self.log("loss", loss, prog_bar=True, batch_size=1)
+        return loss
+
+    def validation_step(self, batch: Any, batch_idx: int, dataloader_idx: int = 0) -> None:
+        self.step(batch, self.run.loader_key)
+
+    test_step = validation_step
+
+    # Epochs
+
+    def on_train_start(self) -> None:
+        self.start_stage()
+
+    def on_train_epoch_start(self) -> None:
+        self.run.begin_epoch()
+        self.start_epoch()
+
+    def on_train_epoch_end(self) -> None:
+        self._finish_epoch(fires_event=True)
+
+    def on_train_end(self) -> None:
+        self.run.is_in_epoch = False
+        self.end_stage()
+
+    def on_validation_start(self) -> None:
+        if self.trainer.state.fn != "fit":
+            if self.trains:  # callbacks may look at them
+                self.trainer.strategy.setup_optimizers(self.trainer)
+            self.on_train_start()
+            self.on_train_epoch_start()
+
+    def on_validation_epoch_end(self) -> None:
+        if self.trainer.state.fn == "fit":
+            self._finish_loader()
+            return
+        self._finish_epoch(fires_event=not self.trains)
+        if not self.trains:
+            self.on_train_end()
+
+    on_test_start, on_test_epoch_end = on_validation_start, on_validation_epoch_end
+
+    def on_validation_model_zero_grad(self) -> None:
+        """What has accumulated carries over into the next epoch."""
+
+    def _finish_epoch(self, fires_event: bool) -> None:
+        self._finish_loader()
+        self._share_scores()
+        if fires_event:
+            self.end_epoch()
+        scores = self._scores()
+        self._published = frozenset(scores)
+        self.log_dict(scores, prog_bar=True, sync_dist=True)
+        self.stop_if_asked()
+
+    def stop_if_asked(self) -> None:
+        stops = self.trainer.strategy.reduce_boolean_decision(self.run.need_early_stop, all=False)
+        self.trainer.should_stop |= bool(stops)
+
+    def _scores(self) -> dict[str, float]:
+        by_loader = self.run.scores_by_loader().items()
+        pairs = ((loader, numbers_among(values)) for loader, values in by_loader)
+        return {f"{loader}/{name}": own[name] for loader, own in pairs for name in own}
+
+    def _share_scores(self) -> None:
+        """What Lightning's callbacks log as `loader/name` joins the run's own metrics."""
+        scores, known = self._scores(), self.trainer.callback_metrics
+        for name in self._published - scores.keys():
+            known.pop(name, None)
+        known.update({name: torch.tensor(scores[name], dtype=torch.float64) for name in scores})
+        for loader in list(self.run.epoch_scores):
+            for name, value in numbers_among(self.trainer.callback_metrics).items():
+                if name.startswith(f"{loader}/"):
+                    self.run.set_score(loader, name.removeprefix(f"{loader}/"), value)
+
+    # Checkpoints
+
+    def count_on_from(self, path: str | None) -> None:
+        """The counts of epochs, batches and samples run on from the stage before."""
+        if path and os.path.exists(path) and not self.trainer.ckpt_path:
+            earlier = torch.load(path, map_location="cpu", weights_only=True)
+            self.run.counts.update(earlier.get("counts_for_next_stage", {}))
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["counts"] = dict(self.run.counts)
+        checkpoint["counts_for_next_stage"] = self.run.counts_for_next_stage()
+        checkpoint["best_scores"] = numbers_among(self.run.best_scores)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.run.counts.update(checkpoint.get("counts", {}))
+        self.run.best_scores.update(checkpoint.get("best_scores", {}))
+
+
+class AfterCheckpoints(Checkpoint):
+    """Lightning calls checkpoint callbacks last, and this one after the others."""
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        pl_module.after_checkpoints()
+        pl_module.stop_if_asked()
