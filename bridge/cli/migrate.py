@@ -1,5 +1,6 @@
 """`bridge migrate`: write a config project out as a Lightning project."""
 
+import copy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -61,7 +62,7 @@ def _read_project(
     from bridge.cli.tracebacks import users_line
     from bridge.generations.common.command import locating_errors
     from bridge.migration.credentials import credentials_in
-    from bridge.migration.migrating import migrate
+    from bridge.migration.migrating import Order, migrate
     from bridge.migration.project import open_project
 
     hook.install(request.release)  # again, where the process is no fork
@@ -74,7 +75,9 @@ def _read_project(
         with locating_errors(request.config):
             request.command.preflight(request.config)
             project = open_project(request.release, request.config, trainer)
-            return migrate(project, redirection, out, checkpoint, words, credentials)
+            arguments = copy.deepcopy(request.config), request.flags, request.overrides
+            order = Order(out, checkpoint, words, credentials)
+            return migrate(project, partial(request.command.fit, *arguments), redirection, order)
     except BridgeError as error:
         error.where = error.where or users_line(error)  # the traceback stays in this process
         raise

@@ -91,6 +91,9 @@ class Seeding(Description):
     data_comes_last: bool = False
     """Nothing seeds between the building of the loaders and the stage's start event."""
 
+    parts_follow_epochs: bool = False
+    """`model` and `data` grow with the epochs of earlier stages too."""
+
     adds_rank: bool = False
     counts_across_stages: bool = True
     """The next stage's `first_epoch` follows on this stage's last."""

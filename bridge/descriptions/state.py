@@ -16,6 +16,9 @@ class StateLayout(Description):
     style: StateStyle
     settings: Mapping[str, Any] = field(default_factory=dict)
     """The attributes that hold for the whole stage, such as `logdir` and the project's own."""
+    state_is_runner: bool = True
+    postprocesses_model: bool = False
+    """`get_model` ends in the experiment's `_postprocess_model_for_stage`."""
 
     # Events
     stage_events: tuple[str, str] = ("on_stage_start", "on_stage_end")
@@ -35,6 +38,8 @@ class StateLayout(Description):
     """The batch reaches the state only after its start event."""
     follows_new_batch: bool = False
     """The model gets a batch that a callback has put in the place of the loader's."""
+    passes_dict_on: bool = False
+    """A supervised runner leaves an output that is a dict as it is."""
 
     # Counters and means
     first_global_epoch: int = 0

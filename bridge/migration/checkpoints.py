@@ -1,6 +1,7 @@
 """Converts a Catalyst checkpoint to a Lightning one."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,8 +10,8 @@ from torch import nn
 
 from bridge.callbacks import packing
 from bridge.errors import BridgeError
-from bridge.migration.draft import Draft
-from bridge.migration.plain.recipe import Recipe
+from bridge.migration.configs.drafting import FreeProject
+from bridge.migration.observing.recipe import Recipe, by_key
 from bridge.migration.project import LegacyProject
 from bridge.runtime import internals
 from bridge.runtime.checkpoints.io import load_checkpoint
@@ -27,12 +28,30 @@ class Converted:
     """None if it holds weights alone."""
 
 
-def convert(path: str, project: LegacyProject, draft: Draft, recipes: list[Recipe]) -> Converted:
-    old = load_checkpoint(path)
+def for_hosted_project(path: str) -> Converted:
+    with _naming(path):
+        return Converted(_file(_any_weights(load_checkpoint(path))), stage=0)
+
+
+def for_free_project(path: str, project: LegacyProject, free: FreeProject) -> Converted:
+    with _naming(path):
+        return _for_free(load_checkpoint(path), project, free)
+
+
+def add_settings(converted: Converted, described: Mapping[str, Any]) -> None:
+    """LightningCLI lets `hyper_parameters` overrule the YAML; `load_from_checkpoint` reads both."""
+    converted.content["hyper_parameters"] = {}
+    converted.content["hparams"] = {
+        "_instantiator": "lightning.pytorch.cli.instantiate_module",
+        "_class_path": described["class_path"],
+        **described["init_args"],
+    }
+
+
+@contextlib.contextmanager
+def _naming(path: str) -> Iterator[None]:
     try:
-        if draft.is_hosted:
-            return Converted(_file(_any_weights(old)), stage=0)
-        return _for_plain(old, project, draft, recipes)
+        yield
     except BridgeError as error:
         error.where = error.where or path
         raise
@@ -73,74 +92,71 @@ def _flat(state: Any, prefix: str) -> dict[str, Any]:
     return flat
 
 
-def _for_plain(old: Any, project: LegacyProject, draft: Draft, recipes: list[Recipe]) -> Converted:
-    is_bare = packing.is_bare_state_dict(old)
+def _for_free(old: Any, project: LegacyProject, free: FreeProject) -> Converted:
+    recipes, is_bare = free.recipes, packing.is_bare_state_dict(old)
     saved = [] if is_bare else [old.get(key) for key in ("stage", "stage_name", "stage_key")]
-    trained = [index for index, recipe in enumerate(recipes) if recipe.optimization]
-    index = next((index for index in trained if recipes[index].name in saved), trained[-1])
+    trained = [index for index, recipe in enumerate(recipes) if recipe.trains] or [0]
+    index = next((index for index in trained if recipes[index].plan.name in saved), trained[-1])
     recipe, module = recipes[index], nn.Module()
-    module.model = recipe.network.build()
-    packing.load_weights(old, module.model)
-    criteria = {key: part.build() for key, part in recipe.criteria.items()}
-    if (criterion := as_one_module(criteria.get(None) or criteria)) is not None:
-        module.criterion = criterion
-    content, described = _file(module.state_dict()), draft.stages[index].yaml["model"]
-    # LightningCLI lets `hyper_parameters` overrule the YAML; `load_from_checkpoint` reads both.
-    content["hyper_parameters"] = {}
-    content["hparams"] = {
-        "_instantiator": "lightning.pytorch.cli.instantiate_module",
-        "_class_path": described["class_path"],
-        **described["init_args"],
-    }
-    if is_bare or "optimizer_state_dict" not in old:
+    packing.load_weights(old, recipe.model)
+    for name in ("model", "criterion"):
+        module.add_module(name, as_one_module(getattr(recipe, name)))
+    content = _file(module.state_dict())
+    if is_bare or not all(
+        _state_of(old, "optimizer", key) for key in by_key(recipe.optimizer) or [None]
+    ):
         return Converted(content, index)
-    in_stage, overall = _epochs_done(old, project, recipes[:index])
-    content |= _training_state(old, draft.stages[index].features) | {"epochs_done": overall}
-    for callback in draft.stages[index].yaml["trainer"]["callbacks"]:
-        if index and callback["class_path"].endswith(".quirks.Reseed"):
+    in_stage, overall = _epochs_done(old, project, recipes[:index], recipe)
+    content |= _training_state(old, recipe, free.parts[index].merged)
+    content |= {"epochs_done": overall, "counts": {"epochs_before": overall - in_stage}}
+    for callback in free.draft.stages[index].yaml["trainer"]["callbacks"]:
+        if index and callback["class_path"].endswith((".quirks.Reseed", ".quirks.Seeds")):
             callback["init_args"]["epochs_before"] = overall - in_stage
-    steps = [
-        int(state.get("step", 0)) for state in content["optimizer_states"][0]["state"].values()
-    ]
+    states = (
+        state for optimizer in content["optimizer_states"] for state in optimizer["state"].values()
+    )
+    steps = max((int(state.get("step", 0)) for state in states), default=0)
     with quiet_lightning():
-        content |= internals.progress_in_checkpoint(in_stage, max(steps, default=0))
+        content |= internals.progress_in_checkpoint(in_stage, steps)
     return Converted(content, index, in_stage)
 
 
 def _epochs_done(
-    old: Mapping[str, Any], project: LegacyProject, before: list[Recipe]
+    old: Mapping[str, Any], project: LegacyProject, before: list[Recipe], recipe: Recipe
 ) -> tuple[int, int]:
-    """In the stage, and as the release counted them for its seeds."""
+    """In the stage, and in all stages."""
     if project.generation > 19:
         in_stage = old.get("epoch", old.get("stage_epoch_step", old.get("epoch_step", 0)))
         return in_stage, old.get("global_epoch", old.get("global_epoch_step", in_stage))
     shift = 1 - project.release.quirks.first_epoch_number
-    overall = old["epoch"] + shift
-    earlier = sum(recipe.epochs + recipe.seeds.skipped for recipe in before)
+    overall = old["epoch"] + shift - recipe.plan.state.first_global_epoch
+    earlier = int(sum(one.plan.num_epochs for one in before))
     in_stage = old["stage_epoch"] + shift if "stage_epoch" in old else max(overall - earlier, 1)
     return in_stage, overall
 
 
-def _training_state(old: Mapping[str, Any], features: Mapping[str, Any]) -> dict[str, Any]:
-    optimizer, scheduler = dict(old["optimizer_state_dict"]), old.get("scheduler_state_dict")
-    groups = optimizer["param_groups"]
-    if not features["groups"] and len(groups) > 1:  # one for each tensor, all alike
-        count = len(groups)
-        groups = [{**groups[0], "params": [index for group in groups for index in group["params"]]}]
+def _state_of(old: Mapping[str, Any], part: str, key: Any) -> Any:
+    if key is None:
+        return old.get(f"{part}_state_dict")
+    return old.get(f"{part}_{key}_state_dict") or (old.get(f"{part}_state_dict") or {}).get(key)
 
-        def is_by_group(key: str, value: Any) -> bool:
-            return "lr" in key and isinstance(value, list) and len(value) == count
 
-        scheduler = scheduler and {
-            key: value[:1] if is_by_group(key, value) else value for key, value in scheduler.items()
-        }
-    if features["decoupled"]:
-        moved = ({"decoupled_decay": group.get("weight_decay", 0.0)} for group in groups)
-        groups = [
-            group | decay | {"weight_decay": 0.0}
-            for group, decay in zip(groups, moved, strict=True)
-        ]
-    return {
-        "optimizer_states": [optimizer | {"param_groups": groups}],
-        "lr_schedulers": [scheduler] if scheduler else [],
-    }
+def _training_state(old: Mapping[str, Any], recipe: Recipe, merged: set[Any]) -> dict[str, Any]:
+    optimizers = {key: dict(_state_of(old, "optimizer", key)) for key in by_key(recipe.optimizer)}
+    schedulers = {key: _state_of(old, "scheduler", key) for key in by_key(recipe.scheduler)}
+    for key in merged:  # they had a group for each tensor, all alike
+        groups = optimizers[key]["param_groups"]
+        places = [index for group in groups for index in group["params"]]
+        optimizers[key]["param_groups"] = [{**groups[0], "params": places}]
+        for name, scheduler in by_key(recipe.scheduler).items():
+            if schedulers[name] and scheduler.optimizer is by_key(recipe.optimizer)[key]:
+                schedulers[name] = _of_first_group(schedulers[name], len(groups))
+    states = list(schedulers.values())
+    return {"optimizer_states": list(optimizers.values()), "lr_schedulers": states * all(states)}
+
+
+def _of_first_group(state: Mapping[str, Any], count: int) -> dict[str, Any]:
+    def is_by_group(key: str, value: Any) -> bool:
+        return "lr" in key and isinstance(value, list) and len(value) == count
+
+    return {key: value[:1] if is_by_group(key, value) else value for key, value in state.items()}

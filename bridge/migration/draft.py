@@ -6,6 +6,8 @@ from typing import Any
 
 from bridge.errors import BridgeError
 
+LEAVE_OUT = "Take it out of the old project, and migrate again."
+
 
 @dataclass(frozen=True)
 class Obstacle:
@@ -19,9 +21,16 @@ class Obstacle:
 class NotPlainError(BridgeError):
     """The project has a part that plain Lightning would run differently."""
 
-    def __init__(self, what: str, advice: str = "") -> None:
+    def __init__(self, what: str, where: str = "", advice: str = LEAVE_OUT) -> None:
         super().__init__(what)
-        self.obstacle = Obstacle(what, advice or "Leave it out, or write it into the new module.")
+        self.obstacles = [Obstacle(what, advice, where)]
+
+    @classmethod
+    def raise_for(cls, obstacles: list[Obstacle]) -> None:
+        if obstacles:
+            error = cls(obstacles[0].what)
+            error.obstacles = list(dict.fromkeys(obstacles))
+            raise error
 
 
 @dataclass
@@ -29,8 +38,6 @@ class StageDraft:
     name: str
     yaml: dict[str, Any]
     command: str = "fit"
-    features: dict[str, Any] = field(default_factory=dict)
-    """What its generated module has."""
 
 
 @dataclass
@@ -44,6 +51,8 @@ class Draft:
     """The import paths that the YAML and the generated code use."""
     detached: list[type] = field(default_factory=list)
     """The project's classes that no longer need their Catalyst base."""
+    provided: dict[str, str] = field(default_factory=dict)
+    """What takes the place of each Catalyst class that the project's own code names."""
     keeps_registration: bool = False
     nested_settings: list[str] = field(default_factory=list)
     """Patterns of those whose parts a flag cannot set."""

@@ -4,68 +4,110 @@ import contextlib
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import lightning
+import yaml
 
 from bridge.errors import BridgeError
 from bridge.migration import checkpoints
 from bridge.migration.code import copy_code
+from bridge.migration.configs.drafting import FreeProject
 from bridge.migration.credentials import withhold
-from bridge.migration.draft import Draft, NotPlainError
+from bridge.migration.draft import LEAVE_OUT, Draft, NotPlainError, Obstacle
+from bridge.migration.generating.form import running_code
 from bridge.migration.hosted import draft_hosted
 from bridge.migration.paths import Relocation
-from bridge.migration.plain.custom import custom_obstacles
-from bridge.migration.plain.drafting import draft_plain, read_recipes
-from bridge.migration.plain.recipe import Recipe
 from bridge.migration.project import LegacyProject, texts_in
 from bridge.migration.rendering import literal, render, to_yaml, without_unused_imports
 from bridge.migration.report import NOTES, Outcome, migration_notes
+from bridge.migration.vendoring import added_requirements, remaining_uses, vendor
 from bridge.migration.writing import Contents
+from bridge.releases import Release
 from bridge.runtime.checkpoints.io import WholeFileCheckpointIO
 from bridge.verification.projects import settings_in
 from bridge.verification.scratch.redirection import Redirection
 from bridge.verification.write_targets import written_paths
 
 _NAME_NO_DATA = ("class_path", "expdir", "configs", "imports", "stage", "name", "filename")
+_TRACKERS = {"WandbLogger": "wandb", "MLFlowLogger": "mlflow", "CometLogger": "comet-ml"}
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the command line asks for."""
+
+    out: Path
+    checkpoint: str | None
+    command: list[str]
+    credentials: set[str]
 
 
 def migrate(
-    project: LegacyProject,
-    redirection: Redirection,
-    out: Path,
-    checkpoint: str | None,
-    command: list[str],
-    credentials: set[str],
+    project: LegacyProject, fit: Callable[[], Any], redirection: Redirection, order: Order
 ) -> Contents:
-    checkpoint = checkpoint and os.path.abspath(checkpoint)
-    with _in_the_mirror(redirection):
-        draft, recipes = _draft(project)
-        converted = checkpoint and checkpoints.convert(checkpoint, project, draft, recipes)
+    """`fit` runs the old project, whose stages are then observed in place of being trained."""
+    checkpoint = order.checkpoint and os.path.abspath(order.checkpoint)
+    try:
+        with _in_the_mirror(redirection):
+            free = FreeProject(project, fit)
+            converted = checkpoint and checkpoints.for_free_project(checkpoint, project, free)
+        return _assemble(project, free.draft, order, converted or None, free)
+    except NotPlainError as error:
+        draft = draft_hosted(project, error.obstacles)
+    converted = checkpoint and checkpoints.for_hosted_project(checkpoint)
+    return _assemble(project, draft, order, converted or None, None)
+
+
+def _assemble(
+    project: LegacyProject,
+    draft: Draft,
+    order: Order,
+    converted: checkpoints.Converted | None,
+    free: FreeProject | None,
+) -> Contents:
     withheld: set[str] = set()
-    relocation = Relocation(project.config.data, out)
+    relocation = Relocation(project.config.data, order.out)
     for stage in draft.stages:
-        stage.yaml = relocation.apply(withhold(stage.yaml, credentials, withheld))
-    written = (found for stage in draft.stages for found in texts_in(stage.yaml))
+        stage.yaml = relocation.apply(withhold(stage.yaml, order.credentials, withheld))
+    settings = [stage.yaml for stage in draft.stages]
+    if free is not None:
+        free.old_settings = relocation.apply(
+            withhold(free.old_settings, order.credentials, withheld)
+        )
+        settings.append(free.old_settings)
     code = copy_code(
         root=Path.cwd(),
         expdir=project.expdir,
         modules=sorted({_module_of(path) for path in draft.paths}),
         texts=[
             text
-            for path, text in written
+            for path, text in texts_in(settings)
             if not (set(path[-2:]) & set(_NAME_NO_DATA) or relocation.is_in_logs(text))
         ],
         release=project.release,
         detached=draft.detached,
+        provided=draft.provided,
         keep_registration=draft.keeps_registration,
     )
-    _refuse_writes_into_old_project(code.files, draft, out)
-    outcome = Outcome(project, draft, code, command, str(out), None, credentials, withheld)
-    if checkpoint and converted:
-        outcome.checkpoint = f"{Path(checkpoint).stem}.ckpt", converted
-    return _contents(outcome)
+    _refuse_writes_into_old_project(code.files, draft, order.out)
+    outcome = Outcome(
+        project, draft, code, order.command, str(order.out), None, order.credentials, withheld
+    )
+    if order.checkpoint and converted:
+        outcome.checkpoint = f"{Path(order.checkpoint).stem}.ckpt", converted
+    if free is not None:
+        sources = (
+            text.decode(errors="replace")
+            for name, text in code.files.items()
+            if name.endswith(".py")
+        )
+        draft.sources |= free.shared_files(list(sources))
+        outcome.own_code = [own for recipe in free.recipes for own in running_code(recipe)]
+    return _contents(outcome, free and free.package)
 
 
 def _refuse_writes_into_old_project(files: dict[str, bytes], draft: Draft, out: Path) -> None:
@@ -79,16 +121,6 @@ def _refuse_writes_into_old_project(files: dict[str, bytes], draft: Draft, out: 
                 f"the project writes to `{text}`, so the new one would write into the old one",
                 fix=f"spell it from the project's folder, as `{first.relative_to(old)}`",
             )
-
-
-def _draft(project: LegacyProject) -> tuple[Draft, list[Recipe]]:
-    if not (obstacles := custom_obstacles(project)):
-        try:
-            recipes = read_recipes(project)
-            return draft_plain(project, recipes), recipes
-        except NotPlainError as error:
-            obstacles = [error.obstacle]
-    return draft_hosted(project, obstacles), []
 
 
 @contextlib.contextmanager
@@ -119,7 +151,6 @@ def _generated_files(outcome: Outcome) -> dict[str, str]:
         "nested": "|".join(draft.nested_settings),
         "hosted": draft.is_hosted,
         "stages": literal(draft.yaml_files if draft.is_hosted else commands),
-        "release": outcome.needs_bridge and literal(outcome.project.release.name),
         "search_path": outcome.code.search_path and literal(outcome.code.search_path),
     }
     return {
@@ -129,27 +160,48 @@ def _generated_files(outcome: Outcome) -> dict[str, str]:
             for stage, file in zip(draft.stages, draft.yaml_files, strict=True)
         },
         **draft.sources,
-        "requirements.txt": "\n".join(_requirements(outcome)) + "\n",
         NOTES: migration_notes(outcome),
     }
 
 
-def _requirements(outcome: Outcome) -> list[str]:
+def _requirements(outcome: Outcome, files: dict[str, bytes]) -> bytes:
     minor = ".".join(lightning.__version__.split(".")[:2])
     needed = [f"lightning~={minor}.0", "jsonargparse[signatures]>=4.39", "tensorboard", "torch"]
-    needed += ["torchmetrics", "numpy", *outcome.code.libraries]
-    return sorted({*needed, *["catalyst-lightning-bridge"] * outcome.needs_bridge}, key=str.lower)
+    needed += ["torchmetrics", "numpy", *outcome.code.libraries, *added_requirements(files)]
+    named = " ".join(
+        text for stage in outcome.draft.stages for _, text in texts_in(stage.yaml["trainer"])
+    )
+    needed += [library for logger, library in _TRACKERS.items() if logger in named]
+    needed += ["catalyst-lightning-bridge"] * outcome.draft.is_hosted
+    return "".join(f"{name}\n" for name in sorted(set(needed), key=str.lower)).encode()
 
 
-def _contents(outcome: Outcome) -> Contents:
+def _freed(files: dict[str, bytes], release: Release, package: str) -> dict[str, bytes]:
+    """With the losses, layers and helpers that it uses written into it."""
+    files = vendor(files, release, f"{package}.vendored")
+    uses = remaining_uses(files, release)
+    NotPlainError.raise_for(
+        [Obstacle(f"`{use.name}`", LEAVE_OUT, f"{use.file}:{use.line}") for use in uses]
+    )
+    return files
+
+
+def _contents(outcome: Outcome, package: str | None) -> Contents:
     generated, code = _generated_files(outcome), outcome.code
-    for name in generated.keys() & {*code.files, *code.links}:
+    for name in {*generated, "requirements.txt"} & {*code.files, *code.links}:
         problem = f"the project uses a `{name}` of its own, which the new one would replace"
         raise BridgeError(problem, fix="rename it")
     files = {**code.files, **{name: text.encode() for name, text in generated.items()}}
+    if package is not None:
+        files = _freed(files, outcome.project.release, package)
+    files["requirements.txt"] = _requirements(outcome, files)
+    ours = [name for name in files if name not in code.files]
     if outcome.checkpoint:
         name, converted = outcome.checkpoint
+        if package is not None:
+            stage = yaml.safe_load(files[outcome.draft.yaml_files[converted.stage]])
+            checkpoints.add_settings(converted, stage["model"])
         with tempfile.TemporaryDirectory() as folder:
             WholeFileCheckpointIO().save_checkpoint(converted.content, Path(folder, name))
             files[name] = Path(folder, name).read_bytes()
-    return Contents(files, list(generated), code.links, outcome.summary)
+    return Contents(files, ours, code.links, outcome.summary)

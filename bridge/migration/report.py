@@ -12,7 +12,8 @@ from bridge.migration.code import CopiedCode
 from bridge.migration.credentials import without_texts
 from bridge.migration.draft import Draft
 from bridge.migration.links import Placement
-from bridge.migration.plain.custom import overrides_without_callbacks
+from bridge.migration.observing.definitions import place_of
+from bridge.migration.observing.recipe import Own
 from bridge.migration.project import LegacyProject
 
 NOTES = "MIGRATION.md"
@@ -20,34 +21,25 @@ NOTES = "MIGRATION.md"
 _FILES = {
     "module.py": "The LightningModule",
     "data.py": "The LightningDataModule",
+    "adapter.py": "What your own code uses of Catalyst, and no more",
+    "old_settings.yaml": "The old config, for your code that reads it",
+    "events.py": "Turns Lightning's hooks into the start and end of a stage, an epoch and a loader",
+    "progress.py": "Counts batches, and holds the metrics of the batch, the loader and the epoch",
+    "loaders.py": "Runs named loaders one after another",
+    "batches.py": "Names and mixes the values of a batch",
     "metrics.py": "The metrics, by Catalyst's formulas",
-    "optimization.py": "Parameter groups and weight decay",
+    "optimization.py": "Parameter groups, weight decay and clipping",
     "checkpoints.py": "Keeps an earlier run's checkpoints, and starts a stage from the one before",
     "building.py": "Builds the `class_path` entries that LightningCLI leaves alone",
     "quirks.py": "Only repeats Catalyst's habits, such as its seeds. Safe to delete.",
 }
-_REPLACEMENTS = {
-    "DiceLoss IoULoss FocalLossBinary FocalLossMultiClass LovaszLossBinary": (
-        "`segmentation_models_pytorch.losses` has its like."
-    ),
-    "OneCycleLRWithWarmup": "`torch.optim.lr_scheduler.OneCycleLR` is close.",
-    "RAdam": "`torch.optim.RAdam` is close.",
-    "BalanceClassSampler": "`torch.utils.data.WeightedRandomSampler` is close.",
-    "set_global_seed": "Use `lightning.seed_everything`.",
-    "set_requires_grad": "Use `module.requires_grad_`.",
-    "Callback CallbackOrder CallbackScope CallbackNode State RunnerState": (
-        "Goes with the callback, once that is a `lightning.Callback`."
-    ),
-    "ConfigExperiment ConfigRunner SupervisedConfigRunner SupervisedRunner Runner IRunner": (
-        "Goes with the runner: the DataModule and the LightningModule take its place."
-    ),
-}
-_WAY_OUT = """\
-Replace or take out these parts in the old project, and migrate again. A Lightning callback may
-stand there among Catalyst's, or under `trainer.callbacks`. The new project then gets a
-LightningModule and a LightningDataModule of its own, into which the rest can be written."""
+_OWN_CODE = """\
+These run as you wrote them. The module calls them by name, in Catalyst's order. To do without
+one, write its lines into the module in place of those calls, and run `verify` again. What changes
+a batch or a loss belongs in `step`: a Lightning callback comes too early or too late for it. A
+score that is logged as `<loader>/<name>` can be monitored, from the module or from a Lightning
+callback."""
 _MOST_LISTED = 20
-_COPY_IT = "Copy it into the project, or use a library that has it."
 
 
 @dataclass
@@ -61,15 +53,8 @@ class Outcome:
     checkpoint: tuple[str, Converted] | None = None
     credentials: set[str] = field(default_factory=set)
     withheld_keys: set[str] = field(default_factory=set)
-
-    @property
-    def compat_parts(self) -> list[str]:
-        found = sorted(path for path in self.draft.paths if path.startswith("bridge.compat."))
-        return [] if self.draft.is_hosted else found
-
-    @property
-    def needs_bridge(self) -> bool:
-        return bool(self.draft.is_hosted or self.compat_parts or self.code.compat_uses)
+    own_code: list[Own] = field(default_factory=list)
+    """What runs through the adapter."""
 
     @property
     def run_command(self) -> str:
@@ -88,8 +73,7 @@ class Outcome:
             parts = "; ".join(obstacle.what for obstacle in self.draft.obstacles)
             kind = f". It keeps its Catalyst runner, through bridge.compat, for: {parts}"
         else:
-            rest = "with a few names from bridge.compat" if self.needs_bridge else "free of bridge"
-            kind = f": a plain Lightning project, {rest}"
+            kind = ": a plain Lightning project, free of bridge"
         return (
             f"Wrote {self.out}{kind}.\n"
             f"Read {Path(self.out, NOTES)}. To train, there: {self.run_command}\n"
@@ -98,15 +82,13 @@ class Outcome:
 
 
 def migration_notes(outcome: Outcome) -> str:
-    sections = [_opening, _obstacles, _compat, _running, _files, _changes, _checkpoint]
+    sections = [_opening, _obstacles, _own_code, _running, _files, _changes, _checkpoint]
     return "\n\n".join(filter(None, (write(outcome) for write in sections))) + "\n"
 
 
 def _opening(outcome: Outcome) -> str:
     if outcome.draft.is_hosted:
         state = "It still trains through its Catalyst runner, which `bridge.compat` hosts."
-    elif outcome.needs_bridge:
-        state = "It is plain Lightning, apart from a few names that `bridge.compat` provides."
     else:
         state = "It is plain Lightning, and needs neither Catalyst nor bridge."
     origin = f"This project was migrated from Catalyst {outcome.project.release.name}."
@@ -119,39 +101,21 @@ def _obstacles(outcome: Outcome) -> str:
     rows = [
         (obstacle.what, obstacle.where, obstacle.advice) for obstacle in outcome.draft.obstacles
     ]
-    table = _table(("Part", "In", "How to replace it"), rows)
-    text = f"## What keeps the runner\n\n{table}\n\n{_WAY_OUT}"
-    if overrides := overrides_without_callbacks(outcome.project):
-        words = [
-            "python",
-            "-m",
-            "bridge",
-            "migrate",
-            *outcome.command_to_keep,
-            *overrides,
-            "--out",
-            "plain",
-        ]
-        text += f" This leaves\nthe callbacks out:\n\n{_as_code(shlex.join(words))}"
-    return text
+    return f"## What keeps the runner\n\n{_table(('Part', 'In', 'How to be free of it'), rows)}"
 
 
 def _as_code(command: str) -> str:
     return "\n".join(f"    {line}" for line in command.splitlines())
 
 
-def _compat(outcome: Outcome) -> str:
-    places = [(path, "the YAML") for path in outcome.compat_parts]
-    places += [(use.name, use.file) for use in outcome.code.compat_uses]
-    first = dict(reversed(places))
-    rows = [(f"`{name}`", first[name], _replacement(name)) for name in sorted(first)]
-    table = _table(("Name", "In", "How to replace it"), rows)
-    return f"## What comes from `bridge.compat`\n\n{table}" if rows else ""
-
-
-def _replacement(path: str) -> str:
-    name = path.rpartition(".")[2]
-    return next((tip for names, tip in _REPLACEMENTS.items() if name in names.split()), _COPY_IT)
+def _own_code(outcome: Outcome) -> str:
+    used: dict[tuple[str, str], set[str]] = {}
+    for own in outcome.own_code:
+        paths = {path.partition(".")[0] for path in own.usage.paths} - own.methods.keys()
+        used.setdefault((f"`{own.name}`", place_of(type(own.instance))), set()).update(paths)
+    rows = [(*key, ", ".join(f"`{path}`" for path in sorted(paths))) for key, paths in used.items()]
+    table = _table(("Class", "In the old project", "What it uses of the runner"), rows)
+    return f"## Your own callbacks and runner\n\n{table}\n\n{_OWN_CODE}" if rows else ""
 
 
 def _running(outcome: Outcome) -> str:
@@ -187,7 +151,7 @@ def _changes(outcome: Outcome) -> str:
         "Checkpoints are Lightning's, under `<logdir>/<stage>/checkpoints/`. The network's keys "
         "start with `model.`.",
         "Metrics are logged as `<loader>/<metric>`, without Catalyst's deviations and timers.",
-        "Change what is nested under `data` in the YAML: `main.py` refuses it as a flag.",
+        "Change what is nested in a dict in the YAML: `main.py` refuses it as a flag.",
         "With `--ckpt_path` of a checkpoint that this project saved, LightningCLI takes the "
         "settings under `model` from the checkpoint, not from the YAML.",
         *outcome.draft.notes,

@@ -210,13 +210,16 @@ def configure_ddp(
 
 def progress_in_checkpoint(epochs: int, steps: int) -> dict[str, Any]:
     """The entries of a checkpoint from which a fit goes on after these epochs and steps."""
-    loop = Trainer(accelerator="cpu", barebones=True).fit_loop.state_dict()
+    trainer = Trainer(accelerator="cpu", barebones=True)
+    names = (f"{kind}_loop" for kind in ("fit", "validate", "test", "predict"))
+    loops = {name: getattr(trainer, name).state_dict() for name in names}
+    loop = loops["fit_loop"]
     for counts in loop["epoch_progress"].values():
         counts.update(dict.fromkeys(counts, epochs))
     automatic = loop["epoch_loop.automatic_optimization.optim_progress"]["optimizer"]["step"]
     for counts in (automatic, loop["epoch_loop.manual_optimization.optim_step_progress"]):
         counts["total"].update(ready=steps, completed=steps)
-    return {"epoch": epochs, "global_step": steps, "loops": {"fit_loop": loop}}
+    return {"epoch": epochs, "global_step": steps, "loops": loops}
 
 
 # torch

@@ -18,14 +18,27 @@ ENVIRONMENT = os.environ | {
     "PYTHONPATH": os.pathsep.join([str(parity.HERE / "support"), os.environ.get("PYTHONPATH", "")]),
     "CUDA_VISIBLE_DEVICES": "",
 }
+CONFIGS = parity.HERE.parents[1] / "configs"
+EXAMPLES = {
+    **{
+        f"configs/{file.parent.name}": (CONFIGS, "configs")
+        for file in sorted(CONFIGS.glob("*/config.yml"))
+    },
+    "two_stages": (Path(__file__).with_name("two_stages"), ""),
+}
 
 
 class Case:
-    """A copy of a case in a folder, prepared up to its first `fit`."""
+    """A copy of a case or an example in a folder, prepared up to its first `fit`."""
 
     def __init__(self, name, folder, python):
         self.folder, self.out, self._python = folder / "old", folder / "new", python
         self.trace = folder / "trace.jsonl"
+        if name in EXAMPLES:
+            source, place = EXAMPLES[name]
+            shutil.copytree(source, self.folder / place)
+            self.words = [f"{name}/config.yml" if place else "config.yml"]
+            return
         shutil.copytree(CASES / name, self.folder, ignore=shutil.ignore_patterns("__pycache__"))
         spec = json.loads((self.folder / "case.json").read_text())
         for verb, *words in map(shlex.split, spec["steps"]):
@@ -75,6 +88,9 @@ def _without(node, names):
 def names_of_cases(holds):
     specs = {it.parent: json.loads(it.read_text()) for it in sorted(CASES.rglob("case.json"))}
     return [it.relative_to(CASES).as_posix() for it, spec in specs.items() if holds(spec["steps"])]
+
+
+FIT_CASES = names_of_cases(lambda steps: steps[0].startswith("fit"))
 
 
 def python_of(folder):

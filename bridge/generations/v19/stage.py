@@ -243,6 +243,9 @@ class ExperimentStage(BaseExperimentStage):
         return StateLayout(
             style="metric_manager",
             settings=self._settings_among(self.runner.experiment.get_state_params(self.title)),
+            state_is_runner=False,
+            postprocesses_model=True,
+            passes_dict_on=release.passes_dict_output_on,
             loggers=tuple(members(self.runner.loggers)),
             move_method="_batch2device",
             batch_method=release.forward_method,

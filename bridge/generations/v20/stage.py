@@ -248,6 +248,8 @@ class ExperimentStage(BaseExperimentStage):
         return StateLayout(
             style="flat_metrics",
             settings=self._settings_among(stage_params_of(self.runner.experiment, self.title)),
+            state_is_runner=not release.has_state,
+            postprocesses_model=release.has_model_hooks,
             run_end_event="on_experiment_end" if hears else None,
             runner_hears_events=hears,
             move_method="_handle_device" if hears else "_batch2device",

@@ -141,4 +141,6 @@ class RunnerStage(BaseRunnerStage):
         runner = self.runner
         earlier_epochs = runner.global_epoch_step - runner.stage_epoch_step
         seed, first_epoch = runner._seed_at(earlier_epochs), runner._seed_at(earlier_epochs + 1)
-        return Seeding(model=seed, data=seed, first_epoch=first_epoch, adds_rank=True)
+        return Seeding(
+            model=seed, data=seed, first_epoch=first_epoch, adds_rank=True, parts_follow_epochs=True
+        )

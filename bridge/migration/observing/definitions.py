@@ -96,3 +96,11 @@ def _node_of(function: FunctionType) -> ast.FunctionDef | ast.Lambda | None:
 def _functions_of(source: str) -> list[ast.FunctionDef | ast.Lambda]:
     nodes = ast.walk(ast.parse(source))
     return [node for node in nodes if isinstance(node, ast.FunctionDef | ast.Lambda)]
+
+
+def statements_of(method: Any) -> list[str]:
+    """Its body without the docstring."""
+    node = next((found.node for found in definitions_in(method)), None)
+    if not isinstance(node, ast.FunctionDef):
+        return []
+    return [ast.unparse(one) for one in node.body[ast.get_docstring(node) is not None :]]

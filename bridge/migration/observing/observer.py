@@ -9,9 +9,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import TensorDataset
 
 from bridge.base.introspection import is_ours
+from bridge.data.loaders import DeviceLoader
 from bridge.descriptions import description_of
 from bridge.descriptions.components import StagePlan
 from bridge.descriptions.flow import Group, Wrapped
@@ -41,7 +42,9 @@ def start_and_observe(stage: Stage) -> Recipe:
             stack.enter_context(_noting_hooks(holder, calls, missing))
         stage.start(None)
     if missing:
-        notify(f"the datasets cannot be built here ({missing[0]}), so `train` and `valid` are assumed")
+        notify(
+            f"the datasets cannot be built here ({missing[0]}), so `train` and `valid` are assumed"
+        )
     recipe = observe(stage)
     recipe.hook_calls, recipe.has_data = calls, not missing
     return recipe
@@ -118,7 +121,9 @@ def _unwrapped(
     name: str, callback: Any, gates: tuple[Wrapped, ...], is_logger: bool
 ) -> Iterator[Listener]:
     description, own = description_of(callback), own_part(callback)
-    is_stock = description is not None and not (isinstance(description, Metric) and description.formula.code)
+    is_stock = description is not None and not (
+        isinstance(description, Metric) and description.formula.code
+    )
     if own and is_stock and own.methods.keys() <= {"__init__"}:
         own = None  # it only chooses its base's arguments
     if not own and isinstance(description, Wrapped):
@@ -134,9 +139,7 @@ def _unwrapped(
 
 def _given_loader(loader: Any) -> Any:
     """Without the wrapper by which an engine moves its batches."""
-    inner = (value for value in getattr(loader, "__dict__", {}).values())
-    is_wrapped = type(loader).__name__ == "DeviceLoader"
-    return next((one for one in inner if isinstance(one, DataLoader)), loader) if is_wrapped else loader
+    return loader.origin if type(loader) is DeviceLoader else loader
 
 
 def _sample(stage: Stage, plan: StagePlan) -> Sample:
@@ -169,7 +172,9 @@ def _noting_hooks(holder: Any, calls: list[HookCall], missing: list[OSError]) ->
                     raise
                 missing.append(error)
                 result = dict.fromkeys(_ASSUMED_LOADERS, TensorDataset(torch.empty(2**16, 0)))
-            calls.append(HookCall(name, args, given, copy.copy(result) if given is not kwargs else result))
+            calls.append(
+                HookCall(name, args, given, copy.copy(result) if given is not kwargs else result)
+            )
             return result
 
         return noted

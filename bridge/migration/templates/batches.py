@@ -1,6 +1,7 @@
 """What is done to a batch before the model sees it."""
 
 import math
+from collections.abc import Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,16 @@ from torch import Tensor
 def named(batch: Any, *keys: str) -> Any:
     """A pair as a dict, and any other batch as it is."""
     return dict(zip(keys, batch, strict=True)) if isinstance(batch, list | tuple) else batch
+
+
+def size_of(batch: Any) -> int:
+    """The length of a batch's first value."""
+    if hasattr(batch, "shape"):
+        return int(batch.shape[:2][-1])
+    values = batch if isinstance(batch, list | tuple | Mapping) else vars(batch)
+    parts = values.values() if isinstance(values, Mapping) else values
+    sized = (part for part in parts if isinstance(part, Sized) and getattr(part, "ndim", 1))
+    return next(map(len, sized), 1)
 
 
 def as_several(result: Any) -> Any:

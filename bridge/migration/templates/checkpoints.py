@@ -68,7 +68,10 @@ def continue_optimizer(
 ) -> None:
     """Take over its state, but keep this stage's `options`: each group's own, or one for all."""
     defaults = optimizer.defaults
-    kept = [{name: defaults[name] for name in options if name in defaults} for _ in optimizer.param_groups]
+    kept = [
+        {name: defaults[name] for name in options if name in defaults}
+        for _ in optimizer.param_groups
+    ]
     for group, values in zip(optimizer.param_groups, kept, strict=True) if by_group else ():
         values.update({name: group[name] for name in defaults if group[name] != defaults[name]})
     load_optimizer(optimizer, path, index)

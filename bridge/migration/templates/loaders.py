@@ -79,7 +79,9 @@ def share_of(loader: Any, trainer: Any) -> Any:
         return DataLoader(loader.dataset, batch_sampler=batches, **options)
     rows: Any
     if type(loader.sampler) in (RandomSampler, SequentialSampler):
-        rows = DistributedSampler(loader.dataset, shuffle=type(loader.sampler) is RandomSampler, **ranks)
+        rows = DistributedSampler(
+            loader.dataset, shuffle=type(loader.sampler) is RandomSampler, **ranks
+        )
     else:
         rows = DistributedSamplerWrapper(loader.sampler, shuffle=False, **ranks)
     options |= {"sampler": rows, "drop_last": loader.drop_last}

@@ -56,13 +56,17 @@ class Scores:
 
 
 def widened(values: Tensor) -> Tensor:
-    return values.detach().float() if values.dtype in (torch.half, torch.bfloat16) else values.detach()
+    return (
+        values.detach().float() if values.dtype in (torch.half, torch.bfloat16) else values.detach()
+    )
 
 
 def with_names(name: str, result: Any, multiplier: float = 1) -> dict[str, Any]:
     """A value under its name, or each of a dict's under the name and its key."""
     pairs = result.items() if isinstance(result, Mapping) else [("", result)]
-    return {f"{name}{key}": value if multiplier == 1 else value * multiplier for key, value in pairs}
+    return {
+        f"{name}{key}": value if multiplier == 1 else value * multiplier for key, value in pairs
+    }
 
 
 def predict(outputs: Tensor, activation: str | None, threshold: float | None = None) -> Tensor:
@@ -381,9 +385,14 @@ class AUC(Metric):
         scores, targets = dim_zero_cat(self.scores).cpu(), dim_zero_cat(self.targets).cpu()
         if self.squash and scores.max() > 1:
             scores = scores.sigmoid()
-        of_classes = torch.stack([roc_area(*pair) for pair in zip(scores.T, targets.T, strict=True)])
+        of_classes = torch.stack(
+            [roc_area(*pair) for pair in zip(scores.T, targets.T, strict=True)]
+        )
         values = {self.mean_name: of_classes.mean()}
         if self.averages:
             values["/_micro"] = roc_area(scores.flatten(), targets.flatten())
-            values |= {"/_macro": of_classes.mean(), "/_weighted": (of_classes * targets.mean(0)).sum()}
+            values |= {
+                "/_macro": of_classes.mean(),
+                "/_weighted": (of_classes * targets.mean(0)).sum(),
+            }
         return values | (by_class(of_classes, self.class_names) if self.per_class else {})

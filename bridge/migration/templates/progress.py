@@ -1,7 +1,7 @@
 """Where a run is, and the metrics of its batch, its loader and its epoch."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -84,6 +84,12 @@ class Progress:
     def scores_by_loader(self) -> Mapping[str, Mapping[str, Any]]:
         return self.epoch_scores
 
+    def score(self, monitor: str) -> Any:
+        """That of `loader/name`, or None if the loader has not run in this epoch."""
+        loader, _, name = monitor.partition("/")
+        data: Any = getattr(self.pl_module.trainer, "datamodule", None)
+        return self.scores_by_loader()[loader][name] if loader in data.due() else None
+
     def set_score(self, loader: str, name: str, value: float) -> None:
         self.epoch_scores[loader][name] = value
 
@@ -100,12 +106,3 @@ def numbers_among(values: Mapping[str, Any]) -> dict[str, float]:
 
     numbers = {name: value for name, value in values.items() if is_number(value)}
     return {name: float(getattr(one, "item", one.__float__)()) for name, one in numbers.items()}
-
-
-def size_of(batch: Any) -> int:
-    """The length of a batch's first value."""
-    if hasattr(batch, "shape"):
-        return int(batch.shape[:2][-1])
-    values = batch if isinstance(batch, list | tuple | Mapping) else vars(batch)
-    parts = values.values() if isinstance(values, Mapping) else values
-    return next(len(part) for part in parts if isinstance(part, Sized) and getattr(part, "ndim", 1))

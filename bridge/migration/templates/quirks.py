@@ -123,8 +123,13 @@ def keep_worker_seed(worker: int) -> None:
 class StepSchedulerInValidation(Callback):
     """Catalyst 19 stepped a batch scheduler on validation batches too."""
 
+    def __init__(self, index: int = 0) -> None:
+        self.index = index
+
     def on_validation_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        scheduler: Any = trainer.lr_scheduler_configs[0].scheduler
+        if trainer.state.fn != "fit":
+            return
+        scheduler: Any = trainer.lr_scheduler_configs[self.index].scheduler
         scheduler.step()
 
 

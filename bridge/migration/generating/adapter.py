@@ -1,0 +1,149 @@
+"""The adapter for the user's own callbacks and runners: what it can offer, and its source."""
+
+import ast
+from collections.abc import Iterable
+from enum import IntEnum
+from functools import cached_property
+
+from bridge.migration.observing.recipe import Own, Recipe
+from bridge.migration.rendering import render, template, without_unused_imports
+
+EVENTS = [
+    f"{scope}_{moment}"
+    for scope in ("stage", "epoch", "loader", "batch")
+    for moment in ("start", "end")
+]
+_SAME_AS = {
+    "Callback": "ICallback LoggerCallback MasterOnlyCallback IOptimizerCallback ISchedulerCallback "
+    "ICriterionCallback IBackwardCallback ICheckpointCallback",
+    "CriterionCallback": "KeyedCriterionCallback",
+    "MetricCallback": "BatchMetricCallback",
+    "State": "RunnerState _State",
+    "Runner": "IRunner IStageBasedRunner StageBasedRunner _Runner",
+    "SupervisedRunner": "ISupervisedRunner",
+}
+_INTERNAL = ("RunState", "Configured", "Metrics", "Timer", "TensorBoard", "Engine", "Progress")
+
+
+class Adapter:
+    def __init__(self, recipe: Recipe, enums: Iterable[type[IntEnum]]) -> None:
+        self._recipe, self._enums = recipe, list(enums)
+
+    @cached_property
+    def _source(self) -> str:
+        plan, layout = self._recipe.plan, self._recipe.plan.state
+        events = [*layout.stage_events, *(f"on_{event}" for event in EVENTS[2:])]
+        values = {
+            "layout": layout,
+            "enums": {
+                _public_name(kind): {name: int(member) for name, member in kind.__members__.items()}
+                for kind in self._enums
+            },
+            "events": list(dict.fromkeys([*events, "on_experiment_end", "on_exception"])),
+            "state": "runner" if layout.state_is_runner else "state",
+            "stop_repeats_epoch": plan.seeding.early_stop_repeats_seed,
+            "passes_dict_on": layout.passes_dict_on,
+            "postprocesses": layout.postprocesses_model,
+        }
+        return render("adapter.py.jinja", values)
+
+    @cached_property
+    def _classes(self) -> dict[str, ast.ClassDef]:
+        nodes = (*ast.parse(template("progress.py")).body, *ast.parse(self._source).body)
+        return {node.name: node for node in nodes if isinstance(node, ast.ClassDef)}
+
+    @cached_property
+    def provided(self) -> dict[str, str]:
+        """From each Catalyst name that it can stand in for, to its own."""
+        own = {name: name for name in self._classes if name not in _INTERNAL}
+        aliases = {
+            alias: name for name in _SAME_AS if name in own for alias in _SAME_AS[name].split()
+        }
+        return aliases | own
+
+    def class_for(self, own: Own) -> str | None:
+        """The base that the user's class gets, if it has a stand-in for each that it had."""
+        bases = [
+            base
+            for kind in own.classes
+            for base in kind.__bases__
+            if base.__module__.startswith("bridge.")
+        ]
+        names = [self.provided.get(base.__name__) for base in bases]
+        known = [name for name in names if name]
+        return (
+            max(known, key=lambda name: len(self._ancestry(name))) if known and all(names) else None
+        )
+
+    def members(self, name: str) -> dict[str, ast.stmt]:
+        """With those that it inherits, and those that its methods assign."""
+        members: dict[str, ast.stmt] = {}
+        for node in reversed(self._ancestry(name)):
+            for statement in node.body:
+                assigned = (one for one in ast.walk(statement) if isinstance(one, ast.Attribute))
+                stored = {one.attr for one in assigned if isinstance(one.ctx, ast.Store)}
+                members |= dict.fromkeys([*stored, *_defined(statement)], statement)
+        return members
+
+    def events_of(self, name: str) -> set[str]:
+        """Those in which the class does something."""
+        members = self.members(name).items()
+        bodies = (
+            (event, getattr(node, "body", ())) for event, node in members if event.startswith("on_")
+        )
+        return {event for event, body in bodies if not isinstance(body[-1], ast.Pass)}
+
+    def closure(self, classes: Iterable[str], names: Iterable[str]) -> set[str]:
+        """These classes, functions and members, and all that they use."""
+        wanted = {*classes, *names, *self.members("Progress")}
+        definitions = [node for node in ast.parse(self._source).body if hasattr(node, "name")]
+        size = 0
+        while size < (size := len(wanted)):
+            for node in (one for one in definitions if _defined(one)[0] in wanted):
+                is_class = isinstance(node, ast.ClassDef)
+                parts = (
+                    [*node.bases, *_kept(node, wanted)]
+                    if isinstance(node, ast.ClassDef) and is_class
+                    else [node]
+                )
+                for one in (one for part in parts for one in ast.walk(part)):
+                    wanted.add(getattr(one, "attr", None) or getattr(one, "id", ""))
+                    if isinstance(one, ast.Call) and getattr(one.func, "attr", "").startswith(
+                        "get_"
+                    ):
+                        wanted |= {
+                            str(arg.value) for arg in one.args if isinstance(arg, ast.Constant)
+                        }
+        return wanted
+
+    def source(self, classes: Iterable[str], names: Iterable[str]) -> str:
+        wanted, tree = self.closure(classes, names), ast.parse(self._source)
+        tree.body = [node for node in tree.body if not hasattr(node, "name") or node.name in wanted]
+        for node in tree.body:
+            if isinstance(node, ast.ClassDef):
+                node.body = _kept(node, wanted) or [ast.Pass()]
+        return without_unused_imports(ast.unparse(tree) + "\n")
+
+    def _ancestry(self, name: str) -> list[ast.ClassDef]:
+        node = self._classes.get(name)
+        bases = (self._ancestry(ast.unparse(base)) for base in node.bases) if node else ()
+        found = [*([node] if node else []), *(ancestor for line in bases for ancestor in line)]
+        return list(reversed(dict.fromkeys(reversed(found))))
+
+
+def _public_name(kind: type) -> str:
+    return kind.__name__.removeprefix("First")
+
+
+def _defined(statement: ast.stmt) -> list[str]:
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return [statement.name]
+    targets = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
+    return [target.id for target in targets if isinstance(target, ast.Name)]
+
+
+def _kept(node: ast.ClassDef, wanted: set[str]) -> list[ast.stmt]:
+    def stays(names: list[str]) -> bool:
+        return not names or names[0].startswith("__") or not wanted.isdisjoint(names)
+
+    return [statement for statement in node.body if stays(_defined(statement))]
