@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo check test test-pretend-gpu test-gpu pytest quick-tests bytecode lint format parity record docs stress bench
+.PHONY: demo check test test-pretend-gpu test-gpu pytest quick-tests bytecode lint format parity record docs stress bench migrations
 
 demo: $(VENV)/.runs
 	$(BIN)/python -m bridge fit configs/digits/config.yml
@@ -50,6 +50,9 @@ docs: $(VENV)/.tests
 
 stress: $(VENV)/.tests
 	KILL_POINTS=64 $(BIN)/python -m pytest -n 2 tests/continuing/test_kills.py
+
+migrations: bytecode
+	$(BIN)/python -m tests.migration.sweep
 
 # PARTS is any of: steps models ranks saving growth start_up
 bench: $(VENV)/.runs

@@ -21,7 +21,7 @@ from bridge.migration.draft import LEAVE_OUT, Draft, NotPlainError, Obstacle
 from bridge.migration.generating.form import running_code
 from bridge.migration.hosted import draft_hosted
 from bridge.migration.paths import Relocation
-from bridge.migration.project import LegacyProject, texts_in
+from bridge.migration.project import LegacyProject, open_project, texts_in
 from bridge.migration.rendering import literal, render, to_yaml, without_unused_imports
 from bridge.migration.report import NOTES, Outcome, migration_notes
 from bridge.migration.vendoring import added_requirements, remaining_uses, vendor
@@ -57,6 +57,8 @@ def migrate(
             converted = checkpoint and checkpoints.for_free_project(checkpoint, project, free)
         return _assemble(project, free.draft, order, converted or None, free)
     except NotPlainError as error:
+        # The run may have imported the project anew.
+        project = open_project(project.release, project.config, project.trainer)
         draft = draft_hosted(project, error.obstacles)
     converted = checkpoint and checkpoints.for_hosted_project(checkpoint)
     return _assemble(project, draft, order, converted or None, None)
@@ -178,6 +180,9 @@ def _requirements(outcome: Outcome, files: dict[str, bytes]) -> bytes:
 
 def _freed(files: dict[str, bytes], release: Release, package: str) -> dict[str, bytes]:
     """With the losses, layers and helpers that it uses written into it."""
+    sources = (text for name, text in files.items() if name.endswith((".py", ".yaml")))
+    if not any(b"bridge." in text or b"import bridge" in text or b"catalyst" in text for text in sources):
+        return files
     files = vendor(files, release, f"{package}.vendored")
     uses = remaining_uses(files, release)
     NotPlainError.raise_for(

@@ -220,7 +220,10 @@ KINDS = {
     "Pruning": "WeightPruning",
     "SoftUpdate": "SoftUpdate",
     "Tracing|Onnx|Quantization": "Export",
-    "Logger|Infer|Draw|Exception|Timer|Tqdm|Profiler|Manager": "Observer",
+    "MetricManager": "Averaging",
+    "ValidationManager": "Validation",
+    "InferCallback": "Predictions",
+    "Logger|Infer|Draw|Exception|Timer|Tqdm|Profiler": "Observer",
 }
 ONLY_BASES = r"(I[A-Z]\w+|BaseCheckpoint|Logger|MasterOnly|)Callback"
 METRICS = ("MultiKeyMetricCallback", "WassersteinDistanceCallback")

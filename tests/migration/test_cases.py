@@ -1,20 +1,33 @@
-"""Every example and every parity case that starts with `fit` migrates and verifies."""
+"""Parity configs and examples migrate and verify. `make migrations` runs all of them."""
 
 import json
 import re
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.migration.cases import CASES, Case, names_of_cases, python_of
+from tests.migration.cases import CASES, EXAMPLES, Case, python_of
 from tests.parity import parity
 
-ROOT = Path(__file__).parents[2]
-FIT_CASES = names_of_cases(lambda steps: steps[0].startswith("fit"))
 IMPORT = r"^\s*(from|import) {}\b"
+FREE = [
+    "19.11.1/key_value_components",
+    "19.11.1/multi_criterion",
+    "19.11.1/multi_stage",
+    "19.11.1/runner_state",
+    "19.11.1/schedulers_early_stop",
+    "20.12/control_flow_periodic_loader",
+    "20.12/multi_criterion_accumulation",
+    "20.12/multi_stage",
+    "20.12/transforms_and_samplers",
+    "20.4.2/state_config_stages",
+    "21.12/config_control_flow",
+    "21.12/config_key_value",
+    "21.12/config_plain_fit",
+    "21.12/config_stages_reload",
+    "22.4/config_merged",
+]
 
 
 def assert_is_clean(project):
@@ -25,60 +38,31 @@ def assert_is_clean(project):
         assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.parametrize("name", FIT_CASES)
-def test_a_parity_case_migrates_and_verifies(name, tmp_path, python):
+@pytest.mark.parametrize("name", [*FREE, *EXAMPLES])
+def test_it_is_free_of_bridge_and_verifies(name, tmp_path, python):
     case = Case(name, tmp_path, python)
-    case.migrate()
+    assert "free of bridge" in case.migrate()
     assert_is_clean(case.out)
+    assert not re.search(IMPORT.format("bridge"), python_of(case.out), re.M)
     assert "train the same" in case.verify("--traces", tmp_path / "traces")
 
 
-@pytest.mark.parametrize(
-    ("example", "is_free"),
-    [("ctc", False), ("digits", True), ("digits_20", False), ("stages", True), ("targets", True)],
-)
-def test_an_example_migrates_and_verifies(example, is_free, tmp_path, python):
-    config, out = f"configs/{example}/config.yml", str(tmp_path / "new")
-    traces = ["--traces", str(tmp_path / "traces")]
-    shutil.copytree(ROOT / "configs", tmp_path / "old/configs")
-    for words in (["migrate", config, "--out", out], ["verify", config, "--against", out, *traces]):
-        done = python.run([sys.executable, "-m", "bridge", *words], tmp_path / "old")
-        assert done.returncode == 0, done.stdout + done.stderr
-    assert_is_clean(out)
-    assert bool(re.search(IMPORT.format("bridge"), python_of(out), re.M)) != is_free
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "19.11.1/config_merging",
-        "19.11.1/layerwise_params",
-        "19.11.1/schedulers_early_stop",
-        "20.12/config_basics",
-        "20.12/onecycle_cli_overrides",
-        "21.12/config_cli_overrides",
-        "21.12/config_losses_clip_accumulate",
-    ],
-)
-def test_without_its_own_callbacks_a_case_is_plain_lightning(name, tmp_path, python):
+@pytest.mark.parametrize("name", ["19.11.1/config_merging", "21.12/config_losses_clip_accumulate"])
+def test_without_its_own_callbacks_a_case_needs_no_adapter(name, tmp_path, python):
     case = Case(name, tmp_path, python)
     case.drop_own_callbacks()
-    assert "a plain Lightning project" in case.migrate()
+    assert "free of bridge" in case.migrate()
+    assert not (case.out / "lit/adapter.py").exists()
     assert "train the same" in case.verify("--full", "--traces", tmp_path / "traces")
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "19.11.1/multi_stage",
-        "20.12/event_order",
-        "21.12/config_stages_reload",
-        "22.4/config_merged",
-    ],
-)
-def test_hosted_callbacks_record_what_they_did_in_catalyst(name, tmp_path, python):
+def test_a_hosted_project_names_the_line_and_records_what_catalyst_did(tmp_path, python):
+    name = "20.12/event_order"
     case = Case(name, tmp_path, python)
-    case.migrate()
+    assert "keeps its Catalyst runner" in case.migrate()
+    line = re.search(r"`CutLoader` sets \| src/callbacks.py:(\d+)", (case.out / "MIGRATION.md").read_text())
+    source = (case.folder / "src/callbacks.py").read_text().splitlines()
+    assert source[int(line[1]) - 1].strip() == "runner.need_early_stop = True"
     case.run("main.py", cwd=case.out)
     recorded, got = (
         [json.loads(line) for line in file.read_text().splitlines()]

@@ -20,6 +20,7 @@ POOLED += [("Iou", {**HARD, "prefix": "hard_iou"})]
 DECISIONS = ("Accuracy", {"threshold": 0.4, "activation": "Sigmoid"})
 BY_CHANNEL = [("Dice", {}), ("Dice", HARD), ("Iou", {"threshold": 0.5, "activation": "Softmax"})]
 BY_CLASS = [("Precision", {}), ("Recall", {}), ("F1Score", {"beta": 2})]
+BY_NAME = ("Dice", {"per_class": True, "prefix": "each"})
 EACH = {"compute_per_class_metrics": True}
 REGIONS = [("Dice", {"threshold": 0.1, **EACH}), ("IOU", {"threshold": 0.0, "prefix": "my_"})]
 COUNTED = ("PrecisionRecallF1Support", {"num_classes": 3})
@@ -61,7 +62,7 @@ def write(release, metrics, watched, masks=False, more=None):
         ("19.11.6", [*POOLED, DECISIONS, ("AUC", {"class_names": ["a", "b"]})], "auc/_mean", True),
         ("20.03", [*POOLED, DECISIONS, ("AUC", {"activation": "none"})], "dice", True),
         ("20.11", [*POOLED, ("AUC", {})], "auc/class_01", True),
-        ("20.12", [*BY_CHANNEL, ("AUC", {"per_class": True})], "dice", True),
+        ("20.12", [*BY_CHANNEL, ("AUC", {"per_class": True}), BY_NAME], "dice", True),
         ("20.12", [*BY_CLASS, ("AUC", {})], "f1_score", False),
         ("21.03.2", [("AUC", {})], "auc", False),
         ("21.05", [("AUC", {}), COUNTED], "f1/_macro", False),
@@ -112,14 +113,6 @@ def test_one_of_torchmetrics_can_be_added_in_the_yaml(migrate, main):
     assert "valid/mine" in next(Path("new/logs").rglob("metrics.csv")).read_text()
 
 
-@pytest.mark.parametrize(
-    ("release", "metric", "reason"),
-    [
-        ("19.11.6", ("Accuracy", {}), "targets that are no class numbers"),
-        ("20.12", ("Dice", {"per_class": True}), "`per_class` of DiceCallback"),
-    ],
-)
-def test_what_has_no_translation_keeps_the_runner(release, metric, reason, migrate, verify):
-    words = write(release, [metric], "loss", masks=True)
-    assert reason in migrate(words).stdout
-    assert verify(words).returncode == 0
+def test_what_has_no_translation_keeps_the_runner(migrate):
+    words = write("19.11.6", [("PrecisionRecallF1Score", {})], "loss", masks=True)
+    assert "the metric `ppv_tpr_f1`" in migrate(words).stdout

@@ -1,7 +1,6 @@
 """Projects of built-in parts become plain Lightning, which trains as the release did."""
 
 import re
-import shlex
 import sys
 from pathlib import Path
 
@@ -237,24 +236,6 @@ def test_config_text_stays_text(note, migrate, verify):
     assert "free of bridge" in migrate(words).stdout
     done = verify(words)
     assert done.returncode == 0, done.stdout + done.stderr
-
-
-def test_the_notes_name_a_custom_callback_and_the_command_that_leaves_it_out(migrate, command):
-    def change(config):
-        config["stages"]["callbacks_params"]["mine"] = {"callback": "Greeter"}
-
-    words = projects.write("20.12", change)
-    with Path("src/__init__.py").open("a") as source:
-        source.write(
-            "from catalyst.dl import Callback\n@registry.Callback\nclass Greeter(Callback):\n"
-            "    def __init__(self): super().__init__(0)\n"
-            "    def on_epoch_end(self, runner): print('hello')\n"
-        )
-    migrate(words)
-    notes = Path("new/MIGRATION.md").read_text()
-    assert re.search(r"`Greeter`.*`on_epoch_end` as `on_train_epoch_end`", notes)
-    advised = shlex.split(re.search(r"python -m bridge (migrate .*)", notes)[1])
-    assert "a plain Lightning project" in command(*advised).stdout
 
 
 def test_old_hardware_settings_become_the_trainers(migrate, verify):

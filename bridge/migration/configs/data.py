@@ -162,15 +162,14 @@ class DataWriter:
     def _lightning_loaders(self) -> dict[str, list[str]]:
         trained = [name for name, trains in self._recipe.plan.loaders.items() if trains]
         evaluated = [name for name in self._recipe.loaders if name not in trained]
-        methods = {
-            "train_dataloader(self)": [f"return self.loaders[{literal(name)}]"] for name in trained
-        }
+        methods = {}
+        if trained:
+            methods["train_dataloader(self)"] = [f"return self.loaders[{literal(trained[0])}]"]
         if not evaluated:
             return methods | {"predict_dataloader(self)": ["return self.train_dataloader()"]}
         several = f"{{name: self.loaders[name] for name in {literal(evaluated)}}}"
-        methods["val_dataloader(self)"] = [
-            f"return {several if evaluated[1:] else f'self.loaders[{literal(evaluated[0])}]'}"
-        ]
+        lone = f"self.loaders[{literal(evaluated[0])}]"
+        methods["val_dataloader(self)"] = [f"return {several if evaluated[1:] else lone}"]
         return methods | {
             f"{kind}_dataloader(self)": ["return self.val_dataloader()"]
             for kind in ("test", "predict")

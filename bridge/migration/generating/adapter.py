@@ -1,7 +1,7 @@
 """The adapter for the user's own callbacks and runners: what it can offer, and its source."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
 from functools import cached_property
 
@@ -96,24 +96,12 @@ class Adapter:
     def closure(self, classes: Iterable[str], names: Iterable[str]) -> set[str]:
         """These classes, functions and members, and all that they use."""
         wanted = {*classes, *names, *self.members("Progress")}
-        definitions = [node for node in ast.parse(self._source).body if hasattr(node, "name")]
+        definitions = {name: node for node in ast.parse(self._source).body for name in _defined(node)}
         size = 0
         while size < (size := len(wanted)):
-            for node in (one for one in definitions if _defined(one)[0] in wanted):
-                is_class = isinstance(node, ast.ClassDef)
-                parts = (
-                    [*node.bases, *_kept(node, wanted)]
-                    if isinstance(node, ast.ClassDef) and is_class
-                    else [node]
-                )
-                for one in (one for part in parts for one in ast.walk(part)):
-                    wanted.add(getattr(one, "attr", None) or getattr(one, "id", ""))
-                    if isinstance(one, ast.Call) and getattr(one.func, "attr", "").startswith(
-                        "get_"
-                    ):
-                        wanted |= {
-                            str(arg.value) for arg in one.args if isinstance(arg, ast.Constant)
-                        }
+            for node in [definitions[name] for name in definitions.keys() & wanted]:
+                parts = [*node.bases, *_kept(node, wanted)] if isinstance(node, ast.ClassDef) else [node]
+                wanted |= {name for part in parts for name in _read_by(part, definitions)}
         return wanted
 
     def source(self, classes: Iterable[str], names: Iterable[str]) -> str:
@@ -147,3 +135,13 @@ def _kept(node: ast.ClassDef, wanted: set[str]) -> list[ast.stmt]:
         return not names or names[0].startswith("__") or not wanted.isdisjoint(names)
 
     return [statement for statement in node.body if stays(_defined(statement))]
+
+
+def _read_by(part: ast.AST, definitions: Collection[str]) -> Iterator[str]:
+    for node in ast.walk(part):
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
+            yield node.attr
+        elif isinstance(node, ast.Name) and (node.id in definitions or isinstance(part, ast.Assign)):
+            yield node.id
+        elif isinstance(node, ast.Call) and getattr(node.func, "attr", "").startswith("get_"):
+            yield from (str(arg.value) for arg in node.args if isinstance(arg, ast.Constant))

@@ -156,7 +156,7 @@ class Events:
         writer = self._writer
         if writer.keeps_losses_apart:
             if any(text.startswith("_base/") for text in writer.texts) and self._recipe.optimizer:
-                for key, index in zip(by_key(self._recipe.optimizer), range(99), strict=False):
+                for key in by_key(self._recipe.optimizer):
                     optimizer = item("runner.optimizer", key)
                     rates = f"rates_of({optimizer}, {literal('' if key is None else f'/{key}')})"
                     values = f'{{f"_base/{{name}}": rate for name, rate in {rates}.items()}}'
