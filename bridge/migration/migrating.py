@@ -181,7 +181,9 @@ def _requirements(outcome: Outcome, files: dict[str, bytes]) -> bytes:
 def _freed(files: dict[str, bytes], release: Release, package: str) -> dict[str, bytes]:
     """With the losses, layers and helpers that it uses written into it."""
     sources = (text for name, text in files.items() if name.endswith((".py", ".yaml")))
-    if not any(b"bridge." in text or b"import bridge" in text or b"catalyst" in text for text in sources):
+    if not any(
+        b"bridge." in text or b"import bridge" in text or b"catalyst" in text for text in sources
+    ):
         return files
     files = vendor(files, release, f"{package}.vendored")
     uses = remaining_uses(files, release)

@@ -60,7 +60,9 @@ def test_a_hosted_project_names_the_line_and_records_what_catalyst_did(tmp_path,
     name = "20.12/event_order"
     case = Case(name, tmp_path, python)
     assert "keeps its Catalyst runner" in case.migrate()
-    line = re.search(r"`CutLoader` sets \| src/callbacks.py:(\d+)", (case.out / "MIGRATION.md").read_text())
+    line = re.search(
+        r"`CutLoader` sets \| src/callbacks.py:(\d+)", (case.out / "MIGRATION.md").read_text()
+    )
     source = (case.folder / "src/callbacks.py").read_text().splitlines()
     assert source[int(line[1]) - 1].strip() == "runner.need_early_stop = True"
     case.run("main.py", cwd=case.out)

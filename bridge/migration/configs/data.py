@@ -182,7 +182,8 @@ class DataWriter:
             return
         if "get_transforms" in own.methods and "get_transforms" not in own.usage.of_base:
             return
-        stage, base = self._recipe.plan.name, own.base
+        stage = self._recipe.plan.name
+        base: Any = own.base
         section = own.instance.stages_config[stage].get("transform_params") or {}
         if self._writer.layout.style != "flat_metrics" or base is None:
             raise NotPlainError("Catalyst's own `get_transforms` of this release")
@@ -191,11 +192,10 @@ class DataWriter:
             real = {
                 name or "default": base.get_transforms(own.instance, stage, name)
                 for name in (None, *names)
-            }  # type: ignore[attr-defined]
+            }
         described = self._encode({name: self._transform(one) for name, one in real.items()})
-        self._setup.append(
-            f'{self._holder()}.configured["transforms"] = build({self._argument("transforms", "dict", described)})'
-        )
+        given = self._argument("transforms", "dict", described)
+        self._setup.append(f'{self._holder()}.configured["transforms"] = build({given})')
 
     def _transform(self, real: Any, is_whole: bool = True) -> Any:
         path = f"{self._writer.package}.adapter"

@@ -1,6 +1,5 @@
 """From a legacy config project to the files of one that is free of bridge."""
 
-import inspect
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -15,6 +14,7 @@ from bridge.migration.configs.succession import Succession
 from bridge.migration.draft import Draft, NotPlainError, StageDraft
 from bridge.migration.generating import GeneratedStage, Generator
 from bridge.migration.generating.form import running_code, stands_alone
+from bridge.migration.generating.own_code import obstacles_in
 from bridge.migration.generating.project import classes_for
 from bridge.migration.hardware import hardware_of
 from bridge.migration.observing.calls import Calls, Made
@@ -35,6 +35,8 @@ class FreeProject:
         self._observed = observe_stages(project, fit, self._calls)
         self.recipes = [stage.recipe for stage in self._observed]
         self.generator = Generator(self.package, project.release, self.recipes[0])
+        found = (obstacles_in(recipe, self.generator.adapter) for recipe in self.recipes)
+        NotPlainError.raise_for([obstacle for of_stage in found for obstacle in of_stage])
         logdirs = (str(recipe.logdir) for recipe in self.recipes if recipe.logdir)
         self._succession = Succession(self._observed, project.logdir or next(logdirs, "logs"))
         self.parts: list[ConfigParts] = []
@@ -280,9 +282,5 @@ def _factories(calls: list[Made]) -> list[Any]:
 
 
 def _subclasses(kind: type) -> list[type]:
-    return [
-        found
-        for child in type.__subclasses__(kind)
-        for found in (child, *_subclasses(child))
-        if inspect.isclass(found)
-    ]
+    children: list[type] = type.__subclasses__(kind)
+    return [found for child in children for found in (child, *_subclasses(child))]

@@ -221,7 +221,7 @@ class ConfigParts(Parts):
                 for name, one in made.kwargs.items()
                 if name not in ("params", "base_optimizer_params")
             }
-            return Made(type(real), (), {"optimizer": real.optimizer, **settings}, real)
+            return Made(type(real), (), {"optimizer": vars(real)["optimizer"], **settings}, real)
         if made is None or made.args:
             raise NotPlainError(f"a `{type(real).__name__}` that no config has made by keywords")
         return made

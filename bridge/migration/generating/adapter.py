@@ -39,7 +39,9 @@ class Adapter:
                 _public_name(kind): {name: int(member) for name, member in kind.__members__.items()}
                 for kind in self._enums
             },
-            "events": list(dict.fromkeys([*events, "on_experiment_end", "on_exception"])),
+            "events": list(
+                dict.fromkeys([*events, "on_experiment_start", "on_experiment_end", "on_exception"])
+            ),
             "state": "runner" if layout.state_is_runner else "state",
             "stop_repeats_epoch": plan.seeding.early_stop_repeats_seed,
             "passes_dict_on": layout.passes_dict_on,
@@ -89,18 +91,26 @@ class Adapter:
         """Those in which the class does something."""
         members = self.members(name).items()
         bodies = (
-            (event, getattr(node, "body", ())) for event, node in members if event.startswith("on_")
+            (event, getattr(node, "body", [ast.Pass()]))
+            for event, node in members
+            if event.startswith("on_")
         )
         return {event for event, body in bodies if not isinstance(body[-1], ast.Pass)}
 
     def closure(self, classes: Iterable[str], names: Iterable[str]) -> set[str]:
         """These classes, functions and members, and all that they use."""
         wanted = {*classes, *names, *self.members("Progress")}
-        definitions = {name: node for node in ast.parse(self._source).body for name in _defined(node)}
+        definitions = {
+            name: node for node in ast.parse(self._source).body for name in _defined(node)
+        }
         size = 0
         while size < (size := len(wanted)):
             for node in [definitions[name] for name in definitions.keys() & wanted]:
-                parts = [*node.bases, *_kept(node, wanted)] if isinstance(node, ast.ClassDef) else [node]
+                parts = (
+                    [*node.bases, *_kept(node, wanted)]
+                    if isinstance(node, ast.ClassDef)
+                    else [node]
+                )
                 wanted |= {name for part in parts for name in _read_by(part, definitions)}
         return wanted
 
@@ -141,7 +151,9 @@ def _read_by(part: ast.AST, definitions: Collection[str]) -> Iterator[str]:
     for node in ast.walk(part):
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
             yield node.attr
-        elif isinstance(node, ast.Name) and (node.id in definitions or isinstance(part, ast.Assign)):
+        elif isinstance(node, ast.Name) and (
+            node.id in definitions or isinstance(part, ast.Assign)
+        ):
             yield node.id
         elif isinstance(node, ast.Call) and getattr(node.func, "attr", "").startswith("get_"):
             yield from (str(arg.value) for arg in node.args if isinstance(arg, ast.Constant))

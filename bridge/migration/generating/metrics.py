@@ -92,7 +92,7 @@ class Metrics:
             keywords([(one.keyword, value)]) if one.keyword else ["**" * (one.key is None) + value]
         )
 
-    def _ours(self, name: str, /, is_partial: bool = False, **settings: Any) -> Call:
+    def _ours(self, name: str, is_partial: bool = False, /, **settings: Any) -> Call:
         given = {
             key: value
             for key, value in settings.items()

@@ -20,6 +20,7 @@ _WRITABLE = (
 )
 _DECIDING = ("main_metric", "minimize_metric", "valid_loader", "logdir", "stage", "stage_key")
 _STEERING = ("callbacks", "exception", "phase", "trial", "_process_input", "_process_output")
+_OF_BATCHES = ("forward", "predict_batch", "handle_batch", "_handle_batch")
 _OBSERVED = ("stages", "seed", "hparams", "logdir", "name", "num_epochs", "train", "infer")
 """A runner's own versions of these have had their effect by the time that a stage is observed."""
 _OBJECTS = {
@@ -30,7 +31,7 @@ _OBJECTS = {
     "experiment": "ConfigExperiment",
 }
 _UNLOGGED = re.compile(r"_timers?/(_fps|batch_time|data_time|model_time)|\w/std$")
-_OTHER_LOGGERS = re.compile(r"_?(wandb|mlflow|comet|neptune|console|csv|verbose)")
+_OTHER_LOGGERS = re.compile(r"_?(wandb|mlflow|comet|neptune|console|csv)")
 _CHECKPOINT = re.compile(r"(best|last)(_full)?\.pth|^checkpoints/?$")
 _REWRITE = "Do without it in the old project, and migrate again."
 
@@ -67,7 +68,9 @@ def base_obstacles(own: Own, adapter: Adapter, is_runner: bool) -> Iterator[Obst
     offered = adapter.members(stand_in or "Callback")
     for name, member in own.methods.items():
         is_settled = (
-            BUILDS.fullmatch(name) or (is_runner and name in _OBSERVED) or name.startswith("__")
+            BUILDS.fullmatch(name)
+            or (is_runner and name in (*_OBSERVED, *_OF_BATCHES))
+            or name.startswith("__")
         )
         is_inherited = hasattr(own.base, name)
         clashes = is_runner and name in offered and not is_inherited
@@ -120,7 +123,8 @@ class _Uses:
                 f"`{name}`, which hands the runner to code that cannot be read", _REWRITE, place
             )
         for path, place in usage.reads.items():
-            if not self._can_read(path):
+            is_method = callable(getattr(type(self._recipe.runner), path, None))
+            if not (self._can_read(path) or (is_method and path not in usage.names)):
                 yield Obstacle(f"`{path}` of the runner, which `{name}` reads", _REWRITE, place)
         for write in usage.writes:
             if not self._can_write(write):
@@ -146,7 +150,7 @@ class _Uses:
 
     def _can_read(self, path: str) -> bool:
         recipe, (head, _, tail) = self._recipe, path.partition(".")
-        holder = next((one for one in (recipe.state, recipe.runner) if hasattr(one, head)), None)
+        holder = next((one for one in (recipe.state, recipe.runner) if head in dir(one)), None)
         if head in _STOPS and any(recipe.described(EarlyStop)):
             return False  # Lightning's early stop decides later than any of this code runs
         if head not in self._offered:
@@ -155,7 +159,7 @@ class _Uses:
             return head != "experiment" or bool(recipe.own_experiment)
         own = recipe.own_experiment if head == "experiment" else None
         is_own = own is not None and (tail in own.methods or tail in own.usage.set_on_self)
-        is_real = hasattr(getattr(holder, head, None), tail)
+        is_real = tail in dir(getattr(holder, head, None))
         return is_own or not is_real or tail in self._adapter.members(_OBJECTS[head])
 
     def _can_write(self, write: Write) -> bool:

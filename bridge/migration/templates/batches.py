@@ -20,7 +20,7 @@ def size_of(batch: Any) -> int:
         return int(batch.shape[:2][-1])
     values = batch if isinstance(batch, list | tuple | Mapping) else vars(batch)
     parts = values.values() if isinstance(values, Mapping) else values
-    sized = (part for part in parts if isinstance(part, Sized) and getattr(part, "ndim", 1))
+    sized = (part for part in parts if isinstance(part, Sized) and getattr(part, "ndim", 1) > 0)
     return next(map(len, sized), 1)
 
 

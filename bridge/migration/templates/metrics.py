@@ -38,9 +38,9 @@ class Scores:
 
     def finish_loader(self, loader: str, trainer: Trainer) -> dict[str, Tensor]:
         """The values by name. A metric that gives several adds its keys to the name."""
-        values = {}
+        values: dict[str, Any] = {}
         for name in [name for own, name in self.running if own == loader]:
-            metric = self.running.pop((loader, name))
+            metric: Any = self.running.pop((loader, name))
             if hasattr(metric, "report"):
                 metric.report(loader, name, trainer)
             else:
