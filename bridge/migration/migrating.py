@@ -109,7 +109,7 @@ def _assemble(
         )
         draft.sources |= free.shared_files(list(sources))
         outcome.own_code = [own for recipe in free.recipes for own in running_code(recipe)]
-    return _contents(outcome, free and free.package)
+    return _contents(outcome, free.package if free else None)
 
 
 def _refuse_writes_into_old_project(files: dict[str, bytes], draft: Draft, out: Path) -> None:

@@ -83,7 +83,8 @@ class Score(lightning.Callback):
 MIXING = """if runner.is_train_loader:
             share = __import__("numpy").random.beta(0.4, 0.4)
             others = __import__("torch").randperm(len(batch["features"]))
-            batch["features"] = share * batch["features"] + (1 - share) * batch["features"][others]"""
+            rows = batch["features"]
+            batch["features"] = share * rows + (1 - share) * rows[others]"""
 MIXED_LOSS = """loss = self.criterion(scores, labels)
         if runner.is_train_loader:
             loss = share * loss + (1 - share) * self.criterion(scores, labels[others])

@@ -135,9 +135,8 @@ class FreeProject:
             seen = stray or seen
         if not is_same:
             kind = (seen or of_data)[-1].factory
-            what = (
-                f"the random numbers that `{getattr(kind, '__name__', kind)}` draws as it is built"
-            )
+            name = getattr(kind, "__name__", kind)
+            what = f"the random numbers that `{name}` draws as it is built"
             raise NotPlainError(
                 what, place_of(kind), "Give it a generator of its own, and migrate again."
             )
@@ -152,10 +151,8 @@ class FreeProject:
     @staticmethod
     def _build_twice(data: DataDraft) -> None:
         setup = data.methods["setup(self, stage)"]
-        setup.insert(
-            -2,
-            "build([self.hparams.datasets, self.hparams.loaders])  # quirks: Catalyst built them twice",
-        )
+        building = "build([self.hparams.datasets, self.hparams.loaders])"
+        setup.insert(-2, f"{building}  # quirks: Catalyst built them twice")
 
     def _trainer(self, index: int, stage: GeneratedStage, encode: Encoder) -> dict[str, Any]:
         hardware = hardware_of(self._project, self._project.stages[index])
@@ -163,7 +160,7 @@ class FreeProject:
         if calls_backward and hardware.get("precision") == "16-mixed":
             raise NotPlainError(
                 "a bare `loss.backward()` under a loss scale",
-                advice="Migrate without `fp16`, and give the new project `--trainer.precision bf16-mixed`.",
+                advice="Migrate without `fp16`, and use `--trainer.precision bf16-mixed`.",
             )
         if hardware.get("strategy") == "ddp" and isinstance(stage.writer.recipe.optimizer, dict):
             hardware["strategy"] = "ddp_find_unused_parameters_true"
@@ -248,31 +245,28 @@ class FreeProject:
         project, written = self._project, str(self._project.config.data)
         writers = [stage.writer for stage in self.generator.stages]
         code = [own for recipe in self.recipes for own in running_code(recipe)]
+        assumes_names = not all(recipe.has_data for recipe in self.recipes)
+        accumulates = any("accumulation_steps" in writer.arguments for writer in writers)
+        decays = any("decay_weights" in str(writer.methods) for writer in writers)
+        repeats = any(not one.trains and one.plan.num_epochs > 1 for one in self.recipes)
+        catches = any("on_exception" in own.methods for own in code)
         notes = {
             "The datasets could not be built during the migration, so the names under `loaders` "
-            "are assumed. Migrate again with the data if there are others.": not all(
-                recipe.has_data for recipe in self.recipes
-            ),
-            "`lr_linear_scaling` is worked out: a rate no longer follows the batch size.": "lr_linear_scaling"
-            in written,
+            "are assumed. Migrate again with the data if there are others.": assumes_names,
+            "`lr_linear_scaling` is worked out: a rate no longer follows the batch "
+            "size.": "lr_linear_scaling" in written,
             "`deterministic` is gone. It concerned cuDNN alone, while `trainer.deterministic` "
             "concerns every operation.": project.args.get("deterministic"),
-            "`per_gpu_scaling` is gone: under Lightning each device gets a whole batch.": "per_gpu_scaling"
-            in written,
-            "`accumulation_steps` is the number that was in force. Optimisation is manual, because "
-            "Lightning's accumulation would divide the loss and step as each epoch ends.": any(
-                "accumulation_steps" in writer.arguments for writer in writers
-            ),
-            "Weight decay shrinks the weights directly, as it did in this release. With Adam that is "
-            "AdamW.": any("decay_weights" in str(writer.methods) for writer in writers),
-            "A stage that trains nothing runs once, whatever its `num_epochs`.": any(
-                not one.trains and one.plan.num_epochs > 1 for one in self.recipes
-            ),
-            "Your `on_exception` methods are no longer called.": any(
-                "on_exception" in own.methods for own in code
-            ),
-            "On several ranks, each of your callbacks sees its own rank's rows. What it reports for "
-            "a loader is averaged over the ranks.": bool(code),
+            "`per_gpu_scaling` is gone: under Lightning each device gets a whole "
+            "batch.": "per_gpu_scaling" in written,
+            "`accumulation_steps` is the number that was in force. Optimisation is manual, since "
+            "Lightning would divide the loss and step as each epoch ends.": accumulates,
+            "Weight decay shrinks the weights directly, as it did in this release. With Adam that "
+            "is AdamW.": decays,
+            "A stage that trains nothing runs once, whatever its `num_epochs`.": repeats,
+            "Your `on_exception` methods are no longer called.": catches,
+            "On several ranks, each of your callbacks sees its own rank's rows. What it reports "
+            "for a loader is averaged over the ranks.": bool(code),
         }
         return [note for note, applies in notes.items() if applies]
 

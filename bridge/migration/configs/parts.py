@@ -203,9 +203,8 @@ class ConfigParts(Parts):
             if not (driven or isinstance(given, dict)):
                 raise NotPlainError(f"a `{type(real).__name__}` that drives another optimizer")
             optimizer = item("optimizer", driven[0] if driven else None)
-            lines.append(
-                f"{item('scheduler', key)} = {self._maker(writer, 'scheduler', key, made, 'optimizer', optimizer)}"
-            )
+            built = self._maker(writer, "scheduler", key, made, "optimizer", optimizer)
+            lines.append(f"{item('scheduler', key)} = {built}")
         return lines
 
     def _made(self, real: Any) -> Made:

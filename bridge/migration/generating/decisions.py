@@ -113,14 +113,17 @@ def _savers(writer: Writer) -> Iterator[Call]:
 
     for (monitor, mode), count in rankings(writer).items():
         name = _best_name(writer, (monitor, mode))
-        if count == 1:
-            yield saver(name, monitor=monitor, mode=mode)
-            continue
-        yield saver(name + "-{epoch}", monitor=monitor, mode=mode, save_top_k=count)
-        if handover.is_followed or "ends_on" in writer.arguments:
-            yield saver(
-                name, f"{writer.package}.checkpoints.BestCheckpoint", monitor=monitor, mode=mode
+        path, only = usual, f"{writer.package}.checkpoints.BestCheckpoint"
+        if monitor.partition("/")[0] in periods_of(recipe):
+            path, only = (
+                f"{writer.package}.checkpoints.{kind}ByValidation" for kind in ("Rank", "Best")
             )
+        if count == 1:
+            yield saver(name, path, monitor=monitor, mode=mode)
+            continue
+        yield saver(name + "-{epoch}", path, monitor=monitor, mode=mode, save_top_k=count)
+        if handover.is_followed or "ends_on" in writer.arguments:
+            yield saver(name, only, monitor=monitor, mode=mode)
     latest = max((own.keep for _, own in recipe.described(Checkpoints) if not own.watch), default=1)
     if latest > 1:
         yield saver("{epoch}", monitor="epoch", mode="max", save_top_k=latest)

@@ -91,7 +91,7 @@ class Events:
                 self.training.add_soft_update(listener, own)
             case Checkpoints() | BestWeights():
                 self._add_saver(own)
-            case LoaderPeriods():
+            case LoaderPeriods() if writer.form.adapts:
                 self._add_stand_ins()
             case Averaging() if writer.form.adapts:
                 writer.add(
@@ -100,7 +100,7 @@ class Events:
                 self._add_means("loader_end")
             case Validation() if self._is_judged():
                 writer.add("epoch_end", "runner.judge_epoch()")
-            case EarlyStop() | Observer() | Resume():
+            case EarlyStop() | LoaderPeriods() | Observer() | Resume():
                 pass
             case _:
                 name, advice = type(listener.callback).__name__, _ADVICE.get(type(own).__name__)
@@ -175,7 +175,7 @@ class Events:
     # Checkpoints
 
     def _add_stand_ins(self) -> None:
-        """An epoch without validation ranks below all others."""
+        """The user's code finds the worst score in an epoch without validation."""
         writer = self._writer
         for monitor, mode in decisions.monitors(writer):
             loader, _, name = monitor.partition("/")

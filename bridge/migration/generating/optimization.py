@@ -166,9 +166,8 @@ class Training:
         if self._reports_rates and own.rate_suffix is not None:
             by_loader = writer.layout.style == "shared_batch"
             target = "batch_metrics" if by_batch else "epoch_metrics" + '["_epoch_"]' * by_loader
-            lines.append(
-                f"runner.{target}.update(rates_of({scheduler}.optimizer, {literal(own.rate_suffix)}))"
-            )
+            rates = f"rates_of({scheduler}.optimizer, {literal(own.rate_suffix)})"
+            lines.append(f"runner.{target}.update({rates})")
         if by_batch:
             writer.add(self._event, *lines, of=listener, when=() if steps_always else self._when)
         else:

@@ -45,7 +45,7 @@ class GeneratedStage:
 
 
 class Generator:
-    """Give it each stage with `add`, name the classes with `module_source`, and take the `files`."""
+    """`add` each stage, name the classes with `module_source`, and then take the `files`."""
 
     def __init__(self, package: str, release: Release, first: Recipe) -> None:
         self.package, self.stages = package, list[GeneratedStage]()

@@ -60,7 +60,7 @@ class Parts:
         return self.take(writer, "callbacks", dict(callbacks))
 
     def optimizers(self, writer: "Writer") -> list[str]:
-        """Statements that bind `optimizer`, and `scheduler` if there is one. Either may be a dict."""
+        """Statements that bind `optimizer`, and any `scheduler`. Either may be a dict."""
         names = [name for name in ("optimizer", "scheduler") if getattr(writer.recipe, name)]
         for name in names:
             given = self.take(writer, name, getattr(writer.recipe, name))

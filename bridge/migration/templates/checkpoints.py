@@ -87,12 +87,26 @@ class EpochCheckpoint(ModelCheckpoint):
         super().on_train_epoch_end(trainer, pl_module)
 
 
+class RankByValidation(EpochCheckpoint):
+    """An epoch without validation ranks below all others."""
+
+    def _monitor_candidates(self, trainer: Any) -> dict[str, torch.Tensor]:
+        candidates = super()._monitor_candidates(trainer)
+        if self.monitor and self.monitor.partition("/")[0] not in trainer.datamodule.due():
+            candidates[self.monitor] = torch.tensor(torch.inf if self.mode == "min" else -torch.inf)
+        return candidates
+
+
+class BestByValidation(RankByValidation):
+    """A Trainer tells two checkpoint callbacks with one monitor apart by their class."""
+
+
 class BestCheckpoint(EpochCheckpoint):
     """A Trainer tells two checkpoint callbacks with one monitor apart by their class."""
 
 
 class StopByValidation(EarlyStopping):
-    """Passes over the epochs without validation, whose score is infinitely bad."""
+    """Passes over the epochs without validation."""
 
     def on_train_epoch_end(self, trainer: Any, pl_module: LightningModule) -> None:
         if self.monitor.partition("/")[0] in trainer.datamodule.due():

@@ -120,7 +120,11 @@ class EventModule(LightningModule):
 
     def _scores(self) -> dict[str, float]:
         by_loader = self.run.scores_by_loader().items()
-        pairs = ((loader, numbers_among(values)) for loader, values in by_loader)
+        data: Any = getattr(self.trainer, "datamodule", None)
+        left_out = data.loaders.keys() - data.due().keys()
+        pairs = (
+            (loader, numbers_among(own)) for loader, own in by_loader if loader not in left_out
+        )
         return {f"{loader}/{name}": own[name] for loader, own in pairs for name in own}
 
     def _share_scores(self) -> None:
