@@ -10,16 +10,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import libcst as cst
+from libcst.metadata import ClassScope
 
 from bridge import releases
 from bridge.errors import BridgeError
 from bridge.migration.code.editing import Edits
+from bridge.migration.code.rules.moved_imports import import_as
 from bridge.migration.code.scopes import Read
 from bridge.migration.code.source import Source
 from bridge.migration.vendoring import messages
 from bridge.migration.vendoring.folding import Folding
 from bridge.migration.vendoring.symbols import (
-    REGISTRY_MEMBERS,
     Imported,
     Symbol,
     analysed,
@@ -34,7 +35,6 @@ PLACEHOLDER = re.compile(r"\b_global_(\d+)_\b")
 # What only `--continue`, the pooling across ranks and the descriptions read.
 _BOOKKEEPING = {"Stateful", "Poolable", "computes", "over_all_ranks", "notify_if_short"}
 _MEMBERS = {"_state_keys", "_totalled", "_merge", "_describe", "describe", "_just_loaded"}
-_MEMBERS |= REGISTRY_MEMBERS
 _READS_RELEASE = {"quirks", "variant"}
 _SERVES = {"served_function", "served_metric"}
 _WARNINGS = Imported("warnings", "", "warnings")
@@ -101,7 +101,8 @@ class _Extraction:
             self._rewrite(target, read.nodes[step], ".".join(read.names[: step + 1]))
         bound = [found for found in scopes.bindings if not found.is_global]
         bound = [found for found in bound if _top(source, found.node) is first]
-        self._edits.remove(*(found.statement for found in bound if found.name in _MEMBERS))
+        members = (found for found in bound if isinstance(found.scope, ClassScope))
+        self._edits.remove(*(found.statement for found in members if found.name in _MEMBERS))
         for node in source.find(cst.Attribute) if "._just_loaded" in source.text else ():
             if node.attr.value in _MEMBERS and isinstance(source.parents[node], cst.AssignTarget):
                 self._edits.remove(source.statement_of(node))
@@ -117,10 +118,13 @@ class _Extraction:
         return f"_global_{self._targets.index(target)}_"
 
     def _rename(self, node: Any) -> None:
-        """Of `A = B = value`, the other names go."""
-        own = self._placeholder(self._symbol)
+        """Of `A = B = value` and `A, B = first, second`, only this name's part stays."""
+        own, statement = self._placeholder(self._symbol), self._source.statement_of(node)
         self._edits.replace(getattr(node, "name", node), own)
-        if isinstance(statement := self._source.statement_of(node), cst.Assign):
+        if isinstance(element := self._source.parents[node], cst.Element):
+            index = self._source.parents[element].elements.index(element)
+            self._edits.change(statement.value, lambda values: values.elements[index].value)
+        if isinstance(statement, cst.Assign):
             targets = [cst.AssignTarget(cst.Name(own))]
             self._edits.change(statement, lambda new: new.with_changes(targets=targets))
 
@@ -135,11 +139,14 @@ class _Extraction:
         elif target.name in _BOOKKEEPING or is_registry_mixin(target.value):
             edits.remove(self._source.enclosing(node, cst.Decorator, cst.Arg, cst.Expr))
         elif inspect.isclass(target.value) and issubclass(target.value, BridgeError):
-            edits.replace(node, messages.builtin_error(target.value))
+            condition = getattr(self._source.enclosing(node, cst.If), "test", node)
+            is_of_type = re.fullmatch(r"not isinstance\([^()]*\)", self._source.code(condition))
+            error = messages.builtin_error(target.value)
+            edits.replace(node, "TypeError" if is_of_type else error)
             if call:
                 edits.change(call, messages.with_one_message)
         elif call and target.name == "suggest":
-            edits.replace(node, messages.SUGGEST)
+            edits.change(call, messages.as_choices)
         elif call and target.name == "notify":
             self._warn(call)
         elif call and (module := _module_required(target, call)):
@@ -178,9 +185,9 @@ class _Extraction:
         elif isinstance(parent, cst.Assign) and isinstance(
             name := parent.targets[0].target, cst.Name
         ):
-            edits.insert(
-                statement, f"import {module}" + f" as {name.value}" * (name.value != module)
-            )
+            is_plain = name.value == module or "." not in module
+            plain = f"import {module}" + f" as {name.value}" * (name.value != module)
+            edits.insert(statement, plain if is_plain else import_as(module, name.value))
             edits.remove(statement)
         else:
             edits.replace(call, module)

@@ -7,10 +7,9 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
+from bridge.migration.code.tidying import CREDIT
 from bridge.migration.vendoring.extraction import PLACEHOLDER, Piece, Target
 from bridge.migration.vendoring.symbols import Imported, Symbol
-
-CREDIT = "# From catalyst-lightning-bridge, under the Apache License 2.0."
 
 # A definition goes into the last module that it, or anything that it needs, belongs in. So each
 # module imports only from those before it.
@@ -93,10 +92,15 @@ class Package:
         imports = sorted(target for target in hidden if isinstance(target, Imported))
         names: dict[Target, str] = {found: found.name for found in imports if not found.member}
         taken = {*dir(builtins), *names.values()}
-        others = [*sorted(wanted), *(found for found in imports if found.member), *self._pieces]
+        others: list[Target] = [
+            *sorted(wanted),
+            *(found for found in imports if found.member),
+            *self._pieces,
+        ]
+        preferred: dict[Target, str] = dict(wanted.items())
         for target in others:
             if target not in names:
-                candidates = _candidates(target, wanted.get(target))  # type: ignore[call-overload]
+                candidates = _candidates(target, preferred.get(target))
                 names[target] = next(
                     n for n in candidates if n not in taken and n not in hidden[target]
                 )

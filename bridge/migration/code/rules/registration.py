@@ -13,7 +13,7 @@ from bridge.migration.code.source import Source
 
 def rewrite(project: CopiedProject, source: Source) -> cst.Module:
     finder, edits = _Finder(project, source), Edits(source)
-    edits.remove(*filter(finder.only_registers, source.find(cst.BaseSmallStatement)))
+    edits.remove(*filter(finder.only_registers, [*source.find(cst.Expr), *source.find(cst.Assign)]))
     edits.remove(*finder.late_adders())
     edits.remove(
         *(node for node in source.find(cst.Decorator) if finder.adder(node.decorator) == "add")
@@ -28,7 +28,7 @@ def is_needed(project: CopiedProject) -> bool:
     """Whether code from which registration was taken out still reaches for a registry."""
     return any(
         project.served.touches_registry(path) or project.served.finds_parts_by_name(path)
-        for source in project.sources.values()
+        for source in project.involved
         for _, meanings in project.references(source)
         if is_catalyst(path := str(meanings[-1]))
     )
