@@ -26,6 +26,8 @@ EXAMPLES = {
     },
     "two_stages": (Path(__file__).with_name("two_stages"), ""),
 }
+SEVERAL_TRAINING_LOADERS = ("20.12/transforms_and_samplers", "21.12/config_control_flow")
+"""A short `verify` cuts each of the old project's, but the new project's as one."""
 
 
 class Case:
@@ -33,7 +35,7 @@ class Case:
 
     def __init__(self, name, folder, python):
         self.folder, self.out, self._python = folder / "old", folder / "new", python
-        self.trace = folder / "trace.jsonl"
+        self.name, self.trace = name, folder / "trace.jsonl"
         if name in EXAMPLES:
             source, place = EXAMPLES[name]
             shutil.copytree(source, self.folder / place)
@@ -60,6 +62,7 @@ class Case:
         return self.run("-m", "bridge", "migrate", *self.words, "--out", self.out)
 
     def verify(self, *flags):
+        flags += ("--full",) * (self.name in SEVERAL_TRAINING_LOADERS)
         return self.run("-m", "bridge", "verify", *self.words, "--against", self.out, *flags)
 
     def drop_own_callbacks(self):
