@@ -26,8 +26,6 @@ EXAMPLES = {
     },
     "two_stages": (Path(__file__).with_name("two_stages"), ""),
 }
-SEVERAL_TRAINING_LOADERS = ("20.12/transforms_and_samplers", "21.12/config_control_flow")
-"""A short `verify` cuts each of the old project's, but the new project's as one."""
 
 
 class Case:
@@ -35,7 +33,7 @@ class Case:
 
     def __init__(self, name, folder, python):
         self.folder, self.out, self._python = folder / "old", folder / "new", python
-        self.name, self.trace = name, folder / "trace.jsonl"
+        self.trace = folder / "trace.jsonl"
         if name in EXAMPLES:
             source, place = EXAMPLES[name]
             shutil.copytree(source, self.folder / place)
@@ -62,7 +60,6 @@ class Case:
         return self.run("-m", "bridge", "migrate", *self.words, "--out", self.out)
 
     def verify(self, *flags):
-        flags += ("--full",) * (self.name in SEVERAL_TRAINING_LOADERS)
         return self.run("-m", "bridge", "verify", *self.words, "--against", self.out, *flags)
 
     def drop_own_callbacks(self):

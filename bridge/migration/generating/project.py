@@ -120,11 +120,11 @@ class Generator:
     def _named_in(self, texts: list[str], stem: str) -> set[str]:
         home, text = rf"(?:\b{re.escape(self.package)})?\.{stem}", "\n".join(texts)
         imported = re.findall(rf"from {home} import (\([^)]*\)|.*)", text)
-        start = "" if stem == "quirks" else rf"{re.escape(self.package)}\."
-        return {
-            *re.findall(r"\w+", " ".join(imported)),
-            *re.findall(rf"\b{start}{stem}\.(\w+)", text),
-        }
+        aliases = re.findall(rf"\b{stem} as (\w+)", text)
+        is_imported = re.search(rf"from {re.escape(self.package)} import [^\n]*\b{stem}\b", text)
+        holders = [rf"{re.escape(self.package)}\.{stem}", *aliases, *[stem] * bool(is_imported)]
+        attributes = re.findall(rf"\b(?:{'|'.join(holders)})\.(\w+)", text)
+        return {*re.findall(r"\w+", " ".join(imported)), *attributes}
 
 
 def classes_for(

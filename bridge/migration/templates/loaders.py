@@ -48,6 +48,10 @@ class NamedLoaders(LightningDataModule):
 
 
 class InTurn:
+    """Several loaders as one."""
+
+    limit: int | None = None
+
     def __init__(self, loaders: Mapping[str, Any], trainer: Any) -> None:
         self.trainer = trainer
         self.loaders = {name: share_of(loader, trainer) for name, loader in loaders.items()}
@@ -57,12 +61,21 @@ class InTurn:
     def __len__(self) -> int:
         return sum(self.lengths.values())
 
+    def cut_each(self, limit: int) -> int:
+        """For a short run, such as that of `bridge verify`. Returns how many batches are left."""
+        self.limit = limit
+        return sum(min(length, limit) for length in self.lengths.values())
+
     def __iter__(self) -> Iterator[Any]:
         for name, loader in self.loaders.items():
             for sampler in (getattr(loader, key, None) for key in ("sampler", "batch_sampler")):
                 if isinstance(sampler, DistributedSampler):
                     sampler.set_epoch(self.trainer.current_epoch)
-            yield from self.trainer.lightning_module.batches_of(name, loader, self.lengths[name])
+            batches = self.trainer.lightning_module.batches_of(name, loader, self.lengths[name])
+            for count, batch in enumerate(batches, 1):
+                yield batch
+                if count == self.limit:
+                    break
 
 
 def share_of(loader: Any, trainer: Any) -> Any:

@@ -64,9 +64,14 @@ class PlainLoop:
         trainer, trace = self._trainer, self._recorder.trace
         if length % trainer.accumulate_grad_batches > 0:
             trace.plan[REMAINDER] = "make an update of their own"
-        if len(self._recorder.epoch.steps) + 1 != most:
+        step = len(self._recorder.epoch.steps) + 1
+        loader: Any = trainer.train_dataloader
+        if step == most:
+            trace.plan.setdefault(BATCHES, length)
+        if len(getattr(loader, "lengths", ())) > 1 and hasattr(loader, "cut_each"):
+            most = loader.cut_each(most)  # a migrated project's, which runs several in turn
+        if step != most:
             return
-        trace.plan.setdefault(BATCHES, length)
         trace.has_cut_loaders |= length > most
         if self._interval:
             trainer.val_check_batch = most
