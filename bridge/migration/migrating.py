@@ -128,13 +128,14 @@ def _refuse_writes_into_old_project(files: dict[str, bytes], draft: Draft, out: 
 @contextlib.contextmanager
 def _in_the_mirror(redirection: Redirection) -> Iterator[None]:
     """Datasets and models are built here, and their compiled code may download or cache."""
-    here = Path.cwd()
+    here, search_path = Path.cwd(), list(sys.path)
     os.chdir(redirection.mirror.place(here))
     try:
         yield
     finally:
         redirection.show_originals()
         os.chdir(here)
+        sys.path[:] = search_path
 
 
 def _module_of(path: str) -> str:

@@ -74,6 +74,8 @@ class EventModule(LightningModule):
         self.start_stage()
 
     def on_train_epoch_start(self) -> None:
+        for name in self._published:  # this epoch may not have each of them
+            self.trainer.callback_metrics.pop(name, None)
         self.run.begin_epoch()
         self.start_epoch()
 
@@ -130,8 +132,6 @@ class EventModule(LightningModule):
     def _share_scores(self) -> None:
         """What Lightning's callbacks log as `loader/name` joins the run's own metrics."""
         scores, known = self._scores(), self.trainer.callback_metrics
-        for name in self._published - scores.keys():
-            known.pop(name, None)
         known.update({name: torch.tensor(scores[name], dtype=torch.float64) for name in scores})
         for loader in list(self.run.epoch_scores):
             for name, value in numbers_among(self.trainer.callback_metrics).items():
