@@ -55,13 +55,17 @@ def migrate(
         with _in_the_mirror(redirection):
             free = FreeProject(project, fit)
             converted = checkpoint and checkpoints.for_free_project(checkpoint, project, free)
-        return _assemble(project, free.draft, order, converted or None, free)
+        return _assemble(_reopened(project), free.draft, order, converted or None, free)
     except NotPlainError as error:
-        # The run may have imported the project anew.
-        project = open_project(project.release, project.config, project.trainer)
+        project = _reopened(project)
         draft = draft_hosted(project, error.obstacles)
     converted = checkpoint and checkpoints.for_hosted_project(checkpoint)
     return _assemble(project, draft, order, converted or None, None)
+
+
+def _reopened(project: LegacyProject) -> LegacyProject:
+    """The run has imported its expdir anew, from the mirror."""
+    return open_project(project.release, project.config, project.trainer)
 
 
 def _assemble(
@@ -129,7 +133,9 @@ def _refuse_writes_into_old_project(files: dict[str, bytes], draft: Draft, out: 
 def _in_the_mirror(redirection: Redirection) -> Iterator[None]:
     """Datasets and models are built here, and their compiled code may download or cache."""
     here, search_path = Path.cwd(), list(sys.path)
+    sys.path[:] = map(os.path.abspath, search_path)
     os.chdir(redirection.mirror.place(here))
+    sys.path.append(os.getcwd())  # last, so that the project's modules are the originals
     try:
         yield
     finally:

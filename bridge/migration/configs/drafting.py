@@ -96,7 +96,9 @@ class FreeProject:
             for made in observed.made
             if made.draws
             and not made.is_nested
-            and getattr(made.factory, "__name__", "") != "get_datasets"
+            and not getattr(made.factory, "__name__", "").startswith(
+                ("get_datasets", "get_loaders")
+            )
         ]
         of_model, of_data = (
             [made for made in part if made.draws] for part in (parts.may_draw, data.made)
