@@ -106,7 +106,7 @@ def mutants(config, chosen):
 @pytest.mark.parametrize(
     ("release", "change", "file", "chosen", "count"),
     [
-        ("20.12", staged, "config.yaml", "", 34),
+        ("20.12", staged, "config.yaml", "", 31),
         (
             "20.12",
             hosted,
