@@ -171,6 +171,19 @@ def without_minimize(config):
     config["run"][0] |= {"valid_loader": "valid", "valid_metric": "accuracy01"}
 
 
+def with_mixup(config):
+    only_first(config)
+    listed = config["stages"]["callbacks_params"]
+    listed["loss"] = {"callback": "MixupCallback", "alpha": 0.4}
+    listed["matrix"] = {"callback": "ConfusionMatrixCallback", "num_classes": 3}
+
+
+def with_mixup_22(config):
+    listed, keys = config["run"][0]["callbacks"], {"input_key": "logits", "target_key": "targets"}
+    listed["mixup"] = {"_target_": "catalyst.dl.MixupCallback", "keys": ["features"]}
+    listed["matrix"] = {"_target_": "catalyst.dl.ConfusionMatrixCallback", "num_classes": 3, **keys}
+
+
 def with_latest_three(config):
     only_first(config)
     saver = {"_target_": "CheckpointCallback", "logdir": "logs/checkpoints", "save_n_best": 3}
@@ -193,6 +206,8 @@ def with_latest_three(config):
         ("20.12", without_logdir),
         ("22.04", without_minimize),
         ("21.12", with_latest_three),
+        ("19.11.6", with_mixup),
+        ("22.04", with_mixup_22),
     ],
 )
 def test_other_built_in_parts(release, change, migrate, verify):
