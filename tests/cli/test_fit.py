@@ -79,7 +79,7 @@ def test_a_mistake_in_a_config_is_named_by_its_line(command, old, new, message):
         (["--a/b=open('made','w'):int"], "nothing is evaluated"),
         (["--frobnicate"], "not a known flag"),
         (["--trainer.max_epoch", "1"], "did you mean `max_epochs`"),
-        (["--trainer.gradient_clip_val", "1"], "grad_clip_params"),
+        (["--trainer.num_sanity_val_steps", "1"], "num_sanity_val_steps is refused"),
         (["--resume", "gone.pth"], "gone.pth: there is no such checkpoint"),
     ],
 )

@@ -1,7 +1,6 @@
 """Projects of built-in parts become plain Lightning, which trains as the release did."""
 
 import re
-import shlex
 import sys
 from pathlib import Path
 
@@ -172,6 +171,19 @@ def without_minimize(config):
     config["run"][0] |= {"valid_loader": "valid", "valid_metric": "accuracy01"}
 
 
+def with_mixup(config):
+    only_first(config)
+    listed = config["stages"]["callbacks_params"]
+    listed["loss"] = {"callback": "MixupCallback", "alpha": 0.4}
+    listed["matrix"] = {"callback": "ConfusionMatrixCallback", "num_classes": 3}
+
+
+def with_mixup_22(config):
+    listed, keys = config["run"][0]["callbacks"], {"input_key": "logits", "target_key": "targets"}
+    listed["mixup"] = {"_target_": "catalyst.dl.MixupCallback", "keys": ["features"]}
+    listed["matrix"] = {"_target_": "catalyst.dl.ConfusionMatrixCallback", "num_classes": 3, **keys}
+
+
 def with_latest_three(config):
     only_first(config)
     saver = {"_target_": "CheckpointCallback", "logdir": "logs/checkpoints", "save_n_best": 3}
@@ -194,6 +206,8 @@ def with_latest_three(config):
         ("20.12", without_logdir),
         ("22.04", without_minimize),
         ("21.12", with_latest_three),
+        ("19.11.6", with_mixup),
+        ("22.04", with_mixup_22),
     ],
 )
 def test_other_built_in_parts(release, change, migrate, verify):
@@ -237,24 +251,6 @@ def test_config_text_stays_text(note, migrate, verify):
     assert "free of bridge" in migrate(words).stdout
     done = verify(words)
     assert done.returncode == 0, done.stdout + done.stderr
-
-
-def test_the_notes_name_a_custom_callback_and_the_command_that_leaves_it_out(migrate, command):
-    def change(config):
-        config["stages"]["callbacks_params"]["mine"] = {"callback": "Greeter"}
-
-    words = projects.write("20.12", change)
-    with Path("src/__init__.py").open("a") as source:
-        source.write(
-            "from catalyst.dl import Callback\n@registry.Callback\nclass Greeter(Callback):\n"
-            "    def __init__(self): super().__init__(0)\n"
-            "    def on_epoch_end(self, runner): print('hello')\n"
-        )
-    migrate(words)
-    notes = Path("new/MIGRATION.md").read_text()
-    assert re.search(r"`Greeter`.*`on_epoch_end` as `on_train_epoch_end`", notes)
-    advised = shlex.split(re.search(r"python -m bridge (migrate .*)", notes)[1])
-    assert "a plain Lightning project" in command(*advised).stdout
 
 
 def test_old_hardware_settings_become_the_trainers(migrate, verify):

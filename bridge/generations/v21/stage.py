@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sized
+from dataclasses import replace
 from typing import Any
 
 from bridge.base.introspection import is_ours
@@ -9,6 +10,7 @@ from bridge.base.numbers import epochs_until
 from bridge.base.ranks import loop_rank
 from bridge.base.state import keys
 from bridge.descriptions.components import Seeding
+from bridge.descriptions.state import StateLayout
 from bridge.errors import UnsupportedError
 from bridge.generations.runners.core import BaseRunner
 from bridge.generations.runners.stage import BaseRunnerStage
@@ -135,8 +137,15 @@ class RunnerStage(BaseRunnerStage):
             return "on_experiment_end", "on_exception"
         return ("on_exception",)
 
+    def _describe_state(self) -> StateLayout:
+        hears_end = not quirks().stage_end_drops_callbacks
+        event = "on_experiment_end" if hears_end else None
+        return replace(super()._describe_state(), run_end_event=event)
+
     def _describe_seeding(self) -> Seeding:
         runner = self.runner
         earlier_epochs = runner.global_epoch_step - runner.stage_epoch_step
         seed, first_epoch = runner._seed_at(earlier_epochs), runner._seed_at(earlier_epochs + 1)
-        return Seeding(model=seed, data=seed, first_epoch=first_epoch, adds_rank=True)
+        return Seeding(
+            model=seed, data=seed, first_epoch=first_epoch, adds_rank=True, parts_follow_epochs=True
+        )
