@@ -1,42 +1,45 @@
-"""`bridge migrate`: write a config project out as a Lightning project."""
+"""`bridge migrate`: write a config project, a script or a notebook out as a Lightning project."""
 
 import copy
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bridge.cli import fit, verify
+from bridge.cli import fit, migrate_script, verify
 from bridge.cli.options import Parser, take_value
 from bridge.compat import hook
 from bridge.config.trainer import add_option
 from bridge.errors import BridgeError
 from bridge.runtime.checkpoints.trust import trusting_checkpoints
+from bridge.verification.scripts.projects import SUFFIXES
 
-SUMMARY = "write a config project out as a Lightning project"
+SUMMARY = "write a config project, a script or a notebook out as Lightning"
 
 _OWN_FLAGS = ("--out", "--checkpoint")
-_FOR_SCRIPTS = (
-    "use `python -m bridge run SCRIPT`, or call `bridge.install(RELEASE)` before it imports "
-    "catalyst; then `bridge.wrap(runner, ...)` gives a LightningModule for your own Trainer"
-)
 
 
 def main(words: list[str]) -> None:
     parser = _parser()
-    own, for_fit = _split(words)
-    for word in for_fit:
-        if word.endswith((".py", ".ipynb")) and not word.startswith("-"):
-            raise BridgeError("`migrate` reads configs, not scripts", where=word, fix=_FOR_SCRIPTS)
-    if "--out" not in own and not {"-h", "--help"} & set(for_fit):
+    end = words.index("--") if "--" in words else len(words)
+    (own, for_fit), arguments = _split(words[:end]), words[end + 1 :]
+    if {"-h", "--help"} & set(for_fit):
+        parser.parse_args(["--help"])
+    if "--out" not in own:
         parser.error("--out is not given")
-    out = Path(own.get("--out", ""))
-    if "--out" in own and out.exists() and not (out.is_dir() and not any(out.iterdir())):
+    out = Path(own["--out"])
+    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise BridgeError("this is not an empty folder", where=out, fix="choose another --out")
+    if any(word.lower().endswith(SUFFIXES) and word[0] != "-" for word in for_fit):
+        if "--checkpoint" in own:
+            parser.error("--checkpoint is for configs: a migrated script still reads `.pth` files")
+        return migrate_script.main(for_fit, arguments, out, parser)
+    if arguments or "--unchecked" in for_fit:
+        parser.error("`--` and --unchecked are for a script; a config takes the flags of `fit`")
     request = fit.read_request(for_fit, parser)
     for name in vars(request.flags).keys() & {"out", "checkpoint"}:
         raise BridgeError(f"write --{name} in full")
     with trusting_checkpoints(request.trusts_checkpoints):
-        _migrate(request, for_fit, out, own.get("--checkpoint"))
+        return _migrate(request, for_fit, out, own.get("--checkpoint"))
 
 
 def _migrate(request: fit.Request, words: list[str], out: Path, checkpoint: str | None) -> None:
@@ -97,11 +100,15 @@ def _split(words: list[str]) -> tuple[dict[str, str], list[str]]:
 def _parser() -> Parser:
     parser = Parser(
         "migrate",
-        usage="CONFIG... [the flags of fit] --out DIR [--checkpoint OLD.pth]",
-        description="Write a Catalyst config project out as a Lightning project. It imports the "
-        "project and may run a few of its batches, and changes none of its files.",
+        usage="CONFIG... [the flags of fit] --out DIR [--checkpoint OLD.pth]\n"
+        "       %(prog)s (SCRIPT | NOTEBOOK) --out DIR [--unchecked] [-- ARG...]",
+        description="Write a Catalyst project out as a Lightning project. It runs a few of the "
+        "project's batches, and changes none of its files. A script gets the arguments after `--`.",
     )
     fit.add_flags(parser)
     parser.add_argument("--out", metavar="DIR", help="a new or empty folder")
     parser.add_argument("--checkpoint", metavar="OLD.pth", help="convert this one to a .ckpt too")
+    parser.add_argument(
+        "--unchecked", action="store_true", help="do not compare the new script with the old one"
+    )
     return parser

@@ -52,7 +52,7 @@ def migrate(
     """`fit` runs the old project, whose stages are then observed in place of being trained."""
     checkpoint = order.checkpoint and os.path.abspath(order.checkpoint)
     try:
-        with _in_the_mirror(redirection):
+        with in_the_mirror(redirection):
             free = FreeProject(project, fit)
             converted = checkpoint and checkpoints.for_free_project(checkpoint, project, free)
         return _assemble(_reopened(project), free.draft, order, converted or None, free)
@@ -99,7 +99,7 @@ def _assemble(
         provided=draft.provided,
         keep_registration=draft.keeps_registration,
     )
-    _refuse_writes_into_old_project(code.files, draft, order.out)
+    refuse_writes_into_old_project(code.files, [stage.yaml for stage in draft.stages], order.out)
     outcome = Outcome(
         project, draft, code, order.command, str(order.out), None, order.credentials, withheld
     )
@@ -116,11 +116,11 @@ def _assemble(
     return _contents(outcome, free.package if free else None)
 
 
-def _refuse_writes_into_old_project(files: dict[str, bytes], draft: Draft, out: Path) -> None:
+def refuse_writes_into_old_project(files: dict[str, bytes], settings: list[Any], out: Path) -> None:
     """A path such as `~/project/weights` leads there from the new project too."""
     old, new = Path.cwd().resolve(), out.resolve()
     sources = (content for name, content in files.items() if name.endswith(".py"))
-    for text in sorted(written_paths(sources, settings_in([stage.yaml for stage in draft.stages]))):
+    for text in sorted(written_paths(sources, settings_in(settings))):
         first, then = (Path(os.path.normpath(at / os.path.expanduser(text))) for at in (old, new))
         if first == then != old and then.is_relative_to(old) and not then.is_relative_to(new):
             raise BridgeError(
@@ -130,7 +130,7 @@ def _refuse_writes_into_old_project(files: dict[str, bytes], draft: Draft, out: 
 
 
 @contextlib.contextmanager
-def _in_the_mirror(redirection: Redirection) -> Iterator[None]:
+def in_the_mirror(redirection: Redirection) -> Iterator[None]:
     """Datasets and models are built here, and their compiled code may download or cache."""
     here, search_path = Path.cwd(), list(sys.path)
     sys.path[:] = map(os.path.abspath, search_path)
@@ -173,16 +173,20 @@ def _generated_files(outcome: Outcome) -> dict[str, str]:
     }
 
 
-def _requirements(outcome: Outcome, files: dict[str, bytes]) -> bytes:
+def requirements(libraries: list[str], named: str) -> bytes:
+    """`named` is the text in which the Trainer's loggers are named."""
     minor = ".".join(lightning.__version__.split(".")[:2])
-    needed = [f"lightning~={minor}.0", "jsonargparse[signatures]>=4.39", "tensorboard", "torch"]
-    needed += ["torchmetrics", "numpy", *outcome.code.libraries, *added_requirements(files)]
+    needed = {f"lightning~={minor}.0", "tensorboard", "torch", "torchmetrics", "numpy", *libraries}
+    needed |= {library for logger, library in _TRACKERS.items() if logger in named}
+    return "".join(f"{name}\n" for name in sorted(needed - {"lightning"}, key=str.lower)).encode()
+
+
+def _requirements(outcome: Outcome, files: dict[str, bytes]) -> bytes:
+    needed = ["jsonargparse[signatures]>=4.39", *outcome.code.libraries, *added_requirements(files)]
     named = " ".join(
         text for stage in outcome.draft.stages for _, text in texts_in(stage.yaml["trainer"])
     )
-    needed += [library for logger, library in _TRACKERS.items() if logger in named]
-    needed += ["catalyst-lightning-bridge"] * outcome.draft.is_hosted
-    return "".join(f"{name}\n" for name in sorted(set(needed), key=str.lower)).encode()
+    return requirements(needed + ["catalyst-lightning-bridge"] * outcome.draft.is_hosted, named)
 
 
 def _freed(files: dict[str, bytes], release: Release, package: str) -> dict[str, bytes]:
@@ -218,4 +222,4 @@ def _contents(outcome: Outcome, package: str | None) -> Contents:
         with tempfile.TemporaryDirectory() as folder:
             WholeFileCheckpointIO().save_checkpoint(converted.content, Path(folder, name))
             files[name] = Path(folder, name).read_bytes()
-    return Contents(files, ours, code.links, outcome.summary)
+    return Contents(files, ours, code.links, outcome.summary, package is not None)

@@ -10,7 +10,7 @@ from pathlib import Path
 from bridge.migration.checkpoints import Converted
 from bridge.migration.code import CopiedCode
 from bridge.migration.credentials import without_texts
-from bridge.migration.draft import Draft
+from bridge.migration.draft import Draft, Obstacle
 from bridge.migration.links import Placement
 from bridge.migration.observing.definitions import place_of
 from bridge.migration.observing.recipe import Own
@@ -18,7 +18,7 @@ from bridge.migration.project import LegacyProject
 
 NOTES = "MIGRATION.md"
 
-_FILES = {
+FILES = {
     "module.py": "The LightningModule",
     "data.py": "The LightningDataModule",
     "adapter.py": "What your own code uses of Catalyst, and no more",
@@ -31,6 +31,10 @@ _FILES = {
     "optimization.py": "Parameter groups, weight decay and clipping",
     "checkpoints.py": "Keeps an earlier run's checkpoints, and starts a stage from the one before",
     "building.py": "Builds the `class_path` entries that LightningCLI leaves alone",
+    "guards.py": "Stops a run that the Lightning code was not written for",
+    "results.py": "Leaves the model, the scores and the `.pth` files as the script expects them",
+    "predicting.py": "`predict_loader`",
+    "devices.py": "The Trainer's arguments for a device and a precision",
     "quirks.py": "Only repeats Catalyst's habits, such as its seeds. Safe to delete.",
 }
 _OWN_CODE = """\
@@ -82,8 +86,10 @@ class Outcome:
 
 
 def migration_notes(outcome: Outcome) -> str:
-    sections = [_opening, _obstacles, _own_code, _running, _files, _changes, _checkpoint]
-    return "\n\n".join(filter(None, (write(outcome) for write in sections))) + "\n"
+    sections = [_opening(outcome), obstacles_section(outcome.draft.obstacles)]
+    sections.append(own_code_section(outcome.own_code))
+    sections += [write(outcome) for write in (_running, _files, _changes, _checkpoint)]
+    return "\n\n".join(filter(None, sections)) + "\n"
 
 
 def _opening(outcome: Outcome) -> str:
@@ -95,27 +101,26 @@ def _opening(outcome: Outcome) -> str:
     return f"# Migration\n\n{origin}\n{state}"
 
 
-def _obstacles(outcome: Outcome) -> str:
-    if not outcome.draft.is_hosted:
+def obstacles_section(obstacles: list[Obstacle]) -> str:
+    if not obstacles:
         return ""
-    rows = [
-        (obstacle.what, obstacle.where, obstacle.advice) for obstacle in outcome.draft.obstacles
-    ]
-    return f"## What keeps the runner\n\n{_table(('Part', 'In', 'How to be free of it'), rows)}"
+    rows = [(obstacle.what, obstacle.where, obstacle.advice) for obstacle in obstacles]
+    return f"## What keeps the runner\n\n{table(('Part', 'In', 'How to be free of it'), rows)}"
 
 
 def _as_code(command: str) -> str:
     return "\n".join(f"    {line}" for line in command.splitlines())
 
 
-def _own_code(outcome: Outcome) -> str:
+def own_code_section(own_code: list[Own]) -> str:
     used: dict[tuple[str, str], set[str]] = {}
-    for own in outcome.own_code:
-        paths = {path.partition(".")[0] for path in own.usage.paths} - own.methods.keys()
+    for own in own_code:
+        written = (path for path, place in own.usage.paths.items() if place)
+        paths = {path.partition(".")[0] for path in written} - own.methods.keys()
         used.setdefault((f"`{own.name}`", place_of(type(own.instance))), set()).update(paths)
     rows = [(*key, ", ".join(f"`{path}`" for path in sorted(paths))) for key, paths in used.items()]
-    table = _table(("Class", "In the old project", "What it uses of the runner"), rows)
-    return f"## Your own callbacks and runner\n\n{table}\n\n{_OWN_CODE}" if rows else ""
+    listed = table(("Class", "In the old project", "What it uses of the runner"), rows)
+    return f"## Your own callbacks and runner\n\n{listed}\n\n{_OWN_CODE}" if rows else ""
 
 
 def _running(outcome: Outcome) -> str:
@@ -139,9 +144,9 @@ def _files(outcome: Outcome) -> str:
         (f"`{file}`", f"The hyperparameters of the stage `{stage.name}`") for file, stage in stages
     ]
     for file in draft.sources:
-        if purpose := _FILES.get(file.rpartition("/")[2]):
+        if purpose := FILES.get(file.rpartition("/")[2]):
             rows.append((f"`{file}`", purpose))
-    return f"## Files\n\n{_table(('File', 'What it holds'), rows)}"
+    return f"## Files\n\n{table(('File', 'What it holds'), rows)}"
 
 
 def _changes(outcome: Outcome) -> str:
@@ -181,10 +186,10 @@ def data_notes(placement: Placement) -> str:
     )
     rows = [(f"`{place}`", "A link to the old project's data") for place in dict.fromkeys(places)]
     rows += [(f"`{place}`", advice) for place in placement.undecided]
-    return f"\n## Data\n\n{_table(('Path', 'What it is'), rows)}\n" if rows else ""
+    return f"\n## Data\n\n{table(('Path', 'What it is'), rows)}\n" if rows else ""
 
 
-def _table(head: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
+def table(head: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
     def line(cells: tuple[str, ...]) -> str:
         plain = (" ".join(cell.split()).replace("|", "\\|") for cell in cells)
         return f"| {' | '.join(plain)} |"

@@ -24,6 +24,7 @@ class Contents:
     """The large files and the folders that the project names."""
 
     summary: str
+    is_free: bool = True
 
 
 def write_project(contents: Contents, placement: Placement, out: Path) -> None:

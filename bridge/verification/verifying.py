@@ -3,6 +3,7 @@
 import copy
 import math
 import os
+import re
 import sys
 from dataclasses import replace
 from typing import NamedTuple
@@ -33,6 +34,33 @@ def verify(legacy: RunnableProject, migrated: RunnableProject, full: bool) -> Ou
     entries = [project.script or project.folder / "main.py" for project in (legacy, migrated)]
     import_ahead([*entries, *migrated.folder.glob("*.py"), *migrated.folder.glob("src/*.py")])
     return _Verification(legacy, migrated, full).run()
+
+
+def brief_difference(legacy: RunnableProject, migrated: RunnableProject) -> tuple[str, str] | None:
+    """What a short run of two scripts shows to be wrong with the port, and where, if anything."""
+    extent, entry = Extent(_EPOCHS, _BATCHES, _BATCHES), os.path.relpath(migrated.script or "")
+    import_ahead([migrated.script] if migrated.script else [])
+    while True:
+        old, new = run_both(legacy, migrated, extent)
+        if (old.failure and not old.stages) and legacy.earlier_runs:
+            legacy, migrated = (replace(one, earlier_runs=[]) for one in (legacy, migrated))
+            continue
+        compare_afterwards(result := compare(old, new, "training"), old, new)
+        if new.failure and not old.failure:
+            cause = "".join(new.failure.problem.strip().splitlines()[-1:]).strip()
+            frames = re.findall(r'File "([^"]+)", line \d+, in (\S+)', new.failure.problem)
+            own = [name for file, name in frames if file.startswith(str(migrated.folder))]
+            place = os.path.relpath(entry, migrated.folder).replace(".ipynb.py", ".ipynb")
+            place += "".join(f", in `{name}`" for name in own[-1:] if name.isidentifier())
+            return f"a Lightning version that fails with `{cause}`", place
+        if not (check := result.first_failed):
+            return None
+        if not _may_be_from_cut_loaders(Outcome(result, old, new), extent):
+            return (
+                f"a Lightning version that differs in {check.quantity}",
+                f"training {check.stage}",
+            )
+        extent = replace(extent, batches=None, validation_batches=None)
 
 
 class _Verification:

@@ -1,6 +1,6 @@
-"""Migrates every parity config and example, verifies those that come out free, and counts them.
+"""Migrates every parity config, training script and example, verifies the free ones, and counts.
 
-python -m tests.migration.sweep [--keep DIR] [PATTERN...]
+python -m tests.migration.sweep [--keep DIR] [--scripts] [PATTERN...]
 """
 
 import argparse
@@ -9,33 +9,48 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.migration.cases import EXAMPLES, FIT_CASES, Case
+from tests.migration import cases, script_cases
 from tests.processes import WarmPython
 
+CONFIGS = {"parity configs": cases.FIT_CASES, "examples": cases.EXAMPLES}
+SCRIPTS = {"parity scripts": script_cases.SCRIPT_CASES, "script examples": script_cases.EXAMPLES}
 
-def verdict(name, folder, python):
-    case = Case(name, folder, python)
+
+def verdict(case):
     try:
         summary = case.migrate()
         if "free of bridge" not in summary:
             return "hosted: " + re.search(r"for: (.*)", summary)[1]
-        case.verify("--traces", folder / "traces")
+        case.verify("--traces", case.out.with_name("traces"))
     except AssertionError as error:
         return f"FAILED: {str(error)[-1100:]}"
     return "free"
+
+
+def verdict_of(name, folder, python):
+    """A case of several scripts is free if each is."""
+    if not any(name in names for names in SCRIPTS.values()):
+        return verdict(cases.Case(name, folder, python))
+    found = (
+        verdict(script_cases.ScriptCase(name, words, folder / str(index), python))
+        for index, words in enumerate(script_cases.commands_of(name))
+    )
+    return next((text for text in found if text != "free"), "free")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=[""])
     parser.add_argument("--keep", type=Path, help="leave the projects in this folder")
+    parser.add_argument("--scripts", action="store_true", help="leave the configs out")
     options, python, verdicts = parser.parse_args(), WarmPython(), {}
+    groups = SCRIPTS if options.scripts else CONFIGS | SCRIPTS
     with tempfile.TemporaryDirectory() as scratch:
-        for name in (*FIT_CASES, *EXAMPLES):
+        for name in (name for names in groups.values() for name in names):
             if any(re.search(pattern, name) for pattern in options.patterns):
-                verdicts[name] = verdict(name, Path(options.keep or scratch, name), python)
+                verdicts[name] = verdict_of(name, Path(options.keep or scratch, name), python)
                 print(f"{name}: {verdicts[name]}", flush=True)
-    for title, names in (("parity configs", FIT_CASES), ("examples", EXAMPLES)):
+    for title, names in groups.items():
         ran = [verdicts[name] for name in names if name in verdicts]
         print(f"{ran.count('free')} of {len(ran)} {title} are free of bridge and verified")
     sys.exit(any(text.startswith("FAILED") for text in verdicts.values()))

@@ -26,8 +26,8 @@ _INTERNAL = ("RunState", "Configured", "Metrics", "Timer", "TensorBoard", "Engin
 
 
 class Adapter:
-    def __init__(self, recipe: Recipe, enums: Iterable[type[IntEnum]]) -> None:
-        self._recipe, self._enums = recipe, list(enums)
+    def __init__(self, recipe: Recipe, enums: Iterable[type[IntEnum]], for_script: bool) -> None:
+        self._recipe, self._enums, self._for_script = recipe, list(enums), for_script
 
     @cached_property
     def _source(self) -> str:
@@ -44,6 +44,11 @@ class Adapter:
             ),
             "state": "runner" if layout.state_is_runner else "state",
             "stop_repeats_epoch": plan.seeding.early_stop_repeats_seed,
+            "script": self._for_script,
+            "counts_on": plan.seeding.counts_across_stages,
+            "has_stages": plan.seeding.parts_follow_epochs,
+            "seeds_lower": plan.seeding.parts_follow_epochs
+            and (plan.seeding.model or 0) % 2**32 != getattr(self._recipe.runner, "seed", None),
             "passes_dict_on": layout.passes_dict_on,
             "postprocesses": layout.postprocesses_model,
         }
@@ -65,12 +70,8 @@ class Adapter:
 
     def class_for(self, own: Own) -> str | None:
         """The base that the user's class gets, if it has a stand-in for each that it had."""
-        bases = [
-            base
-            for kind in own.classes
-            for base in kind.__bases__
-            if base.__module__.startswith("bridge.")
-        ]
+        parents = [base for kind in own.classes for base in kind.__bases__] or [type(own.instance)]
+        bases = [base for base in parents if base.__module__.startswith("bridge.")]
         names = [self.provided.get(base.__name__) for base in bases]
         known = [name for name in names if name]
         return (

@@ -195,7 +195,8 @@ class Events:
         if isinstance(own, Checkpoints) and own.at_start:
             self._add_loading()
         writer.has_saved = writer.form.adapts and self._recipe.trains
-        if writer.form.has_events and self._recipe.trains and own.watch and ends_on_best(own):
+        is_seen = writer.form.has_events or writer.handover.is_script
+        if is_seen and self._recipe.trains and own.watch and ends_on_best(own):
             path = writer.setting("ends_on", "str", decisions.best_file(writer, own.watch))
             writer.add("stage_end", f"load_weights(self.model, {path})")
 

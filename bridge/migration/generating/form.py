@@ -52,7 +52,8 @@ def stands_alone(own: Own) -> bool:
     passes_on = constructor is None or only_calls_base(constructor)
     is_own = usage.of_self.keys() - {"__init__"} <= own.methods.keys() and not usage.set_on_self
     return (
-        own.methods.keys() <= hooks | helpers
+        not own.is_kept
+        and own.methods.keys() <= hooks | helpers
         and passes_on
         and is_own
         and usage.of_base <= {"__init__"}

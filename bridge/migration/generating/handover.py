@@ -23,6 +23,8 @@ class Handover:
     keeps_frozen: bool = False
     """Parameters stay frozen from one stage to the next."""
 
+    is_script: bool = False
+    """Its optimizer may be another in another run, and the script goes on with its model."""
     is_one_of_several: bool = False
     is_followed: bool = False
     gives_optimizer: bool = False

@@ -226,7 +226,8 @@ def _seeding(writer: Writer) -> Iterator[tuple[str, str]]:
 
 
 def reseeding_for_data(writer: Writer) -> str:
-    follows = writer.recipe.plan.seeding.parts_follow_epochs and writer.handover.is_one_of_several
+    may_follow = writer.handover.is_one_of_several or writer.handover.is_script
+    follows = writer.recipe.plan.seeding.parts_follow_epochs and may_follow
     offset = f", {writer.handover.epochs_evaluated}" * bool(
         follows and writer.handover.epochs_evaluated
     )
@@ -280,6 +281,7 @@ def _without_events(writer: Writer, events: Events) -> dict[str, list[str]]:
     )
     methods |= {signature: writer.statements("stage_start") for signature in starts}
     methods["on_train_epoch_start(self)"] = writer.statements("epoch_start")
+    methods["on_train_end(self)"] = writer.statements("stage_end")
     return methods | {"on_train_epoch_end(self)": writer.statements("epoch_end")}
 
 

@@ -72,7 +72,7 @@ class Training:
         decays = (
             any(group.get("weight_decay") for group in groups) or "weight_decay" in writer.texts
         )
-        if own.decay == "by_optimizer" or not decays:
+        if own.decay == "by_optimizer" or not (decays or writer.handover.is_script):
             return
         first = ", of_first_group=True" * (own.decay == "decoupled_by_first_group")
         writer.add("epoch_start", f"take_weight_decay({optimizer}{first})")
@@ -89,7 +89,8 @@ class Training:
             algorithm = "norm" if "norm" in own.clip.function.__name__ else "value"
             writer.trainer["gradient_clip_val"] = clip_limit(own)
             writer.trainer["gradient_clip_algorithm"] = algorithm
-            if own.clip.covers == "each_group" and len(self._recipe.optimizer.param_groups) > 1:
+            has_groups = len(self._recipe.optimizer.param_groups) > 1 or writer.handover.is_script
+            if own.clip.covers == "each_group" and has_groups:
                 writer.methods[_CLIPPING] = _CLIP_EACH_GROUP
 
     def _by_hand(self, listener: Listener, own: Optimization, loss: str) -> list[str]:

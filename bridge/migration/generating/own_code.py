@@ -169,6 +169,8 @@ class _Uses:
             return not (head in _OBJECTS and head in self._offered) and self._can_read(head)
         if is_runners and not layout.state_is_runner and head in self._own.usage.set_on_self:
             return head in _KEYS or not (hasattr(recipe.state, head) or head in self._offered)
+        if is_runners and write.function == "__init__" and head == "logdir":
+            return layout.style == "shared_batch"  # there it is no attribute of Catalyst's
         if head in _STOPS:
             ways = self._own.usage.reaching(write.function)
             in_loader = any(re.search("_(batch|loader)|_start|^forward", way) for way in ways)

@@ -19,7 +19,8 @@ from bridge.releases import Release
 from bridge.releases.names import Origin, table_of
 from bridge.releases.serving import resolve
 
-_SHARED = "events loaders progress metrics batches optimization checkpoints building quirks"
+_SHARED = "guards results devices events loaders progress metrics batches optimization checkpoints "
+_SHARED += "building quirks"
 """Each imports only from those after it."""
 _IMPORTS = """\
 import math
@@ -47,9 +48,11 @@ class GeneratedStage:
 class Generator:
     """`add` each stage, name the classes with `module_source`, and then take the `files`."""
 
-    def __init__(self, package: str, release: Release, first: Recipe) -> None:
+    def __init__(
+        self, package: str, release: Release, first: Recipe, for_script: bool = False
+    ) -> None:
         self.package, self.stages = package, list[GeneratedStage]()
-        self.adapter = Adapter(first, _enums_of(release))
+        self.adapter = Adapter(first, _enums_of(release), for_script)
 
     @property
     def provided(self) -> dict[str, str]:
@@ -72,11 +75,11 @@ class Generator:
         self.stages.append(stage)
         return stage
 
-    def module_source(self) -> str:
+    def module_source(self, stem: str = "Model") -> str:
         """Stages that differ get classes of their own, under one that has what they share."""
         variants = [(_base_of(stage), stage.methods) for stage in self.stages]
         titles = [stage.writer.recipe.plan.name for stage in self.stages]
-        source, names = classes_for(variants, titles, "Model")
+        source, names = classes_for(variants, titles, stem)
         for stage, name in zip(self.stages, names, strict=True):
             stage.class_name = name
         imports = {line for stage in self.stages for line in stage.writer.imports}
@@ -121,7 +124,9 @@ class Generator:
         home, text = rf"(?:\b{re.escape(self.package)})?\.{stem}", "\n".join(texts)
         imported = re.findall(rf"from {home} import (\([^)]*\)|.*)", text)
         aliases = re.findall(rf"\b{stem} as (\w+)", text)
-        is_imported = re.search(rf"from {re.escape(self.package)} import [^\n]*\b{stem}\b", text)
+        is_imported = re.search(
+            rf"from ({re.escape(self.package)}|\.) import [^\n]*\b{stem}\b", text
+        )
         holders = [rf"{re.escape(self.package)}\.{stem}", *aliases, *[stem] * bool(is_imported)]
         attributes = re.findall(rf"\b(?:{'|'.join(holders)})\.(\w+)", text)
         return {*re.findall(r"\w+", " ".join(imported)), *attributes}

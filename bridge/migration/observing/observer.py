@@ -77,6 +77,7 @@ def observe(stage: Stage) -> Recipe:
         runner=runner,
         own_runner=own_part(runner, self_is_state=True),
         own_experiment=own_part(getattr(runner, "experiment", None)),
+        held_callbacks=_held_callbacks(stage),
         sample=_sample(stage, plan),
     )
 
@@ -115,6 +116,11 @@ def _named_callbacks(stage: Stage, plan: StagePlan) -> dict[str, Any]:
             name = f"{stem}_{len(named)}" if name == stem else f"{name}_"
         named[name] = callback
     return named
+
+
+def _held_callbacks(stage: Stage) -> dict[Any, Any]:
+    held = getattr(stage.runner, "callbacks", None)
+    return dict(held if isinstance(held, Mapping) else stage.callbacks)
 
 
 def _unwrapped(

@@ -24,6 +24,8 @@ class Own:
     methods: dict[str, Any]
     """What those classes define."""
     usage: Usage
+    is_kept: bool = False
+    """A script holds on to it, so it runs through the adapter even without code of the user's."""
 
     @property
     def name(self) -> str:
@@ -84,6 +86,8 @@ class Recipe:
     own_runner: Own | None
     own_experiment: Own | None
     hook_calls: list[HookCall] = field(default_factory=list)
+    held_callbacks: Mapping[Any, Any] = field(default_factory=dict)
+    """What `runner.callbacks[key]` gave."""
     sample: Sample = Sample()
     has_data: bool = True
     """False if the datasets could not be built, so that the loaders' names are assumed."""

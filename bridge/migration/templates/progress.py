@@ -28,6 +28,7 @@ class Progress:
         self.batch_metrics: dict[str, Any] = {}
         self.loader_metrics: dict[str, Any] = {}
         self.epoch_scores: dict[str, dict[str, Any]] = defaultdict(dict)
+        self.history: dict[int, Any] = {}
         self.is_in_epoch = self.need_early_stop = False
         vars(self).update(settings)
 

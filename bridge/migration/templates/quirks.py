@@ -16,6 +16,7 @@ from lightning.pytorch.callbacks import EarlyStopping
 
 
 def seed(number: int) -> None:
+    number %= 2**32
     random.seed(number)
     np.random.seed(number)
     torch.manual_seed(number)
@@ -82,7 +83,7 @@ class Reseed(Seeds):
         self.is_first_epoch = False
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        if trainer.is_last_batch:
+        if trainer.is_last_batch and any(trainer.num_val_batches):
             self.reseed()
 
     def on_validation_batch_end(
@@ -94,8 +95,36 @@ class Reseed(Seeds):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        if batch_idx + 1 == trainer.num_val_batches[dataloader_idx]:
+        length, *later = trainer.num_val_batches[dataloader_idx:]
+        if batch_idx + 1 == length and later:
             self.reseed()
+
+
+class CountEpochs(Callback):
+    """A runner's seeds went on from its earlier runs, whose epochs `owner.epochs_before` counts.
+
+    Args:
+        skipped: Epochs that Catalyst counted between two runs.
+        stop_repeats_epoch: An epoch that stops early is not counted.
+        rewinds_to: The checkpoint that the run ends on, whose count then holds.
+    """
+
+    def __init__(
+        self,
+        owner: Any,
+        skipped: int = 0,
+        stop_repeats_epoch: bool = False,
+        rewinds_to: str | None = None,
+    ) -> None:
+        self.owner, self.skipped = owner, skipped
+        self.stop_repeats_epoch, self.rewinds_to = stop_repeats_epoch, rewinds_to
+
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        done = trainer.current_epoch if stage == "fit" else 1
+        done -= self.stop_repeats_epoch and trainer.should_stop
+        if self.rewinds_to and os.path.exists(self.rewinds_to):
+            done = torch.load(self.rewinds_to, map_location="cpu", weights_only=True)["epoch"]
+        self.owner.epochs_before += done + self.skipped
 
 
 def reseed(trainer: Any) -> None:

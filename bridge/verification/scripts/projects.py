@@ -35,21 +35,22 @@ def script_projects(
     script: Path, against: Path, options: list[str], arguments: list[str]
 ) -> tuple[RunnableProject, RunnableProject]:
     """`options` are those of `bridge run`, and `arguments` the script's own."""
+    legacy = legacy_script(script, options, arguments)
+    migrated = _project(MIGRATED, _port_of(script, against), against.resolve(), arguments)
+    return legacy, replace(migrated, counts_steps=legacy.counts_steps)
+
+
+def legacy_script(script: Path, options: list[str], arguments: list[str]) -> RunnableProject:
     if not script.is_file():
         raise BridgeError("there is no such file", where=script)
-    port = _port_of(script, against)
     legacy = _project(LEGACY, script, Path.cwd(), arguments)
-    migrated = _project(MIGRATED, port, against.resolve(), arguments)
     if legacy.notebook_code is not None and "--catalyst" not in options:
         release = read_notebook(script).pinned_release
         options = [*options, "--catalyst", release] if release else options
     command = ["-m", "bridge", "run", *options, *_ON_ONE_DEVICE, *legacy.command]
     sources = [legacy.notebook_code or "", *map(ast.unparse, read_project([script]).values())]
     counts_steps = any(map(_STEPWISE.search, sources))
-    return (
-        replace(legacy, command=command, counts_steps=counts_steps),
-        replace(migrated, counts_steps=counts_steps),
-    )
+    return replace(legacy, command=command, counts_steps=counts_steps)
 
 
 def _port_of(script: Path, against: Path) -> Path:

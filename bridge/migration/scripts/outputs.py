@@ -1,0 +1,106 @@
+"""Where a script's Trainer writes: its checkpoints, Catalyst's `.pth` files and its loggers."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from bridge.descriptions.decisions import Checkpoints
+from bridge.migration.draft import NotPlainError
+from bridge.migration.generating import Call, Handover, Writer, written_as
+from bridge.migration.observing.recipe import Listener, Recipe
+from bridge.migration.scripts.layout import constant
+from bridge.migration.scripts.settings import Settings
+from bridge.migration.scripts.sites import Given, Site
+
+_LOGGERS = "lightning.pytorch.loggers"
+_LOCAL_LOGGERS = {"TensorboardLogger": "TensorBoardLogger", "CSVLogger": "CSVLogger"}
+
+
+def code(text: str) -> str:
+    """A value that is written as this expression."""
+    return written_as(text, text)
+
+
+@dataclass
+class ScriptHandover(Handover):
+    """`logdir` is the variable that holds the folder of the checkpoints."""
+
+    is_script: bool = True
+
+    def checkpoint(self, name: str) -> str:
+        return code(f'f"{{{self.logdir}}}/{name}.ckpt"')
+
+    @property
+    def folder(self) -> str:
+        return code(self.logdir)
+
+
+class Outputs:
+    def __init__(
+        self, site: Site, recipe: Recipe, settings: Settings, logdir: Given | None
+    ) -> None:
+        self._site, self._recipe, self._settings, self._logdir = site, recipe, settings, logdir
+        savers = recipe.described(Checkpoints) if recipe.trains else ()
+        folders = ((own, self._folder_of(listener, own)) for listener, own in savers)
+        self._savers = [(own, folder) for own, folder in folders if folder]
+        self.variable = site.file.new_name("checkpoints")
+
+    @property
+    def folder(self) -> str:
+        """Without a logdir, Catalyst kept the best epoch in memory."""
+        return self._savers[0][1] if self._savers else '"lightning_logs/checkpoints"'
+
+    def _folder_of(self, listener: Listener, own: Checkpoints) -> str | None:
+        given = self._settings.free.get(id(listener.callback), {}).get("logdir")
+        root = given if given and given.value is not None else self._logdir
+        if given and given is not root:
+            self._settings.fix(given)
+        if root is None and own.folder is None:
+            return None
+        below = os.path.relpath(own.folder, root.value) if root and own.folder else "checkpoints"
+        if root is None or below not in (".", "checkpoints"):
+            raise NotPlainError("a folder for checkpoints that cannot be traced to an argument")
+        if root.is_constant:
+            return constant(os.path.normpath(os.path.join(root.value, below)))
+        text = self._site.text(root)
+        if below == ".":
+            return text
+        return f'{self._site.file.imported("os")}.path.join({text}, "checkpoints")'
+
+    def savers(self, writer: Writer, generated: list[Call]) -> list[Call]:
+        if self._savers:
+            return generated
+        is_needed = "ends_on" in writer.arguments
+        return [one for one in generated if is_needed and "monitor" in one.kwargs]
+
+    def weight_files(self, writer: Writer, generation: int, more: dict[str, Any]) -> Iterator[Call]:
+        """`more` are the arguments of the layout that has keys."""
+        for own, folder in self._savers:
+            given: dict[str, Any] = {}
+            if own.watch and own.saves_best:
+                given["monitor"], given["mode"] = writer.monitor(own.watch)
+            kind = "PthCheckpoints" if generation < 22 else "PthWeights"
+            place = code(self.variable if folder == self.folder else folder)
+            if generation < 22 or not own.saves_training_state:
+                given |= more if generation < 22 else {}
+                yield Call(f"{writer.package}.results.{kind}", given, (place,))
+
+    def loggers(self, generated: list[Call]) -> list[Call]:
+        folders = {}
+        if self._logdir is not None:
+            folders["TensorBoardLogger"] = self._site.text(self._logdir)
+        for logger in self._recipe.loggers.values():
+            given = self._settings.free.get(id(logger), {}).get("logdir", self._logdir)
+            if (kind := _LOCAL_LOGGERS.get(type(logger).__name__)) and given:
+                folders[kind] = self._site.text(given)
+        names = {"TensorBoardLogger": "tensorboard", "CSVLogger": "csv"}
+        local = [
+            Call(f"{_LOGGERS}.{kind}", {"name": names[kind]}, (code(folder),))
+            for kind, folder in folders.items()
+        ]
+        return [*local, *(one for one in generated if one.path.rpartition(".")[2] not in names)]
+
+    def tracker_arguments(self, tracker: Any) -> dict[str, Any]:
+        given = self._settings.free.get(id(tracker), {})
+        return {name: code(self._site.text(one)) for name, one in given.items()}

@@ -1,0 +1,28 @@
+"""The Trainer's arguments for a device and a precision, as the script names them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+
+def device_of(asked: Any = None) -> torch.device:
+    """CUDA if there is any, unless another device is asked for."""
+    device = torch.device(asked or "cuda")
+    return device if device.type != "cuda" or torch.cuda.is_available() else torch.device("cpu")
+
+
+def accelerator_of(asked: Any = None) -> str:
+    """Lightning's `auto` would also take a Mac's GPU."""
+    return device_of(asked).type
+
+
+def devices_of(asked: Any) -> list[int] | int:
+    device = device_of(asked)
+    return [device.index] if device.type == "cuda" and device.index else 1
+
+
+def precision_of(fp16: Any) -> str:
+    """Of a flag, or of a dict of Apex's options."""
+    is_off = not fp16 or (isinstance(fp16, Mapping) and fp16.get("opt_level") == "O0")
+    return "32-true" if is_off else "16-mixed"

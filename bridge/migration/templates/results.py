@@ -1,0 +1,101 @@
+"""What a script finds after a run: its model, its scores, and its weights under their old names."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+
+
+class LeaveModel(Callback):
+    """On its device, and in its last loader's mode. Lightning leaves it training, on the CPU."""
+
+    def __init__(self, training: bool = False) -> None:
+        self.training = training
+
+    def teardown(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
+        run = getattr(pl_module, "run", None)
+        pl_module.to(trainer.strategy.root_device)
+        pl_module.model.train(self.training if run is None else run.is_train_loader)
+
+
+def scores_of(trainer: Trainer, loader: str = "valid") -> dict[str, float]:
+    """The latest metrics of a loader, by their names alone."""
+    scores = trainer.callback_metrics.items()
+    own = ((name, value) for name, value in scores if name.startswith(f"{loader}/"))
+    return {name.removeprefix(f"{loader}/"): float(value) for name, value in own}
+
+
+class PthWeights(Checkpoint):
+    """Writes the network's weights as `model.last.pth` and, with a monitor, `model.best.pth`."""
+
+    def __init__(self, folder: Any, monitor: str | None = None, mode: str = "min") -> None:
+        self.folder, self.monitor = Path(folder), monitor
+        self.sign, self.best = 1 if mode == "min" else -1, math.inf
+
+    def files(self, trainer: Trainer, pl_module: Any) -> dict[str, Any]:
+        """The contents by file name, where `{}` stands for `best` or `last`."""
+        return {"model.{}.pth": pl_module.model.state_dict()}
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        score = self.sign * float(trainer.callback_metrics.get(str(self.monitor), math.nan))
+        is_best = score < self.best or bool(self.monitor and not trainer.current_epoch)
+        self.best = min(self.best, score)
+        for pattern, content in self.files(trainer, pl_module).items():
+            for name in ("last", "best")[: 1 + is_best] if trainer.is_global_zero else ():
+                self.folder.mkdir(parents=True, exist_ok=True)
+                torch.save(content, partial := self.folder / f"{pattern.format(name)}.part")
+                partial.replace(partial.with_suffix(""))
+        trainer.strategy.barrier()
+
+    @property
+    def state_key(self) -> str:
+        return f"{type(self).__name__}({self.folder.name}, {self.monitor})"
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self.best}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.best = state_dict["best"]
+
+
+class PthCheckpoints(PthWeights):
+    """Writes `last.pth` and `best.pth`, with `model_state_dict`, `epoch` and `valid_metrics`.
+
+    Args:
+        full: Add the optimizer and the scheduler, and write `_full.pth` twins too.
+        epochs_before: Added to `epoch`.
+        entries: Further keys of the files.
+    """
+
+    def __init__(
+        self,
+        folder: Any,
+        monitor: str | None = None,
+        mode: str = "min",
+        full: bool = False,
+        epochs_before: int = 0,
+        **entries: Any,
+    ) -> None:
+        super().__init__(folder, monitor, mode)
+        self.full, self.epochs_before, self.entries = full, epochs_before, entries
+
+    def files(self, trainer: Trainer, pl_module: Any) -> dict[str, Any]:
+        content = {
+            "model_state_dict": pl_module.model.state_dict(),
+            "epoch": self.epochs_before + trainer.current_epoch + 1,
+            "valid_metrics": scores_of(trainer, str(self.monitor).partition("/")[0]),
+            **self.entries,
+        }
+        if not self.full:
+            return {"{}.pth": content}
+        parts: dict[str, Any] = {"criterion": getattr(pl_module, "criterion", None)}
+        for name in ("optimizer", "scheduler"):
+            given = getattr(pl_module, f"given_{name}", None)
+            members = given if isinstance(given, dict) else {}
+            parts |= {name: given, **{f"{name}_{key}": one for key, one in members.items()}}
+        having = ((name, part) for name, part in parts.items() if hasattr(part, "state_dict"))
+        content |= {f"{name}_state_dict": part.state_dict() for name, part in having}
+        return {"{}.pth": content, "{}_full.pth": content}
