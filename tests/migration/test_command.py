@@ -33,13 +33,6 @@ def test_a_folder_that_is_not_empty_is_refused(command):
     assert "not an empty folder" in done.stderr
 
 
-def test_a_script_is_told_what_to_do_instead(command):
-    Path("train.py").write_text("from catalyst import dl\n")
-    done = command("migrate", "train.py", "--out", "new")
-    assert done.returncode == 2
-    assert all(it in done.stderr for it in ("bridge run", "bridge.install", "bridge.wrap"))
-
-
 def test_a_mistake_in_the_config_names_its_line_and_writes_nothing(command):
     words = projects.write("20.12", lambda it: it["stages"]["optimizer_params"].update(momentun=1))
     done = command("migrate", *words, "--out", "new")

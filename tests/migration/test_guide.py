@@ -15,8 +15,7 @@ def test_the_guide_runs_from_top_to_bottom(python, folder):
     commands = []
     for language, block in re.findall(r"```(\w*)\n(.*?)```", guide, re.S):
         if language == "python":
-            Path(script := f"block_{len(commands)}.py").write_text(block)
-            commands.append(["python", script])
+            Path("train.py").write_text(block)
         else:
             commands += map(shlex.split, re.split(r"\n|&&", block.replace("\\\n", "").strip()))
 
@@ -30,7 +29,7 @@ def test_the_guide_runs_from_top_to_bottom(python, folder):
         assert done.returncode == 0, f"{words}: {done.stdout}{done.stderr}"
         output += done.stdout
 
-    assert "free of bridge" in output and "train the same" in output
-    for files in ("logs/modern/checkpoints", "logs/wrapped", "digits_lightning/logs"):
+    assert output.count("free of bridge") == output.count("The two train the same") == 2
+    for files in ("logs/script", "digits_lightning/logs", "script_lightning/logs"):
         assert any(it.suffix in (".pth", ".ckpt") for it in Path(files).rglob("*"))
     assert Path("digits_lightning/best_full.ckpt").exists()
