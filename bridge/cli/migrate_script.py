@@ -75,7 +75,8 @@ def _migrate(
         if difference:
             _clear(out, existed)
             what, place = difference
-            contents = call_confined(partial(read, [], [Obstacle(what, _LOOK, place)]))
+            obstacle = Obstacle(what, _LOOK, place or contents.trainings)
+            contents = call_confined(partial(read, [], [obstacle]))
             write_project(contents, placement, out)
     print(contents.summary)
 

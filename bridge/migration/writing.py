@@ -25,6 +25,8 @@ class Contents:
 
     summary: str
     is_free: bool = True
+    trainings: str = ""
+    """The lines at which a script starts them."""
 
 
 def write_project(contents: Contents, placement: Placement, out: Path) -> None:

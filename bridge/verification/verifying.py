@@ -6,6 +6,7 @@ import os
 import re
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from bridge.verification.comparison import AS_PLANNED, END, Comparison, compare, few
@@ -38,29 +39,40 @@ def verify(legacy: RunnableProject, migrated: RunnableProject, full: bool) -> Ou
 
 def brief_difference(legacy: RunnableProject, migrated: RunnableProject) -> tuple[str, str] | None:
     """What a short run of two scripts shows to be wrong with the port, and where, if anything."""
-    extent, entry = Extent(_EPOCHS, _BATCHES, _BATCHES), os.path.relpath(migrated.script or "")
+    extent: Extent | None = Extent(_EPOCHS, _BATCHES, _BATCHES)
     import_ahead([migrated.script] if migrated.script else [])
     while True:
         old, new = run_both(legacy, migrated, extent)
         if (old.failure and not old.stages) and legacy.earlier_runs:
             legacy, migrated = (replace(one, earlier_runs=[]) for one in (legacy, migrated))
             continue
+        if old.failure and old.was_cut:
+            _say(f"Running both in full, since after a short run {_summary(old, new)}.")
+            extent = None
+            continue
         compare_afterwards(result := compare(old, new, "training"), old, new)
         if new.failure and not old.failure:
             cause = "".join(new.failure.problem.strip().splitlines()[-1:]).strip()
-            frames = re.findall(r'File "([^"]+)", line \d+, in (\S+)', new.failure.problem)
-            own = [name for file, name in frames if file.startswith(str(migrated.folder))]
-            place = os.path.relpath(entry, migrated.folder).replace(".ipynb.py", ".ipynb")
-            place += "".join(f", in `{name}`" for name in own[-1:] if name.isidentifier())
-            return f"a Lightning version that fails with `{cause}`", place
+            return f"a Lightning version that fails with `{cause}`", _old_line(
+                new, legacy, migrated
+            )
         if not (check := result.first_failed):
             return None
-        if not _may_be_from_cut_loaders(Outcome(result, old, new), extent):
-            return (
-                f"a Lightning version that differs in {check.quantity}",
-                f"training {check.stage}",
-            )
+        if not (extent and _may_be_from_cut_loaders(Outcome(result, old, new), extent)):
+            return f"a Lightning version that differs in {check.quantity} ({check.stage})", ""
         extent = replace(extent, batches=None, validation_batches=None)
+
+
+def _old_line(new: Trace, legacy: RunnableProject, migrated: RunnableProject) -> str:
+    """The last line of the port's traceback that the legacy project has too."""
+    text = new.failure.problem if new.failure else ""
+    for file, code in reversed(re.findall(r'File "([^"]+)", line \d+, in .*\n\s*(.+)', text)):
+        name = os.path.relpath(file, migrated.folder)
+        if Path(file).is_relative_to(migrated.folder) and (legacy.folder / name).is_file():
+            lines = (legacy.folder / name).read_text("utf-8", "replace").splitlines()
+            if code in (stripped := [line.strip() for line in lines]):
+                return f"{name}:{stripped.index(code) + 1}"
+    return ""
 
 
 class _Verification:

@@ -54,7 +54,7 @@ callbacks = [
     dl.EarlyStoppingCallback(args.patience, "valid", "loss", minimize=True),
 ]
 if args.mixup:
-    callbacks.append(dl.CriterionCallback("logits", "targets", "loss"))
+    callbacks.append(dl.MixupCallback(["features"]))
 runner = dl.SupervisedRunner()
 # The one training.
 runner.train(
@@ -86,7 +86,8 @@ for fold in range(2):
     stop = [EarlyStoppingCallback(patience=args.patience, min_delta=0.001)]
     runner.train(model, nn.CrossEntropyLoss(), optimizer, loaders, logdir, stop, num_epochs=2)
     best = f"{logdir}/checkpoints/best.pth"
-    runner.infer(model, {"infer": loaders["valid"]}, [CheckpointCallback(resume=best), InferCallback()])
+    inferring = [CheckpointCallback(resume=best), InferCallback()]
+    runner.infer(model, {"infer": loaders["valid"]}, inferring)
     np.save(f"fold{fold}.npy", runner.callbacks[0].predictions["logits"])
     model.load_state_dict(torch.load(best)["model_state_dict"])
     np.save(f"again{fold}.npy", runner.predict_loader(model, loaders["valid"]))
@@ -185,6 +186,8 @@ def test_values_stay_expressions_or_are_checked(script, alone):
     done = alone()
     assert done.returncode == 0, done.stderr
     assert "accuracy01" in done.stdout
+    table = Path('new/lo"gs {x}/csv_logger/valid.csv').read_text().splitlines()
+    assert [row.split(",")[0] for row in table] == ["step", "1", "2", "3"]
     assert "0.weight" in torch.load('new/lo"gs {x}/checkpoints/model.best.pth')
 
 
@@ -227,9 +230,11 @@ def test_a_training_that_was_not_reached_keeps_the_script_on_bridge(script, pyth
 
 
 def test_a_script_whose_lightning_version_fails_is_not_called_free(script):
-    write(PARTS + TRAIN + 'print(open("logs/csv_logger/valid.csv").read())\n')
+    write(PARTS + TRAIN + 'print(open("logs/csv_logger/hparams.json").read())\n')
     said = script("migrate")
-    assert "keeps its Catalyst runner" in said and "valid.csv" in said
+    assert "keeps its Catalyst runner" in said and "hparams.json" in said
+    line = (PARTS + TRAIN).count("\n") + 1
+    assert f"| train.py:{line} |" in Path("new/MIGRATION.md").read_text()
     assert not Path("new/lit").exists()
 
 

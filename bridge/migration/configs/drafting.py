@@ -4,8 +4,6 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from bridge.base.introspection import is_ours
-from bridge.callbacks.base import BaseCallback
 from bridge.migration.configs.data import DataDraft, DataWriter
 from bridge.migration.configs.encoding import Encoder
 from bridge.migration.configs.parts import ConfigParts
@@ -14,11 +12,11 @@ from bridge.migration.configs.succession import Succession
 from bridge.migration.draft import Draft, NotPlainError, StageDraft
 from bridge.migration.generating import GeneratedStage, Generator
 from bridge.migration.generating.form import running_code, stands_alone
-from bridge.migration.generating.own_code import obstacles_in
+from bridge.migration.generating.own_code import idle_callbacks, obstacles_in
 from bridge.migration.generating.project import classes_for
 from bridge.migration.hardware import hardware_of
 from bridge.migration.observing.calls import Calls, Made
-from bridge.migration.observing.definitions import is_users, place_of
+from bridge.migration.observing.definitions import place_of
 from bridge.migration.project import LegacyProject, texts_in
 from bridge.migration.rendering import to_yaml
 from bridge.utils.seeding import set_global_seed
@@ -213,25 +211,9 @@ class FreeProject:
 
     def _detached(self) -> list[type]:
         """Those that need no base, and the callbacks that no stage runs and none could."""
-        running = [own for recipe in self.recipes for own in running_code(recipe)]
-        builders = [
-            own
-            for recipe in self.recipes
-            for own in (recipe.own_runner, recipe.own_experiment)
-            if own
-        ]
-        needed = {kind for own in running for kind in own.classes}
-        named = {name for own in (*running, *builders) for name in own.usage.names}
-        idle = [
-            kind
-            for kind in _subclasses(BaseCallback)
-            if is_users(kind) and kind.__name__ not in named and needed.isdisjoint(kind.__mro__)
-            if any(
-                is_ours(base) and base.__name__ not in self.draft.provided
-                for base in kind.__bases__
-            )
-        ]
-        return [*(kind for own in builders if stands_alone(own) for kind in own.classes), *idle]
+        builders = (own for one in self.recipes for own in (one.own_runner, one.own_experiment))
+        alone = [kind for own in builders if own and stands_alone(own) for kind in own.classes]
+        return [*alone, *idle_callbacks(self.recipes, self.draft.provided)]
 
     def _refuse_old_checkpoints(self) -> None:
         """The new project's checkpoints have other names, and another layout."""
@@ -275,8 +257,3 @@ class FreeProject:
 
 def _factories(calls: list[Made]) -> list[Any]:
     return [made.factory for made in calls]
-
-
-def _subclasses(kind: type) -> list[type]:
-    children: list[type] = type.__subclasses__(kind)
-    return [found for child in children for found in (child, *_subclasses(child))]

@@ -2,8 +2,10 @@
 
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
+from bridge.base.introspection import is_ours
+from bridge.callbacks.base import BaseCallback
 from bridge.descriptions.decisions import EarlyStop
 from bridge.migration.draft import LEAVE_OUT, Obstacle
 from bridge.migration.generating.adapter import Adapter
@@ -44,6 +46,25 @@ def state_class(recipe: Recipe, adapter: Adapter) -> str:
     of_runner = adapter.members("SupervisedRunner").keys() - adapter.members("State").keys()
     needs_runner = any(path in of_runner for own in code for path in own.usage.paths)
     return "SupervisedRunner" if needs_runner else "State"
+
+
+def idle_callbacks(recipes: list[Recipe], provided: Collection[str]) -> list[type]:
+    """The user's classes that no stage runs, and that none could for want of their base."""
+    running = [own for recipe in recipes for own in running_code(recipe)]
+    builders = [own for one in recipes for own in (one.own_runner, one.own_experiment) if own]
+    needed = {kind for own in running for kind in own.classes}
+    named = {name for own in (*running, *builders) for name in own.usage.names}
+    return [
+        kind
+        for kind in _subclasses(BaseCallback)
+        if is_users(kind) and kind.__name__ not in named and needed.isdisjoint(kind.__mro__)
+        if any(is_ours(base) and base.__name__ not in provided for base in kind.__bases__)
+    ]
+
+
+def _subclasses(kind: type) -> list[type]:
+    children: list[type] = type.__subclasses__(kind)
+    return [found for child in children for found in (child, *_subclasses(child))]
 
 
 def obstacles_in(recipe: Recipe, adapter: Adapter) -> Iterator[Obstacle]:

@@ -14,6 +14,7 @@ from bridge.migration.code import CopiedCode, Source, copy_code
 from bridge.migration.code.served import Served
 from bridge.migration.draft import LEAVE_OUT, NotPlainError, Obstacle
 from bridge.migration.generating.form import running_code
+from bridge.migration.generating.own_code import idle_callbacks
 from bridge.migration.migrating import in_the_mirror, refuse_writes_into_old_project, requirements
 from bridge.migration.rendering import with_definitions
 from bridge.migration.report import NOTES, own_code_section
@@ -99,7 +100,11 @@ class ScriptMigration:
             and not (home / name).exists()
         )
         rule = ScriptRewrite(run, release, package, self._root, order.credentials)
-        code = self._copy(rules=[rule], provided=rule.generator.provided)
+        provided = rule.generator.provided
+        idle = [
+            kind for kind in idle_callbacks(rule.recipes, provided) if kind.__module__ != "__main__"
+        ]
+        code = self._copy(rules=[rule], provided=provided, detached=idle)
         users = [
             Source.of(Path(name), content).text
             for name, content in code.files.items()
@@ -122,7 +127,8 @@ class ScriptMigration:
         outcome = Outcome(order, release.name, self._entry, conditions=rule.conditions)
         outcome.generated = [name for name in files if name not in code.files]
         outcome.own_code = self._in_notebook(own_code_section(list(own)))
-        return self._contents(outcome, code, files, added_requirements(files))
+        contents = self._contents(outcome, code, files, added_requirements(files))
+        return replace(contents, trainings=", ".join(rule.places))
 
     def _check_is_free(self, files: dict[str, bytes]) -> None:
         """The places are those of the old project, where it has the name too."""

@@ -14,7 +14,6 @@ from bridge.migration.scripts.settings import Settings
 from bridge.migration.scripts.sites import Given, Site
 
 _LOGGERS = "lightning.pytorch.loggers"
-_LOCAL_LOGGERS = {"TensorboardLogger": "TensorBoardLogger", "CSVLogger": "CSVLogger"}
 
 
 def code(text: str) -> str:
@@ -87,19 +86,26 @@ class Outputs:
                 yield Call(f"{writer.package}.results.{kind}", given, (place,))
 
     def loggers(self, generated: list[Call]) -> list[Call]:
-        folders = {}
-        if self._logdir is not None:
-            folders["TensorBoardLogger"] = self._site.text(self._logdir)
-        for logger in self._recipe.loggers.values():
-            given = self._settings.free.get(id(logger), {}).get("logdir", self._logdir)
-            if (kind := _LOCAL_LOGGERS.get(type(logger).__name__)) and given:
-                folders[kind] = self._site.text(given)
-        names = {"TensorBoardLogger": "tensorboard", "CSVLogger": "csv"}
-        local = [
-            Call(f"{_LOGGERS}.{kind}", {"name": names[kind]}, (code(folder),))
-            for kind, folder in folders.items()
+        roots = [root for _, root in self._local_loggers("TensorboardLogger")] or [self._logdir]
+        boards = [
+            Call(f"{_LOGGERS}.TensorBoardLogger", {"name": "tensorboard"}, (code(text),))
+            for text in (self._site.text(root) for root in roots[:1] if root)
         ]
-        return [*local, *(one for one in generated if one.path.rpartition(".")[2] not in names)]
+        local = ("TensorBoardLogger", "CSVLogger")
+        return [*boards, *(one for one in generated if not one.path.endswith(local))]
+
+    def tables(self, package: str) -> Iterator[Call]:
+        for logger, root in self._local_loggers("CSVLogger") if self._recipe.trains else ():
+            below = os.path.relpath(logger.logdir, root.value)
+            folder = code(self._site.text(root)), *[below] * (below != ".")
+            yield Call(f"{package}.results.CsvTables", {}, folder)
+
+    def _local_loggers(self, kind: str) -> Iterator[tuple[Any, Given]]:
+        """Each with the argument that names its folder."""
+        for logger in self._recipe.loggers.values():
+            root = self._settings.free.get(id(logger), {}).get("logdir", self._logdir)
+            if root and type(logger).__name__ == kind:
+                yield logger, root
 
     def tracker_arguments(self, tracker: Any) -> dict[str, Any]:
         given = self._settings.free.get(id(tracker), {})

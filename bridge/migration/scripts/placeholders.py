@@ -3,12 +3,14 @@
 That hands its variable arguments on, and lets the call check that it has the same callbacks.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import libcst as cst
 
+from bridge.callbacks.base import BaseCallback
 from bridge.migration.draft import NotPlainError
 from bridge.migration.scripts.files import File, called_name
 from bridge.migration.scripts.layout import constant
@@ -22,6 +24,8 @@ class Placeholders:
     def __init__(self, files: Mapping[Path, File], package: str) -> None:
         self._files, self._package = files, package
         self._labels: dict[cst.Call, str] = {}
+        self.dissolved: set[cst.Call] = set()
+        """Those that go with their `train` call."""
 
     def label(self, made: Invocation) -> str:
         file, call = self._find(made)
@@ -31,6 +35,22 @@ class Placeholders:
             self._labels[call] = f"{name} {count + 1}" if count else name
             self._rewrite(file, call, made)
         return self._labels[call]
+
+    def replace_the_unused(self, provided: Collection[str]) -> None:
+        """A run that hands one of these to a training is stopped by that call's check."""
+        for file in self._files.values():
+            for call in file.source.find(cst.Call):
+                kind, name = file.catalysts(call.func), called_name(call)
+                is_member = isinstance(kind, type) and (
+                    issubclass(kind, BaseCallback) or name.endswith("Logger")
+                )
+                if (
+                    is_member
+                    and name not in provided
+                    and call not in {*self._labels, *self.dissolved}
+                ):
+                    function = cst.Name(file.imported(f"{self._package}.guards.NotPorted"))
+                    file.edits.change(call, partial(_with_label, function, name))
 
     def arguments(self, made: Invocation, holder: str) -> list[Given]:
         """As expressions at the `train` call, where `holder` is the placeholder."""
@@ -69,3 +89,9 @@ class Placeholders:
             return cst.Call(function, [label, *kept], lpar=new.lpar, rpar=new.rpar)
 
         file.edits.change(call, placeholder)
+
+
+def _with_label(function: cst.Name, label: str, call: cst.Call) -> cst.Call:
+    return call.with_changes(
+        func=function, args=[cst.Arg(cst.SimpleString(constant(label))), *call.args]
+    )

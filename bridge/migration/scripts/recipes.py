@@ -51,6 +51,7 @@ def keep_runner(recipe: Recipe, outside: Usage, more: Sequence[str] = ()) -> Non
         own.usage,
         reads=helpers | outside.reads | own.usage.reads,
         writes=[*own.usage.writes, *outside.writes],
+        of_self=outside.of_self | own.usage.of_self,
         names=own.usage.names | (outside.names & {"state"}),
         texts=own.usage.texts | outside.texts,
     )

@@ -17,8 +17,8 @@ _CHANGES = """\
 - Lightning's `.ckpt` files are where Catalyst's checkpoints were. Beside them, the best and the \
 last weights are still written as `.pth` files, under their old names.
 - Metrics are logged as `<loader>/<metric>`, without Catalyst's deviations, rates and timers. \
-TensorBoard and CSV logs have Lightning's layout.
-- `predict_loader` runs in full precision."""
+TensorBoard logs have Lightning's layout.
+- `predict_loader` runs in full precision, and `on_exception` methods are no longer called."""
 _CHECKS = """\
 The Lightning code was written for runs in which these hold. The script checks them, and stops \
 if one does not. To train with other values, migrate the old script again with those arguments."""

@@ -44,6 +44,8 @@ class ScriptRewrite:
         self.module_source = ""
         self.conditions: list[tuple[str, str]] = []
         """Each one that the new script checks, after the place of its old call."""
+        self.places: list[str] = []
+        """Those of the calls that start a Trainer."""
         self._obstacles: list[Obstacle] = []
 
     def __call__(self, project: CopiedProject, source: Source) -> cst.Module:
@@ -62,6 +64,7 @@ class ScriptRewrite:
     def _plan(self, project: CopiedProject) -> None:
         files, release, package = self.files.values(), self._release, self._package
         sites = self._sites()
+        self.places = [site.place for site in sites]
         for file in files:
             predictions.name_devices(file)
         runners = Runners(sites, counts_epochs=release.generation < 21)
@@ -77,6 +80,7 @@ class ScriptRewrite:
         keys = dict(runners.keys_of_callbacks(files))
         self._check_between([(site, one) for site in sites for one in stages[site]], keys)
         NotPlainError.raise_for(self._obstacles)
+        placeholders.replace_the_unused(self.generator.provided)
         self.module_source = self.generator.module_source("LitModel")
         is_full = any(re.search(r"_full\b|optimizer_state_dict", one.source.text) for one in files)
         for site in sites:

@@ -210,6 +210,9 @@ def _note(usage: Usage, file: File, node: Any) -> None:
         node = parents[node]
         names.append(node.attr.value)
     usage.names.update(names)
+    if isinstance(parents[node], cst.Assign):  # whatever the file reads may be read of this
+        attributes = (one.attr.value for one in file.source.find(cst.Attribute))
+        usage.of_self.update(dict.fromkeys(attributes, ""))
     if isinstance(parents[node], cst.Subscript):
         key = getattr(parents[node].slice[0].slice, "value", None)
         usage.texts.update([str(key.evaluated_value)] if isinstance(key, cst.SimpleString) else [])

@@ -3,6 +3,7 @@
 So nothing that was observed on one path is frozen without a check in the new script.
 """
 
+import functools
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -55,6 +56,17 @@ class Settings:
         """Folders and the like, which the caller writes, by the id of their callback or logger."""
         self.single_use: list[str] = []
         """The placeholders of callbacks that would remember an earlier training."""
+        self._partials: list[Any] = []
+
+    def original(self, value: Any) -> Any:
+        """A description takes a `partial` apart, and the generator makes an equal one."""
+        parts = ("func", "args", "keywords")
+        equal = (
+            one
+            for one in self._partials
+            if all(getattr(value, part, None) == getattr(one, part) for part in parts)
+        )
+        return next(equal, value)
 
     def helper(self, name: str) -> str:
         return self._file.imported(f"{self._context.package}.{name}")
@@ -78,6 +90,7 @@ class Settings:
                 return None
         if not (is_plain(value) or isinstance(value, os.PathLike)):
             self.objects[id(value)] = self._site.text(given)
+            self._partials += [value] * isinstance(value, functools.partial)
             self.must_use |= {} if given.is_constant else {id(value): given.name}
         elif not given.is_constant and not (of and self._carries(given, of, path)):
             self._require_equal(given)
@@ -135,6 +148,7 @@ class Settings:
             self.objects[id(value)] = inline or self._site.text(given)
             return
         if is_made_here:
+            self._context.placeholders.dissolved.add(given.node)
             arguments = self._site.arguments(given.node, made, self.conditions)
         else:
             text = operand(self._site.text(given))

@@ -120,6 +120,7 @@ class StageCode:
         others = [one for one in callbacks if one not in (*seeds, *every_saver)]
         files = self._outputs.weight_files(writer, self._context.generation, self._entries(is_full))
         ends_training = {"training": True} if list(recipe.plan.loaders.values())[-1] else {}
+        tables = self._outputs.tables(package)
         leaving = Call(f"{package}.results.LeaveModel", ends_training)
         trainer = {"max_epochs": self.arguments.epochs} if recipe.trains else {}
         trainer |= self._hardware | {k: v for k, v in generated.items() if k != "max_epochs"}
@@ -131,7 +132,7 @@ class StageCode:
             trainer["enable_progress_bar"] = verbose
         return trainer | {
             "logger": self._outputs.loggers(loggers) or False,
-            "callbacks": [*others, *savers, *files, leaving, *self._seeds(seeds)],
+            "callbacks": [*others, *savers, *files, *tables, leaving, *self._seeds(seeds)],
         }
 
     def _entries(self, is_full: bool) -> dict[str, Any]:
@@ -200,7 +201,7 @@ class StageCode:
                 if is_quirk
                 else self._file.imported(value.path)
             )
-        if id(value) in self.settings.objects:
+        if id(value := self.settings.original(value)) in self.settings.objects:
             self._used.add(id(value))
             return self.settings.objects[id(value)]
         if isinstance(value, functools.partial):

@@ -64,7 +64,17 @@ class Ported:
         """Catalyst's would have remembered an earlier training."""
         if vars(self)["_is_used"]:
             refuse(f"one `{label_of(self)}` serves a second training")
-        self._is_used = True
+        vars(self)["_is_used"] = True
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        refuse(f"`{name}` of a `{label_of(self)}` is changed after it was made")
+
+
+class NotPorted(Ported):
+    """Stands for a callback or a logger that the migrated run did not use."""
+
+    def __init__(self, label: str, /, *args: Any, **kwargs: Any) -> None:
+        super().__init__(f"{label}, which was not migrated")
 
 
 def label_of(callback: Any) -> str:

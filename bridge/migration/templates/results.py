@@ -1,5 +1,6 @@
 """What a script finds after a run: its model, its scores, and its weights under their old names."""
 
+import csv
 import math
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,32 @@ def scores_of(trainer: Trainer, loader: str = "valid") -> dict[str, float]:
     scores = trainer.callback_metrics.items()
     own = ((name, value) for name, value in scores if name.startswith(f"{loader}/"))
     return {name.removeprefix(f"{loader}/"): float(value) for name, value in own}
+
+
+class CsvTables(Callback):
+    """Adds a row for each epoch to `<loader>.csv`, where Catalyst's CSV logger did."""
+
+    def __init__(self, *folder: Any) -> None:
+        self.folder = Path(*folder)
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self.on_train_end(trainer, pl_module)  # only now are all scores of the epoch before there
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        self.epoch = trainer.current_epoch + 1
+
+    def on_train_end(self, trainer: Trainer, pl_module: Any) -> None:
+        epoch = vars(self).pop("epoch", None)
+        names = (name.partition("/")[0] for name in trainer.callback_metrics if "/" in name)
+        for loader in dict.fromkeys(names) if epoch and trainer.is_global_zero else ():
+            scores, path = scores_of(trainer, loader), self.folder / f"{loader}.csv"
+            self.folder.mkdir(parents=True, exist_ok=True)
+            with path.open("a+", newline="", encoding="utf-8") as file:
+                file.seek(0)
+                headers = [row for row in csv.reader(file) if row[:1] == ["step"]]
+                header = ["step", *sorted(scores)]
+                csv.writer(file).writerows([header] * (headers[-1:] != [header]))
+                csv.writer(file).writerow([epoch, *(scores[name] for name in header[1:])])
 
 
 class PthWeights(Checkpoint):
