@@ -66,7 +66,7 @@ def brief_difference(legacy: RunnableProject, migrated: RunnableProject) -> tupl
 def _old_line(new: Trace, legacy: RunnableProject, migrated: RunnableProject) -> str:
     """The last line of the port's traceback that the legacy project has too."""
     text = new.failure.problem if new.failure else ""
-    for file, code in reversed(re.findall(r'File "([^"]+)", line \d+, in .*\n\s*(.+)', text)):
+    for file, code in reversed(re.findall(r'File "([^"]+)", line \d+, in .*\n(?=\s*(.+))', text)):
         name = os.path.relpath(file, migrated.folder)
         if Path(file).is_relative_to(migrated.folder) and (legacy.folder / name).is_file():
             lines = (legacy.folder / name).read_text("utf-8", "replace").splitlines()

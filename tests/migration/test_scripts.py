@@ -147,8 +147,8 @@ def alone(python, folder):
 
 def test_folds_of_an_own_runner_train_the_same_with_other_arguments(script):
     shutil.copytree(FOLDS, ".", dirs_exist_ok=True)
-    assert "free of bridge" in script("migrate", "--unchecked", "--", "--folds", "2")
-    script("verify", "--", "--epochs", "14", "--lr", "0.1")
+    assert "free of bridge" in script("migrate", "--unchecked", "--", "--epochs", "1")
+    script("verify", "--", "--folds", "2", "--epochs", "5", "--lr", "0.1")
     assert "# Reconstruction keeps the code informative." in Path("new/train.py").read_text()
 
 

@@ -25,6 +25,8 @@ class Handover:
 
     is_script: bool = False
     """Its optimizer may be another in another run, and the script goes on with its model."""
+    may_decay: bool = False
+    """Another run's optimizer may have a weight decay, where this one's has none."""
     is_one_of_several: bool = False
     is_followed: bool = False
     gives_optimizer: bool = False

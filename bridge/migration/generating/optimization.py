@@ -72,7 +72,7 @@ class Training:
         decays = (
             any(group.get("weight_decay") for group in groups) or "weight_decay" in writer.texts
         )
-        if own.decay == "by_optimizer" or not (decays or writer.handover.is_script):
+        if own.decay == "by_optimizer" or not (decays or writer.handover.may_decay):
             return
         first = ", of_first_group=True" * (own.decay == "decoupled_by_first_group")
         writer.add("epoch_start", f"take_weight_decay({optimizer}{first})")

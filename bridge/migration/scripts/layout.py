@@ -50,6 +50,9 @@ def _lines(code: str, node: Any, before: str, after: str, indent: int) -> list[s
         opening, closing = f"{text(node.func)}(", ")"
         items = [("", one) for one in node.args]
         items += [(f"{one.arg}=" if one.arg else "**", one.value) for one in node.keywords]
+    elif isinstance(node, ast.Compare) and isinstance(node.comparators[-1], ast.List):
+        listed = node.comparators[-1]
+        return _lines(code, listed, before + text(node).removesuffix(text(listed)), after, indent)
     elif isinstance(node, ast.List):
         opening, closing, items = "[", "]", [("", one) for one in node.elts]
     elif isinstance(node, ast.Dict):

@@ -23,6 +23,9 @@ class ScriptParts(Parts):
     def __init__(self, site: Site, recipe: Recipe, settings: Settings) -> None:
         self._site, self._recipe, self._settings = site, recipe, settings
         self.texts: dict[str, str] = {}
+        self.may_decay = any(
+            "weight_decay" in one.text for one in site.file.project.sources.values()
+        )
 
     def add(self, given: Given) -> None:
         """The generated code suits any part of the same kind, which the new script checks."""
@@ -38,6 +41,7 @@ class ScriptParts(Parts):
         self.texts[name] = text = self._site.text(given)
         is_lone_module = name in ("model", "criterion") and not isinstance(real, Mapping)
         if not (is_lone_module or _is_evident(self._site.file, given.node, given.value)):
+            self.may_decay |= name == "optimizer"
             kind = constant(kind_of(given.value))
             self._settings.conditions.append(
                 f"{self._settings.helper('guards.kind_of')}({text}) == {kind}"

@@ -136,11 +136,9 @@ class Runners:
         device = None
         for argument in node.args:
             name, value = argument.keyword and argument.keyword.value, argument.value
-            is_literal = file.is_literal(value)
-            is_steady = isinstance(value, cst.Name) and len(file.assignments(value)) == 1
-            if name == "device" and (is_literal or is_steady):
+            if name == "device" and _is_steady_device(file, value):
                 device = file.inline(value)
-            elif not (name and is_literal):
+            elif not (name and file.is_literal(value)):
                 return None
         return (device,)
 
@@ -190,6 +188,18 @@ class Runners:
             or called_name(call) == "evaluate_loader"
             or (isinstance(made := call.func.value, cst.Call) and "Runner" in called_name(made))
         ]
+
+
+def _is_steady_device(file: File, node: Any) -> bool:
+    """Whether the expression means the same at the later `train` call."""
+    if isinstance(node, cst.Call):
+        is_lookup = called_name(node) in ("device", "get_device")
+        return is_lookup and all(_is_steady_device(file, one.value) for one in node.args)
+    while isinstance(node, cst.Attribute):
+        node = node.value
+    return file.is_literal(node) or (
+        isinstance(node, cst.Name) and len(file.assignments(node)) == 1
+    )
 
 
 def _is_variable(file: File, node: Any) -> bool:
