@@ -77,12 +77,13 @@ torch.save([one["logits"] for one in runner.predict_loader(loader=loaders["valid
 
 KAGGLE = """\
 import numpy as np
+from catalyst.contrib.optimizers import Lookahead
 from catalyst.dl.callbacks import CheckpointCallback, EarlyStoppingCallback, InferCallback
 
 runner = dl.SupervisedRunner()
 for fold in range(2):
     model, logdir = network(), f"logs/{fold}"
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.05, weight_decay=0.01)
+    optimizer = Lookahead(torch.optim.Adam(model.parameters(), lr=0.05, weight_decay=0.01))
     stop = [EarlyStoppingCallback(patience=args.patience, min_delta=0.001)]
     runner.train(model, nn.CrossEntropyLoss(), optimizer, loaders, logdir, stop, num_epochs=2)
     best = f"{logdir}/checkpoints/best.pth"

@@ -22,6 +22,7 @@ _SAME_AS = {
     "Runner": "IRunner IStageBasedRunner StageBasedRunner _Runner",
     "SupervisedRunner": "ISupervisedRunner",
 }
+_EARLY_SUPERVISED = ("SupervisedRunnerWithoutResume", "PredictingRunner")
 _INTERNAL = ("RunState", "Configured", "Metrics", "Timer", "TensorBoard", "Engine", "Progress")
 
 
@@ -66,6 +67,8 @@ class Adapter:
         aliases = {
             alias: name for name in _SAME_AS if name in own for alias in _SAME_AS[name].split()
         }
+        if self._for_script:  # it makes the runner by its release's class
+            aliases |= dict.fromkeys(_EARLY_SUPERVISED, "SupervisedRunner")
         return aliases | own
 
     def class_for(self, own: Own) -> str | None:

@@ -106,7 +106,8 @@ class Arguments:
             return
         made, own = site.file.construction(site.receiver, recipe.runner), recipe.own_runner
         if made is None:
-            name = constant(type(recipe.runner).__name__)
+            is_stock = own is None or not own.classes
+            name = constant("SupervisedRunner" if is_stock else type(recipe.runner).__name__)
             self._settings.conditions.append(f"type({text}).__name__ == {name}")
         chooses_keys = own is not None and "__init__" in own.methods
         variables = (

@@ -108,9 +108,10 @@ class Site:
 def arguments_of(file: File, call: cst.Call, made: Invocation) -> list[Given]:
     """Those that are written out, by their parameters' names."""
     stars = [argument.star for argument in call.args if argument.star]
-    names = list(inspect.signature(made.callee).parameters)
+    parameters = inspect.signature(made.callee).parameters.values()
+    names = [one.name for one in parameters if one.kind <= one.POSITIONAL_OR_KEYWORD]
     if stars not in ([], ["**"]) or len(made.args) > len(names):
-        raise NotPlainError("arguments that are unpacked", file.place(call), _SPELL_OUT)
+        raise NotPlainError("arguments that cannot be told apart", file.place(call), _SPELL_OUT)
     values = dict(zip(names, made.args, strict=False)) | made.kwargs
     written = (
         (argument.keyword.value if argument.keyword else names[index], argument.value)
