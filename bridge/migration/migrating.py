@@ -54,6 +54,7 @@ def migrate(
     try:
         with in_the_mirror(redirection):
             free = FreeProject(project, fit)
+            redirection.show_originals()  # observing has left checkpoints of the same names
             converted = checkpoint and checkpoints.for_free_project(checkpoint, project, free)
         return _assemble(_reopened(project), free.draft, order, converted or None, free)
     except NotPlainError as error:
