@@ -65,6 +65,15 @@ class RunnerMixedPrecision(MixedPrecision):
     def optimizer_step(self, *args: Any, **kwargs: Any) -> Any:
         return Precision.optimizer_step(self, *args, **kwargs)
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Lightning stores a plugin's state under the name of its class."""
+        if state := checkpoint.pop(type(self).__qualname__, None):
+            checkpoint[MixedPrecision.__qualname__] = state
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if state := checkpoint.get(MixedPrecision.__qualname__):
+            self.load_state_dict(state)
+
 
 class HalfPrecision(FullPrecision):
     """Until `close`, the strategy has a plugin that does not scale a second time."""

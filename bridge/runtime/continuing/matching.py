@@ -14,6 +14,7 @@ from bridge.runtime.continuing.header import Header
 from bridge.runtime.continuing.run import FLAG, Run
 
 WITHOUT_VARIABLE = "BRIDGE_CONTINUE_WITHOUT"
+_COPIES_OF_THE_CONFIG = ("._config", ".stages_config", "._stage_config")
 _ARGUMENTS = "the script's arguments"
 
 
@@ -139,6 +140,8 @@ class StateSearch:
         usage = analysis.Usage()
         names = now.source_names
         used = [label for label in labels if any(name in usage for name in names.get(label, ()))]
+        if self._run.is_config:  # its config has been compared already, key by key
+            used = [label for label in used if not label.endswith(_COPIES_OF_THE_CONFIG)]
         if used := not_waived(used):
             problem = f"the code uses values that have changed:{settings.listed(used)}"
             raise refusal(self._folder, problem, f"undo that. {_how_to_waive(used)}")
