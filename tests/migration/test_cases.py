@@ -52,7 +52,8 @@ def test_without_its_own_callbacks_a_case_needs_no_adapter(name, tmp_path, pytho
     case = Case(name, tmp_path, python)
     case.drop_own_callbacks()
     assert "free of bridge" in case.migrate()
-    assert not (case.out / "lit/adapter.py").exists()
+    # The callbacks' classes are still in the project's source, and keep their base class.
+    assert not re.search(r"adapter|runner\b", (case.out / "lit/module.py").read_text())
     assert "train the same" in case.verify("--full", "--traces", tmp_path / "traces")
 
 

@@ -137,10 +137,14 @@ def test_no_credential_of_the_command_line_is_written(migrate_old, folder, monke
     secrets += ["--args/wandb_key=hunter3:str", "--args/webhook=hunter4:str"]
     secrets += ["--args/cache=redis://:hunter5@cache:str"]
 
-    done = migrate_old(CODE, *secrets, "--args/pad_token=[PAD]:str")
+    reading = CODE.replace(
+        "    return datasets(", '    assert self._config["args"]\n    return datasets('
+    )
+
+    done = migrate_old(reading, *secrets, "--args/pad_token=[PAD]:str")
 
     new = folder / "new"
     assert not [it for it, content in files_in(new).items() if b"hunter" in (content or b"")]
-    assert "hunter" not in done.stdout and "[PAD]" in (new / "config.yaml").read_text()
+    assert "hunter" not in done.stdout and "[PAD]" in (new / "lit/old_settings.yaml").read_text()
     notes = (new / "MIGRATION.md").read_text()
     assert "`api_token`, `cache`, `db`, `wandb_key`, `webhook`" in notes and "[PAD]" not in notes

@@ -34,7 +34,7 @@ def tidy(folder: Path, generated: Iterable[str]) -> bool:
     ignores: dict[str, set[str]] = {}
     has_ruff = importlib.util.find_spec("ruff") is not None
     if has_ruff:
-        _ruff(folder, ours, "check", "--select=I001,RUF022", "--fix-only")
+        _ruff(folder, ours, "check", "--select=I001,RUF022,UP034", "--fix-only")
         _ruff(folder, ours, "format")
         ignores = _findings(folder, theirs)
     (folder / "ruff.toml").write_text(_config(unreadable, theirs, ignores), encoding="utf-8")
