@@ -21,6 +21,12 @@ FIRST_ENVIRONMENT, FIRST_MOMENT = dict(os.environ), time.monotonic()
 class RunSettings:
     """The defaults are those of a script that runs without a command."""
 
+    release: Any = None
+    """The `Release` that `import catalyst` gives."""
+
+    refusal_of_runners: Exception | None = None
+    """Raised as a runner is imported, if the release is no guess only for a project without one."""
+
     make_trainer_options: Callable[[], Mapping[str, Any]] = dict
     """Called for each Trainer, since callbacks with a state cannot serve two."""
 

@@ -13,8 +13,7 @@ from bridge import releases
 from bridge.errors import BridgeError
 from bridge.releases import serving
 from bridge.releases.names import table_of
-
-_refusal_of_runners: BridgeError | None = None
+from bridge.settings import run_settings
 
 
 class _ServedModule(ModuleType):
@@ -48,8 +47,8 @@ class _ServedModule(ModuleType):
         if name == "__version__" and self.__defines(name):
             return releases.current(finder.generation).name
         is_runner = name.endswith("Runner") and self.__defines(name)
-        if _refusal_of_runners and finder.root == "catalyst" and is_runner:
-            raise _refusal_of_runners
+        if run_settings.refusal_of_runners and finder.root == "catalyst" and is_runner:
+            raise run_settings.refusal_of_runners
         found = serving.look_up(releases.current(finder.generation), self.__path, name)
         if isinstance(found, serving.Submodule):
             return importlib.import_module(finder.served_path(found.path))
@@ -125,8 +124,7 @@ def install(release: releases.Release) -> None:
 
 def refuse_runners(refusal: BridgeError | None) -> None:
     """Until the next `install`. For a release that is no guess only as long as none is used."""
-    global _refusal_of_runners
-    _refusal_of_runners = refusal
+    run_settings.refusal_of_runners = refusal
 
 
 def serve_in_place(name: str, generation: int) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 
 from bridge.errors import BridgeError
 from bridge.releases.quirks import v19, v20, v21, v22
+from bridge.settings import run_settings
 
 _TABLES: dict[int, Any] = {19: v19, 20: v20, 21: v21, 22: v22}
 GENERATIONS = tuple(_TABLES)
@@ -84,22 +85,23 @@ REFERENCES = {generation: find(table.REFERENCE) for generation, table in _TABLES
 SPAWN_PATH = os.path.join(os.path.dirname(os.path.dirname(__file__)), "compat", "spawned")
 SPAWN_VARIABLE = "BRIDGE_CATALYST"
 _is_spawned = SPAWN_PATH in sys.path and SPAWN_VARIABLE in os.environ
-_installed = find(os.environ[SPAWN_VARIABLE]) if _is_spawned else None
+if _is_spawned:
+    run_settings.release = find(os.environ[SPAWN_VARIABLE])
 
 
 def select(release: Release | None) -> None:
-    global _installed
-    _installed = release
+    run_settings.release = release
 
 
 def installed() -> Release | None:
-    return _installed
+    return run_settings.release
 
 
 def current(generation: int) -> Release:
     """The installed release if it is of this generation, else the generation's reference."""
-    if _installed is not None and _installed.generation == generation:
-        return _installed
+    release = run_settings.release
+    if release is not None and release.generation == generation:
+        return release
     return REFERENCES[generation]
 
 
@@ -108,8 +110,9 @@ def quirks_reader(generation: int) -> Callable[[], Any]:
     of_reference = REFERENCES[generation].quirks
 
     def quirks() -> Any:
-        if _installed is not None and _installed.generation == generation:
-            return _installed.quirks
+        release = run_settings.release
+        if release is not None and release.generation == generation:
+            return release.quirks
         return of_reference
 
     return quirks
