@@ -11,9 +11,9 @@ import torch
 from torch import nn
 
 import bridge
-from bridge import releases
 from bridge.compat.v22 import utils
 from bridge.errors import StorageError
+from bridge.settings import run_settings
 from tests.projects import write_project
 
 TWO_RANKS = ["--trainer.accelerator", "cpu", "--trainer.devices", "2"]
@@ -66,7 +66,7 @@ def test_verify_trusts_on_both_sides(command, tmp_path_factory):
 
 
 def test_trust_from_python_ends_with_the_call(monkeypatch):
-    monkeypatch.setattr(releases, "_installed", releases._installed)
+    monkeypatch.setattr(run_settings, "release", run_settings.release)
     before = dict(os.environ)
     bridge.fit(*write_project(), catalyst="19.11.1", resume="odd.pth", trust_checkpoints=True)
     assert not [name for name in os.environ.keys() - before if "TRUST" in name or "WEIGHTS" in name]

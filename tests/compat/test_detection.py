@@ -9,6 +9,7 @@ from bridge import releases
 from bridge.compat.detection import detect_config, detect_scripts
 from bridge.config.config import Config
 from bridge.errors import BridgeError
+from bridge.settings import run_settings
 from tests.projects import write_project
 
 CASES = Path(__file__).parents[1] / "parity" / "cases"
@@ -17,7 +18,7 @@ PLAIN = "from catalyst.dl import SupervisedRunner\nrunner = SupervisedRunner()\n
 
 @pytest.fixture(autouse=True)
 def project_root(folder, monkeypatch):
-    monkeypatch.setattr(releases, "_installed", None)
+    monkeypatch.setattr(run_settings, "release", None)
     (folder / ".git").mkdir()
 
 

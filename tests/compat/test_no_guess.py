@@ -14,6 +14,7 @@ from bridge.compat.detection.differences import NEEDS, THROUGH_THE_PROJECT
 from bridge.config.config import Config
 from bridge.errors import BridgeError
 from bridge.releases.quirks import numerical_values
+from bridge.settings import run_settings
 from tests.projects import write_project
 
 SCRIPT = """
@@ -36,7 +37,7 @@ DECAYING = ("0.05)", "0.05, weight_decay=0.1)")
 
 @pytest.fixture(autouse=True)
 def project_root(folder, monkeypatch):
-    monkeypatch.setattr(releases, "_installed", None)
+    monkeypatch.setattr(run_settings, "release", None)
     (folder / ".git").mkdir()
 
 

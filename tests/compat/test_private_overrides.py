@@ -15,13 +15,14 @@ from bridge.errors import BridgeError, UnsupportedError
 from bridge.releases.calls import callers_in
 from bridge.releases.names import table_of
 from bridge.releases.serving import resolve
+from bridge.settings import run_settings
 from tests.parts import training
 from tests.projects import write_project
 
 
 @pytest.fixture(autouse=True)
 def uninstall(folder, monkeypatch):
-    monkeypatch.setattr(releases, "_installed", None)
+    monkeypatch.setattr(run_settings, "release", None)
 
 
 def served(release, name):

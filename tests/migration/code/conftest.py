@@ -9,6 +9,7 @@ import bridge
 from bridge import releases
 from bridge.config import expdir as expdirs
 from bridge.migration.code import copy_code
+from bridge.settings import run_settings
 
 
 class OldProject:
@@ -52,7 +53,7 @@ def old(folder, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     monkeypatch.setattr(expdirs._imported, "folder", None)
-    monkeypatch.setattr(releases, "_installed", releases.installed())
+    monkeypatch.setattr(run_settings, "release", releases.installed())
     monkeypatch.setenv(releases.SPAWN_VARIABLE, os.environ.get(releases.SPAWN_VARIABLE, "20"))
     served = {name: it for name, it in sys.modules.items() if name.split(".")[0] == "catalyst"}
     yield OldProject(root)
