@@ -80,6 +80,8 @@ class EventModule(LightningModule):
         self.start_epoch()
 
     def on_train_epoch_end(self) -> None:
+        if not self.run.is_train_loader:  # Lightning has gone back to training mode
+            self.model.eval()
         self._finish_epoch(fires_event=True)
 
     def on_train_end(self) -> None:
@@ -105,6 +107,7 @@ class EventModule(LightningModule):
 
     def on_validation_model_zero_grad(self) -> None:
         """What has accumulated carries over into the next epoch."""
+        self._finish_loader()  # while the model is in training mode, and gradients are on
 
     def _finish_epoch(self, fires_event: bool) -> None:
         self._finish_loader()

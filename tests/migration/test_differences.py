@@ -1,0 +1,64 @@
+"""Where Lightning's habits differ from Catalyst's, a project that is called free does not."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+from tests.migration import projects
+
+
+def write(callbacks=None, code="", **settings):
+    """One stage of 21.x without a scheduler or an early stop."""
+
+    def change(config):
+        del config["stages"]["second"]
+        first = config["stages"]["first"]
+        del first["scheduler"], first["callbacks"]["schedule"], first["callbacks"]["stop"]
+        first.update({"num_epochs": 2, **settings})
+        for name, entry in (callbacks or {}).items():
+            first["callbacks"].setdefault(name, {}).update(entry)
+
+    words = projects.write("21.12", change)
+    Path("src/__init__.py").write_text(f"import torch\n{projects.RUNNER}{code}")
+    return words
+
+
+def own_callback(*methods):
+    code = """
+@REGISTRY.add
+class Own(dl.Callback):
+    def __init__(self):
+        super().__init__(dl.CallbackOrder.metric)
+"""
+    for event, line in methods:
+        code += f"\n    def {event}(self, runner):\n        {line}\n"
+    return {"callbacks": {"own": {"_target_": "Own"}}, "code": code}
+
+
+@pytest.fixture
+def trains_the_same(migrate, verify):
+    def check(words):
+        assert "free of bridge" in migrate(words).stdout
+        done = verify(words, "--full")
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    return check
+
+
+@pytest.fixture
+def best_epoch(migrate, main):
+    def train(words):
+        assert "free of bridge" in migrate(words).stdout
+        done = main()
+        assert done.returncode == 0, done.stderr
+        return torch.load("new/logs/first/checkpoints/best.ckpt")["epoch"] + 1
+
+    return train
+
+
+def test_own_code_finds_the_model_in_the_mode_of_the_last_loader(trains_the_same):
+    """In training mode, this call moves the statistics of batch normalisation."""
+    call = "runner.model(torch.arange(32.0).view(8, 4))"
+    events = ("on_epoch_start", "on_loader_end", "on_epoch_end")
+    trains_the_same(write(**own_callback(*((event, call) for event in events))))
