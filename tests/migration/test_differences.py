@@ -62,3 +62,16 @@ def test_own_code_finds_the_model_in_the_mode_of_the_last_loader(trains_the_same
     call = "runner.model(torch.arange(32.0).view(8, 4))"
     events = ("on_epoch_start", "on_loader_end", "on_epoch_end")
     trains_the_same(write(**own_callback(*((event, call) for event in events))))
+
+
+SMOOTHING = """
+@REGISTRY.add
+class Smoothing(torch.nn.Module):
+    def forward(self, logits, targets):
+        share = 0.3 if self.training else 0.0
+        return torch.nn.functional.cross_entropy(logits, targets, label_smoothing=share)
+"""
+
+
+def test_a_criterion_stays_in_training_mode(trains_the_same):
+    trains_the_same(write(code=SMOOTHING, criterion={"_target_": "Smoothing"}))

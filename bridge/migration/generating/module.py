@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from torch import nn
 from torch.utils.data import DistributedSampler
 
+from bridge.base.introspection import is_ours
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating import losses
 from bridge.migration.generating.adapter import Adapter
@@ -89,10 +90,7 @@ def _add_parts(writer: Writer, adapter: Adapter) -> None:
     if criteria := by_key(recipe.criterion):
         criterion = writer.as_module(parts.criterion(writer), recipe.criterion)
         writer.init.append(f"self.criterion = {criterion}")
-        has_modes = (
-            one for one in criteria.values() if isinstance(one, nn.Module) and any(one.children())
-        )
-        if any(not is_torchs(type(one)) and any(one.parameters()) for one in has_modes):
+        if any(map(_may_have_modes, criteria.values())):
             lines = ['"""The criterion stays in training mode."""', "self.model.eval()"]
             writer.methods["on_validation_model_eval(self)"] = lines
     if callbacks := {one.name: one.callback for one in recipe.listeners if one.own}:
@@ -100,6 +98,14 @@ def _add_parts(writer: Writer, adapter: Adapter) -> None:
         writer.init.append(f"self.callbacks = {given}")
     if recipe.trains:
         writer.methods["on_fit_start(self)"].append("keep_earlier_run(self.trainer)")
+
+
+def _may_have_modes(criterion: object) -> bool:
+    """Any code but torch's and ours may read `self.training`."""
+    if not isinstance(criterion, nn.Module):
+        return False
+    kind = type(criterion)
+    return any(criterion.children()) or not (is_torchs(kind) or is_ours(kind))
 
 
 def _state(writer: Writer, adapter: Adapter) -> str:
