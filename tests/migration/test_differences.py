@@ -75,3 +75,18 @@ class Smoothing(torch.nn.Module):
 
 def test_a_criterion_stays_in_training_mode(trains_the_same):
     trains_the_same(write(code=SMOOTHING, criterion={"_target_": "Smoothing"}))
+
+
+@pytest.mark.parametrize(
+    ("line", "path"),
+    [
+        ('runner.loaders["train"] = runner.loaders["valid"]', "loaders"),
+        ('loaders = runner.loaders; loaders.pop("valid_more", None)', "loaders"),
+        ("runner.optimizer.state = type(runner.optimizer.state)(dict)", "optimizer.state"),
+        ("runner.optimizer.load_state_dict(self.saved)", "optimizer"),
+    ],
+)
+def test_a_change_that_the_adapter_would_lose_keeps_the_runner(line, path, migrate):
+    words = write(**own_callback(("on_epoch_end", line)))
+    assert "keeps its Catalyst runner" in migrate(words).stdout
+    assert f"`{path}` of the runner, which `Own` sets" in Path("new/MIGRATION.md").read_text()

@@ -165,6 +165,8 @@ class _Uses:
     def _can_write(self, write: Write) -> bool:
         recipe, (head, _, tail) = self._recipe, write.path.partition(".")
         layout, is_runners = recipe.plan.state, self._own is recipe.own_runner
+        if tail and head == "optimizer":
+            return False  # it would be set on Lightning's wrapper alone
         if tail:
             return not (head in _OBJECTS and head in self._offered) and self._can_read(head)
         if is_runners and not layout.state_is_runner and head in self._own.usage.set_on_self:

@@ -16,6 +16,8 @@ _STATE_NAMES = ("state", "runner", "_state", "_runner")
 _BY_TEXT = {"getattr": 1, "hasattr": 1, "setattr": 1}
 _BY_KEY = {"get_key": 0, "get_attr": 0, "set_key": 1, "set_attr": 1}
 _HARMLESS = ("isinstance", "type", "print", "id", "super", *_BY_TEXT)
+_HOLDERS = ("loaders", "criterion", "optimizer", "scheduler")
+_CHANGING = ("pop", "popitem", "clear", "update", "setdefault", "move_to_end", "load_state_dict")
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,7 @@ class _Reader:
         for parent in ast.walk(definition.node):
             if isinstance(parent, ast.Call):
                 self._note_use_by_text(parent, definition)
+            self._note_change_in_place(parent, definition)
             for node in _operands(parent):
                 path, place = self._path(node, definition), definition.place(node)
                 is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
@@ -163,6 +166,20 @@ class _Reader:
                     self._note(path, place, definition, parent if is_stored else None)
                 elif path == "" and not is_stored and not self._stays_in_sight(parent):
                     self._usage.escapes.append(place)
+
+    def _note_change_in_place(self, node: ast.AST, definition: Definition) -> None:
+        """The adapter hands out copies of these dicts, and a wrapper of an optimizer."""
+        if isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load):
+            path = self._path(node.value, definition)
+        elif isinstance(node, ast.Attribute) and node.attr in _CHANGING:
+            owner = node.value.value if isinstance(node.value, ast.Subscript) else node.value
+            path = self._path(owner, definition)
+            if path in ("criterion", "scheduler") and node.attr in ("load_state_dict", "update"):
+                return  # these two are the real objects, and may have such methods
+        else:
+            return
+        if path in _HOLDERS:
+            self._usage.writes.append(Write(path, definition.place(node), definition.name, False))
 
     def _note(self, path: str, place: str, definition: Definition, write: ast.AST | None) -> None:
         if write is None or isinstance(write, ast.AugAssign):
