@@ -90,3 +90,15 @@ def test_a_change_that_the_adapter_would_lose_keeps_the_runner(line, path, migra
     words = write(**own_callback(("on_epoch_end", line)))
     assert "keeps its Catalyst runner" in migrate(words).stdout
     assert f"`{path}` of the runner, which `Own` sets" in Path("new/MIGRATION.md").read_text()
+
+
+def with_scores(scores, **saver):
+    line = f'runner.loader_metrics["score"] = {scores}[runner.stage_epoch_step - 1]'
+    given = own_callback(("on_loader_end", line))
+    given["callbacks"]["saver"] = {"metric_key": "score", **saver}
+    return write(**given, num_epochs=len(scores))
+
+
+@pytest.mark.parametrize("kept", [1, 2])
+def test_the_best_epoch_must_gain_its_min_delta(kept, best_epoch):
+    assert best_epoch(with_scores([1.0, 0.8, 0.75], min_delta=0.1, save_n_best=kept)) == 2

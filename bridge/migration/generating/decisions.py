@@ -118,16 +118,27 @@ def _savers(writer: Writer) -> Iterator[Call]:
             path, only = (
                 f"{writer.package}.checkpoints.{kind}ByValidation" for kind in ("Rank", "Best")
             )
+        margin = _margin(writer, (monitor, mode))
         if count == 1:
-            yield saver(name, path, monitor=monitor, mode=mode)
+            path = only if margin else path
+            yield saver(name, path, monitor=monitor, mode=mode, **margin)
             continue
         yield saver(name + "-{epoch}", path, monitor=monitor, mode=mode, save_top_k=count)
-        if handover.is_followed or "ends_on" in writer.arguments:
-            yield saver(name, only, monitor=monitor, mode=mode)
+        if handover.is_followed or "ends_on" in writer.arguments or margin:
+            yield saver(name, only, monitor=monitor, mode=mode, **margin)
     latest = max((own.keep for _, own in recipe.described(Checkpoints) if not own.watch), default=1)
     if latest > 1:
         yield saver("{epoch}", monitor="epoch", mode="max", save_top_k=latest)
     yield saver("last")
+
+
+def _margin(writer: Writer, key: tuple[str, str]) -> dict[str, float]:
+    savers = (own for _, own in writer.recipe.described(Checkpoints))
+    margins = {own.min_delta for own in savers if own.watch and writer.monitor(own.watch) == key}
+    if len(margins) > 1:
+        raise NotPlainError(f"two checkpoint callbacks for `{key[0]}` that differ in `min_delta`")
+    margin = next(iter(margins), None)
+    return {} if margin is None else {"min_delta": margin}
 
 
 def _seeds(writer: Writer) -> Iterator[Call]:

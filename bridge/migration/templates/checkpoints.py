@@ -80,7 +80,22 @@ def continue_optimizer(
 
 
 class EpochCheckpoint(ModelCheckpoint):
-    """Also saves an epoch without an optimizer step, which `ModelCheckpoint` passes over."""
+    """Also saves an epoch without an optimizer step, which `ModelCheckpoint` passes over.
+
+    Args:
+        min_delta: The gain by which an epoch replaces the best. By default any gain does.
+    """
+
+    def __init__(self, min_delta: float | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.min_delta = min_delta
+
+    def check_monitor_top_k(self, trainer: Trainer, current: torch.Tensor | None = None) -> bool:
+        if self.min_delta is None or current is None or not self.best_k_models:
+            return super().check_monitor_top_k(trainer, current)
+        sign = 1 if self.mode == "min" else -1
+        is_better = sign * current.item() <= sign * self.kth_value.item() - self.min_delta
+        return trainer.strategy.reduce_boolean_decision(is_better)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._last_global_step_saved = -1
