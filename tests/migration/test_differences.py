@@ -102,3 +102,24 @@ def with_scores(scores, **saver):
 @pytest.mark.parametrize("kept", [1, 2])
 def test_the_best_epoch_must_gain_its_min_delta(kept, best_epoch):
     assert best_epoch(with_scores([1.0, 0.8, 0.75], min_delta=0.1, save_n_best=kept)) == 2
+
+
+def test_scores_of_own_code_are_ranked_beyond_float32(best_epoch):
+    assert best_epoch(with_scores([1000.00002, 1000.00001, 1000.0, 1000.00001])) == 3
+
+
+RISING = """
+@REGISTRY.add
+class Rising(torch.nn.Module):
+    calls = 0
+
+    def forward(self, logits, targets):
+        self.calls += 1
+        return logits.sum() * 0 + (1000.00006 if self.calls == 20 else 1000)
+"""
+
+
+def test_means_of_batches_are_ranked_beyond_float32(best_epoch):
+    """One validation batch of the second epoch is higher, by the least that float32 can be."""
+    saver = {"saver": {"minimize": False}}
+    assert best_epoch(write(saver, RISING, criterion={"_target_": "Rising"})) == 2

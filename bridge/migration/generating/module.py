@@ -259,7 +259,7 @@ def _without_events(writer: Writer, events: Events) -> dict[str, list[str]]:
         *writer.statements("batch_end"),
         *["# A loader's value is the plain mean of its batches, as it was in Catalyst."]
         * (not by_size),
-        'logged = {f"{loader}/{name}": value for name, value in metrics.items()}',
+        'logged = {f"{loader}/{name}": precise(metrics[name], self.device) for name in metrics}',
         f"self.log_dict(logged, {', '.join(options)})",
         "return metrics",
     ]

@@ -8,6 +8,7 @@ import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
+from .metrics import precise
 from .progress import Progress, numbers_among
 
 
@@ -114,7 +115,7 @@ class EventModule(LightningModule):
         self._share_scores()
         if fires_event:
             self.end_epoch()
-        scores = self._scores()
+        scores = {name: precise(value, self.device) for name, value in self._scores().items()}
         self._published = frozenset(scores)
         self.log_dict(scores, prog_bar=True, sync_dist=True)
         self.stop_if_asked()

@@ -46,13 +46,19 @@ class Scores:
             else:
                 values |= with_names(getattr(metric, "prefix", name), metric.compute())
         device = trainer.lightning_module.device
-        return {name: torch.as_tensor(value).float().to(device) for name, value in values.items()}
+        return {name: precise(value, device) for name, value in values.items()}
 
     def finish(self, trainer: Trainer) -> dict[str, Tensor]:
         """The values of all loaders, by `loader/name`."""
         loaders = dict.fromkeys(loader for loader, _ in self.running)
         results = {loader: self.finish_loader(loader, trainer) for loader in loaders}
         return {f"{loader}/{name}": own[name] for loader, own in results.items() for name in own}
+
+
+def precise(value: Any, device: torch.device) -> Tensor:
+    """Lightning averages and ranks in the type that it is given. A Mac's GPU has no float64."""
+    dtype = torch.float32 if device.type == "mps" else torch.float64
+    return torch.as_tensor(value, dtype=dtype, device=device).detach()
 
 
 def widened(values: Tensor) -> Tensor:
@@ -133,7 +139,7 @@ class BatchMean(Metric):
     def update(self, outputs: Tensor, targets: Tensor) -> None:
         values = as_vector(self.formula(predict(outputs, self.activation), targets))
         weights = {"batches": 1, "samples": len(targets), "elements": targets.numel()}
-        self.total = self.total + values.to(self.total) * weights[self.weigh_by]
+        self.total = self.total + precise(values, self.device) * weights[self.weigh_by]
         self.weight += weights[self.weigh_by]
         self.of_batch = name_values(values * self.multiplier, self.names, self.means)
 
