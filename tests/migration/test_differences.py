@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 
 from tests.migration import projects
 
@@ -123,3 +124,14 @@ def test_means_of_batches_are_ranked_beyond_float32(best_epoch):
     """One validation batch of the second epoch is higher, by the least that float32 can be."""
     saver = {"saver": {"minimize": False}}
     assert best_epoch(write(saver, RISING, criterion={"_target_": "Rising"})) == 2
+
+
+def test_a_tracker_that_sent_nothing_stays_offline(migrate):
+    words, config = write(), Path("config.yml")
+    config.write_text(
+        config.read_text() + "loggers: {wandb: {_target_: WandbLogger, project: a, mode: disabled}}"
+    )
+    assert "free of bridge" in migrate(words).stdout
+    loggers = yaml.safe_load(Path("new/config.yaml").read_text())["trainer"]["logger"]
+    (tracker,) = (logger for logger in loggers if "Wandb" in logger["class_path"])
+    assert tracker["init_args"] == {"project": "a", "offline": True}

@@ -184,4 +184,6 @@ def _loggers(writer: Writer, arguments_of: Any) -> Iterator[Call]:
                 kept = {
                     new: given[old] for old, new in renamed.items() if given.get(old) is not None
                 }
+                if word == "Wandb" and given.get("mode") in ("offline", "dryrun", "disabled"):
+                    kept["offline"] = True
                 yield Call(f"{_LOGGERS}.{name}", kept)
