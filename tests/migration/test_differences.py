@@ -135,3 +135,19 @@ def test_a_tracker_that_sent_nothing_stays_offline(migrate):
     loggers = yaml.safe_load(Path("new/config.yaml").read_text())["trainer"]["logger"]
     (tracker,) = (logger for logger in loggers if "Wandb" in logger["class_path"])
     assert tracker["init_args"] == {"project": "a", "offline": True}
+
+
+OWN_TRAIN = """    def train(self, mode=True):
+        self.scale = 1.0 if mode else 0.5
+        return super().train(mode)
+
+    def forward(self, features):
+        features = features * self.scale
+"""
+
+
+def test_a_models_own_train_method_is_called_in_every_epoch(trains_the_same):
+    words = write()
+    parts = projects.PARTS.replace("    def forward(self, features):\n", OWN_TRAIN)
+    Path("src/parts.py").write_text(parts)
+    trains_the_same(words)

@@ -136,9 +136,15 @@ def _needs_events(recipe: Recipe) -> bool:
         or bool(periods_of(recipe))
         or any(listener.gates for listener in recipe.listeners)
         or not all(map(_is_steady, recipe.loaders.values()))
+        or any(map(_has_own_train, by_key(recipe.model).values()))
         or of_metrics
         or counts_batches
     )
+
+
+def _has_own_train(model: Any) -> bool:
+    """After validation, Lightning sets the flag `training` without calling that method."""
+    return not all(is_torchs(type(module).train) for module in model.modules())
 
 
 def _is_steady(loader: Any) -> bool:
