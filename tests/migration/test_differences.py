@@ -151,3 +151,16 @@ def test_a_models_own_train_method_is_called_in_every_epoch(trains_the_same):
     parts = projects.PARTS.replace("    def forward(self, features):\n", OWN_TRAIN)
     Path("src/parts.py").write_text(parts)
     trains_the_same(words)
+
+
+def test_what_a_callback_leaves_for_the_next_stage_keeps_the_runner(migrate):
+    given = own_callback(("on_epoch_end", 'runner.seen = getattr(runner, "seen", 0) + 1'))
+
+    def change(config):
+        for stage in config["stages"].values():
+            stage["callbacks"].update(given["callbacks"])
+        config["stages"]["second"]["callbacks"]["optimizer"].pop("accumulation_steps")
+
+    words = projects.write("21.12", change)
+    Path("src/__init__.py").write_text(projects.RUNNER + given["code"])
+    assert "which an earlier stage leaves for `Own`" in migrate(words).stdout

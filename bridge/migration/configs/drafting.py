@@ -14,7 +14,7 @@ from bridge.migration.configs.succession import Succession
 from bridge.migration.draft import Draft, NotPlainError, StageDraft
 from bridge.migration.generating import GeneratedStage, Generator
 from bridge.migration.generating.form import running_code, stands_alone
-from bridge.migration.generating.own_code import obstacles_in
+from bridge.migration.generating.own_code import carried_over, obstacles_in
 from bridge.migration.generating.project import classes_for
 from bridge.migration.hardware import hardware_of
 from bridge.migration.observing.calls import Calls, Made
@@ -37,6 +37,7 @@ class FreeProject:
         self.generator = Generator(self.package, project.release, self.recipes[0])
         found = (obstacles_in(recipe, self.generator.adapter) for recipe in self.recipes)
         NotPlainError.raise_for([obstacle for of_stage in found for obstacle in of_stage])
+        NotPlainError.raise_for(list(carried_over(self.recipes, self.generator.adapter)))
         logdirs = (str(recipe.logdir) for recipe in self.recipes if recipe.logdir)
         self._succession = Succession(self._observed, project.logdir or next(logdirs, "logs"))
         self.parts: list[ConfigParts] = []

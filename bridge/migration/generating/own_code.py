@@ -52,6 +52,25 @@ def obstacles_in(recipe: Recipe, adapter: Adapter) -> Iterator[Obstacle]:
         yield from found or _Uses(own, recipe, adapter).obstacles()
 
 
+def carried_over(recipes: list[Recipe], adapter: Adapter) -> Iterator[Obstacle]:
+    """What callbacks leave on the runner for a later stage, which now gets a new one."""
+    left: set[str] = set()
+    for recipe in recipes:
+        code, runner = running_code(recipe), recipe.own_runner
+        outlasts = runner in code and runner is not None and runner.usage.set_on_self
+        if outlasts or not recipe.plan.state.state_is_runner:
+            continue
+        written = {write.path for own in code for write in own.usage.writes}
+        for own in code:
+            asks = own.usage.names & {"getattr", "hasattr"}
+            for path in sorted(left & own.usage.reads.keys()):
+                if asks or path not in written:
+                    what = f"`{path}` of the runner, which an earlier stage leaves for `{own.name}`"
+                    yield Obstacle(what, _REWRITE, own.usage.reads[path])
+        offered = adapter.members(state_class(recipe, adapter))
+        left |= {path for path in written if "." not in path and path not in offered}
+
+
 def base_obstacles(own: Own, adapter: Adapter, is_runner: bool) -> Iterator[Obstacle]:
     """Of what the class overrides, or takes from its base."""
     kind, stand_in = type(own.instance), adapter.class_for(own)
