@@ -8,6 +8,7 @@ import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
+from .metrics import precise
 from .progress import Progress, numbers_among
 
 
@@ -80,6 +81,8 @@ class EventModule(LightningModule):
         self.start_epoch()
 
     def on_train_epoch_end(self) -> None:
+        if not self.run.is_train_loader:  # Lightning has gone back to training mode
+            self.model.eval()
         self._finish_epoch(fires_event=True)
 
     def on_train_end(self) -> None:
@@ -105,13 +108,14 @@ class EventModule(LightningModule):
 
     def on_validation_model_zero_grad(self) -> None:
         """What has accumulated carries over into the next epoch."""
+        self._finish_loader()  # while the model is in training mode, and gradients are on
 
     def _finish_epoch(self, fires_event: bool) -> None:
         self._finish_loader()
         self._share_scores()
         if fires_event:
             self.end_epoch()
-        scores = self._scores()
+        scores = {name: precise(value, self.device) for name, value in self._scores().items()}
         self._published = frozenset(scores)
         self.log_dict(scores, prog_bar=True, sync_dist=True)
         self.stop_if_asked()
