@@ -85,6 +85,7 @@ def test_a_criterion_stays_in_training_mode(trains_the_same):
         ('loaders = runner.loaders; loaders.pop("valid_more", None)', "loaders"),
         ("runner.optimizer.state = type(runner.optimizer.state)(dict)", "optimizer.state"),
         ("runner.optimizer.load_state_dict(self.saved)", "optimizer"),
+        ("self.kept = runner.optimizer; self.kept.load_state_dict(self.saved)", "optimizer"),
     ],
 )
 def test_a_change_that_the_adapter_would_lose_keeps_the_runner(line, path, migrate):

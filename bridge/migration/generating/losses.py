@@ -63,6 +63,8 @@ def add_transform(writer: Writer, listener: Listener, own: BatchTransform) -> No
 
 
 def add_mixing(writer: Writer, listener: Listener, own: Mixing) -> None:
+    if sum(mixing.mixes_loss for _, mixing in writer.recipe.described(Mixing)) > 1:
+        raise NotPlainError("several callbacks that each mix a loss")
     alpha = writer.setting(f"{own.method}_alpha", "float", own.alpha)
     given = f"{writer.input}, {literal(list(own.keys))}, {alpha}"
     when = [writer.trains] * own.on_train_only

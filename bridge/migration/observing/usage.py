@@ -8,7 +8,7 @@ import ast
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 from bridge.migration.observing.definitions import Definition, definitions_in, is_users
 
@@ -124,7 +124,7 @@ class _Reader:
                 for target in node.targets:
                     if isinstance(target, ast.Name):
                         self._variables[definition].setdefault(target.id, path)
-                    elif isinstance(target, ast.Attribute) and _is_self(target.value) and not path:
+                    elif _is_on_self(target) and (not path or path in _HOLDERS):
                         self._held.setdefault(target.attr, path)
             elif isinstance(node, ast.Call):
                 for callee in self._callees(node):
@@ -162,6 +162,8 @@ class _Reader:
             for node in _operands(parent):
                 path, place = self._path(node, definition), definition.place(node)
                 is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
+                if is_stored and _is_on_self(node) and node.attr in self._held:
+                    continue  # it only keeps a part for later
                 if path and isinstance(node, ast.Attribute):
                     self._note(path, place, definition, parent if is_stored else None)
                 elif path == "" and not is_stored and not self._stays_in_sight(parent):
@@ -217,6 +219,10 @@ class _Reader:
         name, receiver = _called_name(parent), getattr(parent.func, "value", None)
         is_inherited = is_call_of_base(parent) or _is_self(receiver) or name.startswith("on_")
         return is_inherited or name in _HARMLESS or bool(self._callees(parent))
+
+
+def _is_on_self(node: ast.AST) -> TypeGuard[ast.Attribute]:
+    return isinstance(node, ast.Attribute) and _is_self(node.value)
 
 
 def is_call_of_base(call: ast.Call) -> bool:
