@@ -8,7 +8,7 @@ import ast
 import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 from bridge.migration.observing.definitions import Definition, definitions_in, is_users
 
@@ -16,6 +16,8 @@ _STATE_NAMES = ("state", "runner", "_state", "_runner")
 _BY_TEXT = {"getattr": 1, "hasattr": 1, "setattr": 1}
 _BY_KEY = {"get_key": 0, "get_attr": 0, "set_key": 1, "set_attr": 1}
 _HARMLESS = ("isinstance", "type", "print", "id", "super", *_BY_TEXT)
+_HOLDERS = ("loaders", "criterion", "optimizer", "scheduler")
+_CHANGING = ("pop", "popitem", "clear", "update", "setdefault", "move_to_end", "load_state_dict")
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ class _Reader:
                 for target in node.targets:
                     if isinstance(target, ast.Name):
                         self._variables[definition].setdefault(target.id, path)
-                    elif isinstance(target, ast.Attribute) and _is_self(target.value) and not path:
+                    elif _is_on_self(target) and (not path or path in _HOLDERS):
                         self._held.setdefault(target.attr, path)
             elif isinstance(node, ast.Call):
                 for callee in self._callees(node):
@@ -156,13 +158,30 @@ class _Reader:
         for parent in ast.walk(definition.node):
             if isinstance(parent, ast.Call):
                 self._note_use_by_text(parent, definition)
+            self._note_change_in_place(parent, definition)
             for node in _operands(parent):
                 path, place = self._path(node, definition), definition.place(node)
                 is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
+                if is_stored and _is_on_self(node) and node.attr in self._held:
+                    continue  # it only keeps a part for later
                 if path and isinstance(node, ast.Attribute):
                     self._note(path, place, definition, parent if is_stored else None)
                 elif path == "" and not is_stored and not self._stays_in_sight(parent):
                     self._usage.escapes.append(place)
+
+    def _note_change_in_place(self, node: ast.AST, definition: Definition) -> None:
+        """The adapter hands out copies of these dicts, and a wrapper of an optimizer."""
+        if isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load):
+            path = self._path(node.value, definition)
+        elif isinstance(node, ast.Attribute) and node.attr in _CHANGING:
+            owner = node.value.value if isinstance(node.value, ast.Subscript) else node.value
+            path = self._path(owner, definition)
+            if path in ("criterion", "scheduler") and node.attr in ("load_state_dict", "update"):
+                return  # these two are the real objects, and may have such methods
+        else:
+            return
+        if path in _HOLDERS:
+            self._usage.writes.append(Write(path, definition.place(node), definition.name, False))
 
     def _note(self, path: str, place: str, definition: Definition, write: ast.AST | None) -> None:
         if write is None or isinstance(write, ast.AugAssign):
@@ -200,6 +219,10 @@ class _Reader:
         name, receiver = _called_name(parent), getattr(parent.func, "value", None)
         is_inherited = is_call_of_base(parent) or _is_self(receiver) or name.startswith("on_")
         return is_inherited or name in _HARMLESS or bool(self._callees(parent))
+
+
+def _is_on_self(node: ast.AST) -> TypeGuard[ast.Attribute]:
+    return isinstance(node, ast.Attribute) and _is_self(node.value)
 
 
 def is_call_of_base(call: ast.Call) -> bool:
