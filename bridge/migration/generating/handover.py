@@ -27,6 +27,7 @@ class Handover:
     """Its optimizer may be another in another run, and the script goes on with its model."""
     may_decay: bool = False
     """Another run's optimizer may have a weight decay, where this one's has none."""
+    criterion_may_vary: bool = False
     is_one_of_several: bool = False
     is_followed: bool = False
     gives_optimizer: bool = False

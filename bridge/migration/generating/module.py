@@ -90,7 +90,7 @@ def _add_parts(writer: Writer, adapter: Adapter) -> None:
     if criteria := by_key(recipe.criterion):
         criterion = writer.as_module(parts.criterion(writer), recipe.criterion)
         writer.init.append(f"self.criterion = {criterion}")
-        if any(map(_may_have_modes, criteria.values())):
+        if handover.criterion_may_vary or any(map(_may_have_modes, criteria.values())):
             lines = ['"""The criterion stays in training mode."""', "self.model.eval()"]
             writer.methods["on_validation_model_eval(self)"] = lines
     if callbacks := {one.name: one.callback for one in recipe.listeners if one.own}:
@@ -286,7 +286,9 @@ def _without_events(writer: Writer, events: Events) -> dict[str, list[str]]:
         ["on_fit_start(self)"] if trained else ["on_validation_start(self)", "on_test_start(self)"]
     )
     methods |= {signature: writer.statements("stage_start") for signature in starts}
-    methods["on_train_epoch_start(self)"] = writer.statements("epoch_start")
+    # Another run's model may have a `train` method of its own, which Lightning would not call.
+    training = ["self.model.train()"] * (writer.handover.is_script and bool(trained))
+    methods["on_train_epoch_start(self)"] = [*writer.statements("epoch_start"), *training]
     methods["on_train_end(self)"] = writer.statements("stage_end")
     return methods | {"on_train_epoch_end(self)": writer.statements("epoch_end")}
 

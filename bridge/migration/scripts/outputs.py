@@ -79,6 +79,7 @@ class Outputs:
             given: dict[str, Any] = {}
             if own.watch and own.saves_best:
                 given["monitor"], given["mode"] = writer.monitor(own.watch)
+                given |= {} if own.min_delta is None else {"min_delta": own.min_delta}
             kind = "PthCheckpoints" if generation < 22 else "PthWeights"
             place = code(self.variable if folder == self.folder else folder)
             if generation < 22 or not own.saves_training_state:
@@ -86,7 +87,7 @@ class Outputs:
                 yield Call(f"{writer.package}.results.{kind}", given, (place,))
 
     def loggers(self, generated: list[Call]) -> list[Call]:
-        roots = [root for _, root in self._local_loggers("TensorboardLogger")] or [self._logdir]
+        roots = [*(root for _, root in self._local_loggers("TensorboardLogger")), self._logdir]
         boards = [
             Call(f"{_LOGGERS}.TensorBoardLogger", {"name": "tensorboard"}, (code(text),))
             for text in (self._site.text(root) for root in roots[:1] if root)
@@ -109,4 +110,7 @@ class Outputs:
 
     def tracker_arguments(self, tracker: Any) -> dict[str, Any]:
         given = self._settings.free.get(id(tracker), {})
-        return {name: code(self._site.text(one)) for name, one in given.items()}
+        if mode := given.get("mode"):  # it decides whether anything is uploaded
+            self._settings.fix(mode)
+        written = {name: code(self._site.text(one)) for name, one in given.items()}
+        return written | ({"mode": mode.value} if mode else {})

@@ -23,6 +23,7 @@ class ScriptParts(Parts):
     def __init__(self, site: Site, recipe: Recipe, settings: Settings) -> None:
         self._site, self._recipe, self._settings = site, recipe, settings
         self.texts: dict[str, str] = {}
+        self.criterion_may_vary = False
         self.may_decay = any(
             "weight_decay" in one.text for one in site.file.project.sources.values()
         )
@@ -40,7 +41,9 @@ class ScriptParts(Parts):
             )
         self.texts[name] = text = self._site.text(given)
         is_lone_module = name in ("model", "criterion") and not isinstance(real, Mapping)
-        if not (is_lone_module or _is_evident(self._site.file, given.node, given.value)):
+        is_evident = _is_evident(self._site.file, given.node, given.value)
+        self.criterion_may_vary |= name == "criterion" and not is_evident
+        if not (is_lone_module or is_evident):
             self.may_decay |= name == "optimizer"
             kind = constant(kind_of(given.value))
             self._settings.conditions.append(

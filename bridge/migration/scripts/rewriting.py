@@ -11,6 +11,7 @@ import libcst as cst
 from bridge.migration.code import CopiedProject, Source
 from bridge.migration.draft import NotPlainError, Obstacle
 from bridge.migration.generating import Generator
+from bridge.migration.generating.own_code import carried_over
 from bridge.migration.generating.writer import indented
 from bridge.migration.scripts import predictions, recipes
 from bridge.migration.scripts.files import File, called_name
@@ -138,6 +139,8 @@ class ScriptRewrite:
                     if id(one.callback) in before and later.settings.remembers(one.callback)
                 ]
                 self._obstacles += [replace(one, where=site.place) for one in found]
+        without_runner = [stage.recipe for _, stage in stages if not stage.recipe.own_runner]
+        self._obstacles += carried_over(without_runner, self.generator.adapter)
         for key, place in keys.items():
             if not any(key in stage.callbacks_by(keys) for _, stage in stages):
                 advice = "Keep the callback in a variable, use that, and migrate again."

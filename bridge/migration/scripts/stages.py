@@ -35,6 +35,7 @@ class StageCode:
         self._outputs = Outputs(site, self.recipe, self.settings, given.logdir)
         self._hardware = hardware.hardware_of(site, self.settings, given.by_name, owner.device)
         handover = ScriptHandover(self._outputs.variable, "", may_decay=given.parts.may_decay)
+        handover.criterion_may_vary = given.parts.criterion_may_vary
         trackers = self._outputs.tracker_arguments
         self._stage = generator.add(self.recipe, handover, given.parts, trackers)
         self._check_optimization()

@@ -58,8 +58,14 @@ class CsvTables(Callback):
 class PthWeights(Checkpoint):
     """Writes the network's weights as `model.last.pth` and, with a monitor, `model.best.pth`."""
 
-    def __init__(self, folder: Any, monitor: str | None = None, mode: str = "min") -> None:
-        self.folder, self.monitor = Path(folder), monitor
+    def __init__(
+        self,
+        folder: Any,
+        monitor: str | None = None,
+        mode: str = "min",
+        min_delta: float | None = None,
+    ) -> None:
+        self.folder, self.monitor, self.min_delta = Path(folder), monitor, min_delta
         self.sign, self.best = 1 if mode == "min" else -1, math.inf
 
     def files(self, trainer: Trainer, pl_module: Any) -> dict[str, Any]:
@@ -68,8 +74,9 @@ class PthWeights(Checkpoint):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         score = self.sign * float(trainer.callback_metrics.get(str(self.monitor), math.nan))
-        is_best = score < self.best or bool(self.monitor and not trainer.current_epoch)
-        self.best = min(self.best, score)
+        gains = score < self.best if self.min_delta is None else score <= self.best - self.min_delta
+        is_best = gains or bool(self.monitor and not trainer.current_epoch)
+        self.best = score if gains else self.best
         for pattern, content in self.files(trainer, pl_module).items():
             for name in ("last", "best")[: 1 + is_best] if trainer.is_global_zero else ():
                 self.folder.mkdir(parents=True, exist_ok=True)
@@ -102,11 +109,12 @@ class PthCheckpoints(PthWeights):
         folder: Any,
         monitor: str | None = None,
         mode: str = "min",
+        min_delta: float | None = None,
         full: bool = False,
         epochs_before: int = 0,
         **entries: Any,
     ) -> None:
-        super().__init__(folder, monitor, mode)
+        super().__init__(folder, monitor, mode, min_delta)
         self.full, self.epochs_before, self.entries = full, epochs_before, entries
 
     def files(self, trainer: Trainer, pl_module: Any) -> dict[str, Any]:

@@ -112,7 +112,9 @@ def _only_adds_registry(kind: Any) -> bool:
         return False
     members = {name for name, member in vars(kind).items() if callable(member) or name[:2] != "__"}
     *mixins, base = kind.__bases__
-    if "step" in members and inspect.unwrap(kind.step) is inspect.unwrap(getattr(base, "step", id)):
+    if "step" in members and inspect.unwrap(vars(kind)["step"]) is inspect.unwrap(
+        getattr(base, "step", id)
+    ):
         members.remove("step")  # torch wraps it on the class of each optimizer that is made
     is_thin = members <= _REGISTRY_MEMBERS and all(map(is_registry_mixin, mixins))
     return is_thin and is_ours(base) and base.__name__ == kind.__name__
