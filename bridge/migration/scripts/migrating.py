@@ -29,6 +29,7 @@ from bridge.verification.scratch.redirection import Redirection
 
 _OWN_LOOPS = ("bridge.wrap", "bridge.stepwise", "bridge.fit", "bridge.WrappedRunner")
 _AS_TRAIN = "Hand the parts to `runner.train(...)` instead, and migrate again."
+_BY_HAND = "Write its steps as a LightningModule by hand. `verify` judges such a port too."
 _FOR_SCRIPTS = {
     "--trainer.fast_dev_run": "Migrate without it, and give the new Trainer `fast_dev_run=3`.",
     "--trainer.overfit": "Migrate without it, and give the new Trainer `overfit_batches=1`.",
@@ -48,7 +49,7 @@ class ScriptMigration:
         try:
             loops = (use for use in as_it_is.compat_uses if use.name.startswith(_OWN_LOOPS))
             NotPlainError.raise_for(
-                [Obstacle(f"`{use.name}`", _AS_TRAIN, _place_of(use)) for use in loops]
+                [Obstacle(f"`{use.name}`", _advice_for(use.name), _place_of(use)) for use in loops]
             )
             return self._free(self._observe(redirection, hidden))
         except NotPlainError as error:
@@ -182,6 +183,10 @@ class ScriptMigration:
 def notebook_file(notebook: Path) -> Path:
     """Where its code is written, in the mirror alone."""
     return Path(f"{notebook}.py")
+
+
+def _advice_for(name: str) -> str:
+    return _BY_HAND if "stepwise" in name else _AS_TRAIN
 
 
 def _place_of(use: Any) -> str:
