@@ -1,9 +1,11 @@
 """Importing a project's experiment folder as Catalyst did."""
 
+import contextlib
 import importlib
 import importlib.util
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -17,14 +19,25 @@ class _ImportedExpdir:
     """The expdir whose modules are in `sys.modules`, and whose folders are on `sys.path`."""
 
     folder: Path | None = None
+    is_kept: bool = False
 
 
 _imported = _ImportedExpdir()
 
 
+@contextlib.contextmanager
+def keeping_imported() -> Iterator[None]:
+    """For a run in a copy of the working folder, which must not run the project's imports again."""
+    _imported.is_kept = _imported.folder is not None
+    try:
+        yield
+    finally:
+        _imported.is_kept = False
+
+
 def import_module(expdir: str | os.PathLike[str]) -> ModuleType:
     """Import a folder as a package, with it and its parent on the path for sibling imports."""
-    folder = Path(os.path.abspath(expdir))
+    folder = (_imported.is_kept and _imported.folder) or Path(os.path.abspath(expdir))
     entry = folder / "__init__.py"
     if not entry.is_file():
         problem, fix = missing_expdir(expdir, folder)

@@ -12,6 +12,7 @@ from typing import Any
 import lightning
 import yaml
 
+from bridge.config.expdir import keeping_imported
 from bridge.errors import BridgeError
 from bridge.migration import checkpoints
 from bridge.migration.code import copy_code
@@ -21,7 +22,7 @@ from bridge.migration.draft import LEAVE_OUT, Draft, NotPlainError, Obstacle
 from bridge.migration.generating.form import running_code
 from bridge.migration.hosted import draft_hosted
 from bridge.migration.paths import Relocation
-from bridge.migration.project import LegacyProject, open_project, texts_in
+from bridge.migration.project import LegacyProject, texts_in
 from bridge.migration.rendering import literal, render, to_yaml, without_unused_imports
 from bridge.migration.report import NOTES, Outcome, migration_notes
 from bridge.migration.vendoring import added_requirements, remaining_uses, vendor
@@ -52,21 +53,15 @@ def migrate(
     """`fit` runs the old project, whose stages are then observed in place of being trained."""
     checkpoint = order.checkpoint and os.path.abspath(order.checkpoint)
     try:
-        with in_the_mirror(redirection):
+        with in_the_mirror(redirection), keeping_imported():
             free = FreeProject(project, fit)
             redirection.show_originals()  # observing has left checkpoints of the same names
             converted = checkpoint and checkpoints.for_free_project(checkpoint, project, free)
-        return _assemble(_reopened(project), free.draft, order, converted or None, free)
+        return _assemble(project, free.draft, order, converted or None, free)
     except NotPlainError as error:
-        project = _reopened(project)
         draft = draft_hosted(project, error.obstacles)
     converted = checkpoint and checkpoints.for_hosted_project(checkpoint)
     return _assemble(project, draft, order, converted or None, None)
-
-
-def _reopened(project: LegacyProject) -> LegacyProject:
-    """The run has imported its expdir anew, from the mirror."""
-    return open_project(project.release, project.config, project.trainer)
 
 
 def _assemble(
