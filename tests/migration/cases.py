@@ -24,7 +24,7 @@ EXAMPLES = {
         f"configs/{file.parent.name}": (CONFIGS, "configs")
         for file in sorted(CONFIGS.glob("*/config.yml"))
     },
-    "two_stages": (Path(__file__).with_name("two_stages"), ""),
+    "two_stages": (Path(__file__).parents[1] / "verification/ports/A/before", ""),
 }
 
 
