@@ -34,7 +34,8 @@ def refuse_native_code() -> None:
 
     def checked_import(name: str, globals: Any = None, *more: Any, **options: Any) -> Any:
         level = more[2] if len(more) > 2 else options.get("level", 0)
-        is_projects = globals and "__file__" in globals and is_project_module(globals["__name__"])
+        has_file = globals and "__file__" in globals
+        is_projects = has_file and is_project_module(globals.get("__name__"))
         if is_projects and not level and _may_write(package := name.partition(".")[0]):
             raise BridgeError(
                 f"`{package}` has compiled code, and without Linux's Landlock bridge cannot keep "
