@@ -27,9 +27,9 @@ def verdict(case):
     return "free"
 
 
-def verdict_of(name, folder, python):
+def verdict_of(title, name, folder, python):
     """A case of several scripts is free if each is."""
-    if not any(name in names for names in SCRIPTS.values()):
+    if title in CONFIGS:
         return verdict(cases.Case(name, folder, python))
     found = (
         verdict(script_cases.ScriptCase(name, words, folder / str(index), python))
@@ -46,12 +46,13 @@ def main():
     options, python, verdicts = parser.parse_args(), WarmPython(), {}
     groups = SCRIPTS if options.scripts else CONFIGS | SCRIPTS
     with tempfile.TemporaryDirectory() as scratch:
-        for name in (name for names in groups.values() for name in names):
+        for title, name in ((title, name) for title, names in groups.items() for name in names):
             if any(re.search(pattern, name) for pattern in options.patterns):
-                verdicts[name] = verdict_of(name, Path(options.keep or scratch, name), python)
-                print(f"{name}: {verdicts[name]}", flush=True)
-    for title, names in groups.items():
-        ran = [verdicts[name] for name in names if name in verdicts]
+                folder = Path(options.keep or scratch, title.replace(" ", "_"), name)
+                verdicts[title, name] = verdict_of(title, name, folder, python)
+                print(f"{title}, {name}: {verdicts[title, name]}", flush=True)
+    for title in groups:
+        ran = [text for (group, _), text in verdicts.items() if group == title]
         print(f"{ran.count('free')} of {len(ran)} {title} are free of bridge and verified")
     sys.exit(any(text.startswith("FAILED") for text in verdicts.values()))
 
