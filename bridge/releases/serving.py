@@ -110,14 +110,3 @@ def served_factories(generation: int, module: str) -> dict[str, Any]:
 def served_metric(generation: int, name: str) -> Any:
     """A metric's function, class or helper, by its name alone."""
     return resolve(releases.current(generation), Origin("catalyst.metrics", name))
-
-
-class ServedMetric:
-    """A class attribute that is looked up each time, since another release may be installed."""
-
-    def __init__(self, generation: int, name: str) -> None:
-        self.generation = generation
-        self.name = name
-
-    def __get__(self, instance: object, owner: type) -> Any:
-        return served_metric(self.generation, self.name)

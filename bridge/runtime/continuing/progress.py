@@ -31,6 +31,7 @@ from bridge.runtime.continuing.run import FLAG, Run, current_run
 from bridge.runtime.continuing.state import StageState, failed_state, lost_in, relocation
 from bridge.runtime.continuing.time_limits import TimeLimitWatch
 from bridge.runtime.coordination import sync_points
+from bridge.runtime.fast_path import limits_batches
 from bridge.runtime.loggers.console import say
 from bridge.runtime.stage import Stage
 from bridge.runtime.step_limits import StepLimits
@@ -125,7 +126,6 @@ class Progress:
         taken = None
         if is_main_process():
             taken = fingerprint.take(stage, state.snapshot, trainer.world_size, folder.logdir, salt)
-        limits = trainer.limit_train_batches, trainer.limit_val_batches
         return Header(
             number=0,
             title=stage.title,
@@ -133,7 +133,7 @@ class Progress:
             command=settings.digest_of_arguments(self._run.arguments, folder.logdir, salt),
             fingerprint=sync_points.exchange("looks for its state", taken)[0],
             num_epochs=math.ceil(stage.epochs_left),
-            is_limited=any(repr(limit) != "1.0" for limit in limits),
+            is_limited=any(limits_batches(trainer, loop) for loop in ("train", "val")),
         )
 
     def _find_state(self, folder: StateFolder, wanted: Header, max_steps: int) -> Header | None:

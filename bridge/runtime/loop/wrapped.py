@@ -15,6 +15,7 @@ from bridge.runtime.loop.given_data import GivenData
 from bridge.runtime.loop.launch import capture_stage
 from bridge.runtime.loop.module import StageModule
 from bridge.runtime.loop.trainer_checkpoints import ResumableState
+from bridge.runtime.stage import is_training_loader
 
 
 class WrappedRunner(StageModule):
@@ -73,9 +74,7 @@ class WrappedRunner(StageModule):
         weights, self._weights_to_load = self._weights_to_load, None
         if weights is None and self._builds_its_model and earlier_model is not None:
             weights = {f"model.{key}": value for key, value in earlier_model.state_dict().items()}
-        if (
-            weights is not None
-        ):  # the runner has built a new model, and the module keeps its weights
+        if weights is not None:  # the module keeps its weights when the runner builds a new model
             super().load_state_dict(weights)
 
     def _take_training_data(self, data: GivenData) -> None:
@@ -94,9 +93,9 @@ class WrappedRunner(StageModule):
             raise UnsupportedError("this runner builds its own loaders", fix=fix)
         # As for any module, what the Trainer is given replaces the module's own of that kind.
         own = (arguments.get("loaders") or {}).items()
-        training = training or {key: loader for key, loader in own if key.startswith("train")}
+        training = training or {key: loader for key, loader in own if is_training_loader(key)}
         validation = validation or {
-            key: loader for key, loader in own if not key.startswith("train")
+            key: loader for key, loader in own if not is_training_loader(key)
         }
         self._take_stage(training | validation)
 
