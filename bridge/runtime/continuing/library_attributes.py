@@ -7,7 +7,12 @@ from typing import Any
 
 from bridge.runtime.continuing import entries, sources
 
-_OF_THE_PROCESS = {"argv", "path", "stdin", "stdout", "stderr", "excepthook"}
+# These belong to the process and not to the training. The import hooks also reach foreign objects.
+_OF_THE_PROCESS = {
+    *("argv", "orig_argv", "stdin", "stdout", "stderr"),
+    *("path", "path_hooks", "path_importer_cache", "meta_path", "modules", "dont_write_bytecode"),
+    *("excepthook", "unraisablehook", "displayhook", "breakpointhook"),
+}
 
 
 def assigned_by_project() -> dict[Any, list[str]]:
