@@ -14,6 +14,7 @@ from bridge.verification.scripts.projects import SUFFIXES, legacy_script, script
 
 _TRUST = "--trust-checkpoints"
 _LOOK = "`migrate --unchecked` writes it all the same. Mend it there, and run `verify`."
+_DIFFERED = "rewritten, the script did not train the same"
 
 
 def main(words: list[str], arguments: list[str], out: Path, parser: Parser) -> None:
@@ -43,6 +44,7 @@ def _migrate(
     options: list[str],
     arguments: list[str],
     checks: bool,
+    refusal: str | None = None,
 ) -> None:
     from bridge.migration.draft import Obstacle
     from bridge.migration.links import Placement, place_data
@@ -53,7 +55,7 @@ def _migrate(
     from bridge.verification.verifying import brief_difference
 
     order = Order(script, out, options, arguments)
-    read = partial(_read, order, legacy.command)
+    read = partial(_read, order, legacy.command, refusal)
     try:
         contents = call_confined(partial(read, legacy.earlier_runs, None))
     except BridgeError:
@@ -74,6 +76,8 @@ def _migrate(
             raise
         if difference:
             _clear(out, existed)
+            if contents.has_rewrites:
+                return _migrate(legacy, script, out, options, arguments, checks, _DIFFERED)
             what, place = difference
             obstacle = Obstacle(what, _LOOK, place or contents.trainings)
             contents = call_confined(partial(read, [], [obstacle]))
@@ -91,7 +95,12 @@ def _clear(out: Path, existed: bool) -> None:
 
 
 def _read(
-    order: Any, command: list[str], hidden: list[Path], obstacles: Any, redirection: Any
+    order: Any,
+    command: list[str],
+    refusal: str | None,
+    hidden: list[Path],
+    obstacles: Any,
+    redirection: Any,
 ) -> Any:
     """In a process of its own, since it runs the script. With `obstacles` it only copies it."""
     from bridge.migration.scripts.migrating import ScriptMigration
@@ -102,5 +111,7 @@ def _read(
         order, install_release(named, lambda: detect_scripts([order.script]))
     )
     return (
-        migration.hosted(obstacles) if obstacles else migration.free_or_hosted(redirection, hidden)
+        migration.hosted(obstacles)
+        if obstacles
+        else migration.free_or_hosted(redirection, hidden, refusal)
     )

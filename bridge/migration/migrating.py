@@ -93,6 +93,7 @@ def _assemble(
         release=project.release,
         detached=draft.detached,
         provided=draft.provided,
+        rules=[free.idioms] if free else [],
         keep_registration=draft.keeps_registration,
     )
     refuse_writes_into_old_project(code.files, [stage.yaml for stage in draft.stages], order.out)
@@ -108,6 +109,7 @@ def _assemble(
             if name.endswith(".py")
         )
         draft.sources |= free.shared_files(list(sources))
+        outcome.ways = free.idioms.ways()
         outcome.own_code = [own for recipe in free.recipes for own in running_code(recipe)]
     return _contents(outcome, free.package if free else None)
 

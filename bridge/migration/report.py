@@ -28,6 +28,7 @@ FILES = {
     "loaders.py": "Runs named loaders one after another",
     "batches.py": "Names and mixes the values of a batch",
     "metrics.py": "The metrics, by Catalyst's formulas",
+    "collecting.py": "The bases of your own metrics and losses",
     "optimization.py": "Parameter groups, weight decay and clipping",
     "checkpoints.py": "Keeps an earlier run's checkpoints, and starts a stage from the one before",
     "building.py": "Builds the `class_path` entries that LightningCLI leaves alone",
@@ -59,6 +60,7 @@ class Outcome:
     withheld_keys: set[str] = field(default_factory=set)
     own_code: list[Own] = field(default_factory=list)
     """What runs through the adapter."""
+    ways: list[tuple[str, str, str]] = field(default_factory=list)
 
     @property
     def run_command(self) -> str:
@@ -87,6 +89,7 @@ class Outcome:
 
 def migration_notes(outcome: Outcome) -> str:
     sections = [_opening(outcome), obstacles_section(outcome.draft.obstacles)]
+    sections.append(ways_section(outcome.ways))
     sections.append(own_code_section(outcome.own_code))
     sections += [write(outcome) for write in (_running, _files, _changes, _checkpoint)]
     return "\n\n".join(filter(None, sections)) + "\n"
@@ -110,6 +113,11 @@ def obstacles_section(obstacles: list[Obstacle]) -> str:
 
 def _as_code(command: str) -> str:
     return "\n".join(f"    {line}" for line in command.splitlines())
+
+
+def ways_section(ways: list[tuple[str, str, str]]) -> str:
+    listed = table(("Class", "In the old project", "What it is now"), ways)
+    return f"## Your own classes\n\n{listed}" if ways else ""
 
 
 def own_code_section(own_code: list[Own]) -> str:

@@ -27,6 +27,8 @@ class Contents:
     is_free: bool = True
     trainings: str = ""
     """The lines at which a script starts them."""
+    has_rewrites: bool = False
+    """Classes of the user's have been rewritten, which could also stay behind the adapter."""
 
 
 def write_project(contents: Contents, placement: Placement, out: Path) -> None:

@@ -41,6 +41,14 @@ def tidy(folder: Path, generated: Iterable[str]) -> bool:
     return has_ruff
 
 
+def formatted(source: str) -> str:
+    """Generated code that goes into a file of the user's, which `tidy` leaves alone."""
+    if importlib.util.find_spec("ruff") is None:
+        return source
+    command = [_ruff_program(), "format", "--isolated", "--no-cache", "-"]
+    return subprocess.check_output(command, input=source, encoding="utf-8")
+
+
 def _files(top: Path) -> list[Path]:
     paths = (Path(folder, name) for folder, _, names in os.walk(top) for name in names)
     return sorted(path for path in paths if path.suffix == ".py" and not path.is_symlink())

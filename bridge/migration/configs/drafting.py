@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from bridge.migration.configs.data import DataDraft, DataWriter
@@ -15,6 +16,7 @@ from bridge.migration.generating.form import running_code, stands_alone
 from bridge.migration.generating.own_code import carried_over, idle_callbacks, obstacles_in
 from bridge.migration.generating.project import classes_for
 from bridge.migration.hardware import hardware_of
+from bridge.migration.idioms import Idioms, with_idioms
 from bridge.migration.observing.calls import Calls, Made
 from bridge.migration.observing.definitions import place_of
 from bridge.migration.project import LegacyProject, texts_in
@@ -30,8 +32,14 @@ class FreeProject:
         self.package = next(
             name for name in ("lit", "lit_project", "lit_project_") if name not in sys.modules
         )
-        self._observed = observe_stages(project, fit, self._calls)
+        observed = observe_stages(project, fit, self._calls)
+        with_idioms(lambda idioms: self._write(observed, idioms))
+
+    def _write(self, observed: list[Observed], idioms: Idioms) -> None:
+        project, self.idioms = self._project, idioms
+        self._observed = [replace(one, recipe=idioms.copy_of(one.recipe)) for one in observed]
         self.recipes = [stage.recipe for stage in self._observed]
+        idioms.choose(self.recipes, self.package, is_script=False)
         self.generator = Generator(self.package, project.release, self.recipes[0])
         found = (obstacles_in(recipe, self.generator.adapter) for recipe in self.recipes)
         NotPlainError.raise_for([obstacle for of_stage in found for obstacle in of_stage])
@@ -173,7 +181,13 @@ class FreeProject:
 
     def _finish(self) -> None:
         draft, generator, package = self.draft, self.generator, self.package
-        draft.sources[f"{package}/module.py"] = generator.module_source()
+        home = f"{package}.module"
+        if runner := self.idioms.runner:
+            self.idioms.take_module(generator)
+            draft.paths.add(path := Encoder(self._calls, self._project.release).path(runner))
+            home = path.rpartition(".")[0]
+        else:
+            draft.sources[f"{package}/module.py"] = generator.module_source()
         titles = [recipe.plan.name for recipe in self.recipes]
         source, names = classes_for(
             [(data.base, data.methods) for data in self._data], titles, "Data"
@@ -183,7 +197,7 @@ class FreeProject:
             '"""The LightningDataModule."""', source, imports
         )
         for stage, generated, name in zip(draft.stages, generator.stages, names, strict=True):
-            stage.yaml["model"]["class_path"] = f"{package}.module.{generated.class_name}"
+            stage.yaml["model"]["class_path"] = f"{home}.{generated.class_name}"
             stage.yaml["data"]["class_path"] = f"{package}.data.{name}"
         datasets = (
             r"datasets\.\w+" if all(data.has_flat_datasets for data in self._data) else "datasets"

@@ -10,6 +10,7 @@ from bridge.migration.generating import Writer
 from bridge.migration.generating.adapter import Adapter
 from bridge.migration.generating.form import only_calls_base, stands_alone
 from bridge.migration.generating.own_code import base_obstacles
+from bridge.migration.generating.rewritten import OwnStep
 from bridge.migration.generating.writer import keywords
 from bridge.migration.observing.definitions import place_of, statements_of
 from bridge.migration.observing.recipe import Recipe
@@ -35,7 +36,12 @@ class Hooks:
 
     def extends(self, name: str) -> bool:
         """Whether the config's own part is built, be it for the user's method to work on."""
-        return not self.has(name) or (self.own is not None and name in self.own.usage.of_base)
+        asks_base = self.own is not None and name in self.own.usage.of_base
+        return not self.has(name) or asks_base or self._is_given_part(name)
+
+    def _is_given_part(self, name: str) -> bool:
+        """It has been rewritten to take the config's part as an argument."""
+        return self.own is not None and name not in self.own.methods
 
     def uses(self, *names: str) -> bool:
         return self.own is not None and not self.own.usage.of_self.keys().isdisjoint(names)
@@ -49,6 +55,8 @@ class Hooks:
     def holder(self, imports: set[str], module: str = "self") -> str:
         """The expression for the object, given that for the LightningModule."""
         assert self.own is not None
+        if self.is_runner and any(self._recipe.described(OwnStep)):
+            return module
         if self.needs_base:
             return f"{module}.{'run' if self.is_runner else 'experiment'}"
         return f"{self.imported(imports)}()"
@@ -75,6 +83,8 @@ class Hooks:
     ) -> tuple[list[str], str]:
         """The statements that offer the config's part to `get_{part}`, and the call of that."""
         holder = self.holder(writer.imports)
+        if configured and self._is_given_part(f"get_{part}"):
+            return [], self.replay(f"get_{part}", holder, stage_of(writer), configured)
         offer = [f'{holder}.configured["{part}"] = {configured}'] if configured else []
         return offer, self.replay(f"get_{part}", holder, stage_of(writer), other)
 
@@ -101,7 +111,7 @@ class Hooks:
         if self.needs_base and not self.is_runner:
             yield from base_obstacles(own, adapter, is_runner=False)
         called = [call.name for call in self._recipe.hook_calls]
-        for name in dict.fromkeys(called):
+        for name in dict.fromkeys(name for name in called if name in own.methods):
             is_known = name in _REPLAYED or _OBSERVED.fullmatch(name) or not hasattr(own.base, name)
             wraps_loaders = name == "get_loaders" and self.extends(name)
             keeps_model = name == "get_model" and "self.model" in " ".join(

@@ -22,6 +22,7 @@ from bridge.migration.generating.adapter import EVENTS, Adapter
 from bridge.migration.generating.form import periods_of, running_code
 from bridge.migration.generating.metrics import Metrics
 from bridge.migration.generating.optimization import Training
+from bridge.migration.generating.rewritten import Rewritten
 from bridge.migration.generating.writer import Writer, item
 from bridge.migration.observing.recipe import Listener, Own, by_key
 from bridge.migration.rendering import literal
@@ -71,6 +72,8 @@ class Events:
         ):
             raise NotPlainError(f"the control flow around `{listener.name}`")
         match own:
+            case Rewritten():
+                own.write(writer, listener)
             case Loss():
                 losses.add_loss(writer, listener, own)
             case Aggregation():

@@ -12,6 +12,7 @@ from bridge.descriptions.flow import LoaderPeriods
 from bridge.descriptions.metrics import Metric
 from bridge.descriptions.optimization import Optimization, SchedulerStep, SoftUpdate
 from bridge.migration.generating.handover import Handover
+from bridge.migration.generating.rewritten import Rewritten
 from bridge.migration.observing.definitions import is_users, statements_of
 from bridge.migration.observing.recipe import Own, Recipe, by_key
 
@@ -73,9 +74,10 @@ def periods_of(recipe: Recipe) -> dict[str, int]:
 
 def losses_of(recipe: Recipe) -> list[str]:
     """The names of the built-in losses and of their sums, in order."""
-    names = []
+    names: list[str] = []
     for listener in recipe.listeners:
         described = listener.description
+        names += described.losses if isinstance(described, Rewritten) else ()
         described = described.loss if isinstance(described, Mixing) else described
         is_criterion = isinstance(described, Metric) and described.formula.name == "criterion"
         if isinstance(described, Aggregation) and "batch" not in described.scopes:

@@ -13,6 +13,7 @@ from bridge.migration.generating.adapter import Adapter
 from bridge.migration.generating.events import Events
 from bridge.migration.generating.form import is_torchs, periods_of, running_code, shown_loss
 from bridge.migration.generating.own_code import state_class
+from bridge.migration.generating.rewritten import Rewritten
 from bridge.migration.generating.writer import Writer, indented, item
 from bridge.migration.observing.recipe import Recipe, by_key
 from bridge.migration.rendering import literal
@@ -35,6 +36,8 @@ def write_module(writer: Writer, adapter: Adapter) -> dict[str, list[str]]:
     events = Events(writer, adapter)
     _add_parts(writer, adapter)
     events.add_all()
+    for _, rewritten in writer.recipe.described(Rewritten):
+        rewritten.check_metrics(writer.known)
     methods = {"forward(self, *args, **kwargs)": ["return self.model(*args, **kwargs)"]}
     methods |= (_with_events if writer.form.has_events else _without_events)(writer, events)
     methods["predict_step(self, batch, batch_idx, dataloader_idx=0)"] = _prediction(writer)
@@ -96,6 +99,8 @@ def _add_parts(writer: Writer, adapter: Adapter) -> None:
     if callbacks := {one.name: one.callback for one in recipe.listeners if one.own}:
         given = parts.callbacks(writer, callbacks)
         writer.init.append(f"self.callbacks = {given}")
+    if writer.own_step and handover.is_script and writer.layout.style != "shared_batch":
+        writer.init.append("self.epochs_before = 0  # for the quirks' seeds")
     if recipe.trains:
         writer.methods["on_fit_start(self)"].append("keep_earlier_run(self.trainer)")
 
@@ -167,7 +172,9 @@ def _forward(writer: Writer) -> tuple[list[str], list[str]]:
     recipe, layout, forward = writer.recipe, writer.layout, writer.recipe.plan.forward
     holder = f"{writer.input} = " * writer.form.adapts
     read = writer.input if layout.follows_new_batch else "batch"
-    if forward is not None:
+    if writer.own_step:
+        moved, running = writer.own_step.naming, list(writer.own_step.running)
+    elif forward is not None:
         moved, running = losses.naming(forward), losses.forward_pass(forward, read, writer.output)
     elif recipe.own_runner is None:
         raise NotPlainError(f"the runner `{type(recipe.runner).__name__}`")
@@ -245,37 +252,37 @@ def _without_events(writer: Writer, events: Events) -> dict[str, list[str]]:
     trained = [name for name, trains in recipe.plan.loaders.items() if trains]
     evaluated = [name for name in recipe.loaders if name not in trained]
     by_size, are_several = writer.layout.counts_real_samples, len(evaluated) > 1
-    options = [f"batch_size={'size' if by_size else 1}", "on_step=False", "on_epoch=True"]
+    own, metrics = writer.own_step, writer.metrics
+    size = "batch_size" if own else "size"
+    options = [f"batch_size={size if by_size else 1}", "on_step=False", "on_epoch=True"]
     options += [
         "prog_bar=not self.trainer.training",
         "sync_dist=True",
         *["add_dataloader_idx=False"] * are_several,
     ]
+    value = f"precise({metrics}[name], self.device)"
     step = [
         *taking,
-        *["size = size_of(batch)"] * by_size,
+        *[f"{size} = size_of(batch)"] * by_size,
         *writer.statements("batch_start"),
-        *running,
-        "metrics = {}",
+        *([f"{metrics} = {{}}", *running] if own else [*running, "metrics = {}"]),
         *writer.statements("batch_end"),
         *["# A loader's value is the plain mean of its batches, as it was in Catalyst."]
         * (not by_size),
-        'logged = {f"{loader}/{name}": precise(metrics[name], self.device) for name in metrics}',
+        f'logged = {{f"{{loader}}/{{name}}": {value} for name in {metrics}}}',
         f"self.log_dict(logged, {', '.join(options)})",
-        "return metrics",
+        f"return {metrics}",
     ]
     methods = {"step(self, batch, loader)": step}
     if trained:
         shown = shown_loss(recipe)
-        loss = events.training.loss or (item("metrics", shown) if shown else None)
-        if loss is None:
+        loss = events.training.loss or (item(metrics, shown) if shown else None)
+        if loss is None and not (own and own.steps_by_hand):
             raise NotPlainError("a stage that trains without a loss")
         methods["training_step(self, batch)"] = [
-            f"metrics = self.step(batch, {literal(trained[0])})",
+            f"{f'{metrics} = ' * bool(loss)}self.step(batch, {literal(trained[0])})",
             *writer.statements("train"),
-            f"loss = {loss}",
-            'self.log("loss", loss, prog_bar=True, batch_size=1)',
-            "return loss",
+            *_showing(loss, is_a_number=bool(own and own.steps_by_hand)),
         ]
     for kind, loaders in (("validation", "val"), ("test", "test")) if evaluated else ():
         name = f"list(self.trainer.{loaders}_dataloaders)[dataloader_idx]"
@@ -287,14 +294,23 @@ def _without_events(writer: Writer, events: Events) -> dict[str, list[str]]:
     )
     methods |= {signature: writer.statements("stage_start") for signature in starts}
     # Another run's model may have a `train` method of its own, which Lightning would not call.
-    training = ["self.model.train()"] * (writer.handover.is_script and bool(trained))
+    training = ["self.model.train()"] * bool(trained and (writer.handover.is_script or own))
     methods["on_train_epoch_start(self)"] = [*writer.statements("epoch_start"), *training]
     methods["on_train_end(self)"] = writer.statements("stage_end")
     return methods | {"on_train_epoch_end(self)": writer.statements("epoch_end")}
 
 
+def _showing(loss: str | None, is_a_number: bool) -> list[str]:
+    """The user's own step may have logged its loss as a number, which Lightning does not take."""
+    value = f"torch.as_tensor({loss})" if is_a_number else loss
+    logging = 'self.log("loss", loss, prog_bar=True, batch_size=1)'
+    return [f"loss = {value}", logging, "return loss"] if loss else []
+
+
 def _prediction(writer: Writer) -> list[str]:
     """The model's outputs by name. The user's callbacks do not run, as in `predict_loader`."""
+    if writer.own_step:
+        return list(writer.own_step.prediction)
     recipe, forward = writer.recipe, writer.recipe.plan.forward
     own = recipe.own_runner if recipe.own_runner in running_code(recipe) else None
     if own and (

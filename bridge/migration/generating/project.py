@@ -20,6 +20,7 @@ from bridge.releases.names import Origin, table_of
 from bridge.releases.serving import resolve
 
 _SHARED = "guards results devices events loaders progress metrics batches optimization checkpoints "
+_SHARED = f"collecting {_SHARED}"
 _SHARED += "building quirks"
 """Each imports only from those after it."""
 _IMPORTS = """\

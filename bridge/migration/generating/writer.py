@@ -15,6 +15,7 @@ from bridge.descriptions.flow import Conditional, EpochRule, LoaderRule
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating.form import form_of, running_code
 from bridge.migration.generating.handover import Handover
+from bridge.migration.generating.rewritten import OwnStep, Rewritten
 from bridge.migration.observing.recipe import Listener, Recipe, by_key
 from bridge.migration.rendering import literal
 
@@ -72,6 +73,9 @@ class Writer:
     def __init__(self, recipe: Recipe, handover: Handover, parts: Parts, package: str) -> None:
         self.recipe, self.handover, self.parts, self.package = recipe, handover, parts, package
         self.layout, self.form = recipe.plan.state, form_of(recipe, handover)
+        for _, rewritten in recipe.described(Rewritten):
+            rewritten.check_form(self.form)
+        self.own_step = next((step for _, step in recipe.described(OwnStep)), None)
         self.texts = {text for own in running_code(recipe) for text in own.usage.texts}
         self.paths = {path for own in running_code(recipe) for path in own.usage.paths}
 
@@ -96,6 +100,8 @@ class Writer:
         self.input = "runner.input" if self.form.adapts and not shares_batch else f"{owner}batch"
         self.output = self.input if shares_batch else f"{owner}output"
         self.metrics = "runner.batch_metrics" if self.form.adapts else "metrics"
+        if self.own_step:  # the user's lines have a module called `metrics`
+            self.metrics = "batch_metrics"
         self.trains = (
             f"{self.run}.is_train_loader" if self.form.has_events else "self.trainer.training"
         )

@@ -15,9 +15,10 @@ from bridge.migration.code.served import Served
 from bridge.migration.draft import LEAVE_OUT, NotPlainError, Obstacle
 from bridge.migration.generating.form import running_code
 from bridge.migration.generating.own_code import idle_callbacks
+from bridge.migration.idioms import Idioms, with_idioms
 from bridge.migration.migrating import in_the_mirror, refuse_writes_into_old_project, requirements
 from bridge.migration.rendering import with_definitions
-from bridge.migration.report import NOTES, own_code_section
+from bridge.migration.report import NOTES, own_code_section, ways_section
 from bridge.migration.scripts.predictions import predicting_source
 from bridge.migration.scripts.report import Order, Outcome
 from bridge.migration.scripts.rewriting import ScriptRewrite
@@ -43,7 +44,9 @@ class ScriptMigration:
         self._source = Source.read(Path(os.path.abspath(order.script)))
         self._entry = Path(os.path.relpath(self._source.path)).as_posix()
 
-    def free_or_hosted(self, redirection: Redirection, hidden: Collection[Path]) -> Contents:
+    def free_or_hosted(
+        self, redirection: Redirection, hidden: Collection[Path], refusal: str | None = None
+    ) -> Contents:
         """`hidden` are the folders of earlier runs, for which a script might skip a training."""
         as_it_is = self._copy()
         try:
@@ -51,7 +54,8 @@ class ScriptMigration:
             NotPlainError.raise_for(
                 [Obstacle(f"`{use.name}`", _advice_for(use.name), _place_of(use)) for use in loops]
             )
-            return self._free(self._observe(redirection, hidden))
+            run = self._observe(redirection, hidden)
+            return with_idioms(lambda idioms: self._free(run, idioms), refusal)
         except NotPlainError as error:
             return self.hosted(list(map(self._for_script, error.obstacles)), as_it_is)
 
@@ -91,7 +95,9 @@ class ScriptMigration:
             )
         return run
 
-    def _free(self, run: Run) -> Contents:
+    def _free(self, run: Run, idioms: Idioms) -> Contents:
+        stages = [replace(one, recipe=idioms.copy_of(one.recipe)) for one in run.stages]
+        run = replace(run, stages=stages)
         order, release, home = self._order, self._release, self._source.path.parent
         package = next(
             name
@@ -101,17 +107,20 @@ class ScriptMigration:
             and not (home / name).exists()
         )
         rule = ScriptRewrite(run, release, package, self._root, order.credentials)
+        idioms.choose(rule.recipes, package, is_script=True)
         provided = rule.generator.provided
         idle = [
             kind for kind in idle_callbacks(rule.recipes, provided) if kind.__module__ != "__main__"
         ]
-        code = self._copy(rules=[rule], provided=provided, detached=idle)
+        code = self._copy(
+            rules=[rule, idioms.after(rule.generator)], provided=provided, detached=idle
+        )
         users = [
             Source.of(Path(name), content).text
             for name, content in code.files.items()
             if name.lower().endswith(_CODE) and package.encode() in content
         ]
-        sources = {f"{package}/module.py": rule.module_source}
+        sources = {} if idioms.runner else {f"{package}/module.py": rule.module_source}
         named = set(re.findall(r"\w+", " ".join(users)))
         if predicting := with_definitions(predicting_source(release), named):
             sources[f"{package}/predicting.py"] = predicting
@@ -127,8 +136,10 @@ class ScriptMigration:
         own = (one for recipe in rule.recipes for one in running_code(recipe) if one.classes)
         outcome = Outcome(order, release.name, self._entry, conditions=rule.conditions)
         outcome.generated = [name for name in files if name not in code.files]
-        outcome.own_code = self._in_notebook(own_code_section(list(own)))
+        sections = ways_section(idioms.ways()), own_code_section(list(own))
+        outcome.own_code = self._in_notebook("\n\n".join(filter(None, sections)))
         contents = self._contents(outcome, code, files, added_requirements(files))
+        contents = replace(contents, has_rewrites=bool(idioms.rewrites))
         return replace(contents, trainings=", ".join(rule.places))
 
     def _check_is_free(self, files: dict[str, bytes]) -> None:

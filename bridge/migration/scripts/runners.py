@@ -2,12 +2,15 @@
 
 import inspect
 import re
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import libcst as cst
+from libcst.matchers import Name, findall
 
+from bridge.migration.generating import Call
+from bridge.migration.generating.rewritten import OwnStep, UnfitError
 from bridge.migration.observing.usage import Usage, Write
 from bridge.migration.scripts.files import File, called_name
 from bridge.migration.scripts.running import STARTING
@@ -30,6 +33,15 @@ class Owner:
     """A later call may go on from its count of epochs."""
     predicts: bool = False
     """The module stands in for the runner's `predict_batch`."""
+    made: tuple[str, ...] = ()
+    """The user's class and its own arguments, where that has become the module."""
+
+    def making(self, path: str, arguments: dict[str, Any], source: Callable[[Any], str]) -> str:
+        """The expression that makes the module, of the user's class or that at `path`."""
+        if not self.made:
+            return source(Call(path, arguments))
+        given = (f"{name}={source(value)}" for name, value in arguments.items())
+        return f"{self.made[0]}({', '.join([*self.made[1:], *given])})"
 
 
 class Runners:
@@ -40,6 +52,10 @@ class Runners:
         self._dissolved: set[cst.CSTNode] = set()
         for site in self._sites.values():
             if site not in self._owners and not self._dissolve(site):
+                if step := _own_step(site):
+                    raise UnfitError(
+                        "the script does more with it than train and predict", step.kind
+                    )
                 self._owners[site] = self._kept(site)
 
     def owner(self, site: Site) -> Owner:
@@ -67,7 +83,7 @@ class Runners:
     def _dissolve(self, site: Site) -> bool:
         if not isinstance(site.receiver, cst.Name):
             if found := self._trains_plainly(site) and self._device_of(site, site.receiver):
-                self._owners[site] = Owner(None, False, found[0])
+                self._owners[site] = replace(found, text=None)
             return bool(found)
         file, name = site.file, site.receiver
         statements = [file.assigning(one) for one in file.assignments(name)]
@@ -83,19 +99,22 @@ class Runners:
         uses = {file.source.parents[one].attr.value for one in references}
         counts_on = bool(uses & {"infer", "predict_loader"})
         predicts = counts_on or "predict_batch" in uses
-        for other, device in devices.items():
-            self._owners[other] = Owner(module, False, device, counts_on, predicts)
+        if (step := _own_step(site)) and (uses & {"infer"} or (predicts and not step.predicts)):
+            return False
+        for other, owner in devices.items():
+            self._owners[other] = replace(
+                owner, text=module, counts_on=counts_on, predicts=predicts
+            )
         file.edits.remove(*filter(None, statements))
         for reference in references:
             file.edits.replace(reference, module)
         self._dissolved.update(references)
         return True
 
-    def _follow(
-        self, site: Site, steps: list[Any], is_made_once: bool
-    ) -> dict[Site, str | None] | None:
-        """The device of each call, if each use surely comes after a `train` of a new runner."""
-        file, devices = site.file, dict[Site, str | None]()
+    def _follow(self, site: Site, steps: list[Any], is_made_once: bool) -> dict[Site, Owner] | None:
+        """How each call's is made, if each use surely comes after a `train` of a new runner."""
+        file, devices, own = site.file, dict[Site, Owner](), _own_step(site)
+        is_made_once = is_made_once and not (own and (own.remembers or own.takes_arguments))
         made = trained = device = None
         for step in steps:
             if isinstance(step, cst.Assign):
@@ -112,12 +131,14 @@ class Runners:
                 is_sure = file.always_precedes(made, step, once=not may_repeat)
                 if not (is_sure and self._trains_plainly(other)) or (trained and not may_repeat):
                     return None
+                if own and not _means_the_same(file, made, step):
+                    return None
                 trained = other.statement
             elif not (trained and file.always_precedes(trained, step)) or not (
                 attribute.attr.value in _OF_A_MODULE or (other and other.method != "run")
             ):
                 return None
-            devices |= {other: device[0]} if other else {}
+            devices |= {other: device} if other else {}
         return devices if trained else None
 
     @staticmethod
@@ -127,20 +148,30 @@ class Runners:
         return site.method == "train" and has_model
 
     @staticmethod
-    def _device_of(site: Site, node: Any) -> tuple[str | None] | None:
-        """None unless it makes Catalyst's own runner, of constants and perhaps a device."""
-        file, recipe = site.file, site.observed[0].recipe
-        is_stock = isinstance(node, cst.Call) and file.catalysts(node.func) is type(recipe.runner)
-        if not is_stock or recipe.plan.forward is None or called_name(node) != "SupervisedRunner":
+    def _device_of(site: Site, node: Any) -> Owner | None:
+        """None unless it makes a runner that is dissolved, of constants and perhaps a device."""
+        file, recipe, own = site.file, site.observed[0].recipe, _own_step(site)
+        if not isinstance(node, cst.Call):
             return None
+        is_stock = file.catalysts(node.func) is type(recipe.runner) and recipe.plan.forward
+        name = own.kind.__name__ if own else "SupervisedRunner"
+        if not (own or is_stock) or called_name(node) != name:
+            return None
+        made = (file.inline(node.func),) if own else ()
+        if own and own.takes_arguments:
+            if any(one.star or file.has_calls(one.value) for one in node.args):
+                return None
+            named = (f"{one.keyword.value}=" if one.keyword else "" for one in node.args)
+            values = (file.inline(one.value) for one in node.args)
+            return Owner(None, False, made=(*made, *map(str.__add__, named, values)))
         device = None
         for argument in node.args:
-            name, value = argument.keyword and argument.keyword.value, argument.value
-            if name == "device" and _is_steady_device(file, value):
+            keyword, value = argument.keyword and argument.keyword.value, argument.value
+            if keyword == "device" and _is_steady_device(file, value):
                 device = file.inline(value)
-            elif not (name and file.is_literal(value)):
+            elif not (keyword and file.is_literal(value)):
                 return None
-        return (device,)
+        return Owner(None, False, device, made=made)
 
     # The others
 
@@ -188,6 +219,25 @@ class Runners:
             or called_name(call) == "evaluate_loader"
             or (isinstance(made := call.func.value, cst.Call) and "Runner" in called_name(made))
         ]
+
+
+def _own_step(site: Site) -> OwnStep | None:
+    return next((step for _, step in site.observed[0].recipe.described(OwnStep)), None)
+
+
+def _means_the_same(file: File, made: cst.Assign, later: cst.CSTNode) -> bool:
+    """Whether the runner's arguments are still what they were: nothing in between may set them."""
+    source, call = file.source, cst.ensure_type(made.value, cst.Call)
+    read = {source.code(name) for one in call.args for name in findall(one.value, Name())}
+    names = (name for name in source.find(cst.Name) if name.value in read)
+    between = (
+        name for name in names if source.end(made) < source.start(name) < source.start(later)
+    )
+    setting = (cst.AssignTarget, cst.AugAssign, cst.AnnAssign, cst.AsName, cst.Del, cst.NamedExpr)
+    return not any(
+        source.enclosing(name, *setting) or isinstance(source.statement_of(name), cst.For)
+        for name in between
+    )
 
 
 def _is_steady_device(file: File, node: Any) -> bool:

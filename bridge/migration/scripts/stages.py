@@ -40,7 +40,7 @@ class StageCode:
         self._stage = generator.add(self.recipe, handover, given.parts, trackers)
         self._check_optimization()
         forward = self.recipe.plan.forward
-        if forward and owner.predicts and self.recipe.trains:
+        if forward and not self._stage.writer.own_step and owner.predicts and self.recipe.trains:
             self._stage.methods["predict_batch(self, batch)"] = _prediction(forward)
             if context.generation < 21 and owner.counts_on:
                 constructor = next(iter(self._stage.methods.values()))
@@ -83,7 +83,7 @@ class StageCode:
         if trainer.get("enable_checkpointing", recipe.trains):
             lines.append(f"{self._outputs.variable} = {self._outputs.folder}")
         path = f"{self._context.package}.module.{self._stage.class_name}"
-        lines.append(f"{self.module} = {self._source(Call(path, writer.arguments))}")
+        lines.append(f"{self.module} = {self._owner.making(path, writer.arguments, self._source)}")
         lines.append(f"{self.trainer} = {self._source(Call('lightning.pytorch.Trainer', trainer))}")
         run = [self.module, *given.parts.data(writer, given.lone_loader)]
         run += [] if recipe.trains else ["verbose=False"]

@@ -1,0 +1,98 @@
+"""The user's own classes become plain Lightning where that trains the same, and else stay."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.migration import own_classes, projects
+from tests.migration.cases import EXAMPLES
+from tests.migration.script_cases import FOLDS
+
+METRIC, WATCHER = "A `torchmetrics.Metric`", "A `lightning.Callback`"
+HELPER, MODULE = "A plain class that `step` calls", "The LightningModule"
+
+
+def ways():
+    notes = Path("new/MIGRATION.md").read_text().partition("## Your own classes")[2]
+    return dict(re.findall(r"^\| `(\w+)` \| .* \| (.*)\. \|$", notes.partition("##")[0], re.M))
+
+
+def has_adapter():
+    return Path("new/lit/adapter.py").exists() or Path("new/lit/events.py").exists()
+
+
+@pytest.fixture
+def migrated(migrate, verify):
+    def run(words, *unchecked):
+        assert "free of bridge" in migrate(words, *unchecked).stdout
+        done = verify(words)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return ways()
+
+    return run
+
+
+@pytest.fixture
+def script(folder, migrated):
+    def run(release, code):
+        Path("train.py").write_text(own_classes.DATA + code)
+        return migrated(["train.py", "--catalyst", release], "--unchecked")
+
+    return run
+
+
+def test_a_config_with_a_metric_mixup_and_an_experiment(folder, migrated):
+    shutil.copytree(EXAMPLES["two_stages"][0], folder, dirs_exist_ok=True)
+    found = migrated(["config.yml"])
+    assert (found["MacroF1"], found["Mixup"]) == (METRIC, HELPER) and not has_adapter()
+    assert "def update(self, logits, targets):" in Path("new/src/callbacks.py").read_text()
+
+
+def test_a_runner_with_meters_in_folds(folder, migrated):
+    shutil.copytree(FOLDS, folder, dirs_exist_ok=True)
+    assert migrated(["train.py"], "--unchecked") == {"FoldRunner": MODULE} and not has_adapter()
+    code = Path("new/train.py").read_text()
+    assert "# Reconstruction keeps" in code and "gradient_clip_val=0.5" in code
+    assert "backward" not in code and "self.meters" not in code
+
+
+def test_the_callbacks_of_19(script):
+    found = script("19.11.6", own_classes.KAGGLE_19)
+    assert found == {"Mixup": HELPER, "Hits": METRIC, "Margin": HELPER, "History": WATCHER}
+    assert not has_adapter()
+
+
+def test_the_usual_step_is_left_to_lightning(script):
+    assert script("20.12", own_classes.README_20) == {"CustomRunner": MODULE}
+    assert "backward" not in Path("new/train.py").read_text() and not has_adapter()
+
+
+def test_any_other_step_is_made_by_hand(script):
+    assert script("21.12", own_classes.BY_HAND_21) == {"Accumulating": MODULE}
+    assert "self.manual_backward(" in Path("new/train.py").read_text() and not has_adapter()
+
+
+def test_near_misses_stay_behind_the_adapter_beside_what_fits(script):
+    found = script("22.4", own_classes.NEAR_MISSES_22)
+    assert (found.pop("Counts"), found.pop("Noise")) == (METRIC, HELPER)
+    assert {name: way.partition("adapter: ")[2] for name, way in found.items()} == {
+        "Smoothed": "`on_batch_end` does more with a state than add to it",
+        "Best": "it changes `self.best`",
+        "Slows": "it uses the global `optimizer`",
+        "Anneals": "it changes `shared`",
+        "Shrinks": "it uses the model or a loss after the optimizer's step",
+    }
+
+
+def test_the_runner_of_a_config(folder, migrated, main):
+    def change(config):
+        config["stages"].pop("second")
+        config["stages"]["first"]["callbacks"]["prints"] = {"_target_": "Prints"}
+
+    words = projects.write("21.12", change)
+    Path("src/__init__.py").write_text(own_classes.CONFIG_RUNNER_21)
+    assert migrated(words) == {"Runner": MODULE, "Prints": WATCHER} and not has_adapter()
+    done = main("predict", "--config", "config.yaml")
+    assert done.returncode == 0, done.stderr
