@@ -42,6 +42,9 @@ class Hits(dl.Callback):
     def on_loader_end(self, state):
         if state.loader_name != "valid":
             return  # only validation counts
+        for label in range(2):
+            share = np.mean(np.array(self.targets) == label)
+            state.metrics.epoch_values[state.loader_name][f"share_{label}"] = share
         state.metrics.epoch_values[state.loader_name][self.prefix] = self.right / len(self.targets)
 
 
@@ -84,7 +87,7 @@ class History(dl.Callback):
         self.rows = []
 
     def on_epoch_end(self, state):
-        self.rows.append([state.stage_epoch, state.metrics.epoch_values["train"]["loss"]])
+        self.rows.append([state.epoch_log, state.metrics.epoch_values["train"]["loss"]])
         print(f"epoch {state.stage_epoch_log}: {state.metrics.valid_values['hits']:.3f}")
 
 
@@ -249,6 +252,15 @@ dl.SupervisedRunner().train(
     callbacks=[Counts(), Smoothed(), Best(), Slows(), Anneals(), Shrinks(), Noise()],
     num_epochs=3, logdir="logs",
 )
+"""
+
+FORWARD_20 = """
+from catalyst.dl import SupervisedRunner
+
+
+class Runner(SupervisedRunner):
+    def forward(self, batch):
+        return {"logits": self.model(batch[self.input_key] * 2)}
 """
 
 CONFIG_RUNNER_21 = """

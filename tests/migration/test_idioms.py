@@ -1,7 +1,9 @@
 """The user's own classes become plain Lightning where that trains the same, and else stay."""
 
+import json
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,16 +45,29 @@ def script(folder, migrated):
     return run
 
 
-def test_a_config_with_a_metric_mixup_and_an_experiment(folder, migrated):
+def test_a_config_with_a_metric_mixup_and_an_experiment(folder, migrated, python, main):
     shutil.copytree(EXAMPLES["two_stages"][0], folder, dirs_exist_ok=True)
     found = migrated(["config.yml"])
     assert (found["MacroF1"], found["Mixup"]) == (METRIC, HELPER) and not has_adapter()
     assert "def update(self, logits, targets):" in Path("new/src/callbacks.py").read_text()
 
+    # Two ranks score the rows of both, where the mean of their own scores would differ.
+    scoring = "print('F1', float(score), len(self.targets))\n        return {"
+    file = Path("new/src/callbacks.py")
+    file.write_text(file.read_text().replace("return {", scoring))
+    stage = ["--config", "stages/1_warmup.yaml", "--ckpt_path", "logs/warmup/checkpoints/last.ckpt"]
+    ranks = ["main.py", "fit", *stage[:2], "--trainer.devices", "2", "--trainer.max_epochs", "1"]
+    done = python.run([sys.executable, *ranks], folder / "new", warm_child=True)
+    assert done.returncode == 0, done.stderr
+    [alone] = re.findall(r"F1 (\S+) 100", main("validate", *stage).stdout)
+    assert set(re.findall(r"F1 (\S+) 100", done.stdout)) == {alone}
 
-def test_a_runner_with_meters_in_folds(folder, migrated):
+
+def test_a_runner_with_meters_in_folds(folder, migrate):
+    """The tests of scripts verify it."""
     shutil.copytree(FOLDS, folder, dirs_exist_ok=True)
-    assert migrated(["train.py"], "--unchecked") == {"FoldRunner": MODULE} and not has_adapter()
+    migrate(["train.py", "--unchecked"])
+    assert ways() == {"FoldRunner": MODULE} and not has_adapter()
     code = Path("new/train.py").read_text()
     assert "# Reconstruction keeps" in code and "gradient_clip_val=0.5" in code
     assert "backward" not in code and "self.meters" not in code
@@ -64,9 +79,16 @@ def test_the_callbacks_of_19(script):
     assert not has_adapter()
 
 
-def test_the_usual_step_is_left_to_lightning(script):
-    assert script("20.12", own_classes.README_20) == {"CustomRunner": MODULE}
-    assert "backward" not in Path("new/train.py").read_text() and not has_adapter()
+def test_the_usual_step_in_a_notebook_is_left_to_lightning(folder, migrated):
+    sources = ["%matplotlib inline\n" + own_classes.DATA, *own_classes.README_20.split("\n\n\n")]
+    cell = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
+    cells = [cell | {"source": source} for source in sources]
+    notebook = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
+    Path("train.ipynb").write_text(json.dumps(notebook))
+    assert migrated(["train.ipynb", "--catalyst", "20.12"], "--unchecked") == {
+        "CustomRunner": MODULE
+    }
+    assert "backward" not in Path("new/train.ipynb").read_text() and not has_adapter()
 
 
 def test_any_other_step_is_made_by_hand(script):
@@ -96,3 +118,27 @@ def test_the_runner_of_a_config(folder, migrated, main):
     assert migrated(words) == {"Runner": MODULE, "Prints": WATCHER} and not has_adapter()
     done = main("predict", "--config", "config.yaml")
     assert done.returncode == 0, done.stderr
+
+
+def test_a_forward_method_in_stages_that_differ(folder, migrated):
+    def change(config):
+        del config["stages"]["second"], config["stages"]["third"]["optimizer_params"]
+
+    words = projects.write("20.12", change)
+    with Path("src/__init__.py").open("a") as file:
+        file.write(own_classes.FORWARD_20)
+    assert migrated(words) == {"Runner": MODULE} and not has_adapter()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("x, y = batch", "x, y = batch\n        self.loader_metrics = {}", "it sets"),
+        ("torch.save(", "print(runner.valid_metrics)\ntorch.save(", "the script does more with it"),
+    ],
+)
+def test_a_runner_that_nearly_fits_stays(old, new, reason, folder, migrate):
+    code = own_classes.README_20.replace(old, new)
+    Path("train.py").write_text(own_classes.DATA + code)
+    assert "free of bridge" in migrate(["train.py", "--catalyst", "20.12"], "--unchecked").stdout
+    assert f"behind the adapter: {reason}" in ways()["CustomRunner"]

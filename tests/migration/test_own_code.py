@@ -20,7 +20,10 @@ WARMUP = ["--config", "stages/1_warmup.yaml"]
 
 @pytest.fixture
 def words(folder):
+    """No rule rewrites a callback with `on_exception`, so these stay behind the adapter."""
     shutil.copytree(EXAMPLES["two_stages"][0], folder, dirs_exist_ok=True)
+    catching = "    def on_exception(self, runner):\n        print(runner.exception)\n\n"
+    edit("src/callbacks.py", "    def on_batch_end", catching + "    def on_batch_end")
     return ["config.yml"]
 
 

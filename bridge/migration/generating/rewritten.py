@@ -9,6 +9,9 @@ from bridge.descriptions import Description
 OWN_BODY = "__own_body__"
 """The statement of a generated `step` that stands for the body of the user's `handle_batch`."""
 
+ANY_ENDING = "NN"
+"""Ends a name that stands for all the metrics that start as it does."""
+
 
 class UnfitError(Exception):
     """A class cannot be rewritten to train the same, so it stays behind the adapter."""
@@ -41,7 +44,8 @@ class Rewritten(Description):
 
     def check_metrics(self, known: list[str]) -> None:
         for name in self.gives:
-            if known.count(name) > 1:
+            start = name.removesuffix(ANY_ENDING)
+            if sum(one == name or (start != name and one.startswith(start)) for one in known) > 1:
                 raise UnfitError(f"another part gives `{name}` too", self.kind)
         for name in self.reads:
             if name not in known:

@@ -1,7 +1,7 @@
 """Chooses each class's way, and tries again without a rewrite that turns out not to fit."""
 
 import ast
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -68,26 +68,29 @@ class Idioms:
     def choose(self, recipes: list[Recipe], package: str, is_script: bool) -> None:
         """The runner comes first, since its step decides what runs after the optimizer."""
         self._recipes, self._package, self._is_script = recipes, package, is_script
-        runners, experiments_, listeners = (defaultdict[type, list[Use]](list) for _ in range(3))
+        runners, builders, listeners = (defaultdict[type, list[Use]](list) for _ in range(3))
         for recipe in recipes:
             if (own := recipe.own_runner) and own in running_code(recipe):
                 runners[type(own.instance)].append(Use(recipe, own))
             if (own := recipe.own_experiment) and not stands_alone(own):
-                experiments_[type(own.instance)].append(Use(recipe, own))
+                builders[type(own.instance)].append(Use(recipe, own))
             for listener in recipe.listeners:
                 if listener.own and listener.own.classes:
                     listeners[type(listener.callback)].append(Use(recipe, listener.own, listener))
-        groups = (runners, self._runner), (listeners, self._callback), (experiments_, self._builder)
+        groups = (runners, self._runner), (listeners, self._callback), (builders, self._builder)
+        names = Counter(kind.__name__ for group, _ in groups for kind in group)
         for group, rule in groups:
             for kind, uses in group.items():
                 self._seen.append(kind)
                 if self._refusal:
                     self._reasons.setdefault(kind, self._refusal)
+                if names[kind.__name__] > 1:  # its file may have been imported twice
+                    self._reasons.setdefault(kind, "another class has its name")
                 if kind in self._reasons:
                     continue
                 try:
-                    self._classes[kind] = own_class = OwnClass(uses, package, is_script)
-                    self.rewrites[kind] = rule(own_class)
+                    own_class = OwnClass(uses, package, is_script, len(recipes))
+                    self._classes[kind], self.rewrites[kind] = own_class, rule(own_class)
                 except UnfitError as error:
                     self._reasons[kind] = error.reason
 

@@ -80,7 +80,7 @@ def check_keeps_to_itself(own: OwnClass, may_change: Collection[str]) -> None:
         if any(isinstance(node, ast.Global | ast.Nonlocal | ast.Import) for node in ast.walk(tree)):
             raise UnfitError(f"`{definition.name}` has a `global` or an import")
         shared = {name.partition(".")[0] for name, value in named if not inspect.ismodule(value)}
-        for root in changed_in(tree) if definition.name != "__init__" else ():
+        for root in sorted(changed_in(tree)) if definition.name != "__init__" else ():
             is_attribute = root.startswith("self.") and root[5:] not in may_change
             if is_attribute or root in shared:
                 raise UnfitError(f"it changes `{root}`")

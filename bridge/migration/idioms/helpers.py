@@ -10,16 +10,16 @@ import libcst as cst
 from bridge.descriptions.decisions import Averaging
 from bridge.migration.generating import Writer
 from bridge.migration.generating.form import losses_of
-from bridge.migration.generating.rewritten import Rewritten, UnfitError
+from bridge.migration.generating.rewritten import ANY_ENDING, Rewritten, UnfitError
 from bridge.migration.idioms import callbacks, effects, state, syntax
 from bridge.migration.idioms.reading import OwnClass, Rewrite, Use
 from bridge.migration.observing.recipe import Listener
 
 EVENTS = ("on_loader_start", "on_batch_start", "on_batch_end")
-_PARTS = ("batch", "output", "batch_metrics", "model", "criterion", "device")
-_PARTS += ("is_train_loader", "loader_name", "epoch")  # type: ignore[assignment]
+_OF_LOADER = ("is_train_loader", "loader_name", "epoch")
+_PARTS = ("batch", "output", "batch_metrics", "model", "criterion", "device", *_OF_LOADER)
 _OF_LOSS = ("input_key", "output_key", "prefix", "criterion_key", "multiplier")
-_LOSS = "criterion({0}.output[self.output_key], {0}.input[self.input_key])"
+_COMPARED = "runner.output[self.output_key], runner.input[self.input_key]"
 
 
 def rewrite(own: OwnClass) -> Rewrite:
@@ -53,16 +53,23 @@ def rewrite(own: OwnClass) -> Rewrite:
         ]
         written, read = ([*dict.fromkeys(n for one in found for n in one[i])] for i in (0, 1))
         _check_place(own, use, parts, written)
-        result.descriptions[index] = _describe(own, parts, written, read, is_loss)
+        loss = use.own.instance.prefix if is_loss else None
+        result.descriptions[index] = _describe(own, parts, written, read, loss)
     return result
 
 
 def _describe(
-    own: OwnClass, parts: dict[str, list[str]], written: list[str], read: list[str], is_loss: bool
+    own: OwnClass,
+    parts: dict[str, list[str]],
+    written: list[str],
+    read: list[str],
+    loss: str | None,
 ) -> Rewritten:
     """From 20.x on any batch metric may be trained on, and in 20.x the last to write one counts."""
     is_first = own.layout.style == "metric_manager"
-    losses = written if is_loss or not is_first else []
+    losses = [name for name in written if name == loss or not is_first]
+    if any(name.endswith(ANY_ENDING) for name in (*losses, *read)):
+        raise UnfitError("it computes the name of a metric")
     return Rewritten(
         kind=own.kind,
         write=partial(_write, parts, written, losses, [one for one in read if one not in written]),
@@ -96,9 +103,9 @@ def _with_inherited(own: OwnClass) -> dict[str, Any]:
     criterion = "runner.criterion" + "[self.criterion_key]" * has_key
     if has_key and any(use.own.instance.criterion_key is None for use in own.uses):
         raise UnfitError("it takes its criterion by key in some stages alone")
-    loss = _LOSS.format("runner").replace("criterion", criterion, 1)
+    loss = f"{criterion}({_COMPARED})"
     inherited = {
-        "_compute_loss": ("plain_loss", "runner, criterion", [f"return {_LOSS.format('runner')}"]),
+        "_compute_loss": ("plain_loss", "runner, criterion", [f"return criterion({_COMPARED})"]),
         "on_batch_end": (
             "add_plain_loss",
             "runner",
@@ -210,7 +217,7 @@ def _check_start_may_repeat(own: OwnClass, function: Any) -> None:
 def _check_moments(own: OwnClass, parts: dict[str, list[str]]) -> None:
     starting = set(parts.get("on_batch_start", ()))
     is_stale = "batch" in starting and own.layout.batch_is_moved_late
-    is_early = set(parts.get("on_loader_start", ())) - {"is_train_loader", "loader_name", "epoch"}
+    is_early = set(parts.get("on_loader_start", ())) - set(_OF_LOADER)
     if is_stale or is_early or starting & {"output", "batch_metrics"}:
         raise UnfitError("it uses a part of a batch before that is there")
 
@@ -237,7 +244,7 @@ def _write(
     listener: Listener,
 ) -> None:
     kind = type(listener.callback)
-    for name in set(read) - set(writer.losses.values()):
+    for name in sorted(set(read) - set(writer.losses.values())):
         raise UnfitError(f"it reads the batch metric `{name}`", kind)
     if writer.layout.style == "shared_batch" and writer.form.adapts:
         written = [name for name in written if name not in writer.known]  # its mean stays as it was

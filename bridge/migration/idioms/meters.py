@@ -34,7 +34,7 @@ class Meters:
         body = [syntax.tree_of(one) for one in syntax.split_docstring(self._own.methods[hook])[1]]
         calling = re.compile(rf"super\([\w, ]*\)\.{hook}\(\w+\)")
         rest = [one for one in body if not calling.fullmatch(ast.unparse(one))]
-        if len(rest) != len(body) - 1 or ";" in syntax.text_of(self._own.methods[hook]):
+        if len(rest) != len(body) - 1:
             raise UnfitError(f"`{hook}` does not call its base's")
         return rest
 
@@ -79,8 +79,8 @@ class Meters:
 
         return [name for name, key, meter in turns if fits(key, meter)]
 
-    def taken_out(self, body: list[Any]) -> tuple[list[Any], list[Any]]:
-        """The statements of `handle_batch` without those that feed the meters, and those."""
+    def taken_out(self, body: list[Any]) -> list[Any]:
+        """The statements of `handle_batch` without those that feed the meters."""
         feeding = r"METER\.update\(self\.batch_metrics\[KEY\]\.item\(\), self\.batch_size\)"
         fed = [self._names_in(syntax.tree_of(one), feeding) if self.names else [] for one in body]
         if sorted(name for names in fed for name in names) != sorted(self.names):
@@ -89,7 +89,7 @@ class Meters:
         pairs = list(zip(body, fed, strict=True))
         if any("batch_metrics" in syntax.text_of(one) for one, names in pairs[first:] if not names):
             raise UnfitError("it uses its batch metrics after its meters have them")
-        return [one for one, names in pairs if not names], [one for one, names in pairs if names]
+        return [one for one, names in pairs if not names]
 
 
 def _texts(node: Any) -> list[str]:

@@ -73,8 +73,7 @@ def _states(function: Any) -> dict[str, bool]:
     """Whether each is a list. The others are sums."""
     states = {}
     for line in syntax.split_docstring(function)[1]:
-        tree = ast.parse(syntax.text_of(line)).body
-        if len(tree) > 1 or not isinstance(statement := tree[0], ast.Assign):
+        if not isinstance(statement := syntax.tree_of(line), ast.Assign):
             raise UnfitError("its start of a loader does more than set its states")
         [target, *more], value = statement.targets, statement.value
         pairs = [(one, value) for one in (target, *more)]
@@ -181,7 +180,7 @@ def _compute(function: Any) -> Any:
     mentions = sum(getattr(node, "id", "") == "loader_metrics" for node in nodes)
     function, last = syntax.with_signature(function, "compute", ()), body[-1]
     is_one = mentions == 1 and not returns and syntax.text_of(last).startswith("loader_metrics[")
-    if is_one and len(last.body) == 1 and isinstance(setting := last.body[0], cst.Assign):
+    if is_one and isinstance(setting := last.body[0], cst.Assign):
         key: Any = setting.targets[0].target
         scores = cst.Dict([cst.DictElement(key.slice[0].slice.value, setting.value)])
         return syntax.with_body(

@@ -144,7 +144,8 @@ def _lightnings_call(old: Any, new: Any) -> Any:
     if name.endswith(".backward"):
         if name.endswith("autograd.backward"):
             raise UnfitError("it calls `autograd.backward`")
-        return new.with_changes(func=backward, args=[cst.Arg(new.func.value), *new.args])
+        loss = cst.Arg(new.func.value.with_changes(lpar=[], rpar=[]))
+        return new.with_changes(func=backward, args=[loss, *new.args])
     if "clip_grad_" not in name:
         return None
     if len(new.args) != 2 or new.args[0].keyword or name.startswith("self."):

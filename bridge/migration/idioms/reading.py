@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import libcst as cst
+from libcst import matchers
 
 from bridge.descriptions.optimization import Optimization
 from bridge.migration.code.source import parse_quietly
@@ -49,7 +50,8 @@ class Rewrite:
 class OwnClass:
     """Raises `UnfitError` for a class whose source does not show all that it does."""
 
-    def __init__(self, uses: list[Use], package: str, is_script: bool) -> None:
+    def __init__(self, uses: list[Use], package: str, is_script: bool, stages: int) -> None:
+        self.is_only_stage = stages == 1
         self.uses, self.package, self.is_script = uses, package, is_script
         self.own, self.layout = uses[0].own, uses[0].recipe.plan.state
         self.kind: type = type(self.own.instance)
@@ -58,6 +60,8 @@ class OwnClass:
         self.file, self.file_tree, self.node = self._source()
         if len(self.node.bases) != 1 or self.node.keywords or self.node.decorators:
             raise UnfitError("it has several bases, or a decorator")
+        if matchers.findall(self.node, matchers.Semicolon()):
+            raise UnfitError("it has several statements on one line")
         self.methods: dict[str, Any] = {}
         self._others: list[Any] = []
         for member in syntax.split_docstring(self.node)[1]:
@@ -95,7 +99,15 @@ class OwnClass:
         is_special = name.startswith("__") and name != "__init__"
         if not is_plain or is_special or name in self.methods:
             raise UnfitError(f"`{name}` is no plain method")
-        self.methods[name] = member
+        self.methods[name] = self._without_idle_base_call(member)
+
+    def _without_idle_base_call(self, method: Any) -> Any:
+        """The events of Catalyst's plain callback do nothing."""
+        calling = re.compile(r"super\([\w, ]*\)\.on_\w+\(\w+\)")
+        body = syntax.split_docstring(method)[1]
+        rest = [one for one in body if not calling.fullmatch(syntax.text_of(one))]
+        is_changed = self.base_name == "Callback" and rest != body
+        return syntax.with_body(method, rest) if is_changed else method
 
     # Questions
 
@@ -127,7 +139,7 @@ class OwnClass:
         function = self.methods["__init__"]
         body, call = syntax.split_docstring(function)[1], None
         calls = [one for one in body if _BASE_CONSTRUCTOR.fullmatch(syntax.text_of(one))]
-        if len(calls) > 1 or any(len(one.body) > 1 for one in calls):
+        if len(calls) > 1:
             raise UnfitError("its constructor calls its base's in an unusual way")
         if calls:
             call = syntax.tree_of(calls[0]).value

@@ -1,13 +1,13 @@
 """How each generation spells the parts of a run, and what a method does with them."""
 
 import ast
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import libcst as cst
 
 from bridge.descriptions.state import StateLayout
-from bridge.migration.generating.rewritten import UnfitError
+from bridge.migration.generating.rewritten import ANY_ENDING, UnfitError
 from bridge.migration.idioms import syntax
 
 _SHARED = {"model": "model", "criterion": "criterion", "device": "device"}
@@ -40,7 +40,7 @@ def spellings(layout: StateLayout, root: str, parts: Collection[str]) -> dict[st
     """From each expression for one of these parts to the part's name."""
     paths = _SHARED | _SPELLINGS[layout.style]
     paths |= {"batch_size": "batch_size"} if layout.counts_real_samples else {}
-    found = {}
+    found: dict[str, str] = {}
     for owner in (root, f"{root}.state"):
         found |= {f"{owner}.{path}": part for path, part in paths.items()}
         if layout.style == "metric_manager":
@@ -151,6 +151,18 @@ def _keys_of(node: ast.AST, function: ast.AST) -> list[Any]:
     return list(node.keys) if isinstance(node, ast.Dict) else [None]
 
 
+def _text_parts(node: ast.JoinedStr, instance: Any) -> Iterator[str]:
+    """An ending that is not known, such as the number of a class, is `ANY_ENDING`."""
+    for index, part in enumerate(node.values):
+        try:
+            yield key_of(part, instance)
+        except UnfitError:
+            if not index:
+                raise
+            yield ANY_ENDING
+            return
+
+
 def key_of(node: Any, instance: Any) -> str:
     """The value of a text that is made of literals and of the object's attributes."""
     match node:
@@ -161,9 +173,10 @@ def key_of(node: Any, instance: Any) -> str:
         ):
             return value
         case ast.BinOp(op=ast.Add()):
-            return key_of(node.left, instance) + key_of(node.right, instance)
+            start = key_of(node.left, instance)
+            return start if start.endswith(ANY_ENDING) else start + key_of(node.right, instance)
         case ast.JoinedStr():
-            return "".join(key_of(part, instance) for part in node.values)
+            return "".join(_text_parts(node, instance))
         case ast.FormattedValue(conversion=-1, format_spec=None):
             return key_of(node.value, instance)
     raise UnfitError("it computes the name of a metric")

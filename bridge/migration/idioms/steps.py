@@ -1,6 +1,8 @@
 """A runner becomes the LightningModule: `handle_batch` its `step`, and `predict_batch` its own."""
 
 import ast
+import inspect
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,11 +11,12 @@ import libcst as cst
 import torch
 from lightning.pytorch import LightningModule
 
+from bridge.base.introspection import is_ours
 from bridge.descriptions.batches import BatchTransform
 from bridge.descriptions.optimization import Optimization
 from bridge.migration.generating import Writer
 from bridge.migration.generating.form import only_calls_base, stands_alone
-from bridge.migration.generating.rewritten import OWN_BODY, OwnStep, UnfitError
+from bridge.migration.generating.rewritten import ANY_ENDING, OWN_BODY, OwnStep, UnfitError
 from bridge.migration.idioms import effects, meters, optimization, state, syntax
 from bridge.migration.idioms.reading import OwnClass, Rewrite
 from bridge.migration.observing.recipe import Listener, Own, Recipe
@@ -21,6 +24,7 @@ from bridge.migration.observing.usage import usage_of
 from bridge.migration.rendering import literal
 
 _OF_DATA = ("get_datasets", "get_transforms")
+_PER_BATCH = ("batch", "input", "output", "batch_in", "batch_out", "batch_metrics")
 _OF_MODULE = {"model": "self.model", "criterion": "self.criterion", "device": "self.device"}
 _OF_STEP = {
     **{name: name for name in ("batch", "output", "batch_metrics", "batch_size")},
@@ -42,12 +46,16 @@ class StepRewrite(Rewrite):
 
 def rewrite(own: OwnClass) -> StepRewrite:
     name, averaged = own.layout.batch_method, meters.Meters(own)
-    if name not in own.methods:
-        raise UnfitError(f"it has no `{name}` of its own")
-    own.check_overrides([name, "predict_batch", *meters.HOOKS, *_OF_DATA * (not own.is_script)])
-    _check_members(own, averaged.attribute)
-    effects.check_leaves_gradients(own, but_in=[name] * name.endswith("handle_batch"))
     keys = _keys(own)
+    name = "forward" if keys and name not in own.methods and "handle" in name else name
+    if name not in own.methods:
+        raise UnfitError(f"it has no `{own.layout.batch_method}` of its own")
+    of_data = _OF_DATA * (not own.is_script)
+    own.check_overrides([name, "forward", "predict_batch", *meters.HOOKS, *of_data])
+    attributes = _own_attributes(own, averaged.attribute)
+    effects.check_leaves_gradients(own, but_in=[name] * name.endswith("handle_batch"))
+    if averaged.names and not name.endswith("handle_batch"):
+        raise UnfitError("it has meters, and no `handle_batch`")
     methods = {key: one for key, one in own.methods.items() if key not in meters.HOOKS}
     _settle_constructor(own, methods)
     result = StepRewrite("The LightningModule", None)
@@ -60,9 +68,10 @@ def rewrite(own: OwnClass) -> StepRewrite:
             methods[key] = _localized(own, method, _OF_MODULE, keys)
     checked = [*methods.values(), *filter(None, [result.handler])]
     own.check_stands_alone(checked, [*_OFFERED, *_BY_HAND])
+    gone = own.methods.keys() - methods.keys() | own.own.usage.set_on_self.keys() - attributes
     for method in checked:
         for node in syntax.attributes_of(syntax.tree_of(method)):
-            if node.attr in own.methods.keys() - methods.keys() | {averaged.attribute}:
+            if node.attr in gone:
                 raise UnfitError(f"`{method.name.value}` uses `{node.attr}`")
     predicts = "predict_batch" in methods and name != "predict_batch"
     if predicts:
@@ -71,33 +80,38 @@ def rewrite(own: OwnClass) -> StepRewrite:
     if predicts and not is_called and len(syntax.parameters_of(methods["predict_batch"])) == 1:
         renamed = methods["predict_batch"].with_changes(name=cst.Name("predict_step"))
         methods["predict_batch"], description = renamed, replace(description, prediction=())
-    setters = own.own.usage.set_on_self.keys() - {averaged.attribute}
     description = replace(
         description,
         naming=_naming(keys),
         takes_arguments="__init__" in methods,
-        predicts=predicts,
-        remembers=bool(setters),
+        predicts=predicts and (not keys or own.layout.style == "shared_batch"),
+        remembers=bool(attributes),
     )
     result.node = own.rebuilt("LightningModule", methods.values())
     result.descriptions = dict.fromkeys(range(len(own.uses)), description)
     return result
 
 
-def _check_members(own: OwnClass, meters_name: str) -> None:
-    module, inherited = LightningModule(), {*dir(own.own.base), "model", "criterion"}
-    for name in sorted(own.attributes - {"__init__", "forward", *meters.HOOKS}):
-        if hasattr(module, name) or (name in inherited and name not in own.methods):
+def _own_attributes(own: OwnClass, meters_name: str) -> set[str]:
+    """Those that it sets and that stay. None may be one that Catalyst or Lightning would heed."""
+    setters, module = own.own.usage.set_on_self, LightningModule()
+    names = setters.keys() - {meters_name, *_PER_BATCH}
+    bases = "".join(inspect.getsource(kind) for kind in own.kind.__mro__ if is_ours(kind))
+    heeded = {*dir(own.own.base), *re.findall(r"self\.(\w+)", bases)}
+    heeded |= {name for name in vars(own.own.instance) if "__init__" not in setters.get(name, ())}
+    for name in sorted(names | own.methods.keys() - {"__init__", "forward"}):
+        if hasattr(module, name) or (name in names and name in heeded):
             raise UnfitError(f"it sets `{name}`, which the runner or the module has too")
     for name, value in own.values():
-        if isinstance(value, torch.nn.Module | torch.Tensor) and name != meters_name:
+        if isinstance(value, torch.nn.Module | torch.Tensor) and name in names:
             raise UnfitError(f"its `{name}` would become a part of the module")
     if "train" in own.own.usage.names:
         raise UnfitError("it puts a module into training mode")
-    if not own.is_script and len(own.uses) > 1 and own.own.usage.set_on_self.keys() - {meters_name}:
+    if names and len(own.uses) > 1 and not own.is_script:
         raise UnfitError("it keeps attributes from one stage to the next")
     if not stands_alone(data_part(own.own)):
         raise UnfitError("it makes its datasets with Catalyst's help")
+    return names
 
 
 def data_part(own: Own) -> Own:
@@ -138,6 +152,8 @@ def _settle_constructor(own: OwnClass, methods: dict[str, Any]) -> None:
     arguments = syntax.tree_of(methods["__init__"]).args
     if call is None or call.args or not gives_keys or arguments.vararg or arguments.kwarg:
         raise UnfitError("its constructor gives Catalyst's more than keys")
+    if any(isinstance(node, ast.Call) for node in ast.walk(syntax.tree_of(methods["__init__"]))):
+        raise UnfitError("its constructor, which would now run later, calls a function")
     if not own.is_script and (arguments.args[1:] or arguments.kwonlyargs):
         raise UnfitError("its constructor takes arguments from the config")
 
@@ -154,11 +170,12 @@ def _localized(own: OwnClass, function: Any, codes: dict[str, str], keys: dict[s
 
 
 def _forward(own: OwnClass, name: str) -> OwnStep:
-    """Up to early 20.x the method returns the model's outputs, and callbacks do the rest."""
+    """The method returns the model's outputs, and callbacks do the rest."""
     call = "self(batch)" if name == "forward" else f"self.{name}(batch)"
     naming = _naming(_keys(own))
     prediction = (*[f"batch = {naming}"] * bool(naming), f"return {call}")
-    running = (f"output = {call}",)
+    is_shared = own.layout.style == "shared_batch"
+    running = (f"batch = {{**batch, **{call}}}" if is_shared else f"output = {call}",)
     return OwnStep(kind=own.kind, naming=None, running=running, prediction=prediction)
 
 
@@ -167,7 +184,7 @@ def _take_handler(
 ) -> OwnStep:
     if state.state_of(function) != "batch" or function.decorators:
         raise UnfitError(f"`{function.name.value}` has an unusual signature")
-    body, _ = averaged.taken_out(syntax.split_docstring(function)[1])
+    body = averaged.taken_out(syntax.split_docstring(function)[1])
     steps_by_hand = False
     if usual := optimization.usual_block(own, body):
         index, result.optimization = usual
@@ -183,20 +200,22 @@ def _take_handler(
     stored = _check_variables(own, function)
     result.handler = function = _localized(own, function, _OF_MODULE | _OF_STEP, keys)
     names, read = state.metric_names(function, "batch_metrics", own.own.instance)
+    if any(name.endswith(ANY_ENDING) for name in names):
+        raise UnfitError("it computes the name of a metric")
     if not {*read, *averaged.names} <= set(names):
         raise UnfitError("it reads the metrics of other parts")
-    running, prediction = (OWN_BODY,), ('return self.step(batch, "predict")',)
+    running = [OWN_BODY]
     if "predict_batch" not in own.methods:
         shown = next((name for name in ("output", "batch") if name in stored), "batch_metrics")
-        running += ("if self.trainer.predicting:", f"    return {shown}")  # type: ignore[assignment]
+        running += ["if self.trainer.predicting:", f"    return {shown}"]
     return OwnStep(
         kind=own.kind,
         write=partial(_write, names, steps_by_hand),
         losses=tuple(names),
         gives=tuple(names),
         naming=None,
-        running=running,
-        prediction=prediction,
+        running=tuple(running),
+        prediction=('return self.step(batch, "predict")',),
         steps_by_hand=steps_by_hand,
     )
 

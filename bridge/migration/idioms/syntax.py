@@ -24,8 +24,6 @@ def tree_of(node: cst.CSTNode) -> Any:
 
 def text_of(node: cst.CSTNode) -> str:
     """Its code in one spelling: with single quotes, and without comments."""
-    if isinstance(node, cst.SimpleStatementLine):
-        return "; ".join(map(text_of, node.body))
     return ast.unparse(tree_of(node))
 
 
@@ -118,7 +116,12 @@ def substituted(node: Any, codes: Mapping[str, str]) -> Any:
         for text in matchers.findall(node, matchers.FormattedString())
         for inner in matchers.findall(text, matchers.Attribute() | matchers.Subscript())
     }
-    holders = matchers.Arg() | matchers.Assign() | matchers.FormattedStringExpression()
+    holders = (
+        matchers.Arg()
+        | matchers.Element()
+        | matchers.Assign()
+        | matchers.FormattedStringExpression()
+    )
     standing_alone = {
         getattr(one, "value", None) or one.expression  # type: ignore[attr-defined]
         for one in matchers.findall(node, holders)
@@ -131,7 +134,7 @@ def without_idle_assignments(function: Any) -> Any:
 
     def is_idle(line: Any) -> bool:
         tree = tree_of(line)
-        if not isinstance(tree, ast.Assign) or len(line.body) > 1 or comments_in(line):
+        if not isinstance(tree, ast.Assign) or comments_in(line):
             return False
         names = tree.value.elts if isinstance(tree.value, ast.Tuple) else [tree.value]
         is_same = [ast.unparse(one) for one in tree.targets] == [ast.unparse(tree.value)]

@@ -8,7 +8,7 @@ from typing import Any
 import lightning
 
 from bridge.migration.generating import Writer
-from bridge.migration.generating.rewritten import Rewritten, UnfitError
+from bridge.migration.generating.rewritten import ANY_ENDING, Rewritten, UnfitError
 from bridge.migration.idioms import callbacks, effects, state, syntax
 from bridge.migration.idioms.reading import OwnClass, Rewrite
 from bridge.migration.observing.recipe import Listener
@@ -16,6 +16,11 @@ from bridge.migration.rendering import literal
 
 _PARAMETERS = ("trainer", "pl_module")
 _CONFIGURING = "configure_callbacks(self)"
+_OF_ALL_STAGES = {
+    "metric_manager": {"epoch": 0, "epoch_log": 1},
+    "flat_metrics": {"global_epoch": 0},
+    "shared_batch": {"global_epoch_step": 0},
+}
 _SCORES = {
     "metric_manager": r"metrics\.(valid_values|epoch_values\[(?P<loader>'\w+')\])",
     "flat_metrics": r"(valid_metrics|(?P<joined>epoch_metrics))",
@@ -39,9 +44,9 @@ def rewrite(own: OwnClass) -> Rewrite:
         raise UnfitError("it is under control flow, or in a stage that does not train")
     effects.check_keeps_to_itself(own, effects.made_by(own))
     read: list[str] = []
-    for event in hooks.keys() & methods.keys():
+    for event in sorted(hooks.keys() & methods.keys()):
         root, function = state.state_of(methods[event]), methods[event]
-        for name in set(_PARAMETERS) & syntax.names_in(syntax.tree_of(function)):
+        for name in sorted(set(_PARAMETERS) & syntax.names_in(syntax.tree_of(function))):
             raise UnfitError(f"it has a variable `{name}`")
         codes = _counters(own, root, is_in_epoch="epoch" in event)
         if event == "on_epoch_end":
@@ -51,7 +56,7 @@ def rewrite(own: OwnClass) -> Rewrite:
         function = syntax.substituted(function, codes)
         state.check_is_gone(function, root)
         methods[event] = syntax.with_signature(function, hooks[event], _PARAMETERS)
-    own.check_stands_alone(methods.values(), ())
+    own.check_stands_alone(methods.values())
     for method in methods.values():
         for node in syntax.attributes_of(syntax.tree_of(method)):
             if node.attr in hooks:
@@ -78,6 +83,11 @@ def _counters(own: OwnClass, root: str, is_in_epoch: bool) -> dict[str, str]:
     codes |= dict.fromkeys(state.spellings(own.layout, root, ["epoch"]), number)
     if own.layout.style == "metric_manager":
         codes[f"{root}.stage_epoch"] = "trainer.current_epoch"
+    if own.is_only_stage:  # the epochs of all stages are its own
+        first = own.layout.first_global_epoch
+        for name, start in _OF_ALL_STAGES[own.layout.style].items():
+            shifted = f"(trainer.current_epoch + {first + start})"
+            codes[f"{root}.{name}"] = shifted if first + start else "trainer.current_epoch"
     return codes
 
 
@@ -100,6 +110,8 @@ def _scores(own: OwnClass, function: Any, root: str, read: list[str]) -> dict[st
                 name = name.removeprefix(f"{loader}_")
             if loader not in plan.loaders or all(plan.loaders.values()):
                 raise UnfitError(f"it reads `{ast.unparse(node)}`, which is not logged in time")
+            if name.endswith(ANY_ENDING):
+                raise UnfitError("it computes the name of a metric")
             read.append(name)
             is_whole = isinstance(node.slice, ast.Constant)
             if not is_whole and found.groupdict().get("joined"):

@@ -1,6 +1,7 @@
 """The bases of the project's own metrics and losses."""
 
 import contextlib
+import copy
 import functools
 import operator
 from collections.abc import Iterator
@@ -52,13 +53,15 @@ class ByLoader:
 
     def __getitem__(self, loader: str) -> LoaderMetric:
         if loader not in self.running:
-            self.running[loader] = metric = self.metric.clone()
+            self.running[loader] = metric = copy.deepcopy(self.metric)
             metric.loader_name = loader
             metric.reset()
         return self.running[loader]
 
     def finish_loader(self, loader: str) -> dict[str, Any]:
-        return self.running.pop(loader).compute()
+        scores = self[loader].compute()
+        del self.running[loader]
+        return scores
 
     def finish(self, device: torch.device) -> dict[str, torch.Tensor]:
         """The numbers among the scores of all loaders, by `loader/name`."""
