@@ -1,5 +1,7 @@
 """From a script or a notebook to the contents of the new project. Its code runs here, confined."""
 
+import io
+import linecache
 import os
 import re
 import sys
@@ -81,7 +83,10 @@ class ScriptMigration:
             sys.path.insert(0, str(source.path.parent))
             if source.notebook:
                 os.chdir(mirror.place(source.path.parent))
-                notebook_file(source.path).write_text(runnable_code(source), encoding="utf-8")
+                code, name = runnable_code(source), str(notebook_file(source.path))
+                Path(name).write_text(code, encoding="utf-8")
+                # The file is in the mirror alone, where `inspect` would not find its classes.
+                linecache.cache[name] = len(code), None, io.StringIO(code).readlines(), name
             file = notebook_file(source.path) if source.notebook else source.path
             run = run_script(source, file, self._order.arguments, Served(self._release), mirror)
         if run.has_other_stages:
