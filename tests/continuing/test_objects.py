@@ -166,6 +166,12 @@ KEPT = {
     "a function's attribute": ("", "train.calls = getattr(train, 'calls', 0) + 1", "train.calls"),
     "a class attribute": ("Own.total = 0", "type(self).total += epoch", "Own.total"),
     "a number on a library's module": ("sys.steps = 0", "sys.steps += epoch", "sys.steps"),
+    "import hooks, whose state is the process's": (
+        "sys.meta_path = [*sys.meta_path, Record(calls=itertools.count())]\n"
+        "sys.meta_path[-1].find_spec = lambda *_: None",
+        "next(sys.meta_path[-1]['calls'])",
+        "None",
+    ),
     "a list on a library's module": ("np.seen = []", "np.seen.append(epoch)", "np.seen"),
     "a number on a library's class": (
         "",
