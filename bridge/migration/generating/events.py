@@ -17,11 +17,12 @@ from bridge.descriptions.flow import InPhases, LoaderPeriods
 from bridge.descriptions.metrics import Metric
 from bridge.descriptions.optimization import Optimization, SchedulerStep, SoftUpdate
 from bridge.migration.draft import NotPlainError
-from bridge.migration.generating import decisions, losses
+from bridge.migration.generating import decisions, lookups, losses, stops
 from bridge.migration.generating.adapter import EVENTS, Adapter
 from bridge.migration.generating.form import periods_of, running_code
 from bridge.migration.generating.metrics import Metrics
 from bridge.migration.generating.optimization import Training
+from bridge.migration.generating.own_loggers import OwnLoggers
 from bridge.migration.generating.writer import Writer, item
 from bridge.migration.observing.recipe import Listener, Own, by_key
 from bridge.migration.rendering import literal
@@ -43,7 +44,11 @@ class Events:
     def add_all(self) -> None:
         writer, listeners = self._writer, self._recipe.listeners
         loggers = [listener for listener in listeners if listener.is_logger]
+        own_loggers = OwnLoggers(writer)
+        lookups.offer_callbacks(writer)
+        lookups.offer_boards(writer)
         self._add_first()
+        own_loggers.add_start()
         self._add_runners(_STARTS)
         for listener in loggers:
             self._add_own(listener, _STARTS)
@@ -52,12 +57,16 @@ class Events:
                 raise NotPlainError(f"the callback `{listener.name}`, which runs in phases")
             if listener.own is None:
                 self._add_built_in(listener)
+            elif isinstance(listener.description, Aggregation):
+                self._add_own_total(listener, listener.description)
             elif not listener.is_logger:
                 self._add_own(listener, EVENTS)
         self._add_last()
         for listener in loggers:
             self._add_own(listener, _ENDS)
         self._add_runners(_ENDS)
+        own_loggers.add_ends()
+        stops.add_leaving(writer)
         self._add_loading()
         self.metrics.finish()
         self.training.finish()
@@ -114,6 +123,19 @@ class Events:
             when = ["self.trainer.is_global_zero"] * listener.is_main_rank_only
             for event, method in self._heard_by(listener.own, events):
                 self._writer.add(event, f"{target}.{method}(runner)", of=listener, when=when)
+
+    def _add_own_total(self, listener: Listener, own: Aggregation) -> None:
+        """The listener's callback is the user's function of the metrics and the runner."""
+        writer, factor = self._writer, ""
+        if own.multiplier != 1:
+            factor = f" * {writer.entry('loss_weights', own.name, own.multiplier)}"
+        for scope in own.scopes:
+            metrics = f"runner.{scope}_metrics"
+            value = f"{item('self.callbacks', listener.name)}({metrics}, runner){factor}"
+            lines = [f"{item(metrics, own.name)} = float({value})"]
+            if scope == "batch":
+                lines = losses.put_loss(writer, own.name, own.name, value)
+            writer.add(f"{scope}_end", *lines, of=listener)
 
     def _add_runners(self, events: Iterable[str]) -> None:
         own = self._recipe.own_runner

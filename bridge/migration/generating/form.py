@@ -133,7 +133,7 @@ def _needs_events(recipe: Recipe) -> bool:
         if is_one_cycle(by_key(recipe.scheduler).get(own.scheduler_key))
     )
     return (
-        sum(recipe.plan.loaders.values()) > 1
+        any(list(recipe.plan.loaders.values())[1:])  # a training loader follows another loader
         or bool(periods_of(recipe))
         or any(listener.gates for listener in recipe.listeners)
         or not all(map(_is_steady, recipe.loaders.values()))

@@ -52,10 +52,7 @@ def write_module(writer: Writer, adapter: Adapter) -> dict[str, list[str]]:
 
 
 def _check_loaders(recipe: Recipe) -> None:
-    training, periods = list(recipe.plan.loaders.values()), periods_of(recipe)
-    if training != sorted(training, reverse=True):
-        advice = "Put the training loaders first, and migrate again."
-        raise NotPlainError("a loader that runs before a training loader", advice=advice)
+    periods = periods_of(recipe)
     if recipe.trains and all(
         name in periods for name in recipe.loaders if recipe.plan.loaders[name]
     ):

@@ -214,10 +214,7 @@ class _Uses:
         if is_runners and write.function == "__init__" and head == "logdir":
             return layout.style == "shared_batch"  # there it is no attribute of Catalyst's
         if head in _STOPS:
-            ways = self._own.usage.reaching(write.function)
-            in_loader = any(re.search("_(batch|loader)|_start|^forward", way) for way in ways)
-            overrules = not write.is_true and any(recipe.described(EarlyStop))
-            return not (overrules or (in_loader and layout.style != "metric_manager"))
+            return write.is_true or not any(recipe.described(EarlyStop))  # it would overrule that
         if head in (*_WRITABLE.split(), *_KEYS):
             return True
         is_taken = head in self._offered or head in (*_DECIDING, *_STEERING)

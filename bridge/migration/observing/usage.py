@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeGuard
 
 from bridge.migration.observing.definitions import Definition, definitions_in, is_users
+from bridge.migration.observing.lookups import Lookup, lookup_of
 
 _STATE_NAMES = ("state", "runner", "_state", "_runner")
 _BY_TEXT = {"getattr": 1, "hasattr": 1, "setattr": 1}
@@ -46,6 +47,8 @@ class Usage:
     """Every name and attribute, of whatever it is."""
     texts: set[str] = field(default_factory=set)
     callers: dict[str, set[str]] = field(default_factory=dict)
+    lookups: dict[Lookup, str] = field(default_factory=dict)
+    """What it asks of the state's `callbacks`."""
 
     @property
     def paths(self) -> dict[str, str]:
@@ -62,18 +65,27 @@ class Usage:
 def usage_of(members: Iterable[Any], self_is_state: bool = False) -> Usage:
     """Of the members of a class, and of all the user's code that they name."""
     methods = [found for member in members for found in definitions_in(member, is_method=True)]
-    return _Reader(methods, self_is_state).read()
+    selves = [one for one in methods if self_is_state and one.is_method and one.parameters]
+    return _Reader(methods, {method: method.parameters[0] for method in selves}).read()
+
+
+def usage_of_function(function: Any, position: int) -> Usage | None:
+    """Of one that is given the state at this position. None if its source does not show that."""
+    found = list(definitions_in(function)) if inspect.isfunction(function) else []
+    if not found or len(found[0].parameters) <= position:
+        return None
+    return _Reader(found, {found[0]: found[0].parameters[position]}).read()
 
 
 class _Reader:
-    def __init__(self, methods: list[Definition], self_is_state: bool) -> None:
+    def __init__(self, methods: list[Definition], states: Mapping[Definition, str]) -> None:
+        """`states` names a parameter that is the state, whatever it is called."""
         self._usage, self._methods = Usage(), methods
         self._all = self._reachable(methods)
         self._held: dict[str, str] = {}
         self._variables = {found: _given_states(found) for found in self._all}
-        for method in methods if self_is_state else ():
-            if method.is_method and method.parameters:
-                self._variables[method][method.parameters[0]] = ""
+        for definition, name in states.items():
+            self._variables[definition][name] = ""
 
     def read(self) -> Usage:
         known = -1
@@ -133,7 +145,9 @@ class _Reader:
                             self._variables[callee].setdefault(name, path)
 
     def _callees(self, call: ast.Call) -> list[Definition]:
-        return [found for found in self._all if found.name == _called_name(call)]
+        named = [found for found in self._all if found.name == _called_name(call)]
+        is_on_self = _is_on_self(call.func)
+        return [found for found in named if is_on_self and found.is_method] or named
 
     def _note_names(self, definition: Definition) -> None:
         usage = self._usage
@@ -166,6 +180,8 @@ class _Reader:
                     continue  # it only keeps a part for later
                 if path and isinstance(node, ast.Attribute):
                     self._note(path, place, definition, parent if is_stored else None)
+                    if path == "callbacks":
+                        self._usage.lookups[lookup_of(node, definition.node)] = place
                 elif path == "" and not is_stored and not self._stays_in_sight(parent):
                     self._usage.escapes.append(place)
 
@@ -209,6 +225,8 @@ class _Reader:
         for text in filter(str.isidentifier, texts):
             path = f"{start}.{text}" if start else text
             self._note(path, definition.place(call), definition, write)
+            if path == "callbacks":
+                self._usage.lookups[Lookup("unknown")] = definition.place(call)
 
     def _stays_in_sight(self, parent: ast.AST) -> bool:
         if isinstance(parent, ast.Assign):

@@ -133,7 +133,7 @@ class Arguments:
             call = recipe.hook_call(f"get_{name}")
             values |= {name: call.result} if call else {}
         if "get_loggers" in own:
-            values["loggers"] = recipe.loggers
+            values["loggers"] = recipe.state.loggers
         given = [Given(name, values[name], code=f'{parts}["{name}"]') for name in values]
         codes = {
             "get_engine": ("engine", f"{runner}.get_engine()", None),

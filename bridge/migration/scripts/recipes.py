@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from bridge.base.introspection import is_ours
+from bridge.descriptions.batches import Aggregation
 from bridge.descriptions.decisions import Checkpoints, Predictions
 from bridge.descriptions.optimization import Optimization
 from bridge.migration.draft import Obstacle
 from bridge.migration.observing.definitions import place_of
 from bridge.migration.observing.observer import BUILDS, own_part
-from bridge.migration.observing.recipe import Own, Recipe, by_key
-from bridge.migration.observing.usage import Usage
+from bridge.migration.observing.recipe import Listener, Own, Recipe, by_key
+from bridge.migration.observing.usage import Usage, usage_of_function
 from bridge.migration.scripts.running import Observed
 
 _OF_HELPERS = ("model", "device", "predict_batch", "epochs_before", "given_device")
@@ -34,13 +35,42 @@ def fit_to_script(observed: Observed) -> Recipe:
     recipe.plan = replace(plan, name=name, seeding=seeding, state=state)
     recipe.own_experiment = None
     for listener in recipe.listeners:
+        if _keeps_function(listener):
+            continue
         if isinstance(listener.description, Predictions) and is_ours(type(listener.callback)):
             listener.own = _kept(listener.callback, Usage(reads={"output": "", "loader_name": ""}))
             listener.own.usage.names.add("on_batch_end")
         else:  # its constructor may compute what the base is given
             listener.own = listener.own or own_part(listener.callback)
         listener.description = None if listener.own else listener.description
+    _keep_own_loggers(recipe)
     return recipe
+
+
+def _keeps_function(listener: Listener) -> bool:
+    """The user's function that sums metrics up takes its callback's place, as own code."""
+    described = listener.description
+    function = described.function if isinstance(described, Aggregation) else None
+    usage = usage_of_function(function, position=1)
+    if usage is None or not is_ours(type(listener.callback)):
+        return False
+    listener.callback, listener.own = function, Own(function, [], None, {}, usage, is_kept=True)
+    return True
+
+
+def _keep_own_loggers(recipe: Recipe) -> None:
+    """Not those that outlast a stage, which would be opened and closed for each."""
+    if len(getattr(recipe.runner, "stages", ())) > 1:
+        return
+    others, taken = {}, {listener.name for listener in recipe.listeners}
+    for key, logger in recipe.loggers.items():
+        if own := own_part(logger):
+            own.usage.reads.setdefault("hparams", "")
+            name = f"{key}_logger" if key in taken else key
+            recipe.listeners.append(Listener(name, logger, None, own, is_logger=True))
+        else:
+            others[key] = logger
+    recipe.loggers = others
 
 
 def keep_runner(recipe: Recipe, outside: Usage, more: Sequence[str] = ()) -> None:
@@ -54,6 +84,7 @@ def keep_runner(recipe: Recipe, outside: Usage, more: Sequence[str] = ()) -> Non
         of_self=outside.of_self | own.usage.of_self,
         names=own.usage.names | (outside.names & {"state"}),
         texts=own.usage.texts | outside.texts,
+        lookups=outside.lookups | own.usage.lookups,
     )
     recipe.own_runner = replace(own, usage=usage, is_kept=True)
 

@@ -11,11 +11,14 @@ import libcst as cst
 from bridge.migration.code import CopiedProject, Source
 from bridge.migration.draft import NotPlainError, Obstacle
 from bridge.migration.generating import Generator
+from bridge.migration.generating.lookups import may_find_built_in
 from bridge.migration.generating.own_code import carried_over
 from bridge.migration.generating.writer import indented
+from bridge.migration.observing.lookups import Lookup
 from bridge.migration.scripts import predictions, recipes
 from bridge.migration.scripts.files import File, called_name
 from bridge.migration.scripts.layout import wrapped
+from bridge.migration.scripts.lookups import lookups_outside
 from bridge.migration.scripts.placeholders import Placeholders
 from bridge.migration.scripts.runners import Runners
 from bridge.migration.scripts.running import Run, supervised_runner
@@ -48,6 +51,7 @@ class ScriptRewrite:
         self.places: list[str] = []
         """Those of the calls that start a Trainer."""
         self._obstacles: list[Obstacle] = []
+        self._lookups: dict[Lookup, str] = {}
 
     def __call__(self, project: CopiedProject, source: Source) -> cst.Module:
         if not self.files:
@@ -77,15 +81,15 @@ class ScriptRewrite:
                 self._obstacles.append(Obstacle(what, _REACH_IT, file.place(call)))
         placeholders = Placeholders(self.files, package)
         context = Context(self._run, placeholders, package, release, self._credentials)
+        self._lookups = lookups_outside(files, runners)
         stages = {site: list(self._stages_of(site, runners, context)) for site in sites}
-        keys = dict(runners.keys_of_callbacks(files))
-        self._check_between([(site, one) for site in sites for one in stages[site]], keys)
+        self._check_between([(site, one) for site in sites for one in stages[site]])
         NotPlainError.raise_for(self._obstacles)
         placeholders.replace_the_unused(self.generator.provided)
         self.module_source = self.generator.module_source("LitModel")
         is_full = any(re.search(r"_full\b|optimizer_state_dict", one.source.text) for one in files)
         for site in sites:
-            self._attempt(site.place, self._replace, site, stages[site], runners, keys, is_full)
+            self._attempt(site.place, self._replace, site, stages[site], runners, is_full)
         NotPlainError.raise_for(self._obstacles)
 
     def _attempt(self, place: str, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -113,6 +117,8 @@ class ScriptRewrite:
     def _stages_of(self, site: Site, runners: Runners, context: Context) -> Iterator[StageCode]:
         owner = runners.owner(site)
         outside = runners.usage_outside(self.files.values()) if owner.is_kept else None
+        if outside is not None and self._lookups:
+            outside.lookups[Lookup("names")] = ""  # it is not known which training each follows
         for observed in site.observed:
             if overrides := list(recipes.overrides_in(observed.recipe, site.method)):
                 self._obstacles += overrides
@@ -124,7 +130,7 @@ class ScriptRewrite:
             arguments = site, observed, owner, context, self.generator
             yield from filter(None, [self._attempt(site.place, StageCode, *arguments)])
 
-    def _check_between(self, stages: list[tuple[Site, StageCode]], keys: dict[Any, str]) -> None:
+    def _check_between(self, stages: list[tuple[Site, StageCode]]) -> None:
         stages.sort(key=lambda pair: self.recipes.index(pair[1].recipe))
         for index, (site, later) in enumerate(stages):
             for _, earlier in stages[:index]:
@@ -141,26 +147,21 @@ class ScriptRewrite:
                 self._obstacles += [replace(one, where=site.place) for one in found]
         without_runner = [stage.recipe for _, stage in stages if not stage.recipe.own_runner]
         self._obstacles += carried_over(without_runner, self.generator.adapter)
-        for key, place in keys.items():
-            if not any(key in stage.callbacks_by(keys) for _, stage in stages):
+        for lookup, place in self._lookups.items():
+            if all(may_find_built_in(lookup, recipe) for recipe in self.recipes):
                 advice = "Keep the callback in a variable, use that, and migrate again."
                 self._obstacles.append(Obstacle("`callbacks` of the runner", advice, place))
 
     # The new statements
 
     def _replace(
-        self,
-        site: Site,
-        stages: list[StageCode],
-        runners: Runners,
-        keys: dict[Any, str],
-        is_full: bool,
+        self, site: Site, stages: list[StageCode], runners: Runners, is_full: bool
     ) -> None:
         file, variants = site.file, list[_Variant]()
         for stage in stages:
             variant = (
                 list(dict.fromkeys(stage.settings.conditions)),
-                stage.statements(keys, is_full),
+                stage.statements(is_full),
             )
             variants += [variant] * (variant not in variants)
         distinct = {tuple(conditions) for conditions, _ in variants}

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -159,22 +159,9 @@ class Runners:
         usage = Usage()
         for file in files:
             for node in file.source.find(cst.Attribute):
-                if self.is_runner(file, node.value) and not _is_in_event(file, node):
+                if self.is_runner(file, node.value) and not is_in_event(file, node):
                     _note(usage, file, node)
         return usage
-
-    def keys_of_callbacks(self, files: Iterable[File]) -> Mapping[Any, str]:
-        """The `K` of each `runner.callbacks[K]`, with its place. Any other use has the key None."""
-        found = {}
-        for file in files:
-            for node in file.source.find(cst.Attribute):
-                is_it = node.attr.value == "callbacks" and self.is_runner(file, node.value)
-                if is_it and not _is_in_event(file, node):
-                    parent = file.source.parents[node]
-                    index = parent.slice[0].slice if isinstance(parent, cst.Subscript) else None
-                    key = getattr(getattr(index, "value", None), "evaluated_value", None)
-                    found[key] = file.place(node)
-        return found
 
     def unreached(self, file: File) -> Collection[cst.Call]:
         """The calls that may start a run, and that the script did not make."""
@@ -206,7 +193,7 @@ def _is_variable(file: File, node: Any) -> bool:
     return isinstance(node, cst.Name) and any(map(file.assigning, file.assignments(node)))
 
 
-def _is_in_event(file: File, node: cst.Attribute) -> bool:
+def is_in_event(file: File, node: cst.Attribute) -> bool:
     """There the runner is a method's parameter, whose uses are read with its class."""
     function = file.source.enclosing(node, cst.FunctionDef)
     is_method = function and file.source.enclosing(function, cst.ClassDef)

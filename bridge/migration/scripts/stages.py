@@ -73,8 +73,7 @@ class StageCode:
         is_shared = owner.text and not owner.is_kept
         return str(owner.text) if is_shared else self._file.new_name("module", owner.text)
 
-    def statements(self, callback_keys: dict[Any, str], is_full: bool) -> list[str]:
-        """`callback_keys` are those by which the script asks a runner for a callback."""
+    def statements(self, is_full: bool) -> list[str]:
         recipe, writer, given = self.recipe, self._stage.writer, self.arguments
         lines = [f"{text}.use()" for text in self.settings.single_use]
         if not recipe.trains:
@@ -88,20 +87,8 @@ class StageCode:
         run = [self.module, *given.parts.data(writer, given.lone_loader)]
         run += [] if recipe.trains else ["verbose=False"]
         lines.append(f"{self.trainer}.{'fit' if recipe.trains else 'validate'}({', '.join(run)})")
-        if self._owner.is_kept and (found := self.callbacks_by(callback_keys)):
-            lines.append(f"{self._owner.text}.callbacks = {self._source(found)}")
         self.settings.check_all_used(self._used)
         return lines
-
-    def callbacks_by(self, keys: dict[Any, str]) -> dict[Any, str]:
-        """Those of the user's that the runner held under these keys."""
-        held = self.recipe.held_callbacks
-        return {
-            key: code(f"{self.module}.callbacks[{constant(listener.name)}]")
-            for key in keys
-            for listener in self.recipe.listeners
-            if listener.own and held.get(key) is listener.callback
-        }
 
     def _take_model(self) -> str:
         named = {"model": self.arguments.model, "resume": self.arguments.resume}

@@ -1,5 +1,6 @@
 """Turns Lightning's hooks into the start and the end of a stage, an epoch and each loader."""
 
+import itertools
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -47,6 +48,17 @@ class EventModule(LightningModule):
             if not self._batches_left:
                 return
         raise RuntimeError(f"`{name}` has fewer batches than the {planned} that it announced")
+
+    def evaluate_in_between(self, name: str, loader: Any) -> None:
+        """A loader that runs before a training loader, where Lightning has no validation."""
+        self._finish_loader()
+        trainer, batches = self.trainer, self.batches_of(name, loader, len(loader))
+        limit = trainer.limit_val_batches
+        with torch.no_grad():
+            for batch in itertools.islice(batches, limit if isinstance(limit, int) else None):
+                with trainer.precision_plugin.val_step_context():
+                    self.step(trainer.strategy.batch_to_device(batch), name)
+            self._finish_loader()
 
     def _finish_loader(self) -> None:
         batches, self._batches = self._batches, None
@@ -158,6 +170,35 @@ class EventModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.run.counts.update(checkpoint.get("counts", {}))
         self.run.best_scores.update(checkpoint.get("best_scores", {}))
+
+
+def leave_loader_if_asked(module: Any, fetches_first: bool = False) -> None:
+    """Inside a loader, `need_early_stop` ends only that loader. One rank may ask for all.
+
+    With `fetches_first`, the flag is heard only once the next batch has been read.
+    """
+    run, trainer, left = module.run, module.trainer, module._batches_left
+    is_asked = trainer.strategy.reduce_boolean_decision(bool(run.need_early_stop), all=False)
+    run.need_early_stop = is_asked
+    if is_asked and (left or not fetches_first):
+        if fetches_first:
+            next(module._batches, None)
+        run.need_early_stop, module._batches, module._batches_left = False, iter(()), 0
+    if not run.is_train_loader or module._batches_left:
+        return
+    lengths = trainer.train_dataloader.lengths
+    lengths[run.loader_key] -= left
+    if run.loader_key == list(lengths)[-1]:  # Lightning would wait for the batches left out
+        progress = trainer.fit_loop.epoch_loop.batch_progress
+        progress.is_last_batch, trainer.val_check_batch = True, progress.current.ready
+
+
+def refuse_stop_before_loader(module: Any) -> None:
+    if module.run.need_early_stop:
+        raise RuntimeError(
+            f"`need_early_stop` is set as `{module.run.loader_key}` starts, which Catalyst would "
+            "have left without a batch. Set it before a loader's last batch, or at an epoch's end."
+        )
 
 
 class AfterCheckpoints(Checkpoint):

@@ -33,12 +33,19 @@ class NamedLoaders(LightningDataModule):
     def evaluated(self) -> dict[str, Any]:
         return {name: own for name, own in self.due().items() if not name.startswith("train")}
 
+    def up_to_last_trained(self) -> dict[str, Any]:
+        due = self.due()
+        while due and not next(reversed(due)).startswith("train"):
+            due.popitem()
+        return due
+
     def train_dataloader(self) -> "InTurn":
-        trained = {name: own for name, own in self.due().items() if name.startswith("train")}
-        return InTurn(trained, self.trainer)
+        return InTurn(self.up_to_last_trained(), self.trainer)
 
     def val_dataloader(self) -> list["InTurn"]:
-        return [InTurn({name: own}, self.trainer) for name, own in self.evaluated().items()]
+        earlier = self.up_to_last_trained() if self.trainer.state.fn == "fit" else {}
+        later = ((name, own) for name, own in self.evaluated().items() if name not in earlier)
+        return [InTurn({name: own}, self.trainer) for name, own in later]
 
     def test_dataloader(self) -> list["InTurn"]:
         return self.val_dataloader()
@@ -48,15 +55,17 @@ class NamedLoaders(LightningDataModule):
 
 
 class InTurn:
-    """Several loaders as one."""
+    """Several loaders as one. Of those that do not train, only the last gives its batches."""
 
     limit: int | None = None
 
     def __init__(self, loaders: Mapping[str, Any], trainer: Any) -> None:
         self.trainer = trainer
         self.loaders = {name: share_of(loader, trainer) for name, loader in loaders.items()}
-        self.lengths = {name: len(loader) for name, loader in self.loaders.items()}
-        self.dataset = getattr(next(iter(loaders.values())), "dataset", None)
+        *earlier, last = loaders
+        names = [*(name for name in earlier if name.startswith("train")), last]
+        self.lengths = {name: len(self.loaders[name]) for name in names}
+        self.dataset = getattr(loaders[names[0]], "dataset", None)
 
     def __len__(self) -> int:
         return sum(self.lengths.values())
@@ -71,8 +80,11 @@ class InTurn:
             for sampler in (getattr(loader, key, None) for key in ("sampler", "batch_sampler")):
                 if isinstance(sampler, DistributedSampler):
                     sampler.set_epoch(self.trainer.current_epoch)
-            batches = self.trainer.lightning_module.batches_of(name, loader, self.lengths[name])
-            for count, batch in enumerate(batches, 1):
+            module = self.trainer.lightning_module
+            if name not in self.lengths:
+                module.evaluate_in_between(name, loader)
+                continue
+            for count, batch in enumerate(module.batches_of(name, loader, len(loader)), 1):
                 yield batch
                 if count == self.limit:
                     break
