@@ -33,6 +33,8 @@ FILES = {
     "building.py": "Builds the `class_path` entries that LightningCLI leaves alone",
     "guards.py": "Stops a run that the Lightning code was not written for",
     "results.py": "Leaves the model, the scores and the `.pth` files as the script expects them",
+    "numbered.py": "Keeps the best epochs as numbered `.pth` files",
+    "resuming.py": "Goes on from a `.pth` file",
     "predicting.py": "`predict_loader`",
     "devices.py": "The Trainer's arguments for a device and a precision",
     "quirks.py": "Only repeats Catalyst's habits, such as its seeds. Safe to delete.",

@@ -37,6 +37,9 @@ class ScriptCase(Case):
         self.trace, self.words = folder / "trace.jsonl", words
         source = EXAMPLES[name][0] if name in EXAMPLES else CASES / name
         shutil.copytree(source, self.folder, ignore=shutil.ignore_patterns("__pycache__"))
+        commands = commands_of(name)
+        for script, *rest in commands[: commands.index(words)]:  # it may need their files
+            self.run("-m", "bridge", "run", *rest[-2:], script, *rest[:-2])
 
 
 def commands_of(name):

@@ -1,6 +1,7 @@
 """The adapter for the user's own callbacks and runners: what it can offer, and its source."""
 
 import ast
+import re
 from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
 from functools import cached_property
@@ -100,6 +101,17 @@ class Adapter:
             if event.startswith("on_")
         )
         return {event for event, body in bodies if not isinstance(body[-1], ast.Pass)}
+
+    def enum_members_in(self, code: str) -> set[str]:
+        """All of an enum that is handed on or renamed, since any may then be asked for."""
+        code = re.sub(
+            r"\bimport (\([^)]*\)|.*)", lambda found: found[0] * (" as " in found[0]), code
+        )
+        members = set()
+        for kind in self._enums:
+            named = re.findall(rf"\b{_public_name(kind)}\b(?:\.(\w+))?", code)
+            members |= set(named if all(named) else kind.__members__)
+        return members
 
     def closure(self, classes: Iterable[str], names: Iterable[str]) -> set[str]:
         """These classes, functions and members, and all that they use."""

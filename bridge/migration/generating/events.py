@@ -23,6 +23,7 @@ from bridge.migration.generating.form import periods_of, running_code
 from bridge.migration.generating.metrics import Metrics
 from bridge.migration.generating.optimization import Training
 from bridge.migration.generating.own_loggers import OwnLoggers
+from bridge.migration.generating.restarts import Restart, add_restart
 from bridge.migration.generating.writer import Writer, item
 from bridge.migration.observing.recipe import Listener, Own, by_key
 from bridge.migration.rendering import literal
@@ -100,6 +101,10 @@ class Events:
                 self.training.add_soft_update(listener, own)
             case Checkpoints() | BestWeights():
                 self._add_saver(own)
+            case Restart() if self._is_judged():
+                raise NotPlainError("`resume`, beside code that asks for the best epoch")
+            case Restart():
+                add_restart(writer, own)
             case LoaderPeriods() if writer.form.adapts:
                 self._add_stand_ins()
             case Averaging() if writer.form.adapts:

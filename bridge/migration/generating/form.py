@@ -34,7 +34,7 @@ class Form:
 
 def form_of(recipe: Recipe, handover: Handover) -> Form:
     adapts = bool(running_code(recipe))
-    has_events = adapts or _needs_events(recipe)
+    has_events = adapts or handover.saves_counts or _needs_events(recipe)
     return Form(adapts, has_events, recipe.trains and _is_automatic(recipe, handover, has_events))
 
 
@@ -205,7 +205,7 @@ def _own_code_minds(recipe: Recipe) -> bool:
         heads = {path.partition(".")[0] for path in own.usage.paths}
         names = own.usage.names - own.methods.keys()
         follows = own in later or (own is recipe.own_runner and "on_batch_end" in own.methods)
-        reads_rates = own is not recipe.own_runner and any(map(RATE_NAME.search, own.usage.texts))
+        reads_rates = any(map(RATE_NAME.search, own.usage.texts))
         if heads & _OF_TRAINING or names & _OF_GRADIENTS or reads_rates:
             return True
         if follows and "on_batch_end" in own.methods and heads & _OF_WEIGHTS:

@@ -28,6 +28,8 @@ class Handover:
     may_decay: bool = False
     """Another run's optimizer may have a weight decay, where this one's has none."""
     criterion_may_vary: bool = False
+    saves_counts: bool = False
+    """Its `.pth` files hold the numbers of batches and samples."""
     is_one_of_several: bool = False
     is_followed: bool = False
     gives_optimizer: bool = False

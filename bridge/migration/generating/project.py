@@ -19,7 +19,8 @@ from bridge.releases import Release
 from bridge.releases.names import Origin, table_of
 from bridge.releases.serving import resolve
 
-_SHARED = "guards results devices events loaders progress metrics batches optimization checkpoints "
+_SHARED = "guards resuming numbered "
+_SHARED += "results devices events loaders progress metrics batches optimization checkpoints "
 _SHARED += "building quirks"
 """Each imports only from those after it."""
 _IMPORTS = """\
@@ -111,7 +112,7 @@ class Generator:
             names = {
                 name for stage in self.stages for name in adapter_names(stage.writer.recipe, code)
             }
-            members = re.findall(r"\bCallback(?:Order|Node|Scope)\.(\w+)", "\n".join(texts))
+            members = self.adapter.enum_members_in("\n".join(texts))
             texts.append(self.adapter.source(classes, {*names, *members}))
             files[f"{self.package}/adapter.py"] = texts[-1]
         for stem in _SHARED.split():

@@ -9,9 +9,10 @@ from bridge.migration.scripts import hardware
 from bridge.migration.scripts.layout import constant, operand
 from bridge.migration.scripts.outputs import code
 from bridge.migration.scripts.parts import PARTS, ScriptParts
+from bridge.migration.scripts.restarts import LOAD_IT, take_restart
 from bridge.migration.scripts.runners import Owner
 from bridge.migration.scripts.running import Observed
-from bridge.migration.scripts.settings import Settings, written_items
+from bridge.migration.scripts.settings import RESUMING, Settings, written_items
 from bridge.migration.scripts.sites import Given, Site
 
 _STAY = ("num_epochs", "seed", "initial_seed", "verbose", "hparams", "checkpoint_data", "loader")
@@ -19,7 +20,6 @@ _IDLE = ("timeit", "profile")
 _INSTEAD = {
     "check": "Migrate without it, and give the new Trainer `fast_dev_run=3`.",
     "overfit": "Migrate without it, and give the new Trainer `overfit_batches=1`.",
-    "resume": "Migrate without it. `trainer.fit(..., ckpt_path=...)` resumes the new runs.",
     "datasets": "Make the loaders yourself, hand them over as `loaders`, and migrate again.",
     "trial": "Take `trial` out of the call, and migrate again.",
 }
@@ -36,6 +36,7 @@ class Arguments:
         self.model: str | None = None
         self.resume: str | None = None
         """These two are those of an evaluation."""
+        self._restart: Given | None = None
         self._fields: dict[str, Any] = {}
         if site.method == "run":
             given = self._asked_of_runner()
@@ -57,6 +58,8 @@ class Arguments:
             self.model = self._site.text(given)
         elif name == "resume" and not trains:
             self.resume = self._site.text(given)
+        elif name == "resume" and given.value is not None:
+            self._restart = given
         elif name in _INSTEAD and given.value:
             raise NotPlainError(f"`{name}`", advice=_INSTEAD[name])
         elif name in PARTS:
@@ -150,17 +153,20 @@ class Arguments:
 
     def _take_resume(self) -> None:
         """An evaluation's weights are loaded before its Trainer starts."""
-        for listener, own in self._recipe.described(Checkpoints):
-            given = self._settings.free.get(id(listener.callback), {}).get("resume")
+        recipe = self._recipe
+        for listener, own in recipe.described(Checkpoints):
+            free = self._settings.free.get(id(listener.callback), {})
+            given = [free[name] for name in RESUMING if name in free]
             if own.at_start:
-                advice = "Load the weights into the model before the call, and migrate again."
-                raise NotPlainError("`load_on_stage_start`", advice=advice)
-            if given is not None and self.resume is None:
-                self.resume = self._site.text(given)
+                raise NotPlainError("`load_on_stage_start`", advice=LOAD_IT)
+            if given and self.resume is None and not recipe.trains:
+                self.resume = " or ".join(self._site.text(one) for one in reversed(given))
             is_elsewhere = getattr(listener.callback, "resume_dir", None) is not None
-            if is_elsewhere or (own.resume and not self.resume):
-                raise NotPlainError("`resume`", advice=_INSTEAD["resume"])
+            if is_elsewhere or (own.resume and not (given or self.resume or self._restart)):
+                raise NotPlainError("`resume`", advice=LOAD_IT)
             listener.description = replace(own, resume=None)
+        if recipe.trains:
+            take_restart(self._site, recipe, self._settings, self._restart)
 
     def _take_fields(self, given: Given) -> None:
         """Those of `state_kwargs`."""
@@ -175,7 +181,7 @@ class Arguments:
             is_constant = node is not None and self._site.file.is_literal(node)
             item = Given("setting", value, node, f"{mapping}[{constant(key)}]", is_constant)
             if "resume" in key and value:
-                raise NotPlainError("`resume`", advice=_INSTEAD["resume"])
+                raise NotPlainError("`resume`", advice=LOAD_IT)
             if key in _READ_BY_CATALYST.split():
                 self._settings.fix(item)
             else:

@@ -10,8 +10,9 @@ from bridge.migration.draft import NotPlainError
 from bridge.migration.generating import Call, Handover, Writer, written_as
 from bridge.migration.observing.recipe import Listener, Recipe
 from bridge.migration.scripts.layout import constant
-from bridge.migration.scripts.settings import Settings
+from bridge.migration.scripts.settings import Context, Settings
 from bridge.migration.scripts.sites import Given, Site
+from bridge.migration.scripts.weight_files import weight_writer
 
 _LOGGERS = "lightning.pytorch.loggers"
 
@@ -73,18 +74,12 @@ class Outputs:
         is_needed = "ends_on" in writer.arguments
         return [one for one in generated if is_needed and "monitor" in one.kwargs]
 
-    def weight_files(self, writer: Writer, generation: int, more: dict[str, Any]) -> Iterator[Call]:
-        """`more` are the arguments of the layout that has keys."""
+    def weight_files(
+        self, writer: Writer, context: Context, entries: dict[str, Any]
+    ) -> Iterator[Call]:
         for own, folder in self._savers:
-            given: dict[str, Any] = {}
-            if own.watch and own.saves_best:
-                given["monitor"], given["mode"] = writer.monitor(own.watch)
-                given |= {} if own.min_delta is None else {"min_delta": own.min_delta}
-            kind = "PthCheckpoints" if generation < 22 else "PthWeights"
             place = code(self.variable if folder == self.folder else folder)
-            if generation < 22 or not own.saves_training_state:
-                given |= more if generation < 22 else {}
-                yield Call(f"{writer.package}.results.{kind}", given, (place,))
+            yield weight_writer(writer, own, place, context, entries)
 
     def loggers(self, generated: list[Call]) -> list[Call]:
         roots = [*(root for _, root in self._local_loggers("TensorboardLogger")), self._logdir]
@@ -95,11 +90,15 @@ class Outputs:
         local = ("TensorBoardLogger", "CSVLogger")
         return [*boards, *(one for one in generated if not one.path.endswith(local))]
 
-    def tables(self, package: str) -> Iterator[Call]:
-        for logger, root in self._local_loggers("CSVLogger") if self._recipe.trains else ():
-            below = os.path.relpath(logger.logdir, root.value)
-            folder = code(self._site.text(root)), *[below] * (below != ".")
-            yield Call(f"{package}.results.CsvTables", {}, folder)
+    def logs_by_loader(self, context: Context) -> Iterator[Call]:
+        kinds = {"CSVLogger": "CsvTables"}
+        if any("tfevents" in name for name in context.named_files):
+            kinds["TensorboardLogger"] = "TensorBoardRuns"
+        for old, new in kinds.items() if self._recipe.trains else ():
+            for logger, root in self._local_loggers(old):
+                below = os.path.relpath(logger.logdir, root.value)
+                folder = code(self._site.text(root)), *[below] * (below != ".")
+                yield Call(f"{context.package}.results.{new}", {}, folder)
 
     def _local_loggers(self, kind: str) -> Iterator[tuple[Any, Given]]:
         """Each with the argument that names its folder."""

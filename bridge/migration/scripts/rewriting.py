@@ -80,7 +80,8 @@ class ScriptRewrite:
                 what = f"a call of `{called_name(call)}` that the script did not make"
                 self._obstacles.append(Obstacle(what, _REACH_IT, file.place(call)))
         placeholders = Placeholders(self.files, package)
-        context = Context(self._run, placeholders, package, release, self._credentials)
+        named = [*self._run.files_read, *(one.text for one in project.sources.values())]
+        context = Context(self._run, placeholders, package, release, self._credentials, named)
         self._lookups = lookups_outside(files, runners)
         stages = {site: list(self._stages_of(site, runners, context)) for site in sites}
         self._check_between([(site, one) for site in sites for one in stages[site]])

@@ -61,6 +61,8 @@ class Run:
     made: dict[int, Invocation] = field(default_factory=dict)
     """The built-in callbacks and loggers, by their ids."""
     calls: Calls = field(default_factory=Calls)
+    files_read: set[str] = field(default_factory=set)
+    """Their names, without folders."""
     has_other_stages: bool = False
     """Something else than a method of `STARTING` has run one."""
     failure: str = ""
@@ -110,12 +112,17 @@ class _Watcher:
         self.run, self._mirror, self._sources = Run(), mirror, sources
         self._generation = served.release.generation
         self._current: Invocation | None = None
+        sys.addaudithook(self._note_reading)
         loggers = [served.look_up("catalyst.core.logger.ILogger")] * (self._generation > 20)
         for base in (BaseCallback, *loggers):
             base.__new__ = staticmethod(self._new)  # type: ignore[method-assign]
         for kind in filter(is_ours, supervised_runner(served).__mro__):
             for name in vars(kind).keys() & {*STARTING, "predict_loader"}:
                 setattr(kind, name, self._noting(vars(kind)[name]))
+
+    def _note_reading(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            self.run.files_read.add(os.path.basename(str(arguments[0])))
 
     def _invocation(self, callee: Any, args: Any, kwargs: Any) -> Invocation:
         caller = inspect.stack(0)[2]

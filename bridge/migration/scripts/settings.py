@@ -26,6 +26,7 @@ from bridge.migration.scripts.running import Invocation, Run
 from bridge.migration.scripts.sites import Given, Site
 from bridge.releases import Release
 
+RESUMING = ("resume", "resume_model", "resume_runner")
 _WRITE_OUT = "Write the value out in the call, and migrate again."
 
 
@@ -38,6 +39,8 @@ class Context:
     package: str
     release: Release
     credentials: Collection[str]
+    named_files: Collection[str]
+    """The names of the files that the run has read, and the project's sources."""
 
     @property
     def generation(self) -> int:
@@ -47,6 +50,7 @@ class Context:
 class Settings:
     def __init__(self, site: Site, recipe: Recipe, context: Context) -> None:
         self._site, self._file, self._recipe, self._context = site, site.file, recipe, context
+        self.generation = context.generation
         self.conditions: list[str] = []
         self.objects: dict[int, str] = {}
         """The expressions for functions and other objects, by their ids."""
@@ -155,7 +159,7 @@ class Settings:
             arguments = self._context.placeholders.arguments(made, text)
             self.single_use += [text] * self.remembers(value)
         for argument in arguments:
-            if self._is_free(value, argument.name):
+            if self._is_free(value, argument):
                 self.free.setdefault(id(value), {})[argument.name] = argument
             else:
                 self.fix(argument, made, (argument.name,))
@@ -176,16 +180,18 @@ class Settings:
     def _listener(self, callback: Any) -> Listener | None:
         return next((one for one in self._recipe.listeners if one.callback is callback), None)
 
-    def _is_free(self, member: Any, name: str) -> bool:
+    def _is_free(self, member: Any, given: Given) -> bool:
         if not isinstance(member, BaseCallback):
             return True  # a logger changes no training
         is_saver = isinstance(getattr(self._listener(member), "description", None), Checkpoints)
-        return is_saver and (name == "logdir" or (name == "resume" and not self._recipe.trains))
+        resumes = given.name in RESUMING and (given.value is not None or not self._recipe.trains)
+        return is_saver and (given.name == "logdir" or resumes)
 
     def remembers(self, callback: Any) -> bool:
         """Whether Catalyst's would take its state from one training into the next."""
         described = getattr(self._listener(callback), "description", None)
         decides = isinstance(described, EarlyStop | Checkpoints) and self._context.generation < 21
+        decides |= "resume" in self.free.get(id(callback), {})  # it served only once
         return self._recipe.trains and (decides or getattr(described, "batches_per_step", 1) > 1)
 
     # What the text shows

@@ -6,8 +6,10 @@ from typing import Any
 
 from bridge.descriptions.decisions import Checkpoints
 from bridge.descriptions.optimization import Optimization
+from bridge.generations.v19.release import quirks
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating import Call, Generator, as_source, losses, written_as
+from bridge.migration.generating.restarts import Restart
 from bridge.migration.observing.definitions import is_users
 from bridge.migration.observing.recipe import Recipe, by_key
 from bridge.migration.paths import import_path
@@ -36,6 +38,11 @@ class StageCode:
         self._hardware = hardware.hardware_of(site, self.settings, given.by_name, owner.device)
         handover = ScriptHandover(self._outputs.variable, "", may_decay=given.parts.may_decay)
         handover.criterion_may_vary = given.parts.criterion_may_vary
+        self._resumes = any(self.recipe.described(Restart))
+        handover.saves_counts = context.generation == 22 and any(
+            own.saves_training_state for _, own in self.recipe.described(Checkpoints)
+        )
+        handover.gives_optimizer = self._resumes or handover.saves_counts
         trackers = self._outputs.tracker_arguments
         self._stage = generator.add(self.recipe, handover, given.parts, trackers)
         self._check_optimization()
@@ -106,9 +113,9 @@ class StageCode:
         every_saver = [one for one in calls if "dirpath" in one.kwargs]
         savers = self._outputs.savers(writer, every_saver)
         others = [one for one in callbacks if one not in (*seeds, *every_saver)]
-        files = self._outputs.weight_files(writer, self._context.generation, self._entries(is_full))
+        files = self._outputs.weight_files(writer, self._context, self._entries(is_full))
         ends_training = {"training": True} if list(recipe.plan.loaders.values())[-1] else {}
-        tables = self._outputs.tables(package)
+        tables = self._outputs.logs_by_loader(self._context)
         leaving = Call(f"{package}.results.LeaveModel", ends_training)
         trainer = {"max_epochs": self.arguments.epochs} if recipe.trains else {}
         trainer |= self._hardware | {k: v for k, v in generated.items() if k != "max_epochs"}
@@ -125,9 +132,14 @@ class StageCode:
 
     def _entries(self, is_full: bool) -> dict[str, Any]:
         """The arguments of `PthCheckpoints`."""
-        entries: dict[str, Any] = {"full": True} if is_full else {}
-        if self._context.generation == 19 and self._earlier_epochs:
+        entries: dict[str, Any] = {"full": True} if is_full or self._resumes else {}
+        is_19 = self._context.generation == 19
+        if entries and is_19 and not quirks().has_full_checkpoints:
+            entries["plain_is_full"] = True
+        if self._earlier_epochs:
             entries["epochs_before"] = code(self._earlier_epochs)
+        if is_19 and (self._earlier_epochs or self._resumes):
+            entries["epoch_is_global"] = True
         if data := self.arguments.by_name.get("checkpoint_data"):
             entries["checkpoint_data"] = code(self._site.text(data))
         return entries

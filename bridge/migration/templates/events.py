@@ -127,12 +127,15 @@ class EventModule(LightningModule):
         self._share_scores()
         if fires_event:
             self.end_epoch()
-        scores = {name: precise(value, self.device) for name, value in self._scores().items()}
-        self._published = frozenset(scores)
-        self.log_dict(scores, prog_bar=True, sync_dist=True)
-        self.stop_if_asked()
+        self._published = frozenset()
+        self.publish()
 
-    def stop_if_asked(self) -> None:
+    def publish(self) -> None:
+        """The scores that Lightning does not have yet, and any request to stop."""
+        new = (pair for pair in self._scores().items() if pair[0] not in self._published)
+        scores = {name: precise(value, self.device) for name, value in new}
+        self._published |= frozenset(scores)
+        self.log_dict(scores, prog_bar=True, sync_dist=True)
         stops = self.trainer.strategy.reduce_boolean_decision(self.run.need_early_stop, all=False)
         self.trainer.should_stop |= bool(stops)
 
@@ -206,4 +209,4 @@ class AfterCheckpoints(Checkpoint):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         pl_module.after_checkpoints()
-        pl_module.stop_if_asked()
+        pl_module.publish()

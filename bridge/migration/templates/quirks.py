@@ -140,6 +140,17 @@ def reseed_for_data(trainer: Any, offset: int = 0, by_epoch: bool = False) -> No
             seed(callback.base + offset + by_epoch * callback.epochs_done)
 
 
+def seed_on_from(trainer: Any, epochs_done: int, epochs_before: int) -> None:
+    """A resumed run counted on from its file. `epochs_before` are not this Trainer's own."""
+    for callback in trainer.callbacks:
+        if isinstance(callback, Seeds):
+            callback.epochs_done = epochs_done
+        if isinstance(callback, Reseed):
+            callback.reseed()
+        if isinstance(callback, CountEpochs):
+            callback.owner.epochs_before = epochs_before
+
+
 def seed_worker(first: int, worker: int) -> None:
     """Catalyst gave a worker the same seed in every epoch, and so the same augmentations."""
     seed(first + worker)

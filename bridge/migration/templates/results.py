@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint
+from torch.utils.tensorboard import SummaryWriter
 
 
 class LeaveModel(Callback):
@@ -29,11 +30,14 @@ def scores_of(trainer: Trainer, loader: str = "valid") -> dict[str, float]:
     return {name.removeprefix(f"{loader}/"): float(value) for name, value in own}
 
 
-class CsvTables(Callback):
-    """Adds a row for each epoch to `<loader>.csv`, where Catalyst's CSV logger did."""
+class LoaderLogs(Callback):
+    """Writes each epoch's scores by loader, where one of Catalyst's loggers did."""
 
     def __init__(self, *folder: Any) -> None:
         self.folder = Path(*folder)
+
+    def write(self, loader: str, epoch: int, scores: dict[str, float]) -> None:
+        raise NotImplementedError
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: Any) -> None:
         self.on_train_end(trainer, pl_module)  # only now are all scores of the epoch before there
@@ -45,14 +49,44 @@ class CsvTables(Callback):
         epoch = vars(self).pop("epoch", None)
         names = (name.partition("/")[0] for name in trainer.callback_metrics if "/" in name)
         for loader in dict.fromkeys(names) if epoch and trainer.is_global_zero else ():
-            scores, path = scores_of(trainer, loader), self.folder / f"{loader}.csv"
             self.folder.mkdir(parents=True, exist_ok=True)
-            with path.open("a+", newline="", encoding="utf-8") as file:
-                file.seek(0)
-                headers = [row for row in csv.reader(file) if row[:1] == ["step"]]
-                header = ["step", *sorted(scores)]
-                csv.writer(file).writerows([header] * (headers[-1:] != [header]))
-                csv.writer(file).writerow([epoch, *(scores[name] for name in header[1:])])
+            self.write(loader, epoch, scores_of(trainer, loader))
+
+
+class CsvTables(LoaderLogs):
+    """Adds a row to `<loader>.csv`."""
+
+    def write(self, loader: str, epoch: int, scores: dict[str, float]) -> None:
+        with (self.folder / f"{loader}.csv").open("a+", newline="", encoding="utf-8") as file:
+            file.seek(0)
+            headers = [row for row in csv.reader(file) if row[:1] == ["step"]]
+            header = ["step", *sorted(scores)]
+            csv.writer(file).writerows([header] * (headers[-1:] != [header]))
+            csv.writer(file).writerow([epoch, *(scores[name] for name in header[1:])])
+
+
+class TensorBoardRuns(LoaderLogs):
+    """Adds `<metric>/epoch` to the run `<loader>`, for the script that reads it."""
+
+    def write(self, loader: str, epoch: int, scores: dict[str, float]) -> None:
+        with SummaryWriter(self.folder / loader) as writer:
+            for name, score in scores.items():
+                writer.add_scalar(f"{name}/epoch", score, epoch)
+
+
+def parts_of(pl_module: Any) -> dict[str, Any]:
+    """The criteria, optimizers and schedulers, by their keys in a `.pth` file."""
+    parts: dict[str, Any] = {}
+    for name in ("criterion", "optimizer", "scheduler"):
+        given: Any = getattr(pl_module, name if name == "criterion" else f"given_{name}", None)
+        is_several = isinstance(given, dict | torch.nn.ModuleDict)
+        parts |= {f"{name}_{key}": given[key] for key in given} if is_several else {name: given}
+    having = ((name, part) for name, part in parts.items() if hasattr(part, "state_dict"))
+    return {f"{name}_state_dict": part for name, part in having}
+
+
+def states_of(pl_module: Any) -> dict[str, Any]:
+    return {key: part.state_dict() for key, part in parts_of(pl_module).items()}
 
 
 class PthWeights(Checkpoint):
@@ -75,14 +109,23 @@ class PthWeights(Checkpoint):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         score = self.sign * float(trainer.callback_metrics.get(str(self.monitor), math.nan))
         gains = score < self.best if self.min_delta is None else score <= self.best - self.min_delta
-        is_best = gains or bool(self.monitor and not trainer.current_epoch)
+        is_best = gains or bool(
+            self.monitor and self.best == math.inf and not trainer.current_epoch
+        )
         self.best = score if gains else self.best
         for pattern, content in self.files(trainer, pl_module).items():
             for name in ("last", "best")[: 1 + is_best] if trainer.is_global_zero else ():
-                self.folder.mkdir(parents=True, exist_ok=True)
-                torch.save(content, partial := self.folder / f"{pattern.format(name)}.part")
-                partial.replace(partial.with_suffix(""))
+                self.save(content, pattern.format(name))
         trainer.strategy.barrier()
+
+    def save(self, content: Any, name: str) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        torch.save(content, partial := self.folder / f"{name}.part")
+        partial.replace(partial.with_suffix(""))
+
+    def earlier_best(self) -> float | None:
+        """The score of the best file that is in the folder."""
+        raise NotImplementedError
 
     @property
     def state_key(self) -> str:
@@ -99,8 +142,10 @@ class PthCheckpoints(PthWeights):
     """Writes `last.pth` and `best.pth`, with `model_state_dict`, `epoch` and `valid_metrics`.
 
     Args:
-        full: Add the optimizer and the scheduler, and write `_full.pth` twins too.
-        epochs_before: Added to `epoch`.
+        full: Write `_full.pth` twins too, with the optimizer and the scheduler.
+        plain_is_full: Put those into both.
+        epochs_before: Added to `global_epoch`.
+        epoch_is_global: Add them to `epoch` too.
         entries: Further keys of the files.
     """
 
@@ -111,26 +156,39 @@ class PthCheckpoints(PthWeights):
         mode: str = "min",
         min_delta: float | None = None,
         full: bool = False,
+        plain_is_full: bool = False,
         epochs_before: int = 0,
+        epoch_is_global: bool = False,
         **entries: Any,
     ) -> None:
         super().__init__(folder, monitor, mode, min_delta)
-        self.full, self.epochs_before, self.entries = full, epochs_before, entries
+        self.full, self.plain_is_full, self.entries = full, plain_is_full, entries
+        self.epochs_before, self.epoch_is_global = epochs_before, epoch_is_global
+
+    def epoch_of(self, trainer: Trainer) -> int:
+        return self.epochs_before * self.epoch_is_global + trainer.current_epoch + 1
 
     def files(self, trainer: Trainer, pl_module: Any) -> dict[str, Any]:
         content = {
             "model_state_dict": pl_module.model.state_dict(),
-            "epoch": self.epochs_before + trainer.current_epoch + 1,
+            "epoch": self.epoch_of(trainer),
+            "global_epoch": self.epochs_before + trainer.current_epoch + 1,
             "valid_metrics": scores_of(trainer, str(self.monitor).partition("/")[0]),
             **self.entries,
         }
         if not self.full:
             return {"{}.pth": content}
-        parts: dict[str, Any] = {"criterion": getattr(pl_module, "criterion", None)}
-        for name in ("optimizer", "scheduler"):
-            given = getattr(pl_module, f"given_{name}", None)
-            members = given if isinstance(given, dict) else {}
-            parts |= {name: given, **{f"{name}_{key}": one for key, one in members.items()}}
-        having = ((name, part) for name, part in parts.items() if hasattr(part, "state_dict"))
-        content |= {f"{name}_state_dict": part.state_dict() for name, part in having}
-        return {"{}.pth": content, "{}_full.pth": content}
+        whole = content | states_of(pl_module)
+        if run := getattr(pl_module, "run", None):
+            whole["global_batch_step"] = run.counts["all_batches"] * trainer.world_size
+            whole["global_sample_step"] = run.counts["all_samples"] * trainer.world_size
+        return {"{}.pth": whole if self.plain_is_full else content, "{}_full.pth": whole}
+
+    def best_file(self) -> dict[str, Any]:
+        path = self.folder / "best.pth"
+        return torch.load(path, map_location="cpu", weights_only=True) if path.exists() else {}
+
+    def earlier_best(self) -> float | None:
+        best, (loader, _, name) = self.best_file(), str(self.monitor).partition("/")
+        scores = best.get("valid_metrics") or best.get("epoch_metrics", {}).get(loader, {})
+        return scores.get(name)
