@@ -27,6 +27,12 @@ SCRIPT_CASES = [
     for file in sorted(CASES.rglob("case.json"))
     if _scripts_of(file.parent) and _trains(file.parent)
 ]
+HOSTED = {
+    "19.11.1/runner_state": "`run_experiment`, and a callback that forgives an exception",
+    "21.12/callback_events": "a callback that raises after the optimizer's step",
+    "22.4/check_and_overfit": "`check` and `overfit`",
+}
+"""The sweep fails if any other is not free."""
 
 
 class ScriptCase(Case):

@@ -54,6 +54,13 @@ def main():
     for title in groups:
         ran = [text for (group, _), text in verdicts.items() if group == title]
         print(f"{ran.count('free')} of {len(ran)} {title} are free of bridge and verified")
+    held = {
+        name
+        for (title, name), text in verdicts.items()
+        if title == "parity scripts" and text != "free"
+    }
+    if lost := sorted(held - script_cases.HOSTED.keys()):
+        sys.exit(f"These should be free: {', '.join(lost)}")
     sys.exit(any(text.startswith("FAILED") for text in verdicts.values()))
 
 

@@ -62,10 +62,10 @@ def test_a_hosted_project_names_the_line_and_records_what_catalyst_did(tmp_path,
     case = Case(name, tmp_path, python)
     assert "keeps its Catalyst runner" in case.migrate()
     line = re.search(
-        r"`CutLoader` sets \| src/callbacks.py:(\d+)", (case.out / "MIGRATION.md").read_text()
+        r"`Witness` looks for \| src/callbacks.py:(\d+)", (case.out / "MIGRATION.md").read_text()
     )
     source = (case.folder / "src/callbacks.py").read_text().splitlines()
-    assert source[int(line[1]) - 1].strip() == "runner.need_early_stop = True"
+    assert source[int(line[1]) - 1].startswith("class Witness(")
     case.run("main.py", cwd=case.out)
     recorded, got = (
         [json.loads(line) for line in file.read_text().splitlines()]

@@ -217,17 +217,31 @@ def test_a_notebook_comes_out_as_a_notebook(script):
     assert "catalyst" not in "".join(new)
 
 
-def test_a_training_that_was_not_reached_keeps_the_script_on_bridge(script, python, folder):
-    second = "if args.mixup:\n    runner.train(model=model, loaders=loaders, optimizer=optimizer,\n"
-    write(PARTS + TRAIN + second + "                 criterion=nn.CrossEntropyLoss())\n")
+SECOND = """\
+    runner.train(model=model, loaders=loaders, optimizer=optimizer,
+                 criterion=nn.CrossEntropyLoss(), callbacks=[dl.TimerCallback()])
+"""
+
+
+def test_a_training_that_other_arguments_reach_stops_the_new_script(script, alone):
+    write(PARTS + TRAIN + "if args.mixup:\n" + SECOND)
+    assert "free of bridge" in script("migrate", "--unchecked")
+    line = (PARTS + TRAIN).count("\n") + 2
+    assert f"| train.py:{line}-{line + 1} | `this train" in Path("new/MIGRATION.md").read_text()
+    last = alone("--mixup").stderr.splitlines()[-1]
+    assert f"the `train` of train.py:{line}" in last and "Migrate the old script again" in last
+
+    assert "free of bridge" in script("migrate", "--unchecked", "--", "--mixup", out="advised")
+    script("verify", "--", "--mixup", out="advised")
+
+
+def test_a_training_that_a_score_may_reach_keeps_the_script_on_bridge(script, python, folder):
+    write(PARTS + TRAIN + 'if runner.loader_metrics["loss"] < 0.01:\n' + SECOND)
     assert "keeps its Catalyst runner" in script("migrate")
     line = (PARTS + TRAIN).count("\n") + 2
     notes = Path("new/MIGRATION.md").read_text()
     assert f"| train.py:{line}-{line + 1} | Migrate with arguments that reach it" in notes
-    assert python.run([sys.executable, "train.py", "--mixup"], folder / "new").returncode == 0
-
-    assert "free of bridge" in script("migrate", "--unchecked", "--", "--mixup", out="advised")
-    script("verify", "--", "--mixup", out="advised")
+    assert python.run([sys.executable, "train.py"], folder / "new").returncode == 0
 
 
 def test_a_script_whose_lightning_version_fails_is_not_called_free(script):

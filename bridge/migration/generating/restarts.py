@@ -15,17 +15,17 @@ _RUNNER = [
 _LINES: dict[RestartKind, list[str]] = {
     "epoch": [
         "saved = resume(self, path)",
-        'if "epoch" in saved:  # all epochs run again',
+        'if "epoch" in saved:  # `max_epochs` starts afresh',
         '    count_on(self, 0, saved["epoch"])',
     ],
     "stage_epoch": [
         "saved = resume(self, path)",
-        'if "epoch" in saved:  # that epoch runs again',
+        'if "epoch" in saved:  # the saved one is repeated',
         '    count_on(self, saved["epoch"] - 1, saved.get("global_epoch", saved["epoch"]) - 1)',
     ],
     "if_full": [
         'saved = resume(self, path, weights_alone="full" not in str(path))',
-        'if "full" in str(path):  # all epochs run again',
+        'if "full" in str(path):  # `max_epochs` starts afresh',
         '    steps = (saved.get(f"global_{name}_step", 0) for name in ("batch", "sample"))',
         '    count_on(self, 0, saved.get("global_epoch") or saved["global_epoch_step"], *steps)',
     ],

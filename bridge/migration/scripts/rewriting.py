@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import libcst as cst
+from libcst import matchers
 
 from bridge.migration.code import CopiedProject, Source
 from bridge.migration.draft import NotPlainError, Obstacle
@@ -17,14 +18,15 @@ from bridge.migration.generating.writer import indented
 from bridge.migration.observing.lookups import Lookup
 from bridge.migration.scripts import predictions, recipes
 from bridge.migration.scripts.files import File, called_name
-from bridge.migration.scripts.layout import wrapped
+from bridge.migration.scripts.layout import constant, wrapped
 from bridge.migration.scripts.lookups import lookups_outside
 from bridge.migration.scripts.placeholders import Placeholders
 from bridge.migration.scripts.runners import Runners
-from bridge.migration.scripts.running import Run, supervised_runner
+from bridge.migration.scripts.running import STARTING, Run, supervised_runner
 from bridge.migration.scripts.settings import Context
 from bridge.migration.scripts.sites import Site
 from bridge.migration.scripts.stages import StageCode
+from bridge.migration.scripts.unreached import needs_other_arguments
 from bridge.releases import Release
 
 _MOST_VARIANTS = 4
@@ -73,13 +75,12 @@ class ScriptRewrite:
         for file in files:
             predictions.name_devices(file)
         runners = Runners(sites, counts_epochs=release.generation < 21)
+        placeholders = Placeholders(self.files, package)
         for file in files:
             method = supervised_runner(project.served).predict_loader
             self._attempt("", predictions.rewrite_predictions, file, method, package)
             for call in runners.unreached(file):
-                what = f"a call of `{called_name(call)}` that the script did not make"
-                self._obstacles.append(Obstacle(what, _REACH_IT, file.place(call)))
-        placeholders = Placeholders(self.files, package)
+                self._refuse_or_host(file, call, placeholders)
         named = [*self._run.files_read, *(one.text for one in project.sources.values())]
         context = Context(self._run, placeholders, package, release, self._credentials, named)
         self._lookups = lookups_outside(files, runners)
@@ -92,6 +93,18 @@ class ScriptRewrite:
         for site in sites:
             self._attempt(site.place, self._replace, site, stages[site], runners, is_full)
         NotPlainError.raise_for(self._obstacles)
+
+    def _refuse_or_host(self, file: File, call: cst.Call, placeholders: Placeholders) -> None:
+        name, place = called_name(call), file.place(call)
+        if self._run.failure or name not in STARTING or not needs_other_arguments(file, call):
+            what = f"a call of `{name}` that the script did not make"
+            self._obstacles.append(Obstacle(what, _REACH_IT, place))
+            return
+        cause = constant(f"the `{name}` of {place} was not reached")
+        file.edits.replace(call, f"{self._guard(file, 'refuse')}({cause})")
+        inside: Any = matchers.findall(call, matchers.Call())
+        placeholders.dissolved.update(inside)
+        self.conditions.append((place, f"this {name} is not reached"))
 
     def _attempt(self, place: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """The report names all obstacles, each with a place."""

@@ -146,6 +146,7 @@ def seed_on_from(trainer: Any, epochs_done: int, epochs_before: int) -> None:
         if isinstance(callback, Seeds):
             callback.epochs_done = epochs_done
         if isinstance(callback, Reseed):
+            callback.is_first_epoch = not trainer.current_epoch  # or the loader is started anew
             callback.reseed()
         if isinstance(callback, CountEpochs):
             callback.owner.epochs_before = epochs_before
