@@ -1,8 +1,8 @@
 """The statements that tell the user's own loggers of a 21.x or 22.x run what Catalyst told them."""
 
-from bridge.generations.v21.release import quirks
 from bridge.migration.generating.writer import Writer, item
 from bridge.migration.rendering import literal
+from bridge.releases import current
 
 
 class OwnLoggers:
@@ -39,7 +39,7 @@ class OwnLoggers:
             self._tell(f"{scope}_end", f'"log_metrics", metrics={values}, scope="{scope}"')
         self._tell("epoch_end", '"flush_log"')
         closing = ['"flush_log"', '"close_log"']
-        if self._has_stages and quirks().closes_logs_by_scope:
+        if self._has_stages and current(21).quirks.closes_logs_by_scope:
             closing = ['"close_log", scope="stage"', closing[0], '"close_log", scope="experiment"']
         for arguments in closing:
             self._tell("stage_end", arguments)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from bridge.callbacks.store import NAMED
 from bridge.descriptions.decisions import BestWeights, Checkpoints, EarlyStop
-from bridge.generations.v19.release import quirks
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating.form import is_one_cycle
 from bridge.migration.generating.restarts import Restart, RestartKind
@@ -13,6 +12,7 @@ from bridge.migration.observing.recipe import Listener, Recipe, by_key
 from bridge.migration.scripts.outputs import code
 from bridge.migration.scripts.settings import RESUMING, Settings
 from bridge.migration.scripts.sites import Given, Site
+from bridge.releases import current
 
 LOAD_IT = "Load the weights into the model before the call, and migrate again."
 _BY_GENERATION: dict[int, RestartKind] = {
@@ -59,6 +59,6 @@ def _hindrance(recipe: Recipe, given: Given, generation: int) -> str | None:
         "of a one-cycle schedule": any(map(is_one_cycle, by_key(recipe.scheduler).values())),
         "beside this early stop": is_first_bad and generation in (20, 22),
         "in this release": generation == 19
-        and (quirks().resumes_inside_stage or not quirks().first_epoch_number),
+        and (current(19).quirks.resumes_inside_stage or not current(19).quirks.first_epoch_number),
     }
     return next((cause for cause, holds in causes.items() if holds), None)

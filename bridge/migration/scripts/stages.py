@@ -6,7 +6,6 @@ from typing import Any
 
 from bridge.descriptions.decisions import Checkpoints
 from bridge.descriptions.optimization import Optimization
-from bridge.generations.v19.release import quirks
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating import Call, Generator, as_source, losses, written_as
 from bridge.migration.generating.restarts import Restart
@@ -134,7 +133,7 @@ class StageCode:
         """The arguments of `PthCheckpoints`."""
         entries: dict[str, Any] = {"full": True} if is_full or self._resumes else {}
         is_19 = self._context.generation == 19
-        if entries and is_19 and not quirks().has_full_checkpoints:
+        if entries and is_19 and not self._context.release.quirks.has_full_checkpoints:
             entries["plain_is_full"] = True
         if self._earlier_epochs:
             entries["epochs_before"] = code(self._earlier_epochs)

@@ -5,7 +5,6 @@ from typing import Any
 
 from bridge.descriptions.decisions import Checkpoints
 from bridge.descriptions.optimization import SchedulerStep
-from bridge.generations.v19.release import quirks
 from bridge.migration.generating import Call, Writer
 from bridge.migration.observing.recipe import Recipe
 from bridge.migration.scripts.settings import Context
@@ -38,10 +37,12 @@ def _with_keys(recipe: Recipe, own: Checkpoints, context: Context) -> tuple[str,
     """Numbered files are written only where the script may want them."""
     is_wanted = own.keep > 1 or any(map(_NUMBERED.search, context.named_files))
     is_19 = context.generation == 19
-    if not (is_wanted and own.keep) or (is_19 and quirks().names_checkpoints_by != "epoch"):
+    if not (is_wanted and own.keep) or (
+        is_19 and context.release.quirks.names_checkpoints_by != "epoch"
+    ):
         return "results.PthCheckpoints", {}
     more: dict[str, Any] = {} if recipe.plan.name == "train" else {"stage": recipe.plan.name}
-    more |= {"first": 0} if is_19 and not quirks().first_epoch_number else {}
+    more |= {"first": 0} if is_19 and not context.release.quirks.first_epoch_number else {}
     return f"numbered.Numbered{'ByLoader' if context.generation == 21 else 'Checkpoints'}", more
 
 
