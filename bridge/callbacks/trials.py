@@ -39,12 +39,12 @@ class BestScoreReporting(BestScore, BaseCallback):
         super().__init__(self._order_named("External"))
         self.trial, self.loader_key, self.metric_key = trial, loader_key, metric_key
         self.minimize = minimize
-        self.is_better = MetricHandler(minimize, min_delta)
+        self.is_better: MetricHandler = MetricHandler(minimize, min_delta)
         self.best_score: float | None = None
 
     def describe(self) -> TrialReport:
         watch = Watch(loader=self.loader_key, metric=self.metric_key, minimize=self.minimize)
-        return TrialReport(watch=watch)
+        return TrialReport(watch=watch, trial=self.trial, min_delta=self.is_better.min_delta)
 
     def on_epoch_end(self, runner: Runner) -> None:
         run = self._run_view(runner)

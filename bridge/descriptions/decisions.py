@@ -17,21 +17,23 @@ class EarlyStop(Description):
     """Progress is a gain of at least this much on the best. Below 0, a small loss is progress."""
     first_is_bad: bool = False
 
-    @property
-    def ties_are_progress(self) -> bool:
-        return self.min_delta <= 0
-
 
 @dataclass(frozen=True, kw_only=True)
 class TrialReport(Description):
     """Reports each validation to an Optuna trial, which may end the run."""
 
     watch: Watch
+    trial: Any = field(default=None, compare=False)
+    min_delta: float | None = None
+    """With it, the best score by this margin is left in the trial's `best_score`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Load:
-    """Each part comes from `best`, `last` or a path. `counters` are those of epochs and batches."""
+    """Each part comes from `best`, `last` or a path. `counters` are those of epochs and batches.
+
+    `epoch_number` alone shifts the seeds, and the stage runs all of its epochs.
+    """
 
     sources: Mapping[str, Any] = field(default_factory=dict)
 
@@ -50,7 +52,7 @@ class Checkpoints(Description):
     saves_last: bool = True
     saves_training_state: bool = True
     resume: Load | None = None
-    """Its own setting; a `resume` of the run's takes its place. It overrules `at_start`."""
+    """Its own setting, or what it has loaded once the stage has started. It overrules `at_start`."""
     at_start: Load | None = None
     at_end: Load | None = None
 
@@ -82,6 +84,16 @@ class Export(Description):
     """Writes the model for deployment."""
 
     format: Literal["torchscript", "onnx", "quantized"]
+    path: str
+    is_in_logdir: bool = False
+    """`path` is below the run's log folder."""
+    input_keys: tuple[str, ...] | None = None
+    """Of the last batch. None if the method's parameters name them, and a CPU's copy is traced."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Those that are not the default: `method`, and the format's own."""
+    of_best: bool = False
+    after_epochs: bool = False
+    """Otherwise it is written once, as the stage ends."""
     at_end: Load | None = None
     """What it leaves in the model."""
 

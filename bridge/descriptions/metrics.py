@@ -26,9 +26,10 @@ FORMULAS: Mapping[str, Mapping[str, Any]] = {
     "iou": _OVERLAP,
     "tversky": _OVERLAP,
     "pooled_fbeta": _DECISIONS,
-    # Of each class of a map of labels, from the best scored channel.
-    "label_dice": {},
-    "label_iou": {},
+    # Of each class of a map of labels, from the best scored channel. With `averages_reported`, the
+    # mean is that of all the loader's values whose names start with the metric's.
+    "label_dice": {"averages_reported": False},
+    "label_iou": {"averages_reported": False},
     # Of each class, from the best scored one, where 0/0 is 1.
     "precision": {"activation": None},
     "recall": {"activation": None},

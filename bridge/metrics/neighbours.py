@@ -34,3 +34,12 @@ def score(name: str, guesses: Tensor, labels: Tensor, classes: int) -> tuple[flo
         return SCORES[name](guesses, labels, **task).item(), []
     mean = SCORES[name](guesses, labels, **task, average="macro")
     return mean.item(), SCORES[name](guesses, labels, **task, average="none").tolist()
+
+
+def leave_one_out(
+    features: Tensor, labels: Tensor, name: str, classes: int, k: int, distance: str
+) -> list[float]:
+    """The whole score of the rows among themselves, followed by any that the classes have."""
+    labels = labels.long().flatten()
+    whole, of_classes = score(name, vote(features, labels, None, k, distance), labels, classes)
+    return [whole, *of_classes]

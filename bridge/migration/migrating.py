@@ -35,6 +35,7 @@ from bridge.verification.write_targets import written_paths
 
 _NAME_NO_DATA = ("class_path", "expdir", "configs", "imports", "stage", "name", "filename")
 _TRACKERS = {"WandbLogger": "wandb", "MLFlowLogger": "mlflow", "CometLogger": "comet-ml"}
+_TRACKERS |= {"save_onnx": "onnx"}
 
 
 @dataclass(frozen=True)
@@ -182,6 +183,7 @@ def _requirements(outcome: Outcome, files: dict[str, bytes]) -> bytes:
     named = " ".join(
         text for stage in outcome.draft.stages for _, text in texts_in(stage.yaml["trainer"])
     )
+    named += "".join(outcome.draft.sources.values())
     return requirements(needed + ["catalyst-lightning-bridge"] * outcome.draft.is_hosted, named)
 
 

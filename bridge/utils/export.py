@@ -48,6 +48,11 @@ def quantize_model(
     return torch.ao.quantization.quantize_dynamic(plain, qconfig_spec, dtype)
 
 
+def quantizing_options(qconfig_spec: Any, dtype: str | torch.dtype) -> dict[str, Any]:
+    """For a description."""
+    return {"qconfig_spec": qconfig_spec, "dtype": str(dtype).removeprefix("torch.")}
+
+
 def onnx_export(
     model: nn.Module,
     batch: Any,

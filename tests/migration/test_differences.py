@@ -135,7 +135,10 @@ def test_a_tracker_that_sent_nothing_stays_offline(migrate):
     assert "free of bridge" in migrate(words).stdout
     loggers = yaml.safe_load(Path("new/config.yaml").read_text())["trainer"]["logger"]
     (tracker,) = (logger for logger in loggers if "Wandb" in logger["class_path"])
-    assert tracker["init_args"] == {"project": "a", "offline": True}
+    assert (tracker["init_args"], tracker["dict_kwargs"]) == (
+        {"project": "a"},
+        {"mode": "disabled"},
+    )
 
 
 OWN_TRAIN = """    def train(self, mode=True):

@@ -114,5 +114,5 @@ def test_one_of_torchmetrics_can_be_added_in_the_yaml(migrate, main):
 
 
 def test_what_has_no_translation_keeps_the_runner(migrate):
-    words = write("19.11.6", [("PrecisionRecallF1Score", {})], "loss", masks=True)
-    assert "the metric `ppv_tpr_f1`" in migrate(words).stdout
+    words = write("20.12", [("KNNMetric", {"cv_loader_names": {"train": ["valid"]}})], "loss")
+    assert "scores one loader by another" in migrate(words).stdout

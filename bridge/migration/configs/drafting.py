@@ -1,5 +1,6 @@
 """From a legacy config project to the files of one that is free of bridge."""
 
+import inspect
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from bridge.migration.generating import GeneratedStage, Generator
 from bridge.migration.generating.form import running_code, stands_alone
 from bridge.migration.generating.own_code import carried_over, idle_callbacks, obstacles_in
 from bridge.migration.generating.project import classes_for
+from bridge.migration.generating.trackers import trackers_in
 from bridge.migration.hardware import hardware_of
 from bridge.migration.observing.calls import Calls, Made
 from bridge.migration.observing.definitions import place_of
@@ -76,9 +78,14 @@ class FreeProject:
         return self._project.runner is not None
 
     def _arguments_of(self, part: Any) -> Mapping[str, Any]:
+        if part is self.recipes[0].runner:
+            return part.experiment.monitoring_params or {}
         made = self._calls.origin(part)
-        given = made.kwargs if made and part is not self.recipes[0].runner else {}
-        return {**(self._project.config.data.get("monitoring_params") or {}), **given}
+        if made is None:
+            raise NotPlainError(f"a `{type(part).__name__}` that no config has made")
+        return dict(
+            zip(inspect.signature(made.factory).parameters, made.args, strict=False)
+        ) | dict(made.kwargs)
 
     def _global_seed(self, index: int) -> int | None:
         if not self._builds_by_stage:
@@ -222,8 +229,9 @@ class FreeProject:
             str(recipe.logdir).removeprefix("./") for recipe in self.recipes[:-1] if recipe.logdir
         ]
         for stage in self.draft.stages[1:]:
-            for _, text in texts_in(stage.yaml):
-                if text.endswith(".pth") and text.removeprefix("./").startswith(tuple(folders)):
+            for path, text in texts_in(stage.yaml):
+                is_read = text.endswith(".pth") and "export_paths" not in path
+                if is_read and text.removeprefix("./").startswith(tuple(folders)):
                     raise NotPlainError(f"`{text}`, which an earlier stage writes")
 
     def _notes(self) -> list[str]:
@@ -234,6 +242,7 @@ class FreeProject:
         accumulates = any("accumulation_steps" in writer.arguments for writer in writers)
         decays = any("decay_weights" in str(writer.methods) for writer in writers)
         repeats = any(not one.trains and one.plan.num_epochs > 1 for one in self.recipes)
+        tracks = any(any(trackers_in(recipe)) for recipe in self.recipes)
         catches = any("on_exception" in own.methods for own in code)
         notes = {
             "The datasets could not be built during the migration, so the names under `loaders` "
@@ -249,6 +258,8 @@ class FreeProject:
             "Weight decay shrinks the weights directly, as it did in this release. With Adam that "
             "is AdamW.": decays,
             "A stage that trains nothing runs once, whatever its `num_epochs`.": repeats,
+            "Trackers get each metric once an epoch, as `loader/name`. The arguments that chose "
+            "other curves are gone, as are MLflow's `registry_uri` and `exclude`.": tracks,
             "Your `on_exception` methods are no longer called.": catches,
             "On several ranks, each of your callbacks sees its own rank's rows. What it reports "
             "for a loader is averaged over the ranks.": bool(code),

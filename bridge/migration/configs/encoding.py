@@ -30,7 +30,8 @@ class Encoder:
         if isinstance(value, str | int | float | None):
             return value
         if isinstance(value, Call):
-            return self._entry(value.path, value.args, value.kwargs, value.is_partial)
+            entry = self._entry(value.path, value.args, value.kwargs, value.is_partial)
+            return entry | ({"dict_kwargs": self(value.passed_on)} if value.passed_on else {})
         if made := self.calls.origin(value):
             return self.call(made)
         if isinstance(value, os.PathLike):

@@ -1,5 +1,6 @@
 """The module of a config project is given descriptions of its parts, and builds them."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -76,12 +77,21 @@ class ConfigParts(Parts):
     def model(self, writer: Writer, network: str) -> str:
         hooks, name = self.hooks, "_postprocess_model_for_stage"
         if hooks.has("get_model") and hooks.extends("get_model"):
-            offer, call = hooks.through(writer, "model", network)
+            offer, call = hooks.through(writer, "model", self._as_given(network))
             writer.init += offer
             return writer.as_module(call, self._recipe.model)
         if hooks.has(name) and not hooks.has("get_model"):
-            return hooks.replay(name, hooks.holder(writer.imports), stage_of(writer), network)
+            holder, given = hooks.holder(writer.imports), self._as_given(network)
+            call = hooks.replay(name, holder, stage_of(writer), given)
+            return writer.as_module(call, self._recipe.model)
         return network
+
+    def _as_given(self, model: str) -> str:
+        """The user's code gets a dict of models as a dict, and not as a `ModuleDict`."""
+        if not isinstance(self._recipe.model, dict):
+            return model
+        wrapped = re.fullmatch(r"nn\.ModuleDict\((.*)\)", model)
+        return wrapped[1] if wrapped else f"dict({model})"
 
     def criterion(self, writer: Writer) -> str:
         hooks = self.hooks
@@ -142,7 +152,7 @@ class ConfigParts(Parts):
     def optimizers(self, writer: Writer) -> list[str]:
         lines = []
         for part, build, other in (
-            ("optimizer", self._optimizers, "self.model"),
+            ("optimizer", self._optimizers, self._as_given("self.model")),
             ("scheduler", self._schedulers, "optimizer"),
         ):
             if not getattr(self._recipe, part):

@@ -13,6 +13,7 @@ from bridge.callbacks import packing
 from bridge.callbacks.store import NAMED
 from bridge.descriptions.decisions import Checkpoints
 from bridge.errors import BridgeError
+from bridge.migration.configs.resuming import as_first_weights
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating.events import RESUMING
 from bridge.migration.observing.calls import Calls, Made
@@ -49,6 +50,8 @@ def observe_stages(project: LegacyProject, fit: Callable[[], Any], calls: Calls)
         recipe = start_and_observe(stage)
         after = _weights_of(recipe.model) if stages else {}
         recipe.plan = _as_configured(recipe, project, len(stages))
+        is_asked = bool(_settings_of(project, project.stages[len(stages)]).get("resume"))
+        as_first_weights(recipe, [one.recipe for one in stages], is_asked)
         stages.append(Observed(recipe, calls.log[position:], before != after))
         position = len(calls.log)
         if len(stages) == len(project.stages):
@@ -74,6 +77,10 @@ def observe_stages(project: LegacyProject, fit: Callable[[], Any], calls: Calls)
     raise NotPlainError("stages that the project's own code chooses")
 
 
+def _settings_of(project: LegacyProject, stage: Any) -> dict[str, Any]:
+    return {**project.args, **stage.rest, **stage.rest.get("state_params", {})}
+
+
 def _refuse_unobservable(project: LegacyProject) -> None:
     for name in sorted(
         project.trainer.keys()
@@ -89,8 +96,8 @@ def _refuse_unobservable(project: LegacyProject) -> None:
             f"the Trainer's `{name}`", advice="Leave it out, and set it afterwards."
         )
     for stage in project.stages:
-        given = {**project.args, **stage.rest, **stage.rest.get("state_params", {})}
-        if given.get("resume") or given.get("autoresume"):
+        given = _settings_of(project, stage)
+        if given.get("autoresume") or (project.args.get("resume") and len(project.stages) > 1):
             raise NotPlainError("`resume`", advice=RESUMING)
         if given.get("check"):
             advice = "Migrate without it, and give the new project `--trainer.fast_dev_run 3`."

@@ -19,8 +19,11 @@ _SAME_AS = {
     "CriterionCallback": "KeyedCriterionCallback",
     "MetricCallback": "BatchMetricCallback",
     "State": "RunnerState _State",
-    "Runner": "IRunner IStageBasedRunner StageBasedRunner _Runner",
-    "SupervisedRunner": "ISupervisedRunner",
+    "Runner": "IRunner IStageBasedRunner StageBasedRunner _Runner WandbRunner UploadingWandbRunner "
+    "UnderscoreWandbRunner",
+    "SupervisedRunner": "ISupervisedRunner SupervisedWandbRunner SupervisedUploadingWandbRunner "
+    "SupervisedUnderscoreWandbRunner",
+    "LRUpdater": "ILRUpdater",
 }
 _EARLY_SUPERVISED = ("SupervisedRunnerWithoutResume", "PredictingRunner")
 _INTERNAL = ("RunState", "Configured", "Metrics", "Timer", "TensorBoard", "Engine", "Progress")

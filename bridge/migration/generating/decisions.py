@@ -5,23 +5,24 @@ from typing import Any
 
 from bridge.base.introspection import is_built_in
 from bridge.descriptions import Watch
-from bridge.descriptions.decisions import BestWeights, Checkpoints, EarlyStop, Observer
+from bridge.descriptions.decisions import (
+    BatchCheckpoints,
+    BestWeights,
+    Checkpoints,
+    EarlyStop,
+    Observer,
+)
 from bridge.descriptions.optimization import Optimization
 from bridge.migration.draft import NotPlainError, file_name
 from bridge.migration.generating.form import periods_of
+from bridge.migration.generating.trackers import ArgumentsOf, tracker_callbacks, tracker_loggers
 from bridge.migration.generating.values import Call
 from bridge.migration.generating.writer import Writer
 from bridge.migration.observing.definitions import place_of
 
 _CALLBACKS, _LOGGERS = "lightning.pytorch.callbacks", "lightning.pytorch.loggers"
-_TRACKERS = {
-    "Wandb": ("WandbLogger", {"project": "project", "name": "name", "entity": "entity"}),
-    "MLflow": (
-        "MLFlowLogger",
-        {"experiment": "experiment_name", "run": "run_name", "tracking_uri": "tracking_uri"},
-    ),
-    "Comet": ("CometLogger", {"workspace": "workspace", "project_name": "project"}),
-}
+_DEFAULT_MARGIN = 1e-6
+"""Scores move in steps such as 0.01, which a chosen `min_delta` meets exactly and this does not."""
 
 
 def rankings(writer: Writer) -> dict[tuple[str, str], int]:
@@ -51,8 +52,7 @@ def monitors(writer: Writer) -> list[tuple[str, str]]:
     )
 
 
-def trainer_arguments(writer: Writer, arguments_of: Any) -> dict[str, Any]:
-    """`arguments_of` gives the keywords that a tracker was made with."""
+def trainer_arguments(writer: Writer, arguments_of: ArgumentsOf) -> dict[str, Any]:
     recipe, form, given = writer.recipe, writer.form, dict(writer.trainer)
     callbacks = [*recipe.lightning_callbacks]
     if recipe.trains:
@@ -67,8 +67,8 @@ def trainer_arguments(writer: Writer, arguments_of: Any) -> dict[str, Any]:
         **({"reload_dataloaders_every_n_epochs": 1} if form.has_events else {}),
         **({"inference_mode": False} if form.adapts else {}),
         **given,
-        "logger": list(_loggers(writer, arguments_of)),
-        "callbacks": [*callbacks, *_seeds(writer)],
+        "logger": [*_loggers(writer), *tracker_loggers(writer, arguments_of)],
+        "callbacks": [*callbacks, *tracker_callbacks(writer, arguments_of), *_seeds(writer)],
     }
 
 
@@ -80,15 +80,12 @@ def _stop(writer: Writer, own: EarlyStop) -> Call:
         "patience": own.patience,
         "min_delta": own.min_delta,
     }
+    if own.first_is_bad or own.min_delta != _DEFAULT_MARGIN:
+        more = {"first_is_bad": True} if own.first_is_bad else {}
+        return Call(f"{writer.package}.quirks.InclusiveEarlyStopping", arguments | more)
     path = f"{_CALLBACKS}.EarlyStopping"
     if monitor.partition("/")[0] in periods_of(writer.recipe):
-        if own.ties_are_progress or own.first_is_bad:
-            raise NotPlainError("this early stop, by a loader that does not run in every epoch")
         path = f"{writer.package}.checkpoints.StopByValidation"
-    elif own.ties_are_progress:
-        return Call(f"{writer.package}.quirks.TiesAreProgress", arguments)
-    elif own.first_is_bad:
-        path = f"{writer.package}.quirks.FirstEpochIsBad"
     return Call(path, arguments | {"check_finite": False})
 
 
@@ -124,12 +121,15 @@ def _savers(writer: Writer) -> Iterator[Call]:
             yield saver(name, path, monitor=monitor, mode=mode, **margin)
             continue
         yield saver(name + "-{epoch}", path, monitor=monitor, mode=mode, save_top_k=count)
-        if handover.is_followed or "ends_on" in writer.arguments or margin:
+        if handover.is_followed or margin or writer.arguments.keys() & {"ends_on", "export_from"}:
             yield saver(name, only, monitor=monitor, mode=mode, **margin)
     latest = max((own.keep for _, own in recipe.described(Checkpoints) if not own.watch), default=1)
     if latest > 1:
         yield saver("{epoch}", monitor="epoch", mode="max", save_top_k=latest)
     yield saver("last")
+    for _, own in recipe.described(BatchCheckpoints) if recipe.logdir else ():
+        arguments = {"dirpath": handover.folder, "period": own.period, "keep": own.keep}
+        yield Call(f"{writer.package}.checkpoints.BatchCheckpoint", arguments)
 
 
 def _margin(writer: Writer, key: tuple[str, str]) -> dict[str, float]:
@@ -161,29 +161,17 @@ def _seeds(writer: Writer) -> Iterator[Call]:
     )
 
 
-def _loggers(writer: Writer, arguments_of: Any) -> Iterator[Call]:
-    recipe, handover = writer.recipe, writer.handover
+def _loggers(writer: Writer) -> Iterator[Call]:
+    handover = writer.handover
     yield Call(
         f"{_LOGGERS}.TensorBoardLogger", {"save_dir": handover.logdir, "name": handover.name}
     )
-    observers = (listener.callback for listener, _ in recipe.described(Observer))
-    for logger in recipe.loggers.values():
+    for logger in writer.recipe.loggers.values():
+        kind = type(logger)
         if not is_built_in(logger):
-            kind = type(logger)
             raise NotPlainError(f"the logger `{kind.__name__}`", place_of(kind))
-    for logger in (*recipe.loggers.values(), *observers, recipe.runner):
-        names = " ".join(kind.__name__ for kind in type(logger).__mro__)
-        if "CSVLogger" in names:
-            yield Call(
-                f"{_LOGGERS}.CSVLogger",
-                {"save_dir": handover.logdir, "name": f"{handover.name}/csv"},
-            )
-        for word, (name, renamed) in _TRACKERS.items():
-            if word in names:
-                given = arguments_of(logger)
-                kept = {
-                    new: given[old] for old, new in renamed.items() if given.get(old) is not None
-                }
-                if word == "Wandb" and given.get("mode") in ("offline", "dryrun", "disabled"):
-                    kept["offline"] = True
-                yield Call(f"{_LOGGERS}.{name}", kept)
+    observers = (listener.callback for listener, _ in writer.recipe.described(Observer))
+    for logger in (*writer.recipe.loggers.values(), *observers):
+        if any("CSVLogger" in kind.__name__ for kind in type(logger).__mro__):
+            folder = {"save_dir": handover.logdir, "name": f"{handover.name}/csv"}
+            yield Call(f"{_LOGGERS}.CSVLogger", folder)

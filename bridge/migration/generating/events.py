@@ -13,11 +13,11 @@ from bridge.descriptions.decisions import (
     Resume,
     Validation,
 )
-from bridge.descriptions.flow import InPhases, LoaderPeriods
+from bridge.descriptions.flow import LoaderPeriods
 from bridge.descriptions.metrics import Metric
 from bridge.descriptions.optimization import Optimization, SchedulerStep, SoftUpdate
 from bridge.migration.draft import NotPlainError
-from bridge.migration.generating import decisions, losses
+from bridge.migration.generating import decisions, losses, tools
 from bridge.migration.generating.adapter import EVENTS, Adapter
 from bridge.migration.generating.form import periods_of, running_code
 from bridge.migration.generating.metrics import Metrics
@@ -48,8 +48,7 @@ class Events:
         for listener in loggers:
             self._add_own(listener, _STARTS)
         for listener in listeners:
-            if any(isinstance(gate, InPhases) for gate in listener.gates):
-                raise NotPlainError(f"the callback `{listener.name}`, which runs in phases")
+            tools.check_phases(listener)
             if listener.own is None:
                 self._add_built_in(listener)
             elif not listener.is_logger:
@@ -89,6 +88,8 @@ class Events:
                 self.training.add_scheduler_step(listener, own)
             case SoftUpdate():
                 self.training.add_soft_update(listener, own)
+            case _ if isinstance(own, tools.TOOLS):
+                tools.add_tool(writer, listener, own)
             case Checkpoints() | BestWeights():
                 self._add_saver(own)
             case LoaderPeriods() if writer.form.adapts:

@@ -8,15 +8,18 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from torch.utils.data import DataLoader
 
 from bridge.descriptions.batches import Aggregation, Loss, Mixing
-from bridge.descriptions.flow import LoaderPeriods
+from bridge.descriptions.decisions import Export, TrialReport
+from bridge.descriptions.flow import InPhases, LoaderPeriods, Phases
 from bridge.descriptions.metrics import Metric
-from bridge.descriptions.optimization import Optimization, SchedulerStep, SoftUpdate
+from bridge.descriptions.optimization import Optimization, SchedulerStep, SoftUpdate, WeightPruning
 from bridge.migration.generating.handover import Handover
 from bridge.migration.observing.definitions import is_users, statements_of
-from bridge.migration.observing.recipe import Own, Recipe, by_key
+from bridge.migration.observing.recipe import Listener, Own, Recipe, by_key
+from bridge.migration.rendering import literal
 
 CLIP_LIMITS = {"clip_grad_norm_": "max_norm", "clip_grad_value_": "clip_value"}
 RATE_NAME = re.compile(r"(^|[/_])(lr|momentum)($|[/_])")
+_NEED_EVENTS = Export, WeightPruning, TrialReport, Phases
 _OF_TRAINING = {"optimizer", "scheduler", "lr", "momentum", "engine"}
 _OF_GRADIENTS = {"backward", "grad", "zero_grad", "autograd"}
 _OF_WEIGHTS = {"model", "criterion", "forward", "predict_batch"}
@@ -69,6 +72,17 @@ def periods_of(recipe: Recipe) -> dict[str, int]:
     given = (described.periods for _, described in recipe.described(LoaderPeriods))
     pairs = (pair for periods in given for pair in periods.items())
     return {name: period for name, period in pairs if period != 1 and name in recipe.loaders}
+
+
+def phase_conditions(recipe: Recipe, listener: Listener, run: str) -> list[str]:
+    """Those under which it hears of a batch. Without a phase, every callback does."""
+    gates = [gate for gate in listener.gates if isinstance(gate, InPhases)]
+    return [
+        f"{run}.phase not in {literal(list(gate.phases))}"
+        if gate.is_negated
+        else f"{run}.phase in {literal([*gate.phases, None])}"
+        for gate in (gates if any(recipe.described(Phases)) else ())
+    ]
 
 
 def losses_of(recipe: Recipe) -> list[str]:
@@ -138,6 +152,7 @@ def _needs_events(recipe: Recipe) -> bool:
         or any(listener.gates for listener in recipe.listeners)
         or not all(map(_is_steady, recipe.loaders.values()))
         or any(map(_has_own_train, by_key(recipe.model).values()))
+        or any(isinstance(listener.description, _NEED_EVENTS) for listener in recipe.listeners)
         or of_metrics
         or counts_batches
     )

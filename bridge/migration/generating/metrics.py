@@ -12,6 +12,7 @@ from bridge.descriptions.decisions import Predictions
 from bridge.descriptions.metrics import ANY_CLASS, Input, Metric
 from bridge.metrics.formulas import activation_name
 from bridge.migration.draft import NotPlainError
+from bridge.migration.generating.class_metrics import class_metric
 from bridge.migration.generating.losses import put_loss
 from bridge.migration.generating.values import Call
 from bridge.migration.generating.writer import Writer, item, keywords
@@ -33,6 +34,8 @@ class Metrics:
     def add(self, listener: Listener, own: Metric) -> None:
         writer, formula = self._writer, own.formula
         given = ", ".join(argument for one in own.inputs for argument in self._argument(one))
+        if formula.name == "function" and not own.inputs:
+            raise NotPlainError(f"the metric `{own.name}` of {type(listener.callback).__name__}")
         if formula.name == "criterion":
             value = f"{item('self.criterion', formula.settings['criterion_key'])}({given})"
             writer.add("batch_end", *put_loss(writer, own.name, own.name, value), of=listener)
@@ -159,7 +162,8 @@ class Metrics:
             one.key and not one.keyword for one in own.inputs
         )
         names = [name for name in own.loader_names if not name.endswith("/std")]
-        found = None
+        if found := class_metric(self._writer, own):
+            return found
         if formula.name == "confusion_matrix":
             classes = formula.settings["num_classes"]
             return self._ours(

@@ -131,7 +131,7 @@ def _attach(writer: Writer, adapter: Adapter, methods: dict[str, list[str]]) -> 
         )
         keys = {
             f"{part}_keys": list(members)
-            for part in ("optimizer", "scheduler")
+            for part in ("model", "optimizer", "scheduler")
             if isinstance(members := getattr(recipe, part), dict)
         }
         first = writer.layout.first_global_epoch + writer.handover.epochs_evaluated
@@ -140,7 +140,7 @@ def _attach(writer: Writer, adapter: Adapter, methods: dict[str, list[str]]) -> 
         needed = {
             name: value
             for name, value in offered.items()
-            if name in used and (name != "logdir" or name in heads)
+            if name in (*used, "model_keys") and (name != "logdir" or name in heads)
         }
         given = f", **{writer.parts.take(writer, 'settings', needed)}" if needed else ""
     writer.init.append(f"self.run.attach(self{given})")

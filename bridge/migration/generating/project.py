@@ -20,7 +20,7 @@ from bridge.releases.names import Origin, table_of
 from bridge.releases.serving import resolve
 
 _SHARED = "guards results devices events loaders progress metrics batches optimization checkpoints "
-_SHARED += "building quirks"
+_SHARED = f"tracking exporting phases class_metrics {_SHARED} building quirks"
 """Each imports only from those after it."""
 _IMPORTS = """\
 import math
@@ -70,6 +70,7 @@ class Generator:
         """Raises `NotPlainError` for a stage that it cannot write to train the same."""
         NotPlainError.raise_for(list(obstacles_in(recipe, self.adapter)))
         writer = Writer(recipe, handover, parts or Parts(), self.package)
+        _check_models(writer)
         methods = write_module(writer, self.adapter)
         stage = GeneratedStage(writer, decisions.trainer_arguments(writer, arguments_of), methods)
         self.stages.append(stage)
@@ -130,6 +131,15 @@ class Generator:
         holders = [rf"{re.escape(self.package)}\.{stem}", *aliases, *[stem] * bool(is_imported)]
         attributes = re.findall(rf"\b(?:{'|'.join(holders)})\.(\w+)", text)
         return {*re.findall(r"\w+", " ".join(imported)), *attributes}
+
+
+def _check_models(writer: Writer) -> None:
+    model = writer.recipe.model
+    if isinstance(model, dict) and writer.as_module("", model) == "":
+        raise NotPlainError(
+            f"the models `{list(model)}`, which a `ModuleDict` cannot hold",
+            advice="Give each a key without a dot that names no method of a module.",
+        )
 
 
 def classes_for(

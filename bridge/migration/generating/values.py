@@ -17,6 +17,8 @@ class Call:
     kwargs: dict[str, Any] = field(default_factory=dict)
     args: tuple[Any, ...] = ()
     is_partial: bool = False
+    passed_on: dict[str, Any] = field(default_factory=dict)
+    """Keywords for its `**kwargs`, which LightningCLI wants apart from the others."""
 
 
 def written_as(source: str, value: _Value) -> _Value:
@@ -34,7 +36,8 @@ def as_source(value: Any, source_of: Callable[[Any], str]) -> str:
     if isinstance(value, int | float | str) and hasattr(value, "source"):
         return str(value.source)
     if isinstance(value, Call):
-        keywords = (f"{name}={write(item)}" for name, item in value.kwargs.items())
+        given = value.kwargs | value.passed_on
+        keywords = (f"{name}={write(item)}" for name, item in given.items())
         parts = [source_of(value), *map(write, value.args), *keywords]
         head = "functools.partial" if value.is_partial else parts.pop(0)
         return f"{head}({', '.join(parts)})"

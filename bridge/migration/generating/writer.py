@@ -13,7 +13,7 @@ from torch import nn
 from bridge.descriptions import Watch
 from bridge.descriptions.flow import Conditional, EpochRule, LoaderRule
 from bridge.migration.draft import NotPlainError
-from bridge.migration.generating.form import form_of, running_code
+from bridge.migration.generating.form import form_of, phase_conditions, running_code
 from bridge.migration.generating.handover import Handover
 from bridge.migration.observing.recipe import Listener, Recipe, by_key
 from bridge.migration.rendering import literal
@@ -155,6 +155,8 @@ class Writer:
             gates = [
                 f"any({' and '.join(gates)} for loader in {literal(list(self.recipe.loaders))})"
             ]
+        if of is not None and event.startswith("batch"):
+            gates += phase_conditions(self.recipe, of, self.run)
         self.actions[event].append(Action(lines, (*filter(None, when), *gates)))
 
     def put(self, name: str, value: str) -> list[str]:

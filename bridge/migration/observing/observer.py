@@ -6,6 +6,7 @@ import functools
 import inspect
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -15,9 +16,11 @@ from bridge.base.introspection import is_ours
 from bridge.data.loaders import DeviceLoader
 from bridge.descriptions import description_of
 from bridge.descriptions.components import StagePlan
+from bridge.descriptions.decisions import BatchCheckpoints, Checkpoints
 from bridge.descriptions.flow import Group, Wrapped
 from bridge.descriptions.metrics import Metric
-from bridge.migration.observing.definitions import is_users
+from bridge.descriptions.optimization import RateFormula
+from bridge.migration.observing.definitions import is_users, place_of
 from bridge.migration.observing.recipe import HookCall, Listener, Own, Recipe, Sample
 from bridge.migration.observing.usage import usage_of
 from bridge.notices import notify
@@ -61,6 +64,7 @@ def observe(stage: Stage) -> Recipe:
         if callback not in natives
         for listener in _unwrapped(name, callback, (), callback in plan.state.loggers)
     ]
+    _join_final_loads(listeners)
     loggers = getattr(runner, "loggers", None) if plan.state.style == "shared_batch" else None
     return Recipe(
         plan=plan,
@@ -90,6 +94,8 @@ def own_part(instance: Any, self_is_state: bool = False) -> Own | None:
     members = [item for kind in reversed(classes) for item in vars(kind).items()]
     methods = {name: member for name, member in members if _is_behaviour(name, member)}
     usage = usage_of([member for _, member in members], self_is_state)
+    if isinstance(description_of(instance), RateFormula):  # its base does
+        usage.reads.setdefault("optimizer", place_of(type(instance)))
     return Own(instance, classes, next(filter(is_ours, ancestry), None), methods, usage)
 
 
@@ -141,6 +147,15 @@ def _unwrapped(
         is_alone = is_logger or getattr(callback, "node", None) == _MAIN_RANK
         described = None if own else description
         yield Listener(name, callback, described, own, gates, is_alone, is_logger)
+
+
+def _join_final_loads(listeners: list[Listener]) -> None:
+    """The best epoch that an iteration's saver ends a stage on is the epochs' saver's."""
+    described = [listener.description for listener in listeners]
+    loads = [own.at_end for own in described if isinstance(own, BatchCheckpoints) and own.at_end]
+    for listener, own in zip(listeners, described, strict=True):
+        if loads and isinstance(own, Checkpoints) and own.keep:
+            listener.description = replace(own, at_end=loads[-1])
 
 
 def _given_loader(loader: Any) -> Any:

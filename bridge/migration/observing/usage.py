@@ -180,7 +180,7 @@ class _Reader:
                 return  # these two are the real objects, and may have such methods
         else:
             return
-        if path in _HOLDERS:
+        if path in _HOLDERS or (path == "model" and isinstance(node, ast.Subscript)):
             self._usage.writes.append(Write(path, definition.place(node), definition.name, False))
 
     def _note(self, path: str, place: str, definition: Definition, write: ast.AST | None) -> None:

@@ -21,7 +21,6 @@ _INSTEAD = {
     "overfit": "Migrate without it, and give the new Trainer `overfit_batches=1`.",
     "resume": "Migrate without it. `trainer.fit(..., ckpt_path=...)` resumes the new runs.",
     "datasets": "Make the loaders yourself, hand them over as `loaders`, and migrate again.",
-    "trial": "Take `trial` out of the call, and migrate again.",
 }
 _READ_BY_CATALYST = "stage logdir main_metric minimize_metric valid_loader num_epochs resume "
 _READ_BY_CATALYST += "resume_dir autoresume out_dir out_prefix migrate_from_previous_stage"
@@ -63,6 +62,8 @@ class Arguments:
             self.parts.add(given)
         elif name in ("callbacks", "loggers"):
             self._settings.take_members(given)
+        elif name == "monitoring_params" and given.value:
+            self._settings.take_monitoring(given)
         elif name in ("state_kwargs", "stage_kwargs") and given.value:
             self._take_fields(given)
         elif name not in (*_STAY, *_IDLE, *hardware.ARGUMENTS) and given is not self.logdir:

@@ -110,7 +110,4 @@ class Outputs:
 
     def tracker_arguments(self, tracker: Any) -> dict[str, Any]:
         given = self._settings.free.get(id(tracker), {})
-        if mode := given.get("mode"):  # it decides whether anything is uploaded
-            self._settings.fix(mode)
-        written = {name: code(self._site.text(one)) for name, one in given.items()}
-        return written | ({"mode": mode.value} if mode else {})
+        return {name: code(self._site.text(one)) for name, one in given.items()}

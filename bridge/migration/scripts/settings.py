@@ -15,6 +15,7 @@ from libcst import matchers
 from bridge.base.introspection import is_ours
 from bridge.callbacks.base import BaseCallback
 from bridge.descriptions.decisions import Checkpoints, EarlyStop
+from bridge.descriptions.flow import Phases
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating.values import is_plain
 from bridge.migration.observing.recipe import Listener, Recipe
@@ -135,6 +136,15 @@ class Settings:
             self._take_member(item, is_checked=item.node is None)
         return None
 
+    def take_monitoring(self, given: Given) -> None:
+        """The `monitoring_params` of a W&B runner, which its logger gets."""
+        items = self._written_items(given)
+        if items is None:
+            text = operand(self._site.text(given))
+            self.conditions.append(f"list({text}) == {constant(list(given.value))}")
+            items = _items_of(given, text)
+        self.free[id(self._recipe.runner)] = items
+
     def _take_member(self, given: Given, is_checked: bool = False) -> None:
         value, made = given.value, self._context.run.made.get(id(given.value))
         is_made_here = isinstance(given.node, cst.Call) and bool(
@@ -177,7 +187,7 @@ class Settings:
         return next((one for one in self._recipe.listeners if one.callback is callback), None)
 
     def _is_free(self, member: Any, name: str) -> bool:
-        if not isinstance(member, BaseCallback):
+        if not isinstance(member, BaseCallback) or type(member).__name__ == "WandbLogger":
             return True  # a logger changes no training
         is_saver = isinstance(getattr(self._listener(member), "description", None), Checkpoints)
         return is_saver and (name == "logdir" or (name == "resume" and not self._recipe.trains))
@@ -186,6 +196,7 @@ class Settings:
         """Whether Catalyst's would take its state from one training into the next."""
         described = getattr(self._listener(callback), "description", None)
         decides = isinstance(described, EarlyStop | Checkpoints) and self._context.generation < 21
+        decides |= isinstance(described, Phases)
         return self._recipe.trains and (decides or getattr(described, "batches_per_step", 1) > 1)
 
     # What the text shows

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
 from torch import nn
 from torch.optim import Optimizer
@@ -32,7 +32,14 @@ def load_weights(module: nn.Module, path: str | None, part: str = "model") -> No
         return  # `--ckpt_path` may still give them: see `require_stage_before`
     saved = read_checkpoint(path)
     if "pytorch-lightning_version" not in saved:
-        module.load_state_dict(saved.get(f"{part}_state_dict", saved))
+        weights = saved.get(f"{part}_state_dict", saved)
+        members = dict(module.items()) if isinstance(module, nn.ModuleDict) else {}
+        apart = {key: weights.get(f"{part}_{key}_state_dict", weights.get(key)) for key in members}
+        if not apart or None in apart.values():
+            module.load_state_dict(weights)
+            return
+        for key, member in members.items():  # each of a dict of models had an entry of its own
+            member.load_state_dict(apart[key])
         return
     own = {key: value for key, value in saved["state_dict"].items() if key.startswith(f"{part}.")}
     nn.ModuleDict({part: module}).load_state_dict(own)
@@ -118,6 +125,34 @@ class BestByValidation(RankByValidation):
 
 class BestCheckpoint(EpochCheckpoint):
     """A Trainer tells two checkpoint callbacks with one monitor apart by their class."""
+
+
+class BatchCheckpoint(Callback):
+    """Saves after every `period` batches, and keeps the latest. Validation batches count too."""
+
+    def __init__(self, dirpath: str, period: int, keep: int) -> None:
+        self.dirpath, self.period, self.keep = dirpath, period, keep
+        self.batches, self.kept = 0, list[str]()
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        if trainer.state.fn != "fit":
+            return
+        self.batches += 1
+        if self.batches % self.period:
+            return
+        name = f"epoch={trainer.current_epoch}-batch={self.batches}.ckpt"
+        self.kept.append(os.path.join(self.dirpath, name))
+        trainer.save_checkpoint(self.kept[-1])
+        while len(self.kept) > self.keep:
+            trainer.strategy.remove_checkpoint(self.kept.pop(0))
+
+    on_validation_batch_end = on_train_batch_end
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"batches": self.batches}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.batches = state_dict["batches"]
 
 
 class StopByValidation(EarlyStopping):

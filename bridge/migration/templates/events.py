@@ -8,6 +8,7 @@ import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
+from .loaders import following_resized_loaders
 from .metrics import precise
 from .progress import Progress, numbers_among
 
@@ -72,13 +73,15 @@ class EventModule(LightningModule):
     # Epochs
 
     def on_train_start(self) -> None:
-        self.start_stage()
+        with following_resized_loaders(self.trainer):
+            self.start_stage()
 
     def on_train_epoch_start(self) -> None:
         for name in self._published:  # this epoch may not have each of them
             self.trainer.callback_metrics.pop(name, None)
         self.run.begin_epoch()
-        self.start_epoch()
+        with following_resized_loaders(self.trainer):
+            self.start_epoch()
 
     def on_train_epoch_end(self) -> None:
         if not self.run.is_train_loader:  # Lightning has gone back to training mode

@@ -1,6 +1,8 @@
 """Runs named loaders one after another. Lightning would mix several training loaders."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
+from operator import length_hint
 from typing import Any
 
 from lightning.fabric.utilities.distributed import DistributedSamplerWrapper
@@ -99,3 +101,19 @@ def share_of(loader: Any, trainer: Any) -> Any:
         rows = DistributedSamplerWrapper(loader.sampler, shuffle=False, **ranks)
     options |= {"sampler": rows, "drop_last": loader.drop_last}
     return DataLoader(loader.dataset, loader.batch_size, **options)
+
+
+@contextlib.contextmanager
+def following_resized_loaders(trainer: Any) -> Iterator[None]:
+    """Lightning has counted an epoch's batches before the code that may change their number."""
+
+    def sizes() -> list[tuple[int, int]]:
+        loaders = trainer.datamodule.loaders.values()
+        return [(len(one), length_hint(getattr(one, "dataset", ()))) for one in loaders]
+
+    before = sizes()
+    yield
+    if trainer.state.fn == "fit" and sizes() != before:
+        for loop in (trainer.fit_loop, trainer.fit_loop.epoch_loop.val_loop):
+            loop._combined_loader = None
+            loop.setup_data()

@@ -162,24 +162,32 @@ class StepSchedulerInValidation(Callback):
         scheduler.step()
 
 
-class FirstEpochIsBad(EarlyStopping):
-    """Catalyst counted the first epoch as one without progress. Use `EarlyStopping`."""
+class InclusiveEarlyStopping(EarlyStopping):
+    """Catalyst counted a gain of exactly `min_delta` as progress. Use `EarlyStopping`.
 
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        super().on_train_epoch_end(trainer, pl_module)
-        if trainer.current_epoch == 0:
-            self.wait_count = 1
-            trainer.should_stop |= self.patience <= 1
+    Args:
+        first_is_bad: The first score counts as an epoch without progress.
+    """
 
-
-class TiesAreProgress(EarlyStopping):
-    """Catalyst counted an equal score as progress. Use `EarlyStopping`."""
+    def __init__(
+        self, monitor: str, mode: str, patience: int, min_delta: float, first_is_bad: bool = False
+    ) -> None:
+        super().__init__(monitor, patience=patience, mode=mode, check_finite=False)
+        self.margin, self.first_is_bad = min_delta, first_is_bad
+        self.best_score = torch.tensor(torch.inf if mode == "min" else -torch.inf)
 
     @property
     def monitor_op(self) -> Callable[..., Any]:
-        return torch.le if self.mode == "min" else torch.ge
+        if self.mode == "min":
+            return lambda score, best: score <= best - self.margin
+        return lambda score, best: score >= best + self.margin
 
-    def __init__(self, monitor: str, mode: str, patience: int, min_delta: float) -> None:
-        super().__init__(monitor, patience=patience, mode=mode, check_finite=False)
-        self.min_delta = min_delta if mode == "max" else -min_delta
-        self.best_score = torch.tensor(torch.inf if mode == "min" else -torch.inf)
+    def on_train_epoch_end(self, trainer: Any, pl_module: LightningModule) -> None:
+        due = getattr(trainer.datamodule, "due", None)
+        if due and self.monitor.partition("/")[0] not in due():
+            return
+        is_first, waited = self.best_score.isinf(), self.wait_count
+        super().on_train_epoch_end(trainer, pl_module)
+        if self.first_is_bad and is_first:
+            self.wait_count = waited + 1
+            trainer.should_stop |= self.wait_count >= self.patience

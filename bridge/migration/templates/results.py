@@ -118,8 +118,11 @@ class PthCheckpoints(PthWeights):
         self.full, self.epochs_before, self.entries = full, epochs_before, entries
 
     def files(self, trainer: Trainer, pl_module: Any) -> dict[str, Any]:
+        models = {"model": pl_module.model}
+        if getattr(getattr(pl_module, "run", None), "model_keys", None):
+            models = {f"model_{key}": member for key, member in pl_module.model.items()}
         content = {
-            "model_state_dict": pl_module.model.state_dict(),
+            **{f"{name}_state_dict": model.state_dict() for name, model in models.items()},
             "epoch": self.epochs_before + trainer.current_epoch + 1,
             "valid_metrics": scores_of(trainer, str(self.monitor).partition("/")[0]),
             **self.entries,

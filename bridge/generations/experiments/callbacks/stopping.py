@@ -1,5 +1,7 @@
 """Early stopping."""
 
+from dataclasses import replace
+
 from bridge.base.state import keys
 from bridge.callbacks.ranking import BestScore, describe_stop, progress_test
 from bridge.descriptions.decisions import EarlyStop
@@ -29,7 +31,9 @@ class EarlyStopping(BestScore, ExperimentCallback):
 
     def describe(self) -> EarlyStop:
         first_can_be_bad = self._release_quirks().first_epoch_can_be_bad
-        return describe_stop(self.is_better, self.patience, None, self.metric, first_can_be_bad)
+        stop = describe_stop(self.is_better, self.patience, None, self.metric, first_can_be_bad)
+        # Without patience, even an epoch of progress ends the stage.
+        return stop if self.patience > 0 else replace(stop, first_is_bad=True)
 
     def on_stage_start(self, state: State) -> None:
         if self._has_begun:  # before its first stage, a best score is one that the user has set

@@ -25,6 +25,7 @@ class _LabelMapCallback(Stateful, ComparingCallback):
     _state_keys = keys("confusion_matrix")
     _score: Callable[..., np.ndarray]
     _formula_name: str
+    _averages_reported = False
 
     def __init__(
         self,
@@ -79,9 +80,13 @@ class _LabelMapCallback(Stateful, ComparingCallback):
 
     def describe(self) -> Metric:
         by_index = dict(sorted(self._names_of_classes().items()))
+        settings = {
+            "reported_classes": tuple(by_index),
+            "averages_reported": self._averages_reported,
+        }
         return Metric(
             name=self.prefix,
-            formula=Formula(self._formula_name, {"reported_classes": tuple(by_index)}),
+            formula=Formula(self._formula_name, settings),
             reduction="whole_loader",
             inputs=self._described_inputs(),
             loader_names=(*self._names_of_mean(), *by_index.values()),

@@ -1,5 +1,6 @@
 """The callback that scores embeddings by their nearest neighbours."""
 
+import functools
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -92,9 +93,16 @@ class KNNMetricCallback(Stateful, ComparingCallback):
             "distance": self.knn_metric,
             "loader_pairs": self.cv_loader_names,
         }
+        function = functools.partial(
+            neighbours.leave_one_out,
+            name=self.__score_name,
+            classes=self.num_classes,
+            k=self.num_neighbors,
+            distance=self.knn_metric,
+        )
         return Metric(
             name=self.prefix,
-            formula=Formula("knn", settings),
+            formula=Formula("knn", settings, function=function),
             reduction="whole_loader",
             inputs=self._described_inputs(),
             loader_names=(self.prefix, *of_classes),

@@ -13,7 +13,7 @@ from bridge.callbacks.ranking import can_be_best
 from bridge.callbacks.state_loading import naming_file
 from bridge.callbacks.store import COMPONENTS, Layout, copies, describe_load, with_step
 from bridge.descriptions import Watch
-from bridge.descriptions.decisions import Checkpoints
+from bridge.descriptions.decisions import Checkpoints, Load
 from bridge.generations.experiments.callback import take_from_state
 from bridge.generations.experiments.callbacks import saving
 from bridge.generations.experiments.resuming import restore
@@ -24,6 +24,13 @@ from bridge.generations.v19.state import RunnerState
 from bridge.generations.v19.view import View
 from bridge.runtime.host import DETACHED
 from bridge.runtime.loggers.console import say
+
+
+def _describe_resume(state: RunnerState, path: str) -> Load:
+    is_inside, trains = quirks().resumes_inside_stage, not View(state).is_inference
+    goes_on = trains and (is_inside or saving.lies_in_logdir(path, state.logdir))
+    parts = [*COMPONENTS, *["counters"] * goes_on, *["epoch_number"] * (not is_inside)]
+    return Load(sources=dict.fromkeys(parts, path))
 
 
 def by_epoch(records: Iterable[Any]) -> dict[str, Any]:
@@ -80,6 +87,7 @@ class CheckpointCallback(saving.EpochSaving, BaseCheckpointCallback):
     """Keeps a stage's `save_n_best` best epochs, `best` and `last`, each with a `_full` twin."""
 
     _state_keys = keys("epochs_metrics")
+    _resumed: Load | None = None
 
     def __init__(
         self,
@@ -99,7 +107,7 @@ class CheckpointCallback(saving.EpochSaving, BaseCheckpointCallback):
         return saving.WITH_TWIN if quirks().has_full_checkpoints else saving.WHOLE
 
     def describe(self) -> Checkpoints:
-        resume = describe_load(self._resume_path(), in_full=True)
+        resume = self._resumed or describe_load(self._resume_path(), in_full=True)
         return Checkpoints(watch=Watch(), keep=self.save_n_best, resume=resume)
 
     @staticmethod
@@ -147,9 +155,11 @@ class CheckpointCallback(saving.EpochSaving, BaseCheckpointCallback):
         self._join_stage(state)
         self.epochs_metrics, own = [], self.resume
         take_from_state(self, state, self._keys_from_state)
+        vars(self).pop("_resumed", None)
         if (path := self._resume_path()) is not None:
             self.load_checkpoint(filename=path, state=state)
             self.__find_earlier_best(state, path)
+            self._resumed = _describe_resume(state, path)
             # What this run was told to resume from is nothing to the next that has this callback.
             self.resume = None if quirks().resume_serves_once else own
 

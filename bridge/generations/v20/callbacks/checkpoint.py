@@ -9,7 +9,7 @@ from bridge.base.state import keys
 from bridge.callbacks.ranking import beats, can_be_best, without_best, worst_score
 from bridge.callbacks.store import LAST, NAMED, copies, describe_load, with_step, without_last
 from bridge.descriptions import Watch
-from bridge.descriptions.decisions import Checkpoints
+from bridge.descriptions.decisions import Checkpoints, Load
 from bridge.errors import UsageError, suggest
 from bridge.generations.experiments.callback import take_from_state
 from bridge.generations.experiments.callbacks.saving import (
@@ -35,6 +35,7 @@ class CheckpointCallback(EpochSaving, BaseCheckpointCallback):
     """
 
     _state_keys = keys("metrics_history", saw_only_nan="_saw_only_nan", best_score="_best_score")
+    _resumed: Load | None = None
     _best_score: float | None = None
     """That of the best epoch that this callback has heard of."""
 
@@ -69,7 +70,7 @@ class CheckpointCallback(EpochSaving, BaseCheckpointCallback):
         return Checkpoints(
             watch=Watch(),
             keep=self.save_n_best,
-            resume=describe_load(self.__in_resume_dir(self.resume), in_full=True),
+            resume=self._resumed or describe_load(self.__in_resume_dir(self.resume), in_full=True),
             at_start=describe_load(self.load_on_stage_start),
             at_end=describe_load(without_last(self.load_on_stage_end)),
         )
@@ -170,7 +171,9 @@ class CheckpointCallback(EpochSaving, BaseCheckpointCallback):
         self._join_stage(runner)
         self.metrics_history = []
         self._best_score = self._saw_only_nan = None
+        vars(self).pop("_resumed", None)
         if (source := self.__take_resume(runner)) is not None:
+            self._resumed = describe_load(source, in_full=not View(runner).is_inference)
             self._load_runner(runner, mapping=source, load_full=True)
             self.__find_earlier_best(runner, source)
         elif isinstance(source := self.load_on_stage_start, str):

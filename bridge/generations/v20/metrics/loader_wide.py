@@ -46,6 +46,8 @@ class MultiClassDiceMetricCallback(label_maps.MulticlassDiceMetricCallback, _Com
     As in Catalyst, `dice_mean` averages whatever loader values start with `dice_` by then.
     """
 
+    _averages_reported = True
+
     def __init__(
         self,
         input_key: str = "targets",

@@ -21,8 +21,8 @@ from bridge.generations.v20.view import View
 from bridge.notices import notify
 from bridge.runtime.checkpoints.io import load_checkpoint
 from bridge.utils.comparison import MetricHandler
-from bridge.utils.export import quantize_model
-from bridge.utils.tracing import save_traced_model
+from bridge.utils.export import quantize_model, quantizing_options
+from bridge.utils.tracing import get_trace_name, save_traced_model
 
 
 class _ExportingCallback(BestScore, Callback, ABC):
@@ -64,6 +64,17 @@ class _ExportingCallback(BestScore, Callback, ABC):
         if self.do_once:
             self._export(runner)
 
+    def _describe_export(self, name: str, **fields: Any) -> Export:
+        """`name` is the file's path below the log folder, where no other place is given."""
+        in_folder = self.out_dir and self.out_dir / Path(name).name
+        return Export(
+            path=str(self.out_model or in_folder or name),
+            is_in_logdir=not (self.out_model or in_folder),
+            of_best=self.mode == "best",
+            after_epochs=not self.do_once,
+            **fields,
+        )
+
     def _destination(self, runner: StageFields) -> dict[str, Any]:
         own = {"out_dir": self.out_dir, "out_model": self.out_model}
         return {"logdir": runner.logdir, "checkpoint_name": self.mode, **own}
@@ -96,7 +107,20 @@ class TracingCallback(_ExportingCallback):
 
     def describe(self) -> Export:
         loads_best = self.do_once and self.mode == "best"
-        return Export(format="torchscript", at_end=describe_load("best" if loads_best else None))
+        name = get_trace_name(
+            self.method_name, self.trace_mode, self.requires_grad, None, self.mode
+        )
+        options = {
+            "method": self.method_name != "forward" and self.method_name,
+            "training": self.trace_mode == "train",
+            "requires_grad": self.requires_grad,
+        }
+        return self._describe_export(
+            f"trace/{name}",
+            format="torchscript",
+            options={key: value for key, value in options.items() if value},
+            at_end=describe_load("best" if loads_best else None),
+        )
 
     def _export(self, runner: StageFields) -> None:
         self._trace(runner)
@@ -138,7 +162,9 @@ class DynamicQuantizationCallback(_ExportingCallback):
             torch.backends.quantized.engine = backend
 
     def describe(self) -> Export:
-        return Export(format="quantized")
+        options = quantizing_options(self.qconfig_spec, self.dtype)
+        name = f"quantized/{self.mode}_quantized.pth"
+        return self._describe_export(name, format="quantized", options=options)
 
     def on_epoch_end(self, runner: StageFields) -> None:
         super().on_epoch_end(runner)

@@ -64,7 +64,7 @@ class OptunaPruningCallback(Callback):
         self.trial = trial
 
     def describe(self) -> TrialReport:
-        return TrialReport(watch=Watch())
+        return TrialReport(watch=Watch(), trial=self.trial)
 
     def on_stage_start(self, runner: StageFields) -> None:
         self.trial = trials.require_trial(self.trial, getattr(runner.experiment, "trial", None))

@@ -15,7 +15,7 @@ from bridge.callbacks.store import COMPONENTS, LAST, NAMED, CheckpointStore, Lay
 from bridge.callbacks.view import host_of, optional
 from bridge.config.files import save_config
 from bridge.descriptions import Watch
-from bridge.descriptions.decisions import Checkpoints
+from bridge.descriptions.decisions import Checkpoints, Load
 from bridge.errors import UsageError, suggest
 from bridge.generations.runners.callbacks.savers import subfolder_of
 from bridge.generations.runners.misc import callbacks_of_kind
@@ -44,6 +44,7 @@ class CheckpointCallback(ranking.BestScore, ICheckpointCallback):
     """Saves every epoch as a numbered file, `last` and perhaps `best`; keeps `save_n_best`."""
 
     _state_keys = keys("top_best_metrics", earlier_best="_earlier_best", has_scored="_has_scored")
+    _resumed: Load | None = None
     _follows_validations = True
     _has_scored = False
     _runners_folder: Any = None
@@ -106,7 +107,7 @@ class CheckpointCallback(ranking.BestScore, ICheckpointCallback):
             folder=None if self.logdir == self._runners_folder else self.logdir,
             min_delta=self.is_better.min_delta if self._use_model_selection else None,
             saves_training_state=self.mode != "model",
-            resume=store.describe_load(self.resume),
+            resume=self._resumed or store.describe_load(self.resume),
             at_start=store.describe_load(self.load_on_stage_start),
             at_end=store.describe_load(store.without_last(self.load_on_stage_end)),
         )
@@ -118,10 +119,14 @@ class CheckpointCallback(ranking.BestScore, ICheckpointCallback):
             self.top_best_metrics, self._has_scored = [], False
         self.__choose_folder(runner)
         folder = self.__folder if self._subfolder and os.path.isdir(self.__folder) else self.logdir
+        vars(self).pop("_resumed", None)
+        if self.resume:
+            self._resumed = Load()  # unless it is due, it loads nothing
         if loading.resume_is_due(runner) and (
             source := loading.pending_resume(runner) or self.resume
         ):
             self.resume = None
+            self._resumed = store.describe_load(source, False if runner.is_infer_stage else None)
             loading.set_resume(runner, None)
             loading.resume(runner, folder, source)
         elif self.load_on_stage_start is not None:

@@ -12,7 +12,7 @@ from bridge.base.lookup import pick
 from bridge.descriptions.decisions import Export
 from bridge.generations.v21.callback import Callback, CallbackNode, CallbackOrder
 from bridge.generations.v21.state import StagedRunnerState
-from bridge.utils.export import onnx_export, quantize_model, trace_model
+from bridge.utils.export import onnx_export, quantize_model, quantizing_options, trace_model
 
 
 class _ExportingCallback(Callback):
@@ -24,6 +24,10 @@ class _ExportingCallback(Callback):
 def _last_inputs(runner: StagedRunnerState, keys: str | Sequence[str]) -> tuple[Any, ...]:
     names = [keys] if isinstance(keys, str) else keys
     return tuple(runner.engine.sync_device(pick(runner.batch, key, "batch key")) for key in names)
+
+
+def _method(name: str) -> dict[str, Any]:
+    return {} if name == "forward" else {"method": name}
 
 
 class TracingCallback(_ExportingCallback):
@@ -41,7 +45,12 @@ class TracingCallback(_ExportingCallback):
         self.method_name = method_name
 
     def describe(self) -> Export:
-        return Export(format="torchscript")
+        return Export(
+            format="torchscript",
+            path=self.filename,
+            input_keys=tuple(self.input_key),
+            options=_method(self.method_name),
+        )
 
     def on_stage_end(self, runner: StagedRunnerState) -> None:
         traced = trace_model(runner.model, _last_inputs(runner, self.input_key), self.method_name)
@@ -72,7 +81,11 @@ class OnnxCallback(_ExportingCallback):
         self.do_constant_folding, self.verbose = do_constant_folding, verbose
 
     def describe(self) -> Export:
-        return Export(format="onnx")
+        keys = [self.input_key] if isinstance(self.input_key, str) else self.input_key
+        names = "input_names output_names dynamic_axes opset_version do_constant_folding verbose"
+        given = {name: value for name in names.split() if (value := vars(self)[name]) is not None}
+        options = _method(self.method_name) | given
+        return Export(format="onnx", path=self.filename, input_keys=tuple(keys), options=options)
 
     def on_stage_end(self, runner: StagedRunnerState) -> None:
         with replacing(self.filename) as stream:
@@ -104,7 +117,8 @@ class QuantizationCallback(_ExportingCallback):
         self.qconfig_spec, self.dtype = qconfig_spec, dtype
 
     def describe(self) -> Export:
-        return Export(format="quantized")
+        options = quantizing_options(self.qconfig_spec, self.dtype) | {"key": "model_state_dict"}
+        return Export(format="quantized", path=self.filename, options=options)
 
     def on_stage_end(self, runner: StagedRunnerState) -> None:
         # A copy, since quantizing moves a model to the CPU.

@@ -1,0 +1,352 @@
+"""The rarer built-in callbacks come out free of bridge, or say what keeps them."""
+
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+
+from tests.migration import projects
+from tests.migration.test_differences import own_callback
+from tests.migration.test_differences import write as write_stage
+from tests.migration.test_scripts import PARTS
+
+
+@pytest.fixture
+def trains_the_same(migrate, verify):
+    def check(words, *more):
+        summary = migrate(words).stdout
+        assert "free of bridge" in summary, summary
+        done = verify(words, "--full", *more)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return check
+
+
+def write_staged(release, callbacks, code="", change=None):
+    """One stage of 19.x or 20.x, of three epochs."""
+
+    def one_stage(config):
+        stages = config["stages"]
+        del stages["second"], stages["third"]
+        stages["first"] = {"callbacks_params": callbacks}
+        if change:
+            change(config)
+
+    words = projects.write(release, one_stage)
+    Path("src/__init__.py").write_text(f"import torch\n{projects.EXPERIMENT}{code}")
+    return words
+
+
+def write_script(code, release):
+    Path("train.py").write_text(PARTS + code)
+    return ["train.py", "--catalyst", release]
+
+
+def assert_same_weights(first, second):
+    torch.testing.assert_close(dict(first), dict(second), rtol=0, atol=1e-6)
+
+
+# Early stops, dicts of models and resized datasets
+
+
+@pytest.mark.parametrize(("sign", "minimize"), [(1, False), (-1, True)])
+def test_a_gain_of_exactly_min_delta_is_progress(sign, minimize, migrate, main):
+    scores = [sign * score for score in (0.25, 0.5, 0.75, 0.875, 0.875, 2, 3)]
+    line = f'runner.loader_metrics["score"] = {scores}[runner.stage_epoch_step - 1]'
+    given = own_callback(("on_loader_end", line))
+    watch = {"loader_key": "valid", "metric_key": "score", "minimize": minimize}
+    stop = {"_target_": "EarlyStoppingCallback", "patience": 2, "min_delta": 0.25, **watch}
+    given["callbacks"]["stop"] = stop
+    assert "free of bridge" in migrate(write_stage(**given, num_epochs=7)).stdout
+    assert main().returncode == 0
+    assert torch.load("new/logs/first/checkpoints/last.ckpt")["epoch"] + 1 == 5
+
+
+def test_a_dataset_may_be_resized_as_an_epoch_starts(trains_the_same):
+    line = (
+        "for loader in runner.loaders.values(): "
+        'data = loader.dataset; whole = vars(data).setdefault("whole", data.points); '
+        "data.points = whole[: [18, 43, 10][runner.stage_epoch_step - 1]]"
+    )
+    trains_the_same(write_stage(**own_callback(("on_epoch_start", line)), num_epochs=3))
+
+
+GAN = """
+from catalyst.dl import Runner as Base
+
+
+class Runner(Base):
+    def _handle_batch(self, batch):
+        assert isinstance(self.model, dict) and self.model.get("other") is None
+        features, targets = batch
+        self.input = {"targets": targets}
+        self.output = {key: model(features) for key, model in self.model.items()}
+
+
+class Experiment(Experiment):
+    def _postprocess_model_for_stage(self, stage, model):
+        if isinstance(model, dict):
+            model["critic"].head.bias.data.fill_(0.5)
+        return model
+"""
+
+
+def test_a_dict_of_models_stays_one_and_takes_turns(trains_the_same):
+    def in_phase(name, **entry):
+        return {"_wrapper": {"callback": "PhaseBatchWrapperCallback", name: ["judge"]}, **entry}
+
+    turns = {"train_phases": {"judge": 3, "forge": 2}, "valid_mode": "all"}
+    callbacks = {"phases": {"callback": "PhaseManagerCallback", **turns}}
+    for key, name in (("critic", "active_phases"), ("forger", "inactive_phases")):
+        loss = {"callback": "CriterionCallback", "prefix": f"loss_{key}", "output_key": key}
+        step = {"callback": "OptimizerCallback", "metric_key": f"loss_{key}", "optimizer_key": key}
+        callbacks |= {key: in_phase(name, **loss), f"{key}_step": in_phase(name, **step)}
+
+    def change(config):
+        keys, stages = ("critic", "forger"), config["stages"]
+        config["model_params"] = {"_key_value": True, **{key: {"model": "Net"} for key in keys}}
+        optimizers = {key: {"optimizer": "SGD", "lr": 0.1, "_model": key} for key in keys}
+        stages["optimizer_params"] = {"_key_value": True, **optimizers}
+        stages["state_params"]["main_metric"] = "loss_forger"
+        del stages["callbacks_params"]
+
+    trains_the_same(write_staged("20.12", callbacks, GAN, change))
+
+
+TWO_MODELS = """\
+class Runner(dl.Runner):
+    def _handle_batch(self, batch):
+        loss = sum(self.criterion(model(batch[0]), batch[1]) for model in self.model.values())
+        self.batch_metrics["loss"] = loss
+
+
+models = {"a": network(), "b": network()}
+optimizer = torch.optim.SGD(nn.ModuleDict(models).parameters(), lr=0.3)
+Runner().train(model=models, criterion=nn.CrossEntropyLoss(), optimizer=optimizer, loaders=loaders,
+               callbacks=[dl.OptimizerCallback("loss")], num_epochs=2, logdir="logs")
+torch.save(torch.load("logs/checkpoints/best.pth")["model_b_state_dict"], "b.pt")
+"""
+
+
+def test_a_script_finds_each_model_of_a_dict_in_its_checkpoint(trains_the_same):
+    trains_the_same(write_script(TWO_MODELS, "20.12"))
+
+
+# Rates, metrics and checkpoints
+
+WARM_UP = """
+from catalyst.dl.callbacks import LRUpdater
+
+
+@registry.Callback
+class WarmUp(LRUpdater):
+    steps = 0
+
+    def calc_lr(self):
+        self.steps += 1
+        return self.init_lr * min(self.steps / 10, 1)
+
+    def calc_momentum(self):
+        return 0.9 - 0.01 * self.steps
+"""
+QUERIES = """
+class Points(Points):
+    def __getitem__(self, index):
+        point, label = super().__getitem__(index)
+        return {"features": point, "targets": label, "is_query": index % 3 == 0}
+"""
+
+
+@pytest.mark.parametrize(
+    ("release", "more"),
+    [
+        (
+            "19.11.6",
+            {
+                "PrecisionRecallF1Score": {"num_classes": 3, "threshold": 0.45},
+                "IterationCheckpoint": {"num_iters": 4, "save_n_last": 2},
+            },
+        ),
+        (
+            "20.02.4",
+            {
+                "MulticlassIOUMetric": {"class_names": ["a", "b"], "class_prefix": "iou"},
+                "KNNMetric": {"num_classes": 3, "num_neighbors": 3},
+            },
+        ),
+        (
+            "20.12",
+            {
+                "PrecisionRecallF1Score": {"class_names": ["a", "b"], "activation": "Softmax"},
+                "MulticlassDiceMetric": {},
+                "CMCScore": {"topk_args": [1, 3]},
+                "IterationCheckpoint": {"period": 5},
+            },
+        ),
+    ],
+)
+def test_rates_by_formula_and_the_metrics_of_old_releases(release, more, trains_the_same):
+    callbacks = {name: {"callback": f"{name}Callback", **rest} for name, rest in more.items()}
+    code = (
+        WARM_UP.replace("catalyst.dl.callbacks", "catalyst.dl") if release == "20.12" else WARM_UP
+    )
+    words = write_staged(release, callbacks | {"warm_up": {"callback": "WarmUp"}}, code)
+    Path("src/parts.py").write_text(projects.PARTS + QUERIES)
+    report = trains_the_same(words)
+    for name in ("ppv", "tpr", "f1", "knn", "iou", "jaccard", "dice", "cmc"):
+        assert not any(name in line for line in report.splitlines() if "not compared" in line)
+
+
+def save_weights(**more):
+    names = {}
+    exec(projects.PARTS, names)
+    torch.save({"model_state_dict": names["Net"](6).state_dict(), **more}, "start.pth")
+
+
+@pytest.mark.parametrize("release", ["19.11.6", "21.12"])
+def test_a_resume_of_weights_gives_the_first_ones(release, trains_the_same):
+    save_weights(epoch=7)
+    saver = {"saver": {"resume": "start.pth"}}
+    trains_the_same(write_stage(saver) if release > "21" else write_staged(release, saver))
+
+
+def test_an_evaluation_resumes_from_the_stage_before(trains_the_same):
+    def change(config):
+        stages = config["stages"]
+        shared = {key: stages.pop(key) for key in ("callbacks_params", "optimizer_params")}
+        stages["first"] = shared
+        loader = {"callback": "CheckpointCallback", "resume": "logs/checkpoints/last.pth"}
+        callbacks = {"loader": loader, "loss": {"callback": "CriterionCallback"}}
+        stages["infer"] = {"callbacks_params": callbacks, "state_params": {"num_epochs": 1}}
+
+    code = """
+class Experiment(Experiment):
+    def get_datasets(self, stage, rows):
+        trained = {} if stage == "infer" else {"train": Points(rows)}
+        return {**trained, "valid": Points(22, wrong=True)}
+"""
+    trains_the_same(write_staged("20.12", {}, code, change))
+
+
+@pytest.mark.parametrize(
+    ("callbacks", "cause"),
+    [
+        ({"saver": {"resume": "start.pth"}}, "a `resume` that restores more than the weights"),
+        ({"find": {"callback": "LRFinder", "final_lr": 1}}, "ends the run with an exception"),
+    ],
+)
+def test_what_has_no_exact_form_says_why(callbacks, cause, migrate):
+    save_weights(epoch=1)
+    assert cause in migrate(write_staged("20.12", callbacks)).stdout
+
+
+# Exports
+
+
+def test_the_pruned_model_is_exported(trains_the_same, main, command):
+    tools = {
+        "Pruning": {"pruning_fn": "l1_unstructured", "amount": 0.5},
+        "Tracing": {"input_key": "features", "logdir": "logs"},
+        "Onnx": {"input_key": "features", "logdir": "logs", "filename": "net.onnx"},
+        "Quantization": {"logdir": "logs"},
+    }
+    words = write_stage({name: {"_target_": f"{name}Callback", **tools[name]} for name in tools})
+    trains_the_same(words)
+    assert command("fit", *words).returncode == main().returncode == 0
+    old, new = (torch.jit.load(f"{root}/logs/traced_model.pth") for root in (".", "new"))
+    assert_same_weights(old.state_dict(), new.state_dict())
+    assert (new.state_dict()["model.head.weight"] == 0).sum() == 9
+    rows = torch.arange(8.0).view(2, 4)
+    torch.testing.assert_close(old(rows), new(rows))
+    assert Path("logs/net.onnx").read_bytes() == Path("new/logs/net.onnx").read_bytes()
+    old, new = (torch.load(f"{root}/logs/quantized.pth") for root in (".", "new"))
+    key = "head._packed_params._packed_params"
+    assert old["model_state_dict"][key][0].equal(new["model_state_dict"][key][0])
+    assert "onnx" in Path("new/requirements.txt").read_text().split()
+
+
+def test_the_best_epoch_is_traced(trains_the_same, main, command):
+    words = write_staged("20.12", {"trace": {"callback": "TracingCallback"}})
+    trains_the_same(words)
+    assert command("fit", *words).returncode == main().returncode == 0
+    name = "logs/trace/traced-best-forward.pth"
+    assert_same_weights(*(torch.jit.load(path).state_dict() for path in (name, f"new/{name}")))
+
+
+# Trackers and trials
+
+
+def offline_runs(folder):
+    """The record that opens each run, and the names of what was logged in it."""
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    for file in sorted(Path(folder).rglob("*.wandb")):
+        data, start, records = file.read_bytes(), 7, []
+        while start + 7 < len(data):
+            end = start + 7 + int.from_bytes(data[start + 4 : start + 6], "little")
+            if data[start + 6] == 1:  # a record that no block's end cuts
+                records.append(Record.FromString(data[start + 7 : end]))
+            start = end
+        items = (item for record in records for item in record.history.item)
+        names = {item.key or "/".join(item.nested_key) for item in items}
+        yield next(record.run for record in records if record.HasField("run")), names
+
+
+def test_the_wandb_logger_runs_with_its_arguments(migrate, main, monkeypatch):
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    words, config = write_stage(), Path("config.yml")
+    given = {"project": "a", "group": "b", "tags": ["c", "d"], "mode": "offline"}
+    loggers = {"wandb": {"_target_": "WandbLogger", "log_batch_metrics": True, **given}}
+    config.write_text(config.read_text() + yaml.safe_dump({"loggers": loggers}))
+    assert "free of bridge" in migrate(words).stdout
+    done = main()
+    assert done.returncode == 0, done.stderr
+    ((run, names),) = offline_runs("new")
+    assert (run.project, run.run_group, list(run.tags)) == ("a", "b", ["c", "d"])
+    assert "valid/loss" in names
+
+
+WANDB_RUNNER = """\
+model = network()
+runner = dl.SupervisedWandbRunner()
+runner.train(model, nn.CrossEntropyLoss(), torch.optim.SGD(model.parameters(), lr=0.3), loaders,
+             logdir="logs", num_epochs=2,
+             monitoring_params={"project": "a", "tags": [args.metric], "mode": "disabled"})
+"""
+
+
+def test_a_wandb_runner_becomes_a_logger(trains_the_same):
+    trains_the_same(write_script(WANDB_RUNNER, "19.11.6"))
+    code = "".join(Path("new/train.py").read_text().split())
+    assert 'WandbLogger(project="a",tags=[args.metric],mode="disabled"' in code
+
+
+STUDY = """\
+import optuna
+
+
+def objective(trial):
+    model = network()
+    optimizer = torch.optim.SGD(model.parameters(), lr=trial.suggest_float("lr", 0, 1))
+    pruning = dl.OptunaPruningCallback("valid", "loss", minimize=True, trial=trial)
+    dl.SupervisedRunner().train(model=model, criterion=nn.CrossEntropyLoss(), optimizer=optimizer,
+                                loaders=loaders, callbacks=[pruning], num_epochs=3)
+    return trial.best_score
+
+
+study = optuna.create_study(pruner=optuna.pruners.MedianPruner(1))
+for rate in (0.5, 0.001):
+    study.enqueue_trial({"lr": rate})
+study.optimize(objective, n_trials=2)
+print("STEPS", [(one.state.name, list(one.intermediate_values)) for one in study.trials])
+torch.save(torch.tensor(study.best_value), "best.pt")
+"""
+
+
+def test_a_study_prunes_the_same_trials(trains_the_same, python):
+    trains_the_same(write_script(STUDY, "22.04"))
+    done = python.run([sys.executable, "train.py"], Path("new").absolute())
+    assert "STEPS [('COMPLETE', [1, 2, 3]), ('PRUNED', [1])]" in done.stdout, done.stderr
