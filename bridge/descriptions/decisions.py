@@ -52,7 +52,7 @@ class Checkpoints(Description):
     saves_last: bool = True
     saves_training_state: bool = True
     resume: Load | None = None
-    """Its own setting, or what it has loaded once the stage has started. It overrules `at_start`."""
+    """Its own setting, or in a started stage what it has loaded. It overrules `at_start`."""
     at_start: Load | None = None
     at_end: Load | None = None
 

@@ -79,11 +79,12 @@ from catalyst.dl import Runner as Base
 
 
 class Runner(Base):
-    def _handle_batch(self, batch):
+    def _batch2device(self, batch, device):
+        return dict(zip(("features", "targets"), batch))
+
+    def forward(self, batch):
         assert isinstance(self.model, dict) and self.model.get("other") is None
-        features, targets = batch
-        self.input = {"targets": targets}
-        self.output = {key: model(features) for key, model in self.model.items()}
+        return {key: model(batch["features"]) for key, model in self.model.items()}
 
 
 class Experiment(Experiment):
@@ -102,7 +103,7 @@ def test_a_dict_of_models_stays_one_and_takes_turns(trains_the_same):
     callbacks = {"phases": {"callback": "PhaseManagerCallback", **turns}}
     for key, name in (("critic", "active_phases"), ("forger", "inactive_phases")):
         loss = {"callback": "CriterionCallback", "prefix": f"loss_{key}", "output_key": key}
-        step = {"callback": "OptimizerCallback", "metric_key": f"loss_{key}", "optimizer_key": key}
+        step = {"callback": "OptimizerCallback", "loss_key": f"loss_{key}", "optimizer_key": key}
         callbacks |= {key: in_phase(name, **loss), f"{key}_step": in_phase(name, **step)}
 
     def change(config):
@@ -110,10 +111,77 @@ def test_a_dict_of_models_stays_one_and_takes_turns(trains_the_same):
         config["model_params"] = {"_key_value": True, **{key: {"model": "Net"} for key in keys}}
         optimizers = {key: {"optimizer": "SGD", "lr": 0.1, "_model": key} for key in keys}
         stages["optimizer_params"] = {"_key_value": True, **optimizers}
-        stages["state_params"]["main_metric"] = "loss_forger"
+        stages["state_params"] |= {"main_metric": "loss_forger", "batch_consistant_metrics": False}
         del stages["callbacks_params"]
 
-    trains_the_same(write_staged("20.12", callbacks, GAN, change))
+    trains_the_same(write_staged("19.11.6", callbacks, GAN, change))
+
+
+WASSERSTEIN = """
+from catalyst.dl import GanRunner as Runner
+
+
+@registry.Model
+class Layer(torch.nn.Linear):
+    pass
+
+
+class Experiment(ConfigExperiment):
+    def get_datasets(self, stage, rows):
+        def points(count):
+            return [{"data": torch.randn(3) + 1, "noise": torch.randn(2)} for _ in range(count)]
+
+        return {"train": points(rows), "valid": points(16)}
+"""
+
+
+def test_catalysts_gan_runner_trains_with_a_penalty(trains_the_same):
+    def during(phase, name, **entry):
+        wrapper = {"callback": "PhaseBatchWrapperCallback", "active_phases": [f"{phase}_train"]}
+        return {"_wrapper": wrapper, "callback": f"{name}Callback", **entry}
+
+    turns = {"discriminator_train": 2, "generator_train": 1}
+    callbacks = {
+        "phases": {"callback": "PhaseManagerCallback", "train_phases": turns, "valid_mode": "all"},
+        "penalty": during(
+            "discriminator",
+            "GradientPenalty",
+            prefix="loss_discriminator",
+            criterion_key="penalty",
+            critic_model_key="discriminator",
+            multiplier=10,
+        ),
+        "forged": during(
+            "generator",
+            "Criterion",
+            prefix="loss_generator",
+            criterion_key="mean",
+            output_key="fake_logits",
+            input_key="data",
+        ),
+    }
+    keys = ("discriminator", "generator")
+    for key in keys:
+        callbacks[key] = during(key, "Optimizer", loss_key=f"loss_{key}", optimizer_key=key)
+
+    def change(config):
+        stages, sizes = config["stages"], {"discriminator": (3, 1), "generator": (2, 3)}
+        models = {
+            key: {"model": "Layer", "in_features": inputs, "out_features": outputs}
+            for key, (inputs, outputs) in sizes.items()
+        }
+        config["model_params"] = {"_key_value": True, **models}
+        optimizers = {key: {"optimizer": "SGD", "lr": 0.01, "_model": key} for key in keys}
+        stages["optimizer_params"] = {"_key_value": True, **optimizers}
+        stages["criterion_params"] = {
+            "_key_value": True,
+            "penalty": {"criterion": "GradientPenaltyLoss"},
+            "mean": {"criterion": "MeanOutputLoss"},
+        }
+        stages["state_params"]["main_metric"] = "loss_generator"
+        del stages["callbacks_params"]
+
+    trains_the_same(write_staged("20.03.3", callbacks, WASSERSTEIN, change))
 
 
 TWO_MODELS = """\
@@ -171,17 +239,11 @@ class Points(Points):
             },
         ),
         (
-            "20.02.4",
-            {
-                "MulticlassIOUMetric": {"class_names": ["a", "b"], "class_prefix": "iou"},
-                "KNNMetric": {"num_classes": 3, "num_neighbors": 3},
-            },
-        ),
-        (
             "20.12",
             {
                 "PrecisionRecallF1Score": {"class_names": ["a", "b"], "activation": "Softmax"},
                 "MulticlassDiceMetric": {},
+                "KNNMetric": {"num_classes": 3, "num_neighbors": 3},
                 "CMCScore": {"topk_args": [1, 3]},
                 "IterationCheckpoint": {"period": 5},
             },
@@ -190,14 +252,45 @@ class Points(Points):
 )
 def test_rates_by_formula_and_the_metrics_of_old_releases(release, more, trains_the_same):
     callbacks = {name: {"callback": f"{name}Callback", **rest} for name, rest in more.items()}
-    code = (
-        WARM_UP.replace("catalyst.dl.callbacks", "catalyst.dl") if release == "20.12" else WARM_UP
-    )
+    code = WARM_UP.replace(".dl.callbacks", ".dl" if release == "20.12" else ".dl.callbacks")
     words = write_staged(release, callbacks | {"warm_up": {"callback": "WarmUp"}}, code)
     Path("src/parts.py").write_text(projects.PARTS + QUERIES)
     report = trains_the_same(words)
-    for name in ("ppv", "tpr", "f1", "knn", "iou", "jaccard", "dice", "cmc"):
-        assert not any(name in line for line in report.splitlines() if "not compared" in line)
+    assert "not compared" not in report, report
+
+
+LABEL_MAPS = """\
+from catalyst.dl.callbacks.metrics import dice, iou
+
+model = network()
+overlaps = [
+    dice.MulticlassDiceMetricCallback(class_names={0: "a", 2: "c"}, class_prefix="dice"),
+    iou.MulticlassIOUMetricCallback(prefix="iou"),
+]
+dl.SupervisedRunner().train(model, nn.CrossEntropyLoss(), torch.optim.SGD(model.parameters(), 0.3),
+                            loaders, "logs", overlaps, num_epochs=2)
+"""
+DECAY = """\
+from catalyst.callbacks.scheduler import ILRUpdater
+
+
+class Decay(ILRUpdater):
+    def calc_lr(self):
+        return self.optimizer.param_groups[0]["lr"] * 0.9
+
+
+model = network()
+optimizer = torch.optim.SGD(model.parameters(), lr=0.3)
+dl.SupervisedRunner().train(model=model, criterion=nn.CrossEntropyLoss(), optimizer=optimizer,
+                            loaders=loaders, callbacks=[Decay()], num_epochs=2)
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "release"), [(LABEL_MAPS, "20.02.4"), (DECAY, "22.04")], ids=[1, 2]
+)
+def test_a_script_has_those_too(code, release, trains_the_same):
+    assert "not compared" not in trains_the_same(write_script(code, release))
 
 
 def save_weights(**more):
@@ -321,7 +414,36 @@ runner.train(model, nn.CrossEntropyLoss(), torch.optim.SGD(model.parameters(), l
 def test_a_wandb_runner_becomes_a_logger(trains_the_same):
     trains_the_same(write_script(WANDB_RUNNER, "19.11.6"))
     code = "".join(Path("new/train.py").read_text().split())
-    assert 'WandbLogger(project="a",tags=[args.metric],mode="disabled"' in code
+    assert 'WandbLogger(project="a",log_model=True,tags=[args.metric],mode="disabled"' in code
+
+
+WANDB_FOLDS = """\
+from catalyst.contrib.callbacks import WandbLogger
+
+for fold in range(2):
+    model = network()
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.3)
+    dl.SupervisedRunner().train(
+        model=model, criterion=nn.CrossEntropyLoss(), optimizer=optimizer, loaders=loaders,
+        callbacks=[WandbLogger(project="a", name=f"fold{fold}", log="all"), dl.TracingCallback()],
+        logdir=f"logs/{fold}", num_epochs=1,
+    )
+"""
+
+
+def test_each_fold_has_a_run_and_a_trace(migrate, python, monkeypatch):
+    """The network's `forward` calls its argument `input`, so the batches do too."""
+    rows = 'rows = [{"input": row, "targets": label} for row, label in rows]\nloaders = {'
+    code = (PARTS + WANDB_FOLDS).replace("loaders = {", rows)
+    Path("train.py").write_text(code.replace("Runner()", 'Runner(input_key="input")'))
+    summary = migrate(["train.py", "--catalyst", "20.12"]).stdout
+    assert "free of bridge" in summary, summary
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    done = python.run([sys.executable, "train.py"], Path("new").absolute())
+    assert done.returncode == 0, done.stderr
+    assert sorted(run.display_name for run, _ in offline_runs("new")) == ["fold0", "fold1"]
+    assert Path("new/logs/1/trace/traced-best-forward.pth").exists()
 
 
 STUDY = """\
@@ -331,7 +453,7 @@ import optuna
 def objective(trial):
     model = network()
     optimizer = torch.optim.SGD(model.parameters(), lr=trial.suggest_float("lr", 0, 1))
-    pruning = dl.OptunaPruningCallback("valid", "loss", minimize=True, trial=trial)
+    pruning = dl.OptunaPruningCallback(trial, "valid", "loss", minimize=True)
     dl.SupervisedRunner().train(model=model, criterion=nn.CrossEntropyLoss(), optimizer=optimizer,
                                 loaders=loaders, callbacks=[pruning], num_epochs=3)
     return trial.best_score

@@ -12,6 +12,7 @@ from tests.parity import parity
 
 IMPORT = r"^\s*(from|import) {}\b"
 FREE = [
+    "19.11.1/gan_phases",
     "19.11.1/key_value_components",
     "19.11.1/multi_criterion",
     "19.11.1/multi_stage",

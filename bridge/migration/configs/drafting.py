@@ -83,9 +83,8 @@ class FreeProject:
         made = self._calls.origin(part)
         if made is None:
             raise NotPlainError(f"a `{type(part).__name__}` that no config has made")
-        return dict(
-            zip(inspect.signature(made.factory).parameters, made.args, strict=False)
-        ) | dict(made.kwargs)
+        names = inspect.signature(made.factory).parameters
+        return {**dict(zip(names, made.args, strict=False)), **made.kwargs}
 
     def _global_seed(self, index: int) -> int | None:
         if not self._builds_by_stage:

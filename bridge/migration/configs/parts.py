@@ -14,7 +14,7 @@ from bridge.migration.configs.encoding import Encoder
 from bridge.migration.configs.hooks import Hooks, stage_of
 from bridge.migration.configs.typed import suits_lightning_cli
 from bridge.migration.draft import NotPlainError
-from bridge.migration.generating import Parts, Writer
+from bridge.migration.generating import Call, Parts, Writer
 from bridge.migration.generating.values import is_plain
 from bridge.migration.generating.writer import item
 from bridge.migration.observing.calls import Made
@@ -113,7 +113,12 @@ class ConfigParts(Parts):
         passed = {name: "None" for name in _OF_CATALYST if name in made.kwargs}
         if "config" in passed and self.hooks.reads_config:
             passed["config"] = 'old_settings()["config"]'
-        name = writer.argument("runner", "dict", self._encode.call(made, without=passed))
+        if own.classes:
+            entry = self._encode.call(made, without=passed)
+        else:
+            given = {key: one for key, one in made.kwargs.items() if key not in passed}
+            entry = self._encode(Call(f"{writer.package}.adapter.GanRunner", given))
+        name = writer.argument("runner", "dict", entry)
         more = "".join(f", {key}={value}" for key, value in passed.items())
         return self._lasting(own, "runner", f"build({name}{more})")
 

@@ -19,11 +19,13 @@ _SAME_AS = {
     "CriterionCallback": "KeyedCriterionCallback",
     "MetricCallback": "BatchMetricCallback",
     "State": "RunnerState _State",
-    "Runner": "IRunner IStageBasedRunner StageBasedRunner _Runner WandbRunner UploadingWandbRunner "
-    "UnderscoreWandbRunner",
-    "SupervisedRunner": "ISupervisedRunner SupervisedWandbRunner SupervisedUploadingWandbRunner "
-    "SupervisedUnderscoreWandbRunner",
+    "Runner": "IRunner IStageBasedRunner StageBasedRunner _Runner",
+    "SupervisedRunner": "ISupervisedRunner",
+    "WandbRunner": "UploadingWandbRunner UnderscoreWandbRunner",
+    "SupervisedWandbRunner": "SupervisedUploadingWandbRunner SupervisedUnderscoreWandbRunner",
+    "MixupCallback": "KeysFirstMixupCallback",
     "LRUpdater": "ILRUpdater",
+    "GanRunner": "NoiseDrawingGanRunner",
 }
 _EARLY_SUPERVISED = ("SupervisedRunnerWithoutResume", "PredictingRunner")
 _INTERNAL = ("RunState", "Configured", "Metrics", "Timer", "TensorBoard", "Engine", "Progress")
@@ -37,8 +39,10 @@ class Adapter:
     def _source(self) -> str:
         plan, layout = self._recipe.plan, self._recipe.plan.state
         events = [*layout.stage_events, *(f"on_{event}" for event in EVENTS[2:])]
+        parts = self._recipe.runner, *(own.instance for own in self._recipe.own_callbacks)
         values = {
             "layout": layout,
+            "classes": {kind.__name__ for part in parts for kind in type(part).__mro__},
             "enums": {
                 _public_name(kind): {name: int(member) for name, member in kind.__members__.items()}
                 for kind in self._enums

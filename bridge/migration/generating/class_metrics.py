@@ -38,7 +38,7 @@ def class_metric(writer: Writer, own: Metric) -> Call | None:
 
 def _label_names(writer: Writer, own: Metric) -> dict[str, Any]:
     settings, start = own.formula.settings, f"{own.name}_"
-    by_index = dict(zip(settings["reported_classes"], own.class_names, strict=True))
+    by_index = dict(zip(settings["reported_classes"] or (), own.class_names, strict=False))
     names: Any = [by_index.get(index) for index in range(max(by_index, default=-1) + 1)] or None
     if settings["averages_reported"]:
         names = names or start.replace("{", "{{").replace("}", "}}") + "{}"

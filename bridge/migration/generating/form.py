@@ -7,7 +7,7 @@ from typing import Any
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from torch.utils.data import DataLoader
 
-from bridge.descriptions.batches import Aggregation, Loss, Mixing
+from bridge.descriptions.batches import Aggregation, GradientPenalty, Loss, Mixing
 from bridge.descriptions.decisions import Export, TrialReport
 from bridge.descriptions.flow import InPhases, LoaderPeriods, Phases
 from bridge.descriptions.metrics import Metric
@@ -94,7 +94,7 @@ def losses_of(recipe: Recipe) -> list[str]:
         is_criterion = isinstance(described, Metric) and described.formula.name == "criterion"
         if isinstance(described, Aggregation) and "batch" not in described.scopes:
             continue
-        if isinstance(described, Loss | Aggregation) or (
+        if isinstance(described, Loss | Aggregation | GradientPenalty) or (
             is_criterion and isinstance(described, Metric)
         ):
             names.append(described.name)

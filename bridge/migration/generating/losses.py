@@ -4,7 +4,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from bridge.descriptions.batches import Aggregation, BatchTransform, Loss, Mixing
+from bridge.descriptions.batches import Aggregation, BatchTransform, GradientPenalty, Loss, Mixing
 from bridge.descriptions.components import ForwardPass
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating.writer import Writer, item, keywords
@@ -97,6 +97,21 @@ def add_loss(writer: Writer, listener: Listener, own: Loss, mixing: Mixing | Non
     if own.multiplier != 1:
         value += f" * {writer.entry('loss_weights', own.name, own.multiplier)}"
     writer.add("batch_end", *lines, *put_loss(writer, own.name, own.known_as, value), of=listener)
+
+
+def add_penalty(writer: Writer, listener: Listener, own: GradientPenalty) -> None:
+    conditions = ", ".join(item(writer.input, key) for key in own.condition_keys)
+    values = (
+        item("self.model", own.critic),
+        item(writer.input, own.real_key),
+        item(writer.output, own.fake_key),
+        f"[{conditions}]",
+    )
+    given = ", ".join(keywords(zip(own.keywords, values, strict=True)))
+    value = f"{item('self.criterion', own.criterion_key)}({given})"
+    if own.multiplier != 1:
+        value += f" * {writer.entry('loss_weights', own.name, own.multiplier)}"
+    writer.add("batch_end", *put_loss(writer, own.name, own.name, value), of=listener)
 
 
 def put_loss(writer: Writer, name: str, known_as: str | None, value: str) -> list[str]:

@@ -2,21 +2,23 @@
 
 import functools
 import os
+from typing import Any
 
 from bridge.descriptions import Description, Watch
-from bridge.descriptions.batches import Loss
+from bridge.descriptions.batches import GradientPenalty, Loss
 from bridge.descriptions.decisions import BatchCheckpoints, Checkpoints, Export, TrialReport
 from bridge.descriptions.flow import InPhases, Phases
 from bridge.descriptions.optimization import RateSweep, WeightPruning
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating.decisions import best_file
+from bridge.migration.generating.losses import add_penalty
 from bridge.migration.generating.values import Call, written_as
 from bridge.migration.generating.writer import Writer
 from bridge.migration.observing.recipe import Listener
 from bridge.migration.rendering import literal
 from bridge.utils.pruning import prune_model, remove_reparametrization
 
-TOOLS = Export, WeightPruning, TrialReport, Phases, BatchCheckpoints, RateSweep
+TOOLS = Export, WeightPruning, TrialReport, Phases, GradientPenalty, BatchCheckpoints, RateSweep
 _MAIN_RANK = ["self.trainer.is_global_zero"]
 
 
@@ -30,6 +32,8 @@ def add_tool(writer: Writer, listener: Listener, own: Description | None) -> Non
             _add_trial(writer, listener, own)
         case Phases():
             _add_phases(writer, listener, own)
+        case GradientPenalty():
+            add_penalty(writer, listener, own)
         case BatchCheckpoints() if listener.gates:
             raise NotPlainError(f"the control flow around `{listener.name}`")
         case RateSweep():
@@ -89,7 +93,7 @@ def _add_pruning(writer: Writer, listener: Listener, own: WeightPruning) -> None
             advice="Prune at the stage's end alone and remove the masks, or migrate without it.",
         )
     layers = {} if own.layers is None else {"layers_to_prune": list(own.layers)}
-    chosen = {"keys_to_prune": list(own.tensors), **layers}
+    chosen: dict[str, Any] = {"keys_to_prune": list(own.tensors), **layers}
     steps = {}
     if own.after_stage:
         steps["prune"] = functools.partial(

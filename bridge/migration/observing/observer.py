@@ -22,7 +22,7 @@ from bridge.descriptions.metrics import Metric
 from bridge.descriptions.optimization import RateFormula
 from bridge.migration.observing.definitions import is_users, place_of
 from bridge.migration.observing.recipe import HookCall, Listener, Own, Recipe, Sample
-from bridge.migration.observing.usage import usage_of
+from bridge.migration.observing.usage import Usage, usage_of
 from bridge.notices import notify
 from bridge.runtime.events import NativeCallback
 from bridge.runtime.host import DETACHED
@@ -79,7 +79,7 @@ def observe(stage: Stage) -> Recipe:
         logdir=stage.logdir,
         state=copy.copy(stage.state),
         runner=runner,
-        own_runner=own_part(runner, self_is_state=True),
+        own_runner=_own_runner(runner),
         own_experiment=own_part(getattr(runner, "experiment", None)),
         held_callbacks=_held_callbacks(stage),
         sample=_sample(stage, plan),
@@ -97,6 +97,14 @@ def own_part(instance: Any, self_is_state: bool = False) -> Own | None:
     if isinstance(description_of(instance), RateFormula):  # its base does
         usage.reads.setdefault("optimizer", place_of(type(instance)))
     return Own(instance, classes, next(filter(is_ours, ancestry), None), methods, usage)
+
+
+def _own_runner(runner: Any) -> Own | None:
+    """A GAN's runs through the adapter even without code of the user's."""
+    own = own_part(runner, self_is_state=True)
+    if any(is_ours(kind) and "GanRunner" in kind.__name__ for kind in type(runner).__mro__):
+        return replace(own or Own(runner, [], type(runner), {}, Usage()), is_kept=True)
+    return own
 
 
 def _is_pythons(kind: type) -> bool:

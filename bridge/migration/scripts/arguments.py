@@ -108,7 +108,8 @@ class Arguments:
         made, own = site.file.construction(site.receiver, recipe.runner), recipe.own_runner
         if made is None:
             is_stock = own is None or not own.classes
-            name = constant("SupervisedRunner" if is_stock else type(recipe.runner).__name__)
+            kind = type(recipe.runner).__name__
+            name = constant(f"Supervised{'Wandb' * ('Wandb' in kind)}Runner" if is_stock else kind)
             self._settings.conditions.append(f"type({text}).__name__ == {name}")
         chooses_keys = own is not None and "__init__" in own.methods
         variables = (

@@ -96,7 +96,8 @@ class PlainLoop:
         loaders = several if isinstance(several, list | tuple) else [several]
         length = length_or_inf(loaders[min(loader_index, len(loaders) - 1)])
         self._recorder.start_batch(trains=False)
-        self._recorder.trace.validation_sizes = list(map(size_of, loaders))
+        if not self._recorder.trace.validation_sizes:  # the first epoch's, as for a legacy project
+            self._recorder.trace.validation_sizes = list(map(size_of, loaders))
         self._recorder.reach_batch(index, length, trains=False)
 
     def end_validation(self) -> None:

@@ -73,9 +73,10 @@ class MultiClassDiceMetricCallback(label_maps.MulticlassDiceMetricCallback, _Com
         if self.class_names is not None:
             return super().describe()
         of_classes = (f"{self.prefix}_{ANY_CLASS}",)
+        settings = {"reported_classes": None, "averages_reported": True}
         return replace(
             super().describe(),
-            formula=Formula(self._formula_name, {"reported_classes": None}),
+            formula=Formula(self._formula_name, settings),
             loader_names=(*self._names_of_mean(), *of_classes),
             class_names=of_classes,
         )

@@ -107,9 +107,8 @@ class TracingCallback(_ExportingCallback):
 
     def describe(self) -> Export:
         loads_best = self.do_once and self.mode == "best"
-        name = get_trace_name(
-            self.method_name, self.trace_mode, self.requires_grad, None, self.mode
-        )
+        how = self.method_name, self.trace_mode, self.requires_grad
+        name = get_trace_name(*how, additional_string=self.mode)
         options = {
             "method": self.method_name != "forward" and self.method_name,
             "training": self.trace_mode == "train",
