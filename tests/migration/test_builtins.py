@@ -1,5 +1,10 @@
-"""The rarer built-in callbacks come out free of bridge, or say what keeps them."""
+"""The rarer built-in callbacks come out free of bridge, or say what keeps them.
 
+ALL_CASES=1 adds further variants of each.
+"""
+
+import os
+import re
 import sys
 from pathlib import Path
 
@@ -11,6 +16,8 @@ from tests.migration import projects
 from tests.migration.test_differences import own_callback
 from tests.migration.test_differences import write as write_stage
 from tests.migration.test_scripts import PARTS
+
+VARIANT = pytest.mark.skipif(not os.environ.get("ALL_CASES"), reason="runs with ALL_CASES=1")
 
 
 @pytest.fixture
@@ -135,6 +142,7 @@ class Experiment(ConfigExperiment):
 """
 
 
+@VARIANT
 def test_catalysts_gan_runner_trains_with_a_penalty(trains_the_same):
     def during(phase, name, **entry):
         wrapper = {"callback": "PhaseBatchWrapperCallback", "active_phases": [f"{phase}_train"]}
@@ -190,12 +198,18 @@ class Runner(dl.Runner):
         loss = sum(self.criterion(model(batch[0]), batch[1]) for model in self.model.values())
         self.batch_metrics["loss"] = loss
 
+    def predict_batch(self, batch):
+        return self.model.get("b")(batch[0])
+
 
 models = {"a": network(), "b": network()}
 optimizer = torch.optim.SGD(nn.ModuleDict(models).parameters(), lr=0.3)
-Runner().train(model=models, criterion=nn.CrossEntropyLoss(), optimizer=optimizer, loaders=loaders,
+runner = Runner()
+runner.train(model=models, criterion=nn.CrossEntropyLoss(), optimizer=optimizer, loaders=loaders,
                callbacks=[dl.OptimizerCallback("loss")], num_epochs=2, logdir="logs")
 torch.save(torch.load("logs/checkpoints/best.pth")["model_b_state_dict"], "b.pt")
+rows = runner.predict_loader(loader=loaders["valid"], resume="logs/checkpoints/best.pth")
+torch.save(list(rows), "rows.pt")
 """
 
 
@@ -206,7 +220,7 @@ def test_a_script_finds_each_model_of_a_dict_in_its_checkpoint(trains_the_same):
 # Rates, metrics and checkpoints
 
 WARM_UP = """
-from catalyst.dl.callbacks import LRUpdater
+from catalyst.dl.callbacks import LRUpdater, MixupCallback
 
 
 @registry.Callback
@@ -219,6 +233,13 @@ class WarmUp(LRUpdater):
 
     def calc_momentum(self):
         return 0.9 - 0.01 * self.steps
+
+
+@registry.Callback
+class LateMixup(MixupCallback):
+    def on_loader_start(self, state):
+        super().on_loader_start(state)
+        self.is_needed &= state.epoch > 1
 """
 QUERIES = """
 class Points(Points):
@@ -250,10 +271,11 @@ class Points(Points):
         ),
     ],
 )
-def test_rates_by_formula_and_the_metrics_of_old_releases(release, more, trains_the_same):
+def test_subclasses_and_the_metrics_of_old_releases(release, more, trains_the_same):
     callbacks = {name: {"callback": f"{name}Callback", **rest} for name, rest in more.items()}
+    callbacks |= {"warm_up": {"callback": "WarmUp"}, "loss": {"callback": "LateMixup"}}
     code = WARM_UP.replace(".dl.callbacks", ".dl" if release == "20.12" else ".dl.callbacks")
-    words = write_staged(release, callbacks | {"warm_up": {"callback": "WarmUp"}}, code)
+    words = write_staged(release, callbacks, code)
     Path("src/parts.py").write_text(projects.PARTS + QUERIES)
     report = trains_the_same(words)
     assert "not compared" not in report, report
@@ -286,11 +308,15 @@ dl.SupervisedRunner().train(model=model, criterion=nn.CrossEntropyLoss(), optimi
 """
 
 
-@pytest.mark.parametrize(
-    ("code", "release"), [(LABEL_MAPS, "20.02.4"), (DECAY, "22.04")], ids=[1, 2]
-)
-def test_a_script_has_those_too(code, release, trains_the_same):
-    assert "not compared" not in trains_the_same(write_script(code, release))
+@VARIANT
+def test_a_script_scores_maps_of_labels(trains_the_same):
+    report = trains_the_same(write_script(LABEL_MAPS, "20.02.4"))
+    assert not re.search("dice|iou|mean", report), report  # it would name those without a twin
+
+
+@VARIANT
+def test_a_script_sets_its_rate_by_a_formula(trains_the_same):
+    trains_the_same(write_script(DECAY, "22.04"))
 
 
 def save_weights(**more):
@@ -299,7 +325,7 @@ def save_weights(**more):
     torch.save({"model_state_dict": names["Net"](6).state_dict(), **more}, "start.pth")
 
 
-@pytest.mark.parametrize("release", ["19.11.6", "21.12"])
+@pytest.mark.parametrize("release", [pytest.param("19.11.6", marks=VARIANT), "21.12"])
 def test_a_resume_of_weights_gives_the_first_ones(release, trains_the_same):
     save_weights(epoch=7)
     saver = {"saver": {"resume": "start.pth"}}
@@ -361,6 +387,7 @@ def test_the_pruned_model_is_exported(trains_the_same, main, command):
     assert "onnx" in Path("new/requirements.txt").read_text().split()
 
 
+@VARIANT
 def test_the_best_epoch_is_traced(trains_the_same, main, command):
     words = write_staged("20.12", {"trace": {"callback": "TracingCallback"}})
     trains_the_same(words)
@@ -402,19 +429,31 @@ def test_the_wandb_logger_runs_with_its_arguments(migrate, main, monkeypatch):
     assert "valid/loss" in names
 
 
+def test_a_config_with_a_wandb_runner_gets_its_monitoring_params(migrate):
+    given = {"project": "a", "group": "b", "log_on_batch_end": True, "checkpoints_glob": []}
+    code = "from catalyst.dl import SupervisedWandbRunner as Runner\n"
+    words = write_staged("19.11.6", {}, code, lambda config: config.update(monitoring_params=given))
+    assert "free of bridge" in migrate(words).stdout
+    tracker = yaml.safe_load(Path("new/config.yaml").read_text())["trainer"]["logger"][-1]
+    assert (tracker["init_args"], tracker["dict_kwargs"]) == ({"project": "a"}, {"group": "b"})
+
+
 WANDB_RUNNER = """\
 model = network()
-runner = dl.SupervisedWandbRunner()
+runner = dl.SupervisedRunner() if args.plateau else dl.SupervisedWandbRunner()
 runner.train(model, nn.CrossEntropyLoss(), torch.optim.SGD(model.parameters(), lr=0.3), loaders,
              logdir="logs", num_epochs=2,
              monitoring_params={"project": "a", "tags": [args.metric], "mode": "disabled"})
 """
 
 
-def test_a_wandb_runner_becomes_a_logger(trains_the_same):
+@VARIANT
+def test_a_wandb_runner_becomes_a_logger(trains_the_same, python):
     trains_the_same(write_script(WANDB_RUNNER, "19.11.6"))
     code = "".join(Path("new/train.py").read_text().split())
     assert 'WandbLogger(project="a",log_model=True,tags=[args.metric],mode="disabled"' in code
+    done = python.run([sys.executable, "train.py", "--plateau"], Path("new").absolute())
+    assert "migrated for other settings" in done.stderr  # that run asked for no tracker
 
 
 WANDB_FOLDS = """\

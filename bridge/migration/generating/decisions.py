@@ -82,7 +82,7 @@ def _stop(writer: Writer, own: EarlyStop) -> Call:
     }
     if own.first_is_bad or own.min_delta != _DEFAULT_MARGIN:
         more = {"first_is_bad": True} if own.first_is_bad else {}
-        return Call(f"{writer.package}.quirks.InclusiveEarlyStopping", arguments | more)
+        return Call(f"{writer.package}.checkpoints.InclusiveEarlyStopping", arguments | more)
     path = f"{_CALLBACKS}.EarlyStopping"
     if monitor.partition("/")[0] in periods_of(writer.recipe):
         path = f"{writer.package}.checkpoints.StopByValidation"

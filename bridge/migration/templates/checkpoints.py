@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -161,3 +162,34 @@ class StopByValidation(EarlyStopping):
     def on_train_epoch_end(self, trainer: Any, pl_module: LightningModule) -> None:
         if self.monitor.partition("/")[0] in trainer.datamodule.due():
             super().on_train_epoch_end(trainer, pl_module)
+
+
+class InclusiveEarlyStopping(EarlyStopping):
+    """A gain of exactly `min_delta` is progress, as it was in Catalyst.
+
+    Args:
+        first_is_bad: The first score counts as an epoch without progress.
+    """
+
+    def __init__(
+        self, monitor: str, mode: str, patience: int, min_delta: float, first_is_bad: bool = False
+    ) -> None:
+        super().__init__(monitor, patience=patience, mode=mode, check_finite=False)
+        self.margin, self.first_is_bad = min_delta, first_is_bad
+        self.best_score = torch.tensor(torch.inf if mode == "min" else -torch.inf)
+
+    @property
+    def monitor_op(self) -> Callable[..., Any]:
+        if self.mode == "min":
+            return lambda score, best: score <= best - self.margin
+        return lambda score, best: score >= best + self.margin
+
+    def on_train_epoch_end(self, trainer: Any, pl_module: LightningModule) -> None:
+        due = getattr(trainer.datamodule, "due", None)
+        if due and self.monitor.partition("/")[0] not in due():
+            return
+        is_first, waited = self.best_score.isinf(), self.wait_count
+        super().on_train_epoch_end(trainer, pl_module)
+        if self.first_is_bad and is_first:
+            self.wait_count = waited + 1
+            trainer.should_stop |= self.wait_count >= self.patience

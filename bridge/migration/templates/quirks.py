@@ -6,13 +6,11 @@ good without it, but takes another random path, and `bridge verify` then differs
 
 import os
 import random
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import EarlyStopping
 
 
 def seed(number: int) -> None:
@@ -160,34 +158,3 @@ class StepSchedulerInValidation(Callback):
             return
         scheduler: Any = trainer.lr_scheduler_configs[self.index].scheduler
         scheduler.step()
-
-
-class InclusiveEarlyStopping(EarlyStopping):
-    """Catalyst counted a gain of exactly `min_delta` as progress. Use `EarlyStopping`.
-
-    Args:
-        first_is_bad: The first score counts as an epoch without progress.
-    """
-
-    def __init__(
-        self, monitor: str, mode: str, patience: int, min_delta: float, first_is_bad: bool = False
-    ) -> None:
-        super().__init__(monitor, patience=patience, mode=mode, check_finite=False)
-        self.margin, self.first_is_bad = min_delta, first_is_bad
-        self.best_score = torch.tensor(torch.inf if mode == "min" else -torch.inf)
-
-    @property
-    def monitor_op(self) -> Callable[..., Any]:
-        if self.mode == "min":
-            return lambda score, best: score <= best - self.margin
-        return lambda score, best: score >= best + self.margin
-
-    def on_train_epoch_end(self, trainer: Any, pl_module: LightningModule) -> None:
-        due = getattr(trainer.datamodule, "due", None)
-        if due and self.monitor.partition("/")[0] not in due():
-            return
-        is_first, waited = self.best_score.isinf(), self.wait_count
-        super().on_train_epoch_end(trainer, pl_module)
-        if self.first_is_bad and is_first:
-            self.wait_count = waited + 1
-            trainer.should_stop |= self.wait_count >= self.patience
