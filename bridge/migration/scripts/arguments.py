@@ -21,7 +21,6 @@ _INSTEAD = {
     "check": "Migrate without it, and give the new Trainer `fast_dev_run=3`.",
     "overfit": "Migrate without it, and give the new Trainer `overfit_batches=1`.",
     "datasets": "Make the loaders yourself, hand them over as `loaders`, and migrate again.",
-    "trial": "Take `trial` out of the call, and migrate again.",
 }
 _READ_BY_CATALYST = "stage logdir main_metric minimize_metric valid_loader num_epochs resume "
 _READ_BY_CATALYST += "resume_dir autoresume out_dir out_prefix migrate_from_previous_stage"
@@ -66,6 +65,8 @@ class Arguments:
             self.parts.add(given)
         elif name in ("callbacks", "loggers"):
             self._settings.take_members(given)
+        elif name == "monitoring_params" and given.value:
+            self._settings.take_monitoring(given)
         elif name in ("state_kwargs", "stage_kwargs") and given.value:
             self._take_fields(given)
         elif name not in (*_STAY, *_IDLE, *hardware.ARGUMENTS) and given is not self.logdir:
@@ -110,7 +111,8 @@ class Arguments:
         made, own = site.file.construction(site.receiver, recipe.runner), recipe.own_runner
         if made is None:
             is_stock = own is None or not own.classes
-            name = constant("SupervisedRunner" if is_stock else type(recipe.runner).__name__)
+            kind = type(recipe.runner).__name__
+            name = constant(f"Supervised{'Wandb' * ('Wandb' in kind)}Runner" if is_stock else kind)
             self._settings.conditions.append(f"type({text}).__name__ == {name}")
         chooses_keys = own is not None and "__init__" in own.methods
         variables = (

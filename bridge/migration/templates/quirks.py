@@ -6,13 +6,11 @@ good without it, but takes another random path, and `bridge verify` then differs
 
 import os
 import random
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.callbacks import EarlyStopping
 
 
 def seed(number: int) -> None:
@@ -172,26 +170,3 @@ class StepSchedulerInValidation(Callback):
             return
         scheduler: Any = trainer.lr_scheduler_configs[self.index].scheduler
         scheduler.step()
-
-
-class FirstEpochIsBad(EarlyStopping):
-    """Catalyst counted the first epoch as one without progress. Use `EarlyStopping`."""
-
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        super().on_train_epoch_end(trainer, pl_module)
-        if trainer.current_epoch == 0:
-            self.wait_count = 1
-            trainer.should_stop |= self.patience <= 1
-
-
-class TiesAreProgress(EarlyStopping):
-    """Catalyst counted an equal score as progress. Use `EarlyStopping`."""
-
-    @property
-    def monitor_op(self) -> Callable[..., Any]:
-        return torch.le if self.mode == "min" else torch.ge
-
-    def __init__(self, monitor: str, mode: str, patience: int, min_delta: float) -> None:
-        super().__init__(monitor, patience=patience, mode=mode, check_finite=False)
-        self.min_delta = min_delta if mode == "max" else -min_delta
-        self.best_score = torch.tensor(torch.inf if mode == "min" else -torch.inf)
