@@ -1,10 +1,12 @@
 """`bridge migrate` for a script or a notebook."""
 
+import os
 import shutil
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from bridge.base.secrets import options_in
 from bridge.cli.options import Parser, install_release, take_value
 from bridge.compat.detection import detect_scripts
 from bridge.errors import BridgeError
@@ -32,8 +34,20 @@ def main(words: list[str], arguments: list[str], out: Path, parser: Parser) -> N
         else:
             scripts.append(Path(word))
     legacy = legacy_script(scripts[0], options, arguments)
+    _refuse_paths_that_would_move(arguments, out)
     with trusting_checkpoints(_TRUST in options):
         _migrate(legacy, scripts[0], out, options, arguments, "--unchecked" not in words)
+
+
+def _refuse_paths_that_would_move(arguments: list[str], out: Path) -> None:
+    """The new script gets the same arguments in another folder."""
+    for _, text in options_in(arguments):
+        is_outside = text.startswith("../") and os.path.exists(text)
+        if is_outside and Path(text).resolve() != (out / text).resolve():
+            raise BridgeError(
+                f"from {out}, the argument `{text}` would lead somewhere else",
+                fix="give it as an absolute path, or choose an --out beside this folder",
+            )
 
 
 def _migrate(

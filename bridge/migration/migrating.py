@@ -15,7 +15,7 @@ import yaml
 from bridge.config.expdir import keeping_imported
 from bridge.errors import BridgeError
 from bridge.migration import checkpoints
-from bridge.migration.code import copy_code
+from bridge.migration.code import Source, copy_code
 from bridge.migration.configs.drafting import FreeProject
 from bridge.migration.credentials import withhold
 from bridge.migration.draft import LEAVE_OUT, Draft, NotPlainError, Obstacle
@@ -115,7 +115,9 @@ def _assemble(
 def refuse_writes_into_old_project(files: dict[str, bytes], settings: list[Any], out: Path) -> None:
     """A path such as `~/project/weights` leads there from the new project too."""
     old, new = Path.cwd().resolve(), out.resolve()
-    sources = (content for name, content in files.items() if name.endswith(".py"))
+    sources = [content for name, content in files.items() if name.endswith(".py")]
+    notebooks = (Source.of(Path(name), files[name]) for name in files if name.endswith(".ipynb"))
+    sources += (notebook.text.encode(errors="replace") for notebook in notebooks)
     for text in sorted(written_paths(sources, settings_in(settings))):
         first, then = (Path(os.path.normpath(at / os.path.expanduser(text))) for at in (old, new))
         if first == then != old and then.is_relative_to(old) and not then.is_relative_to(new):

@@ -43,6 +43,11 @@ one, write its lines into the module in place of those calls, and run `verify` a
 a batch or a loss belongs in `step`: a Lightning callback comes too early or too late for it. A
 score that is logged as `<loader>/<name>` can be monitored, from the module or from a Lightning
 callback."""
+_CHANGING = """\
+This project trains as it is. To free it, make these changes in a copy of the old project, and
+migrate the copy; more parts may then be named. Some changes alter the training. `verify` of the
+unchanged project against the result shows that. Write what is missing into the new project, as
+lines of the module or as a Lightning callback, until it passes."""
 _MOST_LISTED = 20
 
 
@@ -105,7 +110,8 @@ def obstacles_section(obstacles: list[Obstacle]) -> str:
     if not obstacles:
         return ""
     rows = [(obstacle.what, obstacle.where, obstacle.advice) for obstacle in obstacles]
-    return f"## What keeps the runner\n\n{table(('Part', 'In', 'How to be free of it'), rows)}"
+    listed = table(("Part", "In", "How to be free of it"), rows)
+    return f"## What keeps the runner\n\n{listed}\n\n{_CHANGING}"
 
 
 def _as_code(command: str) -> str:

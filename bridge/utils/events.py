@@ -84,6 +84,13 @@ def _curves(logdir: Any, step: str, metrics: Sequence[str] | None) -> dict[str, 
                 metrics is None or any(metric in item.tag for metric in metrics)
             ):
                 curves[item.tag][folder.name.removesuffix("_log")].append((item.step, item.value))
+    # A migrated script has Lightning's layout, with one value of `<loader>/<metric>` an epoch.
+    runs = sorted(Path(logdir).glob("tensorboard/version_*"), key=lambda run: run.stat().st_mtime)
+    for item in SummaryReader(runs[-1]) if runs and step == "epoch" and not curves else ():
+        loader, _, name = item.tag.partition("/")
+        if name and (metrics is None or any(metric in name for metric in metrics)):
+            points = curves[f"{name}/epoch"][loader]
+            points.append((len(points) + 1, item.value))
     return curves
 
 

@@ -51,16 +51,26 @@ def brief_difference(legacy: RunnableProject, migrated: RunnableProject) -> tupl
             extent = None
             continue
         compare_afterwards(result := compare(old, new, "training"), old, new)
-        if new.failure and not old.failure:
+        if old.failure and (not old.stages or len(old.whole_stages) < len(old.stages)):
+            raise old.failure  # a training that does not run cannot be called the same
+        if new.failure and _error_of(new) != _error_of(old):
             cause = "".join(new.failure.problem.strip().splitlines()[-1:]).strip()
             return f"a Lightning version that fails with `{cause}`", _old_line(
                 new, legacy, migrated
             )
         if not (check := result.first_failed):
+            if old.failure:
+                _say(f"Not compared to the end, since {_summary(old, new)}.")
             return None
         if not (extent and _may_be_from_cut_loaders(Outcome(result, old, new), extent)):
             return f"a Lightning version that differs in {check.quantity} ({check.stage})", ""
         extent = replace(extent, batches=None, validation_batches=None)
+
+
+def _error_of(trace: Trace) -> str | None:
+    """The kind alone, since a message may name the project's folder."""
+    lines = trace.failure.problem.strip().splitlines() if trace.failure else []
+    return lines[-1].partition(":")[0] if lines else None
 
 
 def _old_line(new: Trace, legacy: RunnableProject, migrated: RunnableProject) -> str:

@@ -1,5 +1,7 @@
 """The new project links only to what it reads, and training it leaves the old one as it was."""
 
+import os
+import re
 import shutil
 from pathlib import Path
 
@@ -121,14 +123,24 @@ def test_a_dataset_that_takes_a_cache_is_not_copied(migrate_old, folder):
     assert len(links_in(folder / "new/images")) == 299
 
 
-def test_what_a_failed_run_did_not_read_is_not_linked(migrate_old, folder):
-    shutil.rmtree("images")
+def test_what_a_failed_run_did_not_read_is_linked_as_advised(migrate_old, python, old, folder):
+    shutil.move("images", folder / "images")
 
     done = migrate_old(CODE)
 
     assert links_in(folder / "new") == set()
     assert "rows.bin" in done.stderr
-    assert "| `rows.bin` | Missing" in (folder / "new/MIGRATION.md").read_text()
+    missing = re.findall(r"`(.*)` \| Missing", (folder / "new/MIGRATION.md").read_text())
+    assert "rows.bin" in missing
+
+    shutil.move(folder / "images", "images")
+    for name in ("images", *missing):
+        is_only_read = name in ("images", "rows.bin", "data/rows.bin", "pool/first.bin")
+        (os.symlink if is_only_read else shutil.copy)(old / name, folder / "new" / name)
+    configs = sorted(map(str, Path().glob("*.yml")))
+    words = "verify", *configs, "--catalyst", "20.12", "--against", "../new", "--traces", "../t"
+    done = python.run(["python", "-m", "bridge", *words], old)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def test_no_credential_of_the_command_line_is_written(migrate_old, folder, monkeypatch):

@@ -51,6 +51,10 @@ def write_module(writer: Writer, adapter: Adapter) -> dict[str, list[str]]:
     return {f"__init__(self{parameters})": [*opening, *writer.init], **methods}
 
 
+_LENGTH = "Give its dataset a `__len__`, and migrate again."
+_SHARE = "Use `shuffle` in its place, and migrate again. Lightning shares the rows among ranks."
+
+
 def _check_loaders(recipe: Recipe) -> None:
     training, periods = list(recipe.plan.loaders.values()), periods_of(recipe)
     if training != sorted(training, reverse=True):
@@ -64,9 +68,9 @@ def _check_loaders(recipe: Recipe) -> None:
         raise NotPlainError("a training loader in a stage without an optimizer")
     for name, loader in recipe.loaders.items():
         if length_of(loader) is None:
-            raise NotPlainError(f"the loader `{name}`, which has no length")
+            raise NotPlainError(f"the loader `{name}`, which has no length", advice=_LENGTH)
         if isinstance(getattr(loader, "sampler", None), DistributedSampler):
-            raise NotPlainError(f"the DistributedSampler of `{name}`")
+            raise NotPlainError(f"the DistributedSampler of `{name}`", advice=_SHARE)
 
 
 def _add_parts(writer: Writer, adapter: Adapter) -> None:

@@ -1,7 +1,9 @@
 """Makes a number in a callback's description stand for the expression that it came from."""
 
+import contextlib
 import dataclasses
 import inspect
+import io
 from collections.abc import Mapping
 from typing import Any
 
@@ -48,7 +50,9 @@ def carry(listener: Listener, made: Invocation, path: tuple[Any, ...], code: str
         changed = {**given[name], keys[0]: number} if keys else number
         return description_of(made.callee(**others | {name: changed}))
 
-    probed, plain = described(probe), described(value)
+    with contextlib.redirect_stderr(io.StringIO()):  # a notice would name the probe
+        probed = described(probe)
+    plain = described(value)
     if probed == plain or _replaced(probed, probed, probe, value) != plain:
         return False
     listener.description = _replaced(probed, listener.description, probe, written_as(code, probe))

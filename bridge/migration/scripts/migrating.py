@@ -5,12 +5,14 @@ import re
 import sys
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bridge.base.secrets import options_in
 from bridge.errors import BridgeError
 from bridge.migration.code import CopiedCode, Source, copy_code
+from bridge.migration.code.rules import outside_paths
 from bridge.migration.code.served import Served
 from bridge.migration.draft import LEAVE_OUT, NotPlainError, Obstacle
 from bridge.migration.generating.form import running_code
@@ -18,6 +20,7 @@ from bridge.migration.generating.own_code import idle_callbacks
 from bridge.migration.migrating import in_the_mirror, refuse_writes_into_old_project, requirements
 from bridge.migration.rendering import with_definitions
 from bridge.migration.report import NOTES, own_code_section
+from bridge.migration.scripts import credentials
 from bridge.migration.scripts.predictions import predicting_source
 from bridge.migration.scripts.report import Order, Outcome
 from bridge.migration.scripts.rewriting import ScriptRewrite
@@ -51,7 +54,7 @@ class ScriptMigration:
             NotPlainError.raise_for(
                 [Obstacle(f"`{use.name}`", _advice_for(use.name), _place_of(use)) for use in loops]
             )
-            return self._free(self._observe(redirection, hidden))
+            return self._free(self._observe(redirection, hidden), as_it_is)
         except NotPlainError as error:
             return self.hosted(list(map(self._for_script, error.obstacles)), as_it_is)
 
@@ -63,6 +66,9 @@ class ScriptMigration:
     def _copy(self, **more: Any) -> CopiedCode:
         order = self._order
         texts = [text for _, text in options_in(order.arguments) if text not in order.credentials]
+        folder = self._source.path.parent if self._source.notebook else self._root
+        places = {"root": self._root, "out": order.out.resolve(), "folder": folder}
+        more["rules"] = [*more.get("rules", ()), partial(outside_paths.rewrite, **places)]
         code = copy_code(
             root=self._root, release=self._release, script=order.script, texts=texts, **more
         )
@@ -91,7 +97,7 @@ class ScriptMigration:
             )
         return run
 
-    def _free(self, run: Run) -> Contents:
+    def _free(self, run: Run, as_it_is: CopiedCode) -> Contents:
         order, release, home = self._order, self._release, self._source.path.parent
         package = next(
             name
@@ -100,7 +106,9 @@ class ScriptMigration:
             and not any(home.glob(f"{name}.py"))
             and not (home / name).exists()
         )
-        rule = ScriptRewrite(run, release, package, self._root, order.credentials)
+        secrets = order.credentials | credentials.in_calls(run)
+        secrets = credentials.absent_from(as_it_is.files, secrets)
+        rule = ScriptRewrite(run, release, package, self._root, secrets)
         provided = rule.generator.provided
         idle = [
             kind for kind in idle_callbacks(rule.recipes, provided) if kind.__module__ != "__main__"
@@ -119,6 +127,7 @@ class ScriptMigration:
         files = code.files | {name: text.encode() for name, text in sources.items()}
         files = vendor(files, release, f"{package}.vendored")
         self._check_is_free(files)
+        NotPlainError.raise_for(list(credentials.leaks(files, secrets)))
         beside = Path(self._entry).parent
         files = {
             name if name in code.files else (beside / name).as_posix(): content

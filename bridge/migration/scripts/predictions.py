@@ -33,6 +33,8 @@ def rewrite_predictions(file: File, method: Any, package: str) -> None:
     for call in file.source.find(cst.Call):
         if called_name(call) != "predict_loader" or not isinstance(call.func, cst.Attribute):
             continue
+        if _is_users_method(file, call.func.value):
+            continue
         names = [
             one.keyword.value if one.keyword else one.star or parameters[index]
             for index, one in enumerate(call.args)
@@ -41,6 +43,14 @@ def rewrite_predictions(file: File, method: Any, package: str) -> None:
             raise NotPlainError(f"`{name}` in `predict_loader`", file.place(call), LEAVE_OUT)
         function = cst.Name(file.imported(f"{package}.predicting.predict_loader"))
         file.edits.change(call, _as_function(function, names))
+
+
+def _is_users_method(file: File, receiver: Any) -> bool:
+    """Left as it is, a call that was Catalyst's after all fails, and does not predict otherwise."""
+    made = file.only_value(receiver)
+    is_stock = isinstance(made, cst.Call) and file.catalysts(made.func)
+    sources = file.project.sources.values()
+    return not is_stock and any("def predict_loader(" in source.text for source in sources)
 
 
 def _as_function(function: cst.Name, names: list[str]) -> Any:

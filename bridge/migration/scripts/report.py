@@ -7,6 +7,7 @@ from pathlib import Path
 from bridge.base.secrets import is_credential, options_in
 from bridge.migration.draft import Obstacle
 from bridge.migration.report import FILES, NOTES, obstacles_section, table
+from bridge.migration.scripts.credentials import in_environment
 
 _CHANGES = """\
 ## What changed
@@ -15,7 +16,8 @@ _CHANGES = """\
 `validate`. Devices and precision are that Trainer's arguments, such as `devices=2` and \
 `precision="bf16-mixed"`.
 - Lightning's `.ckpt` files are where Catalyst's checkpoints were. Beside them, the best and the \
-last weights are still written as `.pth` files, under their old names.
+last weights are still written as `.pth` files, under their old names. An earlier run's best \
+ones are kept, with a number after their name.
 - Metrics are logged as `<loader>/<metric>`, without Catalyst's deviations, rates and timers. \
 TensorBoard logs have Lightning's layout.
 - `predict_loader` runs in full precision, and `on_exception` methods are no longer called."""
@@ -36,7 +38,8 @@ class Order:
 
     @property
     def credentials(self) -> set[str]:
-        return {text for name, text in options_in(self.arguments) if is_credential(name, text)}
+        given = {text for name, text in options_in(self.arguments) if is_credential(name, text)}
+        return given | in_environment()
 
     def masked(self, text: str) -> str:
         for secret in sorted(self.credentials, key=len, reverse=True):

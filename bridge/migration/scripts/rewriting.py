@@ -72,7 +72,7 @@ class ScriptRewrite:
         for file in files:
             method = supervised_runner(project.served).predict_loader
             self._attempt("", predictions.rewrite_predictions, file, method, package)
-            for call in runners.unreached(file):
+            for call in (one for one in runners.unreached(file) if not self._led_on(file, one)):
                 what = f"a call of `{called_name(call)}` that the script did not make"
                 self._obstacles.append(Obstacle(what, _REACH_IT, file.place(call)))
         placeholders = Placeholders(self.files, package)
@@ -87,6 +87,12 @@ class ScriptRewrite:
         for site in sites:
             self._attempt(site.place, self._replace, site, stages[site], runners, keys, is_full)
         NotPlainError.raise_for(self._obstacles)
+
+    def _led_on(self, file: File, call: cst.Call) -> bool:
+        """As the `train` of a class of the user's does, which calls the runner's."""
+        callers = (place for made in self._calls for place in made.callers)
+        lines = {line for path, line in callers if path == file.source.path}
+        return any(file.calls_at(line, lambda one: one is call) for line in lines)
 
     def _attempt(self, place: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """The report names all obstacles, each with a place."""
@@ -104,10 +110,13 @@ class ScriptRewrite:
             calls = file.calls_at(made.line, _is_call_of(name)) if file else []
             if file is None or len(calls) != 1:
                 place = file.lines(made.line, made.line) if file else made.file.name
-                raise NotPlainError(f"a `{name}` that is called in another way", place, _NAME_IT)
+                unnamed = Obstacle(f"a `{name}` that is called in another way", _NAME_IT, place)
+                self._obstacles += list(recipes.overrides_in(observed.recipe, name)) or [unnamed]
+                continue
             sites.setdefault(calls[0], Site(file, calls[0])).observed.append(observed)
         for site in sites.values():
-            site.check_position()
+            self._attempt(site.place, site.check_position)
+        NotPlainError.raise_for(self._obstacles)
         return list(sites.values())
 
     def _stages_of(self, site: Site, runners: Runners, context: Context) -> Iterator[StageCode]:

@@ -32,7 +32,8 @@ from bridge.verification.scratch.mirror import Mirror
 STARTING = ("train", "infer", "evaluate_loader", "run")
 """The methods of a runner that become a Trainer."""
 _EPOCHS, _BATCHES = 3, 4
-_NOT_TO_RUN = re.compile(r"__(?:cell|magic)__\([\w, ]*\)|^from __future__ import [\w, ]+$", re.M)
+_NOT_TO_RUN = re.compile(r"__(?:cell|magic)__\([\w, ]*\)")
+_FUTURE = re.compile(r"^from __future__ import [\w, ]+$", re.MULTILINE)
 
 
 @dataclass(eq=False)
@@ -45,6 +46,8 @@ class Invocation:
     args: list[Any]
     kwargs: dict[str, Any]
     result: Any = None
+    callers: set[tuple[Path, int]] = field(default_factory=set)
+    """The lines that led to it."""
 
 
 @dataclass(eq=False)
@@ -68,7 +71,11 @@ class Run:
 
 def runnable_code(source: Source) -> str:
     """Line for line the source's text."""
-    return _NOT_TO_RUN.sub("pass", source.text) if source.notebook else source.text
+    if not source.notebook:
+        return source.text
+    # The first line only marks a cell, and Python takes these imports nowhere else.
+    futures = "".join(f"{line}; " for line in _FUTURE.findall(source.text))
+    return futures + _NOT_TO_RUN.sub("[]", _FUTURE.sub("pass", source.text))
 
 
 def supervised_runner(served: Served) -> Any:
@@ -118,10 +125,14 @@ class _Watcher:
                 setattr(kind, name, self._noting(vars(kind)[name]))
 
     def _invocation(self, callee: Any, args: Any, kwargs: Any) -> Invocation:
-        caller = inspect.stack(0)[2]
-        file = self._mirror.original(Path(os.path.abspath(caller.filename)))
+        frames = inspect.stack(0)[2:]
+        (file, line), *callers = ((self._source_of(one.filename), one.lineno) for one in frames)
         given = _copied(list(args)), _copied(kwargs)
-        return Invocation(self._sources.get(file, file), caller.lineno, callee, *given)
+        return Invocation(file, line, callee, *given, callers=set(callers))
+
+    def _source_of(self, name: str) -> Path:
+        file = self._mirror.original(Path(os.path.abspath(name)))
+        return self._sources.get(file, file)
 
     def _new(self, kind: type, /, *args: Any, **kwargs: Any) -> Any:
         made: Any = object.__new__(kind)

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import libcst as cst
-from libcst import matchers
 
 from bridge.base.introspection import is_ours
 from bridge.callbacks.base import BaseCallback
@@ -19,8 +18,10 @@ from bridge.migration.draft import NotPlainError
 from bridge.migration.generating.values import is_plain
 from bridge.migration.observing.recipe import Listener, Recipe
 from bridge.migration.scripts import carrying
+from bridge.migration.scripts.credentials import KEEP_OUT
 from bridge.migration.scripts.files import File, called_name
 from bridge.migration.scripts.layout import constant, operand
+from bridge.migration.scripts.moving import may_change_before
 from bridge.migration.scripts.placeholders import Placeholders
 from bridge.migration.scripts.running import Invocation, Run
 from bridge.migration.scripts.sites import Given, Site
@@ -107,8 +108,7 @@ class Settings:
     def _require_equal(self, given: Given) -> None:
         value, text = given.value, operand(self._site.text(given))
         if any(secret in repr(value) for secret in self._context.credentials):
-            advice = "Keep credentials out of this argument, and migrate again."
-            raise NotPlainError(f"`{given.name}`, which holds a credential", advice=advice)
+            raise NotPlainError(f"`{given.name}`, which holds a credential", advice=KEEP_OUT)
         if isinstance(value, bool):
             self.conditions.append(text if value else f"not {text}")
         elif isinstance(value, os.PathLike):
@@ -206,19 +206,11 @@ class Settings:
         value = file.only_value(name)
         if value is name or self._written_items(moved := replace(given, node=value)) is None:
             return given
-        statement, source = file.source.statement_of(value), file.source
+        statement = file.source.statement_of(value)
         if file.references(name) != [name] or not file.always_precedes(statement, site.call, True):
             return given
-        read = {source.code(one) for one in matchers.findall(value, matchers.Name())}
-        targets: Any = source.find(
-            cst.AssignTarget, cst.AugAssign, cst.AnnAssign, cst.For, cst.AsName
-        )
-        for target in (getattr(one, "target", None) or one.name for one in targets):
-            is_between = source.end(statement) < source.start(target) < source.start(site.call)
-            if is_between and read & set(
-                map(source.code, matchers.findall(target, matchers.Name()))
-            ):
-                return given
+        if may_change_before(file, value, site.call):
+            return given
         file.edits.remove(statement)
         return moved
 

@@ -141,6 +141,10 @@ class StageCode:
         entries: dict[str, Any] = {"full": True} if is_full else {}
         if self._context.generation == 19 and self._earlier_epochs:
             entries["epochs_before"] = code(self._earlier_epochs)
+        if any("epoch_metrics" in one.text for one in self._file.project.sources.values()):
+            entries["scores"] = (
+                "flat" if self.recipe.plan.state.style == "flat_metrics" else "nested"
+            )
         if data := self.arguments.by_name.get("checkpoint_data"):
             entries["checkpoint_data"] = code(self._site.text(data))
         return entries

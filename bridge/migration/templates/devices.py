@@ -23,6 +23,9 @@ def devices_of(asked: Any) -> list[int] | int:
 
 
 def precision_of(fp16: Any) -> str:
-    """Of a flag, or of a dict of Apex's options."""
-    is_off = not fp16 or (isinstance(fp16, Mapping) and fp16.get("opt_level") == "O0")
-    return "32-true" if is_off else "16-mixed"
+    """Of a flag, or of a dict such as `{"amp": True}` or Apex's options."""
+    if isinstance(fp16, Mapping) and fp16.get("apex", "opt_level" in fp16):
+        fp16 = fp16.get("enabled", True) and fp16.get("opt_level") != "O0"
+    elif isinstance(fp16, Mapping):
+        fp16 = fp16.get("amp")
+    return "16-mixed" if fp16 else "32-true"

@@ -1,6 +1,7 @@
 """What a script finds after a run: its model, its scores, and its weights under their old names."""
 
 import csv
+import itertools
 import math
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,19 @@ class CsvTables(Callback):
                 csv.writer(file).writerow([epoch, *(scores[name] for name in header[1:])])
 
 
+def weights_of(model: Any) -> dict[str, Any]:
+    """Without the `module.` of a parallel wrapper."""
+    is_wrapped = isinstance(model, torch.nn.DataParallel)
+    return (model.module if is_wrapped else model).state_dict()
+
+
+def set_aside(file: Path) -> None:
+    """As `best.pth.1`, `best.pth.2` and so on."""
+    if file.exists():
+        names = (Path(f"{file}.{number}") for number in itertools.count(1))
+        file.rename(next(name for name in names if not name.exists()))
+
+
 class PthWeights(Checkpoint):
     """Writes the network's weights as `model.last.pth` and, with a monitor, `model.best.pth`."""
 
@@ -70,7 +84,7 @@ class PthWeights(Checkpoint):
 
     def files(self, trainer: Trainer, pl_module: Any) -> dict[str, Any]:
         """The contents by file name, where `{}` stands for `best` or `last`."""
-        return {"model.{}.pth": pl_module.model.state_dict()}
+        return {"model.{}.pth": weights_of(pl_module.model)}
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         score = self.sign * float(trainer.callback_metrics.get(str(self.monitor), math.nan))
@@ -81,6 +95,8 @@ class PthWeights(Checkpoint):
             for name in ("last", "best")[: 1 + is_best] if trainer.is_global_zero else ():
                 self.folder.mkdir(parents=True, exist_ok=True)
                 torch.save(content, partial := self.folder / f"{pattern.format(name)}.part")
+                if name == "best" and not trainer.current_epoch:  # it is an earlier run's
+                    set_aside(partial.with_suffix(""))
                 partial.replace(partial.with_suffix(""))
         trainer.strategy.barrier()
 
@@ -101,6 +117,7 @@ class PthCheckpoints(PthWeights):
     Args:
         full: Add the optimizer and the scheduler, and write `_full.pth` twins too.
         epochs_before: Added to `epoch`.
+        scores: Add `epoch_metrics`, "nested" by loader or "flat" as in `valid_loss`.
         entries: Further keys of the files.
     """
 
@@ -112,18 +129,22 @@ class PthCheckpoints(PthWeights):
         min_delta: float | None = None,
         full: bool = False,
         epochs_before: int = 0,
+        scores: str | None = None,
         **entries: Any,
     ) -> None:
         super().__init__(folder, monitor, mode, min_delta)
         self.full, self.epochs_before, self.entries = full, epochs_before, entries
+        self.scores = scores
 
     def files(self, trainer: Trainer, pl_module: Any) -> dict[str, Any]:
         content = {
-            "model_state_dict": pl_module.model.state_dict(),
+            "model_state_dict": weights_of(pl_module.model),
             "epoch": self.epochs_before + trainer.current_epoch + 1,
             "valid_metrics": scores_of(trainer, str(self.monitor).partition("/")[0]),
             **self.entries,
         }
+        if self.scores:
+            content["epoch_metrics"] = self.epoch_metrics(trainer)
         if not self.full:
             return {"{}.pth": content}
         parts: dict[str, Any] = {"criterion": getattr(pl_module, "criterion", None)}
@@ -134,3 +155,10 @@ class PthCheckpoints(PthWeights):
         having = ((name, part) for name, part in parts.items() if hasattr(part, "state_dict"))
         content |= {f"{name}_state_dict": part.state_dict() for name, part in having}
         return {"{}.pth": content, "{}_full.pth": content}
+
+    def epoch_metrics(self, trainer: Trainer) -> dict[str, Any]:
+        logged = {name: one for name, one in trainer.callback_metrics.items() if "/" in name}
+        if self.scores == "flat":
+            return {name.replace("/", "_", 1): float(one) for name, one in logged.items()}
+        loaders = (name.partition("/")[0] for name in logged)
+        return {loader: scores_of(trainer, loader) for loader in loaders}

@@ -13,7 +13,7 @@ from bridge.errors import BridgeError
 
 _TIMING_CELL = re.compile(r"\s*%%(time|capture|prun)\b.*")
 _TIMING_LINE = re.compile(r"^([ \t]*(?:[\w., ]+=[ \t]*)?)%time[ \t]+")
-_NOT_PYTHON = re.compile(r"([ \t]*)((?:[\w., ]+=[ \t]*)?[!%].*|\?.*|[\w.]+\?\??\s*)")
+_NOT_PYTHON = re.compile(r"([ \t]*)(([\w., ]+=[ \t]*)?[!%].*|\?.*|[\w.]+\?\??\s*)")
 _FUTURE = re.compile(r"^from __future__ import [\w, ]+$", re.MULTILINE)
 _PIN = re.compile(r"\binstall\b.*(?<![\w./-])catalyst(?:\[[^\]]*\])?==(\d[\w.]*)")
 _KERNELS_NAMES = "display = print"
@@ -76,7 +76,7 @@ def _mend(lines: list[str], index: int, left_out: list[str]) -> bool:
         return True
     if not (found := _NOT_PYTHON.fullmatch(lines[index])):
         return False
-    command, lines[index] = found[2], f"{found[1]}pass"
+    command, lines[index] = found[2], f"{found[1]}{found[3] or ''}[]"  # a command without output
     while command.endswith("\\") and (index := index + 1) < len(lines):
         command, lines[index] = command[:-1] + lines[index].strip(), ""
     left_out.append(command)
