@@ -116,7 +116,9 @@ def refuse_writes_into_old_project(files: dict[str, bytes], settings: list[Any],
     """A path such as `~/project/weights` leads there from the new project too."""
     old, new = Path.cwd().resolve(), out.resolve()
     sources = [content for name, content in files.items() if name.endswith(".py")]
-    notebooks = (Source.of(Path(name), files[name]) for name in files if name.endswith(".ipynb"))
+    notebooks = (
+        Source.of(Path(name), files[name]) for name in files if name.lower().endswith(".ipynb")
+    )
     sources += (notebook.text.encode(errors="replace") for notebook in notebooks)
     for text in sorted(written_paths(sources, settings_in(settings))):
         first, then = (Path(os.path.normpath(at / os.path.expanduser(text))) for at in (old, new))

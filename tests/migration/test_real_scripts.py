@@ -114,15 +114,25 @@ def test_own_objects_are_made_and_called_as_before_with_other_arguments_too(brid
     assert_free_and_the_same(bridge, ["train.py", "--catalyst", "20.12"], "pretrained")
 
 
+def write_notebook(*codes):
+    cells = [{"cell_type": "code", "metadata": {}, "source": code} for code in codes]
+    document = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
+    Path("train.ipynb").write_text(json.dumps(document))
+
+
+def test_a_notebook_that_would_write_into_the_old_project_is_refused(bridge):
+    write_notebook(OPENING, 'torch.save(model, "../old/final.pth")')
+    done = bridge("migrate", "train.ipynb", "--catalyst", "20.12", "--out", "../new")
+    assert done.returncode == 2 and "would write into the old one" in done.stderr
+
+
 def test_a_notebook_may_keep_a_commands_output_and_postpone_annotations(bridge):
     codes = [
         "from __future__ import annotations\ngpus = !nvidia-smi\nprint(len(gpus))",
         OPENING + "def later(rows: Undefined): pass",
         "dl.SupervisedRunner().train(model, **parts)",
     ]
-    cells = [{"cell_type": "code", "metadata": {}, "source": code} for code in codes]
-    document = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4}
-    Path("train.ipynb").write_text(json.dumps(document))
+    write_notebook(*codes)
     assert_free_and_the_same(bridge, ["train.ipynb", "--catalyst", "20.12"])
     assert "gpus = !nvidia-smi" in Path("new/train.ipynb").read_text()
 

@@ -7,6 +7,7 @@ from bridge.base.secrets import is_credential, is_number, is_secret_variable
 from bridge.migration.draft import Obstacle
 from bridge.migration.project import texts_in
 from bridge.migration.scripts.running import Run
+from bridge.verification.scripts.projects import SUFFIXES
 
 KEEP_OUT = "Keep credentials out of this argument, and migrate again."
 _SHORTEST = 6
@@ -29,7 +30,7 @@ def in_calls(run: Run) -> set[str]:
 
 def absent_from(files: Mapping[str, bytes], credentials: Collection[str]) -> set[str]:
     """The others are spelled out in the old code, which is copied as it is."""
-    code = [content for name, content in files.items() if name.endswith((".py", ".ipynb"))]
+    code = [content for name, content in files.items() if name.lower().endswith(SUFFIXES)]
     return {text for text in credentials if not any(os.fsencode(text) in one for one in code)}
 
 

@@ -67,8 +67,10 @@ class ScriptMigration:
         order = self._order
         texts = [text for _, text in options_in(order.arguments) if text not in order.credentials]
         folder = self._source.path.parent if self._source.notebook else self._root
-        places = {"root": self._root, "out": order.out.resolve(), "folder": folder}
-        more["rules"] = [*more.get("rules", ()), partial(outside_paths.rewrite, **places)]
+        moving = partial(
+            outside_paths.rewrite, root=self._root, out=order.out.resolve(), folder=folder
+        )
+        more["rules"] = [*more.get("rules", ()), moving]
         code = copy_code(
             root=self._root, release=self._release, script=order.script, texts=texts, **more
         )
