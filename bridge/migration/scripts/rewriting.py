@@ -80,7 +80,8 @@ class ScriptRewrite:
             method = supervised_runner(project.served).predict_loader
             self._attempt("", predictions.rewrite_predictions, file, method, package)
             for call in runners.unreached(file):
-                self._refuse_or_host(file, call, placeholders)
+                if not self._led_on(file, call):
+                    self._refuse_or_host(file, call, placeholders)
         named = [*self._run.files_read, *(one.text for one in project.sources.values())]
         context = Context(self._run, placeholders, package, release, self._credentials, named)
         self._lookups = lookups_outside(files, runners)
@@ -106,6 +107,12 @@ class ScriptRewrite:
         placeholders.dissolved.update(inside)
         self.conditions.append((place, f"this {name} is not reached"))
 
+    def _led_on(self, file: File, call: cst.Call) -> bool:
+        """As the `train` of a class of the user's does, which calls the runner's."""
+        callers = (place for made in self._calls for place in made.callers)
+        lines = {line for path, line in callers if path == file.source.path}
+        return any(file.calls_at(line, lambda one: one is call) for line in lines)
+
     def _attempt(self, place: str, function: Callable[..., Any], *arguments: Any) -> Any:
         """The report names all obstacles, each with a place."""
         try:
@@ -122,10 +129,13 @@ class ScriptRewrite:
             calls = file.calls_at(made.line, _is_call_of(name)) if file else []
             if file is None or len(calls) != 1:
                 place = file.lines(made.line, made.line) if file else made.file.name
-                raise NotPlainError(f"a `{name}` that is called in another way", place, _NAME_IT)
+                unnamed = Obstacle(f"a `{name}` that is called in another way", _NAME_IT, place)
+                self._obstacles += list(recipes.overrides_in(observed.recipe, name)) or [unnamed]
+                continue
             sites.setdefault(calls[0], Site(file, calls[0])).observed.append(observed)
         for site in sites.values():
-            site.check_position()
+            self._attempt(site.place, site.check_position)
+        NotPlainError.raise_for(self._obstacles)
         return list(sites.values())
 
     def _stages_of(self, site: Site, runners: Runners, context: Context) -> Iterator[StageCode]:

@@ -139,6 +139,10 @@ class StageCode:
             entries["epochs_before"] = code(self._earlier_epochs)
         if is_19 and (self._earlier_epochs or self._resumes):
             entries["epoch_is_global"] = True
+        if any("epoch_metrics" in one.text for one in self._file.project.sources.values()):
+            entries["scores"] = (
+                "flat" if self.recipe.plan.state.style == "flat_metrics" else "nested"
+            )
         if data := self.arguments.by_name.get("checkpoint_data"):
             entries["checkpoint_data"] = code(self._site.text(data))
         return entries

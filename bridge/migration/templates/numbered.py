@@ -7,7 +7,7 @@ from typing import Any
 
 from lightning.pytorch import Trainer
 
-from .results import PthCheckpoints, PthWeights, scores_of, states_of
+from .results import PthCheckpoints, PthWeights, scores_of, states_of, unwrapped
 
 
 class Numbered(PthWeights):
@@ -104,7 +104,8 @@ class NumberedRunner(NumberedWeights):
             self.groups = pl_module.given_optimizer.state_dict()["param_groups"]
 
     def files(self, trainer: Trainer, pl_module: Any) -> dict[str, Any]:
-        content = {"model_state_dict": pl_module.model.state_dict(), **states_of(pl_module)}
+        weights = unwrapped(pl_module.model).state_dict()
+        content = {"model_state_dict": weights, **states_of(pl_module)}
         if self.before_scheduler:
             content["scheduler_state_dict"] = self.schedule
             content["optimizer_state_dict"]["param_groups"] = self.groups

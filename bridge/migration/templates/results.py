@@ -1,6 +1,7 @@
 """What a script finds after a run: its model, its scores, and its weights under their old names."""
 
 import csv
+import itertools
 import math
 from pathlib import Path
 from typing import Any
@@ -89,6 +90,18 @@ def states_of(pl_module: Any) -> dict[str, Any]:
     return {key: part.state_dict() for key, part in parts_of(pl_module).items()}
 
 
+def unwrapped(model: Any) -> Any:
+    """The keys of a `.pth` file lack the `module.` of a parallel wrapper."""
+    return model.module if isinstance(model, torch.nn.DataParallel) else model
+
+
+def set_aside(file: Path) -> None:
+    """As `best.pth.1`, `best.pth.2` and so on."""
+    if file.exists():
+        names = (Path(f"{file}.{number}") for number in itertools.count(1))
+        file.rename(next(name for name in names if not name.exists()))
+
+
 class PthWeights(Checkpoint):
     """Writes the network's weights as `model.last.pth` and, with a monitor, `model.best.pth`."""
 
@@ -104,7 +117,7 @@ class PthWeights(Checkpoint):
 
     def files(self, trainer: Trainer, pl_module: Any) -> dict[str, Any]:
         """The contents by file name, where `{}` stands for `best` or `last`."""
-        return {"model.{}.pth": pl_module.model.state_dict()}
+        return {"model.{}.pth": unwrapped(pl_module.model).state_dict()}
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         score = self.sign * float(trainer.callback_metrics.get(str(self.monitor), math.nan))
@@ -115,6 +128,8 @@ class PthWeights(Checkpoint):
         self.best = score if gains else self.best
         for pattern, content in self.files(trainer, pl_module).items():
             for name in ("last", "best")[: 1 + is_best] if trainer.is_global_zero else ():
+                if name == "best" and not trainer.current_epoch:  # it is an earlier run's
+                    set_aside(self.folder / pattern.format(name))
                 self.save(content, pattern.format(name))
         trainer.strategy.barrier()
 
@@ -146,6 +161,7 @@ class PthCheckpoints(PthWeights):
         plain_is_full: Put those into both.
         epochs_before: Added to `global_epoch`.
         epoch_is_global: Add them to `epoch` too.
+        scores: Add `epoch_metrics`, "nested" by loader or "flat" as in `valid_loss`.
         entries: Further keys of the files.
     """
 
@@ -159,11 +175,13 @@ class PthCheckpoints(PthWeights):
         plain_is_full: bool = False,
         epochs_before: int = 0,
         epoch_is_global: bool = False,
+        scores: str | None = None,
         **entries: Any,
     ) -> None:
         super().__init__(folder, monitor, mode, min_delta)
         self.full, self.plain_is_full, self.entries = full, plain_is_full, entries
         self.epochs_before, self.epoch_is_global = epochs_before, epoch_is_global
+        self.scores = scores
 
     def epoch_of(self, trainer: Trainer) -> int:
         return self.epochs_before * self.epoch_is_global + trainer.current_epoch + 1
@@ -173,12 +191,17 @@ class PthCheckpoints(PthWeights):
         if getattr(getattr(pl_module, "run", None), "model_keys", None):
             models = {f"model_{key}": member for key, member in pl_module.model.items()}
         content = {
-            **{f"{name}_state_dict": model.state_dict() for name, model in models.items()},
+            **{
+                f"{name}_state_dict": unwrapped(model).state_dict()
+                for name, model in models.items()
+            },
             "epoch": self.epoch_of(trainer),
             "global_epoch": self.epochs_before + trainer.current_epoch + 1,
             "valid_metrics": scores_of(trainer, str(self.monitor).partition("/")[0]),
             **self.entries,
         }
+        if self.scores:
+            content["epoch_metrics"] = self.epoch_metrics(trainer)
         if not self.full:
             return {"{}.pth": content}
         whole = content | states_of(pl_module)
@@ -195,3 +218,10 @@ class PthCheckpoints(PthWeights):
         best, (loader, _, name) = self.best_file(), str(self.monitor).partition("/")
         scores = best.get("valid_metrics") or best.get("epoch_metrics", {}).get(loader, {})
         return scores.get(name)
+
+    def epoch_metrics(self, trainer: Trainer) -> dict[str, Any]:
+        logged = {name: one for name, one in trainer.callback_metrics.items() if "/" in name}
+        if self.scores == "flat":
+            return {name.replace("/", "_", 1): float(one) for name, one in logged.items()}
+        loaders = (name.partition("/")[0] for name in logged)
+        return {loader: scores_of(trainer, loader) for loader in loaders}

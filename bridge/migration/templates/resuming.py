@@ -7,13 +7,13 @@ import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 
 from . import quirks
-from .results import PthCheckpoints, PthWeights, parts_of
+from .results import PthCheckpoints, PthWeights, parts_of, unwrapped
 
 
 def resume(module: Any, path: Any, weights_alone: bool = False) -> dict[str, Any]:
     """Loads the weights, and any state of the other parts. Returns what the file holds."""
     saved = torch.load(path, map_location="cpu", weights_only=True)
-    module.model.load_state_dict(saved.get("model_state_dict", saved))
+    unwrapped(module.model).load_state_dict(saved.get("model_state_dict", saved))
     has_states = any(key.startswith("optimizer") and key.endswith("_state_dict") for key in saved)
     for key, part in parts_of(module).items() if has_states and not weights_alone else ():
         if part.state_dict():
