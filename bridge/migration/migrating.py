@@ -15,7 +15,7 @@ import yaml
 from bridge.config.expdir import keeping_imported
 from bridge.errors import BridgeError
 from bridge.migration import checkpoints
-from bridge.migration.code import copy_code
+from bridge.migration.code import Source, copy_code
 from bridge.migration.configs.drafting import FreeProject
 from bridge.migration.credentials import withhold
 from bridge.migration.draft import LEAVE_OUT, Draft, NotPlainError, Obstacle
@@ -35,6 +35,7 @@ from bridge.verification.write_targets import written_paths
 
 _NAME_NO_DATA = ("class_path", "expdir", "configs", "imports", "stage", "name", "filename")
 _TRACKERS = {"WandbLogger": "wandb", "MLFlowLogger": "mlflow", "CometLogger": "comet-ml"}
+_TRACKERS |= {"save_onnx": "onnx"}
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,11 @@ def _assemble(
 def refuse_writes_into_old_project(files: dict[str, bytes], settings: list[Any], out: Path) -> None:
     """A path such as `~/project/weights` leads there from the new project too."""
     old, new = Path.cwd().resolve(), out.resolve()
-    sources = (content for name, content in files.items() if name.endswith(".py"))
+    sources = [content for name, content in files.items() if name.endswith(".py")]
+    notebooks = (
+        Source.of(Path(name), files[name]) for name in files if name.lower().endswith(".ipynb")
+    )
+    sources += (notebook.text.encode(errors="replace") for notebook in notebooks)
     for text in sorted(written_paths(sources, settings_in(settings))):
         first, then = (Path(os.path.normpath(at / os.path.expanduser(text))) for at in (old, new))
         if first == then != old and then.is_relative_to(old) and not then.is_relative_to(new):
@@ -184,6 +189,7 @@ def _requirements(outcome: Outcome, files: dict[str, bytes]) -> bytes:
     named = " ".join(
         text for stage in outcome.draft.stages for _, text in texts_in(stage.yaml["trainer"])
     )
+    named += "".join(outcome.draft.sources.values())
     return requirements(needed + ["catalyst-lightning-bridge"] * outcome.draft.is_hosted, named)
 
 

@@ -27,6 +27,12 @@ SCRIPT_CASES = [
     for file in sorted(CASES.rglob("case.json"))
     if _scripts_of(file.parent) and _trains(file.parent)
 ]
+HOSTED = {
+    "19.11.1/runner_state": "`run_experiment`, and a callback that forgives an exception",
+    "21.12/callback_events": "a callback that raises after the optimizer's step",
+    "22.4/check_and_overfit": "`check` and `overfit`",
+}
+"""The sweep fails if any other is not free."""
 
 
 class ScriptCase(Case):
@@ -37,6 +43,9 @@ class ScriptCase(Case):
         self.trace, self.words = folder / "trace.jsonl", words
         source = EXAMPLES[name][0] if name in EXAMPLES else CASES / name
         shutil.copytree(source, self.folder, ignore=shutil.ignore_patterns("__pycache__"))
+        commands = commands_of(name)
+        for script, *rest in commands[: commands.index(words)]:  # it may need their files
+            self.run("-m", "bridge", "run", *rest[-2:], script, *rest[:-2])
 
 
 def commands_of(name):

@@ -1,5 +1,6 @@
 """The module of a config project is given descriptions of its parts, and builds them."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +14,7 @@ from bridge.migration.configs.encoding import Encoder
 from bridge.migration.configs.hooks import Hooks, stage_of
 from bridge.migration.configs.typed import suits_lightning_cli
 from bridge.migration.draft import NotPlainError
-from bridge.migration.generating import Parts, Writer
+from bridge.migration.generating import Call, Parts, Writer
 from bridge.migration.generating.values import is_plain
 from bridge.migration.generating.writer import item
 from bridge.migration.observing.calls import Made
@@ -76,12 +77,21 @@ class ConfigParts(Parts):
     def model(self, writer: Writer, network: str) -> str:
         hooks, name = self.hooks, "_postprocess_model_for_stage"
         if hooks.has("get_model") and hooks.extends("get_model"):
-            offer, call = hooks.through(writer, "model", network)
+            offer, call = hooks.through(writer, "model", self._as_given(network))
             writer.init += offer
             return writer.as_module(call, self._recipe.model)
         if hooks.has(name) and not hooks.has("get_model"):
-            return hooks.replay(name, hooks.holder(writer.imports), stage_of(writer), network)
+            holder, given = hooks.holder(writer.imports), self._as_given(network)
+            call = hooks.replay(name, holder, stage_of(writer), given)
+            return writer.as_module(call, self._recipe.model)
         return network
+
+    def _as_given(self, model: str) -> str:
+        """The user's code gets a dict of models as a dict, and not as a `ModuleDict`."""
+        if not isinstance(self._recipe.model, dict):
+            return model
+        wrapped = re.fullmatch(r"nn\.ModuleDict\((.*)\)", model)
+        return wrapped[1] if wrapped else f"dict({model})"
 
     def criterion(self, writer: Writer) -> str:
         hooks = self.hooks
@@ -103,7 +113,12 @@ class ConfigParts(Parts):
         passed = {name: "None" for name in _OF_CATALYST if name in made.kwargs}
         if "config" in passed and self.hooks.reads_config:
             passed["config"] = 'old_settings()["config"]'
-        name = writer.argument("runner", "dict", self._encode.call(made, without=passed))
+        if own.classes:
+            entry = self._encode.call(made, without=passed)
+        else:
+            given = {key: one for key, one in made.kwargs.items() if key not in passed}
+            entry = self._encode(Call(f"{writer.package}.adapter.GanRunner", given))
+        name = writer.argument("runner", "dict", entry)
         more = "".join(f", {key}={value}" for key, value in passed.items())
         return self._lasting(own, "runner", f"build({name}{more})")
 
@@ -142,7 +157,7 @@ class ConfigParts(Parts):
     def optimizers(self, writer: Writer) -> list[str]:
         lines = []
         for part, build, other in (
-            ("optimizer", self._optimizers, "self.model"),
+            ("optimizer", self._optimizers, self._as_given("self.model")),
             ("scheduler", self._schedulers, "optimizer"),
         ):
             if not getattr(self._recipe, part):

@@ -1,6 +1,7 @@
 """The adapter for the user's own callbacks and runners: what it can offer, and its source."""
 
 import ast
+import re
 from collections.abc import Collection, Iterable, Iterator
 from enum import IntEnum
 from functools import cached_property
@@ -21,6 +22,11 @@ _SAME_AS = {
     "State": "RunnerState _State",
     "Runner": "IRunner IStageBasedRunner StageBasedRunner _Runner",
     "SupervisedRunner": "ISupervisedRunner",
+    "WandbRunner": "UploadingWandbRunner UnderscoreWandbRunner",
+    "SupervisedWandbRunner": "SupervisedUploadingWandbRunner SupervisedUnderscoreWandbRunner",
+    "MixupCallback": "KeysFirstMixupCallback",
+    "LRUpdater": "ILRUpdater",
+    "GanRunner": "NoiseDrawingGanRunner",
 }
 _EARLY_SUPERVISED = ("SupervisedRunnerWithoutResume", "PredictingRunner")
 _INTERNAL = ("RunState", "Configured", "Metrics", "Timer", "TensorBoard", "Engine", "Progress")
@@ -34,8 +40,10 @@ class Adapter:
     def _source(self) -> str:
         plan, layout = self._recipe.plan, self._recipe.plan.state
         events = [*layout.stage_events, *(f"on_{event}" for event in EVENTS[2:])]
+        parts = self._recipe.runner, *(own.instance for own in self._recipe.own_callbacks)
         values = {
             "layout": layout,
+            "classes": {kind.__name__ for part in parts for kind in type(part).__mro__},
             "enums": {
                 _public_name(kind): {name: int(member) for name, member in kind.__members__.items()}
                 for kind in self._enums
@@ -100,6 +108,17 @@ class Adapter:
             if event.startswith("on_")
         )
         return {event for event, body in bodies if not isinstance(body[-1], ast.Pass)}
+
+    def enum_members_in(self, code: str) -> set[str]:
+        """All of an enum that is handed on or renamed, since any may then be asked for."""
+        code = re.sub(
+            r"\bimport (\([^)]*\)|.*)", lambda found: found[0] * (" as " in found[0]), code
+        )
+        members = set()
+        for kind in self._enums:
+            named = re.findall(rf"\b{_public_name(kind)}\b(?:\.(\w+))?", code)
+            members |= set(named if all(named) else kind.__members__)
+        return members
 
     def closure(self, classes: Iterable[str], names: Iterable[str]) -> set[str]:
         """These classes, functions and members, and all that they use."""

@@ -54,11 +54,12 @@ def write_module(writer: Writer, adapter: Adapter) -> dict[str, list[str]]:
     return {f"__init__(self{parameters})": [*opening, *writer.init], **methods}
 
 
+_LENGTH = "Give its dataset a `__len__`, and migrate again."
+_SHARE = "Use `shuffle` in its place, and migrate again. Lightning shares the rows among ranks."
+
+
 def _check_loaders(recipe: Recipe) -> None:
-    training, periods = list(recipe.plan.loaders.values()), periods_of(recipe)
-    if training != sorted(training, reverse=True):
-        advice = "Put the training loaders first, and migrate again."
-        raise NotPlainError("a loader that runs before a training loader", advice=advice)
+    periods = periods_of(recipe)
     if recipe.trains and all(
         name in periods for name in recipe.loaders if recipe.plan.loaders[name]
     ):
@@ -67,9 +68,9 @@ def _check_loaders(recipe: Recipe) -> None:
         raise NotPlainError("a training loader in a stage without an optimizer")
     for name, loader in recipe.loaders.items():
         if length_of(loader) is None:
-            raise NotPlainError(f"the loader `{name}`, which has no length")
+            raise NotPlainError(f"the loader `{name}`, which has no length", advice=_LENGTH)
         if isinstance(getattr(loader, "sampler", None), DistributedSampler):
-            raise NotPlainError(f"the DistributedSampler of `{name}`")
+            raise NotPlainError(f"the DistributedSampler of `{name}`", advice=_SHARE)
 
 
 def _add_parts(writer: Writer, adapter: Adapter) -> None:
@@ -136,7 +137,7 @@ def _attach(writer: Writer, adapter: Adapter, methods: dict[str, list[str]]) -> 
         )
         keys = {
             f"{part}_keys": list(members)
-            for part in ("optimizer", "scheduler")
+            for part in ("model", "optimizer", "scheduler")
             if isinstance(members := getattr(recipe, part), dict)
         }
         first = writer.layout.first_global_epoch + writer.handover.epochs_evaluated
@@ -145,7 +146,7 @@ def _attach(writer: Writer, adapter: Adapter, methods: dict[str, list[str]]) -> 
         needed = {
             name: value
             for name, value in offered.items()
-            if name in used and (name != "logdir" or name in heads)
+            if name in (*used, "model_keys") and (name != "logdir" or name in heads)
         }
         given = f", **{writer.parts.take(writer, 'settings', needed)}" if needed else ""
     writer.init.append(f"self.run.attach(self{given})")

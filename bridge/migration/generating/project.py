@@ -19,9 +19,10 @@ from bridge.releases import Release
 from bridge.releases.names import Origin, table_of
 from bridge.releases.serving import resolve
 
-_SHARED = "guards results devices events loaders progress metrics batches optimization checkpoints "
-_SHARED = f"collecting {_SHARED}"
-_SHARED += "building quirks"
+_SHARED = (
+    "collecting tracking exporting phases class_metrics guards resuming numbered results devices "
+    "events loaders progress metrics batches optimization checkpoints building quirks"
+)
 """Each imports only from those after it."""
 _IMPORTS = """\
 import math
@@ -71,6 +72,7 @@ class Generator:
         """Raises `NotPlainError` for a stage that it cannot write to train the same."""
         NotPlainError.raise_for(list(obstacles_in(recipe, self.adapter)))
         writer = Writer(recipe, handover, parts or Parts(), self.package)
+        _check_models(writer)
         methods = write_module(writer, self.adapter)
         stage = GeneratedStage(writer, decisions.trainer_arguments(writer, arguments_of), methods)
         self.stages.append(stage)
@@ -112,7 +114,7 @@ class Generator:
             names = {
                 name for stage in self.stages for name in adapter_names(stage.writer.recipe, code)
             }
-            members = re.findall(r"\bCallback(?:Order|Node|Scope)\.(\w+)", "\n".join(texts))
+            members = self.adapter.enum_members_in("\n".join(texts))
             texts.append(self.adapter.source(classes, {*names, *members}))
             files[f"{self.package}/adapter.py"] = texts[-1]
         for stem in _SHARED.split():
@@ -131,6 +133,15 @@ class Generator:
         holders = [rf"{re.escape(self.package)}\.{stem}", *aliases, *[stem] * bool(is_imported)]
         attributes = re.findall(rf"\b(?:{'|'.join(holders)})\.(\w+)", text)
         return {*re.findall(r"\w+", " ".join(imported)), *attributes}
+
+
+def _check_models(writer: Writer) -> None:
+    model = writer.recipe.model
+    if isinstance(model, dict) and writer.as_module("", model) == "":
+        raise NotPlainError(
+            f"the models `{list(model)}`, which a `ModuleDict` cannot hold",
+            advice="Give each a key without a dot that names no method of a module.",
+        )
 
 
 def classes_for(

@@ -105,8 +105,8 @@ class Idioms:
 
     def _callback(self, own: OwnClass) -> Rewrite:
         listeners: list[Any] = [use.listener for use in own.uses]
-        if any(one.is_main_rank_only for one in listeners):
-            raise UnfitError("it runs on the main rank alone")
+        if any(one.is_main_rank_only or one.is_logger for one in listeners):
+            raise UnfitError("it is a logger, or runs on the main rank alone")
         if not self._is_script:
             if any(use.recipe.hook_call("get_callbacks") for use in own.uses):
                 raise UnfitError("`get_callbacks` hands it over")

@@ -9,9 +9,10 @@ from bridge.migration.scripts import hardware
 from bridge.migration.scripts.layout import constant, operand
 from bridge.migration.scripts.outputs import code
 from bridge.migration.scripts.parts import PARTS, ScriptParts
+from bridge.migration.scripts.restarts import LOAD_IT, take_restart
 from bridge.migration.scripts.runners import Owner
 from bridge.migration.scripts.running import Observed
-from bridge.migration.scripts.settings import Settings, written_items
+from bridge.migration.scripts.settings import RESUMING, Settings, written_items
 from bridge.migration.scripts.sites import Given, Site
 
 _STAY = ("num_epochs", "seed", "initial_seed", "verbose", "hparams", "checkpoint_data", "loader")
@@ -19,9 +20,7 @@ _IDLE = ("timeit", "profile")
 _INSTEAD = {
     "check": "Migrate without it, and give the new Trainer `fast_dev_run=3`.",
     "overfit": "Migrate without it, and give the new Trainer `overfit_batches=1`.",
-    "resume": "Migrate without it. `trainer.fit(..., ckpt_path=...)` resumes the new runs.",
     "datasets": "Make the loaders yourself, hand them over as `loaders`, and migrate again.",
-    "trial": "Take `trial` out of the call, and migrate again.",
 }
 _READ_BY_CATALYST = "stage logdir main_metric minimize_metric valid_loader num_epochs resume "
 _READ_BY_CATALYST += "resume_dir autoresume out_dir out_prefix migrate_from_previous_stage"
@@ -36,6 +35,7 @@ class Arguments:
         self.model: str | None = None
         self.resume: str | None = None
         """These two are those of an evaluation."""
+        self._restart: Given | None = None
         self._fields: dict[str, Any] = {}
         if site.method == "run":
             given = self._asked_of_runner()
@@ -57,12 +57,16 @@ class Arguments:
             self.model = self._site.text(given)
         elif name == "resume" and not trains:
             self.resume = self._site.text(given)
+        elif name == "resume" and given.value is not None:
+            self._restart = given
         elif name in _INSTEAD and given.value:
             raise NotPlainError(f"`{name}`", advice=_INSTEAD[name])
         elif name in PARTS:
             self.parts.add(given)
         elif name in ("callbacks", "loggers"):
             self._settings.take_members(given)
+        elif name == "monitoring_params" and given.value:
+            self._settings.take_monitoring(given)
         elif name in ("state_kwargs", "stage_kwargs") and given.value:
             self._take_fields(given)
         elif name not in (*_STAY, *_IDLE, *hardware.ARGUMENTS) and given is not self.logdir:
@@ -107,7 +111,8 @@ class Arguments:
         made, own = site.file.construction(site.receiver, recipe.runner), recipe.own_runner
         if made is None:
             is_stock = own is None or not own.classes
-            name = constant("SupervisedRunner" if is_stock else type(recipe.runner).__name__)
+            kind = type(recipe.runner).__name__
+            name = constant(f"Supervised{'Wandb' * ('Wandb' in kind)}Runner" if is_stock else kind)
             self._settings.conditions.append(f"type({text}).__name__ == {name}")
         chooses_keys = own is not None and "__init__" in own.methods
         variables = (
@@ -133,7 +138,7 @@ class Arguments:
             call = recipe.hook_call(f"get_{name}")
             values |= {name: call.result} if call else {}
         if "get_loggers" in own:
-            values["loggers"] = recipe.loggers
+            values["loggers"] = recipe.state.loggers
         given = [Given(name, values[name], code=f'{parts}["{name}"]') for name in values]
         codes = {
             "get_engine": ("engine", f"{runner}.get_engine()", None),
@@ -150,17 +155,20 @@ class Arguments:
 
     def _take_resume(self) -> None:
         """An evaluation's weights are loaded before its Trainer starts."""
-        for listener, own in self._recipe.described(Checkpoints):
-            given = self._settings.free.get(id(listener.callback), {}).get("resume")
+        recipe = self._recipe
+        for listener, own in recipe.described(Checkpoints):
+            free = self._settings.free.get(id(listener.callback), {})
+            given = [free[name] for name in RESUMING if name in free]
             if own.at_start:
-                advice = "Load the weights into the model before the call, and migrate again."
-                raise NotPlainError("`load_on_stage_start`", advice=advice)
-            if given is not None and self.resume is None:
-                self.resume = self._site.text(given)
+                raise NotPlainError("`load_on_stage_start`", advice=LOAD_IT)
+            if given and self.resume is None and not recipe.trains:
+                self.resume = " or ".join(self._site.text(one) for one in reversed(given))
             is_elsewhere = getattr(listener.callback, "resume_dir", None) is not None
-            if is_elsewhere or (own.resume and not self.resume):
-                raise NotPlainError("`resume`", advice=_INSTEAD["resume"])
+            if is_elsewhere or (own.resume and not (given or self.resume or self._restart)):
+                raise NotPlainError("`resume`", advice=LOAD_IT)
             listener.description = replace(own, resume=None)
+        if recipe.trains:
+            take_restart(self._site, recipe, self._settings, self._restart)
 
     def _take_fields(self, given: Given) -> None:
         """Those of `state_kwargs`."""
@@ -175,7 +183,7 @@ class Arguments:
             is_constant = node is not None and self._site.file.is_literal(node)
             item = Given("setting", value, node, f"{mapping}[{constant(key)}]", is_constant)
             if "resume" in key and value:
-                raise NotPlainError("`resume`", advice=_INSTEAD["resume"])
+                raise NotPlainError("`resume`", advice=LOAD_IT)
             if key in _READ_BY_CATALYST.split():
                 self._settings.fix(item)
             else:

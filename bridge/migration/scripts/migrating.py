@@ -7,12 +7,14 @@ import re
 import sys
 from collections.abc import Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bridge.base.secrets import options_in
 from bridge.errors import BridgeError
 from bridge.migration.code import CopiedCode, Source, copy_code
+from bridge.migration.code.rules import outside_paths
 from bridge.migration.code.served import Served
 from bridge.migration.draft import LEAVE_OUT, NotPlainError, Obstacle
 from bridge.migration.generating.form import running_code
@@ -21,6 +23,7 @@ from bridge.migration.idioms import Idioms, with_idioms
 from bridge.migration.migrating import in_the_mirror, refuse_writes_into_old_project, requirements
 from bridge.migration.rendering import with_definitions
 from bridge.migration.report import NOTES, own_code_section, ways_section
+from bridge.migration.scripts import credentials
 from bridge.migration.scripts.predictions import predicting_source
 from bridge.migration.scripts.report import Order, Outcome
 from bridge.migration.scripts.rewriting import ScriptRewrite
@@ -57,7 +60,7 @@ class ScriptMigration:
                 [Obstacle(f"`{use.name}`", _advice_for(use.name), _place_of(use)) for use in loops]
             )
             run = self._observe(redirection, hidden)
-            return with_idioms(lambda idioms: self._free(run, idioms), refusal)
+            return with_idioms(lambda idioms: self._free(run, as_it_is, idioms), refusal)
         except NotPlainError as error:
             return self.hosted(list(map(self._for_script, error.obstacles)), as_it_is)
 
@@ -69,6 +72,11 @@ class ScriptMigration:
     def _copy(self, **more: Any) -> CopiedCode:
         order = self._order
         texts = [text for _, text in options_in(order.arguments) if text not in order.credentials]
+        folder = self._source.path.parent if self._source.notebook else self._root
+        moving = partial(
+            outside_paths.rewrite, root=self._root, out=order.out.resolve(), folder=folder
+        )
+        more["rules"] = [*more.get("rules", ()), moving]
         code = copy_code(
             root=self._root, release=self._release, script=order.script, texts=texts, **more
         )
@@ -100,7 +108,7 @@ class ScriptMigration:
             )
         return run
 
-    def _free(self, run: Run, idioms: Idioms) -> Contents:
+    def _free(self, run: Run, as_it_is: CopiedCode, idioms: Idioms) -> Contents:
         stages = [replace(one, recipe=idioms.copy_of(one.recipe)) for one in run.stages]
         run = replace(run, stages=stages)
         order, release, home = self._order, self._release, self._source.path.parent
@@ -111,7 +119,9 @@ class ScriptMigration:
             and not any(home.glob(f"{name}.py"))
             and not (home / name).exists()
         )
-        rule = ScriptRewrite(run, release, package, self._root, order.credentials)
+        secrets = order.credentials | credentials.in_calls(run)
+        secrets = credentials.absent_from(as_it_is.files, secrets)
+        rule = ScriptRewrite(run, release, package, self._root, secrets)
         idioms.choose(rule.recipes, package, is_script=True)
         provided = rule.generator.provided
         idle = [
@@ -133,6 +143,7 @@ class ScriptMigration:
         files = code.files | {name: text.encode() for name, text in sources.items()}
         files = vendor(files, release, f"{package}.vendored")
         self._check_is_free(files)
+        NotPlainError.raise_for(list(credentials.leaks(files, secrets)))
         beside = Path(self._entry).parent
         files = {
             name if name in code.files else (beside / name).as_posix(): content

@@ -10,22 +10,25 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import libcst as cst
-from libcst import matchers
 
 from bridge.base.introspection import is_ours
 from bridge.callbacks.base import BaseCallback
 from bridge.descriptions.decisions import Checkpoints, EarlyStop
+from bridge.descriptions.flow import Phases
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating.values import is_plain
 from bridge.migration.observing.recipe import Listener, Recipe
 from bridge.migration.scripts import carrying
+from bridge.migration.scripts.credentials import KEEP_OUT
 from bridge.migration.scripts.files import File, called_name
 from bridge.migration.scripts.layout import constant, operand
+from bridge.migration.scripts.moving import may_change_before
 from bridge.migration.scripts.placeholders import Placeholders
 from bridge.migration.scripts.running import Invocation, Run
 from bridge.migration.scripts.sites import Given, Site
 from bridge.releases import Release
 
+RESUMING = ("resume", "resume_model", "resume_runner")
 _WRITE_OUT = "Write the value out in the call, and migrate again."
 
 
@@ -38,6 +41,8 @@ class Context:
     package: str
     release: Release
     credentials: Collection[str]
+    named_files: Collection[str]
+    """The names of the files that the run has read, and the project's sources."""
 
     @property
     def generation(self) -> int:
@@ -47,6 +52,7 @@ class Context:
 class Settings:
     def __init__(self, site: Site, recipe: Recipe, context: Context) -> None:
         self._site, self._file, self._recipe, self._context = site, site.file, recipe, context
+        self.generation = context.generation
         self.conditions: list[str] = []
         self.objects: dict[int, str] = {}
         """The expressions for functions and other objects, by their ids."""
@@ -107,8 +113,7 @@ class Settings:
     def _require_equal(self, given: Given) -> None:
         value, text = given.value, operand(self._site.text(given))
         if any(secret in repr(value) for secret in self._context.credentials):
-            advice = "Keep credentials out of this argument, and migrate again."
-            raise NotPlainError(f"`{given.name}`, which holds a credential", advice=advice)
+            raise NotPlainError(f"`{given.name}`, which holds a credential", advice=KEEP_OUT)
         if isinstance(value, bool):
             self.conditions.append(text if value else f"not {text}")
         elif isinstance(value, os.PathLike):
@@ -135,6 +140,15 @@ class Settings:
             self._take_member(item, is_checked=item.node is None)
         return None
 
+    def take_monitoring(self, given: Given) -> None:
+        """The `monitoring_params` of a W&B runner, which its logger gets."""
+        items = self._written_items(given)
+        if items is None:
+            text = operand(self._site.text(given))
+            self.conditions.append(f"list({text}) == {constant(list(given.value))}")
+            items = _items_of(given, text)
+        self.free[id(self._recipe.runner)] = items
+
     def _take_member(self, given: Given, is_checked: bool = False) -> None:
         value, made = given.value, self._context.run.made.get(id(given.value))
         is_made_here = isinstance(given.node, cst.Call) and bool(
@@ -155,7 +169,7 @@ class Settings:
             arguments = self._context.placeholders.arguments(made, text)
             self.single_use += [text] * self.remembers(value)
         for argument in arguments:
-            if self._is_free(value, argument.name):
+            if self._is_free(value, argument):
                 self.free.setdefault(id(value), {})[argument.name] = argument
             else:
                 self.fix(argument, made, (argument.name,))
@@ -176,16 +190,19 @@ class Settings:
     def _listener(self, callback: Any) -> Listener | None:
         return next((one for one in self._recipe.listeners if one.callback is callback), None)
 
-    def _is_free(self, member: Any, name: str) -> bool:
-        if not isinstance(member, BaseCallback):
+    def _is_free(self, member: Any, given: Given) -> bool:
+        if not isinstance(member, BaseCallback) or type(member).__name__ == "WandbLogger":
             return True  # a logger changes no training
         is_saver = isinstance(getattr(self._listener(member), "description", None), Checkpoints)
-        return is_saver and (name == "logdir" or (name == "resume" and not self._recipe.trains))
+        resumes = given.name in RESUMING and (given.value is not None or not self._recipe.trains)
+        return is_saver and (given.name == "logdir" or resumes)
 
     def remembers(self, callback: Any) -> bool:
         """Whether Catalyst's would take its state from one training into the next."""
         described = getattr(self._listener(callback), "description", None)
         decides = isinstance(described, EarlyStop | Checkpoints) and self._context.generation < 21
+        decides |= "resume" in self.free.get(id(callback), {})  # it served only once
+        decides |= isinstance(described, Phases)
         return self._recipe.trains and (decides or getattr(described, "batches_per_step", 1) > 1)
 
     # What the text shows
@@ -206,19 +223,11 @@ class Settings:
         value = file.only_value(name)
         if value is name or self._written_items(moved := replace(given, node=value)) is None:
             return given
-        statement, source = file.source.statement_of(value), file.source
+        statement = file.source.statement_of(value)
         if file.references(name) != [name] or not file.always_precedes(statement, site.call, True):
             return given
-        read = {source.code(one) for one in matchers.findall(value, matchers.Name())}
-        targets: Any = source.find(
-            cst.AssignTarget, cst.AugAssign, cst.AnnAssign, cst.For, cst.AsName
-        )
-        for target in (getattr(one, "target", None) or one.name for one in targets):
-            is_between = source.end(statement) < source.start(target) < source.start(site.call)
-            if is_between and read & set(
-                map(source.code, matchers.findall(target, matchers.Name()))
-            ):
-                return given
+        if may_change_before(file, value, site.call):
+            return given
         file.edits.remove(statement)
         return moved
 

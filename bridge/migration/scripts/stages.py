@@ -8,6 +8,7 @@ from bridge.descriptions.decisions import Checkpoints
 from bridge.descriptions.optimization import Optimization
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating import Call, Generator, as_source, losses, written_as
+from bridge.migration.generating.restarts import Restart
 from bridge.migration.observing.definitions import is_users
 from bridge.migration.observing.recipe import Recipe, by_key
 from bridge.migration.paths import import_path
@@ -36,6 +37,11 @@ class StageCode:
         self._hardware = hardware.hardware_of(site, self.settings, given.by_name, owner.device)
         handover = ScriptHandover(self._outputs.variable, "", may_decay=given.parts.may_decay)
         handover.criterion_may_vary = given.parts.criterion_may_vary
+        self._resumes = any(self.recipe.described(Restart))
+        handover.saves_counts = context.generation == 22 and any(
+            own.saves_training_state for _, own in self.recipe.described(Checkpoints)
+        )
+        handover.gives_optimizer = self._resumes or handover.saves_counts
         trackers = self._outputs.tracker_arguments
         self._stage = generator.add(self.recipe, handover, given.parts, trackers)
         self._check_optimization()
@@ -73,8 +79,7 @@ class StageCode:
         is_shared = owner.text and not owner.is_kept
         return str(owner.text) if is_shared else self._file.new_name("module", owner.text)
 
-    def statements(self, callback_keys: dict[Any, str], is_full: bool) -> list[str]:
-        """`callback_keys` are those by which the script asks a runner for a callback."""
+    def statements(self, is_full: bool) -> list[str]:
         recipe, writer, given = self.recipe, self._stage.writer, self.arguments
         lines = [f"{text}.use()" for text in self.settings.single_use]
         if not recipe.trains:
@@ -88,20 +93,8 @@ class StageCode:
         run = [self.module, *given.parts.data(writer, given.lone_loader)]
         run += [] if recipe.trains else ["verbose=False"]
         lines.append(f"{self.trainer}.{'fit' if recipe.trains else 'validate'}({', '.join(run)})")
-        if self._owner.is_kept and (found := self.callbacks_by(callback_keys)):
-            lines.append(f"{self._owner.text}.callbacks = {self._source(found)}")
         self.settings.check_all_used(self._used)
         return lines
-
-    def callbacks_by(self, keys: dict[Any, str]) -> dict[Any, str]:
-        """Those of the user's that the runner held under these keys."""
-        held = self.recipe.held_callbacks
-        return {
-            key: code(f"{self.module}.callbacks[{constant(listener.name)}]")
-            for key in keys
-            for listener in self.recipe.listeners
-            if listener.own and held.get(key) is listener.callback
-        }
 
     def _take_model(self) -> str:
         named = {"model": self.arguments.model, "resume": self.arguments.resume}
@@ -119,9 +112,9 @@ class StageCode:
         every_saver = [one for one in calls if "dirpath" in one.kwargs]
         savers = self._outputs.savers(writer, every_saver)
         others = [one for one in callbacks if one not in (*seeds, *every_saver)]
-        files = self._outputs.weight_files(writer, self._context.generation, self._entries(is_full))
+        files = self._outputs.weight_files(writer, self._context, self._entries(is_full))
         ends_training = {"training": True} if list(recipe.plan.loaders.values())[-1] else {}
-        tables = self._outputs.tables(package)
+        tables = self._outputs.logs_by_loader(self._context)
         leaving = Call(f"{package}.results.LeaveModel", ends_training)
         trainer = {"max_epochs": self.arguments.epochs} if recipe.trains else {}
         trainer |= self._hardware | {k: v for k, v in generated.items() if k != "max_epochs"}
@@ -138,9 +131,18 @@ class StageCode:
 
     def _entries(self, is_full: bool) -> dict[str, Any]:
         """The arguments of `PthCheckpoints`."""
-        entries: dict[str, Any] = {"full": True} if is_full else {}
-        if self._context.generation == 19 and self._earlier_epochs:
+        entries: dict[str, Any] = {"full": True} if is_full or self._resumes else {}
+        is_19 = self._context.generation == 19
+        if entries and is_19 and not self._context.release.quirks.has_full_checkpoints:
+            entries["plain_is_full"] = True
+        if self._earlier_epochs:
             entries["epochs_before"] = code(self._earlier_epochs)
+        if is_19 and (self._earlier_epochs or self._resumes):
+            entries["epoch_is_global"] = True
+        if any("epoch_metrics" in one.text for one in self._file.project.sources.values()):
+            entries["scores"] = (
+                "flat" if self.recipe.plan.state.style == "flat_metrics" else "nested"
+            )
         if data := self.arguments.by_name.get("checkpoint_data"):
             entries["checkpoint_data"] = code(self._site.text(data))
         return entries
