@@ -8,6 +8,7 @@ from typing import Any
 import lightning
 
 from bridge.migration.generating import Writer
+from bridge.migration.generating.restarts import Restart
 from bridge.migration.generating.rewritten import ANY_ENDING, Rewritten, UnfitError
 from bridge.migration.idioms import callbacks, effects, state, syntax
 from bridge.migration.idioms.reading import OwnClass, Rewrite
@@ -125,6 +126,8 @@ def _scores(own: OwnClass, function: Any, root: str, read: list[str]) -> dict[st
 
 
 def _write(is_script: bool, writer: Writer, listener: Listener) -> None:
+    if any(writer.recipe.described(Restart)):
+        raise UnfitError("a resumed run counts its epochs in another way", type(listener.callback))
     if is_script:
         writer.recipe.lightning_callbacks.append(listener.callback)
         return
