@@ -8,6 +8,7 @@ import pytest
 from tests.processes import WarmPython
 
 MEMORY = "/dev/shm"
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or importing it asks the network for a newer one
 
 
 def pytest_configure():
