@@ -214,6 +214,39 @@ class Best(dl.Callback):
         runner.loader_metrics["peak"] = self.best
 
 
+class Peaks(dl.Callback):
+    def __init__(self):
+        super().__init__(dl.CallbackOrder.Metric)
+        self.history = []
+
+    def on_loader_start(self, runner):
+        self.rows = 0
+
+    def on_batch_end(self, runner):
+        self.rows += len(runner.batch["targets"])
+
+    def on_loader_end(self, runner):
+        earlier = self.history
+        earlier.append(self.rows)
+        runner.loader_metrics["all_rows"] = sum(earlier)
+
+
+class Masks(dl.Callback):
+    def __init__(self):
+        super().__init__(dl.CallbackOrder.Internal)
+
+    def on_loader_start(self, runner):
+        self.masked = 0
+
+    def on_batch_end(self, runner):
+        logits = runner.batch["logits"]
+        self.masked += int((logits < 0).sum())
+        logits[logits < 0] = 0
+
+    def on_loader_end(self, runner):
+        runner.loader_metrics["masked"] = self.masked
+
+
 class Slows(dl.Callback):
     def __init__(self):
         super().__init__(dl.CallbackOrder.External)
@@ -249,9 +282,36 @@ class Noise(dl.Callback):
 
 dl.SupervisedRunner().train(
     model=model, criterion=nn.CrossEntropyLoss(), optimizer=optimizer, loaders=loaders,
-    callbacks=[Counts(), Smoothed(), Best(), Slows(), Anneals(), Shrinks(), Noise()],
+    callbacks=[Counts(), Smoothed(), Best(), Peaks(), Masks(), Slows(), Anneals(), Shrinks(),
+               Noise()],
     num_epochs=3, logdir="logs",
 )
+"""
+
+TWO_MODELS_20 = """
+class Pair(dl.Runner):
+    def _handle_batch(self, batch):
+        x, y = batch
+        loss = F.cross_entropy(self.model["a"](x) + self.model["b"](x), y)
+        self.batch_metrics = {"loss": loss}
+        if self.is_train_loader:
+            loss.backward()
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+
+
+models = {"a": model, "b": nn.Linear(4, 3)}
+optimizer = torch.optim.SGD(nn.ModuleDict(models).parameters(), lr=0.3)
+Pair().train(model=models, optimizer=optimizer, loaders=loaders, logdir="logs", num_epochs=2)
+torch.save(torch.load("logs/checkpoints/best.pth")["model_b_state_dict"], "b.pt")
+"""
+
+BY_POSITION_19 = """
+from catalyst.dl.runner import SupervisedRunner
+
+epochs = 2
+SupervisedRunner().train(model, nn.CrossEntropyLoss(), optimizer, loaders, "logs",
+                         None, None, epochs)
 """
 
 FORWARD_20 = """

@@ -145,8 +145,6 @@ class Bare(dl.Runner):
 
 usual, loaders = loaders, {"train": DataLoader(Stream(), 8), "valid": loaders["valid"]}
 TRAIN)
-loaders = {"valid": usual["valid"], "train": usual["train"]}
-TRAIN)
 loaders = {**usual, "train": DataLoader(rows, 8, sampler=DistributedSampler(rows, 1, 0))}
 TRAIN)
 loaders = usual
@@ -182,7 +180,6 @@ COPYING = "model = copy.deepcopy(model)\noptimizer = torch.optim.SGD(model.param
 LOADING = 'model.load_state_dict(torch.load("second/checkpoints/best.pth")["model_state_dict"])'
 CHANGED_PARTS = [
     ("a `__len__`", "    def __iter__", "    def __len__(self): return 16\n    def __iter__"),
-    ("training loaders first", '{"valid": usual["valid"], "train": usual["train"]}', "dict(usual)"),
     ("Use `shuffle`", "sampler=DistributedSampler(rows, 1, 0)", "shuffle=True"),
     ("Make the loaders yourself", "datasets=datasets", "loaders"),
     ("outside the runner", "Reporting().train(", 'print("starting")\ndl.SupervisedRunner().train('),
@@ -220,7 +217,7 @@ def test_advice_on_a_scripts_parts(follow, verifies, monkeypatch):
 
 
 def test_advice_on_failed_checks_and_a_version_that_fails(command, python, verifies):
-    reading = 'print(open("logs/checkpoints/_metrics.json").read())\n'
+    reading = 'print(open("logs/log.txt").read())\n'
     write_script(
         f'TRAIN, "logs", num_epochs=2, minimize_metric="max" not in sys.argv)\n{reading}', []
     )

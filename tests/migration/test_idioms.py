@@ -102,10 +102,30 @@ def test_near_misses_stay_behind_the_adapter_beside_what_fits(script):
     assert {name: way.partition("adapter: ")[2] for name, way in found.items()} == {
         "Smoothed": "`on_batch_end` does more with a state than add to it",
         "Best": "it changes `self.best`",
+        "Peaks": "it changes `self.history`",
+        "Masks": "it may change a tensor in place, which the backward pass needs",
         "Slows": "it uses the global `optimizer`",
         "Anneals": "it changes `shared`",
         "Shrinks": "it uses the model or a loss after the optimizer's step",
     }
+
+
+def test_a_rewritten_runner_saves_each_model_of_a_dict(script):
+    assert script("20.12", own_classes.TWO_MODELS_20) == {"Pair": MODULE}
+
+
+def test_arguments_by_position_have_their_early_names(script):
+    assert script("19.07.4", own_classes.BY_POSITION_19) == {}
+    assert "max_epochs=epochs" in Path("new/train.py").read_text()
+
+
+def test_a_runner_that_may_make_a_module_later_stays(folder, migrate):
+    words = projects.write("21.12", lambda config: config["stages"].pop("second"))
+    making = "self.noise = torch.nn.Dropout()\n        noisy = self.noise(x)"
+    code = own_classes.CONFIG_RUNNER_21.replace("noisy = x + torch.rand_like(x)", making)
+    Path("src/__init__.py").write_text(code)
+    assert "free of bridge" in migrate(words).stdout
+    assert "behind the adapter: it" in ways()["Runner"] and "`noise`" in ways()["Runner"]
 
 
 def test_the_runner_of_a_config(folder, migrated, main):

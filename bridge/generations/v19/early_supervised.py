@@ -1,5 +1,6 @@
 """`SupervisedRunner` before 19.09.5, with the signatures of its time."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,14 @@ _TRAIN_ARGUMENTS = (
 )
 
 
+def _signature_of_train() -> inspect.Signature:
+    later = dict(inspect.signature(SupervisedRunner.train).parameters)
+    del later["resume"]
+    by_position = [later.pop(name) for name in ("self", *_TRAIN_ARGUMENTS)]
+    by_name = (parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in later.values())
+    return inspect.Signature([*by_position, *by_name])
+
+
 class SupervisedRunnerWithoutResume(SupervisedRunner):
     def train(self, *args: Any, **kwargs: Any) -> None:
         """As in later releases, but `num_epochs` follows `scheduler`."""
@@ -24,6 +33,8 @@ class SupervisedRunnerWithoutResume(SupervisedRunner):
             fix = "pass CheckpointCallback(resume=...), or choose a release from 19.09.5"
             raise UsageError("`train` has no `resume` in this Catalyst", fix=fix)
         super().train(**dict(zip(_TRAIN_ARGUMENTS, args, strict=False)), **kwargs)
+
+    train.__signature__ = _signature_of_train()  # type: ignore[attr-defined]
 
 
 class PredictingRunner(SupervisedRunnerWithoutResume):

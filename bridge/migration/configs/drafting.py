@@ -256,7 +256,6 @@ class FreeProject:
         decays = any("decay_weights" in str(writer.methods) for writer in writers)
         repeats = any(not one.trains and one.plan.num_epochs > 1 for one in self.recipes)
         tracks = any(any(trackers_in(recipe)) for recipe in self.recipes)
-        catches = any("on_exception" in own.methods for own in code)
         notes = {
             "The datasets could not be built during the migration, so the names under `loaders` "
             "are assumed. Migrate again with the data if there are others.": assumes_names,
@@ -273,7 +272,6 @@ class FreeProject:
             "A stage that trains nothing runs once, whatever its `num_epochs`.": repeats,
             "Trackers get each metric once an epoch, as `loader/name`. The arguments that chose "
             "other curves are gone, as are MLflow's `registry_uri` and `exclude`.": tracks,
-            "Your `on_exception` methods are no longer called.": catches,
             "On several ranks, each of your callbacks sees its own rank's rows. What it reports "
             "for a loader is averaged over the ranks.": bool(code),
         }

@@ -28,6 +28,7 @@ from bridge.migration.generating.rewritten import Rewritten
 from bridge.migration.generating.writer import Writer, item
 from bridge.migration.observing.recipe import Listener, Own, by_key
 from bridge.migration.rendering import literal
+from bridge.releases import current
 
 _STARTS, _ENDS = EVENTS[::2], EVENTS[1::2]
 _JUDGED = ("is_best", "valid_values", "best_main_metric_value", "is_best_valid", "valid_metrics")
@@ -67,6 +68,7 @@ class Events:
             self._add_own(listener, _ENDS)
         self._add_runners(_ENDS)
         own_loggers.add_ends()
+        self._add_exception()
         stops.add_leaving(writer)
         self._add_loading()
         self.metrics.finish()
@@ -151,6 +153,18 @@ class Events:
         if own and own in running_code(self._recipe) and self._writer.layout.runner_hears_events:
             for event, method in self._heard_by(own, events):
                 self._writer.add(event, f"runner.{method}(runner)")
+
+    def _add_exception(self) -> None:
+        """The built-in callback that raised it again was the last to hear of it."""
+        style = self._writer.layout.style
+        if style == "metric_manager" and not current(19).quirks.has_exception_event:
+            return
+        self._add_runners(["exception"] * (style == "flat_metrics"))
+        for listener in self._recipe.listeners:
+            if isinstance(own := listener.description, Observer) and own.role == "errors":
+                break
+            self._add_own(listener, ["exception"])
+        self._add_runners(["exception"] * (style == "shared_batch"))
 
     def _heard_by(self, own: Own, events: Iterable[str]) -> list[tuple[str, str]]:
         layout, base = self._writer.layout, self._adapter.class_for(own) or "Callback"

@@ -14,6 +14,7 @@ from bridge.metrics.formulas import activation_name
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating.class_metrics import class_metric
 from bridge.migration.generating.losses import put_loss
+from bridge.migration.generating.means import deciding_scores
 from bridge.migration.generating.values import Call
 from bridge.migration.generating.writer import Writer, item, keywords
 from bridge.migration.observing.recipe import Listener
@@ -149,7 +150,12 @@ class Metrics:
         names = [name for name in own.loader_names if not name.endswith("/std")]
         factor = settings["full_marks"] * own.multiplier
         lines = [f"scores, labels = {scores}, {labels}"]
+        decides = not (deciding_scores(writer) | writer.texts).isdisjoint(names)
         for k, name in _with_depths(settings["topk"], names):
+            if decides:  # torchmetrics rounds otherwise
+                marks = f", {factor}" * (factor != 1)
+                lines += writer.put(name, f"top_k_accuracy(scores, labels, {k}{marks})")
+                continue
             value = f'multiclass_accuracy(scores, labels, scores.shape[1], "micro", top_k={k})'
             lines += writer.put(name, value if factor == 1 else f"{factor} * {value}")
         return lines

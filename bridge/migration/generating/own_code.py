@@ -22,6 +22,7 @@ _WRITABLE = (
 )
 _DECIDING = ("main_metric", "minimize_metric", "valid_loader", "logdir", "stage", "stage_key")
 _STEERING = ("callbacks", "exception", "phase", "trial", "_process_input", "_process_output")
+_FORGIVING = ("need_reraise_exception", "need_exception_reraise")
 _OF_BATCHES = ("forward", "predict_batch", "handle_batch", "_handle_batch")
 _OBSERVED = ("stages", "seed", "hparams", "logdir", "name", "num_epochs", "train", "infer")
 """A runner's own versions of these have had their effect by the time that a stage is observed."""
@@ -187,6 +188,17 @@ class _Uses:
             and self._recipe.plan.state.stage_events[0] != "on_experiment_start"
         ):
             yield Obstacle(f"`{name}.on_experiment_start`", _REWRITE, place)
+        if self._may_forgive():
+            yield Obstacle(f"`{name}.on_exception`, which may not raise it again", _REWRITE, place)
+
+    def _may_forgive(self) -> bool:
+        """From 21.x on, it was the runner's own event that raised the exception again."""
+        recipe, method = self._recipe, self._own.methods.get("on_exception")
+        is_its_job = self._own is recipe.own_runner and recipe.plan.state.style == "shared_batch"
+        if method is None or not is_its_job:
+            return False
+        raising = re.compile(r"raise\b|super\(.*\)\.on_exception\(")
+        return not any(map(raising.match, statements_of(method)))
 
     def _can_read(self, path: str) -> bool:
         recipe, (head, _, tail) = self._recipe, path.partition(".")
@@ -217,7 +229,7 @@ class _Uses:
             return write.is_true or not any(recipe.described(EarlyStop))  # it would overrule that
         if head in (*_WRITABLE.split(), *_KEYS):
             return True
-        is_taken = head in self._offered or head in (*_DECIDING, *_STEERING)
+        is_taken = head in self._offered or head in (*_DECIDING, *_STEERING, *_FORGIVING)
         return not (
             is_taken
             or hasattr(recipe.own_runner.base if recipe.own_runner else type(recipe.runner), head)

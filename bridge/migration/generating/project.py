@@ -9,8 +9,9 @@ from typing import Any
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating import decisions
 from bridge.migration.generating.adapter import Adapter
+from bridge.migration.generating.constructor import adapter_names
 from bridge.migration.generating.handover import Handover
-from bridge.migration.generating.module import adapter_names, write_module
+from bridge.migration.generating.module import write_module
 from bridge.migration.generating.own_code import obstacles_in
 from bridge.migration.generating.writer import Parts, Writer, indented
 from bridge.migration.observing.recipe import Recipe
@@ -21,7 +22,7 @@ from bridge.releases.serving import resolve
 
 _SHARED = (
     "collecting tracking exporting phases class_metrics guards resuming numbered results devices "
-    "events loaders progress metrics batches optimization checkpoints building quirks"
+    "events loaders progress metrics means batches optimization checkpoints building quirks"
 )
 """Each imports only from those after it."""
 _IMPORTS = """\

@@ -59,6 +59,7 @@ def hold(writer: Writer, listener: Listener, wrapper: str = "{}") -> str:
 def _is_taken(name: str) -> bool:
     of_parts = ("metrics", "network", "optimizer", "scheduler", "settings", "stage", "build")
     is_reserved = name in (*_OF_THE_MODULE, *of_parts, "training", "epoch", "runner", "callback")
+    is_reserved |= name in ("running_means", "model_keys")
     return is_reserved or keyword.iskeyword(name) or hasattr(LightningModule, name)
 
 

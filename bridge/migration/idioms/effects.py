@@ -15,7 +15,11 @@ from bridge.migration.idioms import syntax
 from bridge.migration.idioms.reading import OwnClass
 from bridge.migration.observing.definitions import Definition, definitions_in, is_users
 
-_DRAWS = re.compile(r"rand(n|int|perm|om|range)?(_like)?|.*seed.*|multinomial|bernoulli|\w*sample")
+_DRAWS = re.compile(
+    r"rand(n|int|perm|om|range)?(_like)?|.*seed.*|multinomial|bernoulli|\w*sample|shuffle|choice"
+    r"|permutation|(normal|uniform)_?|dropout\w*|fit(_predict|_transform)?|train_test_split"
+    r"|cross_val\w+"
+)
 _OF_GRADIENTS = {"backward", "grad", "zero_grad", "autograd", "step"}
 _CHANGING = re.compile(
     r"append|extend|insert|add|update|pop\w*|clear|remove|discard|setdefault|sort|reverse|fill|put"
@@ -95,7 +99,7 @@ def check_leaves_gradients(own: OwnClass, but_in: Collection[str] = ()) -> None:
 
 
 def check_leaves_tensors(own: OwnClass) -> None:
-    """What ran after the backward pass now runs before it, which needs the tensors as they were."""
+    """For code that now runs before the backward pass, or without gradients."""
     for definition, _ in reachable(own):
         for node in ast.walk(definition.node):
             target = getattr(node, "target", None) if isinstance(node, ast.AugAssign) else None
@@ -117,7 +121,20 @@ def changed_in(tree: ast.AST) -> set[str]:
             roots.add(_root_of(node))
         elif isinstance(node, ast.Attribute) and _CHANGING.fullmatch(node.attr):
             roots.add(_root_of(node.value))
+    aliases = [
+        (target.id, _root_of(node.value))
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Assign) and not any(map(_is_call, ast.walk(node.value)))
+        for target in node.targets
+        if isinstance(target, ast.Name)
+    ]
+    for _ in aliases:  # one may be the alias of another
+        roots |= {root for name, root in aliases if name in roots and root}
     return roots
+
+
+def _is_call(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call)
 
 
 def _root_of(node: Any) -> str:

@@ -32,7 +32,7 @@ def rewrite(own: OwnClass) -> Rewrite:
     _check_names(own, resetting)
     effects.check_keeps_to_itself(own, states)
     effects.check_leaves_gradients(own)
-    if any(use.comes_after() for use in own.uses):
+    if any(use.comes_after() or use.precedes_loss() for use in own.uses):
         effects.check_leaves_tensors(own)
 
     start = _localized(own, methods["on_loader_start"], {})

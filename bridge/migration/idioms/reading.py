@@ -5,7 +5,7 @@ import inspect
 import linecache
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import libcst as cst
@@ -13,6 +13,7 @@ from libcst import matchers
 
 from bridge.descriptions.optimization import Optimization
 from bridge.migration.code.source import parse_quietly
+from bridge.migration.generating.form import losses_of
 from bridge.migration.generating.rewritten import UnfitError
 from bridge.migration.idioms import syntax
 from bridge.migration.observing.definitions import definitions_in
@@ -30,6 +31,12 @@ class Use:
     def comes_after(self, kind: type = Optimization) -> bool:
         earlier = self.recipe.listeners[: self.recipe.listeners.index(self.listener)]  # type: ignore[arg-type]
         return any(isinstance(one.description, kind) for one in earlier)
+
+    def precedes_loss(self) -> bool:
+        """The user's other callbacks may compute one too."""
+        later = self.recipe.listeners[self.recipe.listeners.index(self.listener) + 1 :]  # type: ignore[arg-type]
+        writes = (one.own and "batch_metrics" in one.own.usage.paths for one in later)
+        return bool(losses_of(replace(self.recipe, listeners=later))) or any(writes)
 
 
 @dataclass

@@ -105,6 +105,8 @@ def _own_attributes(own: OwnClass, meters_name: str) -> set[str]:
     for name, value in own.values():
         if isinstance(value, torch.nn.Module | torch.Tensor) and name in names:
             raise UnfitError(f"its `{name}` would become a part of the module")
+        if value is None and name in names and setters[name] - {"__init__"}:
+            raise UnfitError(f"its `{name}` is set later, and may become a part of the module")
     if "train" in own.own.usage.names:
         raise UnfitError("it puts a module into training mode")
     if names and len(own.uses) > 1 and not own.is_script:

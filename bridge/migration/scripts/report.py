@@ -20,7 +20,7 @@ last weights are still written as `.pth` files, under their old names. An earlie
 ones are kept, with a number after their name.
 - Metrics are logged as `<loader>/<metric>`, without Catalyst's deviations, rates and timers. \
 TensorBoard logs have Lightning's layout.
-- `predict_loader` runs in full precision, and `on_exception` methods are no longer called."""
+- `predict_loader` runs in full precision."""
 _CHECKS = """\
 The Lightning code was written for runs in which these hold. The script checks them, and stops \
 if one does not. To train with other values, migrate the old script again with those arguments."""

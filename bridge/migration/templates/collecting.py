@@ -12,7 +12,7 @@ import torch
 from lightning_utilities import apply_to_collection
 from torchmetrics import Metric
 
-from .metrics import precise
+from .means import precise
 
 
 class LoaderMetric(Metric):

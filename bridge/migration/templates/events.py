@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
 from .loaders import following_resized_loaders
-from .metrics import precise
+from .means import precise
 from .progress import Progress, numbers_among
 
 
@@ -213,3 +213,17 @@ class AfterCheckpoints(Checkpoint):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         pl_module.after_checkpoints()
         pl_module.publish()
+
+
+class ReportException(Callback):
+    """Calls the module's `report_exception`, after which Lightning ends the run."""
+
+    def on_exception(self, trainer: Trainer, pl_module: Any, exception: BaseException) -> None:
+        if not isinstance(exception, Exception | KeyboardInterrupt):
+            return
+        pl_module.run.exception = exception
+        try:
+            pl_module.report_exception(pl_module.run.loader_key)
+        except BaseException as raised:
+            if raised is not exception:  # Lightning raises that one, once it has cleaned up
+                raise

@@ -18,6 +18,8 @@ from torchmetrics import Metric
 from torchmetrics.classification import MulticlassConfusionMatrix
 from torchmetrics.utilities import dim_zero_cat
 
+from .means import RunningMean, precise
+
 
 class Scores:
     """Keeps a copy of each metric for each loader, for the length of an epoch."""
@@ -55,12 +57,6 @@ class Scores:
         return {f"{loader}/{name}": own[name] for loader, own in results.items() for name in own}
 
 
-def precise(value: Any, device: torch.device) -> Tensor:
-    """Lightning averages and ranks in the type that it is given. A Mac's GPU has no float64."""
-    dtype = torch.float32 if device.type == "mps" else torch.float64
-    return torch.as_tensor(value, dtype=dtype, device=device).detach()
-
-
 def widened(values: Tensor) -> Tensor:
     return (
         values.detach().float() if values.dtype in (torch.half, torch.bfloat16) else values.detach()
@@ -79,6 +75,11 @@ def predict(outputs: Tensor, activation: str | None, threshold: float | None = N
     """`activation` names a class of `torch.nn`. Without a `threshold`, the result is soft."""
     scores = getattr(nn, activation)()(outputs) if activation else outputs
     return scores if threshold is None else (scores > threshold).float()
+
+
+def top_k_accuracy(scores: Tensor, labels: Tensor, k: int, full_marks: float = 1) -> Tensor:
+    hits = scores.topk(k).indices == labels[:, None]
+    return hits.sum(dtype=torch.float32) * (full_marks / len(labels))
 
 
 def overlap(kind: str, shared: Tensor, both: Tensor, eps: float, if_empty: float = 1) -> Tensor:
@@ -118,9 +119,6 @@ class BatchMean(Metric):
         multiplier: Of all values.
     """
 
-    total: Tensor
-    weight: Tensor
-
     def __init__(
         self,
         formula: Callable[..., Any],
@@ -133,18 +131,21 @@ class BatchMean(Metric):
         super().__init__()
         self.formula, self.weigh_by, self.activation = formula, weigh_by, activation
         self.names, self.means, self.multiplier = names, means or [""] * (not names), multiplier
-        self.add_state("total", torch.tensor(0.0), "sum")
-        self.add_state("weight", torch.tensor(0.0), "sum")
+        self.mean = RunningMean()
 
     def update(self, outputs: Tensor, targets: Tensor) -> None:
         values = as_vector(self.formula(predict(outputs, self.activation), targets))
+        values = values * self.multiplier
         weights = {"batches": 1, "samples": len(targets), "elements": targets.numel()}
-        self.total = self.total + precise(values, self.device) * weights[self.weigh_by]
-        self.weight += weights[self.weigh_by]
-        self.of_batch = name_values(values * self.multiplier, self.names, self.means)
+        self.mean.update(values, weights[self.weigh_by])
+        self.of_batch = name_values(values, self.names, self.means)
 
     def compute(self) -> dict[str, Tensor]:
-        return name_values(self.total / self.weight * self.multiplier, self.names, self.means)
+        return name_values(self.mean.compute().reshape(-1), self.names, self.means)
+
+    def reset(self) -> None:
+        super().reset()
+        self.mean.reset()
 
 
 class WholeLoader(Metric):

@@ -188,7 +188,7 @@ class PthCheckpoints(PthWeights):
 
     def files(self, trainer: Trainer, pl_module: Any) -> dict[str, Any]:
         models = {"model": pl_module.model}
-        if getattr(getattr(pl_module, "run", None), "model_keys", None):
+        if getattr(getattr(pl_module, "run", pl_module), "model_keys", None):
             models = {f"model_{key}": member for key, member in pl_module.model.items()}
         content = {
             **{
