@@ -110,8 +110,13 @@ def test_near_misses_stay_behind_the_adapter_beside_what_fits(script):
     }
 
 
-def test_a_rewritten_runner_saves_each_model_of_a_dict(script):
+def test_a_rewritten_runner_saves_each_model_of_a_dict(script, migrate):
     assert script("20.12", own_classes.TWO_MODELS_20) == {"Pair": MODULE}
+
+    code = Path("train.py").read_text()
+    Path("train.py").write_text(code.replace('self.model["b"]', 'self.model.get("b")'))
+    migrate(["train.py", "--catalyst", "20.12"], "--unchecked", out="again")
+    assert "its `model` to be a plain dict" in Path("again/MIGRATION.md").read_text()
 
 
 def test_arguments_by_position_have_their_early_names(script):

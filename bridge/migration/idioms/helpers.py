@@ -181,6 +181,7 @@ def _localized(
 
     spelled = state.spellings(own.layout, root, names)
     function = syntax.substituted(function, {text: names[spelled[text]] for text in spelled})
+    own.check_dicts(function, names)
     function = syntax.replaced(function, cst.Call, pass_parts)
     state.check_is_gone(function, root)
     taken = [cst.Param(cst.Name(name)) for name in ("self", *names.values())]

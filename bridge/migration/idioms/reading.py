@@ -4,7 +4,7 @@ import ast
 import inspect
 import linecache
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -138,6 +138,18 @@ class OwnClass:
             is_catalysts = hasattr(self.own.base, name) or name.startswith("on_")
             if is_catalysts and name not in (*allowed, "__init__"):
                 raise UnfitError(f"it has `{name}`")
+
+    def check_dicts(self, function: Any, names: Mapping[str, str]) -> None:
+        """A dict of models or criteria is now a `ModuleDict`. `names` spell each part."""
+        parents = syntax.parents_in(syntax.tree_of(function))
+        for part in sorted(names.keys() & {"model", "criterion"}):
+            if not any(isinstance(getattr(use.recipe, part), dict) for use in self.uses):
+                continue
+            nodes = (node for node in parents if isinstance(node, ast.Name | ast.Attribute))
+            for parent in (parents[node] for node in nodes if ast.unparse(node) == names[part]):
+                is_view = getattr(parent, "attr", "") in ("keys", "values", "items")
+                if not (is_view or isinstance(parent, ast.Subscript | ast.For | ast.comprehension)):
+                    raise UnfitError(f"it may need its `{part}` to be a plain dict")
 
     # The new class
 

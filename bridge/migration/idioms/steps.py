@@ -168,7 +168,9 @@ def _localized(own: OwnClass, function: Any, codes: dict[str, str], keys: dict[s
     if not has_criterion and "self.criterion" in syntax.text_of(function):
         raise UnfitError("it uses a criterion that a stage does not have")
     texts = {f"self.{name}": literal(key) for name, key in keys.items() if isinstance(key, str)}
-    return syntax.substituted(function, texts | {text: codes[spelled[text]] for text in spelled})
+    texts |= {text: codes[spelled[text]] for text in spelled}
+    own.check_dicts(function := syntax.substituted(function, texts), codes)
+    return function
 
 
 def _forward(own: OwnClass, name: str) -> OwnStep:
