@@ -1,10 +1,10 @@
 """Run Catalyst projects unchanged on PyTorch Lightning."""
 
-from bridge.api import fit, install, wrap
+from bridge.api import fit, install, load_ipython_extension, wrap
 from bridge.moved import serve_earlier_modules
 from bridge.version import __version__
 
-__all__ = ["__version__", "fit", "install", "wrap"]
+__all__ = ["__version__", "fit", "install", "load_ipython_extension", "wrap"]
 
 serve_earlier_modules()
 

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 def install(release: str | None = None) -> None:
     """From here on, `import catalyst` gives bridge's stand-in for a release, such as "22.04".
 
-    Without one, it is detected from the calling file and the script, as by `bridge run`.
+    Without one, it is the enabled one or is detected from the calling file and the script, as by
+    `bridge run`.
     """
     if release is not None:
         choosing.install_named(release)
@@ -28,7 +29,7 @@ def install(release: str | None = None) -> None:
         _report_refusals_as_the_commands_do()
         scopes = vars(sys.modules["__main__"]), inspect.stack(0)[1].frame.f_globals
         files = [Path(scope["__file__"]) for scope in scopes if "__file__" in scope]
-        choosing.install_detected(detect_scripts(files[::-1]))
+        choosing.install_detected(lambda: detect_scripts(files[::-1]))
     random_state.enter_script()
 
 
@@ -42,6 +43,13 @@ def _report_refusals_as_the_commands_do() -> None:
         earlier(kind, error, traceback)
 
     sys.excepthook = report
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """What `%load_ext bridge` calls."""
+    from bridge.cli import notebook
+
+    notebook.serve_kernel(shell)
 
 
 def fit(

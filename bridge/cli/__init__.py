@@ -1,17 +1,27 @@
 """The command line. Importing it does not import torch, so `--help` answers at once."""
 
 import argparse
+import contextlib
 import sys
 from collections.abc import Sequence
 
-from bridge.cli import check, fit, migrate, run, verify
-from bridge.cli.tracebacks import users_line
+from bridge.cli import check, disable, enable, fit, migrate, run, verify
+from bridge.cli.children import hiding_enabled_release
+from bridge.cli.tracebacks import report
 from bridge.compat.choosing import naming_for_one_project
 from bridge.errors import BridgeError
 from bridge.notices import printing_notices
 from bridge.version import __version__
 
-_COMMANDS = {"fit": fit, "run": run, "check": check, "migrate": migrate, "verify": verify}
+_COMMANDS = {
+    "enable": enable,
+    "disable": disable,
+    "fit": fit,
+    "run": run,
+    "check": check,
+    "migrate": migrate,
+    "verify": verify,
+}
 _INTERRUPTED = 130
 
 
@@ -19,13 +29,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Return 0 on success, 1 for a failed run or check, 2 for a wrong command or config."""
     words = list(sys.argv[1:] if argv is None else argv)
     command = _COMMANDS[_parser().parse_args(words[:1]).command]
+    runs_a_port = command in (migrate, verify)
     try:
-        with printing_notices(), naming_for_one_project():
+        with (
+            printing_notices(),
+            naming_for_one_project(),
+            hiding_enabled_release() if runs_a_port else contextlib.nullcontext(),
+        ):
             status = command.main(words[1:])
     except BridgeError as error:
-        error.where = error.where or users_line(error)
-        print(f"bridge: error: {error}", file=sys.stderr)
-        return error.exit_status
+        return report(error)
     except KeyboardInterrupt as interrupt:
         print(f"bridge: interrupted. {interrupt}".strip(), file=sys.stderr)
         return _INTERRUPTED

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from bridge.base.secrets import options_in
+from bridge.cli.children import serving_children
 from bridge.cli.lifetime import add_run_flags, as_a_run
 from bridge.cli.options import (
     TRAINER_PREFIX,
@@ -54,6 +55,7 @@ def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
     options = [*request.trainer, *(trainer or {}).items()]
     with (
         run_settings.using(compiles=request.compiles),
+        serving_children(),
         trusting_checkpoints(request.trusts_checkpoints),
         under_trainer_options(options),
         as_a_run(request.continues, _settings_of(request, options), is_config=True) as run,

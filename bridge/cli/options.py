@@ -57,7 +57,7 @@ def install_release(spelling: str | None, detect: Callable[[], Detection]) -> re
     """Install the release that the user named, or else the detected one."""
     if spelling is not None:
         return choosing.install_named(spelling)
-    return choosing.install_detected(detect())
+    return choosing.install_detected(detect)
 
 
 def take_value(word: str, following: list[str]) -> tuple[str, str]:

@@ -1,10 +1,19 @@
-"""Finds the user's own code in a traceback."""
+"""Shows an error of bridge's without a traceback, at the line of the user's own code."""
 
 import sys
 import traceback
 from pathlib import Path
 
+from bridge.errors import BridgeError
+
 _PACKAGE = Path(__file__).parents[1]
+
+
+def report(error: BridgeError) -> int:
+    """Print the error, and return the exit status for it."""
+    error.where = error.where or users_line(error)
+    print(f"bridge: error: {error}", file=sys.stderr)
+    return error.exit_status
 
 
 def users_line(error: BaseException) -> str | None:

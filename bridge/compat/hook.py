@@ -6,10 +6,11 @@ import importlib.machinery
 import os
 import sys
 from collections.abc import Sequence
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from bridge import releases
+from bridge.compat import entry_points
 from bridge.errors import BridgeError
 from bridge.releases import serving
 from bridge.releases.names import table_of
@@ -38,6 +39,10 @@ class _ServedModule(ModuleType):
         is_submodule = getattr(value, "__name__", None) == f"{self.__name__}.{name}"
         if not (is_submodule and self.__defines(name)):
             super().__setattr__(name, value)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """cloudpickle, which sends functions to joblib's workers, knows only plain modules."""
+        return importlib.import_module, (self.__name__,)
 
     def __dir__(self) -> list[str]:
         return sorted({*self.__exported(), *(key for key in vars(self) if key.startswith("__"))})
@@ -84,7 +89,16 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if not self.owns(name) or not self.table.has_module(self.catalyst_path(name)):
             return None
         is_package = self.table.is_package(self.catalyst_path(name))
-        return importlib.machinery.ModuleSpec(name, self, is_package=is_package)
+        origin = entry_points.__file__ if entry_points.is_program(name) else None
+        return importlib.machinery.ModuleSpec(name, self, origin=origin, is_package=is_package)
+
+    def get_code(self, name: str) -> CodeType:
+        """What `python -m` runs. A process that is spawned from it runs this under another name."""
+        source = (
+            "from bridge.compat.entry_points import run_as_main\n"
+            f"if __name__ == '__main__': run_as_main({name!r})"
+        )
+        return compile(source if entry_points.is_program(name) else "", f"<{name}>", "exec")
 
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
         return _ServedModule(spec.name)

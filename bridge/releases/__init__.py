@@ -82,9 +82,9 @@ def within(spans: str) -> frozenset[Release]:
 REFERENCES = {generation: find(table.REFERENCE) for generation, table in _TABLES.items()}
 
 # `multiprocessing` hands a spawned process its parent's path and environment, and nothing else.
-SPAWN_PATH = os.path.join(os.path.dirname(os.path.dirname(__file__)), "compat", "spawned")
+SPAWN_PATH = os.path.join(os.path.dirname(os.path.dirname(__file__)), "cli", "spawned")
 SPAWN_VARIABLE = "BRIDGE_CATALYST"
-_is_spawned = SPAWN_PATH in sys.path and SPAWN_VARIABLE in os.environ
+_is_spawned = SPAWN_PATH in sys.path and os.environ.get(SPAWN_VARIABLE)
 if _is_spawned:
     run_settings.release = find(os.environ[SPAWN_VARIABLE])
 

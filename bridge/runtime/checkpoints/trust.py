@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+
+from bridge.base.environment import with_variables
 
 # In the environment, so that it reaches other ranks and whatever else a command starts.
 VARIABLE = "BRIDGE_TRUST_CHECKPOINTS"
@@ -13,17 +14,9 @@ def checkpoints_are_trusted() -> bool:
     return os.environ.get(VARIABLE) == "1"
 
 
-@contextlib.contextmanager
-def trusting_checkpoints(trusted: bool | None) -> Iterator[None]:
+def trusting_checkpoints(trusted: bool | None) -> contextlib.AbstractContextManager[None]:
     """None leaves it to the environment. True also covers the project's own `torch.load` calls."""
     changes = {} if trusted is None else {VARIABLE: str(int(trusted))}
     if trusted and "TORCH_FORCE_WEIGHTS_ONLY_LOAD" not in os.environ:
         changes["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
-    earlier = {name: os.environ[name] for name in changes if name in os.environ}
-    os.environ.update(changes)
-    try:
-        yield
-    finally:
-        for name in changes:
-            os.environ.pop(name, None)
-        os.environ.update(earlier)
+    return with_variables(**changes)

@@ -1,1 +1,0 @@
-"""A folder that is put on `sys.path`, so that spawned processes can import `catalyst`."""
