@@ -16,6 +16,7 @@ EXTRA_OF_LIBRARY = {
     "sklearn": "ml",
     "onnx": "onnx",
     "onnxruntime": "onnx",
+    "hydra": "hydra",
     "omegaconf": "hydra",
     "optuna": "optuna",
     "wandb": "wandb",

@@ -50,7 +50,10 @@ class Request:
 
 def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
     """Train, and return the runner."""
-    request = read_request(words, _parser())
+    return carry_out(read_request(words, _parser()), words, trainer)
+
+
+def carry_out(request: Request, words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
     options = [*request.trainer, *(trainer or {}).items()]
     with (
         run_settings.using(compiles=request.compiles),
@@ -63,7 +66,7 @@ def main(words: list[str], trainer: Mapping[str, Any] | None = None) -> Any:
             *(value for _, value in options_in(request.overrides)),
         ]
         logdirs = (str(logdir).removesuffix(":str") for logdir in given if logdir)
-        run.begin(words, (), [*logdirs, *_logdirs_in(request.config.data)])
+        run.begin(words, (), [*logdirs, *logdirs_in(request.config.data)])
         return request.command.fit(request.config, request.flags, request.overrides)
 
 
@@ -86,14 +89,14 @@ def _settings_of(request: Request, options: list[tuple[str, Any]]) -> dict[str, 
     )
 
 
-def _logdirs_in(value: Any) -> Iterator[str]:
+def logdirs_in(value: Any) -> Iterator[str]:
     if isinstance(value, Mapping):
         if isinstance(logdir := value.get("logdir"), str):
             # A checkpoint folder may lie inside the run's.
             yield from (logdir, os.path.dirname(logdir))
         value = list(value.values())
     for member in value if isinstance(value, list) else ():
-        yield from _logdirs_in(member)
+        yield from logdirs_in(member)
 
 
 def read_request(words: list[str], parser: Parser) -> Request:

@@ -99,11 +99,9 @@ LEFT_OUT = {
     "AlchemyRunner SupervisedAlchemyRunner NeptuneRunner SupervisedNeptuneRunner": (
         "The service has closed. Use `SupervisedRunner`, with `--trainer.logger` for another."
     ),
-    "dl.__main__": "Use `python -m bridge fit CONFIG`.",
     "dl.scripts.utils.prepare_modules": "Use `import_experiment_and_runner`.",
     "get_val_from_metric process_epoch_metrics to_batch_metrics": "Read `state.metrics`.",
     "list_conda_packages": "Run `conda list --export`.",
     "rl2": "For reinforcement learning, use TorchRL or Stable-Baselines3.",
     "dl.fp16": "Use `torch.autocast`.",
-    "dl.scripts.run": "Use `python -m bridge fit CONFIG`, or `bridge.fit(CONFIG)`.",
 }

@@ -31,8 +31,4 @@ LEFT_OUT = {
     "data.bytes": "Call OpenCV's `imencode` and `imdecode`.",
     "data.functional.read_image": "Use `catalyst.utils.imread`.",
     "data.mixin": "Call `numpy.bincount` from a function, and pass that in `mixins`.",
-    "data.__main__ data.scripts contrib.__main__ contrib.scripts": (
-        "The `catalyst-data` and `catalyst-contrib` commands prepare files, not runs. Use "
-        "`catalyst.utils.dataset` and `catalyst.utils.pandas` from a script of your own."
-    ),
 }

@@ -127,5 +127,4 @@ LEFT_OUT = {
     ),
     "utils.parallelize": "Use `concurrent.futures.ThreadPoolExecutor`.",
     "dl.scripts.make_report": "Compare runs in TensorBoard, or read them with `SummaryReader`.",
-    "dl.scripts.trace": "Load the checkpoint, and call `catalyst.dl.utils.trace.trace_model`.",
 }

@@ -109,13 +109,8 @@ NAMES = {
 UNTIL = {"20.03.2": {f"{_FACE}.callback": "CallbackOrder=FirstCallbackOrder"}}
 
 LEFT_OUT = {
-    "dl.scripts.tune": "Call `bridge.fit` from an Optuna objective.",
     "rl2": "For reinforcement learning, use TorchRL or Stable-Baselines3.",
     "OrderedLoader construct_mapping": "Call `catalyst.utils.load_config(path, ordered=True)`.",
     "MultiKeyMetricCallback": "Use MetricCallback, with dicts as its keys.",
     "list_conda_packages": "Run `conda list --export`.",
-    "dl.scripts.run dl.__main__": "Use `python -m bridge fit CONFIG`, or `bridge.fit(CONFIG)`.",
-    "dl.scripts.hydra_run experiments.hydra_config utils.hydra_config": (
-        "Write the composed config to a file, and use ConfigExperiment with `bridge fit`."
-    ),
 }

@@ -63,8 +63,4 @@ LEFT_OUT = {
     "contrib.datasets.cv": "Fetch the images, and read them with `ImageFolderDataset`.",
     "contrib.datasets.movielens": "Fetch the ratings from GroupLens, and read them with pandas.",
     "gen_bar_updater": "`download_url` shows its own progress.",
-    "contrib.__main__ contrib.scripts data.__main__ data.scripts": (
-        "The `catalyst-contrib` commands prepare files, not runs. Use the helpers of "
-        "`catalyst.contrib.utils` from a script of your own."
-    ),
 }

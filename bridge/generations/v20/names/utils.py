@@ -127,7 +127,4 @@ LEFT_OUT = {
         "Start from a copy of one of bridge's example configs."
     ),
     "ConfigFileFinder MergedConfigParser": "`Settings.parse()` reads the same files.",
-    "dl.scripts.swa": "Call `catalyst.utils.get_averaged_weights_by_path_mask`, and save that.",
-    "dl.scripts.quantize": "Call `catalyst.utils.quantize_model_from_checkpoint`.",
-    "dl.scripts.trace": "Call `catalyst.utils.trace_model_from_checkpoint`.",
 }

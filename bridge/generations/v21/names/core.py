@@ -80,8 +80,5 @@ UNTIL = {
 
 LEFT_OUT = {
     "engines.xla": "TPUs are not supported; use DeviceEngine.",
-    "dl.__main__ dl.scripts.run": "Use `python -m bridge fit CONFIG`, or `bridge.fit(CONFIG)`.",
-    "dl.scripts.hydra_run": "Call `SupervisedHydraRunner(cfg).run()` in your own `@hydra.main`.",
-    "dl.scripts.tune": "Write an Optuna objective that calls `bridge.fit`.",
     "OrderedLoader construct_mapping": "Use `catalyst.utils.load_config(path, ordered=True)`.",
 }

@@ -50,8 +50,4 @@ LEFT_OUT = {
         "Fetch the images, and subclass `MetricLearningTrainDataset` or `QueryGalleryDataset`."
     ),
     "contrib.datasets.movielens": "Fetch the ratings from GroupLens, and read them with pandas.",
-    "contrib.__main__ contrib.scripts": (
-        "The `catalyst-contrib` commands prepare files, not runs. Use the helpers of "
-        "`catalyst.contrib.utils` from a script of your own."
-    ),
 }

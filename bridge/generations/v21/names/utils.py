@@ -74,5 +74,4 @@ NAMES = {
 LEFT_OUT = {
     "ConfigFileFinder MergedConfigParser": "`Settings.parse()` reads the same files.",
     "pyarrow_deserialize pyarrow_serialize": "pyarrow dropped this format; use `pickle`.",
-    "dl.scripts.swa": "Call `catalyst.utils.get_averaged_weights_by_path_mask`, and save that.",
 }

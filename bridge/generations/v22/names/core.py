@@ -44,5 +44,4 @@ NAMES = {
 LEFT_OUT = {
     "OrderedLoader construct_mapping": "Use `catalyst.utils.load_config(path, ordered=True)`.",
     "DistributedXLAEngine": "TPUs are not supported; use GPUEngine or CPUEngine.",
-    "contrib.scripts.run": "Use `python -m bridge fit CONFIG`, or `bridge.fit(CONFIG)`.",
 }

@@ -53,7 +53,6 @@ NAMES = {
 LEFT_OUT = {
     "ConfigFileFinder MergedConfigParser": "`Settings.parse()` reads the same files.",
     "pyarrow_deserialize pyarrow_serialize": "pyarrow dropped this format; use `pickle`.",
-    "contrib.__main__ contrib.scripts.collect_env": "Run `python -m torch.utils.collect_env`.",
+    "contrib.scripts.collect_env": "Run `python -m torch.utils.collect_env`.",
     "contrib.scripts.project_embeddings": "Call `add_embedding` of torch's `SummaryWriter`.",
-    "contrib.scripts.tune": "Write an Optuna objective that calls `bridge.fit`.",
 }

@@ -1,0 +1,64 @@
+"""`catalyst-dl run --hydra`: Hydra composes the config, and runs each job in its own folder."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from bridge.base.extras import require
+from bridge.cli import fit
+from bridge.cli.lifetime import as_a_run
+from bridge.cli.options import TRAINER_PREFIX, take_trainer_option, under_trainer_options
+from bridge.programs import training
+from bridge.programs.release import as_a_program, installed
+from bridge.runtime.checkpoints.trust import trusting_checkpoints
+from bridge.settings import run_settings
+
+
+def main() -> None:
+    """Run the command line in `sys.argv`."""
+    with as_a_program():
+        execute(sys.argv[1:])
+
+
+def execute(words: Sequence[str]) -> None:
+    hydra = require("hydra", "--hydra")
+    options, trainer, of_hydra = _split(words)
+    command = importlib.import_module(f"bridge.generations.v{installed().generation}.hydra_command")
+
+    # Until Hydra 1.2, a job ran in its output folder, which Catalyst's configs count on.
+    @hydra.main(config_path=None, version_base="1.1")
+    def job(cfg: Any) -> None:
+        settings = {**require("omegaconf").OmegaConf.to_container(cfg), "--catalyst": release}
+        settings |= {f"{TRAINER_PREFIX}{name}": value for name, value in trainer}
+        with as_a_program(), as_a_run(options.continues, settings, is_config=True) as run:
+            run.begin(words, (), [".", *fit.logdirs_in(settings)])
+            command.main_worker(command.prepare_hydra_config(cfg))
+
+    release, argv = installed().name, sys.argv
+    sys.argv = [argv[0], *of_hydra]  # Hydra reads nothing else
+    try:
+        with (
+            run_settings.using(compiles=options.compile),
+            trusting_checkpoints(options.trust_checkpoints),
+            under_trainer_options(trainer),
+        ):
+            job()
+    finally:
+        sys.argv = argv
+
+
+def _split(words: Sequence[str]) -> tuple[argparse.Namespace, list[Any], list[str]]:
+    """Return bridge's options, the Trainer's, and Hydra's words."""
+    parser = training.parser_for("catalyst-dl run --hydra", "")
+    ours: list[str] = []
+    trainer, of_hydra, rest = [], [], list(words)
+    while rest:
+        word = rest.pop(0)
+        if word.startswith(TRAINER_PREFIX):
+            trainer.append(take_trainer_option(word, rest))
+        else:
+            is_ours = word in parser.flags - {"-h", "--help", "--catalyst"}
+            (ours if is_ours else of_hydra).append(word)
+    return parser.parse_args(ours), trainer, of_hydra
