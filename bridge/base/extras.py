@@ -22,6 +22,7 @@ EXTRA_OF_LIBRARY = {
     "wandb": "wandb",
     "mlflow": "mlflow",
     "comet_ml": "comet",
+    "IPython": "notebook",
 }
 
 

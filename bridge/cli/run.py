@@ -1,4 +1,4 @@
-"""`bridge run`: a script or module, with `import catalyst` served by bridge."""
+"""`bridge run`: a script, module or notebook, with `import catalyst` served by bridge."""
 
 import argparse
 import importlib.util
@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from bridge.base.secrets import options_in
+from bridge.cli import notebook
+from bridge.cli.children import serving_children
 from bridge.cli.lifetime import add_run_flags, as_a_run
 from bridge.cli.options import (
     TRAINER_PREFIX,
@@ -18,26 +20,29 @@ from bridge.cli.options import (
     take_value,
     under_trainer_options,
 )
-from bridge.compat.detection import detect_scripts
+from bridge.compat.detection import Detection, detect_config, detect_scripts
 from bridge.compat.detection.code import files_of
+from bridge.config.config import Config
 from bridge.errors import BridgeError
 from bridge.runtime.checkpoints.trust import trusting_checkpoints
 from bridge.runtime.continuing import sources
 from bridge.settings import run_settings
 
-SUMMARY = "run a script or module that imports catalyst"
+SUMMARY = "run a script, module or notebook that imports catalyst"
+_CONFIGS = (".yml", ".yaml", ".json")
 
 
 def main(words: list[str]) -> None:
     options, trainer, arguments = _parse(words)
     if not options.module:
-        _check_script(Path(options.script))
-    release = install_release(options.catalyst, lambda: detect_scripts(_files_to_run(options)))
+        _check_script(Path(options.script), options.continues)
+    release = install_release(options.catalyst, lambda: _detect(options, arguments))
     settings: dict[str, Any] = {"--catalyst": release.name}
     settings |= {f"{TRAINER_PREFIX}{name}": value for name, value in trainer}
     settings |= {"--compile": True} if options.compile else {}
     with (
         run_settings.using(compiles=options.compile),
+        serving_children(),
         trusting_checkpoints(options.trust_checkpoints),
         under_trainer_options(trainer),
         as_a_run(options.continues, settings, is_config=False) as run,
@@ -47,20 +52,23 @@ def main(words: list[str]) -> None:
         run.begin(words, arguments, [*(value for _, value in options_in(arguments)), *texts])
         if options.module:
             _run_module(options.module, arguments)
+        elif _is_notebook(script := Path(options.script)):
+            _begin_as_python_would(script.resolve().parent, [str(script), *arguments])
+            notebook.run(script, release)
         else:
-            _run_script(Path(options.script), arguments)
+            _run_script(script, arguments)
 
 
 def _parse(words: list[str]) -> tuple[argparse.Namespace, list[Any], list[str]]:
     """Return bridge's options, the Trainer's, and the script's own arguments."""
     parser = Parser(
         "run",
-        usage="[OPTION...] (SCRIPT | -m MODULE) [ARG...]",
+        usage="[OPTION...] (SCRIPT | NOTEBOOK | -m MODULE) [ARG...]",
         description=f"{SUMMARY.capitalize()}. Options go before the script.",
     )
     add_run_flags(parser)
     target = parser.add_mutually_exclusive_group(required=True)
-    target.add_argument("script", nargs="?", metavar="SCRIPT", help="a Python file")
+    target.add_argument("script", nargs="?", metavar="SCRIPT", help="a .py or .ipynb file")
     target.add_argument("-m", dest="module", metavar="MODULE", help="a module, as for `python -m`")
     ours: list[str] = []
     trainer = []
@@ -76,17 +84,38 @@ def _parse(words: list[str]) -> tuple[argparse.Namespace, list[Any], list[str]]:
     return parser.parse_args(ours), trainer, rest
 
 
+def _detect(options: argparse.Namespace, arguments: list[str]) -> Detection:
+    if options.script and _is_notebook(Path(options.script)):
+        return notebook.detect(Path(options.script))
+    if (options.module or "").partition(".")[0] != "catalyst":
+        return detect_scripts(_files_to_run(options))
+    flags = dict(options_in(arguments))
+    named = (Path(word.rpartition("=")[2]) for word in arguments)
+    configs = [path for path in named if path.suffix in _CONFIGS and path.is_file()]
+    trains = {"run", "tune"} & {*options.module.split("."), *arguments[:1]}
+    if not (trains and configs):
+        return detect_scripts([])
+    return detect_config(Config(configs), flags.get("expdir"), arguments)
+
+
+def _is_notebook(script: Path) -> bool:
+    return script.suffix.lower() == ".ipynb"
+
+
 def _files_to_run(options: argparse.Namespace) -> list[Path]:
     if options.module:
         return files_of(f"{options.module}.__main__", [Path()])
     return [Path(options.script), Path(options.script, "__main__.py")]
 
 
-def _check_script(script: Path) -> None:
+def _check_script(script: Path, continues: bool) -> None:
     if not script.exists():
         raise BridgeError("there is no such script", where=script)
-    if script.suffix in (".yml", ".yaml", ".json"):
+    if script.suffix in _CONFIGS:
         raise BridgeError("this is a config, not a script", where=script, fix="use `bridge fit`")
+    if continues and _is_notebook(script):
+        fix = "use your release's `resume`, or save the notebook as a script"
+        raise BridgeError("a notebook keeps no state for --continue", where=script, fix=fix)
 
 
 def _run_script(script: Path, arguments: list[str]) -> None:

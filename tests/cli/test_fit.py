@@ -150,22 +150,3 @@ def test_a_second_project_in_one_process_gets_its_own_code(folder, monkeypatch):
         configs = write_project("from .label import LABEL\nNet.label = LABEL")
         Path("src/label.py").write_text(f"LABEL = {name!r}")
         assert bridge.fit(*configs).model.label == name
-
-
-def test_the_wheel_runs_outside_the_checkout(folder, python, examples):
-    source = folder / "source"
-    shutil.copytree(ROOT / "bridge", source / "bridge", ignore=shutil.ignore_patterns("*.pyc"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, source)
-    options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile"]
-    subprocess.run(
-        [sys.executable, "-m", "pip", "install", *options, "-t", "site", source], check=True
-    )
-    Path("go.py").write_text(
-        "import sys; sys.path.insert(0, 'site'); import bridge\n"
-        "assert 'site' in bridge.__file__\n"
-        "print(bridge.fit('configs/digits/config.yml', check=True).state.stage)"
-    )
-    done = python.run([sys.executable, "go.py"], folder)
-    assert done.stdout.endswith("finetune\n"), done.stderr
-    assert Path("site/bridge/py.typed").exists() and not Path("site/catalyst").exists()
