@@ -7,6 +7,7 @@ from typing import Any
 from bridge.errors import BridgeError
 
 EXTRA_OF_LIBRARY = {
+    "cv2": "cv",
     "imageio": "cv",
     "PIL": "cv",
     "skimage": "cv",

@@ -30,7 +30,7 @@ def ranks_to_a_batch(per_gpu_scaling: bool) -> int:
     return 1 if per_gpu_scaling else ranks.share.project_ranks
 
 
-def _seed_worker(seed: int, worker: int) -> None:
+def seed_worker(seed: int, worker: int) -> None:
     set_global_seed(seed + worker)
 
 
@@ -75,7 +75,7 @@ def build_loaders(
         else:
             arguments["dataset"] = source
         if seed is not None:  # the same stream in every epoch, as in Catalyst
-            arguments.setdefault("worker_init_fn", functools.partial(_seed_worker, seed))
+            arguments.setdefault("worker_init_fn", functools.partial(seed_worker, seed))
         _choose_sampling(name, arguments, has_rank)
         _build_collate_fn(name, arguments)
         loaders[name] = call(DataLoader, "DataLoader", (), arguments)

@@ -47,7 +47,7 @@ def process_configs(
     configs: Iterable[str], deterministic: bool | None = None, benchmark: bool | None = None
 ) -> dict[str, Any]:
     """Set cuDNN's modes, and return the merged config."""
-    served("utils.prepare_cudnn")(deterministic, benchmark)
+    served("prepare_cudnn")(deterministic, benchmark)
     return Config(list(configs)).data
 
 

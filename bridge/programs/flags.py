@@ -28,5 +28,12 @@ def add_flags(parser: argparse.ArgumentParser, flags: Iterable[Flag]) -> argpars
     return parser
 
 
+def add_without_defaults(parser: argparse.ArgumentParser, flags: Iterable[Flag]) -> None:
+    """A flag that is not given stays out of the result, so that a config can set it."""
+    for flag in flags:
+        if is_within(flag.spans):
+            parser.add_argument(*flag.spellings, **flag.options | {"default": argparse.SUPPRESS})
+
+
 def parser_of(flags: Iterable[Flag]) -> argparse.ArgumentParser:
     return add_flags(argparse.ArgumentParser(), flags)

@@ -10,6 +10,7 @@ from bridge.cli.tracebacks import users_line
 from bridge.errors import BridgeError
 from bridge.notices import printing_notices
 from bridge.releases import serving
+from bridge.releases.names import Origin
 
 _INTERRUPTED = 130
 
@@ -28,9 +29,9 @@ def is_within(spans: str) -> bool:
     return installed() in releases.within(spans)
 
 
-def served(path: str) -> Any:
-    """What `catalyst.{path}` is in the installed release."""
-    return serving.served(installed().generation, path)
+def served(name: str) -> Any:
+    """The installed release's helper of this name, in whichever module it was."""
+    return serving.resolve(installed(), Origin("catalyst.utils", name))
 
 
 @contextlib.contextmanager

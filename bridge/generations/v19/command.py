@@ -47,7 +47,7 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
 
     def build(expdir: Path) -> tuple[Any, Any]:
         experiment_class, runner_class = import_experiment_and_runner(expdir)
-        experiment, runner = experiment_class(config.data), _build_runner(runner_class, config.data)
+        experiment, runner = experiment_class(config.data), build_runner(runner_class, config.data)
         if type(experiment).__init__ is ConfigExperiment.__init__:
             warn_of_unread_keys(config.data["stages"], experiment.STAGE_KEYWORDS)
         return experiment, runner
@@ -71,7 +71,7 @@ def preflight(config: Config) -> None:
     inspection.finish()
 
 
-def _build_runner(runner_class: Any, config: Mapping[str, Any]) -> Any:
+def build_runner(runner_class: Any, config: Mapping[str, Any]) -> Any:
     params = config.get("runner_params") or {}
     if params and not quirks().reads_runner_params:
         notify("this Catalyst does not read `runner_params`; they came in 19.12")

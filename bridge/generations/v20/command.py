@@ -33,11 +33,15 @@ _SWITCHES = {"apex": "USE_APEX", "amp": "USE_AMP", "distributed": "USE_DDP"}
 _LATER_SPELLINGS = {"ddp": "distributed", "fp16": "amp"}
 
 
-def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
+def fit(
+    config: Config, flags: argparse.Namespace, overrides: Sequence[str], trial: Any = None
+) -> Any:
     args = settle(config, flags, overrides)
 
     def build(expdir: Path) -> tuple[Any, Any]:
         experiment, runner, _ = prepare_config_api_components(expdir, config.data)
+        if trial is not None:
+            experiment._trial = trial
         if type(experiment).__init__ is ConfigExperiment.__init__:
             sections = [*experiment.STAGE_KEYWORDS, *ConfigExperiment.STAGE_KEYWORDS]
             warn_of_unread_keys(config.data["stages"], sections)

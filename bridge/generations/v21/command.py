@@ -36,7 +36,9 @@ _FOREIGN_FLAGS = {
 }
 
 
-def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
+def fit(
+    config: Config, flags: argparse.Namespace, overrides: Sequence[str], trial: Any = None
+) -> Any:
     args = settle(config, flags, overrides)
     set_global_seed(args["seed"])
     prepare_cudnn(args.get("deterministic"), args.get("benchmark"))
@@ -45,6 +47,8 @@ def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> 
         preflight(config)
         runner = scripts.get_config_runner(expdir := _expdir_of(config), config.data)
         progress.stage = lambda: ("stages", getattr(runner, "stage_key", None))
+        if trial is not None:
+            runner._trial = trial
         if is_built_in(runner):
             _warn_of_unread_keys(config.data["stages"])
         if (logdir := getattr(runner, "logdir", None)) is not None:

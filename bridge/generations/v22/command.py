@@ -51,15 +51,20 @@ def _as_flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
-def fit(config: Config, flags: argparse.Namespace, overrides: Sequence[str]) -> Any:
+def fit(
+    config: Config, flags: argparse.Namespace, overrides: Sequence[str], trial: Any = None
+) -> Any:
     """Nothing is seeded before the config is built, so it must seed for itself."""
     settle(config, flags, overrides)
     prepare_cudnn(vars(flags).get("deterministic"), vars(flags).get("benchmark"))
     preflight(config)
-    built = TreeBuilder(REGISTRY, variables={}, locate=config.locate).build(config.data)
+    variables = {} if trial is None else {"trial": trial}
+    built = TreeBuilder(REGISTRY, variables, locate=config.locate).build(config.data)
     runner = built["runner"]
     if isinstance(runner, Mapping):
         raise config.error(("runner",), "`runner` builds nothing", fix="give it a `_target_`")
+    if trial is not None:
+        runner._trial = trial
     inspection = Inspection(config, OwnCode())
     for index, entry in enumerate(built["run"]):
         _check_call(inspection, runner, Section(config, as_mapping(entry), (("run", index),)))

@@ -8,10 +8,13 @@ from bridge.generations.common.program_names import (
     subcommand,
 )
 
+_SAVED = "bridge.generations.v19.utils.saved"
+
 NAMES = {
     **programs("dl", "contrib", "data"),
     **subcommand("run", "dl", "main_worker=main"),
-    **subcommand("trace", "dl", "trace_model_from_checkpoint"),
+    **subcommand("trace", "dl"),
+    _SAVED: "trace_model_from_checkpoint",
     **subcommand(
         "tag2label",
         "contrib data",
@@ -20,5 +23,7 @@ NAMES = {
     **subcommand("split_dataframe", "contrib data"),
     **subcommand("process_images", "contrib data", IMAGE_HELPERS),
 }
+
+UNTIL = {"19.11.3": {_SAVED: "trace_model_from_checkpoint=trace_first_stage"}}
 
 LEFT_OUT = {**COMMANDS, "contrib.scripts data.scripts": OTHER_SCRIPTS}

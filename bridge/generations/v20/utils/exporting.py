@@ -16,6 +16,7 @@ from bridge.callbacks.packing import load_weights
 from bridge.config.files import load_config
 from bridge.data.lists import get_native_batch_from_loaders
 from bridge.errors import UsageError, suggest
+from bridge.generations.experiments.saved_code import saved_expdir
 from bridge.generations.experiments.tracing import trace_with_runner
 from bridge.generations.v20.served import served
 from bridge.generations.v20.state import StageFields
@@ -90,7 +91,7 @@ def trace_model_from_state(
 def _reopen(logdir: Any, checkpoint_name: str, stage: str | None) -> tuple[Any, Any, str, Any]:
     """The experiment, runner, stage and model of a run, from the code saved with it."""
     config = load_config(Path(logdir, "configs", "_config.json"))
-    code = Path(logdir, "code", Path(config["args"]["expdir"]).name)
+    code = saved_expdir(logdir, config)
     prepare = served("utils", "prepare_config_api_components")
     experiment, runner, _ = prepare(expdir=code, config=config)
     name = next(iter(experiment.stages)) if stage is None else stage
