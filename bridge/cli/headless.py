@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from IPython.core.compilerop import CachingCompiler
+from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
@@ -41,16 +42,13 @@ class _Shell(InteractiveShell):
     def showindentationerror(self) -> None:
         self.showtraceback()
 
-    def show_usage_error(self, exc: Exception) -> None:
-        self.error = self.error or BridgeError(str(exc), where=self.place)
-
     def enable_gui(self, gui: Any = None) -> None:
         """There are no windows."""
 
     def enable_matplotlib(self, gui: Any = None) -> Any:
         return super().enable_matplotlib("inline")
 
-    def system(self, cmd: str) -> None:  # type: ignore[override]
+    def system(self, cmd: str) -> None:
         """As in Jupyter, a command that fails does not stop the notebook."""
         sys.stdout.flush()
         self.system_piped(cmd)
@@ -74,10 +72,15 @@ def run_cells(notebook: Path, cells: Mapping[int, str]) -> None:
 
 
 def _fail(error: BaseException, place: str) -> NoReturn:
+    if isinstance(error, UsageError):  # such as an unknown magic
+        error = BridgeError(str(error))
     if isinstance(error, BridgeError):
         error.where = error.where or place
     if isinstance(error, BridgeError | KeyboardInterrupt | SystemExit):
         raise error
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("IPython."):
+        frames = frames.tb_next
     # Python's own report would look for the cells' lines on the disk.
-    traceback.print_exception(error)
+    traceback.print_exception(type(error), error, frames)
     raise SystemExit(f"bridge: error: {place} failed")

@@ -7,7 +7,7 @@ import sys
 from bridge.releases import Release, within
 
 _PROGRAMS = {
-    "catalyst-contrib": ("catalyst.contrib.__main__", "19.6.3-"),
+    "catalyst-contrib": ("catalyst.contrib.__main__", "-"),
     "catalyst-data": ("catalyst.data.__main__", "-20.11"),
     "catalyst-dl": ("catalyst.dl.__main__", "-21.12"),
     "catalyst-run": ("catalyst.contrib.scripts.run", "22.2.1-"),

@@ -23,10 +23,11 @@ if __name__ == "__main__":
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         print(pool.apply(version), flush=True)
     subprocess.run([sys.executable, "-c", {VERSION!r}], cwd="/")
-    subprocess.run(["catalyst-dl", "--version"])
+    subprocess.run(["catalyst-dl", "walk"])
 """)
     done = environment.bridge("run", "--catalyst", "20.6", "start.py")
-    assert done.stdout.split() == ["20.06"] * 3 + ["catalyst-dl", "20.06"], done.stderr
+    assert done.stdout.split() == ["20.06"] * 3, done.stderr
+    assert "`catalyst-dl` of Catalyst 20.06 has no `walk`" in done.stderr
 
 
 @pytest.mark.parametrize("child", [["train.py"], ["-c", "import train"]])
@@ -56,14 +57,14 @@ def test_run_takes_a_program_as_a_module(command, words):
 
 
 @pytest.mark.parametrize(
-    ("release", "module", "program"),
+    ("release", "module", "answer"),
     [
-        ("20.6", "catalyst.data", "catalyst-data"),
-        ("20.12", "catalyst.contrib", "catalyst-contrib"),
-        ("22.4", "catalyst.contrib.scripts.run", "catalyst-run"),
+        ("20.6", "catalyst.data", "`catalyst-data` of Catalyst 20.06"),
+        ("20.12", "catalyst.contrib", "`catalyst-contrib` of Catalyst 20.12"),
+        ("22.4", "catalyst.contrib.scripts.run", "bridge: error: walk"),
     ],
 )
-def test_python_takes_a_program_as_a_module(environment, release, module, program):
+def test_python_takes_a_program_as_a_module(environment, release, module, answer):
     environment.enable(release)
-    done = environment.python("-m", module, "--help")
-    assert done.stdout.startswith(f"usage: {program} "), done.stderr
+    done = environment.python("-m", module, "walk")
+    assert done.returncode == 2 and answer in done.stderr

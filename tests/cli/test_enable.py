@@ -53,10 +53,9 @@ def test_the_programs_are_those_of_the_releases_entry_points(release, programs):
 
 def test_it_costs_nothing_until_it_is_imported_and_then_imports_no_torch(environment):
     environment.enable("20.12")
-    code = (
-        "import sys; print('bridge' in sys.modules)\nimport catalyst; print('torch' in sys.modules)"
-    )
-    assert environment.python("-c", code).stdout == "False\nFalse\n"
+    code = "from sys import modules; print('bridge' in modules); import catalyst; print(*modules)"
+    before, *modules = environment.python("-c", code).stdout.split()
+    assert before == "False" and "bridge" in modules and "torch" not in modules
 
 
 def test_pip_leaves_it_alone_and_can_remove_it(environment):
@@ -129,7 +128,7 @@ def test_the_release_is_detected_and_never_guessed(environment):
 def test_programs_start_from_a_path_with_a_space(make_environment):
     environment = make_environment("my venv")
     environment.enable("20.12")
-    assert environment.start("catalyst-dl", "--version").stdout == "catalyst-dl 20.12\n"
+    assert "of Catalyst 20.12 has no `walk`" in environment.start("catalyst-dl", "walk").stderr
 
 
 def test_the_wheel_runs_a_script_and_a_program_outside_the_checkout(make_environment, folder):
@@ -144,9 +143,9 @@ def test_the_wheel_runs_a_script_and_a_program_outside_the_checkout(make_environ
     assert (environment.site / "bridge/py.typed").exists()
     assert not (environment.site / "catalyst").exists()
 
-    Path("launch.py").write_text("import os; os.system('catalyst-dl --version')")
+    Path("launch.py").write_text("import os; os.system('catalyst-dl walk')")
     done = environment.start("bridge", "run", "--catalyst", "20.6", "launch.py")
-    assert done.stdout == "catalyst-dl 20.06\n", done.stderr
+    assert "`catalyst-dl` of Catalyst 20.06 has no `walk`" in done.stderr
 
     shutil.copytree(ROOT / "configs", "configs")
     assert environment.start("bridge", "enable", "19.11.1").returncode == 0

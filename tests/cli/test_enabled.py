@@ -1,6 +1,7 @@
 """Plain Python in an enabled environment, and how that release meets the other ways to name one."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ warnings.simplefilter("ignore")
 
 class Signal(dl.Callback):
     def on_epoch_start(self, runner):
-        print("epoch", runner.epoch_step)
+        print("starts", runner.epoch_step)
         if runner.epoch_step == 2 and "SIGNAL" in os.environ:
             signal.raise_signal(getattr(signal, os.environ["SIGNAL"]))
 
@@ -56,10 +57,7 @@ def test_run_continues_a_script_that_plain_python_began(environment, warm_inside
     assert cut.returncode and cut.stderr.count("`python -m bridge run --continue`") == 1
     done = warm_inside("-m", "bridge", "run", "--continue", "train.py", "logs")
     assert done.returncode == 0, done.stderr
-    assert [line for line in done.stdout.splitlines() if line.startswith("epoch ")] == [
-        "epoch 2",
-        "epoch 3",
-    ]
+    assert re.findall(r"starts (\d)", done.stdout) == ["2", "3"]
 
 
 def test_pytest_imports_it_and_is_no_run(environment, warm_inside):

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.usefixtures("environment")  # for the project's root that it marks
 
 
 def write_notebook(*codes, path="train.ipynb"):
@@ -26,7 +25,8 @@ def test_it_trains_in_its_folder_on_the_release_that_it_pins(command):
         "import catalyst, torch\nfrom catalyst import dl\nmodel = torch.nn.Linear(1, 1, False)",
         "%%time\ntorch.nn.init.zeros_(model.weight)\nones = torch.ones(1, 1)\n"
         "dl.SupervisedRunner().train(model=model, criterion=torch.nn.MSELoss(), logdir='logs',\n"
-        "    optimizer=torch.optim.SGD(model.parameters(), 0.25), loaders={'train': [(ones, ones)]})",
+        "    optimizer=torch.optim.SGD(model.parameters(), 0.25),\n"
+        "    loaders={'train': [(ones, ones)]})",
         "print(catalyst.__version__, words, model.weight.item())",
         path="notebooks/train.ipynb",
     )
@@ -89,9 +89,9 @@ from IPython.core.interactiveshell import InteractiveShell
 shell = InteractiveShell.instance(ipython_dir="profile")
 for cell in ["%load_ext bridge", "if False:\\n  !pip install catalyst==20.6", "%load_ext bridge"]:
     print("error:", shell.run_cell(cell, store_history=True).error_in_exec)
-shell.run_cell("import catalyst; print(catalyst.__version__)\\n!catalyst-dl --version")
+shell.run_cell("import catalyst; print(catalyst.__version__)\\n!catalyst-dl walk")
 """)
     kept = {name: text for name, text in os.environ.items() if not name.startswith("BRIDGE_")}
     done = python.run([sys.executable, "kernel.py"], folder, kept)
     assert "first name the release" in done.stdout and done.stdout.count("error: None") == 2
-    assert done.stdout.split()[-3:] == ["20.06", "catalyst-dl", "20.06"]
+    assert "\n20.06\n" in done.stdout and "of Catalyst 20.06 has no `walk`" in done.stdout
