@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo check test test-pretend-gpu test-gpu pytest quick-tests bytecode lint format parity record docs stress bench migrations
+.PHONY: demo check test test-pretend-gpu test-gpu test-old-libraries pytest quick-tests bytecode lint format parity record docs stress bench migrations
 
 demo: $(VENV)/.runs
 	$(BIN)/python -m bridge fit configs/digits/config.yml
@@ -47,6 +47,10 @@ format: $(VENV)/.tests
 docs: $(VENV)/.tests
 	$(BIN)/python -m tests.compat.support
 	$(BIN)/python -m tests.runtime.test_trainer_support
+
+# Installs each old version that `check` advises, into a temporary folder.
+test-old-libraries: $(VENV)/.tests
+	OLD_LIBRARIES=1 $(BIN)/python -m pytest tests/libraries/test_old_versions.py
 
 stress: $(VENV)/.tests
 	KILL_POINTS=64 $(BIN)/python -m pytest -n 2 tests/continuing/test_kills.py

@@ -11,6 +11,7 @@ from typing import Any
 
 from bridge import releases
 from bridge.errors import BridgeError
+from bridge.libraries.adapting import adapt_libraries
 from bridge.releases import serving
 from bridge.releases.names import table_of
 from bridge.settings import run_settings
@@ -97,6 +98,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 def install(release: releases.Release) -> None:
     """Make `import catalyst` give this release, in place of one installed earlier."""
     refuse_runners(None)
+    adapt_libraries()
     imported = sys.modules.get("catalyst")
     if imported is not None and not isinstance(imported, _ServedModule):
         raise BridgeError(

@@ -8,6 +8,7 @@ from typing import Any
 from bridge.base.introspection import is_ours
 from bridge.config.values import is_garbled, misspelt_number
 from bridge.errors import BridgeError, ConfigError, suggest
+from bridge.libraries.albumentations_arguments import DroppedArgumentError
 from bridge.notices import notify
 from bridge.settings import run_settings
 
@@ -44,6 +45,12 @@ def call(factory: Any, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
         if run_settings.make_call is not None:
             return run_settings.make_call(factory, args, kwargs)
         return factory(*args, **kwargs)
+    except DroppedArgumentError as error:
+        if error.argument not in kwargs:
+            raise
+        raise ComponentError(
+            error.problem, fix=error.fix, component=name, argument=error.argument
+        ) from None
     except BridgeError:
         raise
     except (TypeError, ValueError) as error:
@@ -73,7 +80,7 @@ def _blame_values(factory: Any, name: str, kwargs: Mapping[str, Any], error: Exc
         *(frame.f_globals.get("__name__") for frame in frames),
     ]
     if isinstance(error, ValueError) and all(
-        str(module).startswith("torch.") for module in modules
+        str(module).startswith(("torch.", "bridge.libraries.")) for module in modules
     ):
         fix = f"correct the arguments of {name}"
         raise ComponentError(f"{name}: {error}", fix=fix, component=name) from error

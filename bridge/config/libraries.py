@@ -1,10 +1,10 @@
 """Registry names from other libraries, such as `A.Flip`, where those are installed."""
 
 import importlib
-import importlib.util
 from collections.abc import Iterable
 from typing import Any
 
+from bridge.base.extras import is_installed
 from bridge.config.registry import factories_in
 from bridge.notices import notify
 
@@ -19,7 +19,7 @@ def smp_names(prefixes: Iterable[str]) -> dict[str, Any]:
 
 def _prefixed(prefixes: Iterable[str], *modules: str) -> dict[str, Any]:
     library = modules[0].partition(".")[0]
-    if importlib.util.find_spec(library) is None:
+    if not is_installed(library):
         return {}
     factories: dict[str, Any] = {}
     for module in modules:

@@ -8,6 +8,7 @@ from typing import Any
 
 from bridge.config.calling import ComponentError
 from bridge.errors import suggest
+from bridge.libraries.prefixes import advice_for_prefixed
 from bridge.notices import notify
 
 
@@ -84,7 +85,9 @@ class BaseRegistry(MutableMapping[str, Any]):
 
     def _missing(self, name: str) -> Any:
         raise RegistryError(
-            f"nothing is registered as `{name}`", fix=suggest(name, self.all()), component=name
+            f"nothing is registered as `{name}`",
+            fix=advice_for_prefixed(str(name)) or suggest(name, self.all()),
+            component=name,
         )
 
     def _built_ins(self) -> dict[str, Any]:

@@ -12,6 +12,8 @@ from bridge.config.calling import ComponentError, call, parameters_of
 from bridge.config.config import KeyPath
 from bridge.config.registry import BaseRegistry, RegistryError
 from bridge.errors import BridgeError, suggest
+from bridge.libraries.prefixes import advice_for_prefixed
+from bridge.libraries.removals import known_advice
 
 _MODES = ("auto", "call", "partial")
 
@@ -50,6 +52,7 @@ def _attribute(owner: Any, name: str, dotted_name: str) -> Any:
         fix = f"give a full import path, and run from the folder that holds `{name}`"
     else:
         fix = suggest(name, (known for known in dir(owner) if not known.startswith("_")))
+    fix = advice_for_prefixed(dotted_name) or known_advice(dotted_name) or fix
     raise RegistryError(
         f"`{dotted_name}` cannot be found", fix=fix, component=dotted_name
     ) from None

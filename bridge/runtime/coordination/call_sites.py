@@ -64,6 +64,9 @@ def _callers(frame: FrameType | None, kind: str) -> list[CallSite] | None:
     callee, is_beyond = "__init__", False
     while frame is not None:
         module, function = str(frame.f_globals.get("__name__")), frame.f_code.co_name
+        if module == "bridge.libraries.scheduler_verbose":  # it only passes the call on
+            frame = frame.f_back
+            continue
         is_ours = module.startswith("bridge.")
         if is_beyond and not (is_ours or sites) and "scheduler" in function:
             return None
