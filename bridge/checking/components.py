@@ -1,5 +1,6 @@
 """Whether the components that a config names exist, and take the arguments that it gives."""
 
+import ast
 import builtins
 import difflib
 from collections.abc import Callable, Iterator, Mapping
@@ -8,13 +9,14 @@ from dataclasses import replace
 from bridge.checking import torch_sources
 from bridge.checking.catalog import Catalog, is_catalysts
 from bridge.checking.configs import Outline
-from bridge.checking.dependencies import check_removed
 from bridge.checking.differences import Use, check_uses
 from bridge.checking.findings import Finding, Place
 from bridge.checking.registered import Registered
 from bridge.checking.sources import Source
+from bridge.checking.surroundings import Surroundings
 from bridge.config.values import Fault, judge_argument
 from bridge.errors import suggest
+from bridge.libraries.prefixes import LIBRARY_OF_PREFIX
 
 _READ_BY_CATALYST = {
     *("args", "kwargs", "layerwise_params", "lr_linear_scaling", "no_bias_weight_decay"),
@@ -32,7 +34,7 @@ _CATALYST_TYPES = {
     **dict.fromkeys(("minimize", "minimize_valid_metric"), "bool"),
 }
 _TORCH = ("torch.optim.lr_scheduler", "torch.optim", "torch.nn")
-_ALBUMENTATIONS = ("A", "albu", "albumentations")
+_CALLED_AS_WRITTEN = ("model", "criterion", "callback", "callbacks", "optimizer", "scheduler")
 
 
 class ComponentCheck:
@@ -44,7 +46,9 @@ class ComponentCheck:
         own: Registered,
         is_complete: bool,
         module_named: Callable[[str], Source | None],
+        surroundings: Surroundings,
     ) -> None:
+        self._surroundings = surroundings
         self._catalog, self._own, self._module_named = catalog, own, module_named
         self._knows_all = is_complete and not own.may_have_more
 
@@ -63,16 +67,31 @@ class ComponentCheck:
                     yield from check_uses([use], self._catalog.release)
             elif not use.kind:
                 yield from check_uses([use], self._catalog.release)
-            elif use.name not in self._own.names:
-                is_own_reading = self._catalog.release.generation < 22 and self._own.builds(
-                    use.kind
-                )
-                for finding in self._check_component(use):
-                    yield finding.softened() if is_own_reading else finding
+            else:
+                check = self._check_own if use.name in self._own.names else self._check_component
+                for finding in check(use):
+                    yield finding.softened() if self._is_own_reading(use) else finding
         decay = (use for use in uses if use.arguments.get("decouple_weight_decay") is False)
         for use in uses if not any(decay) else ():
             if use.name == "optimizer_params":
                 yield from check_uses([replace(use, name="decoupled")], self._catalog.release)
+
+    def _is_own_reading(self, use: Use) -> bool:
+        return self._catalog.release.generation < 22 and self._own.builds(use.kind)
+
+    def _check_own(self, use: Use) -> Iterator[Finding]:
+        node = self._own.plain_class(use.name)
+        is_built_in = use.name in self._catalog.definitions or any(
+            use.name in torch_sources.classes_in(module) for module in _TORCH
+        )
+        if node is None or is_built_in or not self._knows_all or self._is_own_reading(use):
+            return
+        if self._own.is_forgotten(use.name):
+            cause = f"the project defines `{use.name}`, but does not register it"
+            fix = "add it to Catalyst's registry, where the expdir's `__init__.py` is run"
+            yield Finding(use.place, "error", "unknown-name", cause, fix)
+        elif use.kind in _CALLED_AS_WRITTEN and not self._own.builds("from_params"):
+            yield from _check_constructor(node, use)
 
     def _check_component(self, named: Use) -> Iterator[Finding]:
         module, _, name = named.name.rpartition(".")
@@ -85,8 +104,9 @@ class ComponentCheck:
                 finding if self._knows_all else finding.softened()
                 for finding in self._check_bare(use)
             )
-        elif module.partition(".")[0] in _ALBUMENTATIONS:
-            yield from filter(None, [check_removed(f"albumentations.{name}", use.place)])
+        elif module.partition(".")[0] in LIBRARY_OF_PREFIX:
+            is_certain = not self._is_own_reading(use)
+            yield from self._surroundings.check_component(named, _given(use), is_certain)
         elif is_path and module.startswith("catalyst."):
             if finding := self._catalog.check_path(named.name, use.place):
                 yield finding
@@ -96,6 +116,9 @@ class ComponentCheck:
             yield from self._check_torch(module, use)
         elif is_path and (source := self._module_named(module)):
             yield from _check_defined(source, use)
+        elif is_path and module not in ("F", "C"):
+            is_certain = not (self._is_own_reading(use) or self._own.may_have_more)
+            yield from self._surroundings.check_component(named, _given(use), is_certain)
 
     def _check_bare(self, use: Use) -> Iterator[Finding]:
         catalog = self._catalog
@@ -163,11 +186,23 @@ def _wrong_type(place: Place, fault: Fault) -> Finding:
 
 
 def _check_defined(source: Source, use: Use) -> Iterator[Finding]:
-    names = source.bound | {local for _, _, local, _ in source.imports}
-    if source.path.name != "__init__.py" and not names & {use.name, "*", "__getattr__"}:
+    if source.path.name != "__init__.py" and not source.names & {use.name, "*", "__getattr__"}:
         cause = f"{source.path} has no `{use.name}`"
         fix = suggest(use.name, (node.name for node in source.classes))
         yield Finding(use.place, "error", "unknown-name", cause, fix)
+
+
+def _check_constructor(node: ast.ClassDef, use: Use) -> Iterator[Finding]:
+    """Only where the class is as it is written: a decorator other than a registry's may wrap it."""
+    is_wrapped = any("regist" not in ast.unparse(one).lower() for one in node.decorator_list)
+    for member in node.body if not is_wrapped else ():
+        match member:
+            case ast.FunctionDef("__init__", ast.arguments(kwarg=None) as taken, decorator_list=[]):
+                known = [argument.arg for argument in (*taken.args[1:], *taken.kwonlyargs)]
+                for key in (key for key in _given(use) if key not in known):
+                    cause = f"`{use.name}` has no argument `{key}`"
+                    fix = suggest(key, known)
+                    yield Finding(use.places[key], "error", "unknown-argument", cause, fix)
 
 
 def _given(use: Use) -> list[str]:

@@ -1,109 +1,140 @@
-"""What has changed in the libraries beside Catalyst."""
+"""What a Python file or notebook needs of the libraries beside Catalyst."""
 
 import ast
-import functools
-import importlib.metadata
-import importlib.util
 import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
-from bridge.checking import torch_sources
+from bridge.checking.differences import COMPUTED
 from bridge.checking.findings import Finding, Place
-from bridge.checking.sources import Source
+from bridge.checking.installed import Installed
+from bridge.checking.libraries import Call, LibraryCheck, LibraryUse
+from bridge.checking.sources import Source, last_name
+from bridge.libraries.removals import how_to_install, known_advice
+
+SERVED = ("catalyst", "bridge", "__main__", "")
+_ONLY_IN_OLD_PANDAS = ("iteritems", "as_matrix", "applymap", "ix")
+_MAKES_A_TABLE = re.compile(r"pandas\.(DataFrame|Series|concat|read_(csv|parquet|feather|table))")
 
 
-def _pairs(text: str) -> dict[str, str]:
-    return dict(word.split("=") for word in text.split())
+def library_uses(source: Source, is_library: Callable[[str], bool]) -> Iterator[LibraryUse]:
+    imported = set()
+    for node, name, _, _ in source.imports:
+        if is_library(name) and not source.expects_absence(node):
+            modules = name.count(".") + (node not in source.from_imports)
+            imported.add(name)
+            is_certain = not source.is_conditional(node)
+            yield LibraryUse(name.removesuffix(".*"), source.place(node), is_certain, modules)
+    calls = {call.func: _shape(source, call) for call in source.calls}
+    for node, name in source.references():
+        call = calls.get(node)  # type: ignore[call-overload]
+        if is_library(name) and not source.expects_absence(node) and (call or name not in imported):
+            is_certain = not source.is_conditional(node)
+            yield LibraryUse(name, source.place(node), is_certain, call=call)
 
 
-_NUMPY_1_24 = _pairs("float=float int=int object=object str=str complex=complex unicode=str")
-_NUMPY_2 = _pairs(
-    """Inf=np.inf Infinity=np.inf infty=np.inf NINF=-np.inf PINF=np.inf NaN=np.nan NAN=np.nan
-    float_=np.float64 complex_=np.complex128 string_=np.bytes_ unicode_=np.str_ product=np.prod"""
-)
-_ALBUMENTATIONS = _pairs(
-    """Cutout=CoarseDropout Flip=HorizontalFlip JpegCompression=ImageCompression
-    RandomBrightness=RandomBrightnessContrast RandomContrast=RandomBrightnessContrast
-    IAAAdditiveGaussianNoise=GaussNoise IAAAffine=Affine IAACropAndPad=CropAndPad IAAEmboss=Emboss
-    IAAFliplr=HorizontalFlip IAAFlipud=VerticalFlip IAAPerspective=Perspective IAASharpen=Sharpen
-    IAAPiecewiseAffine=PiecewiseAffine IAASuperpixels=Superpixels ToTensor=ToTensorV2"""
-)
-_SCHEDULERS = "torch.optim.lr_scheduler"
+def _shape(source: Source, call: ast.Call) -> Call:
+    keywords = {keyword.arg: keyword for keyword in call.keywords if keyword.arg}
+    positional = [value for value in call.args if not isinstance(value, ast.Starred)]
+    first_two = set(map(ast.dump, positional[:2]))
+    are_numbers = any(isinstance(value, ast.Constant) for value in positional[1:2])
+    return Call(
+        len(positional),
+        {
+            key: keyword.value.value if isinstance(keyword.value, ast.Constant) else COMPUTED
+            for key, keyword in keywords.items()
+        },
+        {key: source.place(keyword) for key, keyword in keywords.items()},
+        is_complete=len(keywords) + len(positional) == len(call.keywords) + len(call.args),
+        has_pair=not (are_numbers or len(first_two) == 1),
+    )
 
 
-def check_dependencies(source: Source) -> Iterator[Finding]:
-    imports = [(node, name) for node, name, _, _ in source.imports]
-    for node, name in imports:
-        if name.partition(".")[0] == "apex":
-            finding = _apex(source.place(node))
-            # Inside a function, the import mostly serves an option.
-            is_lazy = any(
-                node in ast.walk(function)
-                for function in source.nodes
-                if type(function) is ast.FunctionDef
-            )
-            yield from source.weigh(node, finding.softened() if is_lazy else finding)
-    attributes = [
-        reference for reference in source.references() if isinstance(reference[0], ast.Attribute)
-    ]
-    for node, name in [*imports, *attributes]:
-        if removed := check_removed(name, source.place(node)):
-            yield from source.weigh(node, removed)
+def check_dependencies(
+    source: Source, libraries: LibraryCheck, is_library: Callable[[str], bool]
+) -> Iterator[Finding]:
+    reported = set()
+    for node, name, _, _ in sorted(source.imports, key=lambda one: not source.always_runs(one[0])):
+        library = name.partition(".")[0]
+        if is_library(name) and (finding := _absence(library, source.place(node), libraries)):
+            is_certain = source.always_runs(node) and not source.installs_packages
+            if library not in reported and not source.expects_absence(node):
+                reported.add(library)
+                yield finding if is_certain else finding.softened()
     for call in source.calls:
         yield from _check_call(source, call)
+    yield from _check_tables(source, libraries.installed)
 
 
-def check_removed(dotted_name: str, place: Place) -> Finding | None:
-    library, _, rest = dotted_name.partition(".")
-    if library == "numpy" and rest in _NUMPY_1_24 | _NUMPY_2:
-        version, new = ("1.24", _NUMPY_1_24[rest]) if rest in _NUMPY_1_24 else ("2", _NUMPY_2[rest])
-        cause = f"NumPy {version} removed `np.{rest}`"
-        finding = Finding(place, "error", "dependency", cause, f"write `{new}`")
-        return finding if _numpy() >= tuple(map(int, version.split("."))) else finding.softened()
-    name = rest.rpartition(".")[2]
-    if library == "albumentations" and name in _ALBUMENTATIONS:
-        fix = f"use `{_ALBUMENTATIONS[name]}`, which may augment otherwise, or pin the old version"
-        cause = f"today's albumentations has no `{name}`"
-        finding = Finding(place, "error", "dependency", cause, fix)
-        return finding if _albumentations_lacks(name) else finding.softened()
-    return None
+def missing_library(library: str, place: Place) -> Finding:
+    cause = f"`{library}` is neither installed nor among the project's modules"
+    return Finding(place, "error", "dependency", cause, how_to_install(library))
 
 
-@functools.cache
-def _albumentations_lacks(name: str) -> bool:
-    """False where it is not installed, since the project may yet pin an old one."""
-    spec = importlib.util.find_spec("albumentations")
-    if spec is None or spec.origin is None:
-        return False
-    definition = re.compile(rf"^class {name}\b".encode(), re.MULTILINE)
-    files = Path(spec.origin).parent.rglob("*.py")
-    return not any(definition.search(file.read_bytes()) for file in files)
-
-
-@functools.cache
-def _numpy() -> tuple[int, ...]:
-    return tuple(map(int, importlib.metadata.version("numpy").split(".")[:2]))
-
-
-def _apex(place: Place) -> Finding:
+def _absence(library: str, place: Place, libraries: LibraryCheck) -> Finding | None:
+    if library != "apex":
+        return None if libraries.has(library) else missing_library(library, place)
     fix = "remove it, and pass --trainer.precision 16-mixed"
-    if importlib.util.find_spec("apex"):
+    if libraries.has(library):
         return Finding(place, "warning", "dependency", "Apex has dropped its `amp`", fix)
     return Finding(place, "error", "dependency", "Apex is imported, but not installed", fix)
 
 
 def _check_call(source: Source, call: ast.Call) -> Iterator[Finding]:
-    module, _, name = source.resolve(call.func).rpartition(".")
-    keywords = {keyword.arg: keyword for keyword in call.keywords}
-    if (module, name) == ("torch", "load") and not keywords.keys() & {"weights_only", None}:
+    keywords = {keyword.arg for keyword in call.keywords}
+    if source.resolve(call.func) == "torch.load" and not keywords & {"weights_only", None}:
         cause = "from PyTorch 2.6, `torch.load` refuses a file that holds pickled objects"
         fix = "pass `weights_only=False` if the file holds more than tensors and you trust it"
         yield Finding(source.place(call), "warning", "dependency", cause, fix)
-    if module == _SCHEDULERS and "verbose" in keywords:
-        known = torch_sources.parameters_of(module, name)
-        cause = f"today's PyTorch has no `verbose` in `{name}`"
-        place = source.place(keywords["verbose"])
-        finding = Finding(place, "error", "dependency", cause, "leave it out; it only printed")
-        is_gone = known is not None and "verbose" not in known
-        yield from source.weigh(call, finding if is_gone else finding.softened())
+
+
+def own_transform_uses(source: Source) -> Iterator[LibraryUse]:
+    """A subclass of a transform calls its base, mostly as `super().__init__(always_apply, p)`."""
+    for node in source.classes:
+        base = source.resolve(node.bases[0]) if node.bases else ""
+        for call in ast.walk(node) if base.startswith("albumentations.") else ():
+            match call:
+                case ast.Call(ast.Attribute(ast.Call(ast.Name("super")), "__init__")):
+                    is_certain = not source.is_conditional(call)
+                    yield LibraryUse(base, source.place(call), is_certain, 1, _shape(source, call))
+
+
+def _check_tables(source: Source, installed: Installed) -> Iterator[Finding]:
+    """Methods that pandas has removed, where the code shows that their owner is a table."""
+    if not any(name.partition(".")[0] == "pandas" for _, name, _, _ in source.imports):
+        return
+    values: dict[str, list[ast.expr]] = {}
+    for node in source.nodes:
+        if isinstance(node, ast.Assign):
+            values.setdefault(ast.unparse(node.targets[0]), []).append(node.value)
+    tables = {name for name, given in values.items() if _is_table(source, name, given)}
+    by_keyword = {
+        call.func
+        for call in source.calls
+        if any(keyword.arg == "ignore_index" for keyword in call.keywords)
+    }
+    for node in source.nodes:
+        method = last_name(node)
+        if not isinstance(node, ast.Attribute) or method not in ("append", *_ONLY_IN_OLD_PANDAS):
+            continue
+        is_certain = node in by_keyword or ast.unparse(node.value) in tables
+        if (is_certain or method != "append") and _pandas_lacks(installed, method):
+            cause = f"the installed pandas has no `DataFrame.{method}`"
+            fix = known_advice(f"pandas.DataFrame.{method}") or ""
+            finding = Finding(source.place(node), "error", "dependency", cause, fix)
+            yield from source.weigh(node, finding if is_certain else finding.softened())
+
+
+def _is_table(source: Source, name: str, values: list[ast.expr]) -> bool:
+    """It is made by pandas, and after that only from itself."""
+    made = [_MAKES_A_TABLE.fullmatch(source.resolve(getattr(one, "func", one))) for one in values]
+    return any(made) and all(
+        is_made or ast.unparse(value).startswith((f"{name}.", f"{name}["))
+        for is_made, value in zip(made, values, strict=True)
+    )
+
+
+def _pandas_lacks(installed: Installed, method: str) -> bool:
+    classes = map(installed.look_up, ("pandas.DataFrame", "pandas.core.generic.NDFrame"))
+    bodies = [getattr(getattr(seen, "node", None), "body", ()) for seen in classes]
+    names = {getattr(member, "name", None) for body in bodies for member in body}
+    return all(bodies) and method not in names

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bridge.checking.findings import Finding, Place
-from bridge.checking.reading import find_files, read
+from bridge.checking.reading import find_files, read, read_together
 from bridge.checking.sources import Source
 from bridge.compat.detection.code import files_of
 from bridge.config.config import Config
@@ -24,6 +24,10 @@ class Files:
         self._real_path = functools.cache(_real_path)
         self._imported = functools.cache(self._imported_by)
         self._named = {self._real_path(path) for path in paths}
+        if together := read_together(paths):
+            self.configs.append(together[0])
+            self.findings += together[1]
+            self._read |= dict.fromkeys(map(os.path.realpath, together[0].paths))
         for path in paths:
             files = find_files(path)
             for file in files:
@@ -43,17 +47,50 @@ class Files:
     def sources(self) -> list[Source]:
         return list(filter(None, self._read.values()))
 
+    @property
+    def paths(self) -> list[Path]:
+        return [Path(path) for path in self._read]
+
+    def is_named(self, source: Source) -> bool:
+        return self._real_path(source.path) in self._named
+
+    def homes(self, source: Source, name: str) -> list[Path]:
+        """The folders in which an import of the file would find a module of the project."""
+        if level := len(name) - len(name.lstrip(".")):
+            return [source.path.parent.joinpath(*[".."] * (level - 1))]
+        top, package = name.partition(".")[0], _own_package(source.path)
+        folders = [package.parent if package else source.path.parent, Path()]
+        return [folder for folder in folders if _has_module(folder, top)]
+
+    def is_own(self, name: str, importer: Path) -> bool:
+        """Whether a top-level module may be the project's, whose code may add to `sys.path`."""
+        near = [Path(), *list(importer.resolve().parents)[:3]]
+        return name in self._parts or any(
+            _has_module(folder, name) or any((folder / name).glob("*.py")) for folder in near
+        )
+
+    @functools.cached_property
+    def _parts(self) -> set[str]:
+        return {part for source in self.sources for part in source.path.with_suffix("").parts}
+
+    def certainly_imported(self, entries: Sequence[Source]) -> set[Source]:
+        """The entries, and what they import in no branch and no function."""
+        found = list(dict.fromkeys(entries))
+        roots, seen = _roots_of([source.path for source in found]), set(found)
+        for source in found:
+            names = [name for node, name, _, _ in source.imports if source.always_runs(node)]
+            new = set(filter(None, map(self.source_at, _candidates(source, roots, names)))) - seen
+            found += new
+            seen |= new
+        return seen
+
     def source_at(self, file: Path) -> Source | None:
         return self._read.get(self._real_path(file) or "")
 
     def scripts(self) -> list[Source]:
         """What nothing imports, and is either named or does something when it is run."""
         found = (source for source in self._unimported() if source.path.name != "__init__.py")
-        return [
-            source
-            for source in found
-            if _runs(source) or self._real_path(source.path) in self._named
-        ]
+        return [source for source in found if _runs(source) or self.is_named(source)]
 
     def packages(self) -> list[Source]:
         """The `__init__.py` of each package that could be given as --expdir."""
@@ -89,9 +126,8 @@ class Files:
         return found
 
     def _imported_by(self, source: Source, roots: tuple[Path, ...]) -> list[Source]:
-        files = (
-            candidate for candidate in _candidates(source, roots) if self._real_path(candidate)
-        )
+        names = [name for _, name, _, _ in source.imports]
+        files = filter(self._real_path, _candidates(source, roots, names))
         return list(dict.fromkeys(filter(None, map(self._add, files))))
 
     def _add(self, file: Path, is_needed: bool = False) -> Source | None:
@@ -126,9 +162,16 @@ def _is_package(folder: Path) -> bool:
     return os.path.isfile(folder / "__init__.py")
 
 
-def _candidates(source: Source, roots: Sequence[Path]) -> Iterator[Path]:
+def _has_module(folder: Path, name: str) -> bool:
+    """A plain folder, such as the logs in `wandb`, hides no library."""
+    return os.path.isfile(folder / f"{name}.py") or _is_package(folder / name)
+
+
+def _candidates(source: Source, roots: Sequence[Path], names: Sequence[str]) -> Iterator[Path]:
     package = _own_package(source.path)
-    for module, level in dict.fromkeys(_imported_names(source)):
+    for name in dict.fromkeys(names):
+        module = name.lstrip(".")
+        level = len(name) - len(module)
         top = module.partition(".")[0]
         if level:
             yield from files_of(module, [source.path.parent.joinpath(*[".."] * (level - 1))])
@@ -140,12 +183,6 @@ def _candidates(source: Source, roots: Sequence[Path]) -> Iterator[Path]:
             ]
             near += [package.parent] if package and package.name == top else []
             yield from files_of(module, near)
-
-
-def _imported_names(source: Source) -> Iterator[tuple[str, int]]:
-    for _, name, _, _ in source.imports:
-        module = name.lstrip(".")
-        yield module, len(name) - len(module)
 
 
 def _runs(source: Source) -> bool:

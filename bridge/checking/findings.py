@@ -17,6 +17,7 @@ Code = Literal[
     "kept-quirk",
     "changed-result",
     "dependency",
+    "device",
     "unread-key",
     "not-a-config",
     "nothing-to-check",

@@ -10,19 +10,21 @@ from bridge.checking.catalog import catalog_of, is_catalysts
 from bridge.checking.code import check_code
 from bridge.checking.components import ComponentCheck
 from bridge.checking.configs import Outline, is_overlay
-from bridge.checking.dependencies import check_dependencies
 from bridge.checking.files import Files
 from bridge.checking.findings import Finding, Place, Report
 from bridge.checking.overrides import Lineage
 from bridge.checking.registered import Registered
 from bridge.checking.sources import Source
+from bridge.checking.surroundings import Surroundings
 from bridge.compat.detection import Detection, decide
 from bridge.compat.detection.clues import Clue, distinct
-from bridge.compat.detection.code import clues_in_code, files_of
-from bridge.compat.detection.pins import find_pins
+from bridge.compat.detection.code import clues_beside, clues_in_code, files_of
+from bridge.compat.detection.pins import find_pins, is_exact, pins_in_notebook
 from bridge.compat.detection.shapes import clues_in_config
 from bridge.compat.detection.usage import usage_of
 from bridge.config.config import Config
+from bridge.config.sections import as_mapping
+from bridge.config.templates import template_in
 from bridge.errors import BridgeError
 from bridge.releases import Release
 
@@ -41,14 +43,20 @@ class _Project:
         self._clues_in = functools.cache(lambda source: clues_in_code({source.path: source.tree}))
         self._packages = functools.cache(files.packages)
         self._registered = functools.cache(Registered)
+        self._clues_beside = functools.cache(clues_beside)
+        self._surroundings = Surroundings(files)
+        self._needed: set[Source] = set()
 
     def check(self) -> Report:
         findings = list(self._check_configs())
         self._detect_scripts()
         self._detect_the_rest()
         lineage = Lineage(self._files.sources)
+        named = list(filter(self._files.is_named, self._files.sources))
+        findings += self._surroundings.check_code(
+            self._needed | self._files.certainly_imported(named)
+        )
         for source in self._files.sources:
-            findings += check_dependencies(source)
             if release := self._releases.get(source):
                 found = list(check_code(source, lineage, catalog_of(release)))
                 # Code that branches on the release holds parts that are meant for other ones.
@@ -72,12 +80,35 @@ class _Project:
                 whole, release = config, self._detect_config(config)
                 bases.setdefault(folders[0], (config, release))
             if release:
+                self._surroundings.add_config(config)
+                yield from self._check_expdir(config, release)
                 yield from self._component_check(whole, release).findings(Outline(config, release))
 
     def _detect_config(self, config: Config) -> Release | None:
-        reached = self._files.reach([*self._expdir(config), *_target_files(config)])
+        entries = [*self._expdir(config), *_target_files(config)]
+        reached = self._files.reach(entries)
+        self._needed |= self._files.certainly_imported(
+            list(filter(None, map(self._files.source_at, entries)))
+        )
         shape = clues_in_config(config, {source.path: source.tree for source in reached})
         return self._detect(config.paths[0], reached, shape, config=config)
+
+    def _check_expdir(self, config: Config, release: Release) -> Iterator[Finding]:
+        named = as_mapping(config.data.get("args")).get("expdir")
+        if not named or release.generation == 22 or template_in(named):
+            return
+        place = Place.parse(config.locate(("args", "expdir")))
+        if not (expdir := self._expdir(config)):
+            cause = f"there is no `{named}/__init__.py` here, beside the config or above it"
+            fix = "name the folder of the project's package, here or by --expdir"
+            yield Finding(place, "error", "unknown-name", cause, fix)
+        elif release.generation < 21 and (package := self._files.source_at(expdir[0])):
+            chosen = {*config.data, *as_mapping(config.data.get("runner_params"))}
+            chosen |= {*as_mapping(config.data.get("experiment_params"))}
+            for name in ("Experiment", "Runner"):
+                if not (package.names & {name, "*", "__getattr__"} or name.lower() in chosen):
+                    cause, fix = f"{package.path} has no `{name}`", "define or import it there"
+                    yield Finding(place, "error", "unknown-name", cause, fix)
 
     def _component_check(self, config: Config, release: Release) -> ComponentCheck:
         expdir = self._expdir(config)
@@ -91,7 +122,9 @@ class _Project:
 
         own = self._registered(tuple(sources if expdir else self._files.sources))
         is_complete = bool(expdir) or release.generation == 22  # which has no expdir
-        return ComponentCheck(catalog_of(release), own, is_complete, module_named)
+        return ComponentCheck(
+            catalog_of(release), own, is_complete, module_named, self._surroundings
+        )
 
     def _expdir(self, config: Config) -> list[Path]:
         """The expdir's `__init__.py`. If the config names none, the only candidate package's."""
@@ -114,6 +147,7 @@ class _Project:
         for script in [script for script in self._files.scripts() if script not in self._releases]:
             reached = self._files.reach([script.path])
             if any(source.uses_catalyst for source in reached):
+                self._needed |= self._files.certainly_imported([script])
                 self._detect(script.path, reached, named=script.installed_release)
 
     def _detect_the_rest(self) -> None:
@@ -155,7 +189,9 @@ class _Project:
             else:
                 in_code = distinct(clue for source in sources for clue in self._clues_in(source))
                 usage = usage_of({source.path: source.tree for source in sources}, config)
-                detection = decide(self._pins(file.parent), [*clues, *in_code], usage)
+                pins = [*pins_in_notebook(file), *self._pins(file.parent)]
+                beside = () if config or is_exact(pins) else self._clues_beside(file.parent)
+                detection = decide(pins, [*clues, *in_code], usage, siblings=beside)
             release = detection.release
             self._announce(detection, Place(str(file)))
         except BridgeError as error:

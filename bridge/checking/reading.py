@@ -5,18 +5,20 @@ import os
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import yaml
 
+from bridge.checking.configs import is_overlay
 from bridge.checking.findings import Finding, Place, Severity
 from bridge.checking.notebooks import MAGIC, is_another_language, parse_notebook
 from bridge.checking.sources import Source
+from bridge.compat.detection.pins import INSTALLING
 from bridge.config import limits
 from bridge.config.config import Config
 from bridge.config.reading import read_text
-from bridge.config.sections import STAGED_SECTIONS
+from bridge.config.sections import STAGED_SECTIONS, as_mapping
 from bridge.errors import BridgeError, ConfigError, each_mistake
 from bridge.notices import BridgeWarning
 from bridge.settings import run_settings
@@ -118,7 +120,8 @@ def _read_notebook(path: Path, is_named: bool) -> Iterator[Source | Finding]:
             yield _unreadable(place, False, f"this cell is not valid Python: {error.msg}")
         starts.append((number, before))
         before += code.count("\n") + 1
-    yield Source(path, ast.Module(body, []), starts)
+    installs_packages = any(map(INSTALLING.search, codes.values()))
+    yield Source(path, ast.Module(body, []), starts, installs_packages)
 
 
 def _parse_cell(code: str) -> ast.Module:
@@ -141,7 +144,7 @@ def _read_config(path: Path, is_named: bool) -> Iterator[Config | Finding]:
         yield _foreign(path)
         return
     try:
-        config, notices = _with_notices(path)
+        config, notices = _with_notices([path])
     except ConfigError as error:
         yield from _explain(path, text, error, is_named)
         return
@@ -153,11 +156,32 @@ def _read_config(path: Path, is_named: bool) -> Iterator[Config | Finding]:
         yield _template(path, text) if _JINJA.search(text) else _foreign(path)
 
 
-def _with_notices(path: Path) -> tuple[Config, list[Finding]]:
+def read_together(paths: Sequence[Path]) -> tuple[Config, list[Finding]] | None:
+    """Merge the configs among the paths as `fit` does, unless they are alternatives.
+
+    They are if several have a model and stages, and these are alike in naming an expdir or not.
+    """
+    files = [path for path in paths if path.suffix.lower() in _CONFIGS and path.is_file()]
+    if len(files) < 2:
+        return None
+    try:
+        merged, notices = _with_notices(files)
+        parts = [
+            _with_notices([file])[0] for file in files if _CONFIG_WORDS.search(read_text(file))
+        ]
+    except ConfigError:
+        return None  # each file then tells its own fault
+    whole = [part for part in parts if _is_catalysts(part) and not is_overlay(part)]
+    kinds = {"expdir" in as_mapping(part.data.get("args")) for part in whole}
+    are_alternatives = len(whole) > 1 and len(kinds) == 1
+    return (merged, notices) if _is_catalysts(merged) and not are_alternatives else None
+
+
+def _with_notices(paths: Sequence[Path]) -> tuple[Config, list[Finding]]:
     """What the reader would print during a run is caught as warnings."""
     with warnings.catch_warnings(record=True) as caught, run_settings.using(printed_notices=None):
         warnings.simplefilter("always")
-        config = Config([path])
+        config = Config(paths)
     notices = (
         str(warning.message).partition(": `")
         for warning in caught
@@ -166,6 +190,7 @@ def _with_notices(path: Path) -> tuple[Config, list[Finding]]:
     return config, [
         Finding(Place.parse(where), "warning", "unread-key", f"`{cause}", "delete one of them")
         for where, _, cause in notices
+        if cause
     ]
 
 

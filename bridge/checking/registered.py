@@ -16,6 +16,7 @@ class Registered:
     def __init__(self, sources: Sequence[Source]) -> None:
         self.names: set[str] = set()
         self.may_have_more = False
+        self._sources, self._adds_modules = sources, False
         self._methods: set[str] = set()
         for source in sources:
             self.names |= source.bound
@@ -38,7 +39,47 @@ class Registered:
         """An experiment or runner with its own `get_model` may read that section as it likes."""
         return any(method.lstrip("_").startswith(f"get_{kind}") for method in self._methods)
 
+    def plain_class(self, name: str) -> ast.ClassDef | None:
+        """The project's only class of that name."""
+        found = [node for source in self._sources for node in source.classes if node.name == name]
+        return found[0] if len(found) == 1 else None
+
+    def is_forgotten(self, name: str) -> bool:
+        """Whether a class is defined, but nothing could have registered it."""
+        node = self.plain_class(name)
+        if node is None or node.decorator_list or node.keywords or self._adds_modules:
+            return False
+        words = {last_name(node) for source in self._sources for node in source.nodes}
+        words |= {
+            imported.rpartition(".")[2]
+            for source in self._sources
+            for _, imported, local, _ in source.imports
+            if local != name
+        }
+        return not words & {name, "__subclasses__"} and "__init_subclass__" not in self._methods
+
+    def _is_in_sight(self, source: Source, call: ast.Call) -> bool:
+        """Whether it adds a module of the project's, whose names are among `names` already."""
+        stems = {
+            other.path.parent.name if other.path.stem == "__init__" else other.path.stem
+            for other in self._sources
+        }
+        module = source.resolve(call.args[0]) if len(call.args) == 1 and not call.keywords else ""
+        starred = (
+            name.removesuffix(".*")
+            for other in self._sources
+            for _, name, local, _ in other.imports
+            if local == "*"
+        )
+        return all(
+            path.rpartition(".")[2] in stems and (path[0] == "." or path.split(".")[0] in stems)
+            for path in (module, *starred)
+        )
+
     def _read_registration(self, source: Source, call: ast.Call) -> None:
+        if last_name(call.func) == "add_from_module" and self._is_in_sight(source, call):
+            self._adds_modules = True
+            return
         self.may_have_more |= last_name(call.func) in ("add_from_module", "late_add")
         for argument in call.args:
             self.names.add(last_name(argument))

@@ -16,8 +16,15 @@ _PARSER = re.compile("parse|version|findall|match|search|split", re.IGNORECASE)
 class Source:
     """`cells` gives, for a notebook, each code cell's number and the count of lines before it."""
 
-    def __init__(self, path: Path, tree: ast.Module, cells: Sequence[tuple[int, int]] = ()) -> None:
+    def __init__(
+        self,
+        path: Path,
+        tree: ast.Module,
+        cells: Sequence[tuple[int, int]] = (),
+        installs_packages: bool = False,
+    ) -> None:
         self.path, self.tree, self._cells = path, tree, cells
+        self.installs_packages = installs_packages
         self.nodes = list(ast.walk(tree))
         self.imports = [imported for node in self.nodes for imported in _imports(node)]
         self.classes = [node for node in self.nodes if isinstance(node, ast.ClassDef)]
@@ -41,13 +48,43 @@ class Source:
         inner = {node.value for node in self.nodes if isinstance(node, ast.Attribute)}
         for node in self.nodes:
             is_read = isinstance(getattr(node, "ctx", None), ast.Load) and node not in inner
-            if is_read and (name := self.resolve(node)) and name not in self._patched:
+            if is_read and (name := self.resolve(node)) and name not in self.patched:
                 yield node, name
 
     def weigh(self, node: ast.AST, finding: Finding) -> Iterator[Finding]:
         """Drop a fault that the code expects, and soften one on a branch that may not be taken."""
         if node not in self._guarded:
             yield finding.softened() if node in self._conditional else finding
+
+    def expects_absence(self, node: ast.AST) -> bool:
+        return node in self._guarded
+
+    def is_conditional(self, node: ast.AST) -> bool:
+        return node in self._conditional
+
+    def always_runs(self, node: ast.AST) -> bool:
+        """Whether running the file reaches it: in no branch, and in no function but `main`."""
+        return not (node in self._guarded or node in self._conditional or node in self._deferred)
+
+    @functools.cached_property
+    def _deferred(self) -> set[ast.AST]:
+        functions = (node for node in self.nodes if isinstance(node, ast.FunctionDef | ast.Lambda))
+        return _below(node for node in functions if getattr(node, "name", "") != "main")
+
+    @functools.cached_property
+    def from_imports(self) -> set[ast.AST]:
+        statements = (node for node in self.nodes if isinstance(node, ast.ImportFrom))
+        return {alias for statement in statements for alias in statement.names}
+
+    @functools.cached_property
+    def names(self) -> set[str]:
+        """All that the file binds or imports."""
+        return self.bound | {local for _, _, local, _ in self.imports}
+
+    @functools.cached_property
+    def words(self) -> set[str]:
+        """All names and attributes in the file."""
+        return _words(self.tree) | self.names
 
     def alias(self, local: str, meaning: str) -> None:
         """Declare a name that a star import brought."""
@@ -119,7 +156,7 @@ class Source:
         return False
 
     @functools.cached_property
-    def _patched(self) -> set[str]:
+    def patched(self) -> set[str]:
         attributes = (node for node in self.nodes if isinstance(node, ast.Attribute))
         return {
             self.resolve(attribute)
@@ -178,7 +215,7 @@ def _catches_absence(handler: ast.ExceptHandler) -> bool:
 def _bound_by(node: ast.AST) -> str | None:
     if isinstance(node, ast.Name):
         return node.id if isinstance(node.ctx, ast.Store) else None
-    if isinstance(node, ast.ClassDef | ast.FunctionDef):
+    if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
         return node.name
     return node.arg if isinstance(node, ast.arg) else None
 

@@ -18,6 +18,12 @@ CASES = sorted(it.parent for it in (ROOT / "tests/parity/cases").rglob("case.jso
 SHARED_PROJECTS = {"project20": "project20", "project21": "project21/files"}
 
 
+@pytest.fixture(autouse=True)
+def support_on_the_path(monkeypatch):
+    """As it is when the cases run."""
+    monkeypatch.syspath_prepend(SUPPORT)
+
+
 def case_id(case):
     return f"{case.parent.name}/{case.name}"
 

@@ -56,7 +56,9 @@ def test_every_advised_version_has_old_code_to_try():
 
 
 @pytest.mark.skipif(not os.environ.get("OLD_LIBRARIES"), reason="it needs the package index")
-@pytest.mark.parametrize("removal", [it for it in REMOVALS if it.requirements], ids=lambda it: it[2])
+@pytest.mark.parametrize(
+    "removal", [it for it in REMOVALS if it.requirements], ids=lambda it: it[2]
+)
 def test_an_advised_version_installs_and_runs_old_code(removal, tmp_path):
     requirements = removal.requirements.split()
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--only-binary=:all:"]

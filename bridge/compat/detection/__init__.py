@@ -7,9 +7,9 @@ from pathlib import Path
 
 from bridge import releases
 from bridge.compat.detection.clues import Clue
-from bridge.compat.detection.code import clues_in_code, pins_in_code, read_project
+from bridge.compat.detection.code import clues_beside, clues_in_code, pins_in_code, read_project
 from bridge.compat.detection.differences import training_alike
-from bridge.compat.detection.pins import find_pins
+from bridge.compat.detection.pins import find_pins, is_exact, pins_in_notebook
 from bridge.compat.detection.shapes import clues_in_config, source_files
 from bridge.compat.detection.usage import ANYTHING, Usage, usage_of
 from bridge.config.config import Config
@@ -89,9 +89,15 @@ def detect_scripts(files: Sequence[Path]) -> Detection:
     """Detect the release from those of the entry points that exist. A notebook has none."""
     modules = read_project(file for file in files if file.is_file())
     folders = [*(file.parent for file in list(modules)[:1]), Path.cwd()]
-    pins = list(pins_in_code(modules))[:1] or find_pins(folders)
+    in_notebook = [pin for file in files for pin in pins_in_notebook(file)]
+    pins = list(pins_in_code(modules))[:1] or [*in_notebook, *find_pins(folders)]
     usage = usage_of(modules) if files else ANYTHING
-    return decide(pins, clues_in_code(modules), Usage() if usage.names_its_release else usage)
+    return decide(
+        pins,
+        clues_in_code(modules),
+        Usage() if usage.names_its_release else usage,
+        siblings=clues_beside(folders[0]) if modules and not is_exact(pins) else (),
+    )
 
 
 def decide(
@@ -99,17 +105,21 @@ def decide(
     clues: Sequence[Clue],
     usage: Usage = ANYTHING,
     named: Release | None = None,
+    siblings: Sequence[Clue] = (),
 ) -> Detection:
     """Choose, among the releases that the pins allow, one that fits the most clues.
 
     A clue may be wrong, since projects hold files that failed even on their own release. `named` is
-    a release that the user has installed, which is taken if it remains.
+    a release that the user has installed, which is taken if it remains. `siblings` are the clues in
+    the project's other scripts: they narrow the choice, if some release fits them all.
     """
     allowed, disagreeing = _allowed_by(pins)
     certain = [clue for clue in clues if clue.weight >= 1]
     fitting = _best_fit(allowed, certain)
     if named is not None and named in fitting:
         return Detection(named, "it is installed")
+    if shared := [one for one in fitting if all(one in clue.releases for clue in siblings)]:
+        fitting, clues = shared, [*clues, *siblings]
     chosen = _most_likely(_best_fit(fitting, clues))
     others = {release for pin in disagreeing for release in pin.releases}
     others = {release for release in others if release in _best_fit([release, chosen], certain)}

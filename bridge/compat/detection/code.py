@@ -1,6 +1,7 @@
 """Clues in a project's Python files: the names, arguments and fields that it uses."""
 
 import ast
+import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -83,6 +84,12 @@ def _imported_files(tree: ast.Module, path: Path, roots: list[Path]) -> Iterator
 
 def clues_in_code(modules: dict[Path, ast.Module]) -> list[Clue]:
     return distinct(clue for path, tree in modules.items() for clue in Reader(path, tree).clues())
+
+
+def clues_beside(folder: Path) -> list[Clue]:
+    """Return the clues in all scripts of a folder, which are taken for one project's."""
+    is_shared = folder.resolve() in (Path.home(), Path(tempfile.gettempdir()).resolve())
+    return [] if is_shared else clues_in_code(read_project(sorted(folder.glob("*.py"))))
 
 
 def pins_in_code(modules: dict[Path, ast.Module]) -> Iterator[Clue]:

@@ -1,5 +1,6 @@
 """Finds the pinned Catalyst version in a project's requirements, packaging and lock files."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -18,6 +19,7 @@ _FILES = """
     Dockerfile* docker/Dockerfile* docker/*requirements*.txt setup.sh install.sh
 """.split()  # noqa: SIM905
 _LEVELS_UP = 3
+INSTALLING = re.compile(r"^[^#\n]*\b(?:pip3?|conda|mamba) +(?:-\S+ +)*install\b(?:.*\\\n)*.*", re.M)
 
 _NAME = r"(?<![\w./-])catalyst"
 _VERSION = r"\d[\w.*]*"
@@ -44,9 +46,31 @@ def find_pins(folders: Iterable[Path]) -> list[Clue]:
     ):
         files = dict.fromkeys(file for pattern in _FILES for file in sorted(folder.glob(pattern)))
         pins += (pin for file in files for pin in _pins_in(file))
-        if any(len(pin.releases) <= 1 for pin in pins):
+        if is_exact(pins):
             break
     return sorted(pins, key=lambda pin: len(pin.releases) > 1)
+
+
+def is_exact(pins: Iterable[Clue]) -> bool:
+    return any(len(pin.releases) <= 1 for pin in pins)
+
+
+def pins_in_notebook(file: Path) -> list[Clue]:
+    """Return the pin of the last line that installs Catalyst, as `!pip install catalyst==20.6`."""
+    if file.suffix.lower() != ".ipynb":
+        return []
+    try:
+        cells = enumerate(json.loads(decode(file.read_bytes()))["cells"], 1)
+        codes = {n: "".join(cell["source"]) for n, cell in cells if cell["cell_type"] == "code"}
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return []  # whoever runs or checks the notebook says what is wrong with it
+    pins: list[Clue] = []
+    for number, code in codes.items():
+        code = code.replace("\r\n", "\n")
+        for command in INSTALLING.finditer(code):
+            lines_above = "\n" * code.count("\n", 0, command.start())
+            pins += _pins_in_text(lines_above + command[0], f"{file}:cell {number}")
+    return pins[-1:]
 
 
 def _up_to_project_root(start: Path) -> Iterator[Path]:
@@ -64,10 +88,14 @@ def _pins_in(file: Path) -> Iterator[Clue]:
         text = decode(file.read_bytes()).replace("\r\n", "\n")
     except OSError:
         return
+    shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+    yield from _pins_in_text(text, str(shown))
+
+
+def _pins_in_text(text: str, shown: str) -> Iterator[Clue]:
     text = re.sub(r"(^|[ \t])#.*", "", text, flags=re.MULTILINE)
     # A lock file also lists what other packages ask for; its own entry has the first form.
     matches = next(filter(None, (list(form.finditer(text)) for form in _FORMS)), [])
-    shown = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
     for match in matches:
         if (allowed := _allowed(match["specifier"])) is not None:
             line = text.count("\n", 0, match.start("specifier")) + 1
