@@ -10,7 +10,7 @@ from bridge.base.importing import when_imported
 from bridge.libraries import aliases
 from bridge.libraries.albumentations_arguments import refuse_dropped_arguments
 from bridge.libraries.explaining import explain_uncaught_errors
-from bridge.libraries.scheduler_verbose import restore_verbose
+from bridge.libraries.scheduler_verbose import SCHEDULERS, restore_verbose
 
 
 @functools.cache
@@ -18,7 +18,7 @@ def adapt_libraries() -> None:
     aliases.restore_collections()
     explain_uncaught_errors()
     when_imported("numpy", aliases.restore_numpy)
-    when_imported("torch.optim.lr_scheduler", restore_verbose)
+    when_imported(SCHEDULERS, restore_verbose)
     when_imported("albumentations", _adapt_albumentations)
     when_imported("multiprocessing.spawn", _adapt_spawned_processes)
 

@@ -2,7 +2,7 @@
 
 import builtins
 import collections.abc
-import sys
+import importlib
 
 # Each old name, and what to write for it, where `{}` is the library.
 NUMPY = {
@@ -50,7 +50,7 @@ def is_restored(dotted_name: str) -> bool:
 
 
 def restore_numpy() -> None:
-    names = vars(sys.modules["numpy"])
+    names = vars(importlib.import_module("numpy"))
     for old in NUMPY.keys() - names.keys():
         owner, _, new = NUMPY[old].rpartition(".")
         value = names[new] if owner else getattr(builtins, new)

@@ -21,6 +21,7 @@ from bridge.migration.credentials import withhold
 from bridge.migration.draft import LEAVE_OUT, Draft, NotPlainError, Obstacle
 from bridge.migration.generating.form import running_code
 from bridge.migration.hosted import draft_hosted
+from bridge.migration.moved_libraries import without_bridges_help
 from bridge.migration.paths import Relocation
 from bridge.migration.project import LegacyProject, texts_in
 from bridge.migration.rendering import literal, render, to_yaml, without_unused_imports
@@ -216,6 +217,7 @@ def _contents(outcome: Outcome, package: str | None) -> Contents:
     files = {**code.files, **{name: text.encode() for name, text in generated.items()}}
     if package is not None:
         files = _freed(files, outcome.project.release, package)
+        files = without_bridges_help(files, "main.py")
     files["requirements.txt"] = _requirements(outcome, files)
     ours = [name for name in files if name not in code.files]
     if outcome.checkpoint:

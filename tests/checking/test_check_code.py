@@ -29,14 +29,16 @@ FAULTS = [
     ("20.04.1", "dl.OptimizerCallback(accumulation_steps=1)\ndl.MixupCallback()",
      "3 warning kept-quirk", "mix the loss"),
     ("22.04", "dl.Runner().train(resume='a.pth')", "2 warning changed-result", "remove"),
-    ("22.04", "np.zeros(1, np.float)", "2 error dependency", "`float`"),
+    ("22.04", "np.in1d([1], [1])", "2 error dependency", "numpy==1.26.4"),
     ("22.04", "from apex import amp", "2 error dependency", "--trainer.precision"),
     ("22.04", "def f():\n    import apex", "3 warning dependency", "--trainer.precision"),
-    ("22.04", "torch.optim.lr_scheduler.StepLR(o, 1, verbose=True)", "2 error dependency", "out"),
     ("22.04", "torch.load('a.pth')", "2 warning dependency", "weights_only"),
 ]  # fmt: skip
 
 LOOKALIKES = [
+    ("22.04", "np.zeros(1, np.float), np.NaN\nfrom collections import Mapping"),
+    ("22.04", "torch.optim.lr_scheduler.StepLR(o, 1, verbose=True)"),
+    ("22.04", "torch.optim.lr_scheduler.StepLR(o, 1, 0.1, -1, True)"),
     ("22.04", "def f(dl):\n    return dl.dataset, [np.float for np in dl]"),
     ("22.04", "dl = make_loader()\ndl.dataset"),
     ("22.04", "'dl.Nothing np.float'  # dl.Nothing"),
@@ -73,7 +75,9 @@ def test_a_fault_is_reported_with_its_line_and_fix(check, release, code, expecte
 
 @pytest.mark.parametrize(("release", "code"), LOOKALIKES)
 def test_a_lookalike_is_left_alone(check, release, code):
-    assert check({"a.py": HEAD + code}, release).brief == []
+    own = dict.fromkeys(["apex.py", "catalyst_extras.py"], "amp = Other = None")
+    own |= {"catalyst.py": "Nothing = None"} if ".catalyst" in code else {}
+    assert check({"a.py": HEAD + code, **own}, release).brief == []
 
 
 @pytest.mark.parametrize(("release", "is_met"), [("19.11.1", 1), ("20.04.1", 1), ("20.04.2", 0)])

@@ -41,7 +41,12 @@ def project(release, old="", new="", more_source=""):
     config, code = PROJECTS[release]
     assert old in config
     code = {name: text + more_source for name, text in code.items()}
-    return {"c.yml": config.replace(old, new), **code}
+    return {
+        "c.yml": config.replace(old, new),
+        "lib/inner.py": "class Adam: ...",
+        "lib/utils/catalyst.py": "",
+        **code,
+    }
 
 
 def stage(text):
@@ -87,7 +92,7 @@ LOOKALIKES = [
     ("20.12", "model: Net", "model: Unet", "@registry.Model\nclass Unet: ..."),
     ("20.12", "SGD", "Ranger", "import lib\nregistry.Optimizer(lib.Ranger)"),
     ("20.12", "lr: 0.5", "own: 1", "@registry.Optimizer\nclass SGD: ..."),
-    ("21.12", "_target_: Adam", "_target_: other.library.Adam, own: 1", ""),
+    ("21.12", "_target_: Adam", "_target_: lib.inner.Adam, own: 1", ""),
     ("21.12", "args:", "spare: {_target_: Gone}\nargs:", ""),
     ("22.04", "CrossEntropyLoss, reduction: sum", "DataParallel", ""),
 ]
@@ -112,7 +117,7 @@ def test_a_lookalike_is_left_alone(check, release, old, new, more_source):
         "for it in things:\n    registry.Model(it)",
         "registry.MODELS[name] = Net",
         "class Own(Experiment):\n    def get_model(self, stage): ...",
-        "import pytorch_toolbelt.utils.catalyst",
+        "if extras:\n    import lib.utils.catalyst",
     ],
 )
 def test_a_name_that_only_a_run_could_know_is_no_error(check, more_source):

@@ -62,7 +62,8 @@ def test_every_advised_version_has_old_code_to_try():
 def test_an_advised_version_installs_and_runs_old_code(removal, tmp_path):
     requirements = removal.requirements.split()
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--only-binary=:all:"]
-    subprocess.run([*pip, "--target", tmp_path, *requirements], check=True)
+    needs = ["torchvision"] if "ToTensor" in removal.names else []
+    subprocess.run([*pip, "--target", tmp_path, *requirements, *needs], check=True)
     home = HOMES.get(removal.library) or HOMES.get(requirements[0], removal.library)
     names = [f"{home}.{it.partition('=')[0]}" for it in removal.names.split()]
     code = f"""

@@ -21,6 +21,7 @@ from bridge.migration.generating.form import running_code
 from bridge.migration.generating.own_code import idle_callbacks
 from bridge.migration.idioms import Idioms, with_idioms
 from bridge.migration.migrating import in_the_mirror, refuse_writes_into_old_project, requirements
+from bridge.migration.moved_libraries import without_bridges_help
 from bridge.migration.rendering import with_definitions
 from bridge.migration.report import NOTES, own_code_section, ways_section
 from bridge.migration.scripts import credentials
@@ -149,6 +150,7 @@ class ScriptMigration:
             name if name in code.files else (beside / name).as_posix(): content
             for name, content in files.items()
         }
+        files = without_bridges_help(files, self._entry)
         own = (one for recipe in rule.recipes for one in running_code(recipe) if one.classes)
         outcome = Outcome(order, release.name, self._entry, conditions=rule.conditions)
         outcome.generated = [name for name in files if name not in code.files]
