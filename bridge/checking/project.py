@@ -16,6 +16,7 @@ from bridge.checking.overrides import Lineage
 from bridge.checking.registered import Registered
 from bridge.checking.sources import Source
 from bridge.checking.surroundings import Surroundings
+from bridge.compat.choosing import preferring_enabled
 from bridge.compat.detection import Detection, decide
 from bridge.compat.detection.clues import Clue, distinct
 from bridge.compat.detection.code import clues_beside, clues_in_code, files_of
@@ -191,7 +192,9 @@ class _Project:
                 usage = usage_of({source.path: source.tree for source in sources}, config)
                 pins = [*pins_in_notebook(file), *self._pins(file.parent)]
                 beside = () if config or is_exact(pins) else self._clues_beside(file.parent)
-                detection = decide(pins, [*clues, *in_code], usage, siblings=beside)
+                detection = preferring_enabled(
+                    lambda: decide(pins, [*clues, *in_code], usage, siblings=beside)
+                )
             release = detection.release
             self._announce(detection, Place(str(file)))
         except BridgeError as error:

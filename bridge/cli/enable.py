@@ -8,7 +8,7 @@ from bridge import releases
 from bridge.compat import choosing, distribution
 from bridge.compat.detection import Detection, decide
 from bridge.compat.detection.code import clues_in_code, read_project
-from bridge.compat.detection.pins import find_pins
+from bridge.compat.detection.pins import find_pins, is_exact, pins_in_notebook
 from bridge.compat.entry_points import programs_of
 from bridge.errors import BridgeError
 
@@ -23,7 +23,7 @@ def main(words: list[str]) -> None:
         print(f"bridge: {detection.reason}", file=sys.stderr)
     else:
         release = releases.find(spelling)
-        overruled = choosing.pin_against(release, [Path.cwd()])
+        overruled = choosing.pin_against(release, find_pins([Path.cwd()]))
     distribution.install(distribution.Enabled(release, str(Path.cwd()) if overruled else None))
     if overruled:
         note = f"{overruled.text}, so pip would replace {release.name} by the real Catalyst"
@@ -37,8 +37,8 @@ def _detect() -> Detection:
     from bridge.checking.reading import find_files  # the other commands need none of it
 
     pins = find_pins([Path.cwd()])
-    is_pinned = any(len(pin.releases) <= 1 for pin in pins)
-    files = [] if is_pinned else find_files(Path())
+    files = [] if is_exact(pins) else find_files(Path())
+    pins += (pin for file in files for pin in pins_in_notebook(file))
     clues = clues_in_code(read_project(file for file in files if file.suffix == ".py"))
     fix = "name the release that the project was written for, as in `bridge enable 20.12`"
     if not (pins or clues):

@@ -13,6 +13,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from bridge.errors import BridgeError
+from bridge.libraries.explaining import explain
 from bridge.notices import notify
 
 
@@ -83,4 +84,5 @@ def _fail(error: BaseException, place: str) -> NoReturn:
         frames = frames.tb_next
     # Python's own report would look for the cells' lines on the disk.
     traceback.print_exception(type(error), error, frames)
+    explain(error)
     raise SystemExit(f"bridge: error: {place} failed")

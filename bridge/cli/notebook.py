@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,23 +17,27 @@ from bridge.checking.notebooks import parse_notebook
 from bridge.cli import children
 from bridge.compat import choosing
 from bridge.compat.detection import Detection, decide
-from bridge.compat.detection.clues import Clue
-from bridge.compat.detection.code import clues_in_code, files_of, pins_in_code, read_project
-from bridge.compat.detection.pins import find_pins
+from bridge.compat.detection.code import (
+    clues_beside,
+    clues_in_code,
+    files_of,
+    pins_in_code,
+    read_project,
+)
+from bridge.compat.detection.pins import find_pins, is_exact, pins_in_cells
 from bridge.compat.detection.usage import ANYTHING, Usage, usage_of
 from bridge.config.reading import read_text
 from bridge.errors import BridgeError
 from bridge.notices import printing_notices
 from bridge.runtime.coordination import random_state
 from bridge.settings import run_settings
-from bridge.verification.scripts.notebooks import Notebook
 
 # IPython would turn the code after these into a string.
 _TIMING = re.compile(r"^%%(?:time|capture|prun)\b.*|^([ \t]*(?:[\w., ]+=[ \t]*)?)%time[ \t]+", re.M)
 
 
 def detect(path: Path) -> Detection:
-    return _detect(path, parse_notebook(read_text(path), path)[1].values())
+    return _detect(path, parse_notebook(read_text(path), path)[1])
 
 
 def run(path: Path, release: releases.Release) -> None:
@@ -54,9 +58,10 @@ def run(path: Path, release: releases.Release) -> None:
 
 def serve_kernel(shell: Any) -> None:
     """Until the kernel ends. The release is the installed, the enabled or the pinned one."""
+    cells = dict(enumerate(shell.history_manager.input_hist_raw))
     try:
         release = choosing.named() or choosing.install_detected(
-            lambda: _detect(Path("notebook"), shell.history_manager.input_hist_raw, ANYTHING)
+            lambda: _detect(Path("notebook"), cells, ANYTHING)
         )
     except BridgeError as error:
         error.fix = 'first name the release, as in `import bridge; bridge.install("20.12")`'
@@ -69,10 +74,8 @@ def serve_kernel(shell: Any) -> None:
     until_exit.enter_context(children.keeping_real_catalyst_out(release))
 
 
-def _detect(path: Path, cells: Iterable[str], usage: Usage | None = None) -> Detection:
-    """The notebook's own `bridge.install` or `pip install` beats the pins around it."""
-    cells = list(cells)
-    tree = ast.Module([statement for cell in cells for statement in _statements(cell)], [])
+def _detect(path: Path, cells: Mapping[int, str], usage: Usage | None = None) -> Detection:
+    tree = ast.Module([node for cell in cells.values() for node in _statements(cell)], [])
     imported = (
         file
         for node in ast.walk(tree)
@@ -81,8 +84,10 @@ def _detect(path: Path, cells: Iterable[str], usage: Usage | None = None) -> Det
         for file in files_of(f"{getattr(node, 'module', '') or ''}.{alias.name}", [path.parent])
     )
     modules = {path: tree, **read_project(imported)}
-    pins = [*pins_in_code(modules), *_pins_in(path, cells)][:1] or find_pins([path.parent])
-    return decide(pins, clues_in_code(modules), usage or usage_of(modules))
+    around = [*pins_in_cells(cells, path), *find_pins([path.parent, Path.cwd()])]
+    pins = list(pins_in_code(modules))[:1] or around
+    beside = () if is_exact(pins) else clues_beside(path.parent)
+    return decide(pins, clues_in_code(modules), usage or usage_of(modules), siblings=beside)
 
 
 def _statements(cell: str) -> list[ast.stmt]:
@@ -93,10 +98,3 @@ def _statements(cell: str) -> list[ast.stmt]:
             return ast.parse(transformers.transform_cell(_TIMING.sub(r"\1", cell))).body
     except SyntaxError:  # it is reported when the cell's turn comes
         return []
-
-
-def _pins_in(path: Path, cells: list[str]) -> list[Clue]:
-    lines = [line.partition("#")[0] for cell in cells for line in cell.splitlines()]
-    if (spelling := Notebook(left_out=lines).pinned_release) is None:
-        return []
-    return [Clue(f"{path} pins catalyst =={spelling}", frozenset([releases.find(spelling)]))]

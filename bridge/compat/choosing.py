@@ -3,7 +3,7 @@
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from bridge import releases
 from bridge.compat import distribution, hook
 from bridge.compat.detection import AmbiguousReleaseError, Detection, detect_scripts
 from bridge.compat.detection.clues import Clue
-from bridge.compat.detection.pins import find_pins
+from bridge.compat.detection.pins import find_pins, is_exact
 from bridge.errors import BridgeError
 from bridge.releases import Release
 
@@ -90,7 +90,7 @@ def install_enabled(script: Sequence[Path]) -> Release:
     if enabled is None:
         raise ModuleNotFoundError("No module named 'catalyst'", name="catalyst")
     name, folders = enabled.release.name, [*(file.parent for file in script[:1]), Path.cwd()]
-    if not enabled.overrules_pins and (pin := pin_against(enabled.release, folders)):
+    if not enabled.overrules_pins and (pin := pin_against(enabled.release, find_pins(folders))):
         raise BridgeError(
             f"Catalyst {name} is enabled in this environment, but {pin.text}",
             fix="in the project's folder, run `python -m bridge enable` for the pinned release, "
@@ -99,10 +99,9 @@ def install_enabled(script: Sequence[Path]) -> Release:
     return install_named(name)
 
 
-def pin_against(release: Release, folders: Iterable[Path]) -> Clue | None:
+def pin_against(release: Release, pins: Sequence[Clue]) -> Clue | None:
     """Return a pin that rules the release out, unless one that is as exact allows it."""
-    pins = find_pins(folders)
-    deciding = [pin for pin in pins if len(pin.releases) <= 1] or pins
+    deciding = [pin for pin in pins if is_exact([pin])] or pins
     return None if any(release in pin.releases for pin in deciding) else next(iter(deciding), None)
 
 

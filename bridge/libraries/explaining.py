@@ -34,6 +34,12 @@ def _advice_for(message: str) -> Iterator[str | None]:
             yield general_advice(library)
 
 
+def explain(error: BaseException) -> None:
+    message = "".join(traceback.format_exception_only(error))
+    if advice := next(filter(None, _advice_for(message)), None):
+        print(f"  fix: {advice}", file=sys.stderr)
+
+
 def explain_uncaught_errors() -> None:
     show = sys.excepthook
 
@@ -41,8 +47,6 @@ def explain_uncaught_errors() -> None:
         kind: type[BaseException], error: BaseException, frames: TracebackType | None
     ) -> None:
         show(kind, error, frames)
-        message = "".join(traceback.format_exception_only(error))
-        if advice := next(filter(None, _advice_for(message)), None):
-            print(f"  fix: {advice}", file=sys.stderr)
+        explain(error)
 
     sys.excepthook = show_and_explain

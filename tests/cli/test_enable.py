@@ -1,5 +1,6 @@
 """`enable` and `disable`: what they write, and what installers make of it."""
 
+import json
 import os
 import shutil
 import sysconfig
@@ -121,6 +122,9 @@ def test_the_release_is_detected_and_never_guessed(environment):
     done = environment.bridge("enable")
     assert done.returncode == 2 and "each group trains it differently" in done.stderr
     assert environment.files() == before
+    cell = {"cell_type": "code", "source": "!pip install catalyst==20.6"}
+    Path("train.ipynb").write_text(json.dumps({"cells": [cell]}))
+    assert "Catalyst 20.06 is enabled" in environment.enable().stdout
     Path("requirements.txt").write_text("catalyst==21.5\n")
     assert "Catalyst 21.05 is enabled" in environment.enable().stdout
 

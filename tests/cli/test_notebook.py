@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 
-
 def write_notebook(*codes, path="train.ipynb"):
     cells = [{"cell_type": "markdown", "source": ["# Title"]}]
     cells += [{"cell_type": "code", "source": code.splitlines(True)} for code in codes]

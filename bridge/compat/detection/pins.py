@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -64,6 +64,10 @@ def pins_in_notebook(file: Path) -> list[Clue]:
         codes = {n: "".join(cell["source"]) for n, cell in cells if cell["cell_type"] == "code"}
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return []  # whoever runs or checks the notebook says what is wrong with it
+    return pins_in_cells(codes, file)
+
+
+def pins_in_cells(codes: Mapping[int, str], file: Path) -> list[Clue]:
     pins: list[Clue] = []
     for number, code in codes.items():
         code = code.replace("\r\n", "\n")
