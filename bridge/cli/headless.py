@@ -1,5 +1,6 @@
 """Runs a notebook's cells on IPython, in this process and without Jupyter."""
 
+import io
 import sys
 import tempfile
 import traceback
@@ -62,6 +63,8 @@ class _Shell(InteractiveShell):
 
 def run_cells(notebook: Path, cells: Mapping[int, str]) -> None:
     """Run them in order, up to the first that fails."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a kernel can print any text, in any locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     with tempfile.TemporaryDirectory(prefix="bridge-") as profile:
         config = Config({"HistoryManager": {"enabled": False}})
         shell = _Shell.instance(config=config, ipython_dir=profile, compiler_class=_CellCompiler)

@@ -53,7 +53,8 @@ def serve() -> None:
 def _script_files() -> list[Path]:
     """The project's files that Python was started on. A worker, pytest or a kernel has none."""
     main = vars(sys.modules["__main__"])
-    if multiprocessing.parent_process() is not None or main.get("__name__") != "__main__":
+    is_worker = multiprocessing.parent_process() is not None or main.get("__name__") != "__main__"
+    if is_worker or hasattr(sys, "ps1"):
         return []
     if sys.argv[:1] == ["-m"]:  # Python is still importing the module's package
         module = sys.orig_argv[-len(sys.argv)].removeprefix("-m")
@@ -64,7 +65,8 @@ def _script_files() -> list[Path]:
     return [
         file
         for file in files
-        if file.suffix == ".py" and file.is_file() and "-packages" not in str(file)
+        if file.suffix == ".py" and file.is_file()
+        if not {"site-packages", "dist-packages"} & {*file.parts}
         if not any(map(file.is_relative_to, installed))
     ]
 

@@ -2,10 +2,12 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
+from tests.gpu.environment import with_gpus
 from tests.projects import write_project
 
 VERSION = "import catalyst; print(catalyst.__version__)"
@@ -58,6 +60,21 @@ def test_run_continues_a_script_that_plain_python_began(environment, warm_inside
     done = warm_inside("-m", "bridge", "run", "--continue", "train.py", "logs")
     assert done.returncode == 0, done.stderr
     assert re.findall(r"starts (\d)", done.stdout) == ["2", "3"]
+
+
+def test_the_ranks_that_repeat_a_module_draw_alike(environment, python, folder):
+    environment.enable("22.4")
+    Path("project").mkdir()
+    Path("project/__init__.py").write_text("import catalyst")
+    Path("project/train.py").write_text(
+        TRAINING.replace("fp16=True", "ddp=True")
+        + "open('rank' + os.environ['RANK'], 'w').write(str(x.tolist()))"
+    )
+    env = with_gpus(2, {"PYTHONPATH": str(environment.site), "OMP_NUM_THREADS": "1"})
+    done = python.run([sys.executable, "-m", "project.train", "logs"], folder, env, warm_child=True)
+    assert done.returncode == 0, done.stderr
+    assert Path("rank0").read_text() == Path("rank1").read_text()
+    assert Path("logs/continue").is_dir()
 
 
 def test_pytest_imports_it_and_is_no_run(environment, warm_inside):
