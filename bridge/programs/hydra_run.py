@@ -12,8 +12,6 @@ from bridge.cli.lifetime import as_a_run
 from bridge.cli.options import TRAINER_PREFIX, take_trainer_option, under_trainer_options
 from bridge.programs import training
 from bridge.programs.release import as_a_program, installed
-from bridge.runtime.checkpoints.trust import trusting_checkpoints
-from bridge.settings import run_settings
 
 
 def main() -> None:
@@ -40,8 +38,7 @@ def execute(words: Sequence[str]) -> None:
     sys.argv = [argv[0], *of_hydra]  # Hydra reads nothing else
     try:
         with (
-            run_settings.using(compiles=options.compile),
-            trusting_checkpoints(options.trust_checkpoints),
+            training.under_options(options.compile, options.trust_checkpoints),
             under_trainer_options(trainer),
         ):
             job()

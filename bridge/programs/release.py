@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from bridge import releases
-from bridge.cli.tracebacks import users_line
+from bridge.cli.tracebacks import report
 from bridge.errors import BridgeError
 from bridge.notices import printing_notices
 from bridge.releases import serving
@@ -41,9 +41,7 @@ def as_a_program() -> Iterator[None]:
         with printing_notices():
             yield
     except BridgeError as error:
-        error.where = error.where or users_line(error)
-        print(f"bridge: error: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)
+        sys.exit(report(error))
     except KeyboardInterrupt as interrupt:
         print(f"bridge: interrupted. {interrupt}".strip(), file=sys.stderr)
         sys.exit(_INTERRUPTED)

@@ -11,8 +11,7 @@ from bridge.config.config import Config
 from bridge.errors import UnsupportedError
 from bridge.notices import notify
 from bridge.programs.flags import Flag, switch
-from bridge.runtime.checkpoints.trust import trusting_checkpoints
-from bridge.settings import run_settings
+from bridge.programs.training import under_options
 
 FLAGS = (
     Flag("--n-trials", "how many trials to run; by default, until --timeout or Ctrl-C", type=int),
@@ -52,8 +51,5 @@ def optimize(
         with under_trainer_options(copy.deepcopy(request.trainer)):
             return score(trial, copy.deepcopy(request.config))
 
-    with (
-        run_settings.using(compiles=request.compiles),
-        trusting_checkpoints(request.trusts_checkpoints),
-    ):
+    with under_options(request.compiles, request.trusts_checkpoints):
         study.optimize(objective, **options)

@@ -1,13 +1,16 @@
 """What the programs that train share: their flags, and the way to `bridge fit`."""
 
 import argparse
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 
 from bridge.cli import fit
+from bridge.cli.children import serving_children
 from bridge.cli.lifetime import add_run_flags
 from bridge.cli.options import Parser
 from bridge.programs.flags import Flag, parser_of, switch
 from bridge.programs.release import installed
+from bridge.runtime.checkpoints.trust import trusting_checkpoints
 from bridge.runtime.continuing.run import current_run
 from bridge.settings import run_settings
 
@@ -43,6 +46,17 @@ def parser_for(program: str, description: str) -> Parser:
         catalyst=installed().name, continues=continues, compile=run_settings.compiles
     )
     return parser
+
+
+@contextlib.contextmanager
+def under_options(compiles: bool, trusts_checkpoints: bool | None) -> Iterator[None]:
+    """What `fit` sets around a training, for a command that runs several."""
+    with (
+        run_settings.using(compiles=compiles),
+        serving_children(),
+        trusting_checkpoints(trusts_checkpoints),
+    ):
+        yield
 
 
 def with_default_config(words: Sequence[str], parser: Parser) -> list[str]:

@@ -68,7 +68,7 @@ class HydraConfigExperiment(IExperiment):
         return {name: build(node) for name, node in self.__section(stage, section).items()}
 
     def get_stage_params(self, stage: str) -> dict[str, Any]:
-        return as_plain(self.__section(stage, "params"))
+        return {"logdir": self.logdir, **as_plain(self.__section(stage, "params"))}
 
     @staticmethod
     def _get_model(params: Any) -> Any:

@@ -1,0 +1,13 @@
+"""Gives Catalyst the libraries of its time, and an `imwrite` that takes its arguments."""
+
+import imageio.v2
+import numpy as np
+from tables import removed
+
+imageio.imread = lambda uri, **options: removed.imread(str(uri), **options)
+
+from catalyst.contrib.__main__ import COMMANDS  # noqa: E402
+from catalyst.contrib.scripts import process_images  # noqa: E402
+
+process_images.imwrite = lambda uri, image: imageio.v2.imwrite(uri, np.squeeze(image))
+COMMANDS["process-images"] = process_images  # it hides without torchvision, which it does not use

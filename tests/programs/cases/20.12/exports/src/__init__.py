@@ -1,0 +1,3 @@
+from .experiment import Experiment, Runner
+
+__all__ = ["Experiment", "Runner"]

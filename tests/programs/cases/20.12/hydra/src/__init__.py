@@ -1,0 +1,3 @@
+from .experiment import Runner
+
+__all__ = ["Runner"]

@@ -1,0 +1,3 @@
+"""Restores the image libraries of its time."""
+
+import programs.files_fix  # noqa: F401
