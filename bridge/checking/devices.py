@@ -35,7 +35,8 @@ def devices_in_code(source: Source) -> Iterator[NamedDevice]:
     for node, name in _named_in(source):
         is_chosen = source.is_conditional(node) or source.expects_absence(node)
         if _CUDA.fullmatch(name) and not is_chosen:
-            yield NamedDevice(name, source.place(node), source.always_runs(node))
+            is_certain = source.always_runs(node) and "is_available" not in source.words
+            yield NamedDevice(name, source.place(node), is_certain)
 
 
 def _named_in(source: Source) -> Iterator[tuple[ast.AST, str]]:

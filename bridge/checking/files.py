@@ -60,7 +60,10 @@ class Files:
             return [source.path.parent.joinpath(*[".."] * (level - 1))]
         top, package = name.partition(".")[0], _own_package(source.path)
         folders = [package.parent if package else source.path.parent, Path()]
-        return [folder for folder in folders if _has_module(folder, top)]
+        found = [folder for folder in folders if _has_module(folder, top)]
+        # An expdir is on the path itself, so its modules may hide those above it.
+        inner = [source.path.parent, package] if found and package else []
+        return found + [folder for folder in inner if _has_module(folder, top)]
 
     def is_own(self, name: str, importer: Path) -> bool:
         """Whether a top-level module may be the project's, whose code may add to `sys.path`."""
@@ -89,7 +92,7 @@ class Files:
 
     def scripts(self) -> list[Source]:
         """What nothing imports, and is either named or does something when it is run."""
-        found = (source for source in self._unimported() if source.path.name != "__init__.py")
+        found = (source for source in self.unimported() if source.path.name != "__init__.py")
         return [source for source in found if _runs(source) or self.is_named(source)]
 
     def packages(self) -> list[Source]:
@@ -103,7 +106,7 @@ class Files:
             if any(reached.uses_catalyst for reached in self.reach([source.path]))
         ]
 
-    def _unimported(self) -> list[Source]:
+    def unimported(self) -> list[Source]:
         sources = self.sources
         imported = {
             imported

@@ -1,7 +1,7 @@
 """Whether the project's modules have what its other modules import from them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from bridge.checking.files import Files
@@ -9,12 +9,18 @@ from bridge.checking.findings import Finding
 from bridge.checking.sources import Source
 from bridge.errors import suggest
 
-_MAY_MAKE_NAMES = {"*", "__getattr__", "globals", "locals", "vars", "setattr", "exec", "modules"}
-_MAY_MAKE_NAMES |= {"__path__"}
+_MAY_MAKE_NAMES = {
+    *("*", "__getattr__", "__path__", "globals", "locals", "vars", "setattr", "exec", "modules")
+}
 
 
-def check_own_imports(source: Source, files: Files) -> Iterator[Finding]:
+def check_own_imports(
+    source: Source, files: Files, is_ambiguous: Callable[[str], bool]
+) -> Iterator[Finding]:
+    """`is_ambiguous` says that a top-level name might be imported from elsewhere."""
     for node, name, _, _ in source.imports:
+        if name[0] != "." and is_ambiguous(name.partition(".")[0]):
+            continue
         parts = name.lstrip(".").removesuffix(".*").split(".")
         faults = [_fault(home, parts, files) for home in files.homes(source, name)]
         if faults and all(faults) and parts != ["*"] and (fault := faults[0]):

@@ -52,9 +52,10 @@ class _Project:
         self._detect_scripts()
         self._detect_the_rest()
         lineage = Lineage(self._files.sources)
-        named = list(filter(self._files.is_named, self._files.sources))
+        entries = [source for source in self._files.unimported() if source.uses_catalyst]
+        entries += filter(self._files.is_named, self._files.sources)
         findings += self._surroundings.check_code(
-            self._needed | self._files.certainly_imported(named)
+            self._needed | self._files.certainly_imported(entries)
         )
         for source in self._files.sources:
             if release := self._releases.get(source):
@@ -130,7 +131,8 @@ class _Project:
         """The expdir's `__init__.py`. If the config names none, the only candidate package's."""
         args = config.data.get("args")
         if named := args.get("expdir") if isinstance(args, Mapping) else None:
-            candidates = [root / str(named) / "__init__.py" for root in _roots(config)]
+            folders = [*_roots(config), *config.paths[0].parents]
+            candidates = [folder / str(named) / "__init__.py" for folder in folders]
             return list(filter(os.path.isfile, candidates))[:1]
         roots = {root.resolve() for root in _roots(config)[:2] if "stages" in config.data}
         near = [

@@ -10,6 +10,8 @@ from bridge.checking.findings import Finding, Place
 
 _CATCHING = {"ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException"}
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_ALWAYS_CALLED = {"main", "get_datasets", "get_loaders", "get_model"}
 _PARSER = re.compile("parse|version|findall|match|search|split", re.IGNORECASE)
 
 
@@ -63,13 +65,22 @@ class Source:
         return node in self._conditional
 
     def always_runs(self, node: ast.AST) -> bool:
-        """Whether running the file reaches it: in no branch, and in no function but `main`."""
+        """Whether running the file reaches it: in no branch, and in no function that may idle."""
         return not (node in self._guarded or node in self._conditional or node in self._deferred)
 
     @functools.cached_property
     def _deferred(self) -> set[ast.AST]:
-        functions = (node for node in self.nodes if isinstance(node, ast.FunctionDef | ast.Lambda))
-        return _below(node for node in functions if getattr(node, "name", "") != "main")
+        """The functions' nodes, but for the functions that the file or Catalyst is sure to call."""
+        waiting = [node for node in self.nodes if isinstance(node, _FUNCTIONS)]
+        while True:
+            deferred = _below(waiting)
+            calls = (call for call in self.calls if call not in deferred)
+            called = {getattr(one.func, "id", "") for one in calls if one not in self._conditional}
+            called |= _ALWAYS_CALLED
+            idle = [node for node in waiting if getattr(node, "name", None) not in called]
+            if idle == waiting:
+                return deferred
+            waiting = idle
 
     @functools.cached_property
     def from_imports(self) -> set[ast.AST]:

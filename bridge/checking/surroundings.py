@@ -50,11 +50,18 @@ class Surroundings:
         """`needed` are the files that a run is sure to import."""
         sources = self._files.sources
         patched = {name for source in sources for name in source.patched}
+        used = {name for source in sources for _, name in source.references()}
+        edits_path = any(name.startswith("sys.path") for name in used)
+
+        def is_ambiguous(top: str) -> bool:
+            is_installed = self._libraries.installed.top_level(top) is not None
+            return edits_path or is_installed or top in dependencies.SERVED
+
         for source in sources:
             is_library = functools.partial(self._is_library, source)
             findings = [
                 *dependencies.check_dependencies(source, self._libraries, is_library),
-                *check_own_imports(source, self._files),
+                *check_own_imports(source, self._files, is_ambiguous),
             ]
             yield from (finding if source in needed else finding.softened() for finding in findings)
             uses = dependencies.library_uses(source, is_library)

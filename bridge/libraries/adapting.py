@@ -24,6 +24,8 @@ def adapt_libraries() -> None:
 
 
 def _adapt_albumentations() -> None:
+    if sys.modules["albumentations"] is None:  # Python's way to bar an import
+        return
     from bridge.libraries.albumentations_seed import follow_global_seed  # it imports NumPy
 
     follow_global_seed()

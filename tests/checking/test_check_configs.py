@@ -84,7 +84,7 @@ LOOKALIKES = [
     ("20.12", "lr: 0.5", "weight_decay: 0.1", ""),
     ("20.12", "logdir: logs", "seed: 42", ""),
     ("20.12", "lr: 0.5", "layerwise_params: {a: {lr: 1}}\n    load_from_previous_stage: true", ""),
-    ("20.12", "model: Net", "model: Net\n  encoder: {model: resnet18}", ""),
+    ("20.12", "model: Net", "model: Net\n  name: {model: resnet18}", ""),
     ("20.12", "batch_size: 8", "model: resnet18\n    callback: mine", ""),
     ("20.12", "args:", "spare:\n  optimizer_params: {optimizer: Gone}\nargs:", ""),
     ("20.12", *stage("my_params: {a: 1}"), ""),

@@ -30,6 +30,7 @@ Mine()"""
 # The code, the finding, words of its fix, and words of the run's own error.
 SCRIPT_DEFECTS = [
     ("import not_here", "3 error dependency", "provides `not_here`", "not_here"),
+    ("def load():\n    import not_here\nload()", "4 error dependency", "provides", "not_here"),
     ("from helpers.date import load", "3 error unknown-name", "`data`", "helpers.date"),
     ("from helpers.data import lode", "3 error unknown-name", "`load`", "lode"),
     ("from fractions import gcd", "3 error unknown-name", "Fraction", "gcd"),
@@ -42,7 +43,8 @@ SCRIPT_DEFECTS = [
     (A + "A.CoarseDropout(max_holes=4)", "3 error dependency", "==1.3.1", "train.py:3: album"),
     (A + "A.RandomResizedCrop(8, 8)", "3 error dependency", "size=", "albumentations==1.3.1"),
     (OLD_TRANSFORM, "6 error dependency", "==1.3.1", "train.py:6: album"),
-    ("device = torch.device('cuda:99')\ntorch.ones(1).to(device)", "4 error device", "write", "CUDA"),
+    ("device = torch.device('cuda:99')\ntorch.ones(1).to(device)", "4 error device", "write",
+     "CUDA"),
 ]  # fmt: skip
 TRANSFORMS = """  transform_params:
     transform: A.Compose
@@ -113,9 +115,7 @@ def test_a_library_that_no_run_needs_is_a_warning(check):
     assert check(files, "20.12").brief == expected
 
 
-def test_only_a_library_is_imported_to_confirm_a_fault(
-    check, tmp_path_factory, monkeypatch, folder
-):
+def test_only_a_library_is_imported_for_a_fault(check, tmp_path_factory, monkeypatch, folder):
     library = tmp_path_factory.mktemp("site")
     (library / "made.py").write_text(
         "import contextlib\nwith contextlib.suppress(ImportError):\n    import own\n"

@@ -146,7 +146,7 @@ warnings.simplefilter("ignore")
 for kind in [it for it in vars(A).values() if isinstance(it, type)]:
     try:
         issubclass(kind, A.BasicTransform) and kind()
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, NotImplementedError) as error:
         assert "would drop" not in str(error), error
 assert A.HorizontalFlip(always_apply=False).p == 0.5
 """)
