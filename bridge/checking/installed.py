@@ -29,12 +29,14 @@ class Installed:
     def __init__(self, search_path: Sequence[str]) -> None:
         self.search_path = list(search_path)
         self.top_level = functools.cache(self._top_level)
+        self.look_up = functools.cache(self._look_up)
+        self._origin = functools.cache(self._find_origin)
 
     def _top_level(self, name: str) -> Path | None:
         files = (_module_in(Path(folder), name) for folder in self.search_path)
         return min(filter(None, files), key=Path.is_dir, default=None)
 
-    def look_up(self, dotted_name: str, modules: int = 1) -> Seen | str:
+    def _look_up(self, dotted_name: str, modules: int = 1) -> Seen | str:
         """Return what is seen, or else the name up to its first part that is not.
 
         The first `modules` parts must be modules, as in an import.
@@ -97,7 +99,7 @@ class Installed:
             return _submodule(file, name) or Seen()
         return Seen(file, statement)
 
-    def _origin(self, file: Path, statement: ast.AST) -> Path | None:
+    def _find_origin(self, file: Path, statement: ast.AST) -> Path | None:
         assert isinstance(statement, ast.ImportFrom)
         parts = statement.module.split(".") if statement.module else []
         found: Path | None
@@ -136,8 +138,15 @@ def _text(file: Path) -> str:
 
 
 def _exports(file: Path, name: str) -> bool:
-    listed = re.search(r"^__all__ = \[([^]*]*)\]$", _text(file), re.MULTILINE)
-    return not listed or _text(file).count("__all__") > 1 or name in re.findall(r"\w+", listed[1])
+    return (listed := _listed(file)) is None or name in listed
+
+
+@functools.cache
+def _listed(file: Path) -> list[str] | None:
+    """The names in `__all__`, if that is one plain list."""
+    _, *after = _text(file).split("__all__")
+    listed = re.match(r" = \[([^]*]*)\]\n", after[0]) if len(after) == 1 else None
+    return re.findall(r"\w+", listed[1]) if listed else None
 
 
 @functools.cache
