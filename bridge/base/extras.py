@@ -7,6 +7,7 @@ from typing import Any
 from bridge.errors import BridgeError
 
 EXTRA_OF_LIBRARY = {
+    "cv2": "cv",
     "imageio": "cv",
     "PIL": "cv",
     "skimage": "cv",
@@ -16,11 +17,13 @@ EXTRA_OF_LIBRARY = {
     "sklearn": "ml",
     "onnx": "onnx",
     "onnxruntime": "onnx",
+    "hydra": "hydra",
     "omegaconf": "hydra",
     "optuna": "optuna",
     "wandb": "wandb",
     "mlflow": "mlflow",
     "comet_ml": "comet",
+    "IPython": "notebook",
 }
 
 

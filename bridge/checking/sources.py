@@ -10,14 +10,23 @@ from bridge.checking.findings import Finding, Place
 
 _CATCHING = {"ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException"}
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_ALWAYS_CALLED = {"main", "get_datasets", "get_loaders", "get_model"}
 _PARSER = re.compile("parse|version|findall|match|search|split", re.IGNORECASE)
 
 
 class Source:
     """`cells` gives, for a notebook, each code cell's number and the count of lines before it."""
 
-    def __init__(self, path: Path, tree: ast.Module, cells: Sequence[tuple[int, int]] = ()) -> None:
+    def __init__(
+        self,
+        path: Path,
+        tree: ast.Module,
+        cells: Sequence[tuple[int, int]] = (),
+        installs_packages: bool = False,
+    ) -> None:
         self.path, self.tree, self._cells = path, tree, cells
+        self.installs_packages = installs_packages
         self.nodes = list(ast.walk(tree))
         self.imports = [imported for node in self.nodes for imported in _imports(node)]
         self.classes = [node for node in self.nodes if isinstance(node, ast.ClassDef)]
@@ -41,13 +50,52 @@ class Source:
         inner = {node.value for node in self.nodes if isinstance(node, ast.Attribute)}
         for node in self.nodes:
             is_read = isinstance(getattr(node, "ctx", None), ast.Load) and node not in inner
-            if is_read and (name := self.resolve(node)) and name not in self._patched:
+            if is_read and (name := self.resolve(node)) and name not in self.patched:
                 yield node, name
 
     def weigh(self, node: ast.AST, finding: Finding) -> Iterator[Finding]:
         """Drop a fault that the code expects, and soften one on a branch that may not be taken."""
         if node not in self._guarded:
             yield finding.softened() if node in self._conditional else finding
+
+    def expects_absence(self, node: ast.AST) -> bool:
+        return node in self._guarded
+
+    def is_conditional(self, node: ast.AST) -> bool:
+        return node in self._conditional
+
+    def always_runs(self, node: ast.AST) -> bool:
+        """Whether running the file reaches it: in no branch, and in no function that may idle."""
+        return not (node in self._guarded or node in self._conditional or node in self._deferred)
+
+    @functools.cached_property
+    def _deferred(self) -> set[ast.AST]:
+        """The functions' nodes, but for the functions that the file or Catalyst is sure to call."""
+        waiting = [node for node in self.nodes if isinstance(node, _FUNCTIONS)]
+        while True:
+            deferred = _below(waiting)
+            calls = (call for call in self.calls if call not in deferred)
+            called = {getattr(one.func, "id", "") for one in calls if one not in self._conditional}
+            called |= _ALWAYS_CALLED
+            idle = [node for node in waiting if getattr(node, "name", None) not in called]
+            if idle == waiting:
+                return deferred
+            waiting = idle
+
+    @functools.cached_property
+    def from_imports(self) -> set[ast.AST]:
+        statements = (node for node in self.nodes if isinstance(node, ast.ImportFrom))
+        return {alias for statement in statements for alias in statement.names}
+
+    @functools.cached_property
+    def names(self) -> set[str]:
+        """All that the file binds or imports."""
+        return self.bound | {local for _, _, local, _ in self.imports}
+
+    @functools.cached_property
+    def words(self) -> set[str]:
+        """All names and attributes in the file."""
+        return _words(self.tree) | self.names
 
     def alias(self, local: str, meaning: str) -> None:
         """Declare a name that a star import brought."""
@@ -119,7 +167,7 @@ class Source:
         return False
 
     @functools.cached_property
-    def _patched(self) -> set[str]:
+    def patched(self) -> set[str]:
         attributes = (node for node in self.nodes if isinstance(node, ast.Attribute))
         return {
             self.resolve(attribute)
@@ -178,7 +226,7 @@ def _catches_absence(handler: ast.ExceptHandler) -> bool:
 def _bound_by(node: ast.AST) -> str | None:
     if isinstance(node, ast.Name):
         return node.id if isinstance(node.ctx, ast.Store) else None
-    if isinstance(node, ast.ClassDef | ast.FunctionDef):
+    if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
         return node.name
     return node.arg if isinstance(node, ast.arg) else None
 
