@@ -81,7 +81,7 @@ class Preprocessor:
         """Write the copy of one image, or say why it cannot be read."""
         try:
             image = self._read(image_path)
-        except (OSError, ValueError, SyntaxError) as error:  # Pillow raises all three
+        except (OSError, RuntimeError, SyntaxError, ValueError) as error:  # it varies by format
             print(f"Cannot read file {image_path}, exception: {error}", flush=True)
             return
         if self.max_size is not None:

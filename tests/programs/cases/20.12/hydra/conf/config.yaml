@@ -5,7 +5,7 @@ runner: {_target_: src.Runner}
 models:
   net: {_target_: programs.parts.Net}
 stages:
-  first: &stage
+  train:
     params: {num_epochs: 2, logdir: .}
     transforms:
       train: {_target_: torch.nn.Tanh}
@@ -30,4 +30,3 @@ stages:
       loss: {_target_: catalyst.dl.CriterionCallback, criterion_key: main}
       optimizer: {_target_: catalyst.dl.OptimizerCallback, optimizer_key: main}
       scheduler: {_target_: catalyst.dl.SchedulerCallback, scheduler_key: main}
-  second: *stage

@@ -1,5 +1,5 @@
 rate: 0.1
-args: {expdir: src, logdir: logs, seed: 5, ddp: false, fp16: false, name: job, baselogdir: null}
+args: {expdir: src, logdir: logs, seed: 5}
 runner: {_target_: catalyst.runners.SupervisedHydraRunner, _recursive_: false}
 model:
   _target_: programs.parts.Net
