@@ -12,7 +12,7 @@ class Flag:
 
     def __init__(self, spellings: str, meaning: str, spans: str = "-", **options: Any) -> None:
         self.spellings, self.spans = spellings.split(), spans
-        self.options = {"help": meaning, **options}
+        self.options: dict[str, Any] = {"help": meaning, **options}
 
 
 def switch(spelling: str, meaning: str, spans: str = "-", default: bool | None = None) -> Flag:

@@ -14,13 +14,13 @@ from bridge.programs import training
 from bridge.programs.release import as_a_program, installed
 
 
-def main() -> None:
-    """Run the command line in `sys.argv`."""
+def main(cfg: Any = None) -> None:
+    """Run the command line in `sys.argv`, or a config that is composed already."""
     with as_a_program():
-        execute(sys.argv[1:])
+        execute(sys.argv[1:] if cfg is None else [], cfg)
 
 
-def execute(words: Sequence[str]) -> None:
+def execute(words: Sequence[str], composed: Any = None) -> None:
     hydra = require("hydra", "--hydra")
     options, trainer, of_hydra = _split(words)
     command = importlib.import_module(f"bridge.generations.v{installed().generation}.hydra_command")
@@ -41,7 +41,7 @@ def execute(words: Sequence[str]) -> None:
             training.under_options(options.compile, options.trust_checkpoints),
             under_trainer_options(trainer),
         ):
-            job()
+            job(composed)
     finally:
         sys.argv = argv
 
@@ -50,7 +50,8 @@ def _split(words: Sequence[str]) -> tuple[argparse.Namespace, list[Any], list[st
     """Return bridge's options, the Trainer's, and Hydra's words."""
     parser = training.parser_for("catalyst-dl run --hydra", "")
     ours: list[str] = []
-    trainer, of_hydra, rest = [], [], list(words)
+    of_hydra: list[str] = []
+    trainer, rest = [], list(words)
     while rest:
         word = rest.pop(0)
         if word.startswith(TRAINER_PREFIX):

@@ -39,8 +39,8 @@ def main(args: argparse.Namespace, uargs: Any = None) -> None:
     outputs = [f"{str(args.out_csv).removesuffix('.csv')}{part}.csv" for part in _PARTS]
     refuse_overwriting([args.in_csv, args.tag2class], outputs)
     count = args.num_folds if "num_folds" in args else args.n_folds
-    chosen = [_fold_numbers(args, part, count) for part in ("train", "valid", "infer")]
-    if shared := set(chosen[0] or ()) & set(chosen[1] or ()):
+    train, valid, infer = (_fold_numbers(args, part, count) for part in ("train", "valid", "infer"))
+    if shared := set(train or ()) & set(valid or ()):
         notify(f"the folds {sorted(shared)} are both trained and validated on")
     table = read_table(args.in_csv)
     rows, keys = table.cells.copy(), table.cells[[]].copy()
@@ -53,7 +53,9 @@ def main(args: argparse.Namespace, uargs: Any = None) -> None:
         keys["class"] = table.values(args.class_column)
     by = "class" if "class" in keys else None
     try:
-        parts = folds.split_dataframe(keys, *chosen, class_column=by, seed=args.seed, n_folds=count)
+        parts = folds.split_dataframe(
+            keys, train, valid, infer, class_column=by, seed=args.seed, n_folds=count
+        )
     except ValueError as error:  # scikit-learn's verdict on the classes and the number of folds
         fix = "make fewer folds, or name another --class-column"
         raise UsageError(f"cannot be split: {error}", where=args.in_csv, fix=fix) from None

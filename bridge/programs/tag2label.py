@@ -56,7 +56,7 @@ def _files_by_tag(root: str, recursive: bool) -> dict[str, list[str]]:
     pattern = glob.escape(expanded) if os.path.isdir(expanded) else expanded
     # Before `--recursive` came, a folder inside a tag's folder was listed as a sample.
     is_sample = os.path.isfile if is_within(_WITH_RECURSION) else os.path.lexists
-    found = defaultdict(list)
+    found: dict[str, list[str]] = defaultdict(list)
     for folder in sorted(filter(os.path.isdir, glob.glob(f"{pattern}*"))):
         entries = glob.glob(f"{glob.escape(folder)}/{'**/*' if recursive else '*'}", recursive=True)
         found[os.path.basename(folder)] += sorted(filter(is_sample, entries))

@@ -93,3 +93,13 @@ def test_trace_computes_what_the_best_checkpoint_does(dl, release, traced):
     assert done.returncode == 0, done.stderr
     expected = torch.nn.functional.linear(torch.ones(2, 4), **weights("logs"))
     torch.testing.assert_close(torch.jit.load(f"logs/{traced}")(torch.ones(2, 4)), expected)
+
+
+@pytest.mark.parametrize("words", [[], ["-C", "other.yml"]])
+def test_catalyst_run_reads_config_yml_unless_it_is_given_another(command, words):
+    for name in ("config.yml", "other.yml"):
+        runner = f"runner: {{_target_: pathlib.Path, args: [{name}.ran]}}"
+        Path(name).write_text(f"{runner}\nrun: [{{_call_: touch}}]\n")
+    done = command("run", "--catalyst", "22.4", "-m", "catalyst.contrib.scripts.run", *words)
+    assert done.returncode == 0, done.stderr
+    assert [path.stem for path in Path().glob("*.ran")] == (words[1:] or ["config.yml"])

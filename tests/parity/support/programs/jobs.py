@@ -1,5 +1,6 @@
 """`-m programs.jobs LINE`: runs Hydra's jobs, and records the weights in each job's folder."""
 
+import contextlib
 import runpy
 import sys
 from pathlib import Path
@@ -11,7 +12,8 @@ from programs import call
 
 if sys.argv[1] == "-m":
     sys.argv = sys.argv[2:]
-    runpy.run_module(sys.argv[0], run_name="__main__")
+    with contextlib.suppress(SystemExit):  # a failed job shows in what is recorded
+        runpy.run_module(sys.argv[0], run_name="__main__")
 else:
     call(sys.argv[1])
 for path in sorted(Path("jobs").rglob("last.pth")):

@@ -16,6 +16,7 @@ stages:
     criterion: {_target_: torch.nn.CrossEntropyLoss}
     optimizer:
       _target_: torch.optim.SGD
+      _convert_: all
       lr: ${rate}
     callbacks:
       loss:
