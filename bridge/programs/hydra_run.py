@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,8 +26,6 @@ def execute(words: Sequence[str], composed: Any = None) -> None:
     options, trainer, of_hydra = _split(words)
     command = importlib.import_module(f"bridge.generations.v{installed().generation}.hydra_command")
 
-    # Until Hydra 1.2, a job ran in its output folder, which Catalyst's configs count on.
-    @hydra.main(config_path=None, version_base="1.1")
     def job(cfg: Any) -> None:
         settings = {**require("omegaconf").OmegaConf.to_container(cfg), "--catalyst": release}
         settings |= {f"{TRAINER_PREFIX}{name}": value for name, value in trainer}
@@ -40,8 +39,13 @@ def execute(words: Sequence[str], composed: Any = None) -> None:
         with (
             training.under_options(options.compile, options.trust_checkpoints),
             under_trainer_options(trainer),
+            warnings.catch_warnings(),
         ):
-            job(composed)
+            # Catalyst's configs count on Hydra 1.1, whose jobs ran in their output folders.
+            warnings.filterwarnings(
+                "ignore", r'\s*(version_base="1.1"|Future Hydra versions will no)'
+            )
+            hydra.main(config_path=None, version_base="1.1")(job)(composed)
     finally:
         sys.argv = argv
 

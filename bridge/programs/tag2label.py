@@ -4,6 +4,7 @@ import argparse
 import glob
 import json
 import os
+import unicodedata
 from collections import defaultdict
 from typing import Any
 
@@ -83,10 +84,11 @@ def main(args: argparse.Namespace, _: Any = None) -> None:
         rows = dataframes.separate_tags(rows, column, args.tag_delim)
         tags = rows[column]
     labeling = dataframes.get_dataset_labeling(tags.to_frame(column), column)
-    if len(labeling) != len({tag.strip().lower() for tag in rows[column]}):
+    spellings = {unicodedata.normalize("NFKC", tag).strip().lower() for tag in rows[column]}
+    if len(labeling) != len(spellings):
         notify(
-            f"some tags in `{column}` are spelt in two ways. As in Catalyst, case and spaces "
-            "make another class, and another spelling of a number does not"
+            f"some tags in `{column}` are spelt in two ways. As in Catalyst, each spelling of a "
+            "text is a class of its own, and those of a number are one"
         )
     print("Num classes: ", len(labeling))
     write_text(args.out_labeling, json.dumps(labeling, indent=4))

@@ -5,6 +5,7 @@ import importlib
 from pathlib import Path
 from typing import Any
 
+from bridge.errors import UsageError, suggest
 from bridge.programs import saved_runs
 from bridge.programs.flags import Flag, add_flags, parser_of
 from bridge.programs.release import installed, is_within
@@ -42,6 +43,13 @@ def main(args: argparse.Namespace, _: Any) -> None:
         output = Path(args.logdir, "traced.pth")
     saved_runs.check_run(args.logdir, checkpoint, output)
     trace = importlib.import_module(_TRACERS[installed().generation]).trace_model_from_checkpoint
-    with saved_runs.trusting(args):
-        traced = trace(args.logdir, args.method, checkpoint, given("stage"), given("loader"), *how)
+    sample = given("stage"), given("loader")
+    try:
+        with saved_runs.trusting(args):
+            traced = trace(args.logdir, args.method, checkpoint, *sample, *how)
+    except AttributeError as error:
+        if error.name != args.method:
+            raise
+        fix = suggest(args.method, (name for name in vars(type(error.obj)) if name[0] != "_"))
+        raise UsageError(f"the model has no method `{args.method}`", fix=fix) from None
     tracing.save_traced_model(traced, out_model=output)

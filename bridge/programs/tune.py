@@ -3,6 +3,7 @@
 import argparse
 import copy
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from bridge.base.extras import require
@@ -70,6 +71,11 @@ def _tune(request: fit.Request) -> None:
     config.note_overrides(request.overrides)
     given = {**as_mapping(config.data.get("args")), **vars(flags)}
     given |= {override.path[0]: override.value for override in of_args}
+    earlier = Path(str(given.get("logdir")), "checkpoints", f"{given.get('autoresume')}_full.pth")
+    if given.get("autoresume") and not earlier.is_file():
+        # Decided once for the study, or each trial would resume from the one before it.
+        of_args = [override for override in of_args if override.path != ("autoresume",)]
+        set_path(config.data, parse_override("--args/autoresume=none:str"))
 
     def score(trial: Any, own: Config) -> Any:
         own.data = _with_suggestions(own, own.data, (), {"trial": trial, "optuna": optuna})

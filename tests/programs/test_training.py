@@ -50,7 +50,9 @@ def test_a_script_may_parse_for_itself(python, folder):
 
 def test_trials_with_the_same_values_give_the_score_of_a_plain_run(dl):
     stage = {"stage_params": {"minimize_metric": False}}
-    configs = write_project(overlay={"stages": {**SEARCH["stages"], "train": stage}})
+    configs = write_project(
+        overlay={"args": {"autoresume": "last"}, "stages": {**SEARCH["stages"], "train": stage}}
+    )
     done = dl("20.12", "tune", "-C", *configs, "--n-trials", "2", "--n-jobs", "2", *STORED)
     assert done.returncode == 0, done.stderr
     dl("20.12", "run", "-C", "config.yml", "--logdir", "plain")
@@ -80,6 +82,7 @@ def test_hydra_reports_a_mistake_without_a_traceback(dl):
     done = dl("21.12", "run", "--hydra", "--config-dir", ".", "--config-name", "config")
     assert (done.returncode, "Traceback" in done.stderr) == (2, False), done.stderr
     assert "catalyst.runners.Missing" in done.stderr
+    assert "Warning" not in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -103,3 +106,12 @@ def test_catalyst_run_reads_config_yml_unless_it_is_given_another(command, words
     done = command("run", "--catalyst", "22.4", "-m", "catalyst.contrib.scripts.run", *words)
     assert done.returncode == 0, done.stderr
     assert [path.stem for path in Path().glob("*.ran")] == (words[1:] or ["config.yml"])
+
+
+@pytest.mark.parametrize("release", ["19.12", "20.12"])
+def test_trace_names_what_the_run_does_not_have(dl, release):
+    write_project()
+    dl(release, "run", "-C", "config.yml")
+    for flag, kind in (("--stage", "stage"), ("--method", "method"), ("-c", "checkpoint")):
+        done = dl(release, "trace", "logs", flag, "absent")
+        assert (done.returncode, f"no {kind} `absent`" in done.stderr) == (2, True), done.stderr

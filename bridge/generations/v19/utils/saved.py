@@ -3,12 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from bridge.base.lookup import pick
 from bridge.callbacks.packing import load_weights
 from bridge.config.files import load_config
 from bridge.data.lists import get_native_batch_from_loaders
 from bridge.generations.experiments.command import import_experiment_and_runner
-from bridge.generations.experiments.saved_code import saved_expdir
+from bridge.generations.experiments.saved_run import saved_expdir, stage_named
 from bridge.generations.experiments.tracing import trace_with_runner
 from bridge.generations.v19.command import build_runner
 from bridge.runtime.checkpoints.io import load_checkpoint
@@ -30,8 +29,7 @@ def trace_model_from_checkpoint(
     config = load_config(Path(logdir, "configs", "_config.json"))
     experiment_class, runner_class = import_experiment_and_runner(saved_expdir(logdir, config))
     experiment, runner = experiment_class(config), build_runner(runner_class, config)
-    stages = list(experiment.stages)
-    stage = stages[0] if stage is None else pick({name: name for name in stages}, stage, "stage")
+    stage = stage_named(experiment, stage)
     model = experiment.get_model(stage)
     load_weights(load_checkpoint(Path(logdir, "checkpoints", f"{checkpoint_name}.pth")), model)
     runner.model, runner.device = model.to(device), device

@@ -16,7 +16,7 @@ from bridge.callbacks.packing import load_weights
 from bridge.config.files import load_config
 from bridge.data.lists import get_native_batch_from_loaders
 from bridge.errors import UsageError, suggest
-from bridge.generations.experiments.saved_code import saved_expdir
+from bridge.generations.experiments.saved_run import saved_expdir, stage_named
 from bridge.generations.experiments.tracing import trace_with_runner
 from bridge.generations.v20.served import served
 from bridge.generations.v20.state import StageFields
@@ -94,7 +94,7 @@ def _reopen(logdir: Any, checkpoint_name: str, stage: str | None) -> tuple[Any, 
     code = saved_expdir(logdir, config)
     prepare = served("utils", "prepare_config_api_components")
     experiment, runner, _ = prepare(expdir=code, config=config)
-    name = next(iter(experiment.stages)) if stage is None else stage
+    name = stage_named(experiment, stage)
     model = experiment.get_model(name)
     _load(model, logdir, checkpoint_name)
     return experiment, runner, name, model
