@@ -32,7 +32,8 @@ def add_without_defaults(parser: argparse.ArgumentParser, flags: Iterable[Flag])
     """A flag that is not given stays out of the result, so that a config can set it."""
     for flag in flags:
         if is_within(flag.spans):
-            parser.add_argument(*flag.spellings, **flag.options).default = argparse.SUPPRESS
+            options: dict[str, Any] = {**flag.options, "default": argparse.SUPPRESS}
+            parser.add_argument(*flag.spellings, **options)
 
 
 def parser_of(flags: Iterable[Flag]) -> argparse.ArgumentParser:

@@ -8,6 +8,7 @@ import pytest
     [
         ("20.12", "catalyst-dl --version", 0, "catalyst-dl 20.12"),
         ("20.12", "catalyst-dl --help", 0, "quantize"),
+        ("20.12", "catalyst-dl tune --help", 0, "--n-trials"),
         ("20.12", "catalyst-dl", 2, "COMMAND"),
         ("20.12", "catalyst-dl run", 2, "see `catalyst-dl run --help`"),
         ("20.12", "catalyst-dl rnu", 2, "did you mean `run`?"),
