@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,19 +15,17 @@ from bridge.programs import training
 from bridge.programs.release import as_a_program, installed
 
 
-def main() -> None:
-    """Run the command line in `sys.argv`."""
+def main(cfg: Any = None) -> None:
+    """Run the command line in `sys.argv`, or a config that is composed already."""
     with as_a_program():
-        execute(sys.argv[1:])
+        execute(sys.argv[1:] if cfg is None else [], cfg)
 
 
-def execute(words: Sequence[str]) -> None:
+def execute(words: Sequence[str], composed: Any = None) -> None:
     hydra = require("hydra", "--hydra")
     options, trainer, of_hydra = _split(words)
     command = importlib.import_module(f"bridge.generations.v{installed().generation}.hydra_command")
 
-    # Until Hydra 1.2, a job ran in its output folder, which Catalyst's configs count on.
-    @hydra.main(config_path=None, version_base="1.1")
     def job(cfg: Any) -> None:
         settings = {**require("omegaconf").OmegaConf.to_container(cfg), "--catalyst": release}
         settings |= {f"{TRAINER_PREFIX}{name}": value for name, value in trainer}
@@ -40,8 +39,13 @@ def execute(words: Sequence[str]) -> None:
         with (
             training.under_options(options.compile, options.trust_checkpoints),
             under_trainer_options(trainer),
+            warnings.catch_warnings(),
         ):
-            job()
+            # Catalyst's configs count on Hydra 1.1, whose jobs ran in their output folders.
+            warnings.filterwarnings(
+                "ignore", r'\s*(version_base="1.1"|Future Hydra versions will no)'
+            )
+            hydra.main(config_path=None, version_base="1.1")(job)(composed)
     finally:
         sys.argv = argv
 
@@ -50,7 +54,8 @@ def _split(words: Sequence[str]) -> tuple[argparse.Namespace, list[Any], list[st
     """Return bridge's options, the Trainer's, and Hydra's words."""
     parser = training.parser_for("catalyst-dl run --hydra", "")
     ours: list[str] = []
-    trainer, of_hydra, rest = [], [], list(words)
+    of_hydra: list[str] = []
+    trainer, rest = [], list(words)
     while rest:
         word = rest.pop(0)
         if word.startswith(TRAINER_PREFIX):
