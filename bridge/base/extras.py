@@ -17,6 +17,7 @@ EXTRA_OF_LIBRARY = {
     "onnx": "onnx",
     "onnxruntime": "onnx",
     "omegaconf": "hydra",
+    "torchvision": "vision",
     "optuna": "optuna",
     "wandb": "wandb",
     "mlflow": "mlflow",

@@ -5,7 +5,7 @@ module had which name, and where it was defined. The *names* (`generations/vNN/n
 what serves a definition:
 
     NAMES = {"bridge.contrib.losses": "DiceLoss HuberLoss=HuberLossV0 contrib.data.Normalize"}
-    LEFT_OUT = {"rl contrib.models.Unet": "What to use instead."}
+    LEFT_OUT = {"rl contrib.models.MobileUnet": "What to use instead."}
 
 A word is a name, `name=attribute` where ours is called otherwise, or a name qualified by the start
 of its defining module where two definitions share it. `LEFT_OUT` also takes whole modules.

@@ -63,7 +63,10 @@ def misses_registry(pieces: Collection[Symbol], served: Served, words: Collectio
         return False
     provided = table_of(served.release.generation).provided_by_name(served.release)
     return any(
-        entry.area == "contrib" and entry.module.startswith("bridge.contrib.layers")
+        entry.area == "contrib"
+        and entry.module.startswith("bridge.contrib.layers")
+        # Only `ResnetEncoder` takes a global pooling by name, and its copy knows them.
+        and entry.module != "bridge.contrib.layers.pooling"
         for word in words
         for entry in provided.get(word, ())
     )

@@ -22,7 +22,7 @@ _MODULES = {
     "metrics": ("Metric functions and meters.", r"\.metrics\."),
     "datasets": ("Datasets, readers and transforms.", r"\.data\.|\.readers\.|common\.mnist"),
     "samplers": ("Samplers.", r"\.(samplers|balanced|batches|triplets|shares)\."),
-    "layers": ("Layers and small networks.", r"contrib\.(layers|models)\."),
+    "layers": ("Layers and small networks.", r"contrib\.(layers|models)\.|\.vision\."),
     "losses": ("Losses.", r"\.losses\.|\.criterion\."),
     "optimizers": ("Optimizers and schedulers.", r"contrib\.(optimizers|schedulers)\."),
 }

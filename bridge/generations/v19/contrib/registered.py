@@ -5,6 +5,7 @@ from typing import Any
 
 from bridge.contrib.layers import lookup, pooling
 from bridge.contrib.models import flows, sequential
+from bridge.generations.common.vision import classification
 from bridge.generations.experiments import lookahead
 from bridge.generations.v19.registry import MODULES, OPTIMIZERS
 
@@ -39,6 +40,10 @@ class SquashingLayer(FindsRegistered, flows.SquashingLayer):
 
 class CouplingLayer(FindsRegistered, flows.CouplingLayer):
     """Scales and shifts one half of an action, given the other."""
+
+
+class ResnetEncoder(FindsRegistered, classification.Resnet34Encoder):
+    """A ResNet and a pooling, which give a row of features."""
 
 
 class SequentialNet(FindsRegistered, sequential.SequentialNet):

@@ -38,6 +38,28 @@ NAMES = {
     "bridge.generations.v19.contrib.registered": """
         GlobalAttnPool2d GlobalAvgAttnPool2d GlobalConcatAttnPool2d GlobalMaxAttnPool2d
         CouplingLayer SquashingLayer SequentialNet get_convolution_net get_linear_net Lookahead
+        ResnetEncoder
+    """,
+    "bridge.contrib.models.segmentation.layers": "ABN _get_block=conv_stack _upsample=resize",
+    "bridge.contrib.models.segmentation.blocks": """
+        DecoderBlock DecoderConcatBlock DecoderSumBlock EncoderBlock EncoderDownsampleBlock
+        EncoderUpsampleBlock
+    """,
+    "bridge.contrib.models.segmentation.pyramids": """
+        Conv3x3GNReLU DecoderFPNBlock PSPBlock PyramidBlock SegmentationBlock
+    """,
+    "bridge.contrib.models.segmentation.encoders": """
+        BridgeSpec EncoderSpec UnetBridge UnetEncoder _take=take
+    """,
+    "bridge.contrib.models.segmentation.decoders": "DecoderSpec FPNDecoder PSPDecoder UNetDecoder",
+    "bridge.contrib.models.segmentation.heads": "FPNHead HeadSpec UnetHead",
+    "bridge.generations.common.vision.stages": """
+        RESNET_PARAMS contrib.models.segmentation.ResnetEncoder
+        contrib.models.cv.segmentation.ResnetEncoder
+    """,
+    "bridge.generations.common.vision.specs": "ResnetUnetSpec UnetMetaSpec UnetSpec",
+    "bridge.generations.common.vision.nets": """
+        FPNUnet Linknet PSPnet ResnetFPNUnet ResnetLinknet ResnetPSPnet ResnetUnet Unet
     """,
     "bridge.contrib.optimizers.lamb": "Lamb log_lamb_rs",
     "bridge.contrib.optimizers.quasi_hyperbolic": "QHAdamW",
@@ -49,6 +71,12 @@ NAMES = {
 UNTIL = {
     "19.08.3": {
         "bridge.generations.v19.contrib.early_nets": "SequentialNet=RectifiedSequentialNet"
+    },
+    "19.08.8": {
+        "bridge.generations.v19.contrib.frozen_resnets": """
+            ResnetFPNUnet ResnetLinknet ResnetPSPnet ResnetUnet ResnetUnetSpec
+            contrib.models.segmentation.ResnetEncoder contrib.models.cv.segmentation.ResnetEncoder
+        """
     },
     "19.09.1": {
         "bridge.generations.v19.contrib.temporal": """
@@ -82,15 +110,17 @@ UNTIL = {
 _OLD_CHECKPOINTS = "To load old checkpoints, copy Catalyst's model into your project instead."
 
 LEFT_OUT = {
-    "contrib.models.segmentation contrib.models.cv.segmentation": (
-        f"Use segmentation_models_pytorch (Unet, Linknet, FPN, PSPNet). {_OLD_CHECKPOINTS}"
-    ),
+    """
+    contrib.models.segmentation.models contrib.models.cv.segmentation.models
+    contrib.models.segmentation.mobileunet contrib.models.segmentation.resnetunet
+    """: f"Use ResnetUnet, ResnetLinknet or segmentation_models_pytorch. {_OLD_CHECKPOINTS}",
     "contrib.models.classification contrib.models.cv.classification": (
         f"Use the MobileNets of torchvision.models or timm. {_OLD_CHECKPOINTS}"
     ),
-    "contrib.models.encoder contrib.models.cv.encoders": (
-        f"Use timm.create_model(name, num_classes=0) or torchvision.models. {_OLD_CHECKPOINTS}"
-    ),
+    """
+    contrib.models.encoder.mobilenet contrib.models.encoder.mobilenetv2
+    contrib.models.cv.encoders.mobilenetv2 contrib.models.cv.encoders._mobilenetv2
+    """: f"Use timm.create_model(name, num_classes=0) or torchvision.models. {_OLD_CHECKPOINTS}",
     "contrib.models.nlp": (
         f"Use transformers.AutoModelForSequenceClassification. {_OLD_CHECKPOINTS}"
     ),

@@ -5,6 +5,7 @@ from typing import Any
 
 from bridge.contrib.layers import lookup, pooling
 from bridge.contrib.models import flows, hydra, sequential
+from bridge.generations.common.vision import classification
 from bridge.generations.experiments import lookahead
 from bridge.generations.v20 import registry
 
@@ -37,6 +38,14 @@ class GlobalMaxAttnPool2d(_FindsRegistered, pooling.GlobalMaxAttnPool2d):
 
 class GlobalConcatAttnPool2d(_FindsRegistered, pooling.GlobalConcatAttnPool2d):
     """The means, the maxima, then the weighted sums."""
+
+
+class ResnetEncoder(_FindsRegistered, classification.ResnetEncoder):
+    """A ResNet and a pooling, which give a row of features."""
+
+
+class Resnet34Encoder(_FindsRegistered, classification.Resnet34Encoder):
+    """A ResNet and a pooling, which give a row of features. The default is ResNet-34."""
 
 
 class SequentialNet(_FindsRegistered, sequential.SequentialNet):

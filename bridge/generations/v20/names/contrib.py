@@ -44,7 +44,29 @@ NAMES = {
     "bridge.generations.v20.contrib.registered": """
         GlobalAttnPool2d GlobalAvgAttnPool2d GlobalConcatAttnPool2d GlobalMaxAttnPool2d Hydra
         CouplingLayer SquashingLayer SequentialNet get_convolution_net get_linear_net Lookahead
+        ResnetEncoder
     """,
+    "bridge.contrib.models.segmentation.layers": "ABN _get_block=conv_stack _upsample=resize",
+    "bridge.contrib.models.segmentation.blocks": """
+        DecoderBlock DecoderConcatBlock DecoderSumBlock EncoderBlock EncoderDownsampleBlock
+        EncoderUpsampleBlock
+    """,
+    "bridge.contrib.models.segmentation.pyramids": """
+        Conv3x3GNReLU DecoderFPNBlock PSPBlock PyramidBlock SegmentationBlock
+    """,
+    "bridge.contrib.models.segmentation.encoders": """
+        BridgeSpec EncoderSpec UnetBridge UnetEncoder _take=take
+    """,
+    "bridge.contrib.models.segmentation.decoders": "DecoderSpec FPNDecoder PSPDecoder UNetDecoder",
+    "bridge.contrib.models.segmentation.heads": "FPNHead HeadSpec UnetHead",
+    "bridge.generations.common.vision.stages": """
+        RESNET_PARAMS contrib.models.cv.segmentation.ResnetEncoder
+    """,
+    "bridge.generations.common.vision.specs": "ResnetUnetSpec UnetMetaSpec UnetSpec",
+    "bridge.generations.common.vision.nets": """
+        FPNUnet Linknet PSPnet ResnetFPNUnet ResnetLinknet ResnetPSPnet ResnetUnet Unet
+    """,
+    "bridge.generations.common.vision.classification": "get_resnet1d",
     "bridge.contrib.optimizers.lamb": "Lamb log_lamb_rs _log_lamb_rs=log_lamb_rs",
     "bridge.contrib.optimizers.projected": "AdamP SGDP",
     "bridge.contrib.optimizers.quasi_hyperbolic": "QHAdamW",
@@ -53,6 +75,7 @@ NAMES = {
 }
 
 UNTIL = {
+    "20.03.1": {"bridge.generations.v20.contrib.registered": "ResnetEncoder=Resnet34Encoder"},
     "20.06": {
         "bridge.generations.common.criterion": """
             MaskCrossEntropyLoss NaiveCrossEntropyLoss SymmetricCrossEntropyLoss
@@ -69,13 +92,13 @@ UNTIL = {
 _OLD_CHECKPOINTS = "To load old checkpoints, copy Catalyst's model into your project instead."
 
 LEFT_OUT = {
-    "contrib.models.cv.segmentation": (
-        f"Use segmentation_models_pytorch (Unet, Linknet, FPN, PSPNet). {_OLD_CHECKPOINTS}"
+    "contrib.models.cv.segmentation.models": (
+        f"Use ResnetUnet, ResnetLinknet or segmentation_models_pytorch. {_OLD_CHECKPOINTS}"
     ),
     "contrib.models.cv.classification": (
         f"Use the MobileNets of torchvision.models or timm. {_OLD_CHECKPOINTS}"
     ),
-    "contrib.models.cv.encoders": (
+    "contrib.models.cv.encoders.mobilenetv2 contrib.models.cv.encoders._mobilenetv2": (
         f"Use timm.create_model(name, num_classes=0) or torchvision.models. {_OLD_CHECKPOINTS}"
     ),
     "contrib.models.nlp": (

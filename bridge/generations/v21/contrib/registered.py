@@ -5,6 +5,7 @@ from typing import Any
 
 from bridge.contrib.layers import lookup, pooling
 from bridge.contrib.models import hydra, sequential
+from bridge.generations.common.vision import classification
 from bridge.generations.runners import lookahead
 from bridge.generations.v21.registry import REGISTRY
 
@@ -29,6 +30,10 @@ class GlobalMaxAttnPool2d(_FindsRegistered, pooling.GlobalMaxAttnPool2d):
 
 class GlobalConcatAttnPool2d(_FindsRegistered, pooling.GlobalConcatAttnPool2d):
     """The means, the maxima, then the weighted sums."""
+
+
+class ResnetEncoder(_FindsRegistered, classification.ResnetEncoder):
+    """A ResNet and a pooling, which give a row of features."""
 
 
 class SequentialNet(_FindsRegistered, sequential.SequentialNet):

@@ -51,11 +51,32 @@ NAMES = {
     """,
     "bridge.generations.v21.contrib.registered": """
         GlobalAttnPool2d GlobalAvgAttnPool2d GlobalConcatAttnPool2d GlobalMaxAttnPool2d Lookahead
-        Hydra SequentialNet get_convolution_net get_linear_net
+        Hydra ResnetEncoder SequentialNet get_convolution_net get_linear_net
     """,
     "torch.nn": "HuberLoss",
     "bridge.contrib.models.sequential": "ResidualWrapper _process_additional_params=one_per_layer",
     "bridge.contrib.models.mnist": "MnistBatchNormNet MnistSimpleNet",
+    "bridge.contrib.models.segmentation.layers": "ABN _get_block=conv_stack _upsample=resize",
+    "bridge.contrib.models.segmentation.blocks": """
+        DecoderBlock DecoderConcatBlock DecoderSumBlock EncoderBlock EncoderDownsampleBlock
+        EncoderUpsampleBlock
+    """,
+    "bridge.contrib.models.segmentation.pyramids": """
+        Conv3x3GNReLU DecoderFPNBlock PSPBlock PyramidBlock SegmentationBlock
+    """,
+    "bridge.contrib.models.segmentation.encoders": """
+        BridgeSpec EncoderSpec UnetBridge UnetEncoder _take=take
+    """,
+    "bridge.contrib.models.segmentation.decoders": "DecoderSpec FPNDecoder PSPDecoder UNetDecoder",
+    "bridge.contrib.models.segmentation.heads": "FPNHead HeadSpec UnetHead",
+    "bridge.generations.common.vision.stages": """
+        RESNET_PARAMS contrib.models.cv.segmentation.ResnetEncoder
+    """,
+    "bridge.generations.common.vision.specs": "ResnetUnetSpec UnetMetaSpec UnetSpec",
+    "bridge.generations.common.vision.nets": """
+        FPNUnet Linknet PSPnet ResnetFPNUnet ResnetLinknet ResnetPSPnet ResnetUnet Unet
+    """,
+    "bridge.generations.common.vision.classification": "get_resnet1d",
     "bridge.contrib.optimizers.lamb": "Lamb _log_lamb_rs=log_lamb_rs",
     "bridge.contrib.optimizers.projected": "AdamP SGDP",
     "bridge.contrib.optimizers.quasi_hyperbolic": "QHAdamW",
@@ -69,15 +90,7 @@ UNTIL = {
     "21.10": {"bridge.generations.v21.contrib.criterion": "SupervisedContrastiveLoss"},
 }
 
-_OLD_CHECKPOINTS = "To load old checkpoints, copy Catalyst's model into your project instead."
-
 LEFT_OUT = {
-    "contrib.models.cv.segmentation": (
-        f"Use segmentation_models_pytorch (Unet, Linknet, FPN, PSPNet). {_OLD_CHECKPOINTS}"
-    ),
-    "contrib.models.cv.encoders contrib.models.resnet_encoder": (
-        f"Use timm.create_model(name, num_classes=0) or torchvision.models. {_OLD_CHECKPOINTS}"
-    ),
     """
     _flatten_binary_scores _flatten_probabilities _lovasz_hinge_flat _lovasz_softmax_flat
     contrib.losses.lovasz.isnan contrib.losses.lovasz.mean

@@ -5,6 +5,7 @@ from typing import Any
 from torch import nn
 
 from bridge.contrib.layers import lookup, pooling
+from bridge.generations.common.vision import classification
 from bridge.generations.runners import lookahead
 from bridge.generations.v22.registry import REGISTRY
 
@@ -13,8 +14,9 @@ class _FindsRegistered(lookup.FindsModules):
     @classmethod
     def _module_named(cls, name: str) -> Any:
         # The registry starts empty, so it does not know even the default, `Sigmoid`.
-        if hasattr(nn, name) and name not in REGISTRY.all():
-            return getattr(nn, name)
+        known = getattr(nn, name, classification.POOLINGS.get(name))
+        if known is not None and name not in REGISTRY.all():
+            return known
         return REGISTRY.get(name)
 
 
@@ -32,6 +34,10 @@ class GlobalMaxAttnPool2d(_FindsRegistered, pooling.GlobalMaxAttnPool2d):
 
 class GlobalConcatAttnPool2d(_FindsRegistered, pooling.GlobalConcatAttnPool2d):
     """The means, the maxima, then the weighted sums."""
+
+
+class ResnetEncoder(_FindsRegistered, classification.ResnetEncoder):
+    """A ResNet and a pooling, which give a row of features."""
 
 
 class Lookahead(lookahead.Lookahead):

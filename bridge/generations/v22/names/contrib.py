@@ -50,8 +50,10 @@ NAMES = {
     """,
     "bridge.generations.v22.contrib.registered": """
         GlobalAttnPool2d GlobalAvgAttnPool2d GlobalConcatAttnPool2d GlobalMaxAttnPool2d Lookahead
+        ResnetEncoder
     """,
     "bridge.contrib.models.mnist": "MnistBatchNormNet MnistSimpleNet",
+    "bridge.generations.common.vision.classification": "get_resnet1d",
     "bridge.contrib.optimizers.lamb": "Lamb _log_lamb_rs=log_lamb_rs",
     "bridge.contrib.optimizers.projected": "AdamP SGDP",
     "bridge.contrib.optimizers.quasi_hyperbolic": "QHAdamW",
@@ -61,10 +63,6 @@ NAMES = {
 }
 
 LEFT_OUT = {
-    "contrib.models.resnet_encoder": (
-        "Use timm.create_model(name, num_classes=0, in_chans=...) or torchvision.models. "
-        "To load old checkpoints, copy Catalyst's model into your project instead."
-    ),
     "WARP": "Use WARPLoss(max_num_trials)(outputs, targets).",
     "TORCH_BOOL": "Use torch.bool.",
     """
