@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo check test test-pretend-gpu test-gpu pytest quick-tests bytecode lint format parity record docs stress bench migrations
+.PHONY: demo check test test-pretend-gpu test-gpu test-vision pytest quick-tests bytecode lint format parity record docs stress bench migrations
 
 demo: $(VENV)/.runs
 	$(BIN)/python -m bridge fit configs/digits/config.yml
@@ -33,6 +33,19 @@ test-pretend-gpu: $(VENV)/.tests
 test-gpu: $(VENV)/.tests
 	PRETEND_GPUS= $(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('test-gpu needs a CUDA device, and torch sees none')"
 	PRETEND_GPUS= $(BIN)/python -m pytest -m gpu -rs
+
+# torchvision needs a newer torch than the pin. Without the import, pytest would skip and pass.
+VISION ?= .venv-vision
+test-vision: $(VISION)/.tests
+	$(VISION)/bin/python -c "import torchvision"
+	$(VISION)/bin/python -m pytest -rs tests/vision
+
+$(VISION)/.tests: pyproject.toml constraints.txt
+	test -x $(VISION)/bin/python || $(PYTHON) -m venv $(VISION)
+	grep -v '^torch==' constraints.txt > $(VISION)/constraints.txt
+	$(VISION)/bin/python -m pip install --quiet --constraint $(VISION)/constraints.txt \
+		torch==2.14.1 torchvision==0.29.1 pytest --editable '.[migrate,vision]'
+	touch $@
 
 lint: $(VENV)/.tests
 	$(BIN)/ruff check .

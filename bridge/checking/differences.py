@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from bridge.base.extras import is_installed
 from bridge.checking.findings import Code, Finding, Place
 from bridge.compat.detection.clues import within
 from bridge.releases import RELEASES, Release
@@ -86,6 +87,7 @@ def _fixed(subject: str, releases: Collection[Release], cause: str) -> Rule:
     return Rule(subject, releases, cause, fix, code="changed-result")
 
 
+_ON_TORCHVISION = ("ResnetEncoder", "ResnetFPNUnet", "ResnetLinknet", "ResnetPSPnet", "ResnetUnet")
 _AS_BEFORE = "nothing, to train as before"
 _ACCUMULATION = "OptimizerCallback:accumulation_steps"
 
@@ -295,6 +297,10 @@ def check_uses(uses: Iterable[Use], release: Release) -> Iterator[Finding]:
         (rule, *subject.partition(":")) for rule in rules for subject in rule.subject.split("|")
     ]
     for use in uses:
+        if use.name in _ON_TORCHVISION and not is_installed("torchvision"):
+            cause = f"`{use.name}` needs `torchvision`, which is not installed"
+            fix = "pip install 'catalyst-lightning-bridge[vision]'"
+            yield Finding(use.place, "error", "dependency", cause, fix)
         for rule, name, _, argument in subjects:
             is_met = name == use.name and (not argument or use.arguments.get(argument))
             if is_met and rule.when(use.arguments):

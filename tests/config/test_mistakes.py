@@ -92,7 +92,7 @@ def test_of_a_repeated_key_the_last_counts_with_a_warning(fit, release):
         ("19", "optimizer: Adam", "optimizer: adam", "did you mean `Adam`"),
         ("20", "optimizer: Adam", "optimizer: ${name}", "not rendered"),
         ("20", "stop:", "halt: true\n      stop:", "`halt` must be a mapping"),
-        ("20", "model: Net", "model: Unet", "is not available"),
+        ("20", "model: Net", "model: BertClassifier", "is not available"),
         ("21", "lr: 0.5}", "lr: 0,5}", "a comma splits a number"),
         ("21", "batch_size: 8", "batch_sise: 8", "did you mean `batch_size`"),
         ("21", "src.Net", "src.Nett", "did you mean `Net`"),

@@ -128,7 +128,7 @@ def test_mistakes_are_named(mistake, cause):
 
 def test_a_model_of_the_zoo_names_its_replacement():
     with pytest.raises(UnsupportedError, match="segmentation_models_pytorch"):
-        models.Unet(num_classes=1)
+        models.segmentation.MobileUnet(num_classes=1)
 
 
 def test_attention_pooling_finds_its_default_activation():

@@ -1,5 +1,6 @@
 """Config projects with a vision model, through `check`, `fit`, `migrate` and `verify`."""
 
+import importlib.util
 import json
 import re
 from pathlib import Path
@@ -41,3 +42,19 @@ def test_it_migrates_to_a_project_without_bridge(project, command):
     assert "bridge" not in requirements
     assert ("torchvision" in requirements) == (project != "plain")
     passes(command("verify", "config.yml", "--against", "new"))
+
+
+@pytest.mark.parametrize(
+    ("release", "file", "text"),
+    [
+        ("20.12", "config.yml", "model_params: {model: ResnetUnet}\nstages: {one: {}}\n"),
+        ("21.10", "config.yml", "model: {_target_: ResnetPSPnet}\nstages: {one: {}}\n"),
+        ("22.4", "train.py", "from catalyst.contrib import models; models.ResnetEncoder()\n"),
+    ],
+)
+def test_check_names_the_extra_only_if_torchvision_is_missing(command, release, file, text):
+    Path(file).write_text(text)
+
+    printed = command("check", file, "--catalyst", release).stdout
+
+    assert ("[vision]" in printed) == (importlib.util.find_spec("torchvision") is None), printed

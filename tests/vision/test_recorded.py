@@ -22,4 +22,7 @@ def test_a_model_is_that_of_its_release(release, case, request, restore_release)
 
     # The first weights are drawn in float32, whose last digit depends on the CPU.
     expected = RECORDED[f"{release} {case}"]
-    assert found == {key: pytest.approx(it, rel=1e-4, abs=1e-5) for key, it in expected.items()}
+    assert found == {
+        key: pytest.approx(it, rel=1e-4, abs=1e-5) if isinstance(it, float | list) else it
+        for key, it in expected.items()
+    }

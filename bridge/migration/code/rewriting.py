@@ -40,7 +40,7 @@ def rewrite(
         unregistered = prune(
             project.settle(lambda step: step.apply(registration.rewrite)), once_read
         )
-        keep_registration = registration.is_needed(unregistered)
+        keep_registration = registration.is_needed(project, unregistered)
     project = prune(project, once_read) if keep_registration else unregistered
     project = move(project, partial(_home, project.served, provided))
     usage = Usage(project)

@@ -109,6 +109,13 @@ class Served:
         module = getattr(found, "__module__", None) or ""
         return module.endswith(".contrib.registered")
 
+    def registers_parts(self, path: str) -> bool:
+        """Whether it leads to a registry that such a part reads. From 21.x, one holds all kinds."""
+        found = self.look_up(path)
+        registry = found.__self__ if self.adder(path) else found
+        kind = getattr(registry, "_name_key", None)
+        return isinstance(registry, BaseRegistry) and kind in (None, "module", "optimizer")
+
     def _module_with(self, parent: str, name: str) -> str | None:
         """`metrics.auc` is a function, and also the module in `metrics.auc.binary_auc`."""
         generation, found = self.release.generation, self.look_up(parent)

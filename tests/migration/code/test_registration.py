@@ -119,13 +119,22 @@ def test_the_registry_is_followed_from_file_to_file(old):
 )
 def test_all_registration_stays_where_names_are_looked_up(old, other, asked):
     old.write({"src/other.py": other})
-    text = "from {} import registry\n\n@registry.Model\n" + NET
+    text = "from {} import registry\n\n@registry.Module\n" + NET
 
     copied = old.rewrites(
         text.format("catalyst"), text.format("bridge.compat.v20"), keep_registration=asked
     )
 
     assert copied.keeps_registration
+
+
+def test_a_model_is_not_registered_for_the_sake_of_a_layer_that_takes_names(old):
+    other = "from catalyst.contrib.models.cv import ResnetEncoder as E\ndef f(it): return E(**it)"
+    old.write({"src/other.py": other})
+
+    copied = old.rewrites("from catalyst import registry\n\n@registry.Model\n" + NET, NET)
+
+    assert not copied.keeps_registration
 
 
 def test_a_package_exports_what_it_imported_to_register(old):

@@ -111,7 +111,12 @@ def test_a_notebook_is_vendored_and_its_magics_are_searched():
         ("a.py", f"import importlib\nimportlib.import_module('{V20}')\n", 2, "catalyst"),
         ("a.py", "from bridge.runtime.host import Host\nHost\n", 2, "bridge.runtime.host.Host"),
         ("a.py", f"from {V20} import dl\ndef f(a: 'dl.IRunner'): ...\n", 2, "dl.IRunner"),
-        ("a.py", f"from {V20}.contrib import models\nmodels.Unet\n", 2, "contrib.models.Unet"),
+        (
+            "a.py",
+            f"from {V20}.contrib import models\nmodels.BertClassifier\n",
+            2,
+            "contrib.models.BertClassifier",
+        ),
         ("a.yml", f"a: 1\nb: [{V20}.dl.Experiment]\n", 2, "dl.Experiment"),
     ],
 )

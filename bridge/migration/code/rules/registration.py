@@ -24,14 +24,22 @@ def rewrite(project: CopiedProject, source: Source) -> cst.Module:
     return edits.apply()
 
 
-def is_needed(project: CopiedProject) -> bool:
+def is_needed(registered: CopiedProject, unregistered: CopiedProject) -> bool:
     """Whether code from which registration was taken out still reaches for a registry."""
-    return any(
-        project.served.touches_registry(path) or project.served.finds_parts_by_name(path)
+    served, left = registered.served, _catalyst_paths(unregistered)
+    return any(map(served.touches_registry, left)) or (
+        any(map(served.finds_parts_by_name, left))
+        and any(map(served.registers_parts, _catalyst_paths(registered)))
+    )
+
+
+def _catalyst_paths(project: CopiedProject) -> set[str]:
+    return {
+        path
         for source in project.involved
         for _, meanings in project.references(source)
         if is_catalyst(path := str(meanings[-1]))
-    )
+    }
 
 
 def _factory(call: cst.Call) -> Any:
