@@ -20,9 +20,10 @@ def test_a_model_is_that_of_its_release(release, case, request, restore_release)
 
     found = zoo.summary(release, case)
 
-    # The first weights are drawn in float32, whose last digit depends on the CPU.
-    expected = RECORDED[f"{release} {case}"]
+    expected = dict(RECORDED[f"{release} {case}"])
+    # Only the first weights are in float32.
+    assert found.pop("weights") == pytest.approx(expected.pop("weights"), rel=1e-4, abs=1e-4)
     assert found == {
-        key: pytest.approx(it, rel=1e-4, abs=1e-5) if isinstance(it, float | list) else it
+        key: pytest.approx(it, rel=1e-7, abs=1e-9) if isinstance(it, list) else it
         for key, it in expected.items()
     }

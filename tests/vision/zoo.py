@@ -173,6 +173,13 @@ def checksum(tensors):
     return [flat.abs().sum().item(), (flat[::7] * torch.arange(len(flat[::7])).cos()).sum().item()]
 
 
+def _redraw(model):
+    """The last digit of a float32 draw depends on the CPU, and that is enough to flip a ReLU."""
+    for weight in model.parameters():
+        draw = torch.rand(weight.shape, dtype=torch.float64) - 0.5
+        weight.data = draw + 0.25 if weight.dim() == 1 else 3 * draw / weight[0].numel() ** 0.5
+
+
 def summary(release, case):
     torch.manual_seed(0)
     model = build(release, case)
@@ -186,10 +193,10 @@ def summary(release, case):
         "weights": checksum(model.state_dict().values()),
         "draw after building": torch.rand(1).item(),
     }
-    # In float64, the result does not depend on the CPU.
+    _redraw(model.double())
     size = 16 if case in PLAIN else 64
     images = torch.rand(2, 1 if case == "one channel" else 3, size, size).double()
-    output = model.double()(images.requires_grad_())
+    output = model(images.requires_grad_())
     maps = output if isinstance(output, list) else [output]
     sum(it.sin().mean() for it in maps).backward()
     return found | {
