@@ -19,6 +19,7 @@ EXTRA_OF_LIBRARY = {
     "onnxruntime": "onnx",
     "hydra": "hydra",
     "omegaconf": "hydra",
+    "torchvision": "vision",
     "optuna": "optuna",
     "wandb": "wandb",
     "mlflow": "mlflow",
