@@ -60,6 +60,18 @@ class UsageError(BridgeError, AssertionError, ValueError):
     """A call that cannot work. Catalyst raised either base here, and legacy code catches them."""
 
 
+class UsageNotImplementedError(UsageError, NotImplementedError):
+    """A call that cannot work, where Catalyst raised `NotImplementedError`."""
+
+
+class UsageTypeError(UsageError, TypeError):
+    """A call that cannot work, where Catalyst raised `TypeError`."""
+
+
+class ConfigSuffixError(ConfigError, UsageError):
+    """A file that is named like no config, where Catalyst raised `AssertionError`."""
+
+
 class UnsupportedError(BridgeError, NotImplementedError):
     """Something that Catalyst or Lightning allows, but that bridge cannot honour."""
 

@@ -20,6 +20,13 @@ def dl_of(release):
     return importlib.import_module("catalyst.dl")
 
 
+def served(release, name):
+    """What `catalyst.{name}` is. Like `dl_of`, it leaves the release installed."""
+    bridge.install(release)
+    path, _, attribute = f"catalyst.{name}".rpartition(".")
+    return getattr(importlib.import_module(path), attribute)
+
+
 def train(generation, arguments, runner=None, metric="loss", **options):
     """Trains, and ranks the epochs by the lowest `metric` of the validation loader."""
     runner = runner or module(generation).SupervisedRunner()

@@ -24,7 +24,9 @@ def get_fn_default_params(
 
 
 def fn_ends_with_pass(fn: Callable[..., Any]) -> bool:
-    return inspect.getsource(fn).splitlines()[-1].strip() == "pass"
+    """Or is `...` alone, as the idle events of the built-in callbacks are."""
+    last = inspect.getsource(fn).splitlines()[-1].strip()
+    return last == "pass" or last.endswith(": ...")
 
 
 def is_ours(definition: object) -> bool:

@@ -9,7 +9,7 @@ _LISTED = 40
 
 
 class MissingKeyError(UsageError, KeyError):
-    """A key that the batch lacks. Catalyst let the `KeyError` through."""
+    """A key or a name that is not there. Catalyst let the `KeyError` through."""
 
 
 class UnknownNameError(MissingKeyError):

@@ -7,7 +7,7 @@ import torch
 
 from bridge.base.lookup import pick
 from bridge.descriptions.batches import Aggregation
-from bridge.errors import UsageError, suggest
+from bridge.errors import UsageError, UsageNotImplementedError, suggest
 from bridge.notices import notify
 
 MODES = ("sum", "mean", "weighted_sum", "weighted_mean")
@@ -16,7 +16,9 @@ MODES = ("sum", "mean", "weighted_sum", "weighted_mean")
 def normalise_selection(selection: Any, mode: str) -> list[str] | dict[str, float] | None:
     """Names, names with their final weights, or None for everything."""
     if mode not in MODES:
-        raise UsageError(f"`{mode}` is not a way to aggregate", fix=suggest(mode, MODES))
+        raise UsageNotImplementedError(
+            f"`{mode}` is not a way to aggregate", fix=suggest(mode, MODES)
+        )
     if mode.startswith("weighted") != isinstance(selection, Mapping):
         wanted = "a dict of weights" if mode.startswith("weighted") else "a list of names"
         raise UsageError(f"mode `{mode}` takes {wanted}, not {selection!r}")

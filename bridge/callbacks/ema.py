@@ -6,8 +6,8 @@ from typing import Any
 from bridge.base.lookup import pick
 from bridge.callbacks.base import BaseCallback
 from bridge.callbacks.view import Runner, optional
-from bridge.contrib.checks import check_choice
 from bridge.descriptions.optimization import SoftUpdate
+from bridge.errors import UsageTypeError, suggest
 from bridge.notices import notify
 from bridge.runtime.stage import is_training_loader
 from bridge.utils.parameters import soft_update
@@ -20,7 +20,8 @@ class SoftUpdating(BaseCallback, ABC):
 
     def __init__(self, order: int, tau: float, scope: str) -> None:
         super().__init__(order)
-        check_choice("scope", scope, _SCOPES)
+        if scope not in _SCOPES:
+            raise UsageTypeError(f"`scope` cannot be {scope!r}", fix=suggest(scope, _SCOPES))
         self.tau = tau
         self.scope: Any = scope
 

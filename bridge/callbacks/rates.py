@@ -9,7 +9,7 @@ from bridge.callbacks.base import BaseCallback
 from bridge.callbacks.view import Runner
 from bridge.descriptions import Description
 from bridge.descriptions import optimization as descriptions
-from bridge.errors import UsageError
+from bridge.errors import UsageError, UsageNotImplementedError
 from bridge.utils.optimizers import get_optimizer_momentum
 
 
@@ -84,7 +84,9 @@ class RateSweep(Stateful, RateFormula):
     ) -> None:
         super().__init__(optimizer_key)
         if scale not in ("log", "linear"):
-            raise UsageError(f"`{scale}` is not a scale", fix="choose from linear, log")
+            raise UsageNotImplementedError(
+                f"`{scale}` is not a scale", fix="choose from linear, log"
+            )
         self.final_lr, self.scale, self.num_steps = final_lr, scale, num_steps
         self.iteration = 0
 
@@ -106,10 +108,21 @@ class RateSweep(Stateful, RateFormula):
         self.iteration = value
 
     def calc_lr(self) -> float:
-        done, self.iteration = self.iteration, self.iteration + 1
-        if self.scale == "log":
-            return self.init_lr * self.multiplier**done
-        return self.init_lr + self.lr_step * done
+        rate = vars(self).get("_calc_lr", self.__on_scale)()
+        self.iteration += 1
+        return rate
+
+    def __on_scale(self) -> float:
+        return self._calc_lr_log() if self.scale == "log" else self._calc_lr_linear()
+
+    # An attribute in Catalyst, so it is replaced by assignment and not by a subclass's method.
+    _calc_lr = __on_scale
+
+    def _calc_lr_log(self) -> float:
+        return self.init_lr * self.multiplier**self.iteration
+
+    def _calc_lr_linear(self) -> float:
+        return self.init_lr + self.lr_step * self.iteration
 
     def _begin_stage(self, runner: Runner) -> None:
         super()._begin_stage(runner)

@@ -8,14 +8,14 @@ from bridge.callbacks.ranking import BestScore
 from bridge.callbacks.view import Runner
 from bridge.descriptions import Watch
 from bridge.descriptions.decisions import TrialReport
-from bridge.errors import UsageError
+from bridge.errors import UsageNotImplementedError
 from bridge.utils.comparison import MetricHandler
 
 
 def require_trial(given: Any, of_the_run: Any = None) -> Any:
     trial = of_the_run if given is None else given
     if not hasattr(trial, "should_prune"):
-        raise UsageError(
+        raise UsageNotImplementedError(
             "OptunaPruningCallback has no Optuna trial to report to",
             fix="pass the `trial` of your objective, or remove the callback",
         )

@@ -114,6 +114,10 @@ class RunView(ABC):
     def stop(self) -> None:
         self.runner.need_early_stop = True
 
+    @property
+    def _epoch_shown(self) -> int:
+        return self.epoch
+
     def stop_early(self) -> None:
-        say(f"Early stop after epoch {self.epoch}")
+        say(f"Early stop at {self._epoch_shown} epoch")
         self.stop()

@@ -8,7 +8,7 @@ from bridge.config.json_reading import parse_json
 from bridge.config.lines import Lines
 from bridge.config.text import decode, read_text
 from bridge.config.yaml_reading import parse_yaml
-from bridge.errors import ConfigError
+from bridge.errors import ConfigSuffixError
 
 __all__ = ["decode", "format_of", "parse_json", "parse_yaml", "read_file", "read_text"]
 
@@ -19,7 +19,7 @@ def format_of(path: Path, suffix: str | None = None) -> str:
     """Return `"yaml"` or `"json"`, by the file's suffix or the one given."""
     known = _FORMATS.get(f".{(suffix or path.suffix).lower().lstrip('.')}")
     if known is None:
-        raise ConfigError("not a config", where=path, fix="name it .yml, .yaml or .json")
+        raise ConfigSuffixError("not a config", where=path, fix="name it .yml, .yaml or .json")
     return known
 
 

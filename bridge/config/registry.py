@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, MutableMapping
 from types import ModuleType
 from typing import Any
 
+from bridge.config.build_errors import RegistryException
 from bridge.config.calling import ComponentError
 from bridge.errors import suggest
 from bridge.notices import notify
 
 
-class RegistryError(ComponentError, LookupError):
+class RegistryError(ComponentError, LookupError, RegistryException):
     """A name that is not registered, or cannot be."""
 
 
@@ -31,7 +32,7 @@ class BaseRegistry(MutableMapping[str, Any]):
         if factories and name is not None:
             raise RegistryError("one name cannot serve several factories")
         for added in () if factory is None else (factory, *factories):
-            named[name or _own_name(added)] = added
+            named[self._get_factory_name(added, name)] = added
         if not named:
             notify("nothing was given to register")
         for key, added in named.items():
@@ -42,6 +43,13 @@ class BaseRegistry(MutableMapping[str, Any]):
                 )
         self._factories.update(named)
         return factory
+
+    @staticmethod
+    def _get_factory_name(f: Any, provided_name: str | None = None) -> str:
+        name = provided_name or getattr(f, "__name__", "<lambda>")
+        if name == "<lambda>":
+            raise RegistryError(f"{f!r} has no name of its own", fix="pass `name=`")
+        return name
 
     def late_add(self, cb: Callable[[Any], None]) -> None:
         """Call `cb(registry)` before the next look-up."""
@@ -59,7 +67,7 @@ class BaseRegistry(MutableMapping[str, Any]):
     def get(self, name: str | None) -> Any:  # type: ignore[override]
         if name is None:
             return None
-        self._run_late_adds()
+        self._do_late_add()
         if isinstance(name, str) and name in self._factories:
             return self._factories[name]
         if isinstance(name, str) and name in self._built_ins():
@@ -70,16 +78,16 @@ class BaseRegistry(MutableMapping[str, Any]):
         return self.get(obj) if isinstance(obj, str) else obj
 
     def all(self) -> list[str]:
-        self._run_late_adds()
+        self._do_late_add()
         return list({**self._built_ins(), **self._factories})
 
     def is_registered(self, name: str) -> bool:
-        self._run_late_adds()
+        self._do_late_add()
         return name in self._factories or name in self._built_ins()
 
     def added(self) -> list[str]:
         """Return the names that are not built in."""
-        self._run_late_adds()
+        self._do_late_add()
         return list(self._factories)
 
     def _missing(self, name: str) -> Any:
@@ -92,7 +100,7 @@ class BaseRegistry(MutableMapping[str, Any]):
             self._built_in = self._load_built_in()
         return self._built_in
 
-    def _run_late_adds(self) -> None:
+    def _do_late_add(self) -> None:
         while self._late_add_callbacks:
             self._late_add_callbacks.pop(0)(self)
 
@@ -127,13 +135,6 @@ def factories_in(module: ModuleType, *, ignore_all: bool = False) -> dict[str, A
         for name, member in members.items()
         if inspect.isclass(member) or inspect.isfunction(member)
     }
-
-
-def _own_name(factory: Any) -> str:
-    name = getattr(factory, "__name__", "<lambda>")
-    if name == "<lambda>":
-        raise RegistryError(f"{factory!r} has no name of its own", fix="pass `name=`")
-    return name
 
 
 def _may_replace(old: Any, new: Any) -> bool:

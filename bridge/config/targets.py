@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from bridge.config.build_errors import RegistryException, also_raised_as
 from bridge.config.calling import ComponentError, call, parameters_of
 from bridge.config.config import KeyPath
 from bridge.config.registry import BaseRegistry, RegistryError
@@ -163,6 +164,8 @@ def _unpack_starred(factory: Any, arguments: dict[str, Any]) -> tuple[Any, dict[
     return positional, keywords
 
 
+# Up to 21.07 callers caught the first type, and then the second.
+@also_raised_as(RegistryException, RuntimeError)
 def _instantiate(factory: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     meta_factory, mode = kwargs.pop("_meta_factory_", None), kwargs.pop("_mode_", "auto")
     if not callable(factory):

@@ -59,8 +59,8 @@ class OneCycleLRWithWarmup(BatchScheduler):
         init_momentum: float | None = None,
     ) -> None:
         self.num_steps = num_steps
-        self.warmup_steps = _phase_length("warmup", warmup_steps, warmup_fraction, num_steps)
-        self.decay_steps = _phase_length("decay", decay_steps, decay_fraction, num_steps)
+        self.warmup_steps = self._calculate_warmup(num_steps, warmup_steps, warmup_fraction)
+        self.decay_steps = self._calculate_decay(num_steps, decay_steps, decay_fraction)
         self.lr_annealing_steps = num_steps - self.warmup_steps - self.decay_steps
         if self.lr_annealing_steps < 0:
             raise UsageError(
@@ -81,10 +81,12 @@ class OneCycleLRWithWarmup(BatchScheduler):
         super().__init__(optimizer)
 
     def get_lr(self) -> list[Any]:
-        return self._for_each_group(self.learning_rates, afterwards=self.lr_range[-1])
+        rate, _ = self._get_steps_lr_momentum(self.last_epoch)
+        return [float(rate)] * len(self.optimizer.param_groups)
 
     def get_momentum(self) -> list[float]:
-        return self._for_each_group(self.momentums, afterwards=self.momentum_range[-1])
+        _, momentum = self._get_steps_lr_momentum(self.last_epoch)
+        return [float(momentum)] * len(self.optimizer.param_groups)
 
     @property
     def is_stretched(self) -> bool:
@@ -116,13 +118,31 @@ class OneCycleLRWithWarmup(BatchScheduler):
 
     def _stretch(self, factor: int) -> None:
         phases = (self.warmup_steps, self.lr_annealing_steps, self.decay_steps)
-        lengths = [factor * length for length in phases]
+        self._calculate_lr_momentum(*(factor * length for length in phases))
+
+    def _calculate_warmup(
+        self, num_steps: int, warmup_steps: int, warmup_fraction: float | None
+    ) -> int:
+        return _phase_length("warmup", warmup_steps, warmup_fraction, num_steps)
+
+    def _calculate_decay(
+        self, num_steps: int, decay_steps: int, decay_fraction: float | None
+    ) -> int:
+        return _phase_length("decay", decay_steps, decay_fraction, num_steps)
+
+    def _calculate_lr_momentum(
+        self, warmup_steps: int, lr_annealing_steps: int, decay_steps: int
+    ) -> None:
+        lengths = warmup_steps, lr_annealing_steps, decay_steps
         self.learning_rates = _polyline(self.lr_range, lengths)
         self.momentums = _polyline(self.momentum_range, lengths)
 
-    def _for_each_group(self, schedule: np.ndarray, afterwards: float) -> list[float]:
-        value = schedule[self.last_epoch] if self.last_epoch < len(schedule) else afterwards
-        return [float(value)] * len(self.optimizer.param_groups)
+    def _get_steps_lr_momentum(self, step_num: int) -> tuple[float, float]:
+        rates, momentums = self.learning_rates, self.momentums
+        return (
+            rates[step_num] if step_num < len(rates) else self.lr_range[-1],
+            momentums[step_num] if step_num < len(momentums) else self.momentum_range[-1],
+        )
 
 
 def _phase_length(phase: str, steps: int, fraction: float | None, total: int) -> int:

@@ -1,6 +1,7 @@
 """Samplers that cut an epoch short, or split it among ranks."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,15 @@ class MiniEpochSampler(Stateful, Sampler[int]):
         self.divider = max(1, self.steps + (rest > 0 and not drop_last))
         self.state_i = 0
         self.indices = np.arange(self.data_len)
+
+    @cached_property
+    def _indices(self) -> np.ndarray:
+        """All the rows, for a subclass's own `shuffle` to reorder in place or to draw from."""
+        return np.arange(self.data_len) if self.data_len < self.mini_epoch_len else self.indices
+
+    @cached_property
+    def end_pointer(self) -> int:
+        return max(self.data_len, self.mini_epoch_len)
 
     def shuffle(self) -> None:
         """Reshuffle the rows if that is due. If there are too few, draw with replacement."""

@@ -128,13 +128,34 @@ class HardClusterSampler(IInbatchTripletSampler):
         if len(set(sizes.values())) > 1:
             raise UsageError(f"each class needs equally many rows; the batch has {dict(sizes)}")
 
+    @staticmethod
+    def _get_labels_mask(labels: list[int]) -> Tensor:
+        """A row for each class in ascending order, which marks the samples of that class."""
+        given = torch.as_tensor(labels)
+        return given.unique()[:, None] == given
+
+    @staticmethod
+    def _count_intra_class_distances(embeddings: Tensor, mean_vectors: Tensor) -> Tensor:
+        """The squared distance of each sample, in a row for each class, from its centre."""
+        return (embeddings - mean_vectors[:, None]).square().sum(dim=2)
+
+    @staticmethod
+    def _count_inter_class_distances(mean_vectors: Tensor) -> Tensor:
+        return torch.cdist(mean_vectors, mean_vectors)
+
+    @staticmethod
+    def _fill_diagonal(matrix: Tensor, value: float) -> Tensor:
+        return matrix.fill_diagonal_(value)
+
     def sample(self, features: Tensor, labels: TLabels) -> TTriplets:
         listed = convert_labels2list(labels)
         self._check_input_labels(listed)
-        rows = torch.tensor([find_value_ids(listed, label) for label in sorted(set(listed))])
+        members = self._get_labels_mask(listed)
+        rows = members.nonzero()[:, 1].view(len(members), -1)
         clusters = features[rows]
         centres = clusters.mean(dim=1)
         with torch.no_grad():
-            farthest = (clusters - centres[:, None]).square().sum(dim=2).argmax(dim=1)
-            nearest = torch.cdist(centres, centres).fill_diagonal_(torch.inf).argmin(dim=1)
+            farthest = self._count_intra_class_distances(clusters, centres).argmax(dim=1)
+            between = self._count_inter_class_distances(centres)
+            nearest = self._fill_diagonal(between, torch.inf).argmin(dim=1)
         return centres, clusters[torch.arange(len(rows)), farthest], centres[nearest]

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from torch import Tensor, nn
 
-from bridge.errors import UsageError, suggest
+from bridge.base.lookup import MissingKeyError
+from bridge.errors import suggest
 
 
 def get_activation_fn(activation: str | None = None) -> Callable[[Tensor], Tensor]:
@@ -13,5 +14,5 @@ def get_activation_fn(activation: str | None = None) -> Callable[[Tensor], Tenso
         return nn.Identity()
     if not hasattr(nn, activation):
         known = nn.modules.activation.__all__
-        raise UsageError(f"`{activation}` is not in torch.nn", fix=suggest(activation, known))
+        raise MissingKeyError(f"`{activation}` is not in torch.nn", fix=suggest(activation, known))
     return getattr(nn, activation)()

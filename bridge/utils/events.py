@@ -71,7 +71,7 @@ class SummaryReader:
 
     def __iter__(self) -> Iterator[SummaryItem]:
         for path in sorted(self._logdir.glob("*tfevents*")):
-            with path.open("rb") as file:
+            with open(path, "rb") as file:
                 for event in EventsFileReader(file):
                     yield from self._items(event)
 

@@ -32,7 +32,7 @@ def test_fit_refuses_then_loads_on_every_rank(command):
     assert "odd.pth: holds a `fractions.Fraction`" in refused.stderr
     assert "--trust-checkpoints" in refused.stderr
     done = command(*words, "--trust-checkpoints", *TWO_RANKS, warm_child=True)
-    assert done.returncode == 0 and "Loaded odd.pth" in done.stdout, done.stderr
+    assert done.returncode == 0 and "loaded checkpoint odd.pth" in done.stdout, done.stderr
 
 
 def test_run_trusts_the_scripts_own_loads_too(command):

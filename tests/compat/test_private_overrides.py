@@ -1,7 +1,6 @@
 """An override of a private method that its release called is called, or refused by name."""
 
 import ast
-import importlib
 from pathlib import Path
 
 import pytest
@@ -16,6 +15,7 @@ from bridge.releases.calls import callers_in
 from bridge.releases.names import table_of
 from bridge.releases.serving import resolve
 from bridge.settings import run_settings
+from tests.each_generation import served
 from tests.parts import training
 from tests.projects import write_project
 
@@ -23,12 +23,6 @@ from tests.projects import write_project
 @pytest.fixture(autouse=True)
 def uninstall(folder, monkeypatch):
     monkeypatch.setattr(run_settings, "release", None)
-
-
-def served(release, name):
-    bridge.install(release)
-    module, _, attribute = f"catalyst.{name}".rpartition(".")
-    return getattr(importlib.import_module(module), attribute)
 
 
 def test_an_override_that_calls_super_is_called():
@@ -77,10 +71,10 @@ def test_the_method_of_the_release_is_called_and_no_other(release, total):
 @pytest.mark.parametrize(
     ("release", "name", "method"),
     [
-        ("19.11.6", "contrib.criterion.TripletLoss", "_pairwise_distances"),
+        ("19.11.6", "utils.tensorboard.SummaryReader", "_decode_events"),
         ("20.12", "dl.OptimizerCallback", "_optimizer_step_tpu"),
         ("21.12", "runners.hydra.HydraRunner", "_get_sampler_from_params"),
-        ("20.12", "data.HardClusterSampler", "_get_labels_mask"),
+        ("20.12", "contrib.nn.AdamP", "_projection"),
         ("20.07", "dl.SupervisedRunner", "_freeze"),
         ("21.12", "metrics.DiceMetric", "_check_parameters"),
         ("22.04", "dl.CSVLogger", "_make_header"),
@@ -105,14 +99,14 @@ def test_so_is_one_that_is_assigned():
 
 def test_a_later_stage_is_refused_before_the_first_trains():
     source = """
-from catalyst.dl.callbacks import LRFinder
+from catalyst.contrib.callbacks.knn import KNNMetricCallback
 @registry.Callback
-class Own(LRFinder):
-    def _calc_lr_log(self): ...
+class Own(KNNMetricCallback):
+    def _knn(self): ...
 """
-    own = {"callback": "Own", "final_lr": 1}
+    own = {"callback": "Own"}
     configs = write_project(source, {"stages": {"later": {"callbacks_params": {"own": own}}}})
-    with pytest.raises(BridgeError, match="Own overrides `_calc_lr_log`"):
+    with pytest.raises(BridgeError, match="Own overrides `_knn`"):
         bridge.fit(*configs, catalyst="20.01.1")
     assert not list(Path().rglob("*.pth"))
 

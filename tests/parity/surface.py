@@ -23,6 +23,7 @@ HERE = Path(__file__).resolve().parent
 ORACLE_HOME = Path(os.environ.get("ORACLE_HOME", Path(tempfile.gettempdir(), "catalyst-oracle")))
 INCIDENTAL = {"logger", "LOG", "LOGGER", "T"}
 PASSED_ON = {("multiprocessing.pool", "Pool")}  # from a module to its package
+ONCE_A_CLASS = {"State"}  # later another name of a class, so the release decides what it is
 METHODS = {"train", "infer", "predict_loader", "evaluate_loader", "trace"}
 
 
@@ -97,6 +98,8 @@ class Release:
         for alias in node.names:
             if alias.name == "*":
                 found |= self.starred(source)
+            elif alias.asname in ONCE_A_CLASS and alias.name == "IRunner":
+                found[alias.asname] = (module, alias.asname)
             elif origin := self.origin(source, alias.name, is_package):
                 found[alias.asname or alias.name] = origin
         return found

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from bridge.contrib.checks import check_choice
+from bridge.errors import UsageNotImplementedError, suggest
 from bridge.notices import notify
 from bridge.utils.initialization import outer_init
 
@@ -118,7 +119,8 @@ def get_pooling(key: str, in_features: int, **params: Any) -> nn.Module:
     """Return the pooling for a key such as `avg` or `tanh_droplast`. `params` are for attention."""
     kind = key.partition("_")[0]
     plain = {"last": TemporalLastPooling, "avg": TemporalAvgPooling, "max": TemporalMaxPooling}
-    check_choice("groups", kind, [*plain, *TemporalAttentionPooling.name2activation])
+    if kind not in (known := [*plain, *TemporalAttentionPooling.name2activation]):
+        raise UsageNotImplementedError(f"`groups` cannot be {kind!r}", fix=suggest(kind, known))
     pool = plain[kind]() if kind in plain else TemporalAttentionPooling(in_features, kind, **params)
     return TemporalDropLastWrapper(pool) if "droplast" in key and kind != "last" else pool
 

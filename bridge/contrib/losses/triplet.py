@@ -6,7 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from bridge.contrib.losses.pairs import batch_all, cosine_distance, positive_pairs, same_label
+from bridge.contrib.losses.pairs import (
+    batch_all,
+    cosine_distance,
+    positive_pairs,
+    safe_sqrt,
+    same_label,
+)
 from bridge.contrib.losses.reduction import reduce
 from bridge.errors import UsageError
 from bridge.notices import notify
@@ -35,13 +41,30 @@ class TripletLoss(nn.Module):
         self.margin = margin
 
     def forward(self, embeddings: Tensor, targets: Tensor) -> Tensor:
+        return self._batch_hard_triplet_loss(embeddings, targets, self.margin)
+
+    def _batch_hard_triplet_loss(
+        self, embeddings: Tensor, labels: Tensor, margin: float, squared: bool = True
+    ) -> Tensor:
+        distances = self._pairwise_distances(embeddings, squared=squared)
+        positives = self._get_anchor_positive_triplet_mask(labels).to(distances.dtype)
+        negatives = self._get_anchor_negative_triplet_mask(labels).to(distances.dtype)
+        farthest_positive = (distances * positives).max(1).values
+        out_of_reach = distances.max(1, keepdim=True).values * (1 - negatives)
+        nearest_negative = (distances + out_of_reach).min(1).values
+        return (farthest_positive - nearest_negative + margin).clamp(min=0).mean()
+
+    def _pairwise_distances(self, embeddings: Tensor, squared: bool = False) -> Tensor:
         products = embeddings @ embeddings.T
         lengths = products.diagonal()
-        distances = (lengths.unsqueeze(1) - 2 * products + lengths).clamp(min=0)
-        farthest_positive = (distances * positive_pairs(targets)).max(1).values
-        out_of_reach = distances.max(1, keepdim=True).values * same_label(targets)
-        nearest_negative = (distances + out_of_reach).min(1).values
-        return (farthest_positive - nearest_negative + self.margin).clamp(min=0).mean()
+        squares = (lengths.unsqueeze(1) - 2 * products + lengths).clamp(min=0)
+        return squares if squared else safe_sqrt(squares)
+
+    def _get_anchor_positive_triplet_mask(self, labels: Tensor) -> Tensor:
+        return positive_pairs(labels)
+
+    def _get_anchor_negative_triplet_mask(self, labels: Tensor) -> Tensor:
+        return ~same_label(labels)
 
 
 class TripletLossV2(nn.Module):

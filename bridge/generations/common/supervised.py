@@ -5,7 +5,7 @@ from typing import Any
 
 from bridge.base.introspection import is_ours
 from bridge.descriptions.components import ForwardPass
-from bridge.errors import UsageError
+from bridge.errors import UsageError, UsageNotImplementedError
 from bridge.metrics.lookup import pick
 
 
@@ -24,7 +24,9 @@ def name_pair(batch: Any, input_key: Any, target_key: Any) -> Any:
 def _form_of(key: Any) -> str:
     if isinstance(key, str | list | tuple | None):
         return "none" if key is None else "str" if isinstance(key, str) else "list"
-    raise UsageError(f"a runner's key is a name, a list of names or None, not {key!r}")
+    raise UsageNotImplementedError(
+        f"a runner's key is a name, a list of names or None, not {key!r}"
+    )
 
 
 class KeyedForward:

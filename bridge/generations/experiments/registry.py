@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from bridge import releases
+from bridge.config.build_errors import RegistryException, also_raised_as
 from bridge.config.calling import call, check_arguments
 from bridge.config.libraries import albumentations_names
 from bridge.config.registry import BaseRegistry
@@ -36,6 +37,7 @@ class Registry(BaseRegistry):
             self._release, self._built_in = releases.installed(), None
         return super()._built_ins()
 
+    @also_raised_as(RegistryException)
     def get_instance(
         self, name: str | None = None, /, *args: Any, meta_factory: Any = None, **kwargs: Any
     ) -> Any:

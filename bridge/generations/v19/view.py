@@ -22,6 +22,11 @@ class View(ExperimentView):
         return optional(self.runner, "stage_epoch", int, 0) + 1
 
     @property
+    def _epoch_shown(self) -> int:
+        """The line of an early stop counted from 0."""
+        return self.epoch - 1
+
+    @property
     def global_epoch(self) -> int:
         return self.runner.epoch + 1
 

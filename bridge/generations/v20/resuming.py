@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bridge.callbacks import store
+from bridge.callbacks.console_lines import announcing_parts
 from bridge.callbacks.state_loading import naming_file, require_mapping
 from bridge.callbacks.store import COMPONENTS, NAMED, CheckpointStore
 from bridge.callbacks.view import optional
@@ -50,14 +51,24 @@ def stage_of(checkpoint: Mapping[str, Any]) -> Any:
 
 def load_into(*, filename: Any, runner: StageFields, load_full: bool = True) -> None:
     """The weights; in full also the other components, the stage's name and the epoch."""
-    checkpoint = read(runner, filename)
+    checkpoint, shown = read(runner, filename), _shown(runner, filename)
+    say(f"{quirks().loading_line} {shown}")
     with naming_file(path_of(runner.logdir, filename)):
         restore(runner, checkpoint, filename, load_full)
     if load_full and not (run := View(runner)).is_inference:
         runner.stage = stage_of(checkpoint) or run.stage
         runner.epoch = checkpoint.get("epoch", run.epoch)
         runner.global_epoch = checkpoint.get("global_epoch", runner.epoch)
-    say(f"Loaded {filename if runner.logdir is None else path_of(runner.logdir, filename)}")
+    if load_full:
+        epochs = f"global epoch {checkpoint.get('global_epoch')}, epoch {checkpoint.get('epoch')}"
+        say(f"{quirks().loaded_line} {shown} ({epochs}, stage {stage_of(checkpoint)})")
+    else:
+        say(f"loaded model checkpoint {shown}")
+
+
+def _shown(runner: StageFields, source: Any) -> Any:
+    """Without a logdir, `best` and `last` are in memory."""
+    return source if runner.logdir is None else path_of(runner.logdir, source)
 
 
 def parts_by_source(load_map: Mapping[str, str]) -> dict[str, list[str]]:
@@ -68,9 +79,13 @@ def parts_by_source(load_map: Mapping[str, str]) -> dict[str, list[str]]:
 def load_parts(*, runner: StageFields, load_map: Mapping[str, str]) -> None:
     for source, parts in parts_by_source(load_map).items():
         targets = {part: getattr(runner, part) for part in parts}
-        with naming_file(path_of(runner.logdir, source)):
+        shown = _shown(runner, source)
+        with announcing_parts(parts, shown), naming_file(path_of(runner.logdir, source)):
             components.unpack_checkpoint(read(runner, source), **targets)
-        say(f"Loaded the {', '.join(parts)} of {source}")
+
+
+def say_going_back(runner: StageFields, name: str) -> None:
+    say(f"Loading {name} model from {_shown(runner, name)}")
 
 
 @dataclass(frozen=True)

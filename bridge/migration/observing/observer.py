@@ -30,6 +30,10 @@ from bridge.runtime.stage import Stage
 
 BUILDS = re.compile(r"_?get_(?!attr$|key$)\w+|_(pre|post)process_model_for_stage")
 """The methods through which Catalyst asks a runner or an experiment for a stage's parts."""
+_ASSIGNED_HOOKS = frozenset(
+    ("_calc_lr", "_calc_lr_log", "_calc_lr_linear", "_optimizer_step_fn", "aggregation_fn")
+)
+"""Methods of built-in callbacks that a project may replace on the instance."""
 _MAIN_RANK = 1
 _ASSUMED_LOADERS = ("train", "valid")
 
@@ -141,6 +145,8 @@ def _unwrapped(
     name: str, callback: Any, gates: tuple[Wrapped, ...], is_logger: bool
 ) -> Iterator[Listener]:
     description, own = description_of(callback), own_part(callback)
+    if description is not None and not _ASSIGNED_HOOKS.isdisjoint(vars(callback)):
+        description = own = None  # nothing says what it does now, so it is refused
     is_stock = description is not None and not (
         isinstance(description, Metric) and description.formula.code
     )

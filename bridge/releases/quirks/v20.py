@@ -80,6 +80,9 @@ class Quirks:
     accumulation_shortfall: int = numerical(1)
     """`accumulation_steps: N` steps after this many batches fewer than N."""
 
+    step_takes_optimizer: bool = True
+    """OptimizerCallback hands it to `_optimizer_step_fn`."""
+
     decouples_weight_decay: bool = numerical(True)
     first_epoch_can_be_bad: bool = numerical(True)
     skipped_validation_repeats_score: bool = numerical(True)
@@ -93,6 +96,11 @@ class Quirks:
     divides_batch_among_ranks: bool = False
     """A distributed config's batch size is that of all ranks, unless `per_gpu_scaling` is set."""
 
+    sets_up_logger_apart: bool = False
+    """ConsoleLogger has `_setup_logger` and `_clean_logger`, and `_get_logger` takes no logdir."""
+
+    loading_line: str = "=> loading checkpoint"
+    loaded_line: str = "loaded checkpoint"
     nests_model_weights: bool = True
     checkpoint_position_keys: tuple[str, str, str] = ("stage_name", "loader_name", "loader_step")
 
@@ -115,7 +123,11 @@ CHANGES: dict[str, dict[str, Any]] = {
         "datasets_see_loader_params": False,
     },
     "20.04.1": {},
-    "20.04.2": {"accumulation_shortfall": 0, "predict_loader_collects": False},
+    "20.04.2": {
+        "accumulation_shortfall": 0,
+        "predict_loader_collects": False,
+        "loaded_line": "loaded state checkpoint",
+    },
     "20.05": {
         "config_steps_optimizer": True,
         "check_reads_environment": False,
@@ -124,6 +136,7 @@ CHANGES: dict[str, dict[str, Any]] = {
     "20.05.1": {
         "counts_real_samples": True,
         "callback_loads_best": True,
+        "loading_line": "=> Loading checkpoint",
     },
     "20.06": {"has_state": False, "counters_span_stages": False, "has_model_hooks": False},
     "20.07": {
@@ -138,7 +151,7 @@ CHANGES: dict[str, dict[str, Any]] = {
     "20.08.1": {"filter_fn_excludes": False},
     "20.08.2": {},
     "20.09": {"processes_callbacks_by_index": True, "apex_needs_flag": True},
-    "20.09.1": {"refuses_two_definitions": True},
+    "20.09.1": {"refuses_two_definitions": True, "sets_up_logger_apart": True},
     "20.10": {"loaders_come_first": True, "builds_components_at_once": False},
     "20.10.1": {},
     "20.11": {
@@ -149,6 +162,7 @@ CHANGES: dict[str, dict[str, Any]] = {
     },
     "20.12": {
         "decouples_weight_decay": False,
+        "step_takes_optimizer": False,
         "logs_get_lr": False,
         "nests_model_weights": False,
         "divides_batch_among_ranks": True,

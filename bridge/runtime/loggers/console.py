@@ -17,6 +17,10 @@ def say(text: str) -> None:
         tqdm.write(text, file=sys.stdout)
 
 
+def as_cells(metrics: Mapping[str, Any], cell: Callable[[str, float], str]) -> str:
+    return " | ".join(cell(*metric) for metric in sorted(numeric_items(metrics).items()))
+
+
 class ConsoleLine(Logger):
     """Prints a title that says where the run is, then the numbers as `cell` formats them."""
 
@@ -39,8 +43,7 @@ class ConsoleLine(Logger):
         say(self.text(metrics))
 
     def text(self, metrics: Mapping[str, Any]) -> str:
-        cells = (self._cell(*metric) for metric in sorted(numeric_items(metrics).items()))
-        return f"{self._title} {' | '.join(cells)}"
+        return f"{self._title} {as_cells(metrics, self._cell)}"
 
 
 class OwnsNoBar:

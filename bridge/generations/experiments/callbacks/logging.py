@@ -23,19 +23,17 @@ def chosen(metrics: Mapping[str, Any], names: Iterable[str] | None) -> Mapping[s
     return metrics if names is None else {name: metrics[name] for name in names if name in metrics}
 
 
-def as_text(lines: Lines) -> str:
-    return "".join(f"\n{line.text(metrics)}" for line, metrics in lines)
-
-
-def metrics_logger(path: Path | None, formatter: logging.Formatter) -> logging.Logger:
+def metrics_logger() -> logging.Logger:
     logger = logging.getLogger(LOGGER_NAME)
     logger.setLevel(logging.INFO)
     logger.propagate = False
-    if path is not None:
-        handler = LogFileHandler(path)
-        handler.setFormatter(formatter)
-        logger.addHandler(handler)
     return logger
+
+
+def add_log_file(logger: logging.Logger, path: Path, formatter: logging.Formatter) -> None:
+    handler = LogFileHandler(path)
+    handler.setFormatter(formatter)
+    logger.addHandler(handler)
 
 
 def close_handlers(logger: logging.Logger | None) -> None:
@@ -109,7 +107,7 @@ class ProgressLogging(OwnsNoBar, ExperimentCallback):
 
     def on_exception(self, state: State) -> None:
         if isinstance(state.exception, KeyboardInterrupt) and not signals.received():
-            say("Interrupted")
+            say("Early exiting")
             self._run_view(state).end_quietly()
 
 

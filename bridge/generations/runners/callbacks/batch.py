@@ -1,7 +1,7 @@
 """Callbacks that rewrite the batch or its metrics."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -98,6 +98,8 @@ class Mixup(Stateful, RunnerCallback):
         on_train_only: bool = True,
     ) -> None:
         super().__init__(self._order_named("Internal"))
+        if not isinstance(keys, Iterable):
+            raise UsageError(f"MixupCallback takes a key or a list of keys, not {keys!r}")
         if alpha < 0 or mode not in ("add", "replace"):
             raise UsageError("MixupCallback takes `alpha` from 0, and `mode` add or replace")
         self.keys, self.alpha, self.mode = _as_list(keys), alpha, mode
@@ -171,13 +173,22 @@ class Aggregating(RunnerCallback):
         metrics[self.metric_key] = float(value) if scope == ["loader"] else value
 
     def __aggregate(self, metrics: Mapping[str, Any], runner: RunnerState) -> Any:
+        combine = vars(self).get("aggregation_fn", self.__combine)
         if callable(self.mode):
-            return self.mode(metrics, runner) * self.multiplier
+            return combine(metrics, runner) * self.multiplier
         terms = self._select_terms(metrics)
         # A stand-in need have no device while all terms are tensors.
         device = optional(self._run_view(runner), "device", torch.device | str | int, None)
         terms = [torch.as_tensor(term, dtype=torch.float32, device=device) for term in terms]
-        return aggregation.combine(terms, self.mode) * self.multiplier
+        return combine(terms) * self.multiplier
+
+    def __combine(self, terms: Any, *runner: RunnerState) -> Any:
+        if callable(self.mode):
+            return self.mode(terms, *runner)
+        return aggregation.combine(terms, self.mode)
+
+    # An attribute in Catalyst, so it is replaced by assignment and not by a subclass's method.
+    aggregation_fn = __combine
 
     def _select_terms(self, metrics: Mapping[str, Any]) -> list[Any]:
         return self._get_metrics_list(metrics)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from bridge.base.introspection import is_built_in
 from bridge.descriptions.metrics import Input, Metric
-from bridge.errors import UsageError
+from bridge.errors import UsageError, UsageNotImplementedError
 from bridge.generations.runners.state import RunnerState
 from bridge.metrics.additive import FunctionalBatchMetric
 from bridge.metrics.base import ICallbackBatchMetric, ICallbackLoaderMetric, IMetric
@@ -45,7 +45,7 @@ class MetricCallback:
             self._update_value_metric if by_position else self._update_key_value_metric
         )
         if isinstance(input_key, str) != isinstance(target_key, str):
-            raise UsageError(
+            raise UsageNotImplementedError(
                 f"`input_key` is {input_key!r} and `target_key` is {target_key!r}",
                 fix="give two strings, or a list or a dict on both sides",
             )
@@ -59,7 +59,9 @@ class MetricCallback:
         if isinstance(keys, Mapping):
             return dict(keys)
         if not isinstance(keys, Iterable):
-            raise UsageError(f"a batch key must be a string, a list or a dict, not {keys!r}")
+            raise UsageNotImplementedError(
+                f"a batch key must be a string, a list or a dict, not {keys!r}"
+            )
         return {name: name for name in ([keys] if isinstance(keys, str) else keys)}
 
     def _get_value_inputs(self, runner: RunnerState) -> tuple[Any, ...]:

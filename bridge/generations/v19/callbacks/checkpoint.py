@@ -9,6 +9,7 @@ from typing import Any
 
 from bridge.base.files import write_json
 from bridge.base.state import keys
+from bridge.callbacks.console_lines import say_ranking
 from bridge.callbacks.ranking import can_be_best
 from bridge.callbacks.state_loading import naming_file
 from bridge.callbacks.store import COMPONENTS, Layout, copies, describe_load, with_step
@@ -114,6 +115,7 @@ class CheckpointCallback(saving.EpochSaving, BaseCheckpointCallback):
     def load_checkpoint(*, filename: str, state: RunnerState) -> None:
         """Restore what the file holds. Before 20.02.2 the stage then runs all of its epochs."""
         checkpoint = components.load_checkpoint(filename)
+        say(f"=> loading checkpoint {filename}")
         with naming_file(filename):
             restore(state, checkpoint, filename)
         counters = ["epoch"]
@@ -121,7 +123,9 @@ class CheckpointCallback(saving.EpochSaving, BaseCheckpointCallback):
             counters = [] if View(state).is_inference else ["epoch", "stage_epoch", "stage"]
         for name in filter(checkpoint.__contains__, counters):
             setattr(state, name, checkpoint[name])
-        say(f"Loaded {filename} (epoch {state.epoch})")
+        shown = ("epoch", "stage_epoch", "stage") if quirks().resumes_inside_stage else ("epoch",)
+        position = ", ".join(f"{name} {checkpoint.get(name)}" for name in shown)
+        say(f"loaded checkpoint {filename} ({position})")
 
     def get_metric(self, last_valid_metrics: dict[str, Any]) -> dict[str, Any]:
         kept = self.top_best_metrics
@@ -197,6 +201,7 @@ class CheckpointCallback(saving.EpochSaving, BaseCheckpointCallback):
         self._host = DETACHED
         if not self.top_best_metrics:
             return
+        say_ranking(record[:2] for record in self.top_best_metrics)
         score = (self._earlier_best or {}).get(state.main_metric, self.top_best_metrics[0][1])
         if math.isfinite(score):
             path = self._store_in(state.logdir).path("best")

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bridge.callbacks.console_lines import say_saved
 from bridge.callbacks.store import copies
 from bridge.generations.v19 import components
 from bridge.generations.v19.callbacks.checkpoint import CheckpointCallback
@@ -55,6 +56,7 @@ class HookedIterationCheckpointCallback(_PackHook, IterationCheckpointCallback):
     def save_checkpoint(self, logdir: Any, checkpoint: dict[str, Any], save_n_last: int) -> None:
         name = self.get_checkpoint_suffix(checkpoint)
         self.last_checkpoints.append(self._store_in(logdir).write(checkpoint, name))
+        say_saved(self.last_checkpoints[-1])
         self._prune(save_n_last)
 
     def _kept_paths(self) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bridge.base.state import keys
+from bridge.callbacks.console_lines import say_saved
 from bridge.descriptions.decisions import BatchCheckpoints
 from bridge.generations.experiments.callbacks.saving import BatchSaving, by_stem
 from bridge.generations.v19.callbacks.checkpoint import BaseCheckpointCallback, by_epoch
@@ -49,6 +50,7 @@ class IterationCheckpointCallback(BatchSaving, BaseCheckpointCallback):
         self.epochs_metrics.append(batch_values)
         self.truncate_checkpoints()
         self.save_metric(logdir, self.get_metric())
+        say_saved(path)
 
     def on_stage_start(self, state: RunnerState) -> None:
         self._join_stage(state)

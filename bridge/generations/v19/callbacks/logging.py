@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from bridge.generations.experiments.callbacks.logging import MetricsFormatter
 from bridge.generations.v19.callback import CallbackOrder, LoggerCallback
 from bridge.generations.v19.release import quirks
 from bridge.generations.v19.state import RunnerState
-from bridge.runtime.loggers.console import ConsoleLine
+from bridge.runtime.loggers.console import ConsoleLine, as_cells
 
 
 def _cell(name: str, value: float) -> str:
@@ -26,14 +27,14 @@ def _logged(state: RunnerState, counter: str) -> int:
     return getattr(state, f"{counter}_log" if quirks().first_epoch_number else counter)
 
 
-def _epoch_lines(state: RunnerState, hidden: tuple[str, ...] = ()) -> shared.Lines:
+def _title(state: RunnerState, loader: str) -> str:
     epoch, total = _logged(state, "stage_epoch"), _logged(state, "epoch")
-    lines: shared.Lines = []
-    for loader, metrics in state.metrics.epoch_values.items():
-        line = ConsoleLine(f"{epoch}/{state.num_epochs} * Epoch {total} ({loader}):", _cell)
-        numbers = numeric_items(metrics).items()
-        lines.append((line, {key: value for key, value in numbers if not key.startswith(hidden)}))
-    return lines
+    return f"{epoch}/{state.num_epochs} * Epoch {total} ({loader}):"
+
+
+def _without_timers(metrics: Mapping[str, Any]) -> dict[str, float]:
+    numbers = numeric_items(metrics).items()
+    return {name: value for name, value in numbers if not name.startswith("_timers/")}
 
 
 class TxtMetricsFormatter(MetricsFormatter):
@@ -42,8 +43,15 @@ class TxtMetricsFormatter(MetricsFormatter):
     def __init__(self) -> None:
         super().__init__("[{asctime}] ")
 
+    def _format_metric(self, name: str, value: float) -> str:
+        return _cell(name, value)
+
+    def _format_metrics(self, metrics: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+        return {loader: as_cells(values, self._format_metric) for loader, values in metrics.items()}
+
     def _format_message(self, state: RunnerState) -> str:
-        return shared.as_text(_epoch_lines(state))
+        texts = self._format_metrics(state.metrics.epoch_values).items()
+        return "".join(f"\n{_title(state, loader)} {text}" for loader, text in texts)
 
 
 class JsonMetricsFormatter(MetricsFormatter):
@@ -64,12 +72,16 @@ class ConsoleLogger(shared.ConsoleLogging, LoggerCallback):
 
     @staticmethod
     def _get_logger(logdir: Any) -> logging.Logger:
-        writes = logdir is not None and is_main_process()
-        path = Path(logdir, quirks().log_file) if writes else None
-        return shared.metrics_logger(path, TxtMetricsFormatter())
+        logger = shared.metrics_logger()
+        if logdir is not None and is_main_process():
+            shared.add_log_file(logger, Path(logdir, quirks().log_file), TxtMetricsFormatter())
+        return logger
 
     def _console_lines(self, state: RunnerState) -> shared.Lines:
-        return _epoch_lines(state, hidden=("_timers/",))
+        return [
+            (ConsoleLine(_title(state, loader), _cell), _without_timers(metrics))
+            for loader, metrics in state.metrics.epoch_values.items()
+        ]
 
     def on_stage_start(self, state: RunnerState) -> None:
         self.logger = self._get_logger(state.logdir)

@@ -62,7 +62,7 @@ NAMES = {
         dump_environment get_environment_vars list_pip_packages dump_code dump_python_files
         dump_base_experiment_code dump_config=dump_environment
     """,
-    "bridge.config.registry": "RegistryException=RegistryError",
+    "bridge.config.build_errors": "RegistryException",
     "bridge.runtime.events": "process_callbacks=sort_by_order process_callback=sort_by_order",
     "bridge.utils.seeding": "set_global_seed",
     "bridge.utils.timing": "TimerManager=TimeManager",

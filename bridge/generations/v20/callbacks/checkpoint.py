@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bridge.base.state import keys
+from bridge.callbacks.console_lines import say_ranking
 from bridge.callbacks.ranking import beats, can_be_best, without_best, worst_score
 from bridge.callbacks.store import LAST, NAMED, copies, describe_load, with_step, without_last
 from bridge.descriptions import Watch
@@ -25,7 +26,6 @@ from bridge.generations.v20.state import StageFields
 from bridge.generations.v20.view import View
 from bridge.notices import notify
 from bridge.runtime.host import DETACHED
-from bridge.runtime.loggers.console import say
 
 
 class CheckpointCallback(EpochSaving, BaseCheckpointCallback):
@@ -216,14 +216,22 @@ class CheckpointCallback(EpochSaving, BaseCheckpointCallback):
         self._host, source = DETACHED, without_last(self.load_on_stage_end)
         if is_inference:
             return
-        for path, score, _ in self.top_best_metrics:
-            say(f"Kept {path} ({self._score_name(runner)} = {score:.4g})")
+        if kept := self.__kept_scores(runner):
+            say_ranking(kept)
         if self._saw_only_nan and not self._earlier_best:
             source = without_best(source)
         if isinstance(source, Mapping):
             self._load_runner(runner, source)
         elif source is not None:
+            if not quirks().callback_loads_best:
+                resuming.say_going_back(runner, source)
             self._load_runner(runner, mapping=source, load_full=source.endswith("full"))
+
+    def __kept_scores(self, runner: StageFields) -> list[tuple[str, float]]:
+        if self.save_n_best > 0 or runner.logdir is None:
+            return [record[:2] for record in self.top_best_metrics]
+        score = runner.valid_metrics.get(runner.main_metric, math.nan)
+        return [(resuming.path_of(runner.logdir, "last"), score)]
 
 
 def _is_there(runner: StageFields, source: Any) -> bool:

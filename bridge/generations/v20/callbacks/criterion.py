@@ -89,7 +89,7 @@ class MetricAggregationCallback(Callback):
         terms = self.prefix, self.metrics, self.mode
         return aggregation.describe(*terms, multiplier=self.multiplier, scopes=(self.scope,))
 
-    def aggregation_fn(self, terms: Sequence[Any]) -> Any:
+    def __combine(self, terms: Sequence[Any]) -> Any:
         if any(map(torch.is_tensor, terms)):
             device = next(filter(torch.is_tensor, terms)).device
             tensors = [torch.as_tensor(term, device=device) for term in terms]
@@ -97,11 +97,15 @@ class MetricAggregationCallback(Callback):
         tensors = [torch.tensor(term, dtype=torch.float64) for term in terms]
         return aggregation.combine(tensors, self.mode).item() * self.multiplier
 
+    # An attribute in Catalyst, so it is replaced by assignment and not by a subclass's method.
+    aggregation_fn = __combine
+
     def _preprocess(self, metrics: Mapping[str, Any]) -> list[Any]:
         return aggregation.select(metrics, self.metrics)
 
     def _process_metrics(self, metrics: dict[str, Any]) -> None:
-        metrics[self.prefix] = self.aggregation_fn(self._preprocess(metrics))
+        combine = vars(self).get("aggregation_fn", self.__combine)
+        metrics[self.prefix] = combine(self._preprocess(metrics))
 
     def on_batch_end(self, runner: StageFields) -> None:
         if self.scope == "batch":

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,13 @@ from bridge.callbacks.view import host_of, optional
 from bridge.descriptions.decisions import Observer
 from bridge.generations.experiments.callbacks import logging as shared
 from bridge.generations.experiments.callbacks.logging import MetricsFormatter
+from bridge.generations.experiments.view import State
 from bridge.generations.v20.callback import Callback, CallbackNode, release_order
 from bridge.generations.v20.release import quirks
 from bridge.generations.v20.state import StageFields, metrics_of
 from bridge.generations.v20.view import View
 from bridge.notices import notify
-from bridge.runtime.loggers.console import ConsoleLine
+from bridge.runtime.loggers.console import ConsoleLine, as_cells
 from bridge.runtime.loggers.tables import MetricTable
 
 _NO_LOADER = "_base"
@@ -38,12 +39,8 @@ def _cell(name: str, value: float) -> str:
     return f"{name}={value:{'1.3e' if value < 1e-4 else '.4f'}}"
 
 
-def _epoch_lines(runner: StageFields) -> shared.Lines:
-    position = f"{runner.epoch}/{runner.num_epochs} * Epoch {runner.global_epoch}"
-    return [
-        (ConsoleLine(f"{position} ({loader}):", _cell), metrics)
-        for loader, metrics in _by_loader(runner).items()
-    ]
+def _title(runner: StageFields, loader: str) -> str:
+    return f"{runner.epoch}/{runner.num_epochs} * Epoch {runner.global_epoch} ({loader}):"
 
 
 class TxtMetricsFormatter(MetricsFormatter):
@@ -52,8 +49,12 @@ class TxtMetricsFormatter(MetricsFormatter):
     def __init__(self) -> None:
         super().__init__("[{asctime}] ")
 
+    def _format_metrics(self, metrics: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+        return {loader: as_cells(values, _cell) for loader, values in metrics.items()}
+
     def _format_message(self, runner: StageFields) -> str:
-        return shared.as_text(_epoch_lines(runner))
+        texts = self._format_metrics(_by_loader(runner)).items()
+        return "".join(f"\n{_title(runner, loader)} {text}" for loader, text in texts)
 
 
 class JsonMetricsFormatter(MetricsFormatter):
@@ -80,12 +81,39 @@ class ConsoleLogger(shared.ConsoleLogging, _OnMaster):
     """A line for each loader of an epoch, on the console and in `log.txt`."""
 
     def _console_lines(self, runner: StageFields) -> shared.Lines:
-        return _epoch_lines(runner)
+        loaders = _by_loader(runner).items()
+        return [(ConsoleLine(_title(runner, name), _cell), metrics) for name, metrics in loaders]
+
+    @staticmethod
+    def _get_logger(logdir: Any = None) -> logging.Logger:
+        """Until 20.09 it is given the logdir, and also sets the logger up."""
+        logger = shared.metrics_logger()
+        ConsoleLogger._setup_logger(logger, logdir)
+        return logger
+
+    @staticmethod
+    def _setup_logger(logger: logging.Logger, logdir: Any) -> None:
+        if logdir is not None:
+            shared.add_log_file(logger, Path(logdir, "log.txt"), TxtMetricsFormatter())
+
+    @staticmethod
+    def _clean_logger(logger: logging.Logger) -> None:
+        shared.close_handlers(logger)
 
     def on_stage_start(self, runner: StageFields) -> None:
-        shared.close_handlers(logging.getLogger(shared.LOGGER_NAME))
-        path = None if runner.logdir is None else Path(runner.logdir, "log.txt")
-        self.logger = shared.metrics_logger(path, TxtMetricsFormatter())
+        if quirks().sets_up_logger_apart:
+            self.logger = self._get_logger()
+            self._clean_logger(self.logger)
+            self._setup_logger(self.logger, runner.logdir)
+        else:
+            shared.close_handlers(shared.metrics_logger())
+            self.logger = self._get_logger(runner.logdir)
+
+    def on_stage_end(self, runner: State) -> None:
+        if quirks().sets_up_logger_apart and self.logger is not None:
+            self._clean_logger(self.logger)
+        else:
+            super().on_stage_end(runner)
 
 
 class VerboseLogger(shared.ProgressLogging, _OnMaster):

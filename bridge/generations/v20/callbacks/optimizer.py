@@ -35,6 +35,9 @@ class OptimizerCallback(Optimizing, IOptimizerCallback):
     """Clips each parameter group by itself. Until 20.11 it decouples weight decay by default."""
 
     _state_keys = keys(optimizer_wds="_optimizer_wds")
+    is_xla = False
+    scaler: Any = None
+    """Lightning scales the loss, and a subclass finds `use_amp` off."""
 
     def __init__(
         self,
@@ -90,10 +93,19 @@ class OptimizerCallback(Optimizing, IOptimizerCallback):
         optimization.decay_and_clip(optimizer, decays, grad_clip_fn)
         if self is None:
             optimizer.step()
-        elif parameter_kinds(self._optimizer_step):
-            self._optimizer_step(optimizer)
+        elif assigned := vars(self).get("_optimizer_step_fn"):
+            assigned(*[optimizer] if quirks().step_takes_optimizer else [])
+        else:
+            self.__step(optimizer)
+
+    def __step(self, optimizer: Any = None) -> None:
+        if parameter_kinds(self._optimizer_step):
+            self._optimizer_step(self._optimizer if optimizer is None else optimizer)
         else:  # an override written for 20.12
             self._optimizer_step()
+
+    # An attribute in Catalyst, so it is replaced by assignment and not by a subclass's method.
+    _optimizer_step_fn = __step
 
     def _optimizer_step(self, optimizer: Any = None) -> None:
         (self._optimizer if optimizer is None else optimizer).step()
@@ -103,6 +115,7 @@ class OptimizerCallback(Optimizing, IOptimizerCallback):
 
     def on_stage_start(self, runner: StageFields) -> None:
         self._optimizer = View(runner).component("optimizer", self.optimizer_key, self)
+        vars(self).pop("_optimizer_step_fn", None)  # Catalyst chose it anew for each stage
 
     def on_epoch_start(self, runner: State) -> None:
         super().on_epoch_start(runner)

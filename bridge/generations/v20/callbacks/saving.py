@@ -6,6 +6,7 @@ from typing import Any
 
 from bridge.base.files import write_json
 from bridge.base.state import keys
+from bridge.callbacks.console_lines import say_saved
 from bridge.callbacks.store import COMPONENTS, describe_load
 from bridge.callbacks.view import optional
 from bridge.descriptions.decisions import BatchCheckpoints
@@ -114,6 +115,7 @@ class IterationCheckpointCallback(BatchSaving, BaseCheckpointCallback):
         self.metrics_history.append(batch_metrics)
         self.truncate_checkpoints()
         self._save_metric(logdir, self.process_metrics())
+        say_saved(path)
 
     def on_stage_start(self, runner: StageFields) -> None:
         self._join_stage(runner)
@@ -131,4 +133,5 @@ class IterationCheckpointCallback(BatchSaving, BaseCheckpointCallback):
         # In a stage without a best epoch, the file would be an earlier run's.
         has_best = optional(runner, "best_valid_metrics", Mapping, True)
         if (has_best or View(runner).is_inference) and resuming.exists(runner, source):
+            resuming.say_going_back(runner, source)
             resuming.load_into(filename=source, runner=runner, load_full=source == "best_full")

@@ -12,7 +12,7 @@ import torch
 
 from bridge.base.introspection import parameter_kinds
 from bridge.descriptions.metrics import Input, Metric, Reduction
-from bridge.errors import UsageError
+from bridge.errors import UsageError, UsageNotImplementedError
 from bridge.generations.experiments.metrics.base import by_argument, output_and_input
 from bridge.generations.v20.callback import Callback, CallbackNode, CallbackOrder
 from bridge.generations.v20.metrics.wrappers import describe_function
@@ -74,7 +74,7 @@ class IMetricCallback(ABC, Callback):
 
     def __choose_computation(self) -> Callable[..., Any]:
         if _names_one(self.input_key) != _names_one(self.output_key):
-            raise UsageError(
+            raise UsageNotImplementedError(
                 f"`input_key` is {self.input_key!r} and `output_key` is {self.output_key!r}",
                 fix="give two strings, or a list or a dict on both sides",
             )

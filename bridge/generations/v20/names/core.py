@@ -18,10 +18,10 @@ NAMES = {
             *(f"{home}.{kind}" for home in _HOMES for kind in _KINDS.split()),
         ]
     ),
-    f"{_FACE}.state": "State _State=State IRunnerLegacy",
+    f"{_FACE}.state": "_State=State IRunnerLegacy",
     f"{_FACE}.core": """
         IRunner _Runner=IRunner IStageBasedRunner StageBasedRunner=IStageBasedRunner
-        _StageBasedRunner=IStageBasedRunner
+        _StageBasedRunner=IStageBasedRunner State=IRunner
     """,
     "bridge.generations.common.optimizers": "do_lr_linear_scaling get_model_parameters",
     "bridge.generations.common.loaders": "validate_loaders",
@@ -99,14 +99,17 @@ NAMES = {
         dump_environment get_environment_vars list_pip_packages dump_code dump_python_files
         dump_base_experiment_code dump_experiment_code=dump_base_experiment_code
     """,
-    "bridge.config.registry": "RegistryException=RegistryError",
+    "bridge.config.build_errors": "RegistryException",
     "bridge.runtime.events": """
         sort_callbacks_by_order=sort_by_order process_callbacks=sort_by_order
     """,
     "bridge.utils.seeding": "set_global_seed",
 }
 
-UNTIL = {"20.03.2": {f"{_FACE}.callback": "CallbackOrder=FirstCallbackOrder"}}
+UNTIL = {
+    "20.03.2": {f"{_FACE}.callback": "CallbackOrder=FirstCallbackOrder"},
+    "20.05.1": {f"{_FACE}.state": "State"},
+}
 
 LEFT_OUT = {
     "dl.scripts.tune": "Call `bridge.fit` from an Optuna objective.",

@@ -1,5 +1,6 @@
 """Saving each epoch of a stage, and keeping the best."""
 
+import math
 import os
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -11,6 +12,7 @@ from bridge.base.introspection import is_ours
 from bridge.base.numbers import numeric_items
 from bridge.base.state import keys
 from bridge.callbacks import ranking, store
+from bridge.callbacks.console_lines import say_ranking
 from bridge.callbacks.store import COMPONENTS, LAST, NAMED, CheckpointStore, Layout
 from bridge.callbacks.view import host_of, optional
 from bridge.config.files import save_config
@@ -231,8 +233,9 @@ class CheckpointCallback(ranking.BestScore, ICheckpointCallback):
             is_best = not self._use_model_selection
             path = self._save_checkpoint(runner, self._pack_checkpoint(runner), is_best, False)
             self.__write_metrics(runner)
-            say(f"Checkpoint: {path}")
+            say_ranking([(path, self.__last_score(runner))])
             return
+        say_ranking((record[1], record[0]) for record in self.top_best_metrics)
         unranked = ranking.worst_score(self.minimize), None
         score, path, *_ = self.top_best_metrics[0] if self.top_best_metrics else unranked
         if self._earlier_best is not None:
@@ -245,6 +248,13 @@ class CheckpointCallback(ranking.BestScore, ICheckpointCallback):
             source = ranking.without_best(source)
         if source := store.without_last(source):
             loading.load(runner, self.__folder, source)
+
+    def __last_score(self, runner: StagedRunnerState) -> float:
+        """NaN where the last epoch has none, since it is only shown."""
+        if not self._use_model_selection:
+            return runner.global_epoch_step
+        metrics: Any = runner.epoch_metrics
+        return metrics.get(self.loader_key, {}).get(self.metric_key, math.nan)
 
     def __score(self, runner: StagedRunnerState) -> float:
         if not self._use_model_selection:

@@ -1,9 +1,11 @@
 """Going back to a checkpoint: what a name, a path or a mapping of them stands for."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from bridge.base.lookup import pick
+from bridge.callbacks.console_lines import announcing_parts
 from bridge.callbacks.packing import has_training_state
 from bridge.callbacks.state_loading import naming_file
 from bridge.callbacks.store import COMPONENTS, NAMED, CheckpointStore, parts_by_source
@@ -19,6 +21,8 @@ from bridge.runtime.continuing.run import was_there
 from bridge.runtime.loggers.console import say
 
 GLOBAL_COUNTERS = ("global_epoch_step", "global_batch_step", "global_sample_step")
+_PARTS = (*COMPONENTS, *GLOBAL_COUNTERS)
+_POSITION = {"global epoch": "global_epoch_step", "stage": "stage_key", "epoch": "stage_epoch_step"}
 
 
 def load(runner: StagedRunnerState, logdir: Any, source: Any) -> None:
@@ -27,14 +31,25 @@ def load(runner: StagedRunnerState, logdir: Any, source: Any) -> None:
         files = {path: ["model"] for path, parts in files.items() if "model" in parts}
     contents = {path: runner.engine.load_checkpoint(path) for path in files}
     for path, parts in files.items():
-        with naming_file(path):
+        if isinstance(source, Mapping):
+            announcing = announcing_parts(filter(parts.__contains__, _PARTS), path)
+        else:
+            announcing = _announcing_file(path, contents[path], is_full=parts != ["model"])
+        with announcing, naming_file(path):
             _restore(runner, contents[path], parts)
-        say(f"Loaded {', '.join(part for part in parts if part in COMPONENTS)} from {path}")
         is_partial = parts == ["model"] and not (
             isinstance(source, Mapping) or runner.is_infer_stage
         )
         if is_partial and has_training_state(contents[path]):
             notify(f"as in Catalyst, only the weights of {path} load, since its name lacks `full`")
+
+
+@contextlib.contextmanager
+def _announcing_file(path: str, checkpoint: Any, is_full: bool) -> Iterator[None]:
+    say(f"=> Loading checkpoint {path}")
+    yield
+    position = ", ".join(f"{word} {checkpoint.get(key)}" for word, key in _POSITION.items())
+    say(f"{'full' if is_full else 'model'} checkpoint {path} loaded ({position})")
 
 
 def load_at_start(runner: StagedRunnerState, logdir: Any, source: Any) -> None:
@@ -56,12 +71,11 @@ def _lacks_named_file(logdir: Any, source: Any) -> bool:
 
 def _files_of(source: Any, logdir: Any) -> dict[str, list[str]]:
     """The parts that each file gives. As in Catalyst, `full` anywhere in a path stands for all."""
-    known = (*COMPONENTS, *GLOBAL_COUNTERS)
     if not isinstance(source, Mapping):
-        by_name = {source: [*known] if "full" in str(source) else ["model"]}
-    elif unknown := [part for part in source if part not in known]:
+        by_name = {source: [*_PARTS] if "full" in str(source) else ["model"]}
+    elif unknown := [part for part in source if part not in _PARTS]:
         part = unknown[0]
-        raise UsageError(f"`{part}` is no part of a checkpoint", fix=suggest(part, known))
+        raise UsageError(f"`{part}` is no part of a checkpoint", fix=suggest(part, _PARTS))
     else:
         by_name = parts_by_source(source)
     files: dict[str, list[str]] = {}

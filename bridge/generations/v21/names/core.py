@@ -62,7 +62,7 @@ NAMES = {
     "bridge.config.files": "load_config save_config _load_ordered_yaml=load_ordered_yaml",
     "bridge.config.merging": "merge_dicts",
     "bridge.config.parameters": "process_model_params",
-    "bridge.config.registry": "RegistryException=RegistryError",
+    "bridge.config.build_errors": "RegistryException",
     "bridge.runtime.checkpoints.io": "load_checkpoint",
     "bridge.utils.seeding": "set_global_seed",
     "contextlib": "nullcontext",

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from bridge.base.files import make_folder, write_json
 from bridge.base.lookup import pick
 from bridge.base.state import Stateful, keys
+from bridge.callbacks.console_lines import say_ranking
 from bridge.callbacks.packing import load_weights, pack_checkpoint, unpack_checkpoint
 from bridge.callbacks.ranking import NO_BEST_TO_LOAD, beats, is_minimized, is_scored
 from bridge.callbacks.state_loading import CheckpointMismatchError, naming_file, require_mapping
@@ -168,6 +169,8 @@ class CheckpointCallback(Stateful, ICheckpointCallback):
             notify(f"{self.__prefix('best')}.pth holds the best epoch; Catalyst 22 wrote the last")
 
     def on_experiment_end(self, runner: ExperimentRunnerState) -> None:
+        if self._storage:
+            say_ranking(((kept.logpath, kept.metric) for kept in self._storage), "Top models:")
         best = self.__best(runner)
         if best is None or not is_scored(best[1], self._minimize):
             if self.load_best_on_end and (best is not None or _epochs_run(runner)):

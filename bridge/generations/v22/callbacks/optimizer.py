@@ -76,6 +76,10 @@ class OptimizerCallback(Stateful, IOptimizerCallback):
         self.metric_key = metric_key
         self.optimizer_key = optimizer_key
         self.optimizer: Any = None
+        self._prefix_lr, self._prefix_momentum, self._prefix_gradient = (
+            name if optimizer_key is None else f"{name}/{optimizer_key}"
+            for name in ("lr", "momentum", "gradient")
+        )
         self.accumulation_steps = accumulation_steps
         self._accumulation_counter = 0
         self.grad_clip_fn = bind_clip(REGISTRY.get_if_str(grad_clip_fn), grad_clip_params)
@@ -89,12 +93,13 @@ class OptimizerCallback(Stateful, IOptimizerCallback):
             clears="optimizer",
             rates=Rates(
                 scopes=("batch", "loader"),
-                suffix="" if self.optimizer_key is None else f"/{self.optimizer_key}",
+                suffix=self._prefix_lr.removeprefix("lr"),
             ),
         )
 
     def _get_lr_momentum_stats(self) -> dict[str, Any]:
-        return rates_of(self.optimizer, self.optimizer_key)
+        names = {"lr": self._prefix_lr, "momentum": self._prefix_momentum}
+        return {names[name]: value for name, value in rates_of(self.optimizer).items()}
 
     def on_experiment_start(self, runner: ExperimentRunnerState) -> None:
         self.optimizer = component(runner, "optimizer", self.optimizer_key, self)

@@ -35,7 +35,7 @@ NAMES = {
     f"{_FACE}.callbacks.scheduler": "SchedulerCallback ILRUpdater LRFinder",
     f"{_FACE}.callbacks.stopping": "EarlyStoppingCallback IEpochMetricHandlerCallback",
     "bridge.callbacks.packing": "pack_checkpoint unpack_checkpoint",
-    "bridge.config.files": "load_config save_config",
+    "bridge.config.files": "load_config save_config _load_ordered_yaml=load_ordered_yaml",
     "bridge.config.merging": "merge_dicts",
     "bridge.data.loaders": "ILoaderWrapper BatchLimitLoaderWrapper BatchPrefetchLoaderWrapper",
     "bridge.utils.seeding": "set_global_seed",
