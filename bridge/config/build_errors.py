@@ -13,6 +13,9 @@ from typing import Any
 class RegistryException(Exception):
     """A name that a registry lacks or refuses, or a component that could not be built."""
 
+    def __init__(self, message: object = "", *details: object) -> None:
+        super().__init__(message, *details)
+
 
 @contextlib.contextmanager
 def also_raised_as(*kinds: Any) -> Iterator[None]:
