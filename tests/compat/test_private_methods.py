@@ -182,3 +182,9 @@ def test_the_log_file_and_its_format(release):
     (line,) = Path("log.txt").read_text().splitlines()[1:]
     assert line.startswith("1/1 * Epoch 1 (valid): LOSS=")
     assert not Path("logs/log.txt").exists()
+
+
+def test_an_event_that_a_callback_leaves_alone_is_seen_as_idle():
+    dl, is_idle = dl_of("20.04.2"), served("20.04.2", "utils.fn_ends_with_pass")
+    assert is_idle(dl.Callback.on_batch_end)
+    assert not is_idle(dl.CriterionCallback.on_batch_end)
