@@ -4,6 +4,10 @@ from typing import Any, Literal
 
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from bridge.base.distributed import get_world_size
+from bridge.base.introspection import is_ours
+from bridge.base.lookup import pick
+from bridge.base.numbers import as_number
 from bridge.callbacks.base import BaseCallback
 from bridge.callbacks.view import Runner
 from bridge.contrib.schedulers import BatchScheduler, OneCycleLRWithWarmup
@@ -47,6 +51,8 @@ def log_rates(metrics: dict[str, Any], rate: Any, momentum: Any, key: Any, separ
 class Scheduling(BaseCallback):
     """When a scheduler steps. A generation names the methods that step it, and logs the rates."""
 
+    _scheduler_step: Any
+
     def __init__(self, scheduler_key: str | None, mode: Mode | None) -> None:
         super().__init__(self._order_named("Scheduler"))
         self.scheduler_key, self.mode = scheduler_key, mode
@@ -79,6 +85,19 @@ class Scheduling(BaseCallback):
             scheduler.reset()
         self._follows_validations = needs_metric(scheduler)
         return scheduler
+
+    def _steps_by_batch_score(self, scheduler: Any) -> bool:
+        """A subclass that takes the step itself gets the score that Catalyst gave it."""
+        return self.mode == "batch" and needs_metric(scheduler) and is_ours(self._scheduler_step)
+
+    def _batch_score(self, runner: Runner, metric: str | None) -> float | None:
+        """What a plateau scheduler goes by when it steps after each training batch."""
+        if get_world_size() > 1:
+            raise UsageError(
+                "ReduceLROnPlateau cannot step per batch on several ranks, whose scores differ",
+                fix="step it per epoch",
+            )
+        return as_number(pick(self._run_view(runner).batch_metrics, metric, "batch metric"))
 
     def on_loader_start(self, runner: Runner) -> None:
         """A one-cycle schedule is given in epochs, and laid over each training loader."""

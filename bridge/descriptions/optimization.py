@@ -64,6 +64,8 @@ class SchedulerStep(Description):
     """What a plateau scheduler gets. It passes over epochs without validation."""
     steps_on_validation: bool = False
     """By batch, it also steps on the batches of loaders that do not train."""
+    may_run_out: bool = False
+    """Those steps use the schedule up unless the run stops early. It then keeps its final rate."""
     cycle_position: Literal["epochs_done", "batches_done"] = "epochs_done"
     """The epoch of its cycle that a one-cycle schedule goes on from as a training loader starts."""
     cycle_epochs_ahead: int = 0

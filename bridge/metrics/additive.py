@@ -103,7 +103,12 @@ class FunctionalBatchMetric(ICallbackBatchMetric):
                 f"`{self.metric_name}` must be one number, but has shape {tuple(value.shape)}",
                 fix="reduce it, for example with `.mean()`",
             )
-        self.additive_metric.update(as_float(value), batch_size)
+        try:
+            number = as_float(value)
+        except (TypeError, ValueError):
+            problem = f"`{self.metric_name}` must be one number, not {value!r}"
+            raise UsageError(problem, fix="give each value a callback of its own") from None
+        self.additive_metric.update(number, batch_size)
         return value
 
     def update_key_value(self, batch_size: int, *args: Any, **kwargs: Any) -> dict[str, Any]:

@@ -16,3 +16,9 @@ def pick(values: Any, key: Any, reader: object) -> Any:
             raise
         problem = f"{type(reader).__name__} reads `{key}`, which is missing"
         raise MissingKeyError(problem, fix=suggest(key, values)) from None
+    except IndexError:
+        if not (isinstance(key, str) and hasattr(values, "shape")):
+            raise
+        problem = f"{type(reader).__name__} reads `{key}` of a bare {type(values).__name__}"
+        fix = "have the dataset give a pair or a dict, and the runner name its outputs"
+        raise MissingKeyError(problem, fix=fix) from None

@@ -12,37 +12,12 @@ from bridge.base.files import replacing
 from bridge.errors import UsageError
 from bridge.notices import notify
 from bridge.utils.devices import Device
-from bridge.utils.export import ModelForwardWrapper
+from bridge.utils.export import require_one_model, trace_call
 
 _TRACER_OPTIONS = ("check_trace", "check_inputs", "check_tolerance", "strict")
 
 
-class _ByPosition(ModelForwardWrapper):
-    """Takes the method's keyword arguments by position, as the tracer requires."""
-
-    keywords: tuple[str, ...] = ()
-
-    def forward(self, *inputs: Any) -> Any:
-        split = len(inputs) - len(self.keywords)
-        named = dict(zip(self.keywords, inputs[split:], strict=True))
-        return super().forward(*inputs[:split], **named)
-
-
-def trace_call(
-    model: nn.Module, method_name: str, args: Any, kwargs: Mapping[str, Any], **options: Any
-) -> Any:
-    """Trace one call. The trace takes the keywords by position, in the method's order."""
-    declared = inspect.signature(getattr(model, method_name)).parameters
-    wrapper = _ByPosition(model, method_name)
-    wrapper.keywords = tuple(
-        dict.fromkeys([*(name for name in declared if name in kwargs), *kwargs])
-    )
-    return torch.jit.trace(
-        wrapper, (*args, *(kwargs[name] for name in wrapper.keywords)), **options
-    )
-
-
-class _Tracer(nn.Module):
+class Tracer(nn.Module):
     """Replaces the model, and traces it on whatever it is called with."""
 
     def __init__(self, model: nn.Module, method_name: str) -> None:
@@ -50,6 +25,16 @@ class _Tracer(nn.Module):
         self.model = model
         self.method_name = method_name
         self.traces: list[Any] = []
+
+    def __getattr__(self, name: str) -> Any:
+        """A runner may read the model's settings on the way to calling it."""
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            return getattr(super().__getattr__("model"), name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.model[key]  # type: ignore[index]
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         options = {name: kwargs.pop(name) for name in _TRACER_OPTIONS if name in kwargs}
@@ -64,6 +49,7 @@ class _Tracer(nn.Module):
 def set_mode(model: nn.Module, mode: str, requires_grad: bool) -> nn.Module:
     if mode not in ("train", "eval"):
         raise UsageError(f"mode must be 'train' or 'eval', not {mode!r}")
+    require_one_model(model, "traced")
     return model.train(mode == "train").requires_grad_(bool(requires_grad))
 
 
@@ -90,10 +76,13 @@ def trace_model(
     if batch is None or predict_fn is None:
         raise UsageError("tracing needs a batch, and something that passes it to the model")
     _notify_of_apex(opt_level)
-    tracer = _Tracer(set_mode(model, mode, requires_grad), method_name)
+    tracer = Tracer(set_mode(model, mode, requires_grad), method_name)
     predict_fn(tracer, batch, **(predict_params or {}))
     if not tracer.traces:
-        raise UsageError("the prediction never called the model, so there is nothing to trace")
+        raise UsageError(
+            "the prediction never called the model as a whole, so there is nothing to trace",
+            fix="trace the part that it calls, or call that in the model's `forward`",
+        )
     return tracer.traces[-1]
 
 

@@ -6,19 +6,8 @@ from typing import Any
 from bridge.base.introspection import is_ours
 from bridge.descriptions.components import ForwardPass
 from bridge.errors import UsageError
+from bridge.generations.common.batches import is_bare
 from bridge.metrics.lookup import pick
-
-
-def name_pair(batch: Any, input_key: Any, target_key: Any) -> Any:
-    """`(x, y)` as a dict; any other kind of batch as it is."""
-    if not isinstance(batch, (tuple, list)):
-        return batch
-    if len(batch) != 2 or isinstance(input_key, list):
-        raise UsageError(
-            f"a batch of {len(batch)} values does not fit `{input_key}` and `{target_key}`",
-            fix="have the dataset give a dict, or a pair for a single input key",
-        )
-    return {input_key: batch[0], target_key: batch[1]}
 
 
 def _form_of(key: Any) -> str:
@@ -45,6 +34,8 @@ class KeyedForward:
         self._process_output = getattr(self, f"_process_output_{_form_of(output_key)}")
 
     def _process_input_str(self, batch: Mapping[str, Any], **kwargs: Any) -> Any:
+        if type(batch) is not dict and is_bare(batch):
+            return self.model(batch, **kwargs)
         return self.model(pick(batch, self._model_keys()[0], self), **kwargs)
 
     def _process_input_list(self, batch: Mapping[str, Any], **kwargs: Any) -> Any:

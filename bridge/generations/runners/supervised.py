@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from bridge.generations.common.supervised import KeyedForward, name_pair
+from bridge.generations.common.batches import is_bare, name_members
+from bridge.generations.common.supervised import KeyedForward
 from bridge.generations.runners.core import BaseRunner
 from bridge.generations.runners.state import RunnerState
 
@@ -12,6 +13,7 @@ class MergesOutputs(BaseRunner):
 
     forward: Any
     _process_batch: Any
+    _input_key: Any
     _loss_key: str
 
     def on_batch_start(self, runner: RunnerState) -> None:
@@ -19,7 +21,11 @@ class MergesOutputs(BaseRunner):
         super().on_batch_start(runner)
 
     def handle_batch(self, batch: Any) -> None:
-        self.batch = {**batch, **self.forward(batch)}
+        if type(batch) is not dict and is_bare(batch):
+            self.batch_size = len(batch)
+            self.batch = {self._input_key: batch, **self.forward(batch)}
+        else:
+            self.batch = {**batch, **self.forward(batch)}
 
 
 class SupervisedBatches(KeyedForward, MergesOutputs):
@@ -39,4 +45,4 @@ class SupervisedBatches(KeyedForward, MergesOutputs):
         return self._target_key
 
     def _process_batch(self, batch: Any) -> Any:
-        return name_pair(batch, self._input_key, self._target_key)
+        return name_members(batch, self._input_key, self._target_key, self.model)

@@ -13,12 +13,13 @@ from bridge.descriptions.state import StateLayout
 from bridge.generations.common.supervised import describe_forward
 from bridge.generations.experiments.idle import guard_for, is_first_stage
 from bridge.generations.experiments.stage import BaseExperimentStage, refuse_training_loaders
-from bridge.generations.v19 import events, resuming
+from bridge.generations.v19 import events, resuming, schedules
 from bridge.generations.v19.callbacks.logging import ConsoleLogger
 from bridge.generations.v19.callbacks.optimizer import OptimizerCallback
+from bridge.generations.v19.callbacks.scheduler import SchedulerCallback
 from bridge.generations.v19.defaults import members
 from bridge.generations.v19.release import quirks
-from bridge.runtime.events import fire, followers
+from bridge.runtime.events import fire, followers, with_wrapped
 from bridge.runtime.legacy_scaling import scaling_from
 from bridge.runtime.scaling import Scaling
 from bridge.runtime.stage import find_loss, is_training_loader
@@ -116,6 +117,14 @@ class ExperimentStage(BaseExperimentStage):
             resuming.resume_without_callback(state, members(runner.callbacks))
         events.announce(runner, "stage", "start")
         self._epochs, self._epochs_done, self._goes_on = as_epochs(state.num_epochs), 0, True
+        self._plan_scheduler_steps()
+
+    def _plan_scheduler_steps(self) -> None:
+        callbacks = [*with_wrapped(members(self.runner.callbacks))]
+        may_stop = bool(self.runner._check_run) or schedules.may_stop_early(callbacks)
+        for callback in callbacks:
+            if isinstance(callback, SchedulerCallback):
+                callback._plan_steps(self.runner.state, self._loaders, self.epochs_left, may_stop)
 
     def start_epoch(self) -> None:
         runner, state = self.runner, self.runner.state

@@ -8,15 +8,17 @@ import torch
 
 from bridge.base.files import replacing
 from bridge.errors import UsageError
-from bridge.generations.common.supervised import KeyedForward, name_pair
+from bridge.generations.common.batches import name_members
+from bridge.generations.common.supervised import KeyedForward
+from bridge.generations.experiments.tracing import trace_with_runner
 from bridge.generations.v19.callbacks.checkpoint import CheckpointCallback
 from bridge.generations.v19.callbacks.inference import InferCallback
 from bridge.generations.v19.defaults import members
 from bridge.generations.v19.experiment import SupervisedExperiment, arrange
-from bridge.generations.v19.release import served
 from bridge.generations.v19.runner import Runner
 from bridge.notices import notify
 from bridge.utils.devices import get_device
+from bridge.utils.tracing import get_trace_name
 
 
 def _apex_params(fp16: Any) -> Any:
@@ -47,7 +49,8 @@ class SupervisedRunner(KeyedForward, Runner):
         return self.target_key
 
     def _batch2device(self, batch: Any, device: Any) -> Any:
-        return super()._batch2device(name_pair(batch, self.input_key, self.target_key), device)
+        named = name_members(batch, self.input_key, self.target_key, self.model)
+        return super()._batch2device(named, device)
 
     def train(
         self,
@@ -163,8 +166,8 @@ class SupervisedRunner(KeyedForward, Runner):
             self.model = model
         apex = _apex_params(fp16) or None
         level = apex["opt_level"] if isinstance(apex, Mapping) else apex
-        how = {"method_name": method_name, "mode": mode, "requires_grad": requires_grad}
-        traced = served("dl.utils.trace.trace_model")(
+        how: Any = {"method_name": method_name, "mode": mode, "requires_grad": requires_grad}
+        traced = trace_with_runner(
             model=self.model,
             runner=self,
             batch=next(iter(loader)) if batch is None else batch,
@@ -174,7 +177,7 @@ class SupervisedRunner(KeyedForward, Runner):
             **how,
         )
         if logdir is not None:
-            name = served("dl.utils.trace.get_trace_name")(opt_level=level, **how)
+            name = get_trace_name(opt_level=level, **how)
             with replacing(Path(logdir, "trace", name)) as stream:
                 torch.jit.save(traced, stream)
         return traced

@@ -18,6 +18,7 @@ from bridge.generations.v20.experiment import Experiment
 from bridge.generations.v20.release import quirks
 from bridge.notices import notify
 from bridge.runtime.events import sort_by_order
+from bridge.utils.export import require_one_model
 from bridge.utils.misc import maybe_recursive_call
 from bridge.utils.parameters import get_requires_grad, set_requires_grad
 from bridge.utils.seeding import set_global_seed
@@ -249,7 +250,7 @@ class Runner(IStageBasedRunner):
             self._model = stand_in
             return self.predict_batch(inputs, **kwargs)
 
-        model, home = self.model, self.device
+        model, home = require_one_model(self.model, "traced"), self.device
         was_training, trainable = model.training, get_requires_grad(model)
         self.device = device
         try:

@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from bridge.generations.common.supervised import KeyedForward, name_pair
+from bridge.generations.common.batches import name_members
+from bridge.generations.common.supervised import KeyedForward
 from bridge.generations.v20.experiment import SupervisedExperiment
 from bridge.generations.v20.release import quirks
 from bridge.generations.v20.runner import Runner
@@ -71,7 +72,7 @@ class SupervisedRunner(KeyedForward, _ForwardingRunner):
         return self.target_key
 
     def _name_batch(self, batch: Any) -> Any:
-        return name_pair(batch, self.input_key, self.target_key)
+        return name_members(batch, self.input_key, self.target_key, self.model)
 
 
 class _OneModel(KeyedForward):
@@ -106,7 +107,8 @@ class MultiSupervisedRunner(_ForwardingRunner):
         if not isinstance(batch, tuple | list):
             return batch
         pairs = (
-            name_pair(batch, key, self.target_key[name]) for name, key in self.input_key.items()
+            name_members(batch, key, self.target_key[name], self.model[name])
+            for name, key in self.input_key.items()
         )
         return {key: value for pair in pairs for key, value in pair.items()}
 

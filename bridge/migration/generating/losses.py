@@ -12,11 +12,12 @@ from bridge.migration.observing.recipe import Listener
 from bridge.migration.rendering import literal
 
 
-def naming(forward: ForwardPass) -> str | None:
-    """The expression that makes a dict of a batch that is a pair."""
-    if not isinstance(forward.input_key, str):
+def naming(forward: ForwardPass, function: str = "named") -> str | None:
+    """The expression that makes a dict of a batch that is a tuple or a list."""
+    if (keys := forward.input_key) is None:
         return None
-    return f"named(batch, {literal(forward.input_key)}, {literal(forward.target_key)})"
+    inputs = literal(keys if isinstance(keys, str) else list(keys))
+    return f"{function}(batch, {inputs}, {literal(forward.target_key)})"
 
 
 def forward_pass(forward: ForwardPass, batch: str, output: str) -> list[str]:

@@ -10,6 +10,7 @@ import torch
 from bridge.base.introspection import is_built_in
 from bridge.descriptions.decisions import Predictions
 from bridge.descriptions.metrics import ANY_CLASS, Input, Metric
+from bridge.metrics.adapting import AdaptedMetric
 from bridge.metrics.formulas import activation_name
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating.class_metrics import class_metric
@@ -33,6 +34,11 @@ class Metrics:
 
     def add(self, listener: Listener, own: Metric) -> None:
         writer, formula = self._writer, own.formula
+        if isinstance(held := getattr(listener.callback, "metric", None), AdaptedMetric):
+            raise NotPlainError(
+                f"a `{type(held.metric).__name__}` in a `{type(listener.callback).__name__}`",
+                advice="Give the callback a metric of its own kind, and migrate again.",
+            )
         given = ", ".join(argument for one in own.inputs for argument in self._argument(one))
         if formula.name == "function" and not own.inputs:
             raise NotPlainError(f"the metric `{own.name}` of {type(listener.callback).__name__}")

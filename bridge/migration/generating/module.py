@@ -176,6 +176,9 @@ def _forward(writer: Writer) -> tuple[list[str], list[str]]:
     if writer.own_step:
         moved, running = writer.own_step.naming, list(writer.own_step.running)
     elif forward is not None:
+        if hasattr(recipe.sample.batch, "shape"):
+            advice = "Have the dataset give a tuple or a dict, and migrate again."
+            raise NotPlainError("a loader whose batches are bare tensors", advice=advice)
         moved, running = losses.naming(forward), losses.forward_pass(forward, read, writer.output)
     elif recipe.own_runner is None:
         raise NotPlainError(f"the runner `{type(recipe.runner).__name__}`")
@@ -324,7 +327,7 @@ def _prediction(writer: Writer) -> list[str]:
     ):
         return ["return self.run.predict_batch(batch)"]
     if forward is not None:
-        named = losses.naming(forward)
+        named = losses.naming(forward, "named_inputs")
         before = [*[f"batch = {named}"] * bool(named), *writer.statements("predict_batch_start")]
         return [*before, *losses.forward_pass(forward, "batch", "output"), "return output"]
     taking, running = _forward(writer)

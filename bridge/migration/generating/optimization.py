@@ -143,6 +143,16 @@ class Training:
         writer, real = self._writer, _chosen(self._recipe.scheduler, own.scheduler_key)
         scheduler = _member("self.lr_schedulers()", self._recipe.scheduler, own.scheduler_key)
         by_batch, monitor = own.interval == "batch", ""
+        if own.may_run_out:
+            raise NotPlainError(
+                "a `OneCycleLR` that validation batches use up, unless the run stops early",
+                advice="Size it for the batches of all loaders, and migrate again.",
+            )
+        if by_batch and isinstance(real, ReduceLROnPlateau):
+            raise NotPlainError(
+                "a `ReduceLROnPlateau` that steps per batch",
+                advice="Step it per epoch, and migrate again.",
+            )
         if isinstance(real, ReduceLROnPlateau):
             monitor = writer.setting("scheduler_monitor", "str", writer.monitor(own.watch)[0])
         if by_batch and is_one_cycle(real):

@@ -1,9 +1,12 @@
 """The statements for exports, pruning, Optuna's trials and a GAN's phases."""
 
 import functools
+import inspect
 import os
+from collections.abc import Mapping
 from typing import Any
 
+from bridge.base.distributed import get_nn_from_ddp_module
 from bridge.descriptions import Description, Watch
 from bridge.descriptions.batches import GradientPenalty, Loss
 from bridge.descriptions.decisions import BatchCheckpoints, Checkpoints, Export, TrialReport
@@ -16,6 +19,7 @@ from bridge.migration.generating.values import Call, written_as
 from bridge.migration.generating.writer import Writer
 from bridge.migration.observing.recipe import Listener
 from bridge.migration.rendering import literal
+from bridge.migration.templates.batches import named
 from bridge.utils.pruning import prune_model, remove_reparametrization
 
 TOOLS = Export, WeightPruning, TrialReport, Phases, GradientPenalty, BatchCheckpoints, RateSweep
@@ -112,6 +116,7 @@ def _add_export(writer: Writer, listener: Listener, own: Export) -> None:
             f"`{listener.name}`, which exports after epochs or by a `qconfig_spec`",
             advice="Export once, with the default `qconfig_spec`, and migrate again.",
         )
+    _check_export(writer, listener, own)
     given = [writer.entry("export_paths", listener.name, _export_path(writer, own))]
     if own.input_keys is not None:
         given.append(literal(list(own.input_keys)))
@@ -131,6 +136,28 @@ def _add_export(writer: Writer, listener: Listener, own: Export) -> None:
         own.format, "save_traced_copy" if own.input_keys is None else "save_traced"
     )
     writer.add("stage_end", f"{function}(self.model, {', '.join(given)})", when=_MAIN_RANK)
+
+
+def _check_export(writer: Writer, listener: Listener, own: Export) -> None:
+    """The generated helpers take one model, and find its inputs by the parameters' names."""
+    model, batch, forward = (
+        writer.recipe.model,
+        writer.recipe.sample.batch,
+        writer.recipe.plan.forward,
+    )
+    if isinstance(model, dict):
+        raise NotPlainError(f"`{listener.name}`, which exports a dict of models")
+    if own.format == "quantized" or own.input_keys is not None:
+        return
+    if forward and isinstance(batch, list | tuple):
+        batch = named(batch, forward.input_key, forward.target_key)
+    method = getattr(get_nn_from_ddp_module(model), own.options.get("method", "forward"))
+    names = inspect.signature(method).parameters
+    if isinstance(batch, Mapping) and not all(name in batch for name in names):
+        raise NotPlainError(
+            f"`{listener.name}`, which traces a method whose parameters the batch does not name",
+            advice="Name the parameters as the batch's keys, and migrate again.",
+        )
 
 
 def _best_epoch(writer: Writer, listener: Listener) -> str:

@@ -231,7 +231,7 @@ class StageCode:
 
 
 def _prediction(forward: Any) -> list[str]:
-    named = losses.naming(forward)
+    named = losses.naming(forward, "named_inputs")
     return [
         f"batch = self.transfer_batch_to_device({named or 'batch'}, self.device, 0)",
         "with torch.no_grad():",

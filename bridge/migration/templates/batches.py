@@ -9,9 +9,31 @@ import torch
 from torch import Tensor
 
 
-def named(batch: Any, *keys: str) -> Any:
-    """A pair as a dict, and any other batch as it is."""
-    return dict(zip(keys, batch, strict=True)) if isinstance(batch, list | tuple) else batch
+def named(batch: Any, inputs: Any, target: str) -> Any:
+    """A tuple or a list as a dict: the inputs, then perhaps the target. Any other as it is."""
+    if not isinstance(batch, list | tuple):
+        return batch
+    if len(batch) == 2 and not isinstance(inputs, list | tuple):
+        return {inputs: batch[0], target: batch[1]}
+    keys = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    if hasattr(batch, "_asdict") and (inputs is None or set(keys) <= batch._asdict().keys()):
+        return batch._asdict()
+    first, *others = batch
+    if isinstance(inputs, list | tuple) and len(batch) <= 2:  # they may come as one member
+        is_group = isinstance(first, list | tuple) and len(first) == len(keys) > 1
+        if isinstance(first, Mapping) and set(keys) <= first.keys():
+            batch = [*(first[key] for key in keys), *others]
+        elif is_group and all(hasattr(part, "shape") for part in first):
+            batch = [*first, *others]
+    has_target = len(batch) == len(keys) + 1
+    return dict(zip([*keys, target] if has_target else keys, batch, strict=False))
+
+
+def named_inputs(batch: Any, inputs: Any, target: str) -> Any:
+    """A batch to predict on may also be the model's input itself."""
+    return (
+        {inputs: batch} if isinstance(batch, Tensor | np.ndarray) else named(batch, inputs, target)
+    )
 
 
 def size_of(batch: Any) -> int:

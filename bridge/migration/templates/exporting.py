@@ -35,7 +35,8 @@ def save_traced(
     model: nn.Module, batch: Mapping[str, Any], path: str, keys: list[str], method: str = "forward"
 ) -> None:
     """In the model's present mode, and on its device."""
-    traced = torch.jit.trace(MethodAsForward(model, method), tuple(batch[key] for key in keys))
+    inputs = tuple(batch[key] for key in keys)
+    traced = torch.jit.trace(MethodAsForward(model, method), inputs, strict=False)
     with replacing_file(path) as file:
         torch.jit.save(traced, file)
 
@@ -65,9 +66,13 @@ def save_onnx(
     """With the tracing exporter, the only one for old opsets."""
     exported = model if method == "forward" else MethodAsForward(model, method)
     with replacing_file(path) as file:
-        torch.onnx.export(
-            exported, tuple(batch[key] for key in keys), file, dynamo=False, **options
-        )
+        inputs = tuple(batch[key] for key in keys)
+        try:
+            torch.onnx.export(exported, inputs, file, dynamo=False, **options)
+        except torch.onnx.errors.UnsupportedOperatorError:
+            if options.pop("opset_version", None) != 9:  # Catalyst's default gives way to torch's
+                raise
+            torch.onnx.export(exported, inputs, file, dynamo=False, **options)
 
 
 def save_quantized(

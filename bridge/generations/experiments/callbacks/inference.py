@@ -1,17 +1,47 @@
 """Collecting a model's outputs."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 
 from bridge.base.files import replacing
 from bridge.base.ranks import is_main_process
 from bridge.base.state import Stateful, keys
 from bridge.descriptions.decisions import Observer, Predictions
+from bridge.errors import UsageError
 from bridge.generations.experiments.callback import ExperimentCallback, take_from_state
 from bridge.generations.experiments.view import State
 from bridge.metrics.pooling import of_all_ranks
+
+_NAME_EACH = "name each part: `output_key` is a list for a list or a tuple, and None for a dict"
+
+
+def _as_arrays(output: Any, key: str) -> Any:
+    """A list of tensors may hold several outputs or the rows of one, so it is refused."""
+    if isinstance(output, torch.Tensor):
+        readable = output.float() if output.dtype is torch.bfloat16 else output
+        return np.atleast_1d(readable.detach().cpu().numpy())
+    if isinstance(output, Mapping):
+        return {name: _as_arrays(part, key) for name, part in output.items()}
+    if isinstance(output, np.ndarray) or (
+        isinstance(output, list | tuple) and all(map(np.isscalar, output))
+    ):
+        return np.array(output, ndmin=1)
+    if isinstance(output, tuple):
+        return tuple(_as_arrays(part, key) for part in output)
+    problem = f"the output `{key}` holds a {type(output).__name__}, which makes no array"
+    raise UsageError(problem, fix=_NAME_EACH)
+
+
+def _joined(batches: list[Any]) -> Any:
+    if isinstance(batches[0], dict):
+        return {name: _joined([batch[name] for batch in batches]) for name in batches[0]}
+    if isinstance(batches[0], tuple):
+        return tuple(_joined(list(parts)) for parts in zip(*batches, strict=True))
+    return np.concatenate(batches)
 
 
 class Collecting(Stateful, ExperimentCallback):
@@ -37,14 +67,20 @@ class Collecting(Stateful, ExperimentCallback):
         self.predictions = defaultdict(list)
 
     def on_batch_end(self, state: State) -> None:
+        if not hasattr(state.output, "items"):
+            problem = f"the runner's output is a {type(state.output).__name__}, which has no names"
+            raise UsageError(problem, fix="set `output_key`, or return a dict")
         for key, value in state.output.items():
-            self.predictions[key].append(value.detach().cpu().numpy())
+            self.predictions[key].append(_as_arrays(value, key))
 
     def on_loader_end(self, state: State) -> None:
         batches = of_all_ranks(self.predictions)
-        self.predictions = {key: np.concatenate(parts) for key, parts in batches.items()}
+        self.predictions = {key: _joined(parts) for key, parts in batches.items()}
         if self.out_prefix is not None and is_main_process():
             loader = self._run_view(state).loader_name
             for key, array in self.predictions.items():
+                if not isinstance(array, np.ndarray):
+                    problem = f"the output `{key}` has several parts, and a file takes one array"
+                    raise UsageError(problem, fix=_NAME_EACH)
                 with replacing(f"{self.out_prefix}/{loader}.{key}.npy") as stream:
                     np.save(stream, array)

@@ -11,6 +11,7 @@ from bridge.errors import UsageError
 from bridge.generations.runners.callback import RunnerCallback
 from bridge.generations.runners.state import RunnerState
 from bridge.notices import notify
+from bridge.runtime.stage import is_training_loader
 
 
 class SchedulerStepping(scheduling.Scheduling, RunnerCallback):
@@ -48,7 +49,11 @@ class SchedulerStepping(scheduling.Scheduling, RunnerCallback):
         scheduling.log_rates(metrics_dict, lr_list, momentum_list, self.scheduler_key, "/")
 
     def make_batch_step(self, runner: RunnerState) -> None:
-        rates = self._scheduler_step(scheduler=self.scheduler)
+        if self._steps_by_batch_score(self.scheduler):
+            score = self._batch_score(runner, self.metric_key)
+            rates = self._scheduler_step(scheduler=self.scheduler, reduced_metric=score)
+        else:
+            rates = self._scheduler_step(scheduler=self.scheduler)
         self._update_lr_and_momentum_in_metrics_dict(runner.batch_metrics, *rates)
 
     def make_epoch_step(self, runner: RunnerState) -> None:
@@ -61,7 +66,13 @@ class SchedulerStepping(scheduling.Scheduling, RunnerCallback):
 
     def _begin_stage(self, runner: RunnerState) -> None:
         self.scheduler = self._begin_schedule(runner)
-        if scheduling.needs_metric(self.scheduler) and None in (self.loader_key, self.metric_key):
+        if self._steps_by_batch_score(self.scheduler):
+            if self.metric_key is None or not is_training_loader(self.loader_key or "train"):
+                raise UsageError(
+                    "per batch, ReduceLROnPlateau goes by a metric of the training batches",
+                    fix="pass `metric_key` and the training loader's key, or step it per epoch",
+                )
+        elif scheduling.needs_metric(self.scheduler) and None in (self.loader_key, self.metric_key):
             raise UsageError(
                 "ReduceLROnPlateau has no metric to go by",
                 fix="pass `valid_loader` and `valid_metric`, or `loader_key` and `metric_key`",

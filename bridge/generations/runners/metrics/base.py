@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from bridge.base.introspection import is_built_in
+from bridge.base.introspection import is_built_in, is_ours
 from bridge.descriptions.metrics import Input, Metric
 from bridge.errors import UsageError
 from bridge.generations.runners.state import RunnerState
+from bridge.metrics.adapting import AdaptedMetric, takes_batch_size, takes_only_keywords
 from bridge.metrics.additive import FunctionalBatchMetric
 from bridge.metrics.base import ICallbackBatchMetric, ICallbackLoaderMetric, IMetric
 from bridge.metrics.lookup import pick
@@ -17,11 +18,6 @@ from bridge.releases.serving import served_metric
 Keys = str | Iterable[str] | Mapping[str, str]
 
 
-def _require_kind(metric: object, kind: type) -> None:
-    if not isinstance(metric, kind):
-        raise UsageError(f"`metric` must be an instance of {kind.__name__}, not {metric!r}")
-
-
 class MetricCallback:
     """Two string keys are passed by position; lists, or `{batch key: argument}`, by keyword.
 
@@ -29,15 +25,19 @@ class MetricCallback:
     """
 
     _generation: ClassVar[int]
+    _metric_kind: ClassVar[type] = IMetric
+    """Any other kind of metric is adapted to it."""
 
     def __init__(self, metric: IMetric, input_key: Keys, target_key: Keys) -> None:
-        _require_kind(metric, IMetric)
+        self._keys = self._convert_keys_to_kv(input_key) | self._convert_keys_to_kv(target_key)
+        by_position = isinstance(input_key, str) and isinstance(target_key, str)
+        if not self.__can_feed(metric, by_position):
+            gets_batch_size = self._metric_kind is FunctionalBatchMetric
+            metric = AdaptedMetric(metric, (input_key, target_key), gets_batch_size)
         self.metric: Any = metric
         self.input_key: Any = input_key
         self.target_key: Any = target_key
         self._metric_update_method = metric.update
-        self._keys = self._convert_keys_to_kv(input_key) | self._convert_keys_to_kv(target_key)
-        by_position = isinstance(input_key, str) and isinstance(target_key, str)
         self._get_inputs: Callable[..., Any] = (
             self._get_value_inputs if by_position else self._get_key_value_inputs
         )
@@ -49,6 +49,16 @@ class MetricCallback:
                 f"`input_key` is {input_key!r} and `target_key` is {target_key!r}",
                 fix="give two strings, or a list or a dict on both sides",
             )
+
+    def __can_feed(self, metric: Any, by_position: bool) -> bool:
+        if not isinstance(metric, self._metric_kind):
+            return False
+        if not is_built_in(self) or self._metric_kind is FunctionalBatchMetric:
+            return True  # a subclass may pass what its metric needs
+        update = metric.update_key_value if hasattr(metric, "update_key_value") else metric.update
+        if is_ours(update) and takes_batch_size(update):
+            return "batch_size" in self._keys.values()
+        return not (by_position and takes_only_keywords(update))
 
     def _served(self, name: str) -> Any:
         """A metric's class, as the release in force has it."""
@@ -90,6 +100,8 @@ class MetricCallback:
 class BatchMetricCallback(MetricCallback):
     """Publishes a metric for each batch and for the loader."""
 
+    _metric_kind: ClassVar[type] = ICallbackBatchMetric
+
     def __init__(
         self,
         metric: ICallbackBatchMetric,
@@ -97,13 +109,15 @@ class BatchMetricCallback(MetricCallback):
         target_key: Keys,
         log_on_batch: bool = True,
     ) -> None:
-        _require_kind(metric, ICallbackBatchMetric)
         super().__init__(metric, input_key, target_key)
-        self._metric_update_method = metric.update_key_value
+        self._metric_update_method = self.metric.update_key_value
         self.log_on_batch = log_on_batch
 
     def on_loader_start(self, runner: RunnerState) -> None:
-        self.metric.reset()
+        if isinstance(self.metric, AdaptedMetric):
+            self.metric.reset(runner.loader_batch_len, runner.loader_sample_len)
+        else:
+            self.metric.reset()
 
     def on_batch_end(self, runner: RunnerState) -> None:
         values = self._update_metric(self._get_inputs(runner))
@@ -123,6 +137,8 @@ class BatchMetricCallback(MetricCallback):
 class FunctionalBatchMetricCallback(BatchMetricCallback):
     """Also passes `runner.batch_size`, the weight of the batch in the loader's mean."""
 
+    _metric_kind = FunctionalBatchMetric
+
     def __init__(
         self,
         metric: FunctionalBatchMetric,
@@ -130,7 +146,6 @@ class FunctionalBatchMetricCallback(BatchMetricCallback):
         target_key: Keys,
         log_on_batch: bool = True,
     ) -> None:
-        _require_kind(metric, FunctionalBatchMetric)
         super().__init__(metric, input_key, target_key, log_on_batch)
 
     def _get_value_inputs(self, runner: RunnerState) -> tuple[Any, ...]:
@@ -161,8 +176,9 @@ class FunctionalMetricCallback(FunctionalBatchMetricCallback):
 class LoaderMetricCallback(MetricCallback):
     """Publishes a metric for the loader only."""
 
+    _metric_kind = ICallbackLoaderMetric
+
     def __init__(self, metric: ICallbackLoaderMetric, input_key: Keys, target_key: Keys) -> None:
-        _require_kind(metric, ICallbackLoaderMetric)
         super().__init__(metric, input_key, target_key)
 
     def on_loader_start(self, runner: RunnerState) -> None:

@@ -73,7 +73,11 @@ class SchedulerCallback(scheduling.Scheduling, ISchedulerCallback):
         scheduling.log_rates(metrics_dict, lr_list, momentum_list, self.scheduler_key, separator)
 
     def step_batch(self, runner: StageFields) -> None:
-        rates = self._scheduler_step(scheduler=self._scheduler)
+        if self._steps_by_batch_score(self._scheduler):
+            score = self._batch_score(runner, self.reduced_metric)
+            rates = self._scheduler_step(scheduler=self._scheduler, reduced_metric=score)
+        else:
+            rates = self._scheduler_step(scheduler=self._scheduler)
         self._update_lr_and_momentum_in_metrics_dict(runner.batch_metrics, *rates)
 
     def step_epoch(self, runner: StageFields) -> None:

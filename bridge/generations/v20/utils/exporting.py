@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from bridge.generations.v20.served import served
 from bridge.generations.v20.state import StageFields
 from bridge.runtime.checkpoints.io import load_checkpoint
 from bridge.utils.devices import Device, any2device
-from bridge.utils.export import quantize_model
+from bridge.utils.export import quantize_model, require_one_model
 from bridge.utils.parameters import get_requires_grad, set_requires_grad
 from bridge.utils.tracing import export_path, trace_model
 
@@ -41,12 +41,18 @@ def _restored(model: nn.Module, device: Device) -> Iterator[None]:
         set_requires_grad(model, requires_grad)
 
 
-def _inputs_of(method: Any, batch: Any) -> dict[str, Any]:
-    names = inspect.signature(method).parameters
-    for name in names:
-        if name not in batch:
+def _inputs_of(method: Any, batch: Any, input_key: Any) -> dict[str, Any]:
+    """The values that the parameters name. Failing that, the first gets the runner's input."""
+    inputs = {}
+    for index, (name, parameter) in enumerate(inspect.signature(method).parameters.items()):
+        is_variadic = parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        if name in batch:
+            inputs[name] = batch[name]
+        elif not index and not is_variadic and isinstance(input_key, str) and input_key in batch:
+            inputs[name] = batch[input_key]
+        elif not index or (parameter.default is parameter.empty and not is_variadic):
             raise UsageError(f"the batch has no `{name}` to trace with", fix=suggest(name, batch))
-    return {name: batch[name] for name in names}
+    return inputs
 
 
 def trace_model_from_runner(
@@ -62,8 +68,15 @@ def trace_model_from_runner(
 
     The trace has weights of its own, and the runner's model is left as it was.
     """
-    model = get_nn_from_ddp_module(runner.model)
-    batch = any2device(_inputs_of(getattr(model, method_name), runner.input), device)
+    model = require_one_model(get_nn_from_ddp_module(runner.model), "traced")
+    if not isinstance(runner.input, Mapping):
+        problem = (
+            f"the batch is a {type(runner.input).__name__}, so nothing names the model's inputs"
+        )
+        raise UsageError(problem, fix="have the dataset give a dict, or call `runner.trace`")
+    # Another method, such as a decoder, need not take what `forward` does.
+    input_key = getattr(runner, "input_key", None) if method_name == "forward" else None
+    batch = any2device(_inputs_of(getattr(model, method_name), runner.input, input_key), device)
     how = (method_name, mode, requires_grad, opt_level)
     with _restored(model, runner.device):
         if checkpoint_name is not None:

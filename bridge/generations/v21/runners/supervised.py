@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from bridge.errors import UsageError
+from bridge.generations.common.batches import is_bare
 from bridge.generations.runners.supervised import MergesOutputs, SupervisedBatches
 from bridge.generations.v21.callbacks.optimizer import OptimizerCallback
 from bridge.generations.v21.callbacks.scheduler import SchedulerCallback
@@ -55,20 +56,23 @@ class ISelfSupervisedRunner(MergesOutputs, IRunner):
     def _process_batch(self, batch: Any) -> Any:
         if not isinstance(batch, tuple | list):
             return batch
-        if len(batch) not in (3, 4):
-            fix = "give the sample, two augmented views of it, and perhaps a target"
+        if len(batch) not in (1, 2, 3, 4):
+            fix = "give the sample, perhaps two augmented views of it, and perhaps a target"
             raise UsageError(f"a batch of {len(batch)} values does not fit", fix=fix)
         left, right, origin = self.__views().values()
-        return dict(zip((origin, left, right, self._target_key), batch, strict=False))
+        inputs = (origin, left, right) if len(batch) > 2 else (origin,)
+        return dict(zip((*inputs, self._target_key), batch, strict=False))
 
     def _process_input(self, batch: Mapping[str, Any], **kwargs: Any) -> dict[str, Any]:
         self.is_kv_model = isinstance(self.model, Mapping | nn.ModuleDict)
-        result = dict(batch)
+        result = {self._input_key: batch} if is_bare(batch) else dict(batch)
+        given, views = dict(result), self.__views()
+        if views["left"] not in given and views["right"] not in given:
+            views = {"origin": views["origin"]}
         for name, encoder in self.model.items() if self.is_kv_model else [("", self.model)]:
             start = f"{name}_" if name else ""
             outputs = {
-                view: encoder(pick(batch, key, self), **kwargs)
-                for view, key in self.__views().items()
+                view: encoder(pick(given, key, self), **kwargs) for view, key in views.items()
             }
             for kind, index in (self._projection_prefix, 1), (self._embedding_prefix, 0):
                 result |= {f"{start}{kind}_{view}": pair[index] for view, pair in outputs.items()}
