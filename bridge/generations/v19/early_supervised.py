@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bridge.errors import UsageError
+from bridge.generations.common.batches import name_members
 from bridge.generations.common.supervised import KeyedForward
 from bridge.generations.v19.release import quirks
 from bridge.generations.v19.supervised import SupervisedRunner
@@ -30,9 +31,10 @@ class PredictingRunner(SupervisedRunnerWithoutResume):
     """Before 19.09.4, `predict_batch` is the forward pass, and does not move the batch."""
 
     def predict_batch(self, batch: Any, **kwargs: Any) -> Any:
+        batch = name_members(batch, self.input_key, self.target_key, self.model)
         if not quirks().passes_dict_output_on:
             return KeyedForward.forward(self, batch, **kwargs)
-        output = self.model(batch[self.input_key], **kwargs)
+        output = self._process_input(batch, **kwargs)
         if isinstance(output, list | tuple) and isinstance(self.output_key, list):
             return self._process_output_list(output)
         return output if isinstance(output, dict) else self._process_output_str(output)

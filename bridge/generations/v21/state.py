@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import torch
+from torch import nn
+
 from bridge.generations.runners.state import RunnerState
 
 
@@ -21,4 +24,7 @@ class StagedRunnerState(RunnerState):
 
     @property
     def device(self) -> Any:
+        """Before a run has chosen an engine, that of the model."""
+        if self.engine is None and isinstance(self.model, nn.Module):
+            return next((weight.device for weight in self.model.parameters()), torch.device("cpu"))
         return self.engine.device

@@ -52,7 +52,10 @@ class BatchMetricCallback(base.BatchMetricCallback, MetricCallback):
         if not quirks().loader_metrics_become_tensors:
             return values
         device = runner.device
-        return {name: torch.as_tensor(value, device=device) for name, value in values.items()}
+        return {
+            name: value if isinstance(value, str | None) else torch.as_tensor(value, device=device)
+            for name, value in values.items()
+        }
 
 
 class LoaderMetricCallback(base.LoaderMetricCallback, MetricCallback): ...
