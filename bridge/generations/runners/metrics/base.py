@@ -25,7 +25,7 @@ class MetricCallback:
     """
 
     _generation: ClassVar[int]
-    _metric_kind: ClassVar[type] = IMetric
+    _metric_kind: ClassVar[Any] = IMetric
     """Any other kind of metric is adapted to it."""
 
     def __init__(self, metric: IMetric, input_key: Keys, target_key: Keys) -> None:
@@ -100,7 +100,7 @@ class MetricCallback:
 class BatchMetricCallback(MetricCallback):
     """Publishes a metric for each batch and for the loader."""
 
-    _metric_kind: ClassVar[type] = ICallbackBatchMetric
+    _metric_kind = ICallbackBatchMetric
 
     def __init__(
         self,
