@@ -55,10 +55,10 @@ def trace_call(
 
 
 def require_one_model(model: Any, done: str) -> Any:
-    if isinstance(model, Mapping):
-        fix = "pass one of them, or a module whose `forward` calls them"
-        raise UsageError(f"a dict of models cannot be {done}", fix=fix)
-    return model
+    if not isinstance(model, Mapping):
+        return model
+    fix = "pass one of them, or a module whose `forward` calls them"
+    raise UsageError(f"a dict of models cannot be {done}", fix=fix)
 
 
 def _needs_spreading(method: Any, batch: Any) -> bool:
