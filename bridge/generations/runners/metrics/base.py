@@ -100,7 +100,7 @@ class MetricCallback:
 class BatchMetricCallback(MetricCallback):
     """Publishes a metric for each batch and for the loader."""
 
-    _metric_kind = ICallbackBatchMetric
+    _metric_kind: ClassVar[Any] = ICallbackBatchMetric
 
     def __init__(
         self,
