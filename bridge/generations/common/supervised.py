@@ -5,7 +5,7 @@ from typing import Any
 
 from bridge.base.introspection import is_ours
 from bridge.descriptions.components import ForwardPass
-from bridge.errors import UsageError, UsageNotImplementedError
+from bridge.errors import UsageNotImplementedError
 from bridge.generations.common.batches import is_bare
 from bridge.metrics.lookup import pick
 

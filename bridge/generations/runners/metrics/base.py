@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from bridge.base.introspection import is_built_in, is_ours
 from bridge.descriptions.metrics import Input, Metric
-from bridge.errors import UsageError, UsageNotImplementedError
+from bridge.errors import UsageNotImplementedError
 from bridge.generations.runners.state import RunnerState
 from bridge.metrics.adapting import AdaptedMetric, takes_batch_size, takes_only_keywords
 from bridge.metrics.additive import FunctionalBatchMetric
