@@ -15,6 +15,6 @@ def test_an_installed_library_is_named_under_each_prefix(folder, monkeypatch):
 
 def test_a_broken_library_stops_nothing(folder, monkeypatch):
     monkeypatch.syspath_prepend(folder)
-    Path("albumentations.py").write_text("raise RuntimeError('built for another torch')")
+    Path("segmentation_models_pytorch.py").write_text("raise OSError('built for another torch')")
     with pytest.warns(UserWarning, match="built for another torch"):
-        assert libraries.albumentations_names(["A."]) == {}
+        assert libraries.smp_names(["smp."]) == {}
