@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import symtable
 from collections.abc import Collection, Mapping
 from importlib import resources
 from typing import Any
@@ -55,13 +56,21 @@ def with_definitions(source: str, wanted: Collection[str]) -> str:
 
 def without_unused_imports(source: str) -> str:
     tree, lines = ast.parse(source), source.splitlines(keepends=True)
-    used = _names_in(tree)
+    used = _globals_in(symtable.symtable(source, "generated", "exec"))
     for node in reversed(
         [statement for statement in tree.body if isinstance(statement, ast.Import | ast.ImportFrom)]
     ):
         node.names = [alias for alias in node.names if (alias.asname or alias.name) in used]
         lines[node.lineno - 1 : node.end_lineno] = [ast.unparse(node) + "\n"] * bool(node.names)
     return re.sub(r"\n{4,}", "\n\n\n", "".join(lines))
+
+
+def _globals_in(scope: symtable.SymbolTable) -> set[str]:
+    """An argument that is named like an import does not use it."""
+    read = (symbol for symbol in scope.get_symbols() if symbol.is_referenced())
+    is_function = isinstance(scope, symtable.Function)
+    names = {symbol.get_name() for symbol in read if symbol.is_global() or not is_function}
+    return names.union(*map(_globals_in, scope.get_children()))
 
 
 def _names_in(tree: ast.AST) -> set[str]:
