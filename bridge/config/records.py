@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from bridge.base.extras import require
 from bridge.base.files import reporting_write_errors, write_json, write_text
 from bridge.base.ranks import is_main_process
 from bridge.base.secrets import without_credentials
@@ -56,6 +57,10 @@ def dump_environment(
     if not may_record(logdir, "configs"):
         return
     folder = Path(logdir, "configs")
+    if type(experiment_config).__module__.startswith("omegaconf"):
+        omega = require("omegaconf").OmegaConf
+        experiment_config = omega.to_container(experiment_config, resolve=True)
+        write_text(folder / "config.yaml", omega.to_yaml(without_credentials(experiment_config)))
     write_json(folder / "_config.json", without_credentials(experiment_config))
     write_json(folder / "_environment.json", get_environment_vars())
     write_text(folder / "pip-packages.txt", list_pip_packages())

@@ -5,7 +5,6 @@ from typing import Any
 from bridge.config.records import dump_code, dump_environment
 from bridge.generations.common.hydra_jobs import instantiate, start_job, with_defaults
 from bridge.generations.v20.components import distributed_cmd_run
-from bridge.generations.v20.hydra_experiment import as_plain
 
 
 def prepare_hydra_config(cfg: Any) -> Any:
@@ -20,6 +19,6 @@ def main_worker(cfg: Any) -> None:
     experiment = instantiate(cfg.experiment, "experiment", cfg=cfg)
     runner = instantiate(cfg.runner, "runner")
     if experiment.logdir is not None:
-        dump_environment(as_plain(cfg), experiment.logdir)
+        dump_environment(cfg, experiment.logdir)
         dump_code(expdir, experiment.logdir)
     distributed_cmd_run(runner.run_experiment, cfg.args.distributed, experiment)

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from bridge.base.extras import require
 from bridge.config import records
 from bridge.config.calling import ComponentError, call
 from bridge.config.config import Config
@@ -71,8 +70,6 @@ def dump_environment(
     logdir: _StrPath, config: Any = None, configs_path: Iterable[_StrPath] | None = None
 ) -> None:
     """Write the config, the files it came from and the environment to `configs/`."""
-    if type(config).__module__.startswith("omegaconf"):
-        config = require("omegaconf").OmegaConf.to_container(config, resolve=True)
     records.dump_environment(config or {}, logdir, configs_path)
 
 

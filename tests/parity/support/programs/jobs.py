@@ -20,5 +20,5 @@ for path in sorted(Path("jobs").rglob("last.pth")):
     saved = torch.load(path, weights_only=False)
     weights = {key: saved[key] for key in saved if key.startswith("model") and "state_dict" in key}
     probe.record(str(path), probe.fingerprint(weights))
-records = ("hydra_run.log", "overrides.yaml", "_config.json")
+records = ("hydra_run.log", "overrides.yaml", "_config.json", "config.yaml")
 probe.record("files", sorted(str(path) for name in records for path in Path("jobs").rglob(name)))
