@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import optuna
 import pytest
 import torch
 
+from tests.parity import parity
 from tests.projects import write_project
 
 SEARCH = {"stages": {"optimizer_params": {"lr": "trial.suggest_categorical('lr', [0.5])"}}}
@@ -115,3 +117,34 @@ def test_trace_names_what_the_run_does_not_have(dl, release):
     for flag, kind in (("--stage", "stage"), ("--method", "method"), ("-c", "checkpoint")):
         done = dl(release, "trace", "logs", flag, "absent")
         assert (done.returncode, f"no {kind} `absent`" in done.stderr) == (2, True), done.stderr
+
+
+HYDRA_JOB = """
+args: {logdir: logs}
+runner: {_target_: catalyst.runners.SupervisedHydraRunner}
+model: {_target_: programs.parts.Net}
+stages:
+  first: &stage
+    num_epochs: 1
+    loaders:
+      batch_size: 8
+      num_workers: 0
+      datasets: {train: {_target_: programs.parts.Digits, start: 0, stop: 16}}
+    callbacks:
+      saver: {_target_: catalyst.dl.CheckpointCallback, logdir: logs}
+  second:
+    <<: *stage
+    callbacks:
+      saver: {_target_: catalyst.dl.CheckpointCallback, logdir: logs, load_on_stage_start: last}
+"""
+
+
+def test_ranks_share_a_logdir_though_hydra_dates_their_folders_apart(command, monkeypatch):
+    Path("config.yaml").write_text(HYDRA_JOB)
+    monkeypatch.setenv("PYTHONPATH", str(Path(parity.__file__).with_name("support")), os.pathsep)
+    program = "run --catalyst 21.12 --trainer.devices 2 -m catalyst.dl.scripts.hydra_run"
+    job = "--config-dir . --config-name config hydra.run.dir=jobs/${now:%s%f}"
+    done = command(*program.split(), *job.split(), warm_child=True)
+    assert done.returncode == 0, done.stderr
+    assert len(list(Path().glob("jobs/*"))) == 2
+    assert len(list(Path().glob("jobs/*/logs/second.1.pth"))) == 1

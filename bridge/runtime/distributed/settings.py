@@ -4,6 +4,7 @@ import functools
 import inspect
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
@@ -116,8 +117,17 @@ def share_callbacks_logdirs(stage: Stage) -> None:
 def _first_ranks_folders(own: Mapping[str, Any]) -> dict[str, Any]:
     """Return rank 0's folders where they differ from this rank's, and redirect paths to them."""
     own = {name: path for name, path in own.items() if isinstance(path, str | os.PathLike)}
-    first = sync_points.exchange("names its log folder", own)[0]
+    working_folder, first = sync_points.exchange("names its log folder", (os.getcwd(), own))[0]
+    # Hydra names each rank's working folder by its own clock. Another node may not have rank 0's.
+    if working_folder != os.getcwd() and os.path.isdir(working_folder):
+        first = {name: _seen_from(working_folder, path) for name, path in first.items()}
     moved = {name: path for name, path in first.items() if own.get(name, path) != path}
     for name, folder in moved.items():
         ranks.alias_folder(own[name], folder)
     return moved
+
+
+def _seen_from(working_folder: str, path: str | os.PathLike[str]) -> str | os.PathLike[str]:
+    if not isinstance(path, str):
+        return Path(working_folder, path)
+    return os.path.join(working_folder, path) if path and "://" not in path else path
