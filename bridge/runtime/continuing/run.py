@@ -96,6 +96,17 @@ def current_run() -> Run | None:
     return run_settings.continuation
 
 
+def _leave_in_child() -> None:
+    """A pool's worker would keep its last folder locked against the workers that need it next."""
+    run = current_run()
+    if run is not None and not (run.continues or run.is_in_stage):
+        run_settings.continuation = run_settings.before_file_change = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_in_child)
+
+
 @contextlib.contextmanager
 def keeping_state(continues: bool, settings: Mapping[str, Any], is_config: bool) -> Iterator[Run]:
     outer, run = current_run(), Run(continues, settings, is_config)
