@@ -3,6 +3,7 @@
 import argparse
 import copy
 import importlib
+import itertools
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -105,8 +106,9 @@ def read_request(words: list[str], parser: Parser) -> Request:
     """Read the configs, and install their release."""
     ours, overrides, from_words = split_words(words, parser)
     flags, unknown = parser.parse_known_intermixed_args(ours)
-    paths = [*vars(flags).pop("paths", ()), *vars(flags).pop("configs", ())]
-    if not paths:
+    bare, listed = (vars(flags).pop(name, []) for name in ("paths", "configs"))
+    _refuse_stray_words(bare, ours)
+    if not (paths := [*bare, *listed]):
         parser.error("no config is given")
     config = Config(paths)
     release = install_release(
@@ -121,6 +123,14 @@ def read_request(words: list[str], parser: Parser) -> Request:
     continues, compiles = (vars(flags).pop(flag, False) for flag in ("continues", "compile"))
     overrides = [*unknown, *overrides]
     return Request(config, release, flags, overrides, trainer, trusts, continues, compiles)
+
+
+def _refuse_stray_words(bare: list[str], words: list[str]) -> None:
+    """A file after `--config=a.yml` would be merged before that one, and not from left to right."""
+    leading = list(itertools.takewhile(lambda word: not word.startswith(("-C", "--conf")), words))
+    for word in (word for word in bare if word not in leading):
+        fix = "list all configs as in `--config a.yml b.yml`, and an override as --name=VALUE:TYPE"
+        raise UsageError(f"`{word}` belongs to no flag", fix=fix)
 
 
 def split_words(words: list[str], parser: Parser) -> tuple[list[str], list[str], list[Any]]:
@@ -156,7 +166,7 @@ def add_flags(parser: Parser) -> Parser:
     parser.argument_default = argparse.SUPPRESS
     parser.add_argument("paths", nargs="*", metavar="CONFIG", help="a .yml, .yaml or .json file")
     parser.add_argument(
-        "-C", "--config", "--configs", dest="configs", nargs="+", help=argparse.SUPPRESS
+        "-C", "--config", "--configs", dest="configs", nargs="+", metavar="CONFIG", help="the same"
     )
     parser.add_argument("--expdir", metavar="DIR", help="the package with Experiment and Runner")
     parser.add_argument("--logdir", metavar="DIR", help="where checkpoints and logs go")

@@ -29,7 +29,9 @@ class Parser(argparse.ArgumentParser):
         super().__init__(prog=f"bridge {command}", usage=f"%(prog)s {usage}")
         self.description = description
         self.add_argument(
-            "--catalyst", metavar="RELEASE", help="such as 20.12; by default it is detected"
+            "--catalyst",
+            metavar="RELEASE",
+            help="such as 20.12; by default the enabled or detected one",
         )
         self.add_argument(
             trust.FLAG,

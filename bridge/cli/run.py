@@ -22,6 +22,7 @@ from bridge.cli.options import (
 )
 from bridge.compat.detection import Detection, detect_config, detect_scripts
 from bridge.compat.detection.code import files_of
+from bridge.compat.entry_points import module_of_program
 from bridge.config.config import Config
 from bridge.errors import BridgeError
 from bridge.runtime.checkpoints.trust import trusting_checkpoints
@@ -109,6 +110,13 @@ def _files_to_run(options: argparse.Namespace) -> list[Path]:
 
 
 def _check_script(script: Path, continues: bool) -> None:
+    if not script.exists() and (module := module_of_program(str(script))):
+        raise BridgeError(
+            "this is a program of Catalyst's", where=script, fix=f"use `bridge run -m {module}`"
+        )
+    if script.suffix in (".sh", ".bash"):
+        fix = "run `bridge enable`, and then the script itself"
+        raise BridgeError("this is a shell script, not Python", where=script, fix=fix)
     if not script.exists():
         raise BridgeError("there is no such script", where=script)
     if script.suffix in _CONFIGS:

@@ -97,9 +97,10 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         """What `python -m` runs. A process that is spawned from it runs this under another name."""
         source = (
             "from bridge.compat.entry_points import run_as_main\n"
-            f"if __name__ == '__main__': run_as_main({name!r})"
+            "from bridge.releases import current\n"
+            f"if __name__ == '__main__': run_as_main({name!r}, current({self.generation}))"
         )
-        return compile(source if entry_points.is_program(name) else "", f"<{name}>", "exec")
+        return compile(source, f"<{name}>", "exec")
 
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
         return _ServedModule(spec.name)

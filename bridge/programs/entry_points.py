@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import sys
+from collections.abc import Container
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -41,15 +42,18 @@ class Program:
     """The releases that had each subcommand."""
 
     def build_parser(self) -> argparse.ArgumentParser:
+        return self._parser(self._subcommands())
+
+    def _parser(self, with_flags: Container[str]) -> argparse.ArgumentParser:
+        """A subcommand's flags need its module, which may import torch."""
         parser = argparse.ArgumentParser(self.name)
         version = f"%(prog)s {installed().name}"
         parser.add_argument("-v", "--version", action="version", version=version)
         commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-        for name in filter(_SUMMARIES.__contains__, self._subcommands()):
-            summary = _SUMMARIES[name]
-            _module_of(name).build_args(
-                commands.add_parser(name, help=summary, description=summary)
-            )
+        for name in self._subcommands():
+            command = commands.add_parser(name, help=_SUMMARIES[name], description=_SUMMARIES[name])
+            if name in with_flags:
+                _module_of(name).build_args(command)
         return parser
 
     def main(self) -> None:
@@ -62,13 +66,15 @@ class Program:
                 if execute := getattr(_module_of(name), "execute", None):
                     execute(words)
                     return
-            args, unknown = self.build_parser().parse_known_args()
+            args, unknown = self._parser(sys.argv[1:]).parse_known_args()
             if unknown:
                 notify(f"`{name}` ignores {' '.join(unknown)}, as in Catalyst {installed().name}")
             _module_of(args.command).main(args, unknown)
 
     def _subcommands(self) -> list[str]:
-        return [name for name, spans in self.history.items() if is_within(spans)]
+        """Those of the installed release that are not left out."""
+        had = (name for name, spans in self.history.items() if is_within(spans))
+        return [name for name in had if name in _SUMMARIES]
 
     def _require(self, name: str) -> None:
         if name in _REPLACEMENTS and name in self.history:

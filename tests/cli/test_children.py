@@ -62,9 +62,49 @@ def test_run_takes_a_program_as_a_module(command, words):
         ("20.6", "catalyst.data", "`catalyst-data` of Catalyst 20.06"),
         ("20.12", "catalyst.contrib", "`catalyst-contrib` of Catalyst 20.12"),
         ("22.4", "catalyst.contrib.scripts.run", "bridge: error: walk"),
+        ("22.4", "catalyst.dl", "`catalyst.dl` of Catalyst 22.04 is no program"),
     ],
 )
 def test_python_takes_a_program_as_a_module(environment, release, module, answer):
     environment.enable(release)
     done = environment.python("-m", module, "walk")
     assert done.returncode == 2 and answer in done.stderr
+
+
+def test_a_program_tells_its_version_and_subcommands_without_torch(environment):
+    environment.enable("20.12")
+    for flag, answer in (("--version", "catalyst-dl 20.12"), ("--help", "quantize")):
+        done = environment.start("catalyst-dl", flag, PYTHONPROFILEIMPORTTIME="1")
+        imported = {line.split()[-1] for line in done.stderr.splitlines()}
+        assert answer in done.stdout and "bridge" in imported and "torch" not in imported
+
+
+@pytest.mark.parametrize(
+    ("script", "fix"), [("catalyst-dl", "run -m catalyst.dl`"), ("train.sh", "`bridge enable`")]
+)
+def test_run_says_how_to_start_what_is_not_python(command, script, fix):
+    Path("train.sh").write_text("catalyst-dl run")
+    done = command("run", script)
+    assert done.returncode == 2 and fix in done.stderr
+
+
+def test_a_forked_worker_leaves_its_logdir_to_the_next_one(command):
+    Path("start.py").write_text("""
+import multiprocessing, torch
+from catalyst import dl
+
+def train():
+    model = torch.nn.Linear(1, 1)
+    loader = torch.utils.data.DataLoader([(torch.ones(1), torch.ones(1))])
+    dl.SupervisedRunner().train(
+        model=model, criterion=torch.nn.MSELoss(), loaders={"train": loader}, logdir="logs",
+        optimizer=torch.optim.SGD(model.parameters(), 0.1),
+    )
+    return "trained"
+
+context = multiprocessing.get_context("fork")
+with context.Pool(1) as first, context.Pool(1) as second:
+    print(first.apply(train), second.apply(train))
+""")
+    done = command("run", "--catalyst", "22.4", "start.py")
+    assert done.stdout.endswith("trained trained\n"), done.stderr

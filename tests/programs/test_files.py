@@ -1,9 +1,12 @@
+import importlib
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+
+import bridge
 
 LABEL = "catalyst-contrib tag2label --out-dataset set.csv --out-labeling tags.json"
 SPLIT = "catalyst-contrib split-dataframe --in-csv in.csv -n 2 -t 0"
@@ -105,3 +108,36 @@ def test_grey_copies_are_not_black_and_not_copied_again(program, folder):
     assert list(Path("small").rglob("*")) == [Path("small/a.png")]
     with Image.open("small/a.png") as copy:
         assert np.asarray(copy).tolist() == [[100] * 4] * 2
+
+
+@pytest.mark.parametrize(
+    ("release", "package", "name"),
+    [
+        ("19.11.6", "contrib", "prepare_df_from_dirs"),
+        ("20.1.3", "data", "prepare_df_from_dirs"),
+        ("20.2.4", "data", "_prepare_df_from_dirs"),
+        ("20.6", "data", "_prepare_df_from_dirs"),
+        ("20.12", "contrib", "_prepare_df_from_dirs"),
+        ("21.10", "contrib", "_prepare_df_from_dirs"),
+    ],
+)
+def test_scripts_list_folders_by_their_releases_name(
+    folder, restore_release, release, package, name
+):
+    for root in "ab":
+        Path(root, "cat").mkdir(parents=True)
+        Path(root, "cat", "1.jpg").touch()
+    bridge.install(release)
+    module = importlib.import_module(f"catalyst.{package}.scripts.tag2label")
+    assert getattr(module, name)("a,b", "label").to_dict("list") == {
+        "label": ["cat", "cat"],
+        "filepath": ["a/cat/1.jpg", "b/cat/1.jpg"],
+    }
+
+
+@pytest.mark.parametrize("release", ["19.11.6", "20.12"])
+def test_a_data_script_runs_as_a_module_whichever_program_had_it(command, release):
+    Path("in.csv").write_text(ROWS)
+    words = ["catalyst.contrib.scripts.tag2label", *LABEL.split()[2:], "--in-csv", "in.csv"]
+    done = command("run", "--catalyst", release, "-m", *words)
+    assert done.stdout == "Num classes:  2\n", done.stderr
