@@ -16,6 +16,7 @@ from bridge.migration.draft import NotPlainError
 from bridge.migration.generating.class_metrics import class_metric
 from bridge.migration.generating.losses import put_loss
 from bridge.migration.generating.means import deciding_scores
+from bridge.migration.generating.shared import homes
 from bridge.migration.generating.values import Call
 from bridge.migration.generating.writer import Writer, item, keywords
 from bridge.migration.observing.recipe import Listener
@@ -108,7 +109,7 @@ class Metrics:
             for key, value in settings.items()
             if value is not None and value is not False
         }
-        return Call(f"{self._writer.package}.metrics.{name}", given, is_partial=is_partial)
+        return Call(f"{self._writer.package}.{homes()[name]}.{name}", given, is_partial=is_partial)
 
     def _own_function(self, listener: Listener, own: Metric, given: str) -> list[str]:
         """It is called as it is, since its value may be trained on."""

@@ -1,6 +1,5 @@
 """The generated package: a module for each stage, and the shared parts that they use."""
 
-import ast
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from bridge.migration.generating.constructor import adapter_names
 from bridge.migration.generating.handover import Handover
 from bridge.migration.generating.module import write_module
 from bridge.migration.generating.own_code import obstacles_in
+from bridge.migration.generating.shared import SHARED, homes
 from bridge.migration.generating.writer import Parts, Writer, indented
 from bridge.migration.observing.recipe import Recipe
 from bridge.migration.rendering import template, with_definitions, without_unused_imports
@@ -20,11 +20,6 @@ from bridge.releases import Release
 from bridge.releases.names import Origin, table_of
 from bridge.releases.serving import resolve
 
-_SHARED = (
-    "collecting tracking exporting phases class_metrics guards resuming numbered results devices "
-    "events loaders progress metrics means batches optimization checkpoints building quirks"
-)
-"""Each imports only from those after it."""
 _IMPORTS = """\
 import math
 from typing import Any
@@ -90,12 +85,7 @@ class Generator:
         return self.with_imports('"""The LightningModule."""', source, imports)
 
     def with_imports(self, docstring: str, source: str, more: Iterable[str] = ()) -> str:
-        own = {
-            name: stem
-            for stem in _SHARED.split()[:-1]
-            for name in _definitions(template(f"{stem}.py"))
-        }
-        own |= dict.fromkeys(
+        own = homes() | dict.fromkeys(
             ("State", "SupervisedRunner", "ConfigExperiment", "old_settings"), "adapter"
         )
         lines = [f"from {self.package}.{stem} import {name}" for name, stem in own.items()]
@@ -118,7 +108,7 @@ class Generator:
             members = self.adapter.enum_members_in("\n".join(texts))
             texts.append(self.adapter.source(classes, {*names, *members}))
             files[f"{self.package}/adapter.py"] = texts[-1]
-        for stem in _SHARED.split():
+        for stem in SHARED.split():
             if source := with_definitions(template(f"{stem}.py"), self._named_in(texts, stem)):
                 texts.append(source)
                 files[f"{self.package}/{stem}.py"] = source
@@ -179,14 +169,6 @@ def _class(name: str, base: str, methods: Methods) -> str:
 
 def _base_of(stage: GeneratedStage) -> str:
     return "EventModule" if stage.writer.form.has_events else "LightningModule"
-
-
-def _definitions(source: str) -> list[str]:
-    return [
-        node.name
-        for node in ast.parse(source).body
-        if isinstance(node, ast.FunctionDef | ast.ClassDef)
-    ]
 
 
 def _enums_of(release: Release) -> list[Any]:

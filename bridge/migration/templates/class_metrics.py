@@ -1,11 +1,136 @@
-"""Metrics of a whole loader's classes, by the formulas that Catalyst had before 21.x."""
+"""Metrics of a whole loader's classes, by Catalyst's formulas."""
+
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from .metrics import predict
+from .formulas import areas_by_channel, counts_by_class, overlap, predict, roc_area
+
+
+def by_class(values: Tensor, names: list[str] | None = None) -> dict[str, Tensor]:
+    names = names or [f"/class_{index:02}" for index in range(len(values))]
+    return dict(zip(names, values, strict=False))
+
+
+class Overlap(Metric):
+    """`dice` or `iou` of the whole loader's channels."""
+
+    areas: list[Tensor]
+
+    def __init__(
+        self,
+        kind: str,
+        threshold: float | None = None,
+        per_class: bool = False,
+        class_names: list[str] | None = None,
+    ) -> None:
+        super().__init__()
+        self.kind, self.threshold = kind, threshold
+        self.per_class, self.class_names = per_class, class_names
+        self.add_state("areas", [], "cat")
+
+    def update(self, outputs: Tensor, targets: Tensor) -> None:
+        self.areas.append(areas_by_channel(predict(outputs, None, self.threshold), targets)[None])
+
+    def compute(self) -> dict[str, Tensor]:
+        shared, both = dim_zero_cat(self.areas).sum(0)
+        values = overlap(self.kind, shared, both, 1e-7)
+        micro = overlap(self.kind, shared.sum(), both.sum(), 1e-7)
+        means = {"": values.mean(), "/_macro": values.mean(), "/_micro": micro}
+        return means | (by_class(values, self.class_names) if self.per_class else {})
+
+
+class PrecisionRecallF1(Metric):
+    """`precision`, `recall` and `f1` of the whole loader: micro, macro and weighted."""
+
+    counts: list[Tensor]
+
+    def __init__(self, zero_division: float = 0, per_class: bool = False, prefix: str = "") -> None:
+        super().__init__()
+        self.zero_division, self.per_class, self.prefix = zero_division, per_class, prefix
+        self.add_state("counts", [], "cat")
+
+    def update(self, outputs: Tensor, targets: Tensor) -> None:
+        self.counts.append(counts_by_class(outputs, targets)[None])
+
+    def scores(self, right: Tensor, predicted: Tensor, true: Tensor) -> dict[str, Tensor]:
+        precision = (right / predicted).nan_to_num(self.zero_division)
+        recall = (right / true).nan_to_num(self.zero_division)
+        f1 = 2 * precision * recall / (precision + recall + 1e-5)
+        return {"precision": precision, "recall": recall, "f1": f1}
+
+    def compute(self) -> dict[str, Tensor]:
+        counts = dim_zero_cat(self.counts).sum(0)
+        support, micro = counts[2], self.scores(*counts.sum(1))
+        values: dict[str, Tensor] = {}
+        for name, of_classes in self.scores(*counts).items():
+            weighted = (of_classes * support).sum() / support.sum()
+            own = {"/_micro": micro[name], "/_macro": of_classes.mean(), "/_weighted": weighted}
+            own |= by_class(of_classes) if self.per_class else {}
+            values |= {name + key: value for key, value in own.items()}
+        if self.per_class:
+            values |= {f"support{key}": value for key, value in by_class(support).items()}
+        return values
+
+
+class AUC(Metric):
+    """The area under the ROC curve of each column, over the whole loader.
+
+    Args:
+        activation: A class of `torch.nn`.
+        squash: Apply a sigmoid too, if a score is above 1.
+        columns: Score only the first so many.
+        mean_name: What the name of their mean ends in.
+        averages: Add `/_micro`, `/_macro` and `/_weighted`.
+        per_class: Add each column's value.
+        class_names: What the names of those end in.
+    """
+
+    scores: list[Tensor]
+    targets: list[Tensor]
+
+    def __init__(
+        self,
+        activation: str | None = None,
+        squash: bool = False,
+        columns: int | None = None,
+        mean_name: str = "",
+        averages: bool = False,
+        per_class: bool = False,
+        class_names: list[str] | None = None,
+    ) -> None:
+        super().__init__()
+        self.activation, self.squash, self.columns = activation, squash, columns
+        self.mean_name, self.averages = mean_name, averages
+        self.per_class, self.class_names = per_class, class_names
+        self.add_state("scores", [], "cat")
+        self.add_state("targets", [], "cat")
+
+    def update(self, outputs: Tensor, targets: Tensor) -> None:
+        scores = predict(outputs, self.activation).reshape(len(outputs), -1)
+        if targets.ndim == 1 and scores.shape[1] > 1:
+            targets = nn.functional.one_hot(targets.long(), scores.shape[1])
+        self.scores.append(scores[:, : self.columns])
+        self.targets.append(targets.reshape(len(targets), -1)[:, : self.columns].float())
+
+    def compute(self) -> dict[str, Any]:
+        scores, targets = dim_zero_cat(self.scores).cpu(), dim_zero_cat(self.targets).cpu()
+        if self.squash and scores.max() > 1:
+            scores = scores.sigmoid()
+        of_classes = torch.stack(
+            [roc_area(*pair) for pair in zip(scores.T, targets.T, strict=True)]
+        )
+        values = {self.mean_name: of_classes.mean()}
+        if self.averages:
+            values["/_micro"] = roc_area(scores.flatten(), targets.flatten())
+            values |= {
+                "/_macro": of_classes.mean(),
+                "/_weighted": (of_classes * targets.mean(0)).sum(),
+            }
+        return values | (by_class(of_classes, self.class_names) if self.per_class else {})
 
 
 class ThresholdedF1(Metric):

@@ -1,23 +1,19 @@
-"""Metrics by Catalyst's formulas.
+"""Keeps each loader's metrics, and makes a `torchmetrics.Metric` of a formula.
 
-Those of torchmetrics take hard masks, have no epsilon and rank tied scores otherwise, so their
-numbers differ a little. Any of them can be named under `metrics` in the YAML too.
+Any metric of torchmetrics can be named under `metrics` in the YAML too.
 """
 
-import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from lightning.pytorch import Trainer
-from lightning.pytorch.loggers import TensorBoardLogger
 from lightning_utilities import apply_to_collection
-from torch import Tensor, nn
+from torch import Tensor
 from torchmetrics import Metric
-from torchmetrics.classification import MulticlassConfusionMatrix
 from torchmetrics.utilities import dim_zero_cat
 
+from .formulas import predict
 from .means import RunningMean, precise
 
 
@@ -69,42 +65,6 @@ def with_names(name: str, result: Any, multiplier: float = 1) -> dict[str, Any]:
     return {
         f"{name}{key}": value if multiplier == 1 else value * multiplier for key, value in pairs
     }
-
-
-def predict(outputs: Tensor, activation: str | None, threshold: float | None = None) -> Tensor:
-    """`activation` names a class of `torch.nn`. Without a `threshold`, the result is soft."""
-    scores = getattr(nn, activation)()(outputs) if activation else outputs
-    return scores if threshold is None else (scores > threshold).float()
-
-
-def top_k_accuracy(scores: Tensor, labels: Tensor, k: int, full_marks: float = 1) -> Tensor:
-    hits = scores.topk(k).indices == labels[:, None]
-    return hits.sum(dtype=torch.float32) * (full_marks / len(labels))
-
-
-def overlap(kind: str, shared: Tensor, both: Tensor, eps: float, if_empty: float = 1) -> Tensor:
-    """Dice or IoU, from the area that is shared and the sum of the two areas."""
-    credit = if_empty * eps * (both == 0)
-    if kind == "dice":
-        return (2 * shared + credit) / (both + eps)
-    return (shared + credit) / (both - shared + eps)
-
-
-def areas_by_channel(predicted: Tensor, targets: Tensor) -> Tensor:
-    pairs = torch.stack([predicted * targets, predicted + targets])
-    return pairs.transpose(1, 2).flatten(2).sum(2)
-
-
-def counts_by_class(outputs: Tensor, targets: Tensor) -> Tensor:
-    """How often each class was rightly predicted, predicted at all, and true."""
-    predicted = nn.functional.one_hot(outputs.argmax(1), outputs.shape[1])
-    true = nn.functional.one_hot(targets.long().flatten(), outputs.shape[1])
-    return torch.stack([predicted * true, predicted, true]).sum(1).float()
-
-
-def by_class(values: Tensor, names: list[str] | None = None) -> dict[str, Tensor]:
-    names = names or [f"/class_{index:02}" for index in range(len(values))]
-    return dict(zip(names, values, strict=False))
 
 
 class BatchMean(Metric):
@@ -192,37 +152,6 @@ def name_values(values: Tensor, names: list[str] | None, means: list[str]) -> di
     return dict.fromkeys(means, values.mean()) | dict(zip(names or (), values, strict=False))
 
 
-def overlap_score(
-    outputs: Tensor,
-    targets: Tensor,
-    kind: str,
-    threshold: float | None = None,
-    eps: float = 1e-7,
-    if_empty: float = 1,
-    by_channel: bool = False,
-) -> Tensor:
-    """`dice` or `iou` of a batch as a whole, or of each of its channels."""
-    predicted = predict(outputs, None, threshold)
-    if by_channel:
-        shared, both = areas_by_channel(predicted, targets)
-    else:
-        shared, both = (predicted * targets).sum(), predicted.sum() + targets.sum()
-    return overlap(kind, shared, both, eps, if_empty)
-
-
-def pooled_fbeta(
-    outputs: Tensor,
-    targets: Tensor,
-    threshold: float | None = None,
-    beta: float = 1,
-    eps: float = 1e-7,
-) -> Tensor:
-    """The F-score of all the elements of a batch."""
-    predicted = predict(outputs, None, threshold)
-    credit = (1 + beta**2) * (predicted * targets).sum()
-    return (credit + eps) / (beta**2 * targets.sum() + predicted.sum() + eps)
-
-
 class MetricObject(Metric):
     """Holds a metric in Catalyst's form, which names its own values. Each rank has its own."""
 
@@ -243,163 +172,3 @@ class MetricObject(Metric):
     def compute(self) -> dict[str, Tensor]:
         values = self.metrics[0].compute_key_value()
         return {name: torch.as_tensor(value) for name, value in values.items()}
-
-
-class ConfusionImage(MulticlassConfusionMatrix):
-    """Goes to TensorBoard as an image: a row for each true class, the brighter the more often."""
-
-    def __init__(self, num_classes: int, by_row: bool = False) -> None:
-        super().__init__(num_classes, normalize="true" if by_row else None)
-
-    def report(self, loader: str, name: str, trainer: Trainer) -> None:
-        counts = self.compute().float()
-        cell = max(256 // len(counts), 1)
-        image = (counts / counts.max()).repeat_interleave(cell, 0).repeat_interleave(cell, 1)
-        for logger in trainer.loggers:
-            if isinstance(logger, TensorBoardLogger):
-                logger.experiment.add_image(f"{loader}/{name}", image[None], trainer.current_epoch)
-
-
-class SavedOutputs(Metric):
-    """Saves a loader's outputs in `folder`, as `{loader}.{key}.npy`."""
-
-    def __init__(self, folder: str) -> None:
-        super().__init__()
-        self.folder = folder
-        self.batches: list[dict[str, Tensor]] = []
-
-    def update(self, **outputs: Tensor) -> None:
-        self.batches.append({key: values.cpu() for key, values in outputs.items()})
-
-    def compute(self) -> dict[str, Tensor]:
-        return {key: torch.cat([batch[key] for batch in self.batches]) for key in self.batches[0]}
-
-    def report(self, loader: str, name: str, trainer: Trainer) -> None:
-        rank = f".rank{trainer.global_rank}" if trainer.world_size > 1 else ""
-        os.makedirs(self.folder, exist_ok=True)
-        for key, values in self.compute().items():
-            np.save(os.path.join(self.folder, f"{loader}.{key}{rank}.npy"), values.numpy())
-
-
-class Overlap(Metric):
-    """`dice` or `iou` of the whole loader's channels."""
-
-    areas: list[Tensor]
-
-    def __init__(
-        self,
-        kind: str,
-        threshold: float | None = None,
-        per_class: bool = False,
-        class_names: list[str] | None = None,
-    ) -> None:
-        super().__init__()
-        self.kind, self.threshold = kind, threshold
-        self.per_class, self.class_names = per_class, class_names
-        self.add_state("areas", [], "cat")
-
-    def update(self, outputs: Tensor, targets: Tensor) -> None:
-        self.areas.append(areas_by_channel(predict(outputs, None, self.threshold), targets)[None])
-
-    def compute(self) -> dict[str, Tensor]:
-        shared, both = dim_zero_cat(self.areas).sum(0)
-        values = overlap(self.kind, shared, both, 1e-7)
-        micro = overlap(self.kind, shared.sum(), both.sum(), 1e-7)
-        means = {"": values.mean(), "/_macro": values.mean(), "/_micro": micro}
-        return means | (by_class(values, self.class_names) if self.per_class else {})
-
-
-class PrecisionRecallF1(Metric):
-    """`precision`, `recall` and `f1` of the whole loader: micro, macro and weighted."""
-
-    counts: list[Tensor]
-
-    def __init__(self, zero_division: float = 0, per_class: bool = False, prefix: str = "") -> None:
-        super().__init__()
-        self.zero_division, self.per_class, self.prefix = zero_division, per_class, prefix
-        self.add_state("counts", [], "cat")
-
-    def update(self, outputs: Tensor, targets: Tensor) -> None:
-        self.counts.append(counts_by_class(outputs, targets)[None])
-
-    def scores(self, right: Tensor, predicted: Tensor, true: Tensor) -> dict[str, Tensor]:
-        precision = (right / predicted).nan_to_num(self.zero_division)
-        recall = (right / true).nan_to_num(self.zero_division)
-        f1 = 2 * precision * recall / (precision + recall + 1e-5)
-        return {"precision": precision, "recall": recall, "f1": f1}
-
-    def compute(self) -> dict[str, Tensor]:
-        counts = dim_zero_cat(self.counts).sum(0)
-        support, micro = counts[2], self.scores(*counts.sum(1))
-        values: dict[str, Tensor] = {}
-        for name, of_classes in self.scores(*counts).items():
-            weighted = (of_classes * support).sum() / support.sum()
-            own = {"/_micro": micro[name], "/_macro": of_classes.mean(), "/_weighted": weighted}
-            own |= by_class(of_classes) if self.per_class else {}
-            values |= {name + key: value for key, value in own.items()}
-        if self.per_class:
-            values |= {f"support{key}": value for key, value in by_class(support).items()}
-        return values
-
-
-def roc_area(scores: Tensor, targets: Tensor) -> Tensor:
-    """Tied scores keep their order. NaN unless there are both positive and negative samples."""
-    hits = targets[scores.argsort(descending=True)].double()
-    return (hits.cumsum(0) * (1 - hits)).sum() / (hits.sum() * (1 - hits).sum())
-
-
-class AUC(Metric):
-    """The area under the ROC curve of each column, over the whole loader.
-
-    Args:
-        activation: A class of `torch.nn`.
-        squash: Apply a sigmoid too, if a score is above 1.
-        columns: Score only the first so many.
-        mean_name: What the name of their mean ends in.
-        averages: Add `/_micro`, `/_macro` and `/_weighted`.
-        per_class: Add each column's value.
-        class_names: What the names of those end in.
-    """
-
-    scores: list[Tensor]
-    targets: list[Tensor]
-
-    def __init__(
-        self,
-        activation: str | None = None,
-        squash: bool = False,
-        columns: int | None = None,
-        mean_name: str = "",
-        averages: bool = False,
-        per_class: bool = False,
-        class_names: list[str] | None = None,
-    ) -> None:
-        super().__init__()
-        self.activation, self.squash, self.columns = activation, squash, columns
-        self.mean_name, self.averages = mean_name, averages
-        self.per_class, self.class_names = per_class, class_names
-        self.add_state("scores", [], "cat")
-        self.add_state("targets", [], "cat")
-
-    def update(self, outputs: Tensor, targets: Tensor) -> None:
-        scores = predict(outputs, self.activation).reshape(len(outputs), -1)
-        if targets.ndim == 1 and scores.shape[1] > 1:
-            targets = nn.functional.one_hot(targets.long(), scores.shape[1])
-        self.scores.append(scores[:, : self.columns])
-        self.targets.append(targets.reshape(len(targets), -1)[:, : self.columns].float())
-
-    def compute(self) -> dict[str, Any]:
-        scores, targets = dim_zero_cat(self.scores).cpu(), dim_zero_cat(self.targets).cpu()
-        if self.squash and scores.max() > 1:
-            scores = scores.sigmoid()
-        of_classes = torch.stack(
-            [roc_area(*pair) for pair in zip(scores.T, targets.T, strict=True)]
-        )
-        values = {self.mean_name: of_classes.mean()}
-        if self.averages:
-            values["/_micro"] = roc_area(scores.flatten(), targets.flatten())
-            values |= {
-                "/_macro": of_classes.mean(),
-                "/_weighted": (of_classes * targets.mean(0)).sum(),
-            }
-        return values | (by_class(of_classes, self.class_names) if self.per_class else {})
