@@ -69,7 +69,7 @@ stress: $(VENV)/.tests
 	KILL_POINTS=64 $(BIN)/python -m pytest -n 2 tests/continuing/test_kills.py
 
 migrations: bytecode
-	ALL_CASES=1 $(BIN)/python -m pytest -n 2 tests/migration/test_advice.py tests/migration/test_builtins.py
+	ALL_CASES=1 $(BIN)/python -m pytest -n 2 tests/migration/test_*advice.py tests/migration/test_builtins.py
 	$(BIN)/python -m tests.migration.sweep
 
 # PARTS is any of: steps models ranks saving growth start_up

@@ -66,9 +66,11 @@ def _read_project(
     from bridge.generations.common.command import locating_errors
     from bridge.migration.credentials import credentials_in
     from bridge.migration.migrating import Order, migrate
+    from bridge.migration.observing.libraries import watch_old_names
     from bridge.migration.project import open_project
 
     hook.install(request.release)  # again, where the process is no fork
+    watch_old_names()
     trainer: dict[str, Any] = {}
     for name, value in request.trainer:
         add_option(trainer, name, value)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import lightning
 import yaml
 
 from bridge.config.expdir import keeping_imported
@@ -26,7 +25,8 @@ from bridge.migration.paths import Relocation
 from bridge.migration.project import LegacyProject, texts_in
 from bridge.migration.rendering import literal, render, to_yaml, without_unused_imports
 from bridge.migration.report import NOTES, Outcome, migration_notes
-from bridge.migration.vendoring import added_requirements, remaining_uses, vendor
+from bridge.migration.requirements import requirements
+from bridge.migration.vendoring import remaining_uses, vendor
 from bridge.migration.writing import Contents
 from bridge.releases import Release
 from bridge.runtime.checkpoints.io import WholeFileCheckpointIO
@@ -35,8 +35,6 @@ from bridge.verification.scratch.redirection import Redirection
 from bridge.verification.write_targets import written_paths
 
 _NAME_NO_DATA = ("class_path", "expdir", "configs", "imports", "stage", "name", "filename")
-_TRACKERS = {"WandbLogger": "wandb", "MLFlowLogger": "mlflow", "CometLogger": "comet-ml"}
-_TRACKERS |= {"save_onnx": "onnx"}
 
 
 @dataclass(frozen=True)
@@ -173,25 +171,18 @@ def _generated_files(outcome: Outcome) -> dict[str, str]:
             for stage, file in zip(draft.stages, draft.yaml_files, strict=True)
         },
         **draft.sources,
-        NOTES: migration_notes(outcome),
     }
 
 
-def requirements(libraries: list[str], named: str) -> bytes:
-    """`named` is the text in which the Trainer's loggers are named."""
-    minor = ".".join(lightning.__version__.split(".")[:2])
-    needed = {f"lightning~={minor}.0", "tensorboard", "torch", "torchmetrics", "numpy", *libraries}
-    needed |= {library for logger, library in _TRACKERS.items() if logger in named}
-    return "".join(f"{name}\n" for name in sorted(needed - {"lightning"}, key=str.lower)).encode()
-
-
 def _requirements(outcome: Outcome, files: dict[str, bytes]) -> bytes:
-    needed = ["jsonargparse[signatures]>=4.39", *outcome.code.libraries, *added_requirements(files)]
+    needed = ["jsonargparse[signatures]>=4.39", *outcome.code.libraries]
     named = " ".join(
         text for stage in outcome.draft.stages for _, text in texts_in(stage.yaml["trainer"])
     )
     named += "".join(outcome.draft.sources.values())
-    return requirements(needed + ["catalyst-lightning-bridge"] * outcome.draft.is_hosted, named)
+    return requirements(
+        needed + ["catalyst-lightning-bridge"] * outcome.draft.is_hosted, files, named
+    )
 
 
 def _freed(files: dict[str, bytes], release: Release, package: str) -> dict[str, bytes]:
@@ -211,7 +202,7 @@ def _freed(files: dict[str, bytes], release: Release, package: str) -> dict[str,
 
 def _contents(outcome: Outcome, package: str | None) -> Contents:
     generated, code = _generated_files(outcome), outcome.code
-    for name in {*generated, "requirements.txt"} & {*code.files, *code.links}:
+    for name in {*generated, NOTES, "requirements.txt"} & {*code.files, *code.links}:
         problem = f"the project uses a `{name}` of its own, which the new one would replace"
         raise BridgeError(problem, fix="rename it")
     files = {**code.files, **{name: text.encode() for name, text in generated.items()}}
@@ -219,7 +210,8 @@ def _contents(outcome: Outcome, package: str | None) -> Contents:
         files = _freed(files, outcome.project.release, package)
         files = without_bridges_help(files, "main.py")
     files["requirements.txt"] = _requirements(outcome, files)
-    ours = [name for name in files if name not in code.files]
+    outcome.generated = [name for name in files if name not in code.files]
+    files[NOTES] = migration_notes(outcome).encode()
     if outcome.checkpoint:
         name, converted = outcome.checkpoint
         if package is not None:
@@ -228,4 +220,4 @@ def _contents(outcome: Outcome, package: str | None) -> Contents:
         with tempfile.TemporaryDirectory() as folder:
             WholeFileCheckpointIO().save_checkpoint(converted.content, Path(folder, name))
             files[name] = Path(folder, name).read_bytes()
-    return Contents(files, ours, code.links, outcome.summary, package is not None)
+    return Contents(files, outcome.generated, code.links, outcome.summary, package is not None)

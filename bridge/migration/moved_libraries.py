@@ -1,21 +1,30 @@
 """Gives a free project what a run under bridge gets from `bridge.libraries`.
 
-Old names are respelled. For what the text does not show, the module that does the job is copied.
+Old names are respelled, and a scheduler's `verbose` is taken out. For what the text does not show,
+the module that does the job is copied.
 """
 
 import ast
 import dataclasses
 import inspect
+import itertools
 import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
+
+import libcst as cst
 
 from bridge.base.extras import is_installed
 from bridge.checking import sources
 from bridge.errors import BridgeError
 from bridge.libraries import albumentations_seed, aliases, scheduler_verbose
 from bridge.migration.code import Source
+from bridge.migration.code.editing import Edits
+from bridge.migration.observing.libraries import (
+    a_library_read_an_old_name,
+    a_scheduler_names_verbose,
+)
 
 _CODE = (".py", ".ipynb")
 _YAML = (".yaml", ".yml")
@@ -25,6 +34,8 @@ _COPIES = {
     "scheduler_verbose": (scheduler_verbose, "restore_verbose()"),
     "albumentations_seed": (albumentations_seed, "follow_global_seed()"),
 }
+_WITHOUT_EFFECT = ast.Constant | ast.Name | ast.Attribute
+_OF_A_TRAINER = ("validate", "test")
 
 _Change = tuple[ast.expr | ast.stmt, str]
 
@@ -32,12 +43,19 @@ _Change = tuple[ast.expr | ast.stmt, str]
 def without_bridges_help(files: Mapping[str, bytes], entry: str) -> dict[str, bytes]:
     """`entry` is the file that is run, which spawned workers import too."""
     result = dict(files)
-    needed: set[str] = set()
+    observed = {
+        "library_aliases": a_library_read_an_old_name(),
+        "scheduler_verbose": a_scheduler_names_verbose(),
+        "albumentations_seed": sys.modules.get("albumentations"),
+    }
+    needed = {module for module, is_needed in observed.items() if is_needed}
     for name in (name for name in files if name.lower().endswith(_CODE)):
         source = Source.of(Path(name), files[name])
         if changes := list(_respellings(sources.Source(source.path, source.tree))):
             source = _changed(source, changes)
             result[name] = source.content
+        if (shorter := _without_verbose(source)) is not source:
+            source, result[name] = shorter, shorter.content
         needed.update(_needs(sources.Source(source.path, source.tree), files))
     texts = (files[name] for name in files if name.lower().endswith((*_CODE, *_YAML)))
     if is_installed("albumentations") and any(map(_USES_ALBUMENTATIONS.search, texts)):
@@ -75,6 +93,35 @@ def _respellings(source: sources.Source) -> Iterator[_Change]:
                 yield node, separator.join(map(ast.unparse, imports))
 
 
+def _without_verbose(source: Source) -> Source:
+    """In the calls of torch's own schedulers, where working out its value has no effect."""
+    reading = sources.Source(source.path, source.tree)
+    given = sorted(
+        (
+            (keyword, reading.resolve(call.func).rpartition(".")[0])
+            for call in reading.calls
+            for keyword in call.keywords
+            if keyword.arg == "verbose"
+        ),
+        key=lambda pair: (pair[0].lineno, pair[0].col_offset),
+    )
+    are_idle = [
+        home == scheduler_verbose.SCHEDULERS and isinstance(keyword.value, _WITHOUT_EFFECT)
+        for keyword, home in given
+    ]
+    if not any(are_idle):
+        return source
+    arguments = [
+        argument
+        for argument in source.find(cst.Arg)
+        if argument.keyword and argument.keyword.value == "verbose"
+        if isinstance(source.parents[argument], cst.Call)
+    ]
+    edits = Edits(source)
+    edits.remove(*itertools.compress(arguments, are_idle))
+    return source.rewritten(edits.apply())
+
+
 def _is_gone(dotted_name: str) -> bool:
     """NumPy 2 has a `bool` and a `long` again, which the run has therefore used."""
     library, _, name = dotted_name.partition(".")
@@ -105,7 +152,10 @@ def _may_pass_verbose(source: sources.Source, call: ast.Call, files: Mapping[str
     if module == scheduler_verbose.SCHEDULERS:
         if "verbose" in keywords or len(call.args) > 2:
             return True
-    elif module.startswith(("torch", "lightning", "lit")):
+    elif (
+        module.startswith(("torch", "lightning", "lit"))
+        or sources.last_name(call.func) in _OF_A_TRAINER
+    ):
         return False
     elif "verbose" in keywords or (sources.last_name(call.func) == "__init__" and call.args[2:]):
         return True

@@ -27,7 +27,14 @@ FILES = {
     "progress.py": "Counts batches, and holds the metrics of the batch, the loader and the epoch",
     "loaders.py": "Runs named loaders one after another",
     "batches.py": "Names and mixes the values of a batch",
-    "metrics.py": "The metrics, by Catalyst's formulas",
+    "metrics.py": "Keeps each loader's metrics",
+    "formulas.py": "Scores such as Dice, by Catalyst's formulas",
+    "class_metrics.py": "Scores of each class over a whole loader, by Catalyst's formulas",
+    "reports.py": "The confusion matrix's image, and saved outputs",
+    "means.py": "The mean of a loader's batches, with Catalyst's rounding",
+    "exporting.py": "Traces, exports and quantizes the model",
+    "tracking.py": "Reports to Weights & Biases and to Optuna",
+    "phases.py": "A GAN's turns",
     "collecting.py": "The bases of your own metrics and losses",
     "optimization.py": "Parameter groups, weight decay and clipping",
     "checkpoints.py": "Keeps an earlier run's checkpoints, and starts a stage from the one before",
@@ -39,7 +46,11 @@ FILES = {
     "predicting.py": "`predict_loader`",
     "devices.py": "The Trainer's arguments for a device and a precision",
     "quirks.py": "Only repeats Catalyst's habits, such as its seeds. Safe to delete.",
+    "albumentations_seed.py": "Makes albumentations 2 follow the seed. Without it no run repeats.",
+    "scheduler_verbose.py": "Lets schedulers take and read `verbose`, which torch has removed",
+    "library_aliases.py": "Restores `np.int`, `collections.Mapping` and their like",
 }
+_VENDORED = "What the project uses of Catalyst's losses, layers, optimizers and helpers"
 _OWN_CODE = """\
 These run as you wrote them. The module calls them by name, in Catalyst's order. To do without
 one, write its lines into the module in place of those calls, and run `verify` again. What changes
@@ -68,6 +79,7 @@ class Outcome:
     own_code: list[Own] = field(default_factory=list)
     """What runs through the adapter."""
     ways: list[tuple[str, str, str]] = field(default_factory=list)
+    generated: list[str] = field(default_factory=list)
 
     @property
     def run_command(self) -> str:
@@ -159,10 +171,18 @@ def _files(outcome: Outcome) -> str:
     rows = [
         (f"`{file}`", f"The hyperparameters of the stage `{stage.name}`") for file, stage in stages
     ]
-    for file in draft.sources:
-        if purpose := FILES.get(file.rpartition("/")[2]):
-            rows.append((f"`{file}`", purpose))
-    return f"## Files\n\n{table(('File', 'What it holds'), rows)}"
+    return files_section(outcome.generated, rows)
+
+
+def files_section(generated: Sequence[str], first_rows: Sequence[tuple[str, str]] = ()) -> str:
+    purposes = dict(first_rows)
+    for folder, name in map(posixpath.split, generated):
+        if posixpath.basename(folder) == "vendored":
+            purposes[f"`{folder}/`"] = _VENDORED
+        elif name in FILES:
+            purposes[f"`{posixpath.join(folder, name)}`"] = FILES[name]
+    listed = table(("File", "What it holds"), list(purposes.items()))
+    return f"## Files\n\n{listed}" if purposes else ""
 
 
 def _changes(outcome: Outcome) -> str:

@@ -28,8 +28,12 @@ def run_both(
     migrated: RunnableProject,
     extent: Extent | None,
     scenarios: list[Scenario] | None = None,
+    doubts_legacy: bool = False,
 ) -> tuple[Trace, Trace]:
-    """A project's failure is in its trace. The other's may then be empty."""
+    """A project's failure is in its trace. The other's may then be empty.
+
+    With `doubts_legacy`, that one runs to its end, since its own failure would explain the other's.
+    """
     with scratch_folder() as scratch:
         old, new = (
             prepare(project, scratch / project.name, extent, scenarios)
@@ -41,7 +45,7 @@ def run_both(
                 second.join()
                 migrated_trace = _read(new, second.exitcode)
                 # A mistake in the legacy config explains more than the crash of its migration.
-                is_needed = _is_worth_comparing(migrated_trace, extent)
+                is_needed = doubts_legacy or _is_worth_comparing(migrated_trace, extent)
                 while first.is_alive() and (is_needed or not old.began.exists()):
                     first.join(_SECONDS_BETWEEN_LOOKS)
                 legacy_trace = Trace() if first.is_alive() else _read(old, first.exitcode)

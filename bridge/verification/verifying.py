@@ -42,7 +42,7 @@ def brief_difference(legacy: RunnableProject, migrated: RunnableProject) -> tupl
     extent: Extent | None = Extent(_EPOCHS, _BATCHES, _BATCHES)
     import_ahead([migrated.script] if migrated.script else [])
     while True:
-        old, new = run_both(legacy, migrated, extent)
+        old, new = run_both(legacy, migrated, extent, doubts_legacy=True)
         if (old.failure and not old.stages) and legacy.earlier_runs:
             legacy, migrated = (replace(one, earlier_runs=[]) for one in (legacy, migrated))
             continue
@@ -54,10 +54,8 @@ def brief_difference(legacy: RunnableProject, migrated: RunnableProject) -> tupl
         if old.failure and (not old.stages or len(old.whole_stages) < len(old.stages)):
             raise old.failure  # a training that does not run cannot be called the same
         if new.failure and _error_of(new) != _error_of(old):
-            cause = "".join(new.failure.problem.strip().splitlines()[-1:]).strip()
-            return f"a Lightning version that fails with `{cause}`", _old_line(
-                new, legacy, migrated
-            )
+            what = f"a Lightning version that fails with `{_cause(new)}`"
+            return what, _old_line(new, legacy, migrated)
         if not (check := result.first_failed):
             if old.failure:
                 _say(f"Not compared to the end, since {_summary(old, new)}.")
@@ -67,10 +65,16 @@ def brief_difference(legacy: RunnableProject, migrated: RunnableProject) -> tupl
         extent = replace(extent, batches=None, validation_batches=None)
 
 
-def _error_of(trace: Trace) -> str | None:
-    """The kind alone, since a message may name the project's folder."""
+def _cause(trace: Trace) -> str:
+    """The last line of its error, before any advice."""
     lines = trace.failure.problem.strip().splitlines() if trace.failure else []
-    return lines[-1].partition(":")[0] if lines else None
+    causes = (line.strip() for line in reversed(lines))
+    return next((cause for cause in causes if not cause.startswith("fix: ")), "")
+
+
+def _error_of(trace: Trace) -> str:
+    """The kind alone, since a message may name the project's folder."""
+    return _cause(trace).partition(":")[0]
 
 
 def _old_line(new: Trace, legacy: RunnableProject, migrated: RunnableProject) -> str:
@@ -111,9 +115,11 @@ class _Verification:
     # The real run
 
     def _run_for_real(self) -> Outcome:
+        has_failed = False
         while True:
             _say(f"Running both projects: {_part(self._extent)} of each {self._unit}.")
-            old, new = run_both(self._legacy, self._migrated, self._extent)
+            old, new = run_both(self._legacy, self._migrated, self._extent, None, has_failed)
+            has_failed = bool(old.failure)
             for notice in (notice for notice in old.notices if notice not in self._notices):
                 print(notice, file=sys.stderr)
             self._notices.update(old.notices)
@@ -247,10 +253,8 @@ def _part(extent: Extent | None) -> str:
 
 
 def _summary(old: Trace, new: Trace) -> str:
-    """Who failed, and the last line of its error."""
-    side, failure = ("legacy", old.failure) if old.failure else ("migrated", new.failure)
-    lines = failure.problem.strip().splitlines() if failure else []
-    return f"the {side} project failed with `{''.join(lines[-1:]).strip()}`"
+    side, trace = ("legacy", old) if old.failure else ("migrated", new)
+    return f"the {side} project failed with `{_cause(trace)}`"
 
 
 def _say(text: str) -> None:

@@ -511,3 +511,35 @@ def test_a_study_prunes_the_same_trials(trains_the_same, python):
     trains_the_same(write_script(STUDY, "22.04"))
     done = python.run([sys.executable, "train.py"], Path("new").absolute())
     assert "STEPS [('COMPLETE', [1, 2, 3]), ('PRUNED', [1])]" in done.stdout, done.stderr
+
+
+UNPRUNED = """\
+import optuna
+from catalyst import metrics
+
+
+class Scaled(dl.SupervisedRunner):
+    def handle_batch(self, batch):
+        self.batch["logits"] = self.model(batch["features"]) * self.hparams["scale"]
+
+
+trial = optuna.create_study().ask()
+trial.suggest_float("scale", args.patience, args.patience)
+model, depths = network(), [1, args.accumulate + 1]
+Scaled().train(
+    model=model,
+    criterion=nn.CrossEntropyLoss(),
+    optimizer=torch.optim.SGD(model.parameters(), lr=0.1),
+    loaders=loaders,
+    callbacks=[dl.BatchMetricCallback(metrics.AccuracyMetric(depths), "logits", "targets")],
+    trial=trial,
+)
+"""
+
+
+def test_a_trial_gives_its_own_hparams_and_a_metric_is_made_in_the_call(migrate, verify):
+    words = write_script(UNPRUNED, "21.12")
+    assert "free of bridge" in migrate(words, "--unchecked").stdout
+    assert "`depths == [1, 2]`" in Path("new/MIGRATION.md").read_text()
+    done = verify(words, "--", "--patience", "3")
+    assert done.returncode == 0, done.stdout + done.stderr

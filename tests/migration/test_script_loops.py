@@ -81,7 +81,8 @@ class Seen(dl.Callback):
 
     def on_batch_end(self, runner):
         self.batches[runner.loader_key] = self.batches.get(runner.loader_key, 0) + 1
-        self.dtypes.add(str(runner.batch["logits"].dtype))
+        logits = runner.batch["logits"]
+        self.dtypes.add((str(logits.dtype), logits.equal(logits.bfloat16().float())))
 
 
 class Budget(dl.Callback):
@@ -163,7 +164,8 @@ def test_a_steered_script_runs_on_two_ranks_in_bf16(script, python, folder):  # 
     assert done.returncode == 0, done.stderr
     first, second = (json.loads(Path(f"new/rank{rank}.json").read_text()) for rank in (0, 1))
     # A rank has 24 rows, and the first epoch's training ends after one batch.
-    seen = [{"valid_first": 2 + 2, "train": 1 + 3, "valid": 3 + 3}, ["torch.bfloat16"]]
+    # The logits have only the digits of bfloat16, and reach the callback as float32.
+    seen = [{"valid_first": 2 + 2, "train": 1 + 3, "valid": 3 + 3}, [["torch.float32", True]]]
     assert first[:3] == [*seen, [1, 2]] and second[:3] == [*seen, []]
     assert first[3] == second[3]
 

@@ -13,13 +13,14 @@ _FIELDS: dict[type, tuple[str, str, str]] = {
     cst.Import: ("names", "", ""),
     cst.ImportFrom: ("names", "lpar", "rpar"),
     cst.ClassDef: ("bases", "lpar", "rpar"),
+    cst.Call: ("args", "", ""),
     cst.List: ("elements", "lbracket", "rbracket"),
     cst.Tuple: ("elements", "", ""),
 }
 
 
 def items_of(node: cst.CSTNode) -> Sequence[Any]:
-    """The names of an import, the bases of a class, or the elements of a list."""
+    """The names of an import, a class's bases, a call's arguments or a list's elements."""
     items = getattr(node, _FIELDS[type(node)][0]) if type(node) in _FIELDS else ()
     return items if isinstance(items, Sequence) else ()
 

@@ -54,7 +54,7 @@ class Edits(cst.CSTTransformer):
         self._touch(statement)
 
     def remove(self, *nodes: cst.CSTNode) -> None:
-        """Statements, decorators, imported names, bases and a list's elements.
+        """Statements, decorators, imported names, bases, arguments and a list's elements.
 
         A loop, `if`, `with` or `try` that is left empty goes too. Any other block gets `pass`.
         """

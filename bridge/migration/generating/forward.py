@@ -1,9 +1,16 @@
 """The statements that run the model on a batch, in a step and in a prediction."""
 
+import re
+
+from bridge.descriptions import Description
+from bridge.descriptions.batches import BatchTransform
+from bridge.descriptions.metrics import Metric
 from bridge.migration.draft import NotPlainError
 from bridge.migration.generating import losses
 from bridge.migration.generating.form import running_code
+from bridge.migration.generating.rewritten import OwnStep, Rewritten
 from bridge.migration.generating.writer import Writer, indented
+from bridge.migration.observing.definitions import is_users
 
 
 def forward_statements(writer: Writer) -> tuple[list[str], list[str]]:
@@ -31,6 +38,25 @@ def forward_statements(writer: Writer) -> tuple[list[str], list[str]]:
     if not moved:
         return [f"{holder}batch"] if holder else [], running
     return [f"{holder}batch = {moved}"], running
+
+
+def widening(writer: Writer) -> list[str]:
+    """The user's code may hand the outputs to NumPy. Built-in metrics see to that themselves."""
+    paths = {path.partition(".")[0] for path in writer.paths}
+    is_read = bool(paths & {"output", "batch_out", "batch"} and writer.recipe.own_callbacks)
+    is_passed = re.search(
+        rf"\b{re.escape(writer.output)}\b", "\n".join(writer.statements("batch_end"))
+    ) and any(_is_users(listener.description) for listener in writer.recipe.listeners)
+    line = f"{writer.output} = in_float32({writer.output}, self.trainer)"
+    return [line] if is_read or is_passed else []
+
+
+def _is_users(described: Description | None) -> bool:
+    if isinstance(described, Metric):
+        return described.formula.name == "function"
+    if isinstance(described, BatchTransform):
+        return is_users(described.function)
+    return isinstance(described, Rewritten) and not isinstance(described, OwnStep)
 
 
 def prediction_statements(writer: Writer) -> list[str]:

@@ -10,7 +10,11 @@ from bridge.migration.generating.adapter import Adapter
 from bridge.migration.generating.constructor import add_parts, attach_state
 from bridge.migration.generating.events import Events
 from bridge.migration.generating.form import periods_of, shown_loss
-from bridge.migration.generating.forward import forward_statements, prediction_statements
+from bridge.migration.generating.forward import (
+    forward_statements,
+    prediction_statements,
+    widening,
+)
 from bridge.migration.generating.means import averaging
 from bridge.migration.generating.rewritten import Rewritten
 from bridge.migration.generating.writer import Writer, item
@@ -89,6 +93,7 @@ def _with_events(writer: Writer, events: Events) -> dict[str, list[str]]:
         *counting,
         *writer.statements("batch_start"),
         *running,
+        *widening(writer),
         *writer.statements("batch_end"),
     ]
     methods = {"step(self, batch, loader)": [*step, f"return {result}"]}
@@ -144,6 +149,7 @@ def _without_events(writer: Writer, events: Events) -> dict[str, list[str]]:
         *[f"{size} = size_of(batch)"] * by_size,
         *writer.statements("batch_start"),
         *([f"{metrics} = {{}}", *running] if own else [*running, "metrics = {}"]),
+        *widening(writer),
         *writer.statements("batch_end"),
         *averaging(writer, size, are_several),
         f"return {metrics}",

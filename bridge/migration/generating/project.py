@@ -77,7 +77,7 @@ class Generator:
     def module_source(self, stem: str = "Model") -> str:
         """Stages that differ get classes of their own, under one that has what they share."""
         variants = [(_base_of(stage), stage.methods) for stage in self.stages]
-        titles = [stage.writer.recipe.plan.name for stage in self.stages]
+        titles = [_title_of(stage.writer) for stage in self.stages]
         source, names = classes_for(variants, titles, stem)
         for stage, name in zip(self.stages, names, strict=True):
             stage.class_name = name
@@ -165,6 +165,13 @@ def _class(name: str, base: str, methods: Methods) -> str:
         for signature, lines in methods.items()
     )
     return f"class {name}({base}):\n" + ("\n\n".join(bodies) or "    pass") + "\n"
+
+
+def _title_of(writer: Writer) -> str:
+    """21.x called the stage of `evaluate_loader` `train` too."""
+    name = writer.recipe.plan.name
+    is_misnamed = writer.handover.is_script and name == "train" and not writer.recipe.trains
+    return "evaluation" if is_misnamed else name
 
 
 def _base_of(stage: GeneratedStage) -> str:

@@ -131,7 +131,9 @@ def _member(own: OwnClass, part: str, key: str | None) -> str:
     """Lightning hands out one alone, and several in a list."""
     layouts = {tuple(by_key(getattr(use.recipe, part))) for use in own.uses}
     keys, name = layouts.pop(), key and ast.literal_eval(key)
-    if layouts or name not in keys or not all(use.recipe.trains for use in own.uses):
+    if not all(use.recipe.trains for use in own.uses):
+        raise UnfitError(f"it steps its {part} itself, and also serves an evaluation")
+    if layouts or name not in keys:
         raise UnfitError(f"its {part} is not the same kind in each stage")
     every = "self.optimizers()" if part == "optimizer" else "self.lr_schedulers()"
     return every if len(keys) == 1 else f"{every}[{keys.index(name)}]"

@@ -75,6 +75,11 @@ class OwnClass:
             self._take(member)
         if any(name.startswith("on_") for use in uses for name in vars(use.own.instance)):
             raise UnfitError("it is given its events as attributes")
+        for name, member in self.own.methods.items():
+            homes = (one.function.__qualname__.partition(".")[0] for one in definitions_in(member))
+            is_called = name in self.methods or hasattr(self.own.base, name)
+            if is_called and any(home != self.kind.__name__ for home in homes):
+                raise UnfitError(f"it is given `{name}` outside its body")
 
     def _source(self) -> tuple[str, ast.Module, Any]:
         members = vars(self.kind).values()

@@ -44,8 +44,11 @@ class Definition:
 def is_users(definition: Any) -> bool:
     """Whether a class or a function is neither Python's, a library's nor ours."""
     name = str(getattr(definition, "__module__", ""))
-    file = getattr(sys.modules.get(name), "__file__", None)
-    if is_ours(definition) or not file:
+    return name == "__main__" if is_ours(definition) else is_users_module(name)
+
+
+def is_users_module(name: str) -> bool:
+    if not (file := getattr(sys.modules.get(name), "__file__", None)):
         return name == "__main__"
     return not (file.startswith(_LIBRARIES) or any(folder in file for folder in _INSTALLED))
 

@@ -67,6 +67,9 @@ class Arguments:
             self._settings.take_members(given)
         elif name == "monitoring_params" and given.value:
             self._settings.take_monitoring(given)
+        elif name == "trial":  # without a callback that reports to it, it only gives `hparams`
+            self._settings.fix(given)
+            self._settings.must_use.pop(id(given.value), None)
         elif name in ("state_kwargs", "stage_kwargs") and given.value:
             self._take_fields(given)
         elif name not in (*_STAY, *_IDLE, *hardware.ARGUMENTS) and given is not self.logdir:
@@ -200,6 +203,12 @@ class Arguments:
             if is_read and stem in (*_STAY, "logdir") and (text := self._text(stem)):
                 is_dict = name in ("hparams", "checkpoint_data")
                 value = code(f"{operand(text)} or {{}}" if is_dict else text)
+            if is_read and name == "hparams" and getattr(self.by_name.get("trial"), "value", None):
+                value = code(self._hparams_or_trials())
             if name not in defined and (is_read or stem not in (*_STAY, "logdir")):
                 offered[name] = self._fields.get(name, value)
         recipe.plan = replace(recipe.plan, state=replace(recipe.plan.state, settings=offered))
+
+    def _hparams_or_trials(self) -> str:
+        given, params = self._text("hparams"), f"{operand(str(self._text('trial')))}.params"
+        return f"{params} if {operand(given)} is None else {operand(given)}" if given else params

@@ -20,16 +20,17 @@ from bridge.migration.draft import LEAVE_OUT, NotPlainError, Obstacle
 from bridge.migration.generating.form import running_code
 from bridge.migration.generating.own_code import idle_callbacks
 from bridge.migration.idioms import Idioms, with_idioms
-from bridge.migration.migrating import in_the_mirror, refuse_writes_into_old_project, requirements
+from bridge.migration.migrating import in_the_mirror, refuse_writes_into_old_project
 from bridge.migration.moved_libraries import without_bridges_help
 from bridge.migration.rendering import with_definitions
 from bridge.migration.report import NOTES, own_code_section, ways_section
+from bridge.migration.requirements import requirements
 from bridge.migration.scripts import credentials
 from bridge.migration.scripts.predictions import predicting_source
 from bridge.migration.scripts.report import Order, Outcome
 from bridge.migration.scripts.rewriting import ScriptRewrite
 from bridge.migration.scripts.running import Run, run_script, runnable_code
-from bridge.migration.vendoring import added_requirements, remaining_uses, vendor
+from bridge.migration.vendoring import remaining_uses, vendor
 from bridge.migration.writing import Contents
 from bridge.releases import Release
 from bridge.verification.scratch.redirection import Redirection
@@ -156,7 +157,7 @@ class ScriptMigration:
         outcome.generated = [name for name in files if name not in code.files]
         sections = ways_section(idioms.ways()), own_code_section(list(own))
         outcome.own_code = self._in_notebook("\n\n".join(filter(None, sections)))
-        contents = self._contents(outcome, code, files, added_requirements(files))
+        contents = self._contents(outcome, code, files, [])
         contents = replace(contents, has_rewrites=bool(idioms.rewrites))
         return replace(contents, trainings=", ".join(rule.places))
 
@@ -203,7 +204,7 @@ class ScriptMigration:
         named = " ".join(
             files[name].decode(errors="replace") for name in files if name.endswith(_CODE)
         )
-        files["requirements.txt"] = requirements([*code.libraries, *needed], named)
+        files["requirements.txt"] = requirements([*code.libraries, *needed], files, named)
         files[NOTES] = os.fsencode(outcome.notes)
         is_free = not outcome.obstacles
         return Contents(files, outcome.generated, code.links, outcome.summary, is_free)

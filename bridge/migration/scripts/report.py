@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bridge.base.secrets import is_credential, options_in
 from bridge.migration.draft import Obstacle
-from bridge.migration.report import FILES, NOTES, obstacles_section, table
+from bridge.migration.report import NOTES, files_section, obstacles_section, table
 from bridge.migration.scripts.credentials import in_environment
 
 _CHANGES = """\
@@ -92,10 +92,6 @@ class Outcome:
         state = "It is plain Lightning, and needs neither Catalyst nor bridge."
         if self.obstacles:
             state = "It still trains through its Catalyst runner, which `bridge.compat` serves."
-        names = (
-            (file, file.rpartition("/")[2]) for file in self.generated if "/vendored/" not in file
-        )
-        files = [(f"`{file}`", FILES[name]) for file, name in names if name in FILES]
         checks = [(place, f"`{one}`") for place, one in dict.fromkeys(self.conditions)]
         sections = [
             f"# Migration\n\nThis project was migrated from Catalyst {self.release}.\n{state}",
@@ -105,7 +101,7 @@ class Outcome:
             f"folder as `DIR`:\n\n    {self.verify_command('DIR')}",
             checks and f"## Checks\n\n{_CHECKS}\n\n{table(('Old call', 'Condition'), checks)}",
             self.own_code,
-            files and f"## Files\n\n{table(('File', 'What it holds'), files)}",
+            files_section(self.generated),
             not self.obstacles and _CHANGES,
         ]
         return self.order.masked("\n\n".join(map(str, filter(None, sections))) + "\n")

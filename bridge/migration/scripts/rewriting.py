@@ -183,10 +183,8 @@ class ScriptRewrite:
     ) -> None:
         file, variants = site.file, list[_Variant]()
         for stage in stages:
-            variant = (
-                list(dict.fromkeys(stage.settings.conditions)),
-                stage.statements(is_full),
-            )
+            statements = stage.statements(is_full)  # which may add conditions
+            variant = list(dict.fromkeys(stage.settings.conditions)), statements
             variants += [variant] * (variant not in variants)
         distinct = {tuple(conditions) for conditions, _ in variants}
         if len(distinct) < len(variants) or len(variants) > _MOST_VARIANTS:

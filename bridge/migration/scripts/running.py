@@ -22,6 +22,7 @@ from bridge.callbacks.base import BaseCallback
 from bridge.migration.code import Source
 from bridge.migration.code.served import Served
 from bridge.migration.observing.calls import Calls
+from bridge.migration.observing.libraries import watch_old_names
 from bridge.migration.observing.observer import start_and_observe
 from bridge.migration.observing.recipe import Recipe
 from bridge.runtime.stage import Stage
@@ -95,6 +96,7 @@ def run_script(
     sys.argv = [str(file), *arguments]
     os.environ["MPLBACKEND"] = "Agg"
     seed_everything_alike()
+    watch_old_names()
     output = io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace")
     with (
         watcher.run.calls.recording(),

@@ -7,6 +7,7 @@ import functools
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import libcst as cst
@@ -63,6 +64,8 @@ class Settings:
         self.single_use: list[str] = []
         """The placeholders of callbacks that would remember an earlier training."""
         self._partials: list[Any] = []
+        self._metrics: list[Given] = []
+        """Catalyst's that the call itself makes, which the module may do without."""
 
     def original(self, value: Any) -> Any:
         """A description takes a `partial` apart, and the generator makes an equal one."""
@@ -94,13 +97,21 @@ class Settings:
                 self.fix(item, of, (*path, key))
             if items is not None:
                 return None
-        if not (is_plain(value) or isinstance(value, os.PathLike)):
+        if self._is_metric_made_here(given):
+            self.objects[id(value)] = self._file.inline(given.node)
+            self._metrics.append(given)
+        elif not (is_plain(value) or isinstance(value, os.PathLike)):
             self.objects[id(value)] = self._site.text(given)
             self._partials += [value] * isinstance(value, functools.partial)
             self.must_use |= {} if given.is_constant else {id(value): given.name}
         elif not given.is_constant and not (of and self._carries(given, of, path)):
             self._require_equal(given)
         return None
+
+    def _is_metric_made_here(self, given: Given) -> bool:
+        is_known = is_ours(type(given.value)) and self._context.run.calls.origin(given.value)
+        is_call = bool(is_known) and isinstance(given.node, cst.Call)
+        return is_call and self._file.construction(given.node, given.value) is not None
 
     def _carries(self, given: Given, of: Invocation, path: tuple[Any, ...]) -> bool:
         listener, text = self._listener(of.result), self._site.text(given)
@@ -232,6 +243,14 @@ class Settings:
         return moved
 
     def check_all_used(self, used: Collection[int]) -> None:
+        """The arguments of a metric whose formula was written out become conditions."""
+        for given in self._metrics:
+            if id(given.value) not in used and (
+                made := self._context.run.calls.origin(given.value)
+            ):
+                call = Invocation(Path(), 0, made.factory, list(made.args), dict(made.kwargs))
+                for argument in self._site.arguments(given.node, call, self.conditions):
+                    self.fix(argument)
         for identity, name in self.must_use.items():
             if identity not in used:
                 raise NotPlainError(f"`{name}`, which may differ in another run", advice=_WRITE_OUT)

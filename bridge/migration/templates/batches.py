@@ -1,4 +1,4 @@
-"""What is done to a batch before the model sees it."""
+"""What is done to a batch before the model sees it, and to the outputs afterwards."""
 
 import math
 from collections.abc import Mapping, Sized
@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import torch
+from lightning.pytorch import Trainer
+from lightning_utilities import apply_to_collection
 from torch import Tensor
 
 
@@ -86,3 +88,32 @@ def mix_with_next(batch: dict[str, Tensor], keys: list[str], alpha: float, appen
         shares = shares.view(rows, *[1] * (values.ndim - 1))
         mixed = values * shares + values.roll(-1, dims=0) * (1 - shares)
         batch[key] = torch.cat([values, mixed]) if appends else mixed
+
+
+def widened(values: Tensor) -> Tensor:
+    return values.float() if values.dtype in (torch.half, torch.bfloat16) else values
+
+
+def in_float32(outputs: Any, trainer: Trainer) -> Any:
+    """Undoes mixed precision for the project's own code: NumPy has no bfloat16."""
+    if "mixed" not in trainer.precision:
+        return outputs
+    return apply_to_collection(outputs, Tensor, widened, allow_frozen=True)
+
+
+def as_arrays(outputs: Any) -> Any:
+    def as_array(values: Tensor) -> np.ndarray:
+        readable = values.float() if values.dtype is torch.bfloat16 else values
+        return readable.detach().cpu().numpy()
+
+    return apply_to_collection(outputs, Tensor, as_array)
+
+
+def joined(batches: Any) -> Any:
+    """One array of the batches' rows, or a tuple or a dict of arrays if the batches are such."""
+    first = batches[0]
+    if hasattr(first, "keys"):
+        return {key: joined([batch[key] for batch in batches]) for key in first}
+    if isinstance(first, tuple) and not all(map(np.isscalar, first)):
+        return tuple(map(joined, zip(*batches, strict=True)))
+    return np.concatenate([np.atleast_1d(batch) for batch in batches])

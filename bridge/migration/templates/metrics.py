@@ -13,6 +13,7 @@ from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
+from .batches import widened
 from .formulas import predict
 from .means import RunningMean, precise
 
@@ -26,10 +27,12 @@ class Scores:
 
     def update(self, loader: str, name: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Returns the batch's own values, where the metric has such."""
-        args, kwargs = apply_to_collection((args, kwargs), Tensor, widened)
+        args, kwargs = apply_to_collection(
+            (args, kwargs), Tensor, lambda values: widened(values.detach())
+        )
         if (loader, name) not in self.running:
-            tensors = (value for value in (*args, *kwargs.values()) if torch.is_tensor(value))
-            self.running[loader, name] = self.metrics[name].clone().to(next(tensors).device)
+            devices = (one.device for one in (*args, *kwargs.values()) if torch.is_tensor(one))
+            self.running[loader, name] = self.metrics[name].clone().to(next(devices, "cpu"))
         metric = self.running[loader, name]
         metric.update(*args, **kwargs)
         return with_names(getattr(metric, "prefix", name), getattr(metric, "of_batch", {}))
@@ -51,12 +54,6 @@ class Scores:
         loaders = dict.fromkeys(loader for loader, _ in self.running)
         results = {loader: self.finish_loader(loader, trainer) for loader in loaders}
         return {f"{loader}/{name}": own[name] for loader, own in results.items() for name in own}
-
-
-def widened(values: Tensor) -> Tensor:
-    return (
-        values.detach().float() if values.dtype in (torch.half, torch.bfloat16) else values.detach()
-    )
 
 
 def with_names(name: str, result: Any, multiplier: float = 1) -> dict[str, Any]:

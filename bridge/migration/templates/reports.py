@@ -1,14 +1,15 @@
 """What is collected over a loader to be shown or saved, and gives no score."""
 
 import os
+from typing import Any
 
 import numpy as np
-import torch
 from lightning.pytorch import Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
-from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.classification import MulticlassConfusionMatrix
+
+from .batches import as_arrays, joined
 
 
 class ConfusionImage(MulticlassConfusionMatrix):
@@ -32,16 +33,16 @@ class SavedOutputs(Metric):
     def __init__(self, folder: str) -> None:
         super().__init__()
         self.folder = folder
-        self.batches: list[dict[str, Tensor]] = []
+        self.batches: list[dict[str, Any]] = []
 
-    def update(self, **outputs: Tensor) -> None:
-        self.batches.append({key: values.cpu() for key, values in outputs.items()})
+    def update(self, **outputs: Any) -> None:
+        self.batches.append(as_arrays(outputs))
 
-    def compute(self) -> dict[str, Tensor]:
-        return {key: torch.cat([batch[key] for batch in self.batches]) for key in self.batches[0]}
+    def compute(self) -> dict[str, Any]:
+        return joined(self.batches)
 
     def report(self, loader: str, name: str, trainer: Trainer) -> None:
         rank = f".rank{trainer.global_rank}" if trainer.world_size > 1 else ""
         os.makedirs(self.folder, exist_ok=True)
         for key, values in self.compute().items():
-            np.save(os.path.join(self.folder, f"{loader}.{key}{rank}.npy"), values.numpy())
+            np.save(os.path.join(self.folder, f"{loader}.{key}{rank}.npy"), values)

@@ -68,6 +68,10 @@ def test_the_expdir_is_imported_once_and_its_class_wins_over_a_built_in_one(caps
     assert type(runner.model).__module__ == "src.parts"
 
 
+def test_a_criterion_may_be_called_cls():
+    assert list(fit(config=CONFIG.replace("main", "cls")).criterion) == ["cls"]
+
+
 def test_key_value_criteria_are_saved():
     assert list(fit().criterion) == ["main"]
     assert "criterion_main_state_dict" in torch.load("logs/checkpoints/last_full.pth")

@@ -171,7 +171,7 @@ class ConfigRunner(IRunner):
     # Model, criterion, optimizer and scheduler
 
     @classmethod
-    def _get_model_from_params(cls, **params: Any) -> Any:
+    def _get_model_from_params(cls, /, **params: Any) -> Any:
         if (members := members_of(params)) is None:
             return cls._build_target(params)
         models = {key: cls._get_model_from_params(**own) for key, own in members.items()}
@@ -195,7 +195,7 @@ class ConfigRunner(IRunner):
         return self._get_model_from_params(**params)
 
     @classmethod
-    def _get_criterion_from_params(cls, **params: Any) -> Any:
+    def _get_criterion_from_params(cls, /, **params: Any) -> Any:
         if (members := members_of(params)) is None:
             return cls._build_target(params)
         return {key: cls._get_criterion_from_params(**own) for key, own in members.items()}
@@ -232,7 +232,7 @@ class ConfigRunner(IRunner):
         return {key: build(**own) for key, own in members.items()}
 
     @classmethod
-    def _get_scheduler_from_params(cls, *, optimizer: Any, **params: Any) -> Any:
+    def _get_scheduler_from_params(cls, /, *, optimizer: Any, **params: Any) -> Any:
         if key := params.pop("_optimizer", None):
             optimizer = pick(optimizer, key, "optimizer")
         if (members := members_of(params)) is None:
@@ -252,7 +252,7 @@ class ConfigRunner(IRunner):
     # Callbacks
 
     @classmethod
-    def _get_callback_from_params(cls, **params: Any) -> Any:
+    def _get_callback_from_params(cls, /, **params: Any) -> Any:
         wrapper = params.pop("_wrapper", None)
         if "_target_" not in params and "_var_" not in params:
             raise ComponentError(f"the callback with {params} has no `_target_` to name it")
