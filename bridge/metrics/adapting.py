@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from bridge.errors import UsageError
+from bridge.metrics.additive import AdditiveMetric
 from bridge.metrics.base import ICallbackBatchMetric, ICallbackLoaderMetric
 from bridge.utils.loaders import measured_batch_size
 
@@ -70,6 +71,8 @@ class AdaptedMetric(ICallbackBatchMetric, ICallbackLoaderMetric):
                 _detached(args),
                 dict(zip(kwargs, _detached(kwargs.values()), strict=True)),
             )
+        if getattr(update, "__func__", None) is AdditiveMetric.update:
+            return update(*_value_and_weight(*args, **kwargs))
         if self._names and args:
             args, kwargs = (), dict(zip(self._names, args, strict=True))
         if self._takes_batch_size and "batch_size" not in kwargs:
@@ -82,8 +85,21 @@ class AdaptedMetric(ICallbackBatchMetric, ICallbackLoaderMetric):
     def compute_key_value(self) -> dict[str, Any]:
         if hasattr(self.metric, "compute_key_value"):
             return self.metric.compute_key_value()
-        result = self.compute()
-        return dict(result) if isinstance(result, Mapping) else {type(self.metric).__name__: result}
+        name, result = type(self.metric).__name__, self.compute()
+        if isinstance(self.metric, AdditiveMetric) and isinstance(result, tuple):
+            return {name: result[0], f"{name}/mean": result[0], f"{name}/std": result[1]}
+        return dict(result) if isinstance(result, Mapping) else {name: result}
+
+
+def _value_and_weight(value: Any, num_samples: Any) -> tuple[float, float]:
+    """As plain numbers, which can rank epochs and be logged."""
+    try:
+        return float(value), float(num_samples)
+    except (TypeError, ValueError, RuntimeError):
+        raise UsageError(
+            "AdditiveMetric takes two numbers: a batch's mean value, and its count of samples",
+            fix="name those by the two keys, or give a function to FunctionalMetricCallback",
+        ) from None
 
 
 def _detached(values: Any) -> list[Any]:

@@ -8,7 +8,7 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from bridge.errors import BridgeError
-from tests.each_generation import dl_of, module
+from tests.each_generation import dl_of, module, train
 from tests.parts import rows
 
 pytestmark = pytest.mark.usefixtures("folder", "restore_release")
@@ -80,3 +80,24 @@ def test_any_metric_in_any_callback(release, kind):
 def test_a_function_or_a_class_is_no_metric_object(metric):
     with pytest.raises(BridgeError, match="must be an object with `reset`"):
         module(22).BatchMetricCallback(metric, "logits", "targets")
+
+
+@pytest.mark.parametrize("kind", CALLBACKS)
+@pytest.mark.parametrize("release", ["21.12", "22.04"])
+def test_an_additive_metric_gives_a_mean_that_ranks_epochs(release, kind):
+    dl = dl_of(release)
+    from catalyst import metrics
+    from catalyst.callbacks import metric as callbacks
+
+    class Runner(dl.Runner):
+        def handle_batch(self, batch):
+            self.batch = {"rows": batch, "mean": batch.mean(), "count": len(batch)}
+
+    def run(*keys):
+        given = {"model": nn.Identity(), "loaders": {"valid": DataLoader(X, 4)}, "logdir": "logs"}
+        given["callbacks"] = [getattr(callbacks, kind)(metrics.AdditiveMetric(), *keys)]
+        return train(int(release[:2]), given, Runner(), "AdditiveMetric").loader_metrics
+
+    assert run("mean", "count")["AdditiveMetric"] == pytest.approx(X.mean().item())
+    with pytest.raises(BridgeError, match="takes two numbers"):
+        run("mean", "rows")

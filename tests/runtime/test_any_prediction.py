@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from bridge.errors import BridgeError
 from bridge.notices import BridgeWarning
-from tests.each_generation import dl_of, every_generation, module, train
+from tests.each_generation import callback, dl_of, every_generation, module, train
 from tests.parts import make_model, rows, training
 
 pytestmark = pytest.mark.usefixtures("folder", "restore_release")
@@ -112,6 +112,47 @@ def test_bare_tensors_are_weighed_by_their_rows(generation):
     error = dl.FunctionalMetricCallback("logits", "features", nn.functional.mse_loss, "error")
     metrics = dl.SupervisedRunner().evaluate_loader(DataLoader(X, 4), [error], model)
     assert metrics["error"] == pytest.approx(nn.functional.mse_loss(model(X), X).item())
+
+
+@pytest.mark.parametrize("release", ["19.06.3", "19.11.1", "20.03.3", "20.06", "20.12"])
+def test_callbacks_find_a_bare_tensor_under_the_input_key(release):
+    dl, model, errors = dl_of(release), nn.Linear(4, 4), []
+
+    def error(outputs, inputs):
+        errors.append(nn.functional.mse_loss(outputs, inputs))
+        return errors[-1]
+
+    scoring = dl.MetricCallback(prefix="error", metric_fn=error, input_key="features")
+    dl.SupervisedRunner().infer(
+        model=model, loaders={"infer": DataLoader(X, 4)}, callbacks=[scoring]
+    )
+    assert_close(errors, [nn.functional.mse_loss(model(part), part) for part in X.split(4)])
+
+
+@pytest.mark.parametrize("generation", [19, 20])
+def test_callbacks_still_get_the_bare_tensor_of_an_own_forward(generation):
+    class Own(module(generation).SupervisedRunner):
+        def forward(self, batch):
+            return {"logits": self.model(batch)}
+
+    seen = []
+    noting = callback(generation, on_batch_end=lambda state: seen.append(state.input))
+    Own().infer(model=nn.Linear(4, 4), loaders={"infer": [X]}, callbacks=[noting])
+    assert_close(seen, [X])
+
+
+@pytest.mark.parametrize("release", ["19.11.1", "20.03.3"])
+def test_a_loader_without_batches_gives_arrays_without_rows(release):
+    dl, model, loader = dl_of(release), nn.Linear(4, 4), DataLoader(X, 20, drop_last=True)
+    assert dl.SupervisedRunner().predict_loader(model, loader).shape == (0,)
+    several = dl.SupervisedRunner(output_key=["a", "b"]).predict_loader(model, loader)
+    assert {key: len(rows) for key, rows in several.items()} == {"a": 0, "b": 0}
+
+
+def test_a_fresh_runner_of_22_predicts_without_an_engine():
+    runner = module(22).SupervisedRunner(model=nn.Linear(4, 3))
+    assert_close(runner.predict_batch([X, Y])["logits"], runner.model(X))
+    assert runner.engine is None  # as in Catalyst 22.04
 
 
 def test_a_fresh_runner_has_the_device_of_its_model():

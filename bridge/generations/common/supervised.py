@@ -78,3 +78,11 @@ def describe_forward(runner: object, *more_hooks: str) -> ForwardPass | None:
         return None
     keys = [tuple(key) if isinstance(key, list) else key for key in runner._model_keys()]
     return ForwardPass(input_key=keys[0], output_key=keys[1], target_key=runner._target_name())
+
+
+def name_bare_input(runner: KeyedForward, state: Any, *more_hooks: str) -> None:
+    """Let callbacks find a bare batch under the input key, unless the user's hooks handle it."""
+    if type(state.input) is not dict and is_bare(state.input):
+        forward = describe_forward(runner, *more_hooks)
+        if forward is not None and isinstance(forward.input_key, str):
+            state.input = {forward.input_key: state.input}

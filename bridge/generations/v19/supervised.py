@@ -9,12 +9,14 @@ import torch
 from bridge.base.files import replacing
 from bridge.errors import UsageError
 from bridge.generations.common.batches import name_members
-from bridge.generations.common.supervised import KeyedForward
+from bridge.generations.common.supervised import KeyedForward, name_bare_input
 from bridge.generations.experiments.tracing import trace_with_runner
+from bridge.generations.experiments.callbacks.inference import outputs_of
 from bridge.generations.v19.callbacks.checkpoint import CheckpointCallback
 from bridge.generations.v19.callbacks.inference import InferCallback
 from bridge.generations.v19.defaults import members
 from bridge.generations.v19.experiment import SupervisedExperiment, arrange
+from bridge.generations.v19.release import quirks
 from bridge.generations.v19.runner import Runner
 from bridge.notices import notify
 from bridge.utils.devices import get_device
@@ -51,6 +53,10 @@ class SupervisedRunner(KeyedForward, Runner):
     def _batch2device(self, batch: Any, device: Any) -> Any:
         named = name_members(batch, self.input_key, self.target_key, self.model)
         return super()._batch2device(named, device)
+
+    def _run_batch_train_step(self, batch: Any) -> None:
+        super()._run_batch_train_step(batch)
+        name_bare_input(self, self.state, quirks().forward_method)
 
     def train(
         self,
@@ -143,8 +149,7 @@ class SupervisedRunner(KeyedForward, Runner):
             callbacks["loader"] = CheckpointCallback(resume=resume)
         options = {"verbose": verbose, "state_kwargs": state_kwargs, "fp16": fp16, "check": check}
         self.infer(model=model, loaders={"infer": loader}, callbacks=callbacks, **options)
-        predictions = collector.predictions
-        return predictions[self.output_key] if isinstance(self.output_key, str) else predictions
+        return outputs_of(collector, self.output_key)
 
     def trace(
         self,

@@ -9,6 +9,7 @@ import torch
 from bridge.base.files import replacing
 from bridge.callbacks.state_loading import naming_file
 from bridge.errors import UsageError
+from bridge.generations.experiments.callbacks.inference import outputs_of
 from bridge.generations.v20 import components
 from bridge.generations.v20.callback import get_original_callback
 from bridge.generations.v20.callbacks.checkpoint import CheckpointCallback
@@ -191,8 +192,7 @@ class Runner(IStageBasedRunner):
         collector = InferCallback()
         callbacks = _with_loading({"inference": collector}, resume)
         self.infer(model, {"infer": loader}, callbacks, verbose, state_kwargs, fp16, check)
-        key = getattr(self, "output_key", None)
-        return collector.predictions[key] if isinstance(key, str) else collector.predictions
+        return outputs_of(collector, getattr(self, "output_key", None))
 
     @torch.no_grad()
     def __predictions(

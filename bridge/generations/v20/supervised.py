@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from bridge.generations.common.batches import name_members
-from bridge.generations.common.supervised import KeyedForward
+from bridge.generations.common.supervised import KeyedForward, name_bare_input
 from bridge.generations.v20.experiment import SupervisedExperiment
 from bridge.generations.v20.release import quirks
 from bridge.generations.v20.runner import Runner
@@ -73,6 +73,14 @@ class SupervisedRunner(KeyedForward, _ForwardingRunner):
 
     def _name_batch(self, batch: Any) -> Any:
         return name_members(batch, self.input_key, self.target_key, self.model)
+
+    def _handle_batch(self, batch: Mapping[str, Any]) -> None:
+        super()._handle_batch(batch)
+        name_bare_input(self, self.state)
+
+    def _run_batch_train_step(self, batch: Mapping[str, Any]) -> None:
+        super()._run_batch_train_step(batch)
+        name_bare_input(self, self.state)
 
 
 class _OneModel(KeyedForward):

@@ -14,6 +14,7 @@ from bridge.descriptions.decisions import Observer, Predictions
 from bridge.errors import UsageError
 from bridge.generations.experiments.callback import ExperimentCallback, take_from_state
 from bridge.generations.experiments.view import State
+from bridge.metrics.lookup import pick
 from bridge.metrics.pooling import of_all_ranks
 
 _NAME_EACH = "name each part: `output_key` is a list for a list or a tuple, and None for a dict"
@@ -84,3 +85,12 @@ class Collecting(Stateful, ExperimentCallback):
                     raise UsageError(problem, fix=_NAME_EACH)
                 with replacing(f"{self.out_prefix}/{loader}.{key}.npy") as stream:
                     np.save(stream, array)
+
+
+def outputs_of(collector: Collecting, output_key: Any) -> Any:
+    """One key's array, or a dict of all arrays. Those of a loader without batches have no rows."""
+    names = output_key if isinstance(output_key, list | tuple) else [output_key]
+    arrays = collector.predictions or {
+        name: np.empty(0, np.float32) for name in names if isinstance(name, str)
+    }
+    return pick(arrays, output_key, collector) if isinstance(output_key, str) else arrays
