@@ -1,9 +1,12 @@
 """Whether a release, as bridge serves it, has a name and takes an argument."""
 
+import ast
 import functools
+import inspect
 from collections.abc import Collection, Iterator
 
 from bridge.checking import torch_sources
+from bridge.checking.arguments import Call, miscounts, signature_of
 from bridge.checking.findings import Finding, Place
 from bridge.compat.detection.clues import having, history, within
 from bridge.errors import suggest
@@ -18,6 +21,14 @@ _RENAMED = {
     "state_kwargs": "stage_kwargs",
     "loss_key": "metric_key",
     "save_n_best": "topk",
+}
+# In these generations, bridge needs fewer arguments than Catalyst did, or takes more.
+_LENIENT = {
+    19: """Callback FocalLossMultiClass ImageReader LambdaReader MaskReader PathsDataset
+        ScalarReader""",
+    20: "BaseExperiment Experiment OptunaCallback precision_recall_fbeta_support process_callbacks",
+    21: "ILogger Registry SharedDataParallelFairScaleEngine",
+    22: "ISchedulerCallback",
 }
 
 
@@ -103,8 +114,35 @@ class Catalog:
                     found.setdefault(name, set()).add(origin)
         return found
 
-    def check_argument(self, name: str, argument: str, place: Place) -> Iterator[Finding]:
+    def check_call(self, name: str, call: Call, place: Place) -> Iterator[Finding]:
         """`name` is a class, a function or a runner's `.method`."""
+        unknown = [
+            finding
+            for keyword in call.keywords
+            for finding in self._check_argument(name, keyword, call.places[keyword])
+        ]
+        # One package serves a whole generation, so a call may fit any of its signatures.
+        faults = [
+            list(miscounts(name.lstrip("."), place, call, signature))
+            for signature in self.signatures(name)
+        ]
+        yield from unknown or (faults[0] if faults and all(faults) else ())
+
+    def signatures(self, name: str) -> list[inspect.Signature]:
+        """Those of the generation, with this release's first. None if it has no recorded one."""
+        variants = [(text, within(spans)) for text, spans in history().get(f"{name}()", {}).items()]
+        here = [text for text, releases in variants if self.release in releases]
+        generation = self.release.generation
+        near = [
+            text
+            for text, releases in variants
+            if any(release.generation == generation for release in releases)
+        ]
+        if not here or name in _LENIENT[generation].split():
+            return []
+        return list(map(_parsed, dict.fromkeys([*here, *near])))
+
+    def _check_argument(self, name: str, argument: str, place: Place) -> Iterator[Finding]:
         signatures = _signatures(name)
         here = [parameters for parameters, releases in signatures if self.release in releases]
         taking = {
@@ -148,6 +186,13 @@ def _signatures(name: str) -> list[tuple[frozenset[str], frozenset[Release]]]:
             )
         )
     return found
+
+
+@functools.cache
+def _parsed(parameters: str) -> inspect.Signature:
+    function = ast.parse(f"def function({parameters}): ...").body[0]
+    assert isinstance(function, ast.FunctionDef)
+    return signature_of(function.args)
 
 
 def _replacement(argument: str, known: Collection[str]) -> str:

@@ -3,8 +3,11 @@
 import ast
 from collections.abc import Iterator
 
+from bridge.checking import torch_sources
+from bridge.checking.arguments import COMPUTED, call_in
 from bridge.checking.catalog import Catalog, is_catalysts
-from bridge.checking.differences import COMPUTED, Use, check_uses
+from bridge.checking.definitions import Definitions
+from bridge.checking.differences import Use, check_uses
 from bridge.checking.findings import Finding
 from bridge.checking.overrides import Lineage, check_overrides
 from bridge.checking.sources import Source
@@ -12,21 +15,48 @@ from bridge.checking.sources import Source
 _RUNNER_METHODS = ("train", "infer", "predict_loader", "evaluate_loader")
 
 
-def check_code(source: Source, lineage: Lineage, catalog: Catalog) -> Iterator[Finding]:
-    _expand_stars(source, catalog)
+def check_code(
+    source: Source, lineage: Lineage, definitions: Definitions, catalog: Catalog
+) -> Iterator[Finding]:
     calls = list(_built_in_calls(source, lineage, catalog))
     yield from _check_names(source, catalog)
-    yield from _check_arguments(source, calls, catalog)
+    for name, call in dict.fromkeys([*calls, *constructed(source, definitions, catalog)]):
+        for finding in catalog.check_call(name, call_in(source, call), source.place(call)):
+            yield from source.weigh(call, finding)
     yield from check_overrides(source, lineage, catalog.release)
     yield from check_uses((_use(source, *call) for call in calls), catalog.release)
 
 
-def _expand_stars(source: Source, catalog: Catalog) -> None:
+def expand_stars(source: Source, catalog: Catalog) -> None:
     """Of several star imports, any might have brought a name."""
-    stars = [name.removesuffix(".*") for _, name, local, _ in source.imports if local == "*"]
-    if len(stars) == 1 and catalog.table.has_module(stars[0]):
-        for name in catalog.names(stars[0]):
-            source.alias(name, f"{stars[0]}.{name}")
+    if len(source.stars) == 1 and catalog.table.has_module(source.stars[0]):
+        for name in catalog.names(source.stars[0]):
+            source.alias(name, f"{source.stars[0]}.{name}")
+
+
+def constructed(
+    source: Source, definitions: Definitions, catalog: Catalog
+) -> Iterator[tuple[str, ast.Call]]:
+    """The calls that reach a class or function of Catalyst's, also by way of a subclass."""
+    for call, path in definitions.callees(source):
+        origin = catalog.origin(path) if isinstance(path, str) else None
+        if origin and "registry" not in f"{path} {origin.module}":
+            yield origin.name, call
+
+
+def passed_on(
+    source: Source, definitions: Definitions, catalog: Catalog
+) -> Iterator[tuple[str, ast.Call]]:
+    """The calls of PyTorch's classes by way of Catalyst's modules, with their own paths."""
+    for call, path in definitions.callees(source):
+        if isinstance(path, str) and is_catalysts(path):
+            module, rest = catalog.follow(path)
+            if len(rest) == 1 and rest[0] not in catalog.names(module):
+                for home in catalog.table.starred(module):
+                    if rest[0] in torch_sources.classes_in(home):
+                        yield f"{home}.{rest[0]}", call
+            elif len(rest) == 1 and str(origin := catalog.origin_on(path)).startswith("torch."):
+                yield str(origin), call
 
 
 def _check_names(source: Source, catalog: Catalog) -> Iterator[Finding]:
@@ -74,16 +104,6 @@ def _makers(source: Source) -> dict[str, list[ast.expr]]:
 
 def _inherits(method: str, bases: set[str], own_methods: set[str]) -> bool:
     return any(base.endswith("Runner") for base in bases) and method not in own_methods
-
-
-def _check_arguments(
-    source: Source, calls: list[tuple[str, ast.Call]], catalog: Catalog
-) -> Iterator[Finding]:
-    for name, call in calls:
-        for keyword in call.keywords:
-            if keyword.arg:
-                for finding in catalog.check_argument(name, keyword.arg, source.place(keyword)):
-                    yield from source.weigh(call, finding)
 
 
 def _use(source: Source, name: str, call: ast.Call) -> Use:

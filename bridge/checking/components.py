@@ -1,19 +1,24 @@
 """Whether the components that a config names exist, and take the arguments that it gives."""
 
-import ast
 import builtins
 import difflib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+from bridge.base.extras import is_installed
 from bridge.checking import torch_sources
+from bridge.checking.arguments import Call, miscounts, misfits, signature_of
 from bridge.checking.catalog import Catalog, is_catalysts
 from bridge.checking.configs import Outline
+from bridge.checking.definitions import Definition, Meaning, own_signature
 from bridge.checking.differences import Use, check_uses
 from bridge.checking.findings import Finding, Place
+from bridge.checking.own_imports import fault_on_path
 from bridge.checking.registered import Registered
-from bridge.checking.sources import Source
 from bridge.checking.surroundings import Surroundings
+from bridge.compat.detection.code import files_of
+from bridge.config.sections import LOADER_KEYS
 from bridge.config.values import Fault, judge_argument
 from bridge.errors import suggest
 from bridge.libraries.prefixes import LIBRARY_OF_PREFIX
@@ -38,21 +43,68 @@ _CALLED_AS_WRITTEN = ("model", "criterion", "callback", "callbacks", "optimizer"
 
 
 class ComponentCheck:
-    """`is_complete` says that `own` is all the code that a run of the config imports."""
+    """Checks one config.
+
+    Args:
+        is_complete: Whether `own` is all the code that a run of the config imports.
+        roots: The folders from which it may import by path.
+        is_whole: Whether no other file may add to the config.
+    """
 
     def __init__(
         self,
+        outline: Outline,
         catalog: Catalog,
         own: Registered,
-        is_complete: bool,
-        module_named: Callable[[str], Source | None],
         surroundings: Surroundings,
+        *,
+        is_complete: bool,
+        roots: Sequence[Path],
+        is_whole: bool,
     ) -> None:
-        self._surroundings = surroundings
-        self._catalog, self._own, self._module_named = catalog, own, module_named
+        self._outline, self._surroundings = outline, surroundings
+        self._catalog, self._own, self._roots = catalog, own, roots
         self._knows_all = is_complete and not own.may_have_more
+        self._is_whole = is_whole and not outline.dialect.is_composed
+        self._needs_paths = catalog.release.generation == 22 or outline.dialect.is_hydra
 
-    def findings(self, outline: Outline) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Finding]:
+        yield from self._check_sections()
+        yield from self._check_dialect()
+        yield from self._check_data()
+
+    def _check_dialect(self) -> Iterator[Finding]:
+        dialect = self._outline.dialect
+        yield from dialect.findings()
+        if dialect.is_hydra:
+            yield from self._surroundings.check_extra("hydra", "--hydra", dialect.place(()))
+        for path in list(dialect.suggestions)[:1]:
+            yield from self._surroundings.check_extra("optuna", "tune", dialect.place(path))
+        for use in self._outline.study_parts() if is_installed("optuna") else ():
+            yield from self._surroundings.check_component(use, self._call(use), True)
+
+    def _check_data(self) -> Iterator[Finding]:
+        """Missing arguments are left out, since paths to data often come by the command line."""
+        reader = self._own.only_method("get_datasets")
+        if reader is None or not self._knows_all or self._own.builds("loaders"):
+            return
+        signature = signature_of(reader.args, is_method=True)
+        for use in self._outline.data_arguments():
+            keywords = {key: None for key in use.places if key not in LOADER_KEYS}
+            yield from misfits(use.name, use.place, Call(0, keywords, use.places), signature)
+
+    def _call(self, use: Use) -> Call:
+        keywords = {key: use.arguments.get(key) for key in _given(use)}
+        # What Catalyst reads itself may also be an argument's name.
+        supplied = [*(use.supplied or ()), *(key for key in use.places if key not in keywords)]
+        is_complete = use.supplied is not None and self._is_whole
+        return Call(0, keywords, use.places, is_complete, supplied=supplied)
+
+    def _check_sections(self) -> Iterator[Finding]:
+        outline = self._outline
+        for kind, finding in outline.gaps():
+            if self._is_whole and not self._own.builds(kind):
+                yield finding if self._knows_all else finding.softened()
         yield from outline.unread_keys()
         for kind, where, fault in outline.wrong_settings():
             finding = _wrong_type(Place.parse(where), fault)
@@ -68,7 +120,8 @@ class ComponentCheck:
             elif not use.kind:
                 yield from check_uses([use], self._catalog.release)
             else:
-                check = self._check_own if use.name in self._own.names else self._check_component
+                is_own = use.name in self._own.names and not outline.dialect.is_hydra
+                check = self._check_own if is_own else self._check_component
                 for finding in check(use):
                     yield finding.softened() if self._is_own_reading(use) else finding
         decay = (use for use in uses if use.arguments.get("decouple_weight_decay") is False)
@@ -80,22 +133,46 @@ class ComponentCheck:
         return self._catalog.release.generation < 22 and self._own.builds(use.kind)
 
     def _check_own(self, use: Use) -> Iterator[Finding]:
-        node = self._own.plain_class(use.name)
+        found = self._own.plain_class(use.name)
         is_built_in = use.name in self._catalog.definitions or any(
             use.name in torch_sources.classes_in(module) for module in _TORCH
         )
-        if node is None or is_built_in or not self._knows_all or self._is_own_reading(use):
+        if found is None or is_built_in or not self._knows_all or self._is_own_reading(use):
             return
         if self._own.is_forgotten(use.name):
             cause = f"the project defines `{use.name}`, but does not register it"
             fix = "add it to Catalyst's registry, where the expdir's `__init__.py` is run"
             yield Finding(use.place, "error", "unknown-name", cause, fix)
         elif use.kind in _CALLED_AS_WRITTEN and not self._own.builds("from_params"):
-            yield from _check_constructor(node, use)
+            yield from self._check_definition(found, use)
+
+    def _check_definition(self, meaning: Meaning, use: Use) -> Iterator[Finding]:
+        callee = self._surroundings.definitions.callee(meaning)
+        if isinstance(callee, Definition):
+            if not self._is_own_reading(use) and use.supplied is not None:
+                self._surroundings.built.append(callee)
+            yield from misfits(use.name, use.place, self._call(use), own_signature(callee))
+        elif origin := self._catalog.origin(callee):
+            yield from self._check_needs(origin.name, use)
+            yield from self._catalog.check_call(origin.name, self._call(use), use.place)
+
+    def _check_own_path(self, root: Path, path: str, use: Use) -> Iterator[Finding]:
+        surroundings, parts = self._surroundings, path.split(".")
+        if fault := fault_on_path(root, parts, surroundings.files):
+            yield Finding(use.place, "error", "unknown-name", *fault)
+        elif not self._own.builds("from_params"):
+            yield from self._check_definition(surroundings.definitions.at(root, parts), use)
+
+    def _root_of(self, path: str) -> Path | None:
+        roots = (root for root in self._roots if any(map(Path.is_file, files_of(path, [root]))))
+        return next(roots, None)
+
+    def _check_needs(self, name: str, use: Use) -> Iterator[Finding]:
+        yield from self._surroundings.check_needs(name, use.place, not self._is_own_reading(use))
 
     def _check_component(self, named: Use) -> Iterator[Finding]:
         module, _, name = named.name.rpartition(".")
-        use, is_path = replace(named, name=name), self._catalog.release.generation >= 21
+        use, is_path = replace(named, name=name), self._outline.has_targets
         if not module or is_catalysts(module):
             yield from check_uses([use], self._catalog.release)
         if not module:
@@ -106,7 +183,7 @@ class ComponentCheck:
             )
         elif module.partition(".")[0] in LIBRARY_OF_PREFIX:
             is_certain = not self._is_own_reading(use)
-            yield from self._surroundings.check_component(named, _given(use), is_certain)
+            yield from self._surroundings.check_component(named, self._call(use), is_certain)
         elif is_path and module.startswith("catalyst."):
             if finding := self._catalog.check_path(named.name, use.place):
                 yield finding
@@ -114,11 +191,11 @@ class ComponentCheck:
                 yield from self._check_arguments(use)
         elif is_path and module in _TORCH:
             yield from self._check_torch(module, use)
-        elif is_path and (source := self._module_named(module)):
-            yield from _check_defined(source, use)
+        elif is_path and (root := self._root_of(named.name)):
+            yield from self._check_own_path(root, named.name, use)
         elif is_path and module not in ("F", "C"):
             is_certain = not (self._is_own_reading(use) or self._own.may_have_more)
-            yield from self._surroundings.check_component(named, _given(use), is_certain)
+            yield from self._surroundings.check_component(named, self._call(use), is_certain)
 
     def _check_bare(self, use: Use) -> Iterator[Finding]:
         catalog = self._catalog
@@ -126,10 +203,10 @@ class ComponentCheck:
             (prefix for prefix in _TORCH if use.name in torch_sources.classes_in(prefix)), None
         )
         origins = sorted(catalog.definitions.get(use.name, ()), key=str)
-        if catalog.release.generation == 22:
+        if self._needs_paths:
             if not hasattr(builtins, use.name):
                 cause = f"nothing is registered as `{use.name}`"
-                fix = "give its full import path: the registry of 22.x starts empty"
+                fix = "give its full import path: Hydra and 22.x know no built-in names"
                 yield Finding(use.place, "error", "unknown-name", cause, fix)
         elif origins and not home:
             refusals = [catalog.check_served(origin, use.place) for origin in origins]
@@ -150,8 +227,9 @@ class ComponentCheck:
         yield Finding(use.place, "error", "unknown-name", cause, fix)
 
     def _check_arguments(self, use: Use) -> Iterator[Finding]:
-        for argument in _given(use) if use.name not in _SELF_BUILDING else ():
-            yield from self._catalog.check_argument(use.name, argument, use.places[argument])
+        yield from self._check_needs(use.name, use)
+        if use.name not in _SELF_BUILDING:
+            yield from self._catalog.check_call(use.name, self._call(use), use.place)
         yield from _check_values(use, _CATALYST_TYPES, "bridge")
 
     def _check_torch(self, module: str, use: Use) -> Iterator[Finding]:
@@ -171,6 +249,10 @@ class ComponentCheck:
             else:
                 fix = suggest(argument, known or ())
                 yield Finding(place, "error", "unknown-argument", cause, fix)
+        call = self._call(use)
+        if known and call.keywords.keys() <= {*known, "verbose"}:
+            signature = self._surroundings.signature(f"{module}.{use.name}")
+            yield from miscounts(use.name, use.place, call, signature) if signature else ()
 
 
 def _check_values(use: Use, annotations: Mapping[str, str], module: str) -> Iterator[Finding]:
@@ -183,26 +265,6 @@ def _check_values(use: Use, annotations: Mapping[str, str], module: str) -> Iter
 def _wrong_type(place: Place, fault: Fault) -> Finding:
     finding = Finding(place, "error", "wrong-type", fault.problem, fault.fix)
     return finding if fault.is_certain else finding.softened()
-
-
-def _check_defined(source: Source, use: Use) -> Iterator[Finding]:
-    if source.path.name != "__init__.py" and not source.names & {use.name, "*", "__getattr__"}:
-        cause = f"{source.path} has no `{use.name}`"
-        fix = suggest(use.name, (node.name for node in source.classes))
-        yield Finding(use.place, "error", "unknown-name", cause, fix)
-
-
-def _check_constructor(node: ast.ClassDef, use: Use) -> Iterator[Finding]:
-    """Only where the class is as it is written: a decorator other than a registry's may wrap it."""
-    is_wrapped = any("regist" not in ast.unparse(one).lower() for one in node.decorator_list)
-    for member in node.body if not is_wrapped else ():
-        match member:
-            case ast.FunctionDef("__init__", ast.arguments(kwarg=None) as taken, decorator_list=[]):
-                known = [argument.arg for argument in (*taken.args[1:], *taken.kwonlyargs)]
-                for key in (key for key in _given(use) if key not in known):
-                    cause = f"`{use.name}` has no argument `{key}`"
-                    fix = suggest(key, known)
-                    yield Finding(use.places[key], "error", "unknown-argument", cause, fix)
 
 
 def _given(use: Use) -> list[str]:

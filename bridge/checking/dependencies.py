@@ -4,10 +4,11 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 
-from bridge.checking.differences import COMPUTED
+from bridge.checking.arguments import call_in
+from bridge.checking.definitions import Definitions
 from bridge.checking.findings import Finding, Place
 from bridge.checking.installed import Installed
-from bridge.checking.libraries import Call, LibraryCheck, LibraryUse
+from bridge.checking.libraries import LibraryCheck, LibraryUse
 from bridge.checking.sources import Source, last_name
 from bridge.libraries.removals import how_to_install, known_advice
 
@@ -16,37 +17,44 @@ _ONLY_IN_OLD_PANDAS = ("iteritems", "as_matrix", "applymap", "ix")
 _MAKES_A_TABLE = re.compile(r"pandas\.(DataFrame|Series|concat|read_(csv|parquet|feather|table))")
 
 
-def library_uses(source: Source, is_library: Callable[[str], bool]) -> Iterator[LibraryUse]:
+def expand_stars(
+    source: Source, libraries: LibraryCheck, is_library: Callable[[str], bool]
+) -> None:
+    """Give a name that the file never binds to the library that has it, or once had it."""
+    # The project's own modules could bring any name, and Catalyst's bring none of a library's.
+    others = [star for star in reversed(source.stars) if not star.startswith("catalyst")]
+    stars = others if all(map(is_library, others)) else []
+    is_sole_origin = len(source.stars) == 1 and source.path.suffix == ".py"
+    for name in {node.id for node in source.unbound} if stars else ():
+        homes = [star for star in stars if libraries.has_member(star, name)]
+        homes += [star for star in stars if is_sole_origin or known_advice(f"{star}.{name}")]
+        if homes:
+            source.alias(name, f"{homes[0]}.{name}")
+
+
+def library_uses(
+    source: Source, definitions: Definitions, is_library: Callable[[str], bool]
+) -> Iterator[LibraryUse]:
     imported = set()
     for node, name, _, _ in source.imports:
         if is_library(name) and not source.expects_absence(node):
             modules = name.count(".") + (node not in source.from_imports)
             imported.add(name)
-            is_certain = not source.is_conditional(node)
-            yield LibraryUse(name.removesuffix(".*"), source.place(node), is_certain, modules)
-    calls = {call.func: _shape(source, call) for call in source.calls}
+            name, place = name.removesuffix(".*"), source.place(node)
+            is_certain, is_needed = not source.is_conditional(node), source.always_runs(node)
+            yield LibraryUse(name, place, is_certain, modules, is_needed=is_needed)
+    calls = {call.func: call_in(source, call) for call in source.calls}
     for node, name in source.references():
         call = calls.get(node)  # type: ignore[call-overload]
         if is_library(name) and not source.expects_absence(node) and (call or name not in imported):
             is_certain = not source.is_conditional(node)
             yield LibraryUse(name, source.place(node), is_certain, call=call)
-
-
-def _shape(source: Source, call: ast.Call) -> Call:
-    keywords = {keyword.arg: keyword for keyword in call.keywords if keyword.arg}
-    positional = [value for value in call.args if not isinstance(value, ast.Starred)]
-    first_two = set(map(ast.dump, positional[:2]))
-    are_numbers = any(isinstance(value, ast.Constant) for value in positional[1:2])
-    return Call(
-        len(positional),
-        {
-            key: keyword.value.value if isinstance(keyword.value, ast.Constant) else COMPUTED
-            for key, keyword in keywords.items()
-        },
-        {key: source.place(keyword) for key, keyword in keywords.items()},
-        is_complete=len(keywords) + len(positional) == len(call.keywords) + len(call.args),
-        has_pair=not (are_numbers or len(first_two) == 1),
-    )
+    # A class of the project's passes its arguments on to a library's.
+    for node, callee in definitions.callees(source):
+        is_inherited = isinstance(callee, str) and callee != source.resolve(node.func)
+        if is_inherited and is_library(name := str(callee)) and not source.expects_absence(node):
+            is_certain = not source.is_conditional(node)
+            yield LibraryUse(name, source.place(node), is_certain, call=call_in(source, node))
 
 
 def check_dependencies(
@@ -85,17 +93,6 @@ def _check_call(source: Source, call: ast.Call) -> Iterator[Finding]:
         cause = "from PyTorch 2.6, `torch.load` refuses a file that holds pickled objects"
         fix = "pass `weights_only=False` if the file holds more than tensors and you trust it"
         yield Finding(source.place(call), "warning", "dependency", cause, fix)
-
-
-def own_transform_uses(source: Source) -> Iterator[LibraryUse]:
-    """A subclass of a transform calls its base, mostly as `super().__init__(always_apply, p)`."""
-    for node in source.classes:
-        base = source.resolve(node.bases[0]) if node.bases else ""
-        for call in ast.walk(node) if base.startswith("albumentations.") else ():
-            match call:
-                case ast.Call(ast.Attribute(ast.Call(ast.Name("super")), "__init__")):
-                    is_certain = not source.is_conditional(call)
-                    yield LibraryUse(base, source.place(call), is_certain, 1, _shape(source, call))
 
 
 def _check_tables(source: Source, installed: Installed) -> Iterator[Finding]:

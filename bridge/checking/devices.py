@@ -36,6 +36,7 @@ def devices_in_code(source: Source) -> Iterator[NamedDevice]:
         is_chosen = source.is_conditional(node) or source.expects_absence(node)
         if _CUDA.fullmatch(name) and not is_chosen:
             is_certain = source.always_runs(node) and "is_available" not in source.words
+            is_certain &= not isinstance(node, ast.keyword)
             yield NamedDevice(name, source.place(node), is_certain)
 
 
@@ -51,6 +52,16 @@ def _named_in(source: Source) -> Iterator[tuple[ast.AST, str]]:
         if called == "cuda" and isinstance(call.func, ast.Attribute):
             yield call, "cuda"
         given = [key.value for key in call.keywords if key.arg in ("device", "map_location")]
+        if source.resolve(call.func) in ("torch.cuda.set_device", "torch.cuda.get_device_name"):
+            index = "".join(_text(source, value) for value in call.args[:1])
+            yield call, f"cuda:{index}" if index.isdigit() else index or "cuda"
+        elif called == "set_default_tensor_type" and "torch.cuda." in ast.unparse(call):
+            yield call, "cuda"
+        elif called == "add_argument":  # the command line may name another
+            defaults = (key for key in call.keywords if key.arg == "default")
+            yield from ((key, _text(source, key.value)) for key in defaults)
+        elif called == "set_default_device":
+            given += call.args[:1]
         given += call.args[:1] if called == "to" else []
         for value in given if not called.endswith("Engine") else ():
             is_variable = isinstance(value, ast.Name)

@@ -4,13 +4,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from bridge.base.extras import is_installed
 from bridge.checking.findings import Code, Finding, Place
 from bridge.compat.detection.clues import within
 from bridge.releases import RELEASES, Release
-
-COMPUTED = object()
-"""The value of an argument that only a run would know."""
 
 Arguments = Mapping[str, Any]
 
@@ -25,6 +21,9 @@ class Use:
     places: Mapping[str, Place] = field(default_factory=dict)
     kind: str = ""
     """For a component in a config, what it is to the run: `model`, `callback`, ..."""
+
+    supplied: Collection[str] | None = None
+    """For such a component, the arguments that Catalyst adds. None if any may be added."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +86,6 @@ def _fixed(subject: str, releases: Collection[Release], cause: str) -> Rule:
     return Rule(subject, releases, cause, fix, code="changed-result")
 
 
-_ON_TORCHVISION = ("ResnetEncoder", "ResnetFPNUnet", "ResnetLinknet", "ResnetPSPnet", "ResnetUnet")
 _AS_BEFORE = "nothing, to train as before"
 _ACCUMULATION = "OptimizerCallback:accumulation_steps"
 
@@ -297,10 +295,6 @@ def check_uses(uses: Iterable[Use], release: Release) -> Iterator[Finding]:
         (rule, *subject.partition(":")) for rule in rules for subject in rule.subject.split("|")
     ]
     for use in uses:
-        if use.name in _ON_TORCHVISION and not is_installed("torchvision"):
-            cause = f"`{use.name}` needs `torchvision`, which is not installed"
-            fix = "pip install 'catalyst-lightning-bridge[vision]'"
-            yield Finding(use.place, "error", "dependency", cause, fix)
         for rule, name, _, argument in subjects:
             is_met = name == use.name and (not argument or use.arguments.get(argument))
             if is_met and rule.when(use.arguments):

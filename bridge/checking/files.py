@@ -4,11 +4,13 @@ import ast
 import functools
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from bridge.checking.configs import cannot_run_alone
 from bridge.checking.findings import Finding, Place
-from bridge.checking.reading import find_files, read, read_together
+from bridge.checking.reading import find_files, holds_sections, read, read_together
 from bridge.checking.sources import Source
 from bridge.compat.detection.code import files_of
 from bridge.config.config import Config
@@ -23,6 +25,7 @@ class Files:
         self._read: dict[str, Source | None] = {}
         self._real_path = functools.cache(_real_path)
         self._imported = functools.cache(self._imported_by)
+        self.is_own = functools.cache(self._is_own)
         self._named = {self._real_path(path) for path in paths}
         if together := read_together(paths):
             self.configs.append(together[0])
@@ -51,6 +54,13 @@ class Files:
     def paths(self) -> list[Path]:
         return [Path(path) for path in self._read]
 
+    @functools.cached_property
+    def has_partial_configs(self) -> bool:
+        """Whether some file is to be merged into a config, and so may fill in what that lacks."""
+        others = (one.place.file for one in self.findings if one.code == "not-a-config")
+        has_part = len(self.configs) > 1 and any(map(cannot_run_alone, self.configs))
+        return has_part or any(map(holds_sections, map(Path, others)))
+
     def is_named(self, source: Source) -> bool:
         return self._real_path(source.path) in self._named
 
@@ -65,24 +75,56 @@ class Files:
         inner = [source.path.parent, package] if found and package else []
         return found + [folder for folder in inner if _has_module(folder, top)]
 
-    def is_own(self, name: str, importer: Path) -> bool:
-        """Whether a top-level module may be the project's, whose code may add to `sys.path`."""
-        near = [Path(), *list(importer.resolve().parents)[:3]]
-        return name in self._parts or any(
-            _has_module(folder, name) or any((folder / name).glob("*.py")) for folder in near
+    def _is_own(self, name: str, importer: Path) -> bool:
+        """Whether a top-level module may be the project's. A file does not import itself."""
+        package, own_file = _own_package(importer), os.path.realpath(importer)
+        near = [Path(), *self._path_entries, *([package, package.parent] if package else [])]
+        above = list(importer.resolve().parents)[:3]
+        # A plain folder beside the project, such as a library's clone, cannot be imported.
+        near += [one for one in above if one not in Path.cwd().parents or str(one) in sys.path]
+        others = (one for one in {*near, *above} if _real_path(one / f"{name}.py") != own_file)
+        return (
+            any(_has_module(folder, name) for folder in others)
+            or any(any((folder / name).glob("*.py")) for folder in near)
+            or (self.edits_path and name in self._parts)
         )
+
+    @functools.cached_property
+    def edits_path(self) -> bool:
+        used = (name for source in self.sources for _, name in source.references())
+        return any(name.startswith("sys.path") for name in used)
+
+    @functools.cached_property
+    def _path_entries(self) -> list[Path]:
+        """The scripts' folders, and those that the code adds to `sys.path` by name."""
+        folders = [script.path.parent for script in self.scripts()]
+        for source in self.sources:
+            for call in source.calls:
+                if source.resolve(call.func).startswith("sys.path."):
+                    named = [getattr(value, "value", None) for value in call.args]
+                    texts = [text for text in named if isinstance(text, str)]
+                    folders += [base / text for text in texts for base in _roots_of([source.path])]
+        return list(dict.fromkeys(filter(os.path.isdir, folders)))
 
     @functools.cached_property
     def _parts(self) -> set[str]:
         return {part for source in self.sources for part in source.path.with_suffix("").parts}
+
+    def unreadable_among_imports(self, needed: Collection[Source]) -> set[str]:
+        """The files that these sources are sure to import, and that do not parse."""
+        roots = _roots_of([source.path for source in needed])
+        paths = (path for source in needed for path in _candidates(source, roots, _sure(source)))
+        return {
+            real for path in paths if (real := self._real_path(path)) and not self.source_at(path)
+        }
 
     def certainly_imported(self, entries: Sequence[Source]) -> set[Source]:
         """The entries, and what they import in no branch and no function."""
         found = list(dict.fromkeys(entries))
         roots, seen = _roots_of([source.path for source in found]), set(found)
         for source in found:
-            names = [name for node, name, _, _ in source.imports if source.always_runs(node)]
-            new = set(filter(None, map(self.source_at, _candidates(source, roots, names)))) - seen
+            paths = _candidates(source, roots, _sure(source))
+            new = set(filter(None, map(self.source_at, paths))) - seen
             found += new
             seen |= new
         return seen
@@ -145,6 +187,10 @@ class Files:
                 else:
                     self.findings.append(result)
         return self._read[key]
+
+
+def _sure(source: Source) -> list[str]:
+    return [name for node, name, _, _ in source.imports if source.always_runs(node)]
 
 
 def _real_path(file: Path) -> str | None:

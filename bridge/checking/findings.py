@@ -11,6 +11,7 @@ Code = Literal[
     "release",
     "unknown-name",
     "unknown-argument",
+    "missing-argument",
     "wrong-type",
     "left-out",
     "override",

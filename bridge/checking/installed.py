@@ -14,7 +14,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-_Parameter = inspect.Parameter
+from bridge.checking.arguments import signature_of
+from bridge.checking.sources import Source
+
 _SUFFIXES = (".py", ".pyi", *importlib.machinery.EXTENSION_SUFFIXES)
 
 
@@ -31,6 +33,33 @@ class Installed:
         self.top_level = functools.cache(self._top_level)
         self.look_up = functools.cache(self._look_up)
         self._origin = functools.cache(self._find_origin)
+        self._holds_distributions = functools.cache(
+            lambda folder: any(Path(folder).glob("*.*-info"))
+        )
+        self.may_fail_to_import = functools.cache(self._may_fail_to_import)
+
+    def _may_fail_to_import(self, library: str) -> bool:
+        """Code that no package installed may be the user's, so it needs a cause in its source."""
+        if (file := self.top_level(library)) is None or library in sys.stdlib_module_names:
+            return False
+        folder = file.parents[file.name.startswith("__init__.")]
+        if self._holds_distributions(folder):
+            return True
+        if file.suffix != ".py":
+            return False
+        if (tree := _parse(file)) is None:
+            return True
+        source = Source(file, tree)
+        names = [name for node, name, _, _ in source.imports if source.always_runs(node)]
+        return any(isinstance(node, ast.Raise) for node in tree.body) or any(
+            self._lacks(name.removesuffix(".*")) for name in names
+        )
+
+    def _lacks(self, name: str) -> bool:
+        library = name.partition(".")[0]
+        if library in ("", "catalyst", "bridge", *sys.builtin_module_names):
+            return False
+        return self.top_level(library) is None or isinstance(self.look_up(name), str)
 
     def _top_level(self, name: str) -> Path | None:
         files = (_module_in(Path(folder), name) for folder in self.search_path)
@@ -45,7 +74,7 @@ class Installed:
         seen: Seen | None = Seen(self.top_level(parts[0]))
         for count, part in enumerate(parts[1:], 1):
             assert seen is not None
-            if seen.file is None or seen.node or (count >= modules and part.startswith("_")):
+            if seen.file is None or seen.node or (count >= modules and part.startswith("__")):
                 return Seen()
             seen = _submodule(seen.file, part) if count < modules else self._member(seen.file, part)
             if seen is None:
@@ -57,13 +86,12 @@ class Installed:
     def signature(self, seen: Seen) -> inspect.Signature | None:
         """That of a function, or of the constructor that a class has or inherits from one base."""
         if isinstance(seen.node, ast.FunctionDef):
-            return _signature(seen.node.args)
+            return signature_of(seen.node.args)
         if not isinstance(seen.node, ast.ClassDef) or seen.file is None:
             return None
         for member in reversed(seen.node.body):
             if isinstance(member, ast.FunctionDef) and member.name == "__init__":
-                signature = _signature(member.args)
-                return signature.replace(parameters=list(signature.parameters.values())[1:])
+                return signature_of(member.args, is_method=True)
         match seen.node.bases:
             case [ast.Name(name)] if name != seen.node.name and not seen.node.decorator_list:
                 return self.signature(self._member(seen.file, name) or Seen())
@@ -149,17 +177,20 @@ def _listed(file: Path) -> list[str] | None:
     return re.findall(r"\w+", listed[1]) if listed else None
 
 
+def _parse(file: Path) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return ast.parse(_text(file))
+    except (SyntaxError, ValueError):
+        return None
+
+
 @functools.cache
 def _bindings(file: Path) -> dict[str, list[tuple[ast.AST, str]]]:
     """Each global name's statements, with the name that an import gives it from."""
     found: dict[str, list[tuple[ast.AST, str]]] = {}
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(_text(file))
-    except (SyntaxError, ValueError):
-        return found
-    for node in _outside_definitions(tree):
+    for node in _outside_definitions(_parse(file) or ast.Module([], [])):
         if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
                 name = alias.name.partition(".")[0]
@@ -168,6 +199,8 @@ def _bindings(file: Path) -> dict[str, list[tuple[ast.AST, str]]]:
             found.setdefault(node.name, []).append((node, node.name))
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             found.setdefault(node.id, []).append((node, node.id))
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Del):
+            found.pop(node.id, None)
     return found
 
 
@@ -176,22 +209,3 @@ def _outside_definitions(node: ast.AST) -> Iterator[ast.AST]:
         yield child
         if not isinstance(child, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
             yield from _outside_definitions(child)
-
-
-def _signature(arguments: ast.arguments) -> inspect.Signature:
-    positional = [*arguments.posonlyargs, *arguments.args]
-    defaults = [None] * (len(positional) - len(arguments.defaults)) + arguments.defaults
-    groups = (
-        (positional, _Parameter.POSITIONAL_OR_KEYWORD, defaults),
-        ([arguments.vararg], _Parameter.VAR_POSITIONAL, [None]),
-        (arguments.kwonlyargs, _Parameter.KEYWORD_ONLY, arguments.kw_defaults),
-        ([arguments.kwarg], _Parameter.VAR_KEYWORD, [None]),
-    )
-    return inspect.Signature(
-        [
-            _Parameter(argument.arg, kind, default=default or _Parameter.empty)
-            for names, kind, values in groups
-            for argument, default in zip(names, values, strict=True)
-            if argument
-        ]
-    )

@@ -5,30 +5,28 @@ import inspect
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bridge.checking import probe
+from bridge.checking.arguments import Call, miscounts, misfits
 from bridge.checking.findings import Finding, Place
 from bridge.checking.installed import Installed, Seen
 from bridge.errors import suggest
 from bridge.libraries import aliases
 from bridge.libraries.albumentations_arguments import dropped_arguments
-from bridge.libraries.removals import ALBUMENTATIONS, general_advice, known_advice, pin
+from bridge.libraries.explaining import advice_for
+from bridge.libraries.removals import (
+    ALBUMENTATIONS,
+    general_advice,
+    how_to_install,
+    known_advice,
+    pin,
+)
 
 _SIZE_IS_A_PAIR = ("RandomResizedCrop", "RandomSizedCrop")
-
-
-@dataclass
-class Call:
-    """`is_complete` says that these are all of its arguments."""
-
-    positional: int
-    keywords: Mapping[str, Any]
-    places: Mapping[str, Place]
-    is_complete: bool = False
-    has_pair: bool = False
-    """One of the first two positional arguments may be a pair, as a size is today."""
+# Every run imports these, so they are no fault of a project's.
+_REQUIRED = {"torch", "lightning", "torchmetrics", "numpy", "yaml", "tensorboard", "tqdm", "jinja2"}
 
 
 @dataclass
@@ -42,6 +40,8 @@ class LibraryUse:
     """So many parts of the name must be modules."""
 
     call: Call | None = None
+    is_needed: bool = False
+    """Every run imports it."""
 
     @property
     def library(self) -> str:
@@ -54,17 +54,39 @@ class LibraryCheck:
     _suspects: list[LibraryUse] = field(default_factory=list)
 
     def has(self, library: str) -> bool:
-        if library in sys.modules or self.installed.top_level(library):
+        if library in sys.modules:
+            return sys.modules[library] is not None  # Python's way to bar an import
+        if self.installed.top_level(library):
             return True
         return library.isidentifier() and importlib.util.find_spec(library) is not None
 
-    def findings(self, uses: Sequence[LibraryUse]) -> Iterator[Finding]:
+    def findings(self, uses: Sequence[LibraryUse], release: str | None) -> Iterator[Finding]:
+        to_replace = set()
         for use in uses:
-            yield from _weighed(use, self._by_source(use))
-        questions = [(use.name, use.modules) for use in self._suspects]
-        answers = probe.ask(questions, self.installed.search_path)
-        for use, answer in zip(self._suspects, answers, strict=True):
-            yield from _weighed(use, _by_answer(use, answer))
+            for finding in _weighed(use, self._by_source(use)):
+                to_replace |= {use.library} if finding.severity == "error" else set()
+                yield finding
+        imports = [use for use in uses if use.library not in to_replace and self._needs_trying(use)]
+        asked = [*imports, *self._suspects]
+        questions = [(use.name, use.modules) for use in asked]
+        answers = probe.ask(questions, self.installed.search_path, release)
+        broken = set()
+        for use, answer in zip(asked, answers, strict=True):
+            if use.library not in broken:
+                broken |= {use.library} if "error" in answer else set()
+                yield from _weighed(use, _by_answer(use, answer))
+
+    def _needs_trying(self, use: LibraryUse) -> bool:
+        """An installed library may still fail to import, which no source shows."""
+        module = ".".join(use.name.split(".")[: use.modules])
+        if not use.is_needed or use.library in _REQUIRED or module in sys.modules:
+            return False
+        return self.installed.may_fail_to_import(use.library)
+
+    def has_member(self, module: str, name: str) -> bool:
+        """Whether the source of a module shows a name."""
+        seen = self.installed.look_up(f"{module}.{name}", module.count(".") + 1)
+        return not isinstance(seen, str) and seen.file is not None
 
     def _by_source(self, use: LibraryUse) -> Iterator[Finding]:
         if aliases.is_restored(use.name):
@@ -107,12 +129,22 @@ def _by_answer(use: LibraryUse, answer: Mapping[str, Any]) -> Iterator[Finding]:
     if not answer:
         cause = f"`{use.name}` could not be checked, since it does not import by itself"
         yield Finding(use.place, "warning", "dependency", cause, "try to import it")
+    elif "error" in answer:
+        yield _broken(use, answer["error"])
     elif "missing" in answer:
         yield _missing(use, answer["missing"], answer["known"])
     elif use.call and "outer" in answer and "inner" in answer:
         certain = list(_misfits(use, use.call, probe.signature_of(answer["outer"])))
         likely = _misfits(use, use.call, probe.signature_of(answer["inner"]))
         yield from certain or (finding.softened() for finding in likely)
+
+
+def _broken(use: LibraryUse, error: str) -> Finding:
+    cause = f"`{use.library}` is installed, but importing it fails: {error.strip().splitlines()[0]}"
+    if absent := re.search(r"No module named '(\w+)'", error):
+        return Finding(use.place, "error", "dependency", cause, how_to_install(absent[1]))
+    fix = advice_for(error) or "install a version of it that fits the other libraries here"
+    return Finding(use.place, "error", "dependency", cause, fix)
 
 
 def _missing(use: LibraryUse, path: str, known: Sequence[str]) -> Finding:
@@ -129,24 +161,13 @@ def _or_pin(use: LibraryUse, fix: str) -> str:
 
 def _misfits(use: LibraryUse, call: Call, signature: inspect.Signature) -> Iterator[Finding]:
     name = use.name.rpartition(".")[2]
-    parameters = signature.parameters
-    keywords, positional = dict.fromkeys(call.keywords), call.positional
     if re.match(r"torch\.optim\.lr_scheduler\.", use.name):  # a run restores `verbose`
-        keywords.pop("verbose", None)
-        positional -= positional == len(parameters) + 1
+        keywords = {key: value for key, value in call.keywords.items() if key != "verbose"}
+        positional = call.positional - (call.positional == len(signature.parameters) + 1)
         positional -= name == "ReduceLROnPlateau" and positional > 4
-    takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
-    unknown = [key for key in keywords if key not in parameters and not takes_any]
-    for key in unknown:
-        cause, fix = f"`{name}` has no argument `{key}`", _or_pin(use, suggest(key, parameters))
-        yield Finding(call.places[key], "error", "unknown-argument", cause, fix)
-    bind = signature.bind if call.is_complete else signature.bind_partial
-    try:
-        if not unknown:
-            bind(*range(positional), **keywords)
-    except TypeError as error:
-        fix = _or_pin(use, f"it takes {', '.join(parameters) or 'nothing'}")
-        yield Finding(use.place, "error", "unknown-argument", f"`{name}`: {error}", fix)
+        call = replace(call, positional=positional, keywords=keywords)
+    for finding in misfits(name, use.place, call, signature):
+        yield replace(finding, fix=_or_pin(use, finding.fix))
 
 
 def _dropped(use: LibraryUse, call: Call, signature: inspect.Signature) -> Iterator[Finding]:
@@ -160,3 +181,6 @@ def _dropped(use: LibraryUse, call: Call, signature: inspect.Signature) -> Itera
         cause = f"in albumentations 2, `{name}` takes the height and the width as one `size`"
         fix = f"{pin(ALBUMENTATIONS)}; or write `size=(height, width)`"
         yield Finding(use.place, "error", "dependency", cause, fix)
+    elif not errors:
+        for finding in miscounts(name, use.place, call, signature):
+            yield replace(finding, fix=_or_pin(use, finding.fix))

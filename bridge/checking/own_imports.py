@@ -22,7 +22,7 @@ def check_own_imports(
         if name[0] != "." and is_ambiguous(name.partition(".")[0]):
             continue
         parts = name.lstrip(".").removesuffix(".*").split(".")
-        faults = [_fault(home, parts, files) for home in files.homes(source, name)]
+        faults = [fault_on_path(home, parts, files) for home in files.homes(source, name)]
         if faults and all(faults) and parts != ["*"] and (fault := faults[0]):
             finding = Finding(source.place(node), "error", "unknown-name", *fault)
             yield from source.weigh(
@@ -30,10 +30,11 @@ def check_own_imports(
             )
 
 
-def _fault(folder: Path, parts: list[str], files: Files) -> tuple[str, str] | None:
+def fault_on_path(folder: Path, parts: list[str], files: Files) -> tuple[str, str] | None:
+    """The cause and the fix, if an import path leads nowhere from the folder of its first part."""
     part, *rest = parts
     if (folder / part).is_dir() and not (folder / f"{part}.py").is_file():
-        return _fault(folder / part, rest, files) if rest else None
+        return fault_on_path(folder / part, rest, files) if rest else None
     if module := files.source_at(folder / f"{part}.py"):
         is_package_too = (folder / part).is_dir()
         return _lack(module, rest[0]) if rest and not is_package_too else None

@@ -1,4 +1,4 @@
-"""Imports installed libraries in a child process, to confirm what their source leaves in doubt.
+"""Imports installed libraries in a child process, to learn what their source cannot show.
 
 The child runs this file by itself, in an empty folder and without the project on its path.
 """
@@ -12,32 +12,41 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 _SECONDS = 180
+_ANSWERS = "answers.jsonl"
 GPUS = "torch.cuda.device_count"
 
 
-def ask(questions: Sequence[tuple[str, int]], search_path: Sequence[str]) -> list[dict[str, Any]]:
-    """Answer each dotted name, of which so many parts must be modules. `{}` is no answer."""
+def ask(
+    questions: Sequence[tuple[str, int]], search_path: Sequence[str], release: str | None = None
+) -> list[dict[str, Any]]:
+    """Answer each dotted name, of which so many parts must be modules. `{}` is no answer.
+
+    A library that imports Catalyst gets `release`.
+    """
     if not questions:
         return []
     with tempfile.TemporaryDirectory() as folder:
         try:
-            child = subprocess.run(
+            status = subprocess.run(
                 [sys.executable, "-I", "-B", __file__],
-                input=json.dumps([search_path, questions]),
+                input=json.dumps([search_path, release, questions]).encode(),
                 capture_output=True,
-                encoding="utf-8",
-                errors="replace",
                 cwd=folder,
                 env=os.environ | {"NO_ALBUMENTATIONS_UPDATE": "1"},
                 timeout=_SECONDS,
-                check=True,
-            )
-            return json.loads(child.stdout.rpartition("\n")[2])
-        except (subprocess.SubprocessError, ValueError):
-            return [{} for _ in questions]
+            ).returncode
+        except subprocess.TimeoutExpired:
+            status = 0
+        written = Path(folder, _ANSWERS)
+        lines = written.read_text().splitlines() if written.exists() else None
+    answers = list(map(json.loads, lines or ()))
+    if status and lines is not None and len(answers) < len(questions):
+        answers.append({"error": f"Python stopped with status {status}"})
+    return answers + [{} for _ in questions[len(answers) :]]
 
 
 def signature_of(parameters: list[tuple[str, str, bool]]) -> inspect.Signature:
@@ -78,15 +87,26 @@ def _answer(dotted_name: str, modules: int) -> dict[str, Any]:
 
 
 def _serve() -> None:
-    sys.path[:], questions = json.load(sys.stdin)
-    answers = []
-    for question in questions:
-        try:
-            answers.append(_answer(*question))
-        except (Exception, SystemExit):  # it may need Catalyst, or a name that a run restores
-            answers.append({})
-    print(f"\n{json.dumps(answers)}", end="", flush=True)
-    os._exit(0)  # so that nothing more is printed
+    sys.path[:], release, questions = json.load(sys.stdin)
+    _adapt_as_a_run_does(release)
+    # One line for each answer, so that a library that crashes Python can be named.
+    with open(_ANSWERS, "w", buffering=1) as answers:
+        for question in questions:
+            try:
+                answer = _answer(*question)
+            except (Exception, SystemExit) as error:
+                needs_release = release is None and getattr(error, "name", "") == "catalyst"
+                answer = {} if needs_release else {"error": f"{type(error).__name__}: {error}"}
+            print(json.dumps(answer), file=answers)
+    os._exit(0)  # a library's threads must not hold it up
+
+
+def _adapt_as_a_run_does(release: str | None) -> None:
+    sys.path.append(str(Path(__file__).parents[2]))
+    importlib.import_module("bridge.libraries.adapting").adapt_libraries()
+    if release is not None:
+        importlib.import_module("bridge").install(release)
+    sys.path.remove(str(Path(__file__).parents[2]))
 
 
 if __name__ == "__main__":

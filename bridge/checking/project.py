@@ -3,16 +3,18 @@
 import functools
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from bridge import releases
 from bridge.checking.catalog import catalog_of, is_catalysts
-from bridge.checking.code import check_code
+from bridge.checking.code import check_code, expand_stars
 from bridge.checking.components import ComponentCheck
 from bridge.checking.configs import Outline, is_overlay
 from bridge.checking.files import Files
 from bridge.checking.findings import Finding, Place, Report
 from bridge.checking.overrides import Lineage
+from bridge.checking.reach import trace_runs
 from bridge.checking.registered import Registered
 from bridge.checking.sources import Source
 from bridge.checking.surroundings import Surroundings
@@ -46,29 +48,45 @@ class _Project:
         self._registered = functools.cache(Registered)
         self._clues_beside = functools.cache(clues_beside)
         self._surroundings = Surroundings(files)
-        self._needed: set[Source] = set()
+        self._entries: list[Source] = []
 
     def check(self) -> Report:
         findings = list(self._check_configs())
         self._detect_scripts()
         self._detect_the_rest()
-        lineage = Lineage(self._files.sources)
-        entries = [source for source in self._files.unimported() if source.uses_catalyst]
-        entries += filter(self._files.is_named, self._files.sources)
-        findings += self._surroundings.check_code(
-            self._needed | self._files.certainly_imported(entries)
-        )
-        for source in self._files.sources:
-            if release := self._releases.get(source):
-                found = list(check_code(source, lineage, catalog_of(release)))
-                # Code that branches on the release holds parts that are meant for other ones.
-                reached = self._files.reach([source.path]) if found else []
-                adapts = any(source.adapts_to_release for source in reached)
-                findings += (finding.softened() if adapts else finding for finding in found)
-        findings += [*self._report.findings, *self._files.findings]
+        findings += self._check_code()
+        findings += self._report.findings
         self._report.findings = sorted(dict.fromkeys(findings), key=_position)
         self._report.files = len(self._files)
         return self._report
+
+    def _check_code(self) -> Iterator[Finding]:
+        files, surroundings = self._files, self._surroundings
+        for source in files.sources:
+            surroundings.expand_stars(source)
+            if release := self._releases.get(source):
+                expand_stars(source, catalog_of(release))
+        entries = [source for source in files.unimported() if source.uses_catalyst]
+        entries += [*self._entries, *filter(files.is_named, files.sources)]
+        needed = trace_runs(files, surroundings.definitions, entries, surroundings.built)
+        lineage = Lineage(files.sources)
+        for source in files.sources:
+            if release := self._releases.get(source):
+                catalog = catalog_of(release)
+                found = list(check_code(source, lineage, surroundings.definitions, catalog))
+                # Code that branches on the release holds parts that are meant for other ones.
+                reached = files.reach([source.path]) if found else []
+                adapts = any(source.adapts_to_release for source in reached)
+                yield from (finding.softened() if adapts else finding for finding in found)
+                yield from surroundings.check_through_catalyst(source, catalog, source in needed)
+        names = list(self._report.releases)
+        yield from surroundings.check_code(needed, names[0] if len(names) == 1 else None)
+        imported = files.unreadable_among_imports(needed)
+        for finding in files.findings:
+            stops = (
+                finding.code == "unreadable" and os.path.realpath(finding.place.file) in imported
+            )
+            yield replace(finding, severity="error") if stops else finding
 
     def _check_configs(self) -> Iterator[Finding]:
         """An overlay is checked with a complete config from its folder or the parent folder."""
@@ -83,21 +101,25 @@ class _Project:
                 bases.setdefault(folders[0], (config, release))
             if release:
                 self._surroundings.add_config(config)
-                yield from self._check_expdir(config, release)
-                yield from self._component_check(whole, release).findings(Outline(config, release))
+                outline = Outline(config, release)
+                yield from self._check_expdir(config, release, outline.dialect.is_hydra)
+                yield from self._component_check(outline, whole, release).findings()
 
     def _detect_config(self, config: Config) -> Release | None:
         entries = [*self._expdir(config), *_target_files(config)]
         reached = self._files.reach(entries)
-        self._needed |= self._files.certainly_imported(
-            list(filter(None, map(self._files.source_at, entries)))
-        )
+        self._entries += filter(None, map(self._files.source_at, entries))
         shape = clues_in_config(config, {source.path: source.tree for source in reached})
         return self._detect(config.paths[0], reached, shape, config=config)
 
-    def _check_expdir(self, config: Config, release: Release) -> Iterator[Finding]:
+    def _check_expdir(self, config: Config, release: Release, is_hydra: bool) -> Iterator[Finding]:
         named = as_mapping(config.data.get("args")).get("expdir")
-        if not named or release.generation == 22 or template_in(named):
+        if (
+            not named
+            or release.generation == 22
+            or template_in(named)
+            or (is_hydra and named == ".")
+        ):
             return
         place = Place.parse(config.locate(("args", "expdir")))
         if not (expdir := self._expdir(config)):
@@ -112,20 +134,21 @@ class _Project:
                     cause, fix = f"{package.path} has no `{name}`", "define or import it there"
                     yield Finding(place, "error", "unknown-name", cause, fix)
 
-    def _component_check(self, config: Config, release: Release) -> ComponentCheck:
+    def _component_check(
+        self, outline: Outline, config: Config, release: Release
+    ) -> ComponentCheck:
         expdir = self._expdir(config)
         sources = self._files.reach([*expdir, *_target_files(config)])
-
-        def module_named(name: str) -> Source | None:
-            stems = (root.joinpath(*name.split(".")) for root in _roots(config))
-            return next(
-                filter(None, (self._files.source_at(Path(f"{stem}.py")) for stem in stems)), None
-            )
-
         own = self._registered(tuple(sources if expdir else self._files.sources))
-        is_complete = bool(expdir) or release.generation == 22  # which has no expdir
         return ComponentCheck(
-            catalog_of(release), own, is_complete, module_named, self._surroundings
+            outline,
+            catalog_of(release),
+            own,
+            self._surroundings,
+            # Neither Hydra nor 22.x needs an expdir.
+            is_complete=bool(expdir) or release.generation == 22 or outline.dialect.is_hydra,
+            roots=_roots(config),
+            is_whole=not self._files.has_partial_configs,
         )
 
     def _expdir(self, config: Config) -> list[Path]:
@@ -150,7 +173,7 @@ class _Project:
         for script in [script for script in self._files.scripts() if script not in self._releases]:
             reached = self._files.reach([script.path])
             if any(source.uses_catalyst for source in reached):
-                self._needed |= self._files.certainly_imported([script])
+                self._entries.append(script)
                 self._detect(script.path, reached, named=script.installed_release)
 
     def _detect_the_rest(self) -> None:

@@ -46,7 +46,7 @@ def _walk(top: Path) -> Iterator[Path]:
         for name in sorted(names):
             if name[0] != "." and os.path.splitext(name)[1].lower() in _SUFFIXES:
                 file = Path(folder, name)
-                if file.is_file() and (file.suffix.lower() != ".json" or _may_be_config(file)):
+                if file.is_file() and (file.suffix.lower() != ".json" or holds_sections(file)):
                     yield file
 
 
@@ -57,8 +57,8 @@ def _holds_source(folder: Path) -> bool:
     return not (folder.name[0] == "." or folder.name in _NOT_SOURCE or is_foreign)
 
 
-def _may_be_config(file: Path) -> bool:
-    """Most JSON is data, of which a project may have thousands of files."""
+def holds_sections(file: Path) -> bool:
+    """Tells a config's part from data, of which a project may have thousands of JSON files."""
     try:
         is_small = file.stat().st_size < _LARGEST_CONFIG
         return is_small and bool(_COMPONENT_WORDS.search(read_text(file)))

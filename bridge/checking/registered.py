@@ -4,6 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from bridge.checking.catalog import is_catalysts
+from bridge.checking.definitions import Definition
 from bridge.checking.sources import Source, last_name
 
 # Libraries that register components when they are imported.
@@ -39,15 +40,23 @@ class Registered:
         """An experiment or runner with its own `get_model` may read that section as it likes."""
         return any(method.lstrip("_").startswith(f"get_{kind}") for method in self._methods)
 
-    def plain_class(self, name: str) -> ast.ClassDef | None:
+    def plain_class(self, name: str) -> Definition | None:
         """The project's only class of that name."""
-        found = [node for source in self._sources for node in source.classes if node.name == name]
+        classes = (Definition(source, node) for source in self._sources for node in source.classes)
+        found = [definition for definition in classes if definition.node.name == name]
         return found[0] if len(found) == 1 else None
+
+    def only_method(self, name: str) -> ast.FunctionDef | None:
+        members = (one for source in self._sources for node in source.classes for one in node.body)
+        match [member for member in members if getattr(member, "name", None) == name]:
+            case [ast.FunctionDef(decorator_list=[]) as method]:
+                return method
+        return None
 
     def is_forgotten(self, name: str) -> bool:
         """Whether a class is defined, but nothing could have registered it."""
-        node = self.plain_class(name)
-        if node is None or node.decorator_list or node.keywords or self._adds_modules:
+        found = self.plain_class(name)
+        if not found or found.node.decorator_list or not found.is_as_written or self._adds_modules:
             return False
         words = {last_name(node) for source in self._sources for node in source.nodes}
         words |= {

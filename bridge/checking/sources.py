@@ -1,6 +1,8 @@
 """A Python file or notebook as a syntax tree that knows its imports and its places."""
 
 import ast
+import builtins
+import collections
 import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,7 +13,7 @@ from bridge.checking.findings import Finding, Place
 _CATCHING = {"ImportError", "ModuleNotFoundError", "AttributeError", "Exception", "BaseException"}
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
-_ALWAYS_CALLED = {"main", "get_datasets", "get_loaders", "get_model"}
+_ALWAYS_CALLED = {"get_datasets", "get_loaders", "get_model"}
 _PARSER = re.compile("parse|version|findall|match|search|split", re.IGNORECASE)
 
 
@@ -31,6 +33,8 @@ class Source:
         self.imports = [imported for node in self.nodes for imported in _imports(node)]
         self.classes = [node for node in self.nodes if isinstance(node, ast.ClassDef)]
         self.calls = [node for node in self.nodes if isinstance(node, ast.Call)]
+        self.stars = [name.removesuffix(".*") for _, name, local, _ in self.imports if local == "*"]
+        self._called: set[ast.AST] = set()
 
     def place(self, node: ast.AST) -> Place:
         line = getattr(node, "lineno", 1)
@@ -68,19 +72,66 @@ class Source:
         """Whether running the file reaches it: in no branch, and in no function that may idle."""
         return not (node in self._guarded or node in self._conditional or node in self._deferred)
 
+    def note_called(self, functions: Iterable[ast.AST]) -> None:
+        """Declare functions that another file or a config is sure to call."""
+        if new := set(functions) - self._called:
+            self._called |= new
+            vars(self).pop("_deferred", None)
+
+    def note_unreached(self, roots: Iterable[ast.AST]) -> None:
+        """Declare code that no run leads to, whose faults count as those on a branch do."""
+        self._conditional.update(_below(roots))
+        vars(self).pop("_deferred", None)
+
     @functools.cached_property
     def _deferred(self) -> set[ast.AST]:
         """The functions' nodes, but for the functions that the file or Catalyst is sure to call."""
-        waiting = [node for node in self.nodes if isinstance(node, _FUNCTIONS)]
+        functions = (node for node in self.nodes if isinstance(node, _FUNCTIONS))
+        waiting = [node for node in functions if node not in self._called]
         while True:
             deferred = _below(waiting)
             calls = (call for call in self.calls if call not in deferred)
-            called = {getattr(one.func, "id", "") for one in calls if one not in self._conditional}
+            called = {
+                name for call in calls if call not in self._conditional for name in _started(call)
+            }
             called |= _ALWAYS_CALLED
             idle = [node for node in waiting if getattr(node, "name", None) not in called]
             if idle == waiting:
                 return deferred
             waiting = idle
+
+    @property
+    def main_block(self) -> list[ast.stmt]:
+        tests = (node for node in self.tree.body if isinstance(node, ast.If))
+        blocks = (node.body for node in tests if "__name__ ==" in ast.unparse(node.test))
+        return [line for block in blocks for line in block]
+
+    @functools.cached_property
+    def definitions(self) -> dict[str, ast.ClassDef | ast.FunctionDef]:
+        """The top-level classes and functions whose names have no other meaning in the file."""
+        members = {member for node in self.classes for member in node.body}
+        counts = collections.Counter(_bound_by(node) for node in self.nodes if node not in members)
+        counts.update(local for _, _, local, _ in self.imports)
+        return {
+            node.name: node
+            for node in self.tree.body
+            if isinstance(node, ast.ClassDef | ast.FunctionDef) and counts[node.name] == 1
+        }
+
+    @functools.cached_property
+    def unbound(self) -> list[ast.Name]:
+        """The names that only a star import could have brought."""
+        annotations = (
+            getattr(node, field, None) for node in self.nodes for field in ("annotation", "returns")
+        )
+        skipped = _below(filter(None, annotations))  # they may never be evaluated
+        return [
+            node
+            for node in self.nodes
+            if isinstance(node, ast.Name)
+            and not (node.id in self.names or hasattr(builtins, node.id) or node.id[:2] == "__")
+            and node not in skipped
+        ]
 
     @functools.cached_property
     def from_imports(self) -> set[ast.AST]:
@@ -200,6 +251,8 @@ class Source:
                 isinstance(node, ast.Try) and any(map(_catches_absence, node.handlers))
             ):
                 roots.append(node)
+            elif isinstance(node, ast.BoolOp):
+                roots += node.values[1:]
         return _below(roots)
 
 
@@ -219,16 +272,27 @@ def _words(node: ast.AST) -> set[str]:
     return set(map(last_name, ast.walk(node)))
 
 
+def _started(call: ast.Call) -> list[str]:
+    """The file's functions that a call starts. A launcher is handed `main`."""
+    is_method = isinstance(call.func, ast.Attribute) and last_name(call.func.value) == "self"
+    names = [last_name(call.func)] if is_method or isinstance(call.func, ast.Name) else []
+    return names + ["main"] * ("main" in map(last_name, call.args))
+
+
 def _catches_absence(handler: ast.ExceptHandler) -> bool:
-    return handler.type is None or bool(_CATCHING & _words(handler.type))
+    """A handler that ends by raising only rewords the fault."""
+    is_broad = handler.type is None or bool(_CATCHING & _words(handler.type))
+    return is_broad and not isinstance(handler.body[-1], ast.Raise)
 
 
 def _bound_by(node: ast.AST) -> str | None:
     if isinstance(node, ast.Name):
         return node.id if isinstance(node.ctx, ast.Store) else None
-    if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
-        return node.name
-    return node.arg if isinstance(node, ast.arg) else None
+    if isinstance(node, ast.arg | ast.alias):
+        return getattr(node, "arg", None)
+    # Definitions, `except ... as`, patterns and type parameters
+    name = getattr(node, "name", None) or getattr(node, "rest", None)
+    return name if isinstance(name, str) else None
 
 
 def _imports(node: ast.AST) -> Iterator[tuple[ast.AST, str, str, str]]:

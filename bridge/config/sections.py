@@ -18,6 +18,12 @@ STAGED_SECTIONS = tuple(
 )
 """The sections of configs up to 20.x."""
 
+LOADER_KEYS = (
+    *("batch_size", "num_workers", "drop_last", "per_gpu_scaling"),
+    *("loaders_params", "samplers_params", "initial_seed"),
+)
+"""The keys of `data_params` that never reach `get_datasets`."""
+
 _ABSENT = object()
 
 

@@ -23,7 +23,7 @@ _OLD_CALLS = {
 }
 
 
-def _advice_for(message: str) -> Iterator[str | None]:
+def _candidates(message: str) -> Iterator[str | None]:
     for pattern, name in _MISSING:
         if found := re.search(pattern, message):
             yield known_advice(dotted_name := found.expand(name))
@@ -34,9 +34,12 @@ def _advice_for(message: str) -> Iterator[str | None]:
             yield general_advice(library)
 
 
+def advice_for(message: str) -> str | None:
+    return next(filter(None, _candidates(message)), None)
+
+
 def explain(error: BaseException) -> None:
-    message = "".join(traceback.format_exception_only(error))
-    if advice := next(filter(None, _advice_for(message)), None):
+    if advice := advice_for("".join(traceback.format_exception_only(error))):
         print(f"  fix: {advice}", file=sys.stderr)
 
 

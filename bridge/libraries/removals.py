@@ -46,7 +46,7 @@ REMOVALS = (
         issubclass_ issubsctype obj2sctype sctypes""",
         _NUMPY,
     ),
-    Removal("numpy", "asscalar=ndarray.item alen=len", None),
+    Removal("numpy", "asscalar=ndarray.item alen=len math=math warnings=warnings", None),
     Removal(
         "pandas",
         """DataFrame.append=concat Series.append=concat DataFrame.iteritems=items

@@ -35,7 +35,7 @@ SCRIPT_DEFECTS = [
     ("from helpers.data import lode", "3 error unknown-name", "`load`", "lode"),
     ("from fractions import gcd", "3 error unknown-name", "Fraction", "gcd"),
     ("import textwrap; textwrap.dedent(txt='')", "3 error unknown-argument", "`text`", "txt"),
-    ("import textwrap; textwrap.indent('')", "3 error unknown-argument", "prefix", "prefix"),
+    ("import textwrap; textwrap.indent('')", "3 error missing-argument", "prefix", "prefix"),
     ("from torch._six import inf", "3 error dependency", "collections.abc", "collections.abc"),
     ("import numpy as np; np.in1d(1, 1)", "3 error dependency", "numpy==1.26.4", "numpy==1.26.4"),
     (PANDAS + "table = table.append({})", "3 error dependency", "pandas==1.5.3", "pandas==1.5.3"),

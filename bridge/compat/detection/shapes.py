@@ -7,6 +7,7 @@ from pathlib import Path
 from bridge.compat.detection.clues import Clue, distinct, having, taking, within
 from bridge.compat.detection.code import files_of
 from bridge.config.config import Config
+from bridge.config.sections import as_mapping
 
 # The outline decides the generation, since no other generation could read the config.
 _OUTLINE_WEIGHT = 1000
@@ -56,6 +57,8 @@ def _outline(data: Mapping[str, object]) -> Clue | None:
         text, spans = "a `run` list", "22.2-"
         if "run" not in data:
             return None
+    elif "_target_" in as_mapping(data.get("experiment")):
+        text, spans = "an `experiment` for Hydra", "20.12-20.12"
     elif "model_params" not in data and {"runner", "model"} & data.keys():
         text, spans = "`stages` and a `runner`", "21.3-21.12"
     else:

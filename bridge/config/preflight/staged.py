@@ -4,15 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from bridge.config.preflight.inspection import Inspection
-from bridge.config.sections import Section, stage_names, stage_section
+from bridge.config.sections import LOADER_KEYS, Section, stage_names, stage_section
 from bridge.config.settings import state_section, wrong_settings
 
 OPTIMIZER_KEYS = ("lr_linear_scaling", "layerwise_params", "no_bias_weight_decay", "_model")
 """These keys shape the parameter groups, and never reach the optimizer."""
-LOADER_KEYS = (
-    *("batch_size", "num_workers", "drop_last", "per_gpu_scaling"),
-    *("loaders_params", "samplers_params", "initial_seed"),
-)
 
 _STATE_KEYS = ("num_epochs", "main_metric", "minimize_metric", "valid_loader")
 _COMPONENT_HOOKS = ("get_experiment_components", "_get_experiment_components", "_build_components")

@@ -10,8 +10,8 @@ from bridge.base.files import replacing
 from bridge.errors import UsageError
 from bridge.generations.common.batches import name_members
 from bridge.generations.common.supervised import KeyedForward, name_bare_input
-from bridge.generations.experiments.tracing import trace_with_runner
 from bridge.generations.experiments.callbacks.inference import outputs_of
+from bridge.generations.experiments.tracing import trace_with_runner
 from bridge.generations.v19.callbacks.checkpoint import CheckpointCallback
 from bridge.generations.v19.callbacks.inference import InferCallback
 from bridge.generations.v19.defaults import members
