@@ -30,6 +30,8 @@ _LENIENT = {
     21: "ILogger Registry SharedDataParallelFairScaleEngine",
     22: "ISchedulerCallback",
 }
+# Catalyst 21.x required `model`, but bridge's runner may bring its own.
+_ALSO_FITS = {(21, ".train"): "*, loaders, model=0, **others"}
 
 
 class Catalog:
@@ -140,6 +142,7 @@ class Catalog:
         ]
         if not here or name in _LENIENT[generation].split():
             return []
+        near += filter(None, [_ALSO_FITS.get((generation, name))])
         return list(map(_parsed, dict.fromkeys([*here, *near])))
 
     def _check_argument(self, name: str, argument: str, place: Place) -> Iterator[Finding]:

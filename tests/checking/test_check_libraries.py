@@ -144,9 +144,11 @@ def test_what_check_requires_of_a_call_is_required_by_a_run(release):
                 served += [(f".{key}", getattr(value, key, None)) for key in RUNNER_METHODS]
     lenient = set()
     for name, function in served:
-        if function and (recorded := catalog.signatures(name)):
+        if callable(function) and (recorded := catalog.signatures(name)):
             signature = inspect.signature(function)
             optional = signature.parameters.keys() - required(signature)
+            if name == ".predict_loader":  # 20.x defaults it only because it follows `model`
+                optional -= {"loader"}
             passes_on = "*" in str(signature).replace("*, ", "")
             if optional.intersection(*map(required, recorded)) and not passes_on:
                 lenient.add(name)

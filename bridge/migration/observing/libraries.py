@@ -59,7 +59,7 @@ def a_scheduler_names_verbose() -> bool:
     return any("verbose" in (*code.co_names, *code.co_varnames) for code in codes)
 
 
-def _subclasses(base: type) -> Iterator[type]:
+def _subclasses(base: type[LRScheduler]) -> Iterator[type[LRScheduler]]:
     for kind in base.__subclasses__():
         yield kind
         yield from _subclasses(kind)
