@@ -1,11 +1,12 @@
 import random
+import sys
 
 import numpy as np
 import pytest
 import torch
 from bridge.compat.v20.contrib.data import cv
 
-from bridge.base.extras import MissingExtraError, is_installed
+from bridge.base.extras import MissingExtraError
 
 IMAGE = np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
 
@@ -36,8 +37,8 @@ def test_the_rotation_label_says_how_to_undo_it(seed):
     assert random.random() == following
 
 
-@pytest.mark.skipif(is_installed("albumentations"), reason="it is installed")
-def test_a_conversion_says_that_it_needs_albumentations():
+def test_a_conversion_says_that_it_needs_albumentations(monkeypatch):
+    monkeypatch.setitem(sys.modules, "albumentations", None)
     with pytest.raises(MissingExtraError, match="albumentations"):
         cv.ImageToTensor()(image=IMAGE)
 

@@ -298,10 +298,11 @@ def test_a_fit_goes_on_from_the_progress_in_a_checkpoint(is_automatic):
 
 
 def test_the_names_of_a_loaders_workers_and_a_schedulers_counters():
-    loader = torch.utils.data.DataLoader([0])
-    names = set(vars(loader))
+    loader = torch.utils.data.DataLoader([0], num_workers=1, persistent_workers=True)
+    workers = iter(loader)
+    assert iter(loader) is workers
     internals.forget_workers(loader)
-    assert set(vars(loader)) == names
+    assert iter(loader) is not workers
     optimizer = torch.optim.SGD([torch.ones(1, requires_grad=True)], 0.1)
     scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
     assert set(internals.SCHEDULER_COUNTERS) <= set(vars(scheduler))

@@ -39,7 +39,7 @@ def test_helpers_import_without_any_extra(python, folder):
 import importlib, sys
 import lightning  # it imports whichever of them are installed
 from bridge.base.extras import EXTRA_OF_LIBRARY
-sys.modules.update(dict.fromkeys(EXTRA_OF_LIBRARY))
+sys.modules.update(dict.fromkeys([*EXTRA_OF_LIBRARY, "albumentations"]))
 for area in ("v19.names.data", "v19.names.utils", "v22.names.data", "v22.names.utils"):
     for module, words in importlib.import_module(f"bridge.generations.{area}").NAMES.items():
         for word in words.split():

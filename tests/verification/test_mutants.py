@@ -41,9 +41,23 @@ def by_calls(config):
     train |= {"valid_loader": "valid", "valid_metric": "accuracy01", "minimize_valid_metric": False}
 
 
+OWN_LOOP = """
+from catalyst.dl import SupervisedRunner
+
+from src import Experiment
+
+
+class Runner(SupervisedRunner):
+    def _run_batch(self):
+        super()._run_batch()
+"""
+
+
 def hosted(config):
     staged(config)
-    config["stages"]["callbacks_params"]["other"] = {"callback": "IterationCheckpointCallback"}
+    config["args"]["expdir"] = "own_loop"
+    Path("own_loop").mkdir()
+    Path("own_loop/__init__.py").write_text(OWN_LOOP)
 
 
 def two_stages(config):
