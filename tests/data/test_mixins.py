@@ -1,3 +1,4 @@
+import importlib
 import random
 import sys
 
@@ -6,15 +7,13 @@ import pytest
 import torch
 from bridge.compat.v20.contrib.data import cv
 
-from bridge.base.extras import MissingExtraError
-
 IMAGE = np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
 
 
 @pytest.fixture
 def albumentations(monkeypatch):
     monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
-    return pytest.importorskip("albumentations")
+    return importlib.import_module("albumentations")
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -37,10 +36,16 @@ def test_the_rotation_label_says_how_to_undo_it(seed):
     assert random.random() == following
 
 
-def test_a_conversion_says_that_it_needs_albumentations(monkeypatch):
-    monkeypatch.setitem(sys.modules, "albumentations", None)
-    with pytest.raises(MissingExtraError, match="albumentations"):
-        cv.ImageToTensor()(image=IMAGE)
+def test_a_conversion_says_that_it_needs_albumentations(python, tmp_path):
+    script = """
+import sys
+sys.modules["albumentations"] = None
+from bridge.compat.v20.contrib.data import cv
+cv.ImageToTensor()(image=None)
+"""
+    (tmp_path / "script.py").write_text(script)
+    done = python.run([sys.executable, "script.py"], tmp_path)
+    assert "MissingExtraError: ImageToTensor needs `albumentations`" in done.stderr
 
 
 def test_the_conversions_are_steps_of_a_pipeline(albumentations):
