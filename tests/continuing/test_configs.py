@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,15 @@ def files_in(folder):
     return {it: it.read_bytes() for it in Path(folder).rglob("*") if it.is_file()}
 
 
+def assert_same_weights(got, expected):
+    """Not to the last bit, since another machine has written the samples."""
+    names, wanted = ({it.relative_to(top) for it in top.rglob("*.pth")} for top in (got, expected))
+    assert names == wanted != set()
+    for name in names:
+        files = [torch.load(top / name) for top in (got, expected)]
+        torch.testing.assert_close(*(it.get("model_state_dict", it) for it in files))
+
+
 @every_release
 def test_a_folder_of_format_1_goes_on(release, bridge, undisturbed):
     """The samples are this project, killed in mid-run. A renamed attribute would show here."""
@@ -30,9 +40,21 @@ def test_a_folder_of_format_1_goes_on(release, bridge, undisturbed):
     assert done.returncode == 0 and "continues after epoch" in done.stdout, done.stderr
     got, expected = (runs.outcome(it) for it in ("logs", undisturbed(release)))
     assert sorted(got) == sorted(expected)
-    for path in Path("logs").rglob("*.pth"):  # another machine has written the sample
-        files = [torch.load(it) for it in (path, undisturbed(release).parent / path)]
-        torch.testing.assert_close(*(it.get("model_state_dict", it) for it in files))
+    assert_same_weights(Path("logs"), undisturbed(release))
+
+
+@every_release
+def test_a_folder_of_format_2_goes_on(release, bridge):
+    """Each sample was killed in mid-run, and brings the project that its state knows by digests."""
+    for folder in (".", "undisturbed"):
+        with tarfile.open(SAMPLES / "format_2" / f"{release}.tar.gz") as sample:
+            sample.extractall(folder, filter="data")
+    shutil.rmtree("undisturbed/logs")
+    words = ["fit", "config.yml", "--catalyst", release]
+    assert bridge(*words, folder=Path("undisturbed").absolute()).returncode == 0
+    done = bridge(*words, "--continue")
+    assert done.returncode == 0 and "continues after epoch" in done.stdout, done.stderr
+    assert_same_weights(Path("logs"), Path("undisturbed/logs"))
 
 
 def test_the_state_is_a_lightning_checkpoint_outside_checkpoints(bridge):
