@@ -140,10 +140,26 @@ class Experiment(ConfigExperiment):
 
         return {"train": points(rows), "valid": points(16)}
 """
+DRAWING = """
+
+class Runner(Runner):
+    def _get_real_data_conditions(self):
+        return [torch.randn(3)]
+
+    _get_fake_data_conditions = _get_real_data_conditions
+
+
+def forward(self, rows, shift=0):
+    return torch.nn.Linear.forward(self, rows + shift + torch.randn_like(rows))
+
+
+Layer.forward = forward
+"""
 
 
 @VARIANT
-def test_catalysts_gan_runner_trains_with_a_penalty(trains_the_same):
+@pytest.mark.parametrize("more", ["", DRAWING], ids=["plain", "random conditions"])
+def test_catalysts_gan_runner_trains_with_a_penalty(more, trains_the_same):
     def during(phase, name, **entry):
         wrapper = {"callback": "PhaseBatchWrapperCallback", "active_phases": [f"{phase}_train"]}
         return {"_wrapper": wrapper, "callback": f"{name}Callback", **entry}
@@ -189,7 +205,7 @@ def test_catalysts_gan_runner_trains_with_a_penalty(trains_the_same):
         stages["state_params"]["main_metric"] = "loss_generator"
         del stages["callbacks_params"]
 
-    trains_the_same(write_staged("20.03.3", callbacks, WASSERSTEIN, change))
+    trains_the_same(write_staged("20.03.3", callbacks, WASSERSTEIN + more, change))
 
 
 TWO_MODELS = """\

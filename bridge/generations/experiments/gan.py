@@ -99,17 +99,20 @@ class GanMixin(MultiPhaseMixin):
     def _get_fake_data_conditions(self) -> list[Any]:
         return self.__inputs(*self.fake_condition_keys)
 
-    def __judge_fakes(self, *, detached: bool) -> dict[str, Any]:
-        noise, conditions = self._get_noise_and_conditions()
-        fake = self.generator(noise, *conditions)
-        shown = fake.detach() if detached else fake
-        judged = self.discriminator(shown, *self._get_fake_data_conditions())
-        return {self.fake_data_output_key: fake, self.fake_logits_output_key: judged}
-
     def _generator_train_phase(self) -> dict[str, Any]:
-        return self.__judge_fakes(detached=False)
+        noise, conditions = self._get_noise_and_conditions()
+        fake_conditions = self._get_fake_data_conditions()
+        fake = self.generator(noise, *conditions)
+        logits = self.discriminator(fake, *fake_conditions)
+        return {self.fake_data_output_key: fake, self.fake_logits_output_key: logits}
 
     def _discriminator_train_phase(self) -> dict[str, Any]:
-        outputs = self.__judge_fakes(detached=True)
-        real = *self.__inputs(self.data_input_key), *self._get_real_data_conditions()
-        return outputs | {self.real_logits_output_key: self.discriminator(*real)}
+        # An override may draw its conditions at random, so all are read before a network runs.
+        noise, conditions = self._get_noise_and_conditions()
+        of_fake, of_real = self._get_fake_data_conditions(), self._get_real_data_conditions()
+        fake, (real,) = self.generator(noise, *conditions), self.__inputs(self.data_input_key)
+        return {
+            self.fake_data_output_key: fake,
+            self.fake_logits_output_key: self.discriminator(fake.detach(), *of_fake),
+            self.real_logits_output_key: self.discriminator(real, *of_real),
+        }
