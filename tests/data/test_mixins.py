@@ -1,19 +1,13 @@
-import importlib
 import random
 import sys
 
+import albumentations
 import numpy as np
 import pytest
 import torch
 from bridge.compat.v20.contrib.data import cv
 
 IMAGE = np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
-
-
-@pytest.fixture
-def albumentations(monkeypatch):
-    monkeypatch.setenv("NO_ALBUMENTATIONS_UPDATE", "1")
-    return importlib.import_module("albumentations")
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -48,7 +42,7 @@ cv.ImageToTensor()(image=None)
     assert "MissingExtraError: ImageToTensor needs `albumentations`" in done.stderr
 
 
-def test_the_conversions_are_steps_of_a_pipeline(albumentations):
+def test_the_conversions_are_steps_of_a_pipeline():
     steps = albumentations.Compose([albumentations.HorizontalFlip(p=1), cv.ImageToTensor()])
 
     sample = steps(image=IMAGE, mask=IMAGE[..., :1])
@@ -58,7 +52,7 @@ def test_the_conversions_are_steps_of_a_pipeline(albumentations):
     assert cv.TensorToImage()(image=torch.full((2, 3), 2.0))["image"].tolist() == [[[1]] * 3] * 2
 
 
-def test_a_blur_is_noted_by_its_size(albumentations):
+def test_a_blur_is_noted_by_its_size():
     image = np.pad(np.full((1, 1), 144, np.uint8), 4)
     random.seed(1)
     np.random.seed(0)
